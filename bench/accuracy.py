@@ -1,0 +1,52 @@
+"""Checks pretrained models, and the benchmark set from both exporters, against ONNX Runtime."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from export import EXPORTERS, export
+from models import BENCHMARK_SET, PRETRAINED
+from numpy.typing import NDArray
+from published import MINILM, minilm_inputs, minilm_path
+
+import infini
+from infini import _timing
+
+TOLERANCE = 1e-4
+FOLDER = Path("build/models")
+MINILM_SHAPES = [(1, 1), (1, 7), (1, 128), (3, 33), (8, 64), (2, 512), (32, 12), (1, 7)]
+
+Inputs = dict[str, NDArray[Any]]
+
+
+def cases() -> Iterator[tuple[str, dict[str, Inputs]]]:
+    """Yields each file with the inputs that one loaded model must serve, by label."""
+    yield minilm_path(), {f"{MINILM} {shape}": minilm_inputs(*shape) for shape in MINILM_SHAPES}
+    for name in PRETRAINED | BENCHMARK_SET:
+        for exporter in EXPORTERS:
+            path = export(name, exporter, FOLDER)
+            runs = {f"{name} {exporter}": dict(np.load(FOLDER / f"{name}.npz"))}
+            if name == "minilm_l6":
+                runs[f"{name} {exporter} (3, 33)"] = minilm_inputs(3, 33)
+            yield str(path), runs
+
+
+def main() -> int:
+    failures = 0
+    for path, runs in cases():
+        model = infini.load(path)
+        for label, inputs in runs.items():
+            expected = _timing.onnxruntime_engine(path, inputs, model.threads)()
+            pairs = zip(model.run(inputs).values(), expected, strict=True)
+            error = max(_timing.relative_error(*pair) for pair in pairs)
+            failures += not error <= TOLERANCE
+            print(f"{label:45} {error:.1e} {'ok' if error <= TOLERANCE else 'FAILED'}", flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,4 @@
+// The ONNX inference engine.
+#pragma once
+
+#include "infini/engine/model.h"

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "infini/export.h"
+#include "infini/rt.h"
+
+namespace infini {
+
+struct LoadOptions {
+  std::string device = "cpu";
+  // CPU threads per run. Empty means every core that the process may use.
+  std::optional<int> threads = {};
+  // Off, nodes are neither fused nor rewritten. Constants are folded either way.
+  bool optimize = true;
+  // Off, an operator that the device lacks is an error instead of a step on the CPU.
+  bool fallback = true;
+};
+
+// An input or output of a model.
+struct INFINI_API TensorSpec {
+  struct Axis {
+    std::optional<std::int64_t> size;  // Empty if dynamic.
+    std::string name;                  // The file's name for a dynamic axis, if it gives one.
+  };
+
+  std::string name;
+  rt::DataType dtype;
+  std::optional<std::vector<Axis>> shape;  // Empty if even the rank is open.
+
+  // "float32[batch, 3, 224, 224]"
+  std::string TypeText() const;
+};
+
+// A result: dense, row-major, in host memory that belongs to the caller.
+struct Output {
+  std::string name;
+  rt::TensorView tensor;
+  rt::Buffer storage;
+
+  template <typename T>
+  const T* data() const {
+    return static_cast<const T*>(tensor.data());
+  }
+};
+
+struct StepInfo {
+  std::string op;
+  // A kernel's name, or how the step does without one: "view", "in place", "transfer", or "shape"
+  // for arithmetic that is done once per set of input shapes.
+  std::string kernel;
+  std::string device;
+  // The ONNX nodes that the step covers, as "Conv conv1". Empty for a copy that the plan added.
+  std::vector<std::string> nodes;
+  // Why it is not on the chosen device, or not on a tuned kernel. Empty if it is.
+  std::string fallback;
+  // Only from a run.
+  std::string result = {};
+  double milliseconds = 0;
+};
+
+// A loaded model. It no longer needs its files. Copies share it, any number of threads may use it
+// at once, and every failure is an Error that leaves it usable.
+class INFINI_API Model {
+ public:
+  // Host tensors of any strides, by name. They are only read.
+  using Inputs = std::map<std::string, rt::TensorView>;
+
+  explicit Model(const std::filesystem::path& path, const LoadOptions& options = {});
+  // From a serialised ModelProto, which cannot have external data.
+  static Model FromBytes(std::string_view bytes, const LoadOptions& options = {});
+
+  const std::vector<TensorSpec>& inputs() const;
+  // Inputs with a default in the file, which a run may override.
+  const std::vector<TensorSpec>& optional_inputs() const;
+  const std::vector<TensorSpec>& outputs() const;
+  int threads() const;
+
+  // The outputs, in the graph's order.
+  std::vector<Output> Run(const Inputs& inputs) const;
+
+  // The steps as settled at load.
+  std::vector<StepInfo> Steps() const;
+  // Runs the model, and gives what ran for these shapes, with copies and transfers.
+  std::vector<StepInfo> Steps(const Inputs& inputs) const;
+
+  // The same two, as a table.
+  std::string Explain() const;
+  std::string Explain(const Inputs& inputs) const;
+
+ private:
+  struct Loaded;
+
+  explicit Model(std::shared_ptr<const Loaded> loaded) : loaded_(std::move(loaded)) {}
+
+  std::shared_ptr<const Loaded> loaded_;
+};
+
+}  // namespace infini

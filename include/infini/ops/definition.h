@@ -1,0 +1,97 @@
+// The one definition of an operator, shared by eager calls and the engine.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "infini/export.h"
+#include "infini/ops/kernel.h"
+
+namespace infini::ops {
+
+enum class Role {
+  kData,
+  // Integers that decide the output's shape, such as the target of a reshape. They are read on the
+  // host before `prepare`, which is how a size that depends on data reaches a kernel.
+  kShapeOperand,
+  // Only the tensor's shape is used.
+  kShapeOnly,
+};
+
+enum class Presence { kRequired, kOptional, kOneOrMore };
+
+struct Parameter {
+  std::string name;
+  Role role = Role::kData;
+  Presence presence = Presence::kRequired;
+};
+
+struct Definition;
+
+// What a type rule or a shape rule sees, and where it leaves its result.
+struct INFINI_API Inference {
+  const Definition& op;
+  const Attributes& attributes;
+  const std::vector<const TensorInfo*>& inputs;  // Null where omitted.
+  std::vector<TensorInfo> outputs;
+
+  bool has_input(std::size_t index) const { return inputs[index] != nullptr; }
+  const std::string& name(std::size_t index) const;
+  DataType dtype(std::size_t index) const { return inputs[index]->dtype; }
+  const Dims& shape(std::size_t index) const { return inputs[index]->shape.value(); }
+  const std::optional<Dims>& values(std::size_t index) const { return inputs[index]->values; }
+  // Empty unless all the input's values are known numbers.
+  std::optional<Sizes> numbers(std::size_t index) const;
+  TensorInfo& output() { return outputs[0]; }
+};
+
+// Where an output lies inside the memory of input 0.
+struct View {
+  Sizes strides;
+  std::int64_t offset = 0;  // In elements.
+};
+
+struct INFINI_API Definition {
+  using Rule = std::function<void(Inference&)>;
+
+  std::string name;
+  std::vector<Parameter> inputs;
+  std::size_t output_count = 1;
+  // Every attribute, with its default.
+  Attributes attributes = {};
+
+  // Both rules validate, and throw Error with what was needed and what came. The shape rule runs
+  // once every input's rank is known; it may leave a shape empty if a shape operand is unknown.
+  Rule type_rule = {};
+  Rule shape_rule = {};
+
+  // The plain CPU kernel, for every type and layout that the rules accept.
+  PrepareFunction reference = {};
+
+  // For an operator that moves no data. It gives nothing if the input has to be made dense first.
+  // The output's strides in the Problem are not set.
+  std::function<std::optional<View>(const Problem&)> view = {};
+  // For an operator that lays its inputs end to end along the attribute "axis". An input may
+  // already be in its place in the output, and kernels must allow for that.
+  bool joins_inputs = false;
+  // For a float function of one element that conv, matmul and multiply_add can apply to their
+  // result. Its attributes, in order, become their "activation_parameters".
+  bool is_activation = false;
+
+  const Parameter& ParameterAt(std::size_t index) const;
+  // The number of input positions, given how many a caller passed.
+  std::size_t InputCount(std::size_t given) const;
+
+  // Fills in defaults. Throws Error for an unknown name or a wrong type.
+  Attributes Resolve(const Attributes& given) const;
+
+  // Applies the rules to resolved attributes and InputCount inputs.
+  std::vector<TensorInfo> Infer(const Attributes& resolved,
+                                const std::vector<const TensorInfo*>& input_infos) const;
+};
+
+}  // namespace infini::ops

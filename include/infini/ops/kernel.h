@@ -1,0 +1,123 @@
+// The kernel contract. Work is split by how often it changes:
+//   supports  once per model: accept or decline, from what is known without run-time sizes;
+//   pack      once per constant, format and device;
+//   prepare   once per set of shapes and strides; it may not decline;
+//   run       once per call; it neither allocates nor looks anything up.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "infini/ops/attributes.h"
+#include "infini/ops/layout.h"
+#include "infini/ops/tensor_info.h"
+
+namespace infini::ops {
+
+// What `supports` sees. An omitted optional input is empty.
+struct Signature {
+  const Attributes& attributes;
+  std::vector<std::optional<TensorInfo>> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+// Rearranges a constant input into a kernel's own format.
+struct Packing {
+  std::size_t input;
+  // Equal names promise equal bytes for equal tensors, across all kernels.
+  std::string format;
+  // From a host tensor of any strides to host memory. The caller moves the result to the device.
+  std::function<rt::Buffer(const Tensor&)> pack;
+};
+
+// The answer of `supports`.
+struct Support {
+  static Support Decline(std::string reason) {
+    Support support;
+    support.refusal = std::move(reason);
+    return support;
+  }
+
+  bool accepted() const { return refusal.empty(); }
+  Access InputAccess(std::size_t index) const {
+    return index < inputs.size() ? inputs[index] : Access::kAnyStrides;
+  }
+
+  // By input position; kAnyStrides past the end. The caller copies a tensor that does not fit.
+  std::vector<Access> inputs = {};
+  Access outputs = Access::kAnyStrides;
+  // Offers, which the caller takes up for inputs that are constant.
+  std::vector<Packing> packings = {};
+  std::string refusal = {};
+};
+
+struct Operand {
+  DataType dtype = DataType::kFloat32;
+  Layout layout = {};
+  // The data is in the format of the kernel's Packing, so the strides mean nothing.
+  bool packed = false;
+  // The elements of a shape operand, which `run` does not get.
+  Sizes values = {};
+
+  const Sizes& shape() const { return layout.shape; }
+  const Sizes& strides() const { return layout.strides; }
+
+  bool operator==(const Operand& other) const {
+    return dtype == other.dtype && layout == other.layout && packed == other.packed &&
+           values == other.values;
+  }
+};
+
+// What `prepare` sees. It has passed the operator's rules and meets the kernel's Support.
+// Inputs may be empty, but at least one output is not. Outputs overlap nothing.
+struct Problem {
+  const Attributes& attributes;
+  std::vector<std::optional<Operand>> inputs;
+  std::vector<Operand> outputs;
+  Device device = {};
+  int threads = 1;  // The most CPU threads that a run may use.
+
+  bool has_input(std::size_t index) const { return inputs[index].has_value(); }
+  const Operand& input(std::size_t index) const { return inputs[index].value(); }
+  const Operand& output(std::size_t index = 0) const { return outputs[index]; }
+};
+
+// What `run` sees: pointers on the kernel's device, null for omitted inputs and shape operands.
+struct Arguments {
+  const void* const* inputs;
+  void* const* outputs;
+  void* workspace;  // Aligned like a Buffer.
+  void* stream;
+
+  template <typename T>
+  const T* input(std::size_t index) const {
+    return static_cast<const T*>(inputs[index]);
+  }
+  template <typename T>
+  T* output(std::size_t index = 0) const {
+    return static_cast<T*>(outputs[index]);
+  }
+};
+
+// The result of `prepare`. It is immutable and holds no reference to the Problem, so any number of
+// threads may run it at once. `run` throws Error for bad data, such as an index out of range.
+struct PreparedKernel {
+  std::function<void(const Arguments&)> run;
+  std::size_t workspace_bytes = 0;
+};
+
+using PrepareFunction = std::function<PreparedKernel(const Problem&)>;
+
+struct Kernel {
+  std::string op;
+  Device::Type device;
+  std::string name;
+  std::function<Support(const Signature&)> supports;
+  PrepareFunction prepare;
+};
+
+}  // namespace infini::ops

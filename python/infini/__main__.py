@@ -1,0 +1,5 @@
+import sys
+
+from infini.cli import main
+
+sys.exit(main())

@@ -1,0 +1,111 @@
+"""The `infini` command."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+import infini
+from infini.cli import commands
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < lowest:
+            raise argparse.ArgumentTypeError(f"must be at least {lowest}")
+        return int(text)
+
+    return integer
+
+
+def _model_options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("model", metavar="MODEL", help="an .onnx file")
+    parser.add_argument("--device", default="cpu", help="default: cpu")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
+    parser.add_argument("--no-optimize", action="store_true", help="do not fuse or rewrite nodes")
+    return parser
+
+
+def _input_options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    group = parser.add_argument_group(
+        "inputs", "Without --input, all inputs are random, and a dynamic axis has size 1."
+    )
+    group.add_argument(
+        "-i",
+        "--input",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="an .npz file of named arrays, or an .npy file for one input",
+    )
+    group.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="[NAME=]1,3,224,224",
+        help="make an input random, with this shape",
+    )
+    group.add_argument(
+        "--dim",
+        action="append",
+        default=[],
+        metavar="AXIS=SIZE",
+        help="the size of a named dynamic axis in random inputs",
+    )
+    group.add_argument("--seed", type=_at_least(0), default=0, help="default: 0")
+    return parser
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="infini", description="Runs ONNX models.")
+    parser.add_argument("--version", action="version", version=f"infini {infini.__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    model, inputs = _model_options(), _input_options()
+
+    run = subparsers.add_parser("run", parents=[model, inputs], help="run a model once")
+    run.add_argument("-o", "--output", metavar="FILE.npz", help="save the outputs")
+    run.add_argument("--explain", action="store_true", help="list the steps that ran, with times")
+    run.set_defaults(command=commands.run)
+
+    inspect = subparsers.add_parser(
+        "inspect", parents=[model], help="show a model's inputs, outputs and steps"
+    )
+    inspect.add_argument("--steps", action="store_true", help="list every step")
+    inspect.set_defaults(command=commands.inspect)
+
+    bench = subparsers.add_parser("bench", parents=[model, inputs], help="time a model")
+    bench.add_argument("--vs", choices=["onnxruntime"], help="race it against another engine")
+    bench.add_argument("--rounds", type=_at_least(1), default=9, help="default: 9")
+    bench.add_argument(
+        "--tolerance",
+        type=float,
+        default=1e-3,
+        help="the relative L2 error allowed between the engines; default: 1e-3",
+    )
+    bench.set_defaults(command=commands.bench)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command and returns its exit status."""
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's names can be any bytes.
+    try:
+        arguments.command(arguments)
+        sys.stdout.flush()
+    except infini.Error as error:
+        print(f"infini: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. This keeps the exit from flushing again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

@@ -1,0 +1,124 @@
+"""What `infini run`, `inspect` and `bench` do."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import infini
+from infini import _timing
+from infini.cli import array_files, inputs
+
+_SHOWN_ELEMENTS = 6
+
+
+def _load(arguments: argparse.Namespace) -> infini.Model:
+    return infini.load(
+        arguments.model, arguments.device, arguments.threads, optimize=not arguments.no_optimize
+    )
+
+
+def _type_text(array: NDArray[Any]) -> str:
+    return f"{array.dtype}{list(array.shape)}"
+
+
+def _build_inputs(model: infini.Model, arguments: argparse.Namespace) -> inputs.Inputs:
+    given = inputs.build(model, arguments)
+    for name, array in given.arrays.items():
+        print(f"input   {name}: {_type_text(array)} ({given.sources[name]})")
+    return given
+
+
+def _summary(array: NDArray[Any]) -> str:
+    if array.size <= _SHOWN_ELEMENTS:
+        return " ".join(str(value) for value in array.flat)
+    with np.errstate(all="ignore"):
+        numbers = array.astype(np.float64)
+        return f"min {numbers.min():.6g}, mean {numbers.mean():.6g}, max {numbers.max():.6g}"
+
+
+def _setting(model: infini.Model, device: str) -> str:
+    return f"{device}, {model.threads} thread(s), {infini.cpu_instruction_set()}"
+
+
+def _check_output_path(path: Path, sources: list[str]) -> None:
+    if path.suffix != ".npz":
+        raise infini.Error(f'the output "{path}" must end in .npz')
+    if path.exists() and any(os.path.isfile(file) and path.samefile(file) for file in sources):
+        raise infini.Error(f'the output "{path}" is also an input; choose another name')
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model = _load(arguments)
+    given = _build_inputs(model, arguments)
+    if arguments.output is not None:
+        _check_output_path(Path(arguments.output), [arguments.model, *given.sources.values()])
+
+    start = time.perf_counter()
+    outputs = model.run(given.arrays)
+    milliseconds = (time.perf_counter() - start) * 1e3
+    for name, array in outputs.items():
+        print(f"output  {name}: {_type_text(array)}  {_summary(array)}")
+    print(f"first run: {milliseconds:.1f} ms ({_setting(model, arguments.device)})")
+    if arguments.explain:
+        print(model.explain(given.arrays))
+    if arguments.output is None:
+        print("pass --output FILE.npz to save the outputs")
+    else:
+        array_files.write(Path(arguments.output), outputs)
+        print(f"saved {arguments.output}")
+
+
+def inspect(arguments: argparse.Namespace) -> None:
+    model = _load(arguments)
+    for kind, specs in [
+        ("input", model.inputs),
+        ("optional input", model.optional_inputs),
+        ("output", model.outputs),
+    ]:
+        for spec in specs:
+            print(f"{kind:7} {spec.name}: {spec.type_text()}")
+    print()
+    if arguments.steps:
+        print(model.explain())
+        return
+    counts = Counter((step.op, step.kernel) for step in model.steps() if step.kernel != "shape")
+    print(f"{'steps':>5}  {'operator':16} kernel")
+    for (op, kernel), count in counts.most_common():
+        print(f"{count:5}  {op:16} {kernel}")
+    print("pass --steps to list each step with the nodes that it covers")
+
+
+def _print_times(engine: str, seconds: list[float]) -> None:
+    low, middle, high = min(seconds), statistics.median(seconds), max(seconds)
+    print(f"{engine:12} {middle * 1e3:9.3f} ms  (rounds from {low * 1e3:.3f} to {high * 1e3:.3f})")
+
+
+def bench(arguments: argparse.Namespace) -> None:
+    model = _load(arguments)
+    arrays = _build_inputs(model, arguments).arrays
+
+    def own() -> list[NDArray[Any]]:
+        return list(model.run(arrays).values())
+
+    own()  # Bad inputs get our message, not the peer's.
+    print(f"{_setting(model, arguments.device)}; median of {arguments.rounds} round(s)")
+    if arguments.vs is None:
+        _print_times("infini", _timing.time_alone(own, arguments.rounds))
+        return
+    peer = _timing.onnxruntime_engine(arguments.model, arrays, model.threads)
+    race = _timing.race(own, peer, arguments.rounds, arguments.tolerance)
+    _print_times("infini", race.own)
+    _print_times(arguments.vs, race.peer)
+    print(
+        f"infini runs at {statistics.median(race.ratios):.2f}x the speed of {arguments.vs}; "
+        f"the outputs agree to a relative L2 error of {race.error:.1e}"
+    )

@@ -1,0 +1,118 @@
+"""Builds a model's inputs from --input, --shape and --dim."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infini import Error, Model, TensorSpec
+from infini._tensors import as_input, is_float
+from infini.cli import array_files
+
+
+@dataclass
+class Inputs:
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    #: The file that each array came from, or a note that it is random.
+    sources: dict[str, str] = field(default_factory=dict)
+
+    def add(self, name: str, array: NDArray[Any], source: str) -> None:
+        if name in self.arrays:
+            raise Error(f'input "{name}" is given twice; pass it once')
+        self.arrays[name] = array
+        self.sources[name] = source
+
+
+def _only_input(model: Model, option: str) -> str:
+    if len(model.inputs) != 1:
+        names = ", ".join(spec.name for spec in model.inputs) or "none"
+        raise Error(f"say which input is meant, as in {option}; the model's inputs are: {names}")
+    return model.inputs[0].name
+
+
+def _add_file(inputs: Inputs, model: Model, argument: str) -> None:
+    name, equals, path = argument.partition("=")
+    if not equals or os.path.exists(argument):
+        name, path = "", argument
+    content = array_files.read(path)
+    if not isinstance(content, dict):
+        inputs.add(name or _only_input(model, f"--input NAME={path}"), content, path)
+    elif name:
+        raise Error(f'"{path}" names its own arrays; pass it as --input {path}')
+    else:
+        for key, array in content.items():
+            inputs.add(key, array, path)
+
+
+def _parse_shapes(model: Model, arguments: list[str]) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for argument in arguments:
+        name, _, text = argument.rpartition("=")
+        sizes = re.split(r"\s*[,x]\s*", text.strip("[]() ")) if text.strip("[]() ") else []
+        if not all(size.isdecimal() for size in sizes):
+            raise Error(f'bad --shape "{argument}"; write sizes as in --shape NAME=1,3,224,224')
+        shapes[name or _only_input(model, f"--shape NAME={text}")] = tuple(map(int, sizes))
+    return shapes
+
+
+def _parse_dims(model: Model, arguments: list[str]) -> dict[str, int]:
+    axes = {axis for spec in model.inputs for axis in spec.shape or () if isinstance(axis, str)}
+    dims = {}
+    for argument in arguments:
+        name, _, size = argument.rpartition("=")
+        if name not in axes or not size.isdecimal():
+            known = ", ".join(sorted(axes)) or "none, so use --shape"
+            raise Error(f'bad --dim "{argument}"; write AXIS=SIZE. The named axes are: {known}')
+        dims[name] = int(size)
+    return dims
+
+
+def _default_shape(spec: TensorSpec, dims: dict[str, int]) -> tuple[int, ...]:
+    if spec.shape is None:
+        raise Error(f'input "{spec.name}" has no declared shape; pass --shape {spec.name}=...')
+    return tuple(s if isinstance(s, int) else dims.get(s or "", 1) for s in spec.shape)
+
+
+def _random(spec: TensorSpec, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[Any]:
+    try:
+        if is_float(spec.dtype):
+            return rng.standard_normal(shape, np.float32).astype(spec.dtype)
+        # 0 and 1 are valid as token, index and mask. One 1 per row keeps a mask from being empty.
+        array = rng.integers(0, 2, shape).astype(spec.dtype)
+    except (MemoryError, ValueError):
+        raise Error(f'input "{spec.name}" is too large with shape {list(shape)}') from None
+    array[(..., slice(1)) if shape else ()] = 1
+    return array
+
+
+def build(model: Model, arguments: argparse.Namespace) -> Inputs:
+    """Beside files, only inputs with a --shape are random: a misnamed file must be an error."""
+    specs = {spec.name: spec for spec in model.inputs + model.optional_inputs}
+    inputs = Inputs()
+    for argument in arguments.input:
+        _add_file(inputs, model, argument)
+    for name in inputs.arrays.keys() & specs.keys():
+        inputs.arrays[name] = as_input(inputs.arrays[name], specs[name])
+
+    shapes = _parse_shapes(model, arguments.shape)
+    dims = _parse_dims(model, arguments.dim)
+    if unknown := sorted(shapes.keys() - specs.keys()):
+        raise Error(f'the model has no input "{unknown[0]}"; its inputs are: {", ".join(specs)}')
+    if dims and arguments.input:
+        raise Error("--dim is for random inputs; beside --input, use --shape NAME=...")
+
+    rng = np.random.default_rng(arguments.seed)
+    if not arguments.input:
+        for spec in model.inputs:
+            if spec.name not in shapes:
+                shapes[spec.name] = _default_shape(spec, dims)
+    for name, spec in specs.items():
+        if name in shapes:
+            inputs.add(name, _random(spec, shapes[name], rng), "random")
+    return inputs

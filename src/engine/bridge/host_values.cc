@@ -1,0 +1,36 @@
+#include "engine/bridge/host_values.h"
+
+#include <algorithm>
+
+namespace infini::engine {
+
+std::vector<ops::Array> EvaluateOnHost(const ops::Definition& op, const ops::Attributes& attributes,
+                                       const std::vector<const ops::Array*>& inputs, int threads) {
+  ops::Inputs views;
+  for (const ops::Array* input : inputs) {
+    views.push_back(input != nullptr ? std::optional(input->view) : std::nullopt);
+  }
+  if (const std::optional<ops::Tensor> view = ops::ViewOf(op, attributes, views)) {
+    return {{inputs[0]->storage, *view}};
+  }
+  return ops::Evaluate(op, attributes, views, {.threads = threads});
+}
+
+ops::Array ConvertArray(const ops::Tensor& tensor, rt::DataType dtype) {
+  return ops::Evaluate(ops::FindOperator("cast"), {{"to", std::string(NameOf(dtype))}}, {tensor})[0];
+}
+
+ops::Array IntegerArray(rt::DataType dtype, const ops::Sizes& shape, const ops::Sizes& values) {
+  ops::Array array = ops::Array::Empty(rt::DataType::kInt64, ops::Layout::Dense(shape));
+  std::ranges::copy(values, static_cast<int64_t*>(array.view.data()));
+  return dtype == rt::DataType::kInt64 ? array : ConvertArray(array.view, dtype);
+}
+
+std::optional<ops::Array> ArrayOfValues(const ops::TensorInfo& info) {
+  if (!info.values) return std::nullopt;
+  const std::optional<ops::Sizes> values = ToSizes(*info.values);
+  if (!values) return std::nullopt;
+  return IntegerArray(info.dtype, ToSizes(info.shape.value()).value(), *values);
+}
+
+}  // namespace infini::engine

@@ -1,0 +1,23 @@
+// Tensors that are computed before any run: folded constants and shape arithmetic.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "infini/ops.h"
+
+namespace infini::engine {
+
+// Omitted inputs are null. Where the operator allows, the result is a view that shares storage.
+std::vector<ops::Array> EvaluateOnHost(const ops::Definition& op, const ops::Attributes& attributes,
+                                       const std::vector<const ops::Array*>& inputs, int threads);
+
+ops::Array ConvertArray(const ops::Tensor& tensor, rt::DataType dtype);
+
+// For the types whose values TensorInfo follows.
+ops::Array IntegerArray(rt::DataType dtype, const ops::Sizes& shape, const ops::Sizes& values);
+
+// The tensor itself, if the shape rules have worked out all its values.
+std::optional<ops::Array> ArrayOfValues(const ops::TensorInfo& info);
+
+}  // namespace infini::engine

@@ -1,0 +1,50 @@
+#include "engine/exec/constant_store.h"
+
+#include "base/format.h"
+
+namespace infini::engine {
+namespace {
+
+// Empty if the constant serves as it is.
+std::string FormatOf(const ops::Tensor& constant, const ConstantForm& form) {
+  if (form.packing != nullptr) return "packed " + form.packing->format;
+  if (ops::Layout::Of(constant).Satisfies(form.access)) return "";
+  return Format("access {}", static_cast<int>(form.access));
+}
+
+}  // namespace
+
+ValueId ConstantStore::Add(const Array& constant, const ops::TensorInfo& info,
+                           const ConstantForm& form) {
+  const std::string key = Format("{} {} {} {}", constant.view.data(), constant.view.ToString(),
+                                 form.device.ToString(), FormatOf(constant.view, form));
+  const auto [entry, is_new] = made_.try_emplace(key, static_cast<ValueId>(values_.size()));
+  if (is_new) values_.emplace_back(Make(constant, info, form));
+  return entry->second;
+}
+
+Resident ConstantStore::Make(Array constant, const ops::TensorInfo& info,
+                             const ConstantForm& form) const {
+  if (form.packing != nullptr) {
+    rt::Buffer packed = form.packing->pack(constant.view);
+    if (!form.device.is_cpu()) packed = runtime_.Upload(packed.data(), packed.size());
+    const ops::Operand operand{.dtype = info.dtype, .layout = ops::Layout::Of(constant.view), .packed = true};
+    return {{operand, form.device, packed.data()}, packed, info};
+  }
+
+  // A small slice must not keep the tensor that it was cut from alive.
+  const size_t bytes = constant.view.numel() * constant.view.element_size();
+  if (bytes < constant.storage.size() / 2 || !FormatOf(constant.view, form).empty()) {
+    constant = Array::CopyOf(constant.view, form.access);
+  }
+  Resident resident{Binding::Of(constant.view), constant.storage, info};
+  if (!form.device.is_cpu()) {
+    const Span span(resident.binding.operand);
+    resident.storage = runtime_.Upload(resident.binding.data + span.begin, span.bytes);
+    resident.binding.data = resident.storage.data() - span.begin;
+    resident.binding.device = form.device;
+  }
+  return resident;
+}
+
+}  // namespace infini::engine

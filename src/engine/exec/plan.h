@@ -1,0 +1,63 @@
+// What is settled once per set of shapes: prepared kernels, and where every tensor lives.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "engine/exec/program.h"
+
+namespace infini::engine {
+
+// A block of memory, whose address is filled in for each run.
+struct Region {
+  enum class Kind { kFixed, kImport, kResult, kArena };
+
+  Kind kind;
+  Device device = {};
+  std::byte* fixed = nullptr;
+  // The position among the stage's imports or results, or the byte offset in the device's arena.
+  size_t position = 0;
+};
+
+struct Address {
+  static constexpr int32_t kNowhere = -1;
+
+  int32_t region = kNowhere;
+  int64_t offset = 0;  // In bytes.
+
+  bool operator==(const Address&) const = default;
+};
+
+struct Placed {
+  ops::Operand operand;
+  Device device;
+  Address address;
+};
+
+struct Action {
+  Work work;  // Nothing is prepared for a concatenation whose parts are in place.
+  Device device;
+  const Step* step;  // Null for a copy or transfer that the plan added.
+  std::vector<Address> inputs;
+  std::vector<Address> outputs;
+  ops::Operand result;  // For reports.
+  Address workspace = {};
+};
+
+// A model uses the host and at most one device.
+template <typename T>
+struct PerSide : std::array<T, 2> {
+  T& at(Device device) { return (*this)[device.is_cpu() ? 0 : 1]; }
+  const T& at(Device device) const { return (*this)[device.is_cpu() ? 0 : 1]; }
+};
+
+struct Plan {
+  std::vector<Region> regions;
+  std::vector<Action> actions;
+  PerSide<size_t> arena_bytes{};
+  std::vector<Placed> exports;        // In the order of the stage's.
+  std::vector<ops::Operand> results;  // Likewise.
+  std::vector<rt::Buffer> storage;    // Keeps the outputs of shape steps alive.
+};
+
+}  // namespace infini::engine

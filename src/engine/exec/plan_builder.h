@@ -1,0 +1,45 @@
+// Collects a plan's memory and actions, and moves tensors between layouts and devices.
+#pragma once
+
+#include "engine/exec/arena.h"
+#include "engine/exec/plan.h"
+
+namespace infini::engine {
+
+class PlanBuilder {
+ public:
+  explicit PlanBuilder(const InfiniOpsRuntime& runtime) : runtime_(runtime) {}
+
+  Placed Fixed(const Binding& binding);
+  Placed Keep(const Array& array);
+  Placed Import(size_t position, const Binding& binding);
+  Placed Result(size_t position, const ops::Operand& operand);
+  // Arena memory that lives from the next action to the last one that uses it.
+  Placed Temporary(const ops::Operand& operand, Device device);
+
+  void Add(Action action);
+
+  // A copy of `source` on `device` that satisfies `access`.
+  Placed Convert(const Placed& source, Device device, ops::Access access);
+  // A dense copy, on the source's device if that can make it and on the host otherwise.
+  Placed Densify(const Placed& source);
+  // Into host memory that is dense and row-major.
+  void Deliver(const Placed& source, const Placed& target);
+
+  Plan Finish(std::vector<Placed> exports, std::vector<ops::Operand> results) &&;
+
+ private:
+  Address AddRegion(Region region, size_t bytes = 0);
+  void Touch(Address address);
+  void AddCopy(Work work, const Placed& source, const Placed& target);
+  std::optional<Placed> TryRelayout(const Placed& source, ops::Access access);
+  void Transfer(const Placed& source, const Placed& target);
+  Placed Transfer(const Placed& source, Device device);
+  void LayOutArenas();
+
+  const InfiniOpsRuntime& runtime_;
+  Plan plan_;
+  std::vector<Lifetime> lifetimes_;  // One per region.
+};
+
+}  // namespace infini::engine

@@ -1,0 +1,48 @@
+#include "engine/exec/plan_cache.h"
+
+#include <algorithm>
+
+namespace infini::engine {
+namespace {
+
+// Everything about the imports that a plan depends on.
+std::string KeyOf(const std::vector<ImportedValue>& imports) {
+  std::string key;
+  const auto append = [&](const void* data, size_t bytes) {
+    key.append(static_cast<const char*>(data), bytes);
+  };
+  for (const auto& [binding, elements] : imports) {
+    const ops::Layout& layout = binding->operand.layout;
+    key += static_cast<char>(binding->device.is_cpu());
+    key += static_cast<char>(layout.rank());
+    append(layout.shape.data(), layout.rank() * sizeof(int64_t));
+    append(layout.strides.data(), layout.rank() * sizeof(int64_t));
+    if (elements) append(elements->storage.data(), elements->storage.size());
+  }
+  return key;
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> PlanCache::Find(const std::string& key) {
+  const std::lock_guard lock(entries_mutex_);
+  const auto found = std::ranges::find(entries_, key, &Entry::key);
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->plan;
+}
+
+std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imports) {
+  std::string key = KeyOf(imports);
+  if (auto plan = Find(key)) return plan;
+
+  const std::lock_guard planning(planning_mutex_);
+  if (auto plan = Find(key)) return plan;
+  auto plan = std::make_shared<const Plan>(MakePlan(program_, stage_, runtime_, imports, last_prepared_));
+  const std::lock_guard lock(entries_mutex_);
+  entries_.push_front({std::move(key), plan});
+  if (entries_.size() > kCapacity) entries_.pop_back();
+  return plan;
+}
+
+}  // namespace infini::engine

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "engine/exec/planner.h"
+
+namespace infini::engine {
+
+// The most recently used plans of one stage. Any thread may call it.
+class PlanCache {
+ public:
+  PlanCache(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime)
+      : program_(program), stage_(stage), runtime_(runtime), last_prepared_(stage.end - stage.begin) {}
+
+  std::shared_ptr<const Plan> Get(const std::vector<ImportedValue>& imports);
+
+ private:
+  static constexpr size_t kCapacity = 32;
+
+  struct Entry {
+    std::string key;
+    std::shared_ptr<const Plan> plan;
+  };
+
+  std::shared_ptr<const Plan> Find(const std::string& key);
+
+  const Program& program_;
+  const Stage& stage_;
+  const InfiniOpsRuntime& runtime_;
+  // Two locks, so that callers with known shapes never wait for a new plan.
+  std::mutex entries_mutex_;
+  std::list<Entry> entries_;
+  std::mutex planning_mutex_;
+  std::vector<LastPrepared> last_prepared_;
+};
+
+}  // namespace infini::engine

@@ -1,0 +1,69 @@
+#include "engine/exec/shapes.h"
+
+#include "base/format.h"
+#include "engine/bridge/host_values.h"
+
+namespace infini::engine {
+
+StageShapes::StageShapes(const Program& program, const Stage& stage,
+                         const std::vector<ImportedValue>& imports)
+    : program_(program) {
+  for (size_t index = 0; index < imports.size(); ++index) {
+    const auto& [binding, elements] = imports[index];
+    entries_[stage.imports[index].value] = {
+        elements ? ops::TensorInfo::WithValues(elements->view)
+                 : ops::TensorInfo::Of(binding->operand.dtype, binding->operand.shape()),
+        elements};
+  }
+  for (size_t index = stage.begin; index < stage.end; ++index) {
+    const Step& step = program.steps[index];
+    WithContext([&] { return Describe(step.origins); }, [&] { Infer(step); });
+  }
+}
+
+const ops::TensorInfo& StageShapes::info(ValueId value) const {
+  const std::optional<Resident>& constant = program_.constants[value];
+  return constant ? constant->info : entries_.at(value).info;
+}
+
+Array StageShapes::elements(ValueId value) const {
+  const std::optional<Resident>& constant = program_.constants[value];
+  if (!constant) return entries_.at(value).elements.value();
+  const auto& [operand, device, data] = constant->binding;
+  return {constant->storage, {data, operand.shape(), operand.dtype, device, operand.strides()}};
+}
+
+void StageShapes::Infer(const Step& step) {
+  std::vector<const ops::TensorInfo*> inputs;
+  inputs.reserve(step.inputs.size());
+  for (const ValueId input : step.inputs) {
+    inputs.push_back(input != kOmitted ? &info(input) : nullptr);
+  }
+  std::vector<ops::TensorInfo> outputs = step.op->Infer(step.attributes, inputs);
+
+  if (step.kind != StepKind::kShape) {
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      entries_[step.outputs[index]] = {std::move(outputs[index])};
+    }
+  } else if (outputs.size() == 1 && outputs[0].values) {
+    entries_[step.outputs[0]] = {outputs[0], ArrayOfValues(outputs[0])};
+  } else {
+    const std::vector<Array> arrays = Evaluate(step);
+    for (size_t index = 0; index < arrays.size(); ++index) {
+      entries_[step.outputs[index]] = {ops::TensorInfo::WithValues(arrays[index].view), arrays[index]};
+    }
+  }
+}
+
+std::vector<Array> StageShapes::Evaluate(const Step& step) const {
+  std::vector<std::optional<Array>> arrays(step.inputs.size());
+  std::vector<const Array*> inputs(step.inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (step.inputs[index] != kOmitted) {
+      inputs[index] = &arrays[index].emplace(elements(step.inputs[index]));
+    }
+  }
+  return EvaluateOnHost(*step.op, step.attributes, inputs, 1);
+}
+
+}  // namespace infini::engine

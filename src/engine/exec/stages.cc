@@ -1,0 +1,90 @@
+#include "engine/exec/stages.h"
+
+#include <map>
+
+namespace infini::engine {
+namespace {
+
+bool IsReadWhilePlanning(const Step& step, size_t input) {
+  const ops::Role role = step.RoleOf(input);
+  return role == ops::Role::kShapeOperand ||
+         (role == ops::Role::kData && step.kind == StepKind::kShape);
+}
+
+class StageCutter {
+ public:
+  explicit StageCutter(const Program& program)
+      : program_(program), sources_(program.constants.size()) {}
+
+  std::vector<Stage> Cut(const std::vector<ValueId>& outputs) && {
+    for (size_t index = 0; index < program_.steps.size(); ++index) {
+      const Step& step = program_.steps[index];
+      if (WaitsForCurrentStage(step)) {
+        CloseStage(index);
+        stages_.push_back({.begin = index});
+      }
+      for (size_t input = 0; input < step.inputs.size(); ++input) {
+        Use(step.inputs[input], IsReadWhilePlanning(step, input));
+      }
+      for (const ValueId output : step.outputs) {
+        sources_[output] = {stages_.size() - 1, step.kind == StepKind::kShape};
+      }
+    }
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      const std::optional<size_t> stage = sources_[outputs[index]].stage;
+      if (!stage) Use(outputs[index], false);
+      stages_[stage.value_or(stages_.size() - 1)].results.push_back({outputs[index], index});
+    }
+    CloseStage(program_.steps.size());
+    return std::move(stages_);
+  }
+
+ private:
+  struct Source {
+    std::optional<size_t> stage;  // Empty for inputs and constants.
+    bool is_known_while_planning = false;
+    bool is_exported = false;
+  };
+
+  bool IsFromCurrentStage(ValueId value) const { return sources_[value].stage == stages_.size() - 1; }
+
+  bool WaitsForCurrentStage(const Step& step) const {
+    for (size_t input = 0; input < step.inputs.size(); ++input) {
+      const ValueId value = step.inputs[input];
+      if (value != kOmitted && IsReadWhilePlanning(step, input) && IsFromCurrentStage(value) &&
+          !sources_[value].is_known_while_planning) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void Use(ValueId value, bool is_read) {
+    if (value == kOmitted || program_.constants[value] || IsFromCurrentStage(value)) return;
+    imports_[value] = imports_[value] || is_read;
+    Source& source = sources_[value];
+    if (source.stage && !source.is_exported) stages_[*source.stage].exports.push_back(value);
+    source.is_exported = true;
+  }
+
+  void CloseStage(size_t end) {
+    stages_.back().end = end;
+    for (const auto& [value, is_read] : imports_) {
+      stages_.back().imports.push_back({value, is_read});
+    }
+    imports_.clear();
+  }
+
+  const Program& program_;
+  std::vector<Source> sources_;
+  std::vector<Stage> stages_ = {Stage{}};
+  std::map<ValueId, bool> imports_;  // Of the current stage, and whether each is read.
+};
+
+}  // namespace
+
+std::vector<Stage> CutIntoStages(const Program& program, const std::vector<ValueId>& outputs) {
+  return StageCutter(program).Cut(outputs);
+}
+
+}  // namespace infini::engine

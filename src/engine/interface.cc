@@ -1,0 +1,117 @@
+#include "engine/interface.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/format.h"
+
+namespace infini {
+
+std::string TensorSpec::TypeText() const {
+  const auto axis_text = [](const Axis& axis) {
+    if (axis.size) return std::to_string(*axis.size);
+    return axis.name.empty() ? std::string("?") : axis.name;
+  };
+  return Format("{}[{}]", NameOf(dtype), shape ? Join(*shape, axis_text) : "...");
+}
+
+namespace engine {
+namespace {
+
+std::string Quoted(const std::string& name) { return Format("\"{}\"", name); }
+
+bool Contains(const std::vector<TensorSpec>& specs, const std::string& name) {
+  return std::ranges::find(specs, name, &TensorSpec::name) != specs.end();
+}
+
+[[noreturn]] void FailOnNames(const Interface& interface, const Model::Inputs& given) {
+  std::vector<std::string> faults;
+  for (const auto& [name, tensor] : given) {
+    if (!Contains(interface.inputs, name) && !Contains(interface.optional_inputs, name)) {
+      faults.push_back(Format("the model has no input {}", Quoted(name)));
+    }
+  }
+  for (const TensorSpec& spec : interface.inputs) {
+    if (!given.contains(spec.name)) faults.push_back(Format("input {} is missing", Quoted(spec.name)));
+  }
+  const auto describe = [](const TensorSpec& spec) { return Quoted(spec.name) + " as " + spec.TypeText(); };
+  Fail("{}; pass {}", Join(faults, std::identity{}, "; "),
+       interface.inputs.empty() ? "no inputs" : Join(interface.inputs, describe));
+}
+
+void CheckShape(const TensorSpec& spec, const rt::TensorView& tensor) {
+  const auto refuse = [&](const std::string& remedy) {
+    Fail("input {} must be {}, but is {}{}; {}", Quoted(spec.name), spec.TypeText(),
+         NameOf(tensor.dtype()), ListText(tensor.shape()), remedy);
+  };
+  if (tensor.dtype() != spec.dtype) refuse(Format("convert it to {}", NameOf(spec.dtype)));
+  if (tensor.ndim() > ops::kMaxRank) refuse(Format("the rank may be at most {}", ops::kMaxRank));
+  if (!spec.shape) return;
+  if (tensor.ndim() != spec.shape->size()) {
+    const bool lacks_one = tensor.ndim() + 1 == spec.shape->size();
+    refuse(Format("give it {} axes{}", spec.shape->size(),
+                  lacks_one ? " (is the batch axis missing?)" : ""));
+  }
+  for (size_t axis = 0; axis < tensor.ndim(); ++axis) {
+    const std::optional<int64_t> size = (*spec.shape)[axis].size;
+    if (size && static_cast<size_t>(*size) != tensor.shape()[axis]) {
+      refuse(Format("give axis {} the size {}, or export the model with that axis dynamic", axis, *size));
+    }
+  }
+}
+
+Binding Checked(const TensorSpec& spec, const rt::TensorView& tensor) {
+  CheckShape(spec, tensor);
+  const auto refuse = [&](const std::string& fault) { Fail("input {} {}", Quoted(spec.name), fault); };
+  if (!tensor.device().is_cpu()) {
+    refuse(Format("is on {}; pass it in host memory", tensor.device().ToString()));
+  }
+  if (tensor.numel() > 0 && tensor.data() == nullptr) refuse("is a null pointer");
+  if (tensor.numel() > 0 && reinterpret_cast<uintptr_t>(tensor.data()) % tensor.element_size() != 0) {
+    refuse(Format("must be aligned to {} bytes", tensor.element_size()));
+  }
+  return Binding::Of(tensor);
+}
+
+}  // namespace
+
+std::vector<Binding> Interface::Bind(const Model::Inputs& given) const {
+  const auto is_given = [&](const TensorSpec& spec) { return given.contains(spec.name); };
+  if (!std::ranges::all_of(inputs, is_given) ||
+      given.size() != inputs.size() + std::ranges::count_if(optional_inputs, is_given)) {
+    FailOnNames(*this, given);
+  }
+  std::vector<Binding> bindings;
+  bindings.reserve(inputs.size() + optional_inputs.size());
+  for (const TensorSpec& spec : inputs) {
+    bindings.push_back(Checked(spec, given.at(spec.name)));
+  }
+  for (size_t index = 0; index < optional_inputs.size(); ++index) {
+    const TensorSpec& spec = optional_inputs[index];
+    bindings.push_back(Checked(spec, is_given(spec) ? given.at(spec.name) : defaults[index].view));
+  }
+  return bindings;
+}
+
+std::string Interface::DescribeUnequalAxes(const Model::Inputs& given) const {
+  struct Seen {
+    const std::string* input;
+    size_t size;
+  };
+  std::map<std::string, Seen> seen;
+  for (const TensorSpec& spec : inputs) {
+    for (size_t axis = 0; spec.shape && axis < spec.shape->size(); ++axis) {
+      const std::string& name = (*spec.shape)[axis].name;
+      const size_t size = given.at(spec.name).shape()[axis];
+      const Seen& first = seen.try_emplace(name, Seen{&spec.name, size}).first->second;
+      if (!name.empty() && first.size != size) {
+        return Format("axis {} is {} in input {} but {} in input {}; make them equal", Quoted(name),
+                      first.size, Quoted(*first.input), size, Quoted(spec.name));
+      }
+    }
+  }
+  return "";
+}
+
+}  // namespace engine
+}  // namespace infini

@@ -1,0 +1,27 @@
+// A model's inputs and outputs, and the checks on what a caller passes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/bridge/runtime.h"
+#include "infini/engine/model.h"
+
+namespace infini::engine {
+
+struct Interface {
+  // The graph's inputs are the required ones, then the optional ones.
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> optional_inputs;
+  std::vector<ops::Array> defaults;  // One per optional input.
+  std::vector<TensorSpec> outputs;
+
+  // The graph's inputs in order. Throws Error for a missing, unknown or misshapen one.
+  std::vector<Binding> Bind(const Model::Inputs& given) const;
+
+  // Files often give one name to axes that may differ, so equal names are not enforced. But after
+  // a failure, a difference is the likely cause: this describes it, or is empty.
+  std::string DescribeUnequalAxes(const Model::Inputs& given) const;
+};
+
+}  // namespace infini::engine

@@ -1,0 +1,228 @@
+// Field numbers are those of onnx.proto. A field with an unexpected wire type is skipped.
+#include "engine/onnx/proto.h"
+
+#include <bit>
+#include <cstring>
+#include <protozero/pbf_reader.hpp>
+
+#include "base/format.h"
+#include "engine/onnx/file_kind.h"
+
+namespace infini::engine::onnx {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "ONNX stores tensors little-endian");
+
+using Reader = protozero::pbf_reader;
+using Wire = protozero::pbf_wire_type;
+
+constexpr uint32_t Bytes(uint32_t field) { return tag_and_type(field, Wire::length_delimited); }
+constexpr uint32_t Varint(uint32_t field) { return tag_and_type(field, Wire::varint); }
+constexpr uint32_t Fixed32(uint32_t field) { return tag_and_type(field, Wire::fixed32); }
+constexpr uint32_t Fixed64(uint32_t field) { return tag_and_type(field, Wire::fixed64); }
+
+std::string_view Text(Reader& reader) {
+  const protozero::data_view view = reader.get_view();
+  return {view.data(), view.size()};
+}
+
+// A repeated field may come packed or one element at a time.
+void AppendIntegers(Reader& reader, std::vector<int64_t>& integers) {
+  if (reader.wire_type() == Wire::varint) {
+    integers.push_back(reader.get_int64());
+    return;
+  }
+  for (const int64_t integer : reader.get_packed_int64()) {
+    integers.push_back(integer);
+  }
+}
+
+template <typename Word>
+void AppendBytes(Word word, std::string& bytes) {
+  bytes.append(reinterpret_cast<const char*>(&word), sizeof(word));
+}
+
+std::pair<std::string_view, std::string_view> ParseKeyValue(Reader reader) {
+  std::pair<std::string_view, std::string_view> entry;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): entry.first = Text(reader); break;
+      case Bytes(2): entry.second = Text(reader); break;
+      default: reader.skip();
+    }
+  }
+  return entry;
+}
+
+TensorProto ParseTensor(Reader reader) {
+  TensorProto tensor;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1):
+      case Varint(1): AppendIntegers(reader, tensor.dims); break;
+      case Varint(2): tensor.data_type = reader.get_int32(); break;
+      case Bytes(4):
+      case Bytes(10): tensor.float_bytes += Text(reader); break;
+      case Fixed32(4): AppendBytes(reader.get_fixed32(), tensor.float_bytes); break;
+      case Fixed64(10): AppendBytes(reader.get_fixed64(), tensor.float_bytes); break;
+      case Bytes(5):
+      case Varint(5):
+      case Bytes(7):
+      case Varint(7):
+      case Bytes(11):
+      case Varint(11): AppendIntegers(reader, tensor.integers); break;
+      case Bytes(8): tensor.name = Text(reader); break;
+      case Bytes(9): tensor.raw_data = Text(reader); break;
+      case Bytes(13): tensor.external_data.insert(ParseKeyValue(reader.get_message())); break;
+      case Varint(14): tensor.is_external = reader.get_int32() == 1; break;
+      default: reader.skip();
+    }
+  }
+  return tensor;
+}
+
+void AppendPackedFloats(std::string_view bytes, std::vector<float>& numbers) {
+  if (bytes.size() % sizeof(float) != 0) throw protozero::invalid_length_exception{};
+  for (size_t offset = 0; offset < bytes.size(); offset += sizeof(float)) {
+    std::memcpy(&numbers.emplace_back(), bytes.data() + offset, sizeof(float));
+  }
+}
+
+AttributeProto ParseAttribute(Reader reader) {
+  AttributeProto attribute;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): attribute.name = Text(reader); break;
+      case Fixed32(2): attribute.number = reader.get_float(); break;
+      case Varint(3): attribute.integer = reader.get_int64(); break;
+      case Bytes(4): attribute.text = Text(reader); break;
+      case Bytes(5): attribute.tensor = ParseTensor(reader.get_message()); break;
+      case Fixed32(7): attribute.numbers.push_back(reader.get_float()); break;
+      case Bytes(7): AppendPackedFloats(Text(reader), attribute.numbers); break;
+      case Bytes(8):
+      case Varint(8): AppendIntegers(reader, attribute.integers); break;
+      case Varint(20): attribute.type = reader.get_int32(); break;
+      default: reader.skip();
+    }
+  }
+  return attribute;
+}
+
+NodeProto ParseNode(Reader reader) {
+  NodeProto node;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): node.inputs.push_back(Text(reader)); break;
+      case Bytes(2): node.outputs.push_back(Text(reader)); break;
+      case Bytes(3): node.name = Text(reader); break;
+      case Bytes(4): node.op_type = Text(reader); break;
+      case Bytes(5): node.attributes.push_back(ParseAttribute(reader.get_message())); break;
+      case Bytes(7): node.domain = Text(reader); break;
+      default: reader.skip();
+    }
+  }
+  return node;
+}
+
+TensorSpec::Axis ParseAxis(Reader reader) {
+  TensorSpec::Axis axis;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Varint(1): axis.size = reader.get_int64(); break;
+      case Bytes(2): axis.name = Text(reader); break;
+      default: reader.skip();
+    }
+  }
+  if (axis.size && *axis.size < 0) axis.size.reset();  // Some exporters' spelling of "dynamic".
+  return axis;
+}
+
+void ParseTensorType(Reader reader, ValueInfoProto& info) {
+  info.is_tensor = true;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Varint(1): info.data_type = reader.get_int32(); break;
+      case Bytes(2): {
+        std::vector<TensorSpec::Axis>& axes = info.shape.emplace();
+        for (Reader shape = reader.get_message(); shape.next(1, Wire::length_delimited);) {
+          axes.push_back(ParseAxis(shape.get_message()));
+        }
+        break;
+      }
+      default: reader.skip();
+    }
+  }
+}
+
+ValueInfoProto ParseValueInfo(Reader reader) {
+  ValueInfoProto info;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): info.name = Text(reader); break;
+      case Bytes(2):
+        for (Reader type = reader.get_message(); type.next(1, Wire::length_delimited);) {
+          ParseTensorType(type.get_message(), info);
+        }
+        break;
+      default: reader.skip();
+    }
+  }
+  return info;
+}
+
+void ParseGraph(Reader reader, GraphProto& graph) {
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): graph.nodes.push_back(ParseNode(reader.get_message())); break;
+      case Bytes(5): graph.initializers.push_back(ParseTensor(reader.get_message())); break;
+      case Bytes(11): graph.inputs.push_back(ParseValueInfo(reader.get_message())); break;
+      case Bytes(12): graph.outputs.push_back(ParseValueInfo(reader.get_message())); break;
+      case Bytes(15): graph.has_sparse_initializers = true; [[fallthrough]];
+      default: reader.skip();
+    }
+  }
+}
+
+void ParseOpset(Reader reader, ModelProto& model) {
+  std::string_view domain;
+  int64_t version = 0;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): domain = Text(reader); break;
+      case Varint(2): version = reader.get_int64(); break;
+      default: reader.skip();
+    }
+  }
+  if (IsStandardDomain(domain)) model.opset = version;
+}
+
+}  // namespace
+
+ModelProto ParseModel(std::string_view bytes) {
+  ModelProto model;
+  bool has_graph = false;
+  bool has_opsets = false;
+  try {
+    for (Reader reader(bytes.data(), bytes.size()); reader.next();) {
+      switch (reader.tag_and_type()) {
+        case Varint(1): model.ir_version = reader.get_int64(); break;
+        case Bytes(7):
+          ParseGraph(reader.get_message(), model.graph);
+          has_graph = true;
+          break;
+        case Bytes(8):
+          ParseOpset(reader.get_message(), model);
+          has_opsets = true;
+          break;
+        default: reader.skip();
+      }
+    }
+  } catch (const protozero::exception&) {
+    Fail("{}", WhyNotAModel(bytes));
+  }
+  if (!has_graph || (!has_opsets && model.ir_version >= 3)) Fail("{}", WhyNotAModel(bytes));
+  if (!has_opsets) model.opset = 1;
+  return model;
+}
+
+}  // namespace infini::engine::onnx

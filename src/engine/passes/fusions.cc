@@ -1,0 +1,150 @@
+// Rules that hand an elementwise operator to the operator that makes its input.
+#include <algorithm>
+#include <cmath>
+
+#include "engine/passes/rules.h"
+
+namespace infini::engine {
+namespace {
+
+// Input positions of conv and matmul; layer_norm has the first three.
+enum Input : size_t { kInput, kWeight, kBias, kResidual };
+
+// The node that makes `value`, if nothing else needs the value and no activation has closed it.
+const Node* OpenProducer(const Value* value, std::string_view op) {
+  const Node* node = Producer(value, op);
+  if (node == nullptr || value->uses != 1 || !value->info.shape) return nullptr;
+  const bool is_closed = node->attributes.Find("activation") != nullptr &&
+                         !node->attributes.GetString("activation").empty();
+  return is_closed ? nullptr : node;
+}
+
+Value* WithInput(Graph& graph, const Node& node, Input position, Value* input) {
+  std::vector<Value*> inputs = node.inputs;
+  inputs[position] = input;
+  return graph.Apply(node.op->name, inputs, node.attributes);
+}
+
+// `value` as a list of one number per index of the result's axis, if it is a constant that varies
+// along no other axis and leaves the result's shape as it is.
+Value* AlongAxis(Graph& graph, Value* value, const Value* result, size_t axis) {
+  const Dims& target = result->info.shape.value();
+  if (!value->constant || value->rank() > result->rank() || !target[axis].is_number()) {
+    return nullptr;
+  }
+  const Dims& shape = value->info.shape.value();
+  for (size_t own = 0; own < shape.size(); ++own) {
+    const size_t aligned = own + target.size() - shape.size();
+    if (!(shape[own] == 1 || (aligned == axis && shape[own] == target[axis]))) return nullptr;
+  }
+  const auto count = static_cast<int64_t>(value->constant->view.numel());
+  Value* flat = graph.Apply("reshape", {value, graph.Integers({count})}, {{"allow_zero", true}});
+  return graph.Apply("expand", {flat, graph.Integers({target[axis].number()})});
+}
+
+bool IsFinite(Graph& graph, Value* constant) {
+  Value* largest = graph.Apply("reduce_max", {graph.Apply("abs", {constant})});
+  return std::isfinite(ScalarOf(largest).value());
+}
+
+}  // namespace
+
+// conv(x, w, b) * s = conv(x, w * s, b * s), which is most of a batch normalisation.
+Value* FoldScaleIntoConv(Graph& graph, const Node& node) {
+  return EitherOrder(If(node, "mul"), [&](const Value* result, Value* factor) -> Value* {
+    const Node* conv = OpenProducer(result, "conv");
+    // Scaled weights would lose too much in a half type.
+    if (conv == nullptr || conv->inputs[kResidual] != nullptr || SizeOf(result->dtype()) < 4) {
+      return nullptr;
+    }
+    Value* weight = conv->inputs[kWeight];
+    Value* bias = conv->inputs[kBias];
+    if (!weight->constant || (bias != nullptr && !bias->constant)) return nullptr;
+    Value* scale = AlongAxis(graph, factor, result, 1);
+    if (scale == nullptr || !IsFinite(graph, scale)) return nullptr;
+
+    Sizes per_filter(weight->rank().value(), 1);
+    per_filter[0] = -1;
+    Value* column = graph.Apply("reshape", {scale, graph.Integers(per_filter)});
+    return graph.Apply("conv",
+                       {conv->inputs[kInput], graph.Apply("mul", {weight, column}),
+                        bias != nullptr ? graph.Apply("mul", {bias, scale}) : nullptr},
+                       conv->attributes);
+  });
+}
+
+Value* FuseConvAddend(Graph& graph, const Node& node) {
+  return EitherOrder(If(node, "add"), [&](const Value* result, Value* addend) -> Value* {
+    const Node* conv = OpenProducer(result, "conv");
+    if (conv == nullptr || conv->inputs[kResidual] != nullptr) return nullptr;
+    Value* bias = conv->inputs[kBias];
+    if (Value* shift = AlongAxis(graph, addend, result, 1)) {
+      if (bias != nullptr && !bias->constant) return nullptr;
+      return WithInput(graph, *conv, kBias, bias != nullptr ? graph.Apply("add", {bias, shift}) : shift);
+    }
+    if (addend->info.shape != result->info.shape) return nullptr;
+    return WithInput(graph, *conv, kResidual, addend);
+  });
+}
+
+Value* FuseMatMulAddend(Graph& graph, const Node& node) {
+  return EitherOrder(If(node, "add"), [&](const Value* result, Value* addend) -> Value* {
+    const Node* matmul = OpenProducer(result, "matmul");
+    if (matmul == nullptr || matmul->inputs[kResidual] != nullptr ||
+        matmul->inputs[kInput]->rank() < 2 || matmul->inputs[kWeight]->rank() < 2) {
+      return nullptr;
+    }
+    const Dims& shape = result->info.shape.value();
+    if (matmul->inputs[kBias] == nullptr) {
+      Value* bias = AlongAxis(graph, addend, result, shape.size() - 1);
+      if (bias != nullptr) return WithInput(graph, *matmul, kBias, bias);
+    }
+    if (addend->rank() < 1 || !(addend->info.shape.value().back() == shape.back())) return nullptr;
+    return WithInput(graph, *matmul, kResidual, addend);
+  });
+}
+
+Value* FuseLayerNormAffine(Graph& graph, const Node& node) {
+  if (!node.Is("mul") && !node.Is("add")) return nullptr;
+  const Input position = node.Is("mul") ? kWeight : kBias;
+  return EitherOrder(&node, [&](const Value* result, Value* operand) -> Value* {
+    const Node* norm = OpenProducer(result, "layer_norm");
+    if (norm == nullptr || norm->inputs[kBias] != nullptr || norm->inputs[position] != nullptr) {
+      return nullptr;
+    }
+    const Dims& shape = result->info.shape.value();
+    const int64_t axis = norm->attributes.GetInt("axis");
+    const Dims row((axis < 0 ? shape.end() : shape.begin()) + axis, shape.end());
+    return operand->info.shape == row ? WithInput(graph, *norm, position, operand) : nullptr;
+  });
+}
+
+// With constants only: between two run-time values the single rounding could change a cancellation.
+Value* FuseMultiplyAdd(Graph& graph, const Node& node) {
+  return EitherOrder(If(node, "add"), [&](const Value* product, Value* shift) -> Value* {
+    if (!shift->constant || !IsFloat(shift->dtype())) return nullptr;
+    return EitherOrder(OpenProducer(product, "mul"), [&](Value* x, Value* scale) {
+      return scale->constant ? graph.Apply("multiply_add", {x, scale, shift}) : nullptr;
+    });
+  });
+}
+
+Value* FuseActivation(Graph& graph, const Node& node) {
+  const Value* input = node.inputs[0];
+  if (!node.op->is_activation || !IsFloat(input->dtype()) || input->producer == nullptr) {
+    return nullptr;
+  }
+  const Node* producer = OpenProducer(input, input->producer->op->name);
+  if (producer == nullptr || producer->attributes.Find("activation") == nullptr) return nullptr;
+
+  ops::Floats parameters;
+  for (const ops::Attribute& attribute : node.attributes) {
+    parameters.push_back(std::get<double>(attribute.value));
+  }
+  ops::Attributes attributes = producer->attributes;
+  attributes.Set({"activation", node.op->name});
+  attributes.Set({"activation_parameters", parameters});
+  return graph.Apply(producer->op->name, producer->inputs, attributes);
+}
+
+}  // namespace infini::engine

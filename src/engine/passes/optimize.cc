@@ -1,0 +1,69 @@
+#include "engine/passes/optimize.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "engine/passes/rules.h"
+
+namespace infini::engine {
+namespace {
+
+// The nodes from `node` back to the values in `seen`, earliest first.
+void CollectCovered(const Node& node, std::unordered_set<const Value*>& seen,
+                    std::vector<const Node*>& covered) {
+  for (const Value* input : node.inputs) {
+    if (input != nullptr && input->producer != nullptr && seen.insert(input).second) {
+      CollectCovered(*input->producer, seen, covered);
+    }
+  }
+  covered.push_back(&node);
+}
+
+bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_own_kernel) {
+  Value* replacement = rule(graph, node);
+  if (replacement == nullptr) return false;
+
+  // Every rule makes one node; whatever else it builds is constant.
+  Node& fused = *replacement->producer;
+  std::unordered_set<const Value*> seen(fused.inputs.begin(), fused.inputs.end());
+  std::vector<const Node*> covered;
+  CollectCovered(node, seen, covered);
+  const auto had_own_kernel = [&](const Node* old) { return has_own_kernel(*old); };
+  if (!has_own_kernel(fused) && std::ranges::any_of(covered, had_own_kernel)) return false;
+
+  for (const Node* old : covered) {
+    for (const Origin& origin : old->origins) {
+      if (std::ranges::count(fused.origins, origin) == 0) fused.origins.push_back(origin);
+    }
+  }
+  graph.Replace(node.outputs[0], replacement);
+  return true;
+}
+
+void RunPass(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck& has_own_kernel) {
+  for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
+    if (node->is_dead) continue;
+    Graph::Refresh(*node);
+    graph.InsertBefore(node, {});
+    for (const Rule rule : rules) {
+      const bool applied = TryRule(graph, *node, rule, has_own_kernel);
+      graph.DropUnused();
+      if (applied) break;
+    }
+  }
+  graph.Compact();
+}
+
+}  // namespace
+
+void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
+  RunPass(graph,
+          {SquareAsProduct, RecognizeGelu, RecognizeSilu, RecognizeReplaceNan, RecognizeLayerNorm},
+          has_own_kernel);
+  RunPass(graph,
+          {FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseLayerNormAffine,
+           FuseMultiplyAdd, FuseActivation},
+          has_own_kernel);
+}
+
+}  // namespace infini::engine

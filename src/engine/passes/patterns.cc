@@ -1,0 +1,128 @@
+// Rules that find one operator written out as several.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "engine/passes/rules.h"
+
+namespace infini::engine {
+namespace {
+
+// The value of a constant that is one number and adds no axis when broadcast with `beside`.
+std::optional<double> ScalarBeside(const Value* value, const Value* beside) {
+  if (!value->constant || value->rank() > beside->rank().value_or(0)) return std::nullopt;
+  return ScalarOf(value);
+}
+
+// Allows for the rounding of a constant such as sqrt(2) to the tensor's type, and no more.
+bool IsScalar(const Value* value, const Value* beside, double expected) {
+  const double tolerance = value->dtype() == DataType::kFloat64 ? 1e-15 : 1e-7;
+  const std::optional<double> number = ScalarBeside(value, beside);
+  return IsFloat(value->dtype()) && number &&
+         std::abs(*number - expected) <= tolerance * std::abs(expected);
+}
+
+// x, if `value` is x / divisor or x * (1 / divisor).
+Value* Undivided(const Value* value, double divisor) {
+  if (const Node* div = Producer(value, "div")) {
+    return IsScalar(div->inputs[1], div->inputs[0], divisor) ? div->inputs[0] : nullptr;
+  }
+  return EitherOrder(Producer(value, "mul"), [&](Value* x, const Value* factor) {
+    return IsScalar(factor, x, 1 / divisor) ? x : nullptr;
+  });
+}
+
+// x, if `value` is 1 + erf(x / sqrt(2)).
+Value* GeluGateInput(const Value* value) {
+  return EitherOrder(Producer(value, "add"), [](const Value* term, const Value* one) -> Value* {
+    const Node* erf = Producer(term, "erf");
+    if (erf == nullptr || !IsScalar(one, term, 1)) return nullptr;
+    return Undivided(erf->inputs[0], std::numbers::sqrt2);
+  });
+}
+
+// The first axis, if `value` is a mean of `input` over its trailing axes that keeps the rank.
+std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input) {
+  const Node* mean = Producer(value, "reduce_mean");
+  const std::optional<int64_t> rank = input->rank();
+  if (mean == nullptr || mean->inputs[0] != input || !mean->attributes.GetBool("keep_dims") ||
+      mean->inputs[1] == nullptr || !mean->inputs[1]->constant || !rank) {
+    return std::nullopt;
+  }
+  const Dims& axes = mean->inputs[1]->info.values.value();
+  const int64_t first = *rank - std::ssize(axes);
+  const auto is_trailing = [&](const Dim& axis) { return (axis.number() + *rank) % *rank >= first; };
+  if (axes.empty() || !std::ranges::all_of(axes, is_trailing)) return std::nullopt;
+  return first;
+}
+
+}  // namespace
+
+Value* SquareAsProduct(Graph& graph, const Node& node) {
+  if (!node.Is("pow") || ScalarBeside(node.inputs[1], node.inputs[0]) != 2) return nullptr;
+  if (!IsFloat(node.inputs[0]->dtype())) return nullptr;
+  return graph.Apply("mul", {node.inputs[0], node.inputs[0]});
+}
+
+// The product of x, 0.5 and the gate, in any order and grouping.
+Value* RecognizeGelu(Graph& graph, const Node& node) {
+  return EitherOrder(If(node, "mul"), [&](const Value* pair, Value* third) -> Value* {
+    const Node* inner = Producer(pair, "mul");
+    if (inner == nullptr) return nullptr;
+    const std::array<Value*, 3> factors = {inner->inputs[0], inner->inputs[1], third};
+    for (const Value* gate : factors) {
+      Value* x = GeluGateInput(gate);
+      const auto is_half = [&](const Value* factor) { return IsScalar(factor, x, 0.5); };
+      if (x != nullptr && std::ranges::count(factors, x) == 1 &&
+          std::ranges::any_of(factors, is_half)) {
+        return graph.Apply("gelu", {x});
+      }
+    }
+    return nullptr;
+  });
+}
+
+Value* RecognizeSilu(Graph& graph, const Node& node) {
+  return EitherOrder(If(node, "mul"), [&](Value* x, const Value* gate) -> Value* {
+    const Node* sigmoid = Producer(gate, "sigmoid");
+    return sigmoid != nullptr && sigmoid->inputs[0] == x ? graph.Apply("silu", {x}) : nullptr;
+  });
+}
+
+// where(is_nan(x), constant, x)
+Value* RecognizeReplaceNan(Graph& graph, const Node& node) {
+  if (!node.Is("where")) return nullptr;
+  Value* x = node.inputs[2];
+  const Node* test = Producer(node.inputs[0], "is_nan");
+  if (test == nullptr || test->inputs[0] != x) return nullptr;
+  const std::optional<double> value = ScalarBeside(node.inputs[1], x);
+  return value ? graph.Apply("replace_nan", {x}, {{"value", *value}}) : nullptr;
+}
+
+// d / sqrt(mean(d * d) + epsilon), where d = x - mean(x)
+Value* RecognizeLayerNorm(Graph& graph, const Node& node) {
+  if (!node.Is("div")) return nullptr;
+  const Value* centred = node.inputs[0];
+  const Node* sub = Producer(centred, "sub");
+  const Node* sqrt = Producer(node.inputs[1], "sqrt");
+  if (sub == nullptr || sqrt == nullptr) return nullptr;
+  Value* x = sub->inputs[0];
+  const std::optional<int64_t> axis = TrailingMeanAxis(sub->inputs[1], x);
+  if (!axis) return nullptr;
+
+  const auto match = [&](const Value* variance, const Value* addend) -> Value* {
+    const std::optional<double> epsilon = ScalarBeside(addend, x);
+    if (!epsilon || Producer(variance, "reduce_mean") == nullptr) return nullptr;
+    const Value* squares = variance->producer->inputs[0];
+    const Node* mul = Producer(squares, "mul");
+    if (mul == nullptr || mul->inputs[0] != centred || mul->inputs[1] != centred ||
+        TrailingMeanAxis(variance, squares) != axis) {
+      return nullptr;
+    }
+    return graph.Apply("layer_norm", {x}, {{"axis", *axis}, {"epsilon", *epsilon}});
+  };
+  return EitherOrder(Producer(sqrt->inputs[0], "add"), match);
+}
+
+}  // namespace infini::engine

@@ -1,0 +1,41 @@
+// A rule looks back from one node. If its guards hold, it builds and returns a value that equals
+// the node's output for every input; otherwise it returns null. Nodes that others still use stay.
+#pragma once
+
+#include "engine/graph/graph.h"
+
+namespace infini::engine {
+
+using Rule = Value* (*)(Graph& graph, const Node& node);
+
+// patterns.cc: long forms of single operators.
+Value* SquareAsProduct(Graph& graph, const Node& node);
+Value* RecognizeGelu(Graph& graph, const Node& node);
+Value* RecognizeSilu(Graph& graph, const Node& node);
+Value* RecognizeReplaceNan(Graph& graph, const Node& node);
+Value* RecognizeLayerNorm(Graph& graph, const Node& node);
+
+// fusions.cc: work that an operator can do on its own result.
+Value* FoldScaleIntoConv(Graph& graph, const Node& node);
+Value* FuseConvAddend(Graph& graph, const Node& node);
+Value* FuseMatMulAddend(Graph& graph, const Node& node);
+Value* FuseLayerNormAffine(Graph& graph, const Node& node);
+Value* FuseMultiplyAdd(Graph& graph, const Node& node);
+Value* FuseActivation(Graph& graph, const Node& node);
+
+// The node that makes `value`, if it is of this operator.
+inline const Node* Producer(const Value* value, std::string_view op) {
+  return value->producer != nullptr && value->producer->Is(op) ? value->producer : nullptr;
+}
+
+// Tries match(a, b) on the inputs of a commutative node, in both orders.
+template <typename Match>
+Value* EitherOrder(const Node* node, const Match& match) {
+  if (node == nullptr) return nullptr;
+  Value* result = match(node->inputs[0], node->inputs[1]);
+  return result != nullptr ? result : match(node->inputs[1], node->inputs[0]);
+}
+
+inline const Node* If(const Node& node, std::string_view op) { return node.Is(op) ? &node : nullptr; }
+
+}  // namespace infini::engine

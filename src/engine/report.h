@@ -1,0 +1,19 @@
+// What Model::Steps and Model::Explain tell.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/exec/plan.h"
+#include "infini/engine/model.h"
+
+namespace infini::engine {
+
+std::vector<StepInfo> DescribeSteps(const Program& program);
+StepInfo DescribeAction(const Action& action, double milliseconds);
+
+// `from_run` adds the result and time columns.
+std::string FormatSteps(const std::vector<StepInfo>& steps, const InfiniOpsRuntime& runtime,
+                        bool from_run);
+
+}  // namespace infini::engine

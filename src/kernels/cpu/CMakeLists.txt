@@ -1,0 +1,31 @@
+# The tuned CPU kernels, which are part of libinfiniops.
+file(GLOB drivers CONFIGURE_DEPENDS *.cc)
+file(GLOB microkernels CONFIGURE_DEPENDS simd/*.cc)
+target_sources(infiniops PRIVATE ${drivers})
+
+# Compiles simd/ for one instruction set. instruction_set.cc checks the CPU for the same flags.
+function(infini_add_instruction_set name highway_target)
+  set(target infini_simd_${name})
+  add_library(${target} OBJECT ${microkernels})
+  infini_configure_target(${target})
+  target_link_libraries(${target} PRIVATE infini_highway)
+  target_compile_options(${target} PRIVATE -fno-exceptions -fno-math-errno ${ARGN})
+  target_compile_definitions(${target} PRIVATE
+    INFINI_ISA=${name} INFINI_ISA_NAME="${name}" "INFINI_HWY_TARGET=${highway_target}"
+    HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES
+    NDEBUG HWY_IS_DEBUG_BUILD=0) # Highway's assertions would need its library.
+  target_sources(infiniops PRIVATE $<TARGET_OBJECTS:${target}>)
+  set_property(GLOBAL APPEND PROPERTY INFINI_INSTRUCTION_SETS ${name})
+endfunction()
+
+infini_add_instruction_set(portable HWY_SCALAR -DHWY_BASELINE_TARGETS=HWY_SCALAR)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(sse4 -msse4.2 -mpopcnt)
+  set(avx2 ${sse4} -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  infini_add_instruction_set(sse4 HWY_SSE4 ${sse4})
+  infini_add_instruction_set(avx2 HWY_AVX2 ${avx2})
+  infini_add_instruction_set(avx512 HWY_AVX3 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # Later Highway releases have several NEON targets, so any from that range will do.
+  infini_add_instruction_set(neon "HWY_NEON*3")
+endif()

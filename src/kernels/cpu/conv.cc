@@ -1,0 +1,144 @@
+// Channels-last convolution as a GEMM: output pixels are its rows, and each window is read in place.
+#include <algorithm>
+
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/padded_input.h"
+
+namespace infini::cpu {
+namespace {
+
+enum Input : size_t { kInput, kWeight, kBias, kResidual };
+
+constexpr int64_t kFloatsPerLine = 16;
+
+// One packed matrix per group, whose depth runs over taps and, within each, input channels.
+class WeightPacker {
+ public:
+  WeightPacker(const Layout& weight, int64_t groups)
+      : taps_(ops::SpatialAxes(weight)),
+        one_tap_{{weight.shape[1], weight.shape[0] / groups}, {weight.strides[1], weight.strides[0]}},
+        groups_(groups) {}
+
+  int64_t group_floats() const { return PackedFloats(depth(), one_tap_.shape[1]); }
+  int64_t floats() const { return groups_ * group_floats(); }
+
+  void Pack(const float* weight, float* packed) const {
+    for (int64_t group = 0; group < groups_; ++group) {
+      const float* first = weight + group * one_tap_.shape[1] * one_tap_.strides[1];
+      for (int64_t tap = 0; tap < taps_.count(); ++tap) {
+        PackRows(first + taps_.OffsetOf(tap), one_tap_, tap * one_tap_.shape[0], depth(),
+                 packed + group * group_floats());
+      }
+    }
+  }
+
+ private:
+  int64_t depth() const { return taps_.count() * one_tap_.shape[0]; }
+
+  Layout taps_;
+  Layout one_tap_;  // Input channels by output channels, within a group.
+  int64_t groups_;
+};
+
+Support SupportsConv(const Signature& signature) {
+  const int64_t groups = signature.attributes.GetInt("groups");
+  const auto pack = [groups](const ops::Tensor& weight) {
+    const WeightPacker packer(Layout::Of(weight), groups);
+    rt::Buffer packed(FloatBytes(packer.floats()));
+    packer.Pack(static_cast<const float*>(weight.data()), AsFloats(packed));
+    return packed;
+  };
+  Support support{.inputs = {Access::kAnyStrides, Access::kAnyStrides, Access::kDense, Access::kChannelsLast},
+                  .outputs = Access::kChannelsLast};
+  // Only then has the shape rule vouched for the weight's rank and groups.
+  if (signature.outputs[0].shape) {
+    support.packings = {{kWeight, PanelFormat(Format("conv.{}_groups", groups)), pack}};
+  }
+  return support;
+}
+
+// One segment per tap; taps that follow each other in memory become one.
+std::vector<Segment> WindowSegments(const Layout& source, const ops::Window& window,
+                                    int64_t channels) {
+  Layout taps;
+  for (size_t index = 0; index < window.axes().size(); ++index) {
+    taps.shape.push_back(window.axes()[index].kernel);
+    taps.strides.push_back(window.axes()[index].dilation * source.strides[index + 2]);
+  }
+  std::vector<Segment> segments;
+  for (int64_t tap = 0; tap < window.tap_count(); ++tap) {
+    const int64_t offset = taps.OffsetOf(tap);
+    if (!segments.empty() && segments.back().offset + segments.back().depth == offset) {
+      segments.back().depth += channels;
+    } else {
+      segments.push_back({offset, channels});
+    }
+  }
+  return segments;
+}
+
+// Where each output pixel's window starts.
+Layout WindowStarts(const Layout& source, const ops::Window& window) {
+  Layout starts = source.WithoutAxis(1);
+  for (size_t index = 0; index < window.axes().size(); ++index) {
+    starts.shape[index + 1] = window.axes()[index].output;
+    starts.strides[index + 1] *= window.axes()[index].stride;
+  }
+  return starts;
+}
+
+bool CanReadInPlace(const Layout& input, const ops::Window& window) {
+  const auto is_padded = [](const ops::WindowAxis& axis) { return axis.pad_begin + axis.pad_end > 0; };
+  return (input.shape[1] == 1 || input.strides[1] == 1) &&
+         std::ranges::none_of(window.axes(), is_padded);
+}
+
+PreparedKernel PrepareConv(const Problem& problem) {
+  const Layout& input = problem.input(kInput).layout;
+  const ops::Operand& weight = problem.input(kWeight);
+  const int64_t groups = problem.attributes.GetInt("groups");
+  const int64_t group_inputs = weight.shape()[1];
+  const int64_t group_outputs = weight.shape()[0] / groups;
+  const ops::Window window(problem, ops::SpatialAxes(weight.layout).shape);
+  const WeightPacker packer(weight.layout, groups);
+
+  std::optional<PaddedInput> padded;
+  if (!CanReadInPlace(input, window)) padded.emplace(input, window, problem.threads);
+  const Layout& source = padded ? padded->layout() : input;
+  const auto per_group = [&](int64_t step) { return Layout{{groups}, {step}}; };
+  const Gemm gemm(
+      {.rows = WindowStarts(source, window),
+       .segments = WindowSegments(source, window, group_inputs),
+       .columns = group_outputs,
+       .output_pitch = problem.output().layout.PixelPitch(),
+       .residual_pitch = problem.has_input(kResidual) ? problem.input(kResidual).layout.PixelPitch() : 0,
+       .batch = {.a = per_group(group_inputs),
+                 .b = per_group(packer.group_floats()),
+                 .output = per_group(group_outputs),
+                 .residual = per_group(group_outputs),
+                 .bias_step = group_outputs}},
+      Activation(problem.attributes), problem.threads);
+
+  // The workspace holds the weights if they arrive unpacked, then the padded input.
+  const int64_t weight_floats = weight.packed ? 0 : RoundUp(packer.floats(), kFloatsPerLine);
+  const auto run = [=, is_packed = weight.packed](const Arguments& arguments) {
+    auto* workspace = static_cast<float*>(arguments.workspace);
+    const auto* pixels = arguments.input<float>(kInput);
+    if (!is_packed) packer.Pack(arguments.input<float>(kWeight), workspace);
+    if (padded) padded->Fill(pixels, workspace + weight_floats);
+    gemm.Run({.a = padded ? workspace + weight_floats : pixels,
+              .b = is_packed ? arguments.input<float>(kWeight) : workspace,
+              .bias = arguments.input<float>(kBias),
+              .residual = arguments.input<float>(kResidual),
+              .output = arguments.output<float>(),
+              .workspace = nullptr});
+  };
+  return {run, FloatBytes(weight_floats + (padded ? source.count() : 0))};
+}
+
+}  // namespace
+
+void AddConv(KernelList& list) { list.Add("conv", "gemm", SupportsConv, PrepareConv); }
+
+}  // namespace infini::cpu

@@ -1,0 +1,102 @@
+// The GEMM driver that matmul and convolution share: blocking, threads and the epilogue.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "infini/ops/layout.h"
+#include "kernels/cpu/activation.h"
+#include "ops/host/strided_loop.h"
+
+namespace infini::cpu {
+
+// Packed B is a row of panels, each [depth][panel_width]. The last panel is only as wide as the
+// whole vectors that it needs.
+int64_t PackedFloats(int64_t depth, int64_t columns);
+std::string PanelFormat(std::string_view kind);
+
+// Fills the packed rows from `first_row` on with `source`, which is [rows, columns].
+void PackRows(const float* source, const ops::Layout& layout, int64_t first_row, int64_t depth,
+              float* packed);
+
+// A batch of products A * B. The rows of A are pointers, and each row's inner dimension is the same
+// list of segments, which is how a convolution reads its windows without an im2col buffer.
+struct GemmShape {
+  ops::Layout rows;  // Where each row of A starts; its element count is M.
+  std::vector<Segment> segments;
+  int64_t columns;
+  int64_t output_pitch;
+  int64_t residual_pitch;
+
+  // Where each product of the batch starts: layouts of one shape.
+  struct Batch {
+    ops::Layout a, b, output, residual;
+    int64_t bias_step = 0;
+  } batch;
+
+  // If B is not packed, the driver packs each panel as it needs it, from these strides.
+  bool b_is_packed = true;
+  int64_t b_depth_step = 0;
+  int64_t b_column_step = 0;
+};
+
+struct GemmData {
+  const float* a;
+  const float* b;
+  const float* bias;      // May be null.
+  const float* residual;  // May be null.
+  float* output;
+  float* workspace;
+};
+
+// The inner dimension is never split between threads, so results do not depend on their number.
+class Gemm {
+ public:
+  Gemm(GemmShape shape, Activation activation, int threads);
+
+  int64_t workspace_floats() const { return scratch_floats_ * threads_; }
+  void Run(const GemmData& data) const;
+
+ private:
+  // Consecutive segments whose panel stays in the cache while it meets every row of a block.
+  struct Slab {
+    int64_t first_segment;
+    int64_t segment_count;
+    int64_t first_depth;
+    int64_t depth;
+  };
+
+  struct Block {
+    const float* const* rows;
+    int64_t first_row;
+    int64_t row_count;
+    int64_t first_panel;
+    int64_t end_panel;
+  };
+
+  void CutIntoSlabs();
+  void ChooseBlocks();
+  void RunTask(const GemmData& data, int64_t task, int worker) const;
+  void RunPanel(const GemmData& data, const Block& block, size_t slab_index, int64_t panel) const;
+  int64_t PanelWidth(int64_t panel) const;
+  const float* PackedSlab(const float* b, size_t slab_index, int64_t panel) const;
+  void AimPrefetch(const GemmData& data, const Block& block, size_t slab_index, int64_t panel,
+                   GemmTile& tile) const;
+
+  const GemmKernels* kernels_;
+  GemmShape shape_;
+  Activation activation_;
+  int threads_;
+  ops::StridedLoop row_starts_;
+  std::vector<Segment> segments_;
+  std::vector<Slab> slabs_;
+  int64_t depth_ = 0;
+  int64_t panels_ = 0;
+  int64_t block_rows_ = 0;
+  int64_t row_blocks_ = 0;
+  int64_t panel_groups_ = 0;
+  bool panels_outermost_ = false;
+  int64_t scratch_floats_ = 0;
+};
+
+}  // namespace infini::cpu

@@ -1,0 +1,85 @@
+// Chooses the microkernels for this CPU.
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <vector>
+
+#include "base/format.h"
+#include "infini/ops/cpu.h"
+#include "kernels/cpu/simd/microkernels.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace infini::cpu {
+
+#define INFINI_DECLARE_ISA(name)             \
+  namespace name {                           \
+  extern const Microkernels kMicrokernels;   \
+  }
+INFINI_DECLARE_ISA(avx512)
+INFINI_DECLARE_ISA(avx2)
+INFINI_DECLARE_ISA(sse4)
+INFINI_DECLARE_ISA(neon)
+INFINI_DECLARE_ISA(portable)
+
+namespace {
+
+struct Candidate {
+  const Microkernels* table;
+  bool supported;
+};
+
+// Best first. The checks mirror the compiler flags in this folder's CMakeLists.txt.
+std::vector<Candidate> Candidates() {
+  std::vector<Candidate> candidates;
+#if defined(__x86_64__)
+  // These also check that the operating system saves the wide registers.
+  __builtin_cpu_init();
+  const bool has_sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  const bool has_avx2 = has_sse4 && has_f16c && __builtin_cpu_supports("avx2") &&
+                        __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
+                        __builtin_cpu_supports("bmi2");
+  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
+                          __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  candidates.push_back({&avx512::kMicrokernels, has_avx512});
+  candidates.push_back({&avx2::kMicrokernels, has_avx2});
+  candidates.push_back({&sse4::kMicrokernels, has_sse4});
+#elif defined(__aarch64__)
+  candidates.push_back({&neon::kMicrokernels, true});
+#endif
+  candidates.push_back({&portable::kMicrokernels, true});
+  return candidates;
+}
+
+const Microkernels& Choose() {
+  const std::vector<Candidate> candidates = Candidates();
+  const auto name_of = [](const Candidate& entry) { return std::string_view(entry.table->name); };
+  auto highest = candidates.begin();
+  if (const char* limit = std::getenv("INFINI_CPU_ISA"); limit != nullptr && *limit != '\0') {
+    highest = std::find_if(candidates.begin(), candidates.end(),
+                           [&](const Candidate& entry) { return name_of(entry) == limit; });
+    if (highest == candidates.end()) {
+      Fail("INFINI_CPU_ISA is \"{}\"; use one of {}", limit, Join(candidates, name_of));
+    }
+  }
+  return *std::find_if(highest, candidates.end(), std::mem_fn(&Candidate::supported))->table;
+}
+
+}  // namespace
+
+const Microkernels& Simd() {
+  static const Microkernels& table = Choose();
+  return table;
+}
+
+}  // namespace infini::cpu
+
+std::string_view infini::ops::CpuInstructionSet() { return cpu::Simd().name; }

@@ -1,0 +1,37 @@
+#include "kernels/cpu/kernels.h"
+
+#include "base/format.h"
+#include "kernels/cpu/activation.h"
+#include "ops/builtin.h"
+
+namespace infini::cpu {
+
+void KernelList::Add(std::string op, std::string_view family, Support (*supports)(const Signature&),
+                     ops::PrepareFunction prepare) {
+  const auto checked = [supports](const Signature& signature) {
+    const rt::DataType dtype = signature.outputs[0].dtype;
+    if (dtype != rt::DataType::kFloat32) {
+      return Support::Decline(Format("needs float32, not {}", NameOf(dtype)));
+    }
+    if (signature.attributes.Find("activation") != nullptr) {
+      const std::string& name = signature.attributes.GetString("activation");
+      if (!name.empty() && FindUnaryKernel(name) == nullptr) {
+        return Support::Decline(Format("has no vector form of {}", name));
+      }
+    }
+    return supports(signature);
+  };
+  kernels.push_back({std::move(op), rt::Device::Type::kCpu, Format("{}.{}", family, Simd().name),
+                     checked, std::move(prepare)});
+}
+
+}  // namespace infini::cpu
+
+std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
+  cpu::KernelList list;
+  for (const auto add : {cpu::AddConv, cpu::AddDepthwiseConv, cpu::AddElementwise, cpu::AddMatMul,
+                         cpu::AddNormalizations, cpu::AddPools, cpu::AddReductions}) {
+    add(list);
+  }
+  return std::move(list.kernels);
+}

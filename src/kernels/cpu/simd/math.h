@@ -1,0 +1,114 @@
+// Transcendental functions. Each polynomial is a weighted minimax fit on the stated range, whose
+// own error is below float32 rounding. NaN propagates, and infinities give the limits.
+#pragma once
+
+#include "kernels/cpu/simd/vector.h"
+
+namespace infini::cpu::INFINI_ISA {
+
+using IntTag = hn::RebindToSigned<Tag>;
+using IntVector = hn::Vec<IntTag>;
+
+// Coefficients start with the constant term.
+template <typename... Higher>
+INFINI_INLINE Vector Polynomial(Vector x, float constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return Splat(constant);
+  } else {
+    return hn::MulAdd(Polynomial(x, higher...), x, Splat(constant));
+  }
+}
+
+// Adding this rounds a small float to an integer, and leaves that integer in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
+
+// 2^n for an integer n from -126 to 127, given as n + kRounder.
+INFINI_INLINE Vector PowerOfTwo(Vector rounded) {
+  const IntVector biased = hn::Add(hn::BitCast(IntTag{}, rounded), hn::Set(IntTag{}, 127));
+  return hn::BitCast(kTag, hn::ShiftLeft<23>(biased));
+}
+
+// e^x / 2^n, where `rounded` is set to n + kRounder.
+INFINI_INLINE Vector ExpFraction(Vector x, Vector& rounded) {
+  rounded = hn::MulAdd(x, Splat(1.44269504F), Splat(kRounder));
+  const Vector n = hn::Sub(rounded, Splat(kRounder));
+  // ln 2 in two parts, the first so short that its product with n is exact.
+  const Vector r = hn::MulAdd(n, Splat(2.12194440e-4F), hn::MulAdd(n, Splat(-0.693359375F), x));
+  // |r| <= ln(2) / 2
+  return Polynomial(r, 1.0F, 1.0F, 0.499999942F, 0.166664309F, 0.041668004F, 0.00837418472F,
+                    0.00138436193F);
+}
+
+INFINI_INLINE Vector Exp(Vector x) {
+  Vector rounded;
+  const Vector fraction = ExpFraction(Clamp(x, -104.0F, 89.0F), rounded);
+  // Scaling in two halves reaches the subnormals and infinity.
+  const Vector n = hn::Sub(rounded, Splat(kRounder));
+  const Vector half = hn::MulAdd(n, Splat(0.5F), Splat(kRounder));
+  const Vector rest = hn::Add(hn::Sub(rounded, half), Splat(kRounder));
+  return hn::Mul(hn::Mul(fraction, PowerOfTwo(half)), PowerOfTwo(rest));
+}
+
+// For x <= 0. A result too small to be a normal float is 0.
+INFINI_INLINE Vector ExpOfNegative(Vector x) {
+  const Vector lowest = Splat(-87.0F);
+  Vector rounded;
+  const Vector fraction = ExpFraction(AtLeast(x, lowest), rounded);
+  return hn::IfThenZeroElse(hn::Lt(x, lowest), hn::Mul(fraction, PowerOfTwo(rounded)));
+}
+
+INFINI_INLINE Vector Sigmoid(Vector x) {
+  const Vector one = Splat(1.0F);
+  const Vector small = ExpOfNegative(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, Zeros()), small, one), hn::Add(one, small));
+}
+
+INFINI_INLINE Vector Tanh(Vector x) {
+  const Vector one = Splat(1.0F);
+  const Vector magnitude = hn::Abs(x);
+  // |x| < 0.625
+  const Vector near_zero = hn::Mul(x, Polynomial(hn::Mul(x, x), 1.0F, -0.333332631F, 0.133311784F,
+                                                 -0.0537246273F, 0.0206011483F, -0.00567013878F));
+  const Vector small = ExpOfNegative(hn::Mul(magnitude, Splat(-2.0F)));
+  const Vector far = hn::CopySign(hn::Div(hn::Sub(one, small), hn::Add(one, small)), x);
+  return hn::IfThenElse(hn::Lt(magnitude, Splat(0.625F)), near_zero, far);
+}
+
+// The chance that a standard normal variable exceeds t >= 0. Past 6 it is below 1e-9, taken as 0.
+INFINI_INLINE Vector NormalTail(Vector t) {
+  const Vector limit = Splat(6.0F);
+  const Vector log2_tail =
+      Polynomial(AtMost(t, limit), -1.0F, -1.15110549F, -0.459205412F, -0.0525031542F,
+                 0.00706571077F, -0.000125083719F, -0.000203009062F, 4.8692042e-05F,
+                 -5.16957794e-06F, 2.18438943e-07F);
+  const Vector rounded = hn::Add(log2_tail, Splat(kRounder));
+  const Vector rest = hn::Sub(log2_tail, hn::Sub(rounded, Splat(kRounder)));
+  // 2^rest for |rest| <= 1/2
+  const Vector fraction = Polynomial(rest, 1.0F, 0.693147203F, 0.240226479F, 0.0555033247F,
+                                     0.00961843736F, 0.00133988744F, 0.000153533619F);
+  return hn::IfThenZeroElse(hn::Gt(t, limit), hn::Mul(fraction, PowerOfTwo(rounded)));
+}
+
+INFINI_INLINE Vector Erf(Vector x) {
+  const Vector one = Splat(1.0F);
+  const Vector magnitude = hn::Abs(x);
+  // |x| < 1
+  const Vector near_zero =
+      hn::Mul(x, Polynomial(hn::Mul(x, x), 1.12837917F, -0.376126271F, 0.112836002F, -0.0268544447F,
+                            0.00518953546F, -0.000802084232F, 7.889123e-05F));
+  const Vector tail = NormalTail(hn::Mul(magnitude, Splat(1.41421356F)));
+  const Vector far = hn::CopySign(hn::MulAdd(tail, Splat(-2.0F), one), x);
+  return hn::IfThenElse(hn::Lt(magnitude, one), near_zero, far);
+}
+
+INFINI_INLINE Vector Gelu(Vector x) {
+  const Vector tail = NormalTail(hn::Abs(x));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Zeros()), tail, hn::Sub(Splat(1.0F), tail)));
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
+INFINI_INLINE Vector GeluTanh(Vector x) {
+  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), 1.59576912F, 0.0713548163F))));
+}
+
+}  // namespace infini::cpu::INFINI_ISA

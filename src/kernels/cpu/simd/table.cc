@@ -1,0 +1,8 @@
+#include "kernels/cpu/simd/vector.h"
+
+namespace infini::cpu::INFINI_ISA {
+
+constinit const Microkernels kMicrokernels{INFINI_ISA_NAME, &kGemmKernels, &kElementwiseKernels,
+                                           &kRowKernels, ComputeDepthwiseRow};
+
+}  // namespace infini::cpu::INFINI_ISA

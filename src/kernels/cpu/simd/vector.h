@@ -1,0 +1,113 @@
+// Highway, set up for the instruction set that the build names in INFINI_ISA.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include "kernels/cpu/simd/microkernels.h"
+
+// Highway silently settles for a lower target when one compiler flag is missing.
+static_assert((HWY_TARGET & (INFINI_HWY_TARGET)) != 0, "the flags do not select the wanted target");
+
+#define INFINI_INLINE inline __attribute__((always_inline))
+#define INFINI_INLINE_LAMBDA __attribute__((always_inline))
+// Loops over registers must vanish, or their arrays end up on the stack.
+#define INFINI_UNROLL _Pragma("GCC unroll 32")
+
+namespace infini::cpu::INFINI_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+
+inline constexpr Tag kTag;
+inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
+
+extern const GemmKernels kGemmKernels;
+extern const ElementwiseKernels kElementwiseKernels;
+extern const RowKernels kRowKernels;
+extern const Microkernels kMicrokernels;
+void ComputeDepthwiseRow(const DepthwiseRow& row);
+
+INFINI_INLINE Vector Splat(float value) { return hn::Set(kTag, value); }
+INFINI_INLINE Vector Zeros() { return hn::Zero(kTag); }
+INFINI_INLINE float SumLanes(Vector x) { return hn::GetLane(hn::SumOfLanes(kTag, x)); }
+
+// Loads and stores take one of these two, so that one body serves a loop and its remainder.
+struct Whole {};
+struct Part {
+  int64_t lanes;
+};
+
+INFINI_INLINE Vector Load(const float* source, Whole = {}) { return hn::LoadU(kTag, source); }
+INFINI_INLINE void Store(Vector x, float* target, Whole = {}) { hn::StoreU(x, kTag, target); }
+INFINI_INLINE Vector FillRest(Vector x, Vector /*fill*/, Whole) { return x; }
+
+INFINI_INLINE Vector FillRest(Vector x, Vector fill, Part part) {
+  return hn::IfThenElse(hn::FirstN(kTag, part.lanes), x, fill);
+}
+
+// Touches no memory past the part. The other lanes are 0.
+INFINI_INLINE Vector Load(const float* source, Part part) {
+#if HWY_TARGET <= HWY_AVX3
+  return hn::MaskedLoad(hn::FirstN(kTag, part.lanes), kTag, source);
+#else
+  if (part.lanes == kLanes) return Load(source);
+  float lanes[kLanes] = {};
+  __builtin_memcpy(lanes, source, part.lanes * sizeof(float));
+  return Load(lanes);
+#endif
+}
+
+INFINI_INLINE void Store(Vector x, float* target, Part part) {
+#if HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(x, hn::FirstN(kTag, part.lanes), kTag, target);
+#else
+  if (part.lanes == kLanes) return Store(x, target);
+  float lanes[kLanes];
+  Store(x, lanes);
+  __builtin_memcpy(target, lanes, part.lanes * sizeof(float));
+#endif
+}
+
+// Calls body(index, Whole or Part) for each vector of `count` floats.
+template <typename Body>
+INFINI_INLINE void ForEachVector(int64_t count, const Body& body) {
+  int64_t index = 0;
+  for (; index + kLanes <= count; index += kLanes) {
+    body(index, Whole{});
+  }
+  if (index < count) body(index, Part{count - index});
+}
+
+// These two keep a NaN in x. On x86 that is what max and min do with their second operand.
+INFINI_INLINE Vector AtLeast(Vector x, Vector low) {
+#if HWY_TARGET <= HWY_SSSE3
+  return hn::Max(low, x);
+#else
+  return hn::IfThenElse(hn::Lt(x, low), low, x);
+#endif
+}
+
+INFINI_INLINE Vector AtMost(Vector x, Vector high) {
+#if HWY_TARGET <= HWY_SSSE3
+  return hn::Min(high, x);
+#else
+  return hn::IfThenElse(hn::Gt(x, high), high, x);
+#endif
+}
+
+INFINI_INLINE Vector Clamp(Vector x, float low, float high) {
+  return AtMost(AtLeast(x, Splat(low)), Splat(high));
+}
+
+// NaN on either side gives NaN.
+INFINI_INLINE Vector Maximum(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Eq(b, b), AtLeast(a, b), b);
+}
+
+INFINI_INLINE Vector Minimum(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Eq(b, b), AtMost(a, b), b);
+}
+
+}  // namespace infini::cpu::INFINI_ISA

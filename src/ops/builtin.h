@@ -1,0 +1,31 @@
+// The operators and kernels that are built into the library, by family.
+#pragma once
+
+#include <vector>
+
+#include "infini/ops/definition.h"
+
+namespace infini::ops {
+
+using Definitions = std::vector<Definition>;
+
+void DefineBinaryOperators(Definitions& definitions);
+void DefineConcat(Definitions& definitions);
+void DefineConv(Definitions& definitions);
+void DefineCopyAndCast(Definitions& definitions);
+void DefineGathers(Definitions& definitions);
+void DefineGenerators(Definitions& definitions);
+void DefineMatMul(Definitions& definitions);
+void DefineNonZero(Definitions& definitions);
+void DefineNormalizations(Definitions& definitions);
+void DefinePools(Definitions& definitions);
+void DefineReductions(Definitions& definitions);
+void DefineReshapes(Definitions& definitions);
+void DefineStridedViews(Definitions& definitions);
+void DefineTernaryOperators(Definitions& definitions);
+void DefineUnaryOperators(Definitions& definitions);
+
+// The tuned CPU kernels. For one operator, a later kernel is tried first.
+std::vector<Kernel> TunedCpuKernels();
+
+}  // namespace infini::ops

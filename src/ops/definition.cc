@@ -1,0 +1,101 @@
+#include "infini/ops/definition.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/arithmetic.h"
+
+namespace infini::ops {
+namespace {
+
+// In the order of Attribute::Value.
+constexpr std::array kAttributeTypeNames = {"an integer", "a float", "a string",
+                                            "a list of integers", "a list of floats"};
+
+void CheckShapeOperand(const std::string& name, const TensorInfo& info) {
+  if (info.dtype != DataType::kInt64 && info.dtype != DataType::kInt32) {
+    Fail("{} must be int64 or int32, but is {}", name, NameOf(info.dtype));
+  }
+  if (!info.shape || info.shape->empty()) return;
+  const Dim& length = info.shape->front();
+  if (info.shape->size() > 1 || (length.is_number() && length.number() > TensorInfo::kMaxValues)) {
+    Fail("{} must be a list of at most {} integers, but has shape {}", name, TensorInfo::kMaxValues,
+         ToString(*info.shape));
+  }
+}
+
+void CheckResult(TensorInfo& info) {
+  if (!info.shape) return;
+  if (info.shape->size() > kMaxRank) {
+    Fail("the result would have rank {}; the limit is {}", info.shape->size(), kMaxRank);
+  }
+  const std::optional<Sizes> sizes = ToSizes(*info.shape);
+  if (sizes) {
+    if (std::ranges::any_of(*sizes, [](int64_t size) { return size < 0; })) {
+      Fail("the result would have the negative shape {}", ListText(*sizes));
+    }
+    const int64_t count = Layout::Dense(*sizes).count();
+    ByteSize(count, info.dtype);
+    if (TensorInfo::CanHoldValues(info.dtype, count)) return;
+  }
+  info.values.reset();
+}
+
+}  // namespace
+
+const std::string& Inference::name(size_t index) const { return op.ParameterAt(index).name; }
+
+std::optional<Sizes> Inference::numbers(size_t index) const {
+  const std::optional<Dims>& known = values(index);
+  return known ? ToSizes(*known) : std::nullopt;
+}
+
+const Parameter& Definition::ParameterAt(size_t index) const {
+  return inputs[std::min(index, inputs.size() - 1)];
+}
+
+size_t Definition::InputCount(size_t given) const {
+  if (given <= inputs.size()) return inputs.size();
+  if (inputs.back().presence != Presence::kOneOrMore) {
+    Fail("it takes at most {} inputs, but got {}", inputs.size(), given);
+  }
+  return given;
+}
+
+Attributes Definition::Resolve(const Attributes& given) const {
+  Attributes resolved = attributes;
+  for (const Attribute& attribute : given) {
+    const Attribute* declared = attributes.Find(attribute.name);
+    if (declared == nullptr) Fail("it has no attribute \"{}\"", attribute.name);
+    if (declared->value.index() != attribute.value.index()) {
+      Fail("attribute \"{}\" must be {}, but is {}", attribute.name,
+           kAttributeTypeNames[declared->value.index()],
+           kAttributeTypeNames[attribute.value.index()]);
+    }
+    resolved.Set(attribute);
+  }
+  return resolved;
+}
+
+std::vector<TensorInfo> Definition::Infer(const Attributes& resolved,
+                                          const std::vector<const TensorInfo*>& input_infos) const {
+  bool ranks_known = true;
+  for (size_t index = 0; index < input_infos.size(); ++index) {
+    const Parameter& parameter = ParameterAt(index);
+    const TensorInfo* info = input_infos[index];
+    if (info == nullptr) {
+      if (parameter.presence != Presence::kOptional) Fail("input {} is missing", parameter.name);
+      continue;
+    }
+    if (parameter.role == Role::kShapeOperand) CheckShapeOperand(parameter.name, *info);
+    ranks_known = ranks_known && info->shape.has_value();
+  }
+
+  Inference inference{*this, resolved, input_infos, std::vector<TensorInfo>(output_count)};
+  type_rule(inference);
+  if (ranks_known) shape_rule(inference);
+  std::ranges::for_each(inference.outputs, CheckResult);
+  return std::move(inference.outputs);
+}
+
+}  // namespace infini::ops

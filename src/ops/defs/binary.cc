@@ -1,0 +1,115 @@
+// Functions of two elements, with NumPy broadcasting.
+#include <cmath>
+#include <type_traits>
+
+#include "ops/builtin.h"
+#include "ops/defs/rules.h"
+#include "ops/host/map.h"
+
+namespace infini::ops {
+namespace {
+
+using Symbolic = std::optional<Dim> (*)(const Dim& a, const Dim& b);
+
+// Integers round toward zero.
+template <typename Wide>
+Wide Divide(Wide a, Wide b) {
+  if constexpr (std::is_integral_v<Wide>) {
+    if (b == 0) Fail("integer division by zero");
+    if (std::is_signed_v<Wide> && b == static_cast<Wide>(-1)) return Subtract<Wide>(0, a);
+  }
+  return a / b;
+}
+
+template <typename Wide>
+Wide Power(Wide base, Wide exponent) {
+  if constexpr (std::is_floating_point_v<Wide>) {
+    return std::pow(base, exponent);
+  } else {
+    if constexpr (std::is_signed_v<Wide>) {
+      if (exponent < 0) base = Divide<Wide>(1, base);
+      if (exponent < 0) exponent = 2 - exponent % 2;  // Only the parity matters now.
+    }
+    Wide result = 1;
+    for (; exponent > 0; exponent /= 2, base = Multiply(base, base)) {
+      if (exponent % 2 == 1) result = Multiply(result, base);
+    }
+    return result;
+  }
+}
+
+std::optional<Dim> SymbolicDivide(const Dim& a, const Dim& b) {
+  if (!b.is_number() || b.number() <= 0 || !a.IsNonNegative()) return std::nullopt;
+  return a.FloorDivide(b.number());
+}
+
+std::optional<Dim> SymbolicEqual(const Dim& a, const Dim& b) {
+  if (a == b) return 1;
+  if (a.Differs(b)) return 0;
+  return std::nullopt;
+}
+
+template <typename Function>
+Definition Binary(const char* name, Definition::Rule type_rule, Function function,
+                  Symbolic symbolic = nullptr) {
+  return {
+      .name = name,
+      .inputs = {{"input"}, {"other"}},
+      .type_rule = std::move(type_rule),
+      .shape_rule =
+          [symbolic](Inference& inference) {
+            BroadcastShape(inference);
+            // Narrower integers wrap sooner than a Dim does.
+            if (symbolic == nullptr || inference.dtype(0) != DataType::kInt64) return;
+            FollowValues(inference, [&](const Dims& x) { return symbolic(x[0], x[1]); });
+          },
+      .reference = MapReference<2>(function),
+  };
+}
+
+// The exponent may have another type than the base.
+Definition Pow() {
+  return {
+      .name = "pow",
+      .inputs = {{"input"}, {"exponent"}},
+      .type_rule =
+          [](Inference& inference) {
+            RequireType(inference, 0, TypeClass::kNumber);
+            RequireType(inference, 1, TypeClass::kNumber);
+            inference.output().dtype = inference.dtype(0);
+          },
+      .shape_rule = BroadcastShape,
+      .reference =
+          [](const Problem& problem) {
+            const size_t widest = IsFloat(problem.input(1).dtype) ? 1 : 0;
+            return MapReference<2>([](auto a, auto b) { return Power(a, b); }, widest)(problem);
+          },
+  };
+}
+
+}  // namespace
+
+void DefineBinaryOperators(Definitions& definitions) {
+  using D = const Dim&;
+  using Result = std::optional<Dim>;
+  const Definition::Rule numbers = UniformType(TypeClass::kNumber);
+  const Definition::Rule ordering = PredicateType(TypeClass::kNumber);
+  const Definition::Rule logic = PredicateType(TypeClass::kBool);
+  const auto define = [&](const auto&... arguments) { definitions.push_back(Binary(arguments...)); };
+
+  define("add", numbers, [](auto a, auto b) { return Add(a, b); }, [](D a, D b) { return Result(a + b); });
+  define("sub", numbers, [](auto a, auto b) { return Subtract(a, b); }, [](D a, D b) { return Result(a - b); });
+  define("mul", numbers, [](auto a, auto b) { return Multiply(a, b); }, [](D a, D b) { return Result(a * b); });
+  define("div", numbers, [](auto a, auto b) { return Divide(a, b); }, SymbolicDivide);
+  define("maximum", numbers, [](auto a, auto b) { return Maximum(a, b); });
+  define("minimum", numbers, [](auto a, auto b) { return Minimum(a, b); });
+  define("equal", PredicateType(TypeClass::kAny), std::equal_to{}, SymbolicEqual);
+  define("less", ordering, std::less{});
+  define("less_equal", ordering, std::less_equal{});
+  define("and", logic, [](auto a, auto b) { return a != 0 && b != 0; });
+  define("or", logic, [](auto a, auto b) { return a != 0 || b != 0; });
+  define("xor", logic, std::not_equal_to{});
+  definitions.push_back(Pow());
+}
+
+}  // namespace infini::ops

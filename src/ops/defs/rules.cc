@@ -1,0 +1,149 @@
+#include "ops/defs/rules.h"
+
+#include <algorithm>
+
+namespace infini::ops {
+namespace {
+
+// What the type should have been, or null if it belongs to the class.
+const char* Mismatch(DataType dtype, TypeClass allowed) {
+  switch (allowed) {
+    case TypeClass::kAny: return nullptr;
+    case TypeClass::kNumber: return dtype != DataType::kBool ? nullptr : "a numeric type";
+    case TypeClass::kFloat: return IsFloat(dtype) ? nullptr : "a floating-point type";
+    case TypeClass::kInteger: return IsInteger(dtype) ? nullptr : "an integer type";
+    case TypeClass::kBool: return dtype == DataType::kBool ? nullptr : "type bool";
+  }
+  return nullptr;
+}
+
+std::optional<Dim> BroadcastDim(const Dim& a, const Dim& b) {
+  if (a == b || b == 1) return a;
+  if (a == 1) return b;
+  if (a.Differs(b)) return std::nullopt;
+  if (a.is_number()) return a;
+  if (b.is_number()) return b;
+  return Dim::Unknown();  // Either of the two may turn out to be 1.
+}
+
+}  // namespace
+
+void RequireType(const Inference& inference, size_t input, TypeClass allowed) {
+  if (const char* needed = Mismatch(inference.dtype(input), allowed)) {
+    Fail("{} must have {}, but is {}", inference.name(input), needed,
+         NameOf(inference.dtype(input)));
+  }
+}
+
+Definition::Rule UniformType(TypeClass allowed, size_t first) {
+  return [=](Inference& inference) {
+    RequireType(inference, first, allowed);
+    const DataType dtype = inference.dtype(first);
+    for (size_t input = first + 1; input < inference.inputs.size(); ++input) {
+      if (!inference.has_input(input) || inference.op.ParameterAt(input).role != Role::kData) {
+        continue;
+      }
+      if (inference.dtype(input) != dtype) {
+        Fail("{} is {} and {} is {}; the types must be equal", inference.name(first), NameOf(dtype),
+             inference.name(input), NameOf(inference.dtype(input)));
+      }
+    }
+    inference.output().dtype = dtype;
+  };
+}
+
+Definition::Rule PredicateType(TypeClass allowed) {
+  return [check = UniformType(allowed)](Inference& inference) {
+    check(inference);
+    inference.output().dtype = DataType::kBool;
+  };
+}
+
+std::optional<Dims> TryBroadcast(const Dims& a, const Dims& b) {
+  Dims result = a.size() >= b.size() ? a : b;
+  for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
+    const std::optional<Dim> dim = BroadcastDim(a[a.size() - back], b[b.size() - back]);
+    if (!dim) return std::nullopt;
+    result[result.size() - back] = *dim;
+  }
+  return result;
+}
+
+void BroadcastShape(Inference& inference) {
+  std::optional<Dims> shape = inference.shape(0);
+  for (size_t input = 1; shape && input < inference.inputs.size(); ++input) {
+    shape = TryBroadcast(*shape, inference.shape(input));
+  }
+  if (!shape) {
+    std::vector<std::string> facts;
+    facts.reserve(inference.inputs.size());
+    for (size_t input = 0; input < inference.inputs.size(); ++input) {
+      facts.push_back(Format("{} is {}", inference.name(input), ToString(inference.shape(input))));
+    }
+    Fail("{}; the shapes do not broadcast", Join(facts, std::identity{}, " and "));
+  }
+  inference.output().shape = std::move(shape);
+}
+
+void FollowValues(Inference& inference,
+                  const std::function<std::optional<Dim>(const Dims&)>& combine) {
+  const Dims& shape = inference.output().shape.value();
+  const auto is_known = [](const TensorInfo* input) { return input->values.has_value(); };
+  if (shape.size() > 1 || !std::ranges::all_of(inference.inputs, is_known)) return;
+
+  Dims results;
+  for (int64_t index = 0; index < (shape.empty() ? 1 : shape[0].number()); ++index) {
+    Dims elements;
+    for (const TensorInfo* input : inference.inputs) {
+      const Dims& values = input->values.value();
+      elements.push_back(values[values.size() == 1 ? 0 : index]);
+    }
+    try {
+      const std::optional<Dim> result = combine(elements);
+      if (!result) return;
+      results.push_back(*result);
+    } catch (const Error&) {
+      return;  // Overflow, which wraps around when the kernel computes it.
+    }
+  }
+  inference.output().values = std::move(results);
+}
+
+size_t ResolveAxis(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  if (axis < -count || axis >= count) Fail("axis {} is out of range for rank {}", axis, rank);
+  return static_cast<size_t>(axis < 0 ? axis + count : axis);
+}
+
+std::vector<bool> AxisFlags(const Sizes& axes, size_t rank) {
+  std::vector<bool> flags(rank);
+  for (const int64_t axis : axes) {
+    const size_t index = ResolveAxis(axis, rank);
+    if (flags[index]) Fail("the axes {} name axis {} twice", ListText(axes), index);
+    flags[index] = true;
+  }
+  return flags;
+}
+
+std::optional<size_t> OperandLength(const Inference& inference, size_t input) {
+  const Dims& shape = inference.shape(input);
+  if (shape.empty()) return 1;
+  if (!shape[0].is_number()) return std::nullopt;
+  return shape[0].number();
+}
+
+Dims UnknownDims(size_t rank) {
+  Dims dims(rank);
+  std::ranges::generate(dims, Dim::Unknown);
+  return dims;
+}
+
+Dim Product(const Dims& dims, size_t begin, size_t end) {
+  Dim product = 1;
+  for (size_t axis = begin; axis < end; ++axis) {
+    product = product * dims[axis];
+  }
+  return product;
+}
+
+}  // namespace infini::ops

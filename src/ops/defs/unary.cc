@@ -1,0 +1,155 @@
+// Functions of one element.
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "ops/builtin.h"
+#include "ops/defs/activation.h"
+#include "ops/defs/rules.h"
+#include "ops/host/map.h"
+
+namespace infini::ops {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Unary {
+  const char* name;
+  // `p` holds the attributes' values, in order.
+  double (*of_float)(double x, const Floats& p);
+  Attributes attributes = {};
+  // Set if the operator also takes signed integers.
+  int64_t (*of_integer)(int64_t x) = nullptr;
+  // Set if it also takes unsigned integers, and leaves them as they are.
+  bool keeps_unsigned = false;
+};
+
+double Clamp(double x, double low, double high) { return Minimum(Maximum(x, low), high); }
+
+double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+double GeluTanh(double x) {
+  const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+  return 0.5 * x * (1 + std::tanh(inner));
+}
+
+int64_t Negate(int64_t x) { return Subtract<int64_t>(0, x); }
+
+const std::vector<Unary>& UnaryTable() {
+  using P = const Floats&;
+  static const std::vector<Unary> table = {
+      {"abs", [](double x, P) { return std::abs(x); }, {}, [](int64_t x) { return x < 0 ? Negate(x) : x; }, true},
+      {"ceil", [](double x, P) { return std::ceil(x); }},
+      {"clamp", [](double x, P p) { return Clamp(x, p[0], p[1]); }, {{"min", -kInfinity}, {"max", kInfinity}}},
+      {"cos", [](double x, P) { return std::cos(x); }},
+      {"erf", [](double x, P) { return std::erf(x); }},
+      {"exp", [](double x, P) { return std::exp(x); }},
+      {"floor", [](double x, P) { return std::floor(x); }},
+      {"gelu", [](double x, P) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); }},
+      {"gelu_tanh", [](double x, P) { return GeluTanh(x); }},
+      {"hard_sigmoid", [](double x, P p) { return Clamp(p[0] * x + p[1], 0, 1); }, {{"alpha", 1.0 / 6}, {"beta", 0.5}}},
+      {"hard_swish", [](double x, P) { return x * Clamp(x / 6 + 0.5, 0, 1); }},
+      {"leaky_relu", [](double x, P p) { return x < 0 ? p[0] * x : x; }, {{"alpha", 0.01}}},
+      {"log", [](double x, P) { return std::log(x); }},
+      {"neg", [](double x, P) { return -x; }, {}, Negate},
+      {"reciprocal", [](double x, P) { return 1 / x; }},
+      {"relu", [](double x, P) { return Maximum(x, 0.0); }, {}, [](int64_t x) { return Maximum<int64_t>(x, 0); }, true},
+      {"replace_nan", [](double x, P p) { return std::isnan(x) ? p[0] : x; }, {{"value", 0.0}}},
+      {"sigmoid", [](double x, P) { return Sigmoid(x); }},
+      {"silu", [](double x, P) { return x * Sigmoid(x); }},
+      {"sin", [](double x, P) { return std::sin(x); }},
+      {"softplus", [](double x, P) { return Maximum(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
+      {"sqrt", [](double x, P) { return std::sqrt(x); }},
+      {"tanh", [](double x, P) { return std::tanh(x); }},
+  };
+  return table;
+}
+
+const Unary& FindActivation(const std::string& name) {
+  for (const Unary& unary : UnaryTable()) {
+    if (name == unary.name) return unary;
+  }
+  Fail("unknown activation \"{}\"", name);
+}
+
+void UnaryType(const Unary& unary, Inference& inference) {
+  const DataType dtype = inference.dtype(0);
+  const bool takes_integer =
+      IsSignedInteger(dtype) ? unary.of_integer != nullptr : IsInteger(dtype) && unary.keeps_unsigned;
+  if (!takes_integer) RequireType(inference, 0, TypeClass::kFloat);
+  inference.output().dtype = dtype;
+}
+
+PreparedKernel PrepareUnary(const Unary& unary, const Problem& problem) {
+  const DataType dtype = problem.output().dtype;
+  if (IsSignedInteger(dtype)) return PrepareMap<int64_t, 1>(problem, unary.of_integer);
+  if (IsInteger(dtype)) return PrepareMap<uint64_t, 1>(problem, std::identity{});
+  return PrepareMap<double, 1>(
+      problem, [function = unary.of_float, parameters = UnaryParameters(problem.attributes)](
+                   double x) { return function(x, parameters); });
+}
+
+}  // namespace
+
+Floats UnaryParameters(const Attributes& attributes) {
+  Floats parameters;
+  for (const Attribute& attribute : attributes) {
+    parameters.push_back(std::get<double>(attribute.value));
+  }
+  return parameters;
+}
+
+Attributes WithActivation(Attributes attributes) {
+  attributes.Set({"activation", ""});
+  attributes.Set({"activation_parameters", Floats{}});
+  return attributes;
+}
+
+void CheckActivation(const Inference& inference) {
+  const std::string& name = inference.attributes.GetString("activation");
+  if (name.empty()) return;
+  const size_t needed = UnaryParameters(FindActivation(name).attributes).size();
+  const size_t given = inference.attributes.GetFloats("activation_parameters").size();
+  if (given != needed) Fail("activation {} takes {} parameters, but got {}", name, needed, given);
+  const DataType dtype = inference.outputs[0].dtype;
+  if (!IsFloat(dtype)) Fail("an activation needs a floating-point type, but got {}", NameOf(dtype));
+}
+
+std::function<double(double)> ReferenceActivation(const Attributes& attributes) {
+  const std::string& name = attributes.GetString("activation");
+  if (name.empty()) return std::identity{};
+  return [function = FindActivation(name).of_float,
+          parameters = attributes.GetFloats("activation_parameters")](double x) {
+    return function(x, parameters);
+  };
+}
+
+void DefineUnaryOperators(Definitions& definitions) {
+  for (const Unary& unary : UnaryTable()) {
+    definitions.push_back({
+        .name = unary.name,
+        .inputs = {{"input"}},
+        .attributes = unary.attributes,
+        .type_rule = [&unary](Inference& inference) { UnaryType(unary, inference); },
+        .shape_rule = BroadcastShape,
+        .reference = [&unary](const Problem& problem) { return PrepareUnary(unary, problem); },
+        .is_activation = true,
+    });
+  }
+  definitions.push_back({
+      .name = "is_nan",
+      .inputs = {{"input"}},
+      .type_rule = PredicateType(TypeClass::kFloat),
+      .shape_rule = BroadcastShape,
+      .reference = MapReference<1>([](auto x) { return x != x; }),
+  });
+  definitions.push_back({
+      .name = "not",
+      .inputs = {{"input"}},
+      .type_rule = PredicateType(TypeClass::kBool),
+      .shape_rule = BroadcastShape,
+      .reference = MapReference<1>([](auto x) { return x == 0; }),
+  });
+}
+
+}  // namespace infini::ops

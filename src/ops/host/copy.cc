@@ -1,0 +1,70 @@
+#include "ops/host/copy.h"
+
+#include <cstring>
+
+namespace infini::ops {
+namespace {
+
+constexpr int64_t kTransposeBlock = 64;
+
+}  // namespace
+
+StridedCopy::StridedCopy(DataType dtype, const Layout& source, const Layout& destination,
+                         int threads)
+    : element_size_(SizeOf(dtype)), threads_(threads), loop_({destination, source}) {
+  const int64_t source_step = loop_.steps()[1];
+  if (source_step == 0 || source_step == 1) return;
+  for (size_t axis = 0; axis < source.rank(); ++axis) {
+    if (source.strides[axis] == 1 && source.shape[axis] > 1) {
+      cross_ = {source.shape[axis], destination.strides[axis]};
+      loop_ = StridedLoop({destination.WithoutAxis(axis), source.WithoutAxis(axis)});
+      return;
+    }
+  }
+}
+
+template <typename Word>
+void StridedCopy::CopyWords(const Word* source, Word* destination) const {
+  const int64_t to_step = loop_.steps()[0];
+  const int64_t from_step = loop_.steps()[1];
+  const auto copy_run = [&](const StridedLoop::Offsets& offsets, int64_t length) {
+    Word* to = destination + offsets[0];
+    const Word* from = source + offsets[1];
+    if (cross_.size == 1 && to_step == 1 && from_step == 1) {
+      std::memcpy(to, from, length * sizeof(Word));
+      return;
+    }
+    if (length < 8) {  // Too short for an inner loop, as with the three channels of an image.
+      for (int64_t i = 0; i < length; ++i) {
+        for (int64_t j = 0; j < cross_.size; ++j) {
+          to[i * to_step + j * cross_.destination_stride] = from[i * from_step + j];
+        }
+      }
+      return;
+    }
+    for (int64_t begin = 0; begin < length; begin += kTransposeBlock) {
+      const int64_t end = std::min(length, begin + kTransposeBlock);
+      for (int64_t j = 0; j < cross_.size; ++j) {
+        for (int64_t i = begin; i < end; ++i) {
+          to[i * to_step + j * cross_.destination_stride] = from[i * from_step + j];
+        }
+      }
+    }
+  };
+  ParallelRanges(threads_, loop_.count(), cross_.size,
+                 [&](int64_t begin, int64_t end, int) { loop_.ForEachRun(begin, end, copy_run); });
+}
+
+void StridedCopy::Run(const void* source, void* destination) const {
+  const auto copy_as = [&]<typename Word>(Word) {
+    CopyWords(static_cast<const Word*>(source), static_cast<Word*>(destination));
+  };
+  switch (element_size_) {
+    case 1: return copy_as(uint8_t{});
+    case 2: return copy_as(uint16_t{});
+    case 4: return copy_as(uint32_t{});
+    default: return copy_as(uint64_t{});
+  }
+}
+
+}  // namespace infini::ops

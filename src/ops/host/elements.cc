@@ -1,0 +1,88 @@
+#include "ops/host/elements.h"
+
+#include <limits>
+#include <type_traits>
+
+namespace infini::ops {
+namespace {
+
+// Any byte may be read as this, which is not true of bool.
+struct BoolByte {
+  uint8_t byte;
+};
+
+template <typename T>
+constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+template <typename To, typename From>
+To Convert(From value) {
+  if constexpr (kIsHalf<From>) {
+    return Convert<To>(value.ToFloat());
+  } else if constexpr (std::is_same_v<From, BoolByte>) {
+    return static_cast<To>(value.byte != 0);
+  } else if constexpr (kIsHalf<To>) {
+    return To::FromDouble(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, BoolByte>) {
+    return {static_cast<uint8_t>(value != 0)};
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    using Limits = std::numeric_limits<To>;
+    if (value != value) return 0;
+    if (value <= static_cast<From>(Limits::lowest())) return Limits::lowest();
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
+    return static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+template <typename Visit>
+void WithElementType(DataType dtype, const Visit& visit) {
+  switch (dtype) {
+    case DataType::kInt8: return visit(int8_t{});
+    case DataType::kInt16: return visit(int16_t{});
+    case DataType::kInt32: return visit(int32_t{});
+    case DataType::kInt64: return visit(int64_t{});
+    case DataType::kUInt8: return visit(uint8_t{});
+    case DataType::kUInt16: return visit(uint16_t{});
+    case DataType::kUInt32: return visit(uint32_t{});
+    case DataType::kUInt64: return visit(uint64_t{});
+    case DataType::kFloat16: return visit(Float16{});
+    case DataType::kBFloat16: return visit(BFloat16{});
+    case DataType::kFloat32: return visit(float{});
+    case DataType::kFloat64: return visit(double{});
+    case DataType::kBool: return visit(BoolByte{});
+  }
+}
+
+}  // namespace
+
+template <typename Wide>
+void Load(DataType dtype, const void* data, int64_t offset, int64_t step, int64_t count,
+          Wide* out) {
+  WithElementType(dtype, [&]<typename T>(T) {
+    const T* elements = static_cast<const T*>(data) + offset;
+    for (int64_t i = 0; i < count; ++i) {
+      out[i] = Convert<Wide>(elements[i * step]);
+    }
+  });
+}
+
+template <typename Wide>
+void Store(DataType dtype, void* data, int64_t offset, int64_t step, int64_t count,
+           const Wide* in) {
+  WithElementType(dtype, [&]<typename T>(T) {
+    T* elements = static_cast<T*>(data) + offset;
+    for (int64_t i = 0; i < count; ++i) {
+      elements[i * step] = Convert<T>(in[i]);
+    }
+  });
+}
+
+template void Load(DataType, const void*, int64_t, int64_t, int64_t, double*);
+template void Load(DataType, const void*, int64_t, int64_t, int64_t, int64_t*);
+template void Load(DataType, const void*, int64_t, int64_t, int64_t, uint64_t*);
+template void Store(DataType, void*, int64_t, int64_t, int64_t, const double*);
+template void Store(DataType, void*, int64_t, int64_t, int64_t, const int64_t*);
+template void Store(DataType, void*, int64_t, int64_t, int64_t, const uint64_t*);
+
+}  // namespace infini::ops

@@ -1,0 +1,82 @@
+// Element access for reference kernels. They compute in one of three wide types (double, int64_t,
+// uint64_t), so an operator is compiled three times rather than once per element type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "infini/ops/layout.h"
+
+namespace infini::ops {
+
+// How many elements a kernel widens at a time, on its stack.
+inline constexpr int64_t kChunk = 256;
+
+inline const void* Advance(const void* data, DataType dtype, int64_t elements) {
+  return static_cast<const std::byte*>(data) + elements * static_cast<int64_t>(SizeOf(dtype));
+}
+
+inline void* Advance(void* data, DataType dtype, int64_t elements) {
+  return static_cast<std::byte*>(data) + elements * static_cast<int64_t>(SizeOf(dtype));
+}
+
+// Conversions are those of the cast operator: integers wrap, floats round to nearest even, a
+// float becomes an integer by truncation (saturating, with NaN as 0), and bool is "not zero".
+template <typename Wide>
+void Load(DataType dtype, const void* data, int64_t offset, int64_t step, int64_t count, Wide* out);
+
+template <typename Wide>
+void Store(DataType dtype, void* data, int64_t offset, int64_t step, int64_t count, const Wide* in);
+
+template <typename Wide>
+Wide LoadOne(DataType dtype, const void* data, int64_t offset) {
+  Wide value{};
+  Load(dtype, data, offset, 0, 1, &value);
+  return value;
+}
+
+template <typename Wide>
+void StoreOne(DataType dtype, void* data, int64_t offset, Wide value) {
+  Store(dtype, data, offset, 0, 1, &value);
+}
+
+// Calls visit(Wide{}) with the wide type that holds every value of `dtype`.
+template <typename Visit>
+decltype(auto) WithWideType(DataType dtype, const Visit& visit) {
+  if (IsFloat(dtype)) return visit(double{});
+  if (dtype == DataType::kUInt64) return visit(uint64_t{});
+  return visit(int64_t{});
+}
+
+// Arithmetic in which integers wrap around, where plain signed overflow would be undefined.
+inline double Add(double a, double b) { return a + b; }
+inline double Subtract(double a, double b) { return a - b; }
+inline double Multiply(double a, double b) { return a * b; }
+
+template <typename Integer>
+Integer Add(Integer a, Integer b) {
+  return static_cast<Integer>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+}
+
+template <typename Integer>
+Integer Subtract(Integer a, Integer b) {
+  return static_cast<Integer>(static_cast<uint64_t>(a) - static_cast<uint64_t>(b));
+}
+
+template <typename Integer>
+Integer Multiply(Integer a, Integer b) {
+  return static_cast<Integer>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+}
+
+// NaN on either side gives NaN.
+template <typename Wide>
+Wide Maximum(Wide a, Wide b) {
+  return a != a || a > b ? a : b;
+}
+
+template <typename Wide>
+Wide Minimum(Wide a, Wide b) {
+  return a != a || a < b ? a : b;
+}
+
+}  // namespace infini::ops

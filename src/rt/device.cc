@@ -1,0 +1,58 @@
+#include "infini/rt/device.h"
+
+#include <array>
+#include <charconv>
+
+#include "base/format.h"
+
+namespace infini::rt {
+namespace {
+
+struct DeviceRow {
+  std::string_view name;
+  std::string_view alias = {};
+};
+
+// The one list of devices, in the order of Device::Type.
+constexpr std::array kDevices = {
+    DeviceRow{"cpu"},      DeviceRow{"nvidia", "cuda"}, DeviceRow{"cambricon"},
+    DeviceRow{"ascend"},   DeviceRow{"metax"},          DeviceRow{"moore"},
+    DeviceRow{"iluvatar"}, DeviceRow{"hygon"},          DeviceRow{"thead"},
+    DeviceRow{"mars"},     DeviceRow{"kunlun"},
+};
+static_assert(kDevices.size() == static_cast<size_t>(Device::Type::kCount));
+
+}  // namespace
+
+Device::Type Device::TypeFromString(const std::string& name) {
+  for (size_t number = 0; number < kDevices.size(); ++number) {
+    const DeviceRow& row = kDevices[number];
+    if (name == row.name || (!name.empty() && name == row.alias)) return static_cast<Type>(number);
+  }
+  Fail("unknown device \"{}\"; use one of {}", name,
+       Join(kDevices, [](const DeviceRow& row) { return row.name; }));
+}
+
+std::string_view Device::StringFromType(Type type) {
+  const auto number = static_cast<size_t>(type);
+  if (number >= kDevices.size()) Fail("unknown device type number {}", static_cast<int>(type));
+  return kDevices[number].name;
+}
+
+Device Device::Parse(const std::string& text) {
+  const size_t colon = text.find(':');
+  const Type type = TypeFromString(text.substr(0, colon));
+  if (colon == std::string::npos) return type;
+
+  int index = -1;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data() + colon + 1, end, index).ptr != end || index < 0) {
+    Fail("bad device \"{}\"; write a number after the colon, as in \"{}:0\"", text,
+         StringFromType(type));
+  }
+  return {type, index};
+}
+
+std::string Device::ToString() const { return Format("{}:{}", StringFromType(type_), index_); }
+
+}  // namespace infini::rt

@@ -1,0 +1,72 @@
+#include "infini/rt/driver.h"
+
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "base/format.h"
+#include "rt/drivers/cpu.h"
+
+namespace infini::rt {
+namespace {
+
+struct DriverTable {
+  std::mutex mutex;
+  std::map<Device::Type, std::shared_ptr<Driver>> drivers;
+};
+
+DriverTable& Table() {
+  static DriverTable table;
+  return table;
+}
+
+std::shared_ptr<Driver> FindDriver(Device::Type type) {
+  // The CPU takes no lock, so that it keeps working in a forked child.
+  if (type == Device::Type::kCpu) return CpuDriver();
+  const std::lock_guard lock(Table().mutex);
+  return Table().drivers[type];
+}
+
+DeviceStatus StatusOf(Device::Type type, Driver* driver) {
+  if (driver == nullptr) return {type, 0, "this build has no driver for it"};
+  try {
+    const int count = driver->DeviceCount();
+    return {type, count, count > 0 ? "" : "its driver found no device"};
+  } catch (const Error& error) {
+    return {type, 0, error.what()};
+  }
+}
+
+}  // namespace
+
+Driver::~Driver() = default;
+
+void RegisterDriver(Device::Type type, std::shared_ptr<Driver> driver) {
+  if (type == Device::Type::kCpu) Fail("the CPU's driver cannot be replaced");
+  const std::lock_guard lock(Table().mutex);
+  Table().drivers[type] = std::move(driver);
+}
+
+std::shared_ptr<Driver> DriverFor(Device device) {
+  std::shared_ptr<Driver> driver = FindDriver(device.type());
+  const DeviceStatus status = StatusOf(device.type(), driver.get());
+  if (status.count == 0) {
+    Fail("device {} is not available: {}; use \"cpu\"", device.ToString(), status.reason);
+  }
+  if (device.index() < 0 || device.index() >= status.count) {
+    Fail("device {} does not exist; use an index from 0 to {}", device.ToString(),
+         status.count - 1);
+  }
+  return driver;
+}
+
+std::vector<DeviceStatus> ListDevices() {
+  std::vector<DeviceStatus> devices;
+  for (int number = 0; number < static_cast<int>(Device::Type::kCount); ++number) {
+    const auto type = static_cast<Device::Type>(number);
+    devices.push_back(StatusOf(type, FindDriver(type).get()));
+  }
+  return devices;
+}
+
+}  // namespace infini::rt
