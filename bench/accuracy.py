@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import infini
 import numpy as np
 from export import EXPORTERS, export
+from infini import _timing
 from models import BENCHMARK_SET, PRETRAINED
 from numpy.typing import NDArray
 from published import MINILM, minilm_inputs, minilm_path
-
-import infini
-from infini import _timing
 
 TOLERANCE = 1e-4
 FOLDER = Path("build/models")

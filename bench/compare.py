@@ -9,15 +9,14 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+import infini
 import numpy as np
 import onnxruntime
 from export import EXPORTERS, export
+from infini import _timing
 from models import BENCHMARK_SET
 from numpy.typing import NDArray
 from published import MINILM, minilm_inputs, minilm_path
-
-import infini
-from infini import _timing
 
 # Random weights leave a network less well conditioned than trained ones do.
 TOLERANCE = 5e-4

@@ -32,9 +32,12 @@ bool Contains(const std::vector<TensorSpec>& specs, const std::string& name) {
     }
   }
   for (const TensorSpec& spec : interface.inputs) {
-    if (!given.contains(spec.name)) faults.push_back(Format("input {} is missing", Quoted(spec.name)));
+    if (!given.contains(spec.name))
+      faults.push_back(Format("input {} is missing", Quoted(spec.name)));
   }
-  const auto describe = [](const TensorSpec& spec) { return Quoted(spec.name) + " as " + spec.TypeText(); };
+  const auto describe = [](const TensorSpec& spec) {
+    return Quoted(spec.name) + " as " + spec.TypeText();
+  };
   Fail("{}; pass {}", Join(faults, std::identity{}, "; "),
        interface.inputs.empty() ? "no inputs" : Join(interface.inputs, describe));
 }
@@ -55,19 +58,23 @@ void CheckShape(const TensorSpec& spec, const rt::TensorView& tensor) {
   for (size_t axis = 0; axis < tensor.ndim(); ++axis) {
     const std::optional<int64_t> size = (*spec.shape)[axis].size;
     if (size && static_cast<size_t>(*size) != tensor.shape()[axis]) {
-      refuse(Format("give axis {} the size {}, or export the model with that axis dynamic", axis, *size));
+      refuse(Format("give axis {} the size {}, or export the model with that axis dynamic", axis,
+                    *size));
     }
   }
 }
 
 Binding Checked(const TensorSpec& spec, const rt::TensorView& tensor) {
   CheckShape(spec, tensor);
-  const auto refuse = [&](const std::string& fault) { Fail("input {} {}", Quoted(spec.name), fault); };
+  const auto refuse = [&](const std::string& fault) {
+    Fail("input {} {}", Quoted(spec.name), fault);
+  };
   if (!tensor.device().is_cpu()) {
     refuse(Format("is on {}; pass it in host memory", tensor.device().ToString()));
   }
   if (tensor.numel() > 0 && tensor.data() == nullptr) refuse("is a null pointer");
-  if (tensor.numel() > 0 && reinterpret_cast<uintptr_t>(tensor.data()) % tensor.element_size() != 0) {
+  if (tensor.numel() > 0 &&
+      reinterpret_cast<uintptr_t>(tensor.data()) % tensor.element_size() != 0) {
     refuse(Format("must be aligned to {} bytes", tensor.element_size()));
   }
   return Binding::Of(tensor);

@@ -100,7 +100,8 @@ std::vector<Output> Model::Run(const Inputs& inputs) const {
   std::vector<Output> results;
   results.reserve(arrays.size());
   for (ops::Array& array : arrays) {
-    results.push_back({outputs()[results.size()].name, std::move(array.view), std::move(array.storage)});
+    results.push_back(
+        {outputs()[results.size()].name, std::move(array.view), std::move(array.storage)});
   }
   return results;
 }

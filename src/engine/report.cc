@@ -51,7 +51,8 @@ std::vector<StepInfo> DescribeSteps(const Program& program) {
 }
 
 StepInfo DescribeAction(const Action& action, double milliseconds) {
-  StepInfo info = action.step != nullptr ? DescribeStep(*action.step) : StepInfo{"copy", {}, {}, {}, {}};
+  StepInfo info =
+      action.step != nullptr ? DescribeStep(*action.step) : StepInfo{"copy", {}, {}, {}, {}};
   info.kernel = action.work.kernel;
   info.device = action.device.ToString();
   info.result = Format("{}{}", NameOf(action.result.dtype), ListText(action.result.shape()));
@@ -67,16 +68,19 @@ std::string FormatSteps(const std::vector<StepInfo>& steps, const InfiniOpsRunti
     if (step.kernel == kShapeKernel) continue;
     std::string nodes = Join(step.nodes, std::identity{}, " + ");
     if (!step.fallback.empty()) nodes += Format("  [fallback: {}]", step.fallback);
-    std::vector<std::string> row = {std::to_string(rows.size()), step.op, step.kernel, step.device, nodes};
+    std::vector<std::string> row = {std::to_string(rows.size()), step.op, step.kernel, step.device,
+                                    nodes};
     if (from_run) row.insert(row.end() - 1, {step.result, Format("{:.3f}", step.milliseconds)});
     rows.push_back(std::move(row));
   }
 
   const size_t listed = rows.size() - 1;
-  std::string summary = Format("{} step(s) for {}, with {} CPU thread(s) on {}", listed,
-                               runtime.device().ToString(), runtime.threads(), ops::CpuInstructionSet());
+  std::string summary =
+      Format("{} step(s) for {}, with {} CPU thread(s) on {}", listed, runtime.device().ToString(),
+             runtime.threads(), ops::CpuInstructionSet());
   if (listed < steps.size()) {
-    summary += Format("; {} more compute shapes, once per set of input shapes", steps.size() - listed);
+    summary +=
+        Format("; {} more compute shapes, once per set of input shapes", steps.size() - listed);
   }
   return FormatTable(rows) + summary;
 }

@@ -173,7 +173,8 @@ Array Array::CopyOf(const Tensor& source, Access access) {
 
 const Kernel& Call(const Definition& op, const Attributes& attributes, const Inputs& inputs,
                    const std::vector<Tensor>& outputs, const CallOptions& options) {
-  return *ForOperator(op, [&] { return &CheckedCall(op, attributes, inputs).Run(outputs, options); });
+  return *ForOperator(op,
+                      [&] { return &CheckedCall(op, attributes, inputs).Run(outputs, options); });
 }
 
 std::vector<Array> Evaluate(const Definition& op, const Attributes& attributes,

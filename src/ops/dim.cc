@@ -75,7 +75,8 @@ int64_t Dim::number() const {
 
 bool Dim::IsNonNegative() const {
   if (is_number()) return number_ >= 0;
-  return std::ranges::all_of(terms_->coefficients, [](const auto& term) { return term.second > 0; });
+  return std::ranges::all_of(terms_->coefficients,
+                             [](const auto& term) { return term.second > 0; });
 }
 
 bool Dim::Differs(const Dim& other) const {

@@ -15,11 +15,10 @@ namespace {
 
 Definitions DefineAll() {
   Definitions definitions;
-  for (const auto define :
-       {DefineBinaryOperators, DefineConcat, DefineConv, DefineCopyAndCast, DefineGathers,
-        DefineGenerators, DefineMatMul, DefineNonZero, DefineNormalizations, DefinePools,
-        DefineReductions, DefineReshapes, DefineStridedViews, DefineTernaryOperators,
-        DefineUnaryOperators}) {
+  for (const auto define : {DefineBinaryOperators, DefineConcat, DefineConv, DefineCopyAndCast,
+                            DefineGathers, DefineGenerators, DefineMatMul, DefineNonZero,
+                            DefineNormalizations, DefinePools, DefineReductions, DefineReshapes,
+                            DefineStridedViews, DefineTernaryOperators, DefineUnaryOperators}) {
     define(definitions);
   }
   std::sort(definitions.begin(), definitions.end(),

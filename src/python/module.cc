@@ -38,7 +38,8 @@ Model::Inputs ToInputs(const NamedInputs& arrays) {
       strides.push_back(array.stride(axis));
     }
     inputs.emplace(std::string(name.c_str(), name.size()),
-                   rt::TensorView(const_cast<void*>(array.data()), shape, rt::DataTypeFromName(dtype), {}, strides));
+                   rt::TensorView(const_cast<void*>(array.data()), shape,
+                                  rt::DataTypeFromName(dtype), {}, strides));
   }
   return inputs;
 }
@@ -88,7 +89,8 @@ nb::list Specs(const std::vector<TensorSpec>& specs) {
 nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays) {
   const Model::Inputs inputs = arrays ? ToInputs(*arrays) : Model::Inputs{};
   nb::list entries;
-  for (const StepInfo& step : WithoutGil([&] { return arrays ? model.Steps(inputs) : model.Steps(); })) {
+  for (const StepInfo& step :
+       WithoutGil([&] { return arrays ? model.Steps(inputs) : model.Steps(); })) {
     nb::list nodes;
     for (const std::string& node : step.nodes) {
       nodes.append(Printable(node));
@@ -107,7 +109,8 @@ nb::str Explain(const Model& model, const std::optional<NamedInputs>& arrays) {
 nb::list Devices() {
   nb::list entries;
   for (const rt::DeviceStatus& status : rt::ListDevices()) {
-    entries.append(nb::make_tuple(rt::Device::StringFromType(status.type), status.count, status.reason));
+    entries.append(
+        nb::make_tuple(rt::Device::StringFromType(status.type), status.count, status.reason));
   }
   return entries;
 }

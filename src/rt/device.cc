@@ -15,10 +15,9 @@ struct DeviceRow {
 
 // The one list of devices, in the order of Device::Type.
 constexpr std::array kDevices = {
-    DeviceRow{"cpu"},      DeviceRow{"nvidia", "cuda"}, DeviceRow{"cambricon"},
-    DeviceRow{"ascend"},   DeviceRow{"metax"},          DeviceRow{"moore"},
-    DeviceRow{"iluvatar"}, DeviceRow{"hygon"},          DeviceRow{"thead"},
-    DeviceRow{"mars"},     DeviceRow{"kunlun"},
+    DeviceRow{"cpu"},   DeviceRow{"nvidia", "cuda"}, DeviceRow{"cambricon"}, DeviceRow{"ascend"},
+    DeviceRow{"metax"}, DeviceRow{"moore"},          DeviceRow{"iluvatar"},  DeviceRow{"hygon"},
+    DeviceRow{"thead"}, DeviceRow{"mars"},           DeviceRow{"kunlun"},
 };
 static_assert(kDevices.size() == static_cast<size_t>(Device::Type::kCount));
 

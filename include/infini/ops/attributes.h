@@ -22,7 +22,8 @@ struct Attribute {
   Attribute(std::string name, int value) : Attribute(std::move(name), std::int64_t{value}) {}
   Attribute(std::string name, std::int64_t value) : name(std::move(name)), value(value) {}
   Attribute(std::string name, double value) : name(std::move(name)), value(value) {}
-  Attribute(std::string name, const char* value) : name(std::move(name)), value(std::string(value)) {}
+  Attribute(std::string name, const char* value)
+      : name(std::move(name)), value(std::string(value)) {}
   Attribute(std::string name, std::string value) : name(std::move(name)), value(std::move(value)) {}
   Attribute(std::string name, Ints value) : name(std::move(name)), value(std::move(value)) {}
   Attribute(std::string name, Floats value) : name(std::move(name)), value(std::move(value)) {}

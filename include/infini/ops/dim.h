@@ -25,7 +25,8 @@ class INFINI_API Dim {
   std::int64_t number() const;
   // True if no value of the symbols makes it negative.
   bool IsNonNegative() const;
-  // True if it cannot equal `other`. Dims that are neither == nor Differs may be either at run time.
+  // True if it cannot equal `other`. Dims that are neither == nor Differs may be either at run
+  // time.
   bool Differs(const Dim& other) const;
   std::string ToString() const;
 

@@ -25,7 +25,7 @@ enum class Access {
   kAnyStrides,
   kDense,           // Row-major, without gaps.
   kUnitLastStride,  // The last axis is contiguous; the others are free.
-  kChannelsLast,    // Axis 1 is contiguous; the other axes, in order, merge into one with any pitch.
+  kChannelsLast,  // Axis 1 is contiguous; the other axes, in order, merge into one with any pitch.
 };
 
 // Strides count elements. The stride of an axis of size 1 means nothing.

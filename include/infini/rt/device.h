@@ -55,6 +55,7 @@ class INFINI_API Device {
 template <>
 struct std::hash<infini::rt::Device> {
   std::size_t operator()(const infini::rt::Device& device) const noexcept {
-    return (static_cast<std::size_t>(device.index()) << 8) | static_cast<std::size_t>(device.type());
+    return (static_cast<std::size_t>(device.index()) << 8) |
+           static_cast<std::size_t>(device.type());
   }
 };

@@ -17,7 +17,8 @@ std::vector<ops::Array> EvaluateOnHost(const ops::Definition& op, const ops::Att
 }
 
 ops::Array ConvertArray(const ops::Tensor& tensor, rt::DataType dtype) {
-  return ops::Evaluate(ops::FindOperator("cast"), {{"to", std::string(NameOf(dtype))}}, {tensor})[0];
+  return ops::Evaluate(ops::FindOperator("cast"), {{"to", std::string(NameOf(dtype))}},
+                       {tensor})[0];
 }
 
 ops::Array IntegerArray(rt::DataType dtype, const ops::Sizes& shape, const ops::Sizes& values) {

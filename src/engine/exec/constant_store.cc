@@ -28,7 +28,8 @@ Resident ConstantStore::Make(Array constant, const ops::TensorInfo& info,
   if (form.packing != nullptr) {
     rt::Buffer packed = form.packing->pack(constant.view);
     if (!form.device.is_cpu()) packed = runtime_.Upload(packed.data(), packed.size());
-    const ops::Operand operand{.dtype = info.dtype, .layout = ops::Layout::Of(constant.view), .packed = true};
+    const ops::Operand operand{
+        .dtype = info.dtype, .layout = ops::Layout::Of(constant.view), .packed = true};
     return {{operand, form.device, packed.data()}, packed, info};
   }
 

@@ -66,14 +66,17 @@ class Executor::Caller {
     for (const Region& region : state.plan->regions) {
       switch (region.kind) {
         case Region::Kind::kFixed: regions_.push_back(region.fixed); break;
-        case Region::Kind::kImport: regions_.push_back(imports[region.position].binding->data); break;
+        case Region::Kind::kImport:
+          regions_.push_back(imports[region.position].binding->data);
+          break;
         case Region::Kind::kArena:
           regions_.push_back(state.arenas.at(region.device).data() + region.position);
           break;
         case Region::Kind::kResult: {
           const ops::Operand& result = state.plan->results[region.position];
           std::optional<Array>& output = outputs_[stage.results[region.position].output];
-          regions_.push_back(output.emplace(Array::Empty(result.dtype, result.layout)).storage.data());
+          regions_.push_back(
+              output.emplace(Array::Empty(result.dtype, result.layout)).storage.data());
           break;
         }
       }
@@ -81,7 +84,8 @@ class Executor::Caller {
   }
 
   std::byte* Resolve(Address address) const {
-    return address.region == Address::kNowhere ? nullptr : regions_[address.region] + address.offset;
+    return address.region == Address::kNowhere ? nullptr
+                                               : regions_[address.region] + address.offset;
   }
 
   void RunAction(const Action& action) {
@@ -92,11 +96,12 @@ class Executor::Caller {
         pointers_.push_back(Resolve(address));
       }
     }
-    WithContext([&] { return action.step ? Describe(action.step->origins) : action.work.kernel; },
-                [&] {
-                  action.work.prepared->run({pointers_.data(), pointers_.data() + action.inputs.size(),
-                                             Resolve(action.workspace), stream_.get()});
-                });
+    WithContext(
+        [&] { return action.step ? Describe(action.step->origins) : action.work.kernel; },
+        [&] {
+          action.work.prepared->run({pointers_.data(), pointers_.data() + action.inputs.size(),
+                                     Resolve(action.workspace), stream_.get()});
+        });
   }
 
   void RunStage(size_t index, const Observer& observer) {

@@ -55,7 +55,12 @@ void PlanBuilder::Add(Action action) {
 }
 
 void PlanBuilder::AddCopy(Work work, const Placed& source, const Placed& target) {
-  Add({std::move(work), target.device, nullptr, {source.address}, {target.address}, target.operand});
+  Add({std::move(work),
+       target.device,
+       nullptr,
+       {source.address},
+       {target.address},
+       target.operand});
 }
 
 std::optional<Placed> PlanBuilder::TryRelayout(const Placed& source, ops::Access access) {
@@ -87,7 +92,8 @@ Placed PlanBuilder::Transfer(const Placed& source, Device device) {
 Placed PlanBuilder::Convert(const Placed& source, Device device, ops::Access access) {
   if (source.operand.layout.count() == 0) return Temporary(source.operand, device);
   if (source.operand.layout.Satisfies(access)) return Transfer(source, device);
-  if (const std::optional<Placed> copy = TryRelayout(source, access)) return Transfer(*copy, device);
+  if (const std::optional<Placed> copy = TryRelayout(source, access))
+    return Transfer(*copy, device);
   if (!runtime_.allows_fallback()) {
     Fail("fallback is off, but {} has no copy kernel to rearrange a tensor of shape {}",
          source.device.ToString(), ListText(source.operand.shape()));
@@ -107,7 +113,8 @@ void PlanBuilder::Deliver(const Placed& source, const Placed& target) {
     return;
   }
   const Placed on_host = Transfer(source, Device{});
-  AddCopy(runtime_.PrepareCopy({}, on_host.operand, target.operand.layout).value(), on_host, target);
+  AddCopy(runtime_.PrepareCopy({}, on_host.operand, target.operand.layout).value(), on_host,
+          target);
 }
 
 void PlanBuilder::LayOutArenas() {

@@ -38,7 +38,8 @@ std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imp
 
   const std::lock_guard planning(planning_mutex_);
   if (auto plan = Find(key)) return plan;
-  auto plan = std::make_shared<const Plan>(MakePlan(program_, stage_, runtime_, imports, last_prepared_));
+  auto plan =
+      std::make_shared<const Plan>(MakePlan(program_, stage_, runtime_, imports, last_prepared_));
   const std::lock_guard lock(entries_mutex_);
   entries_.push_front({std::move(key), plan});
   if (entries_.size() > kCapacity) entries_.pop_back();

@@ -13,7 +13,10 @@ namespace infini::engine {
 class PlanCache {
  public:
   PlanCache(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime)
-      : program_(program), stage_(stage), runtime_(runtime), last_prepared_(stage.end - stage.begin) {}
+      : program_(program),
+        stage_(stage),
+        runtime_(runtime),
+        last_prepared_(stage.end - stage.begin) {}
 
   std::shared_ptr<const Plan> Get(const std::vector<ImportedValue>& imports);
 

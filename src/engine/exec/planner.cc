@@ -70,13 +70,15 @@ class Planner {
       WithContext([&] { return Describe(step.origins); },
                   [&] {
                     if (step.kind == StepKind::kView) PlanView(step);
-                    if (step.kind == StepKind::kKernel) PlanKernel(step, last_prepared[index - stage_.begin]);
+                    if (step.kind == StepKind::kKernel)
+                      PlanKernel(step, last_prepared[index - stage_.begin]);
                   });
     }
     std::vector<ops::Operand> results;
     for (size_t index = 0; index < results_.size(); ++index) {
       const Placed source = CopiesOf(stage_.results[index].value).front();
-      if (source.address != results_[index].address || !source.operand.layout.Satisfies(Access::kDense)) {
+      if (source.address != results_[index].address ||
+          !source.operand.layout.Satisfies(Access::kDense)) {
         builder_.Deliver(source, results_[index]);
       }
       results.push_back(results_[index].operand);
@@ -166,7 +168,8 @@ class Planner {
       const Slot& slot = found->second;
       auto root = roots_.find(slot.root);
       if (root == roots_.end()) {
-        root = roots_.emplace(slot.root, Allocate(slot.root, step, inputs, Access::kAnyStrides)).first;
+        root =
+            roots_.emplace(slot.root, Allocate(slot.root, step, inputs, Access::kAnyStrides)).first;
       }
       Placed part = PartOf(root->second, slot.origin, shapes_.shape(value));
       if (part.operand.layout.Satisfies(access)) return part;
@@ -196,8 +199,8 @@ class Planner {
     }
 
     ops::Problem problem{step.attributes, ShapeOperands(step), {}, device, threads_};
-    Action action{{nullptr, choice.kernel->name}, device, &step,
-                  std::vector<Address>(step.inputs.size()), {}, {}};
+    Action action{{nullptr, choice.kernel->name},           device, &step,
+                  std::vector<Address>(step.inputs.size()), {},     {}};
     for (size_t index = 0; index < step.inputs.size(); ++index) {
       if (step.inputs[index] == kOmitted || step.RoleOf(index) != ops::Role::kData) continue;
       const Placed input = Fit(step.inputs[index], device, choice.support.InputAccess(index));

@@ -52,9 +52,10 @@ void RefuseFallback(const std::vector<Step>& steps, Device device) {
     }
   }
   if (first == nullptr) return;
-  Fail("fallback is off, but some steps cannot run on {}, the first being {}: {}. Allow fallback "
-       "to run them on the CPU", device.ToString(), Describe(first->origins),
-       Join(reasons, std::identity{}, "; "));
+  Fail(
+      "fallback is off, but some steps cannot run on {}, the first being {}: {}. Allow fallback "
+      "to run them on the CPU",
+      device.ToString(), Describe(first->origins), Join(reasons, std::identity{}, "; "));
 }
 
 class Compiler {

@@ -50,7 +50,8 @@ void StageShapes::Infer(const Step& step) {
   } else {
     const std::vector<Array> arrays = Evaluate(step);
     for (size_t index = 0; index < arrays.size(); ++index) {
-      entries_[step.outputs[index]] = {ops::TensorInfo::WithValues(arrays[index].view), arrays[index]};
+      entries_[step.outputs[index]] = {ops::TensorInfo::WithValues(arrays[index].view),
+                                       arrays[index]};
     }
   }
 }

@@ -16,7 +16,8 @@ struct ImportedValue {
 class StageShapes {
  public:
   // Throws Error, with the node, if the shapes break an operator's rules.
-  StageShapes(const Program& program, const Stage& stage, const std::vector<ImportedValue>& imports);
+  StageShapes(const Program& program, const Stage& stage,
+              const std::vector<ImportedValue>& imports);
 
   const ops::TensorInfo& info(ValueId value) const;
   Sizes shape(ValueId value) const { return ToSizes(info(value).shape.value()).value(); }

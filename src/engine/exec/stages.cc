@@ -46,7 +46,9 @@ class StageCutter {
     bool is_exported = false;
   };
 
-  bool IsFromCurrentStage(ValueId value) const { return sources_[value].stage == stages_.size() - 1; }
+  bool IsFromCurrentStage(ValueId value) const {
+    return sources_[value].stage == stages_.size() - 1;
+  }
 
   bool WaitsForCurrentStage(const Step& step) const {
     for (size_t input = 0; input < step.inputs.size(); ++input) {

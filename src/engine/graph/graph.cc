@@ -117,7 +117,8 @@ void Graph::DropUnused() {
     if (!is_unused(value)) continue;
     value->constant.reset();
     Node* node = std::exchange(value->producer, nullptr);
-    if (node == nullptr || node->is_dead || !std::ranges::all_of(node->outputs, is_unused)) continue;
+    if (node == nullptr || node->is_dead || !std::ranges::all_of(node->outputs, is_unused))
+      continue;
     node->is_dead = true;
     for (Value* input : node->inputs) {
       if (input != nullptr && --input->uses == 0) maybe_unused_.push_back(input);

@@ -20,7 +20,8 @@ void CheckOperators(const GraphProto& graph) {
   for (const NodeProto& node : graph.nodes) {
     const bool is_standard = IsStandardDomain(node.domain);
     if (is_standard && AllLowerings().contains(node.op_type)) continue;
-    Uses& uses = unknown[Format("{}{}{}", is_standard ? "" : node.domain, is_standard ? "" : ".", node.op_type)];
+    Uses& uses = unknown[Format("{}{}{}", is_standard ? "" : node.domain, is_standard ? "" : ".",
+                                node.op_type)];
     if (uses.count++ == 0) uses.first = OriginOf(node).name;
   }
   if (unknown.empty()) return;
@@ -29,15 +30,19 @@ void CheckOperators(const GraphProto& graph) {
     const std::string more = uses.count > 1 ? Format(" and {} more", uses.count - 1) : "";
     return Format("{} (node \"{}\"{})", entry.first, uses.first, more);
   };
-  Fail("it uses operators that are not supported: {}; export the model without them, or add them "
-       "as CONTRIBUTING.md describes", Join(unknown, describe));
+  Fail(
+      "it uses operators that are not supported: {}; export the model without them, or add them "
+      "as CONTRIBUTING.md describes",
+      Join(unknown, describe));
 }
 
 int64_t CheckedOpset(const ModelProto& model) {
   if (!model.opset) Fail("it names no version of the standard operator set; export it again");
   if (*model.opset < kOldestOpset || *model.opset > kNewestOpset) {
-    Fail("it uses opset {}, but {} to {} are supported; export it for one of those, or convert it "
-         "with onnx.version_converter", *model.opset, kOldestOpset, kNewestOpset);
+    Fail(
+        "it uses opset {}, but {} to {} are supported; export it for one of those, or convert it "
+        "with onnx.version_converter",
+        *model.opset, kOldestOpset, kNewestOpset);
   }
   return *model.opset;
 }
@@ -49,7 +54,8 @@ TensorSpec InputSpec(const ValueInfoProto& declared) {
                        if (declared.shape && declared.shape->size() > ops::kMaxRank) {
                          Fail("its rank is above the limit of {}", ops::kMaxRank);
                        }
-                       return TensorSpec{std::string(declared.name), ToDataType(declared.data_type), declared.shape};
+                       return TensorSpec{std::string(declared.name), ToDataType(declared.data_type),
+                                         declared.shape};
                      });
 }
 

@@ -25,8 +25,9 @@ Value* Clip(OnnxNode& node) {
   Value* x = node.Input(0);
   if (node.opset() < 11) {
     constexpr float kLargest = std::numeric_limits<float>::max();
-    return node.Apply("clamp", node.inputs(),
-                      {{"min", node.Float("min", -kLargest)}, {"max", node.Float("max", kLargest)}});
+    return node.Apply(
+        "clamp", node.inputs(),
+        {{"min", node.Float("min", -kLargest)}, {"max", node.Float("max", kLargest)}});
   }
   Value* low = node.OptionalInput(1);
   Value* high = node.OptionalInput(2);

@@ -11,7 +11,8 @@ namespace {
 Value* Constant(OnnxNode& node) {
   Graph& graph = node.graph();
   if (node.Has("value")) return node.Tensor("value");
-  if (node.Has("value_float")) return graph.Scalar(DataType::kFloat32, node.Float("value_float", 0));
+  if (node.Has("value_float"))
+    return graph.Scalar(DataType::kFloat32, node.Float("value_float", 0));
   if (node.Has("value_int")) {
     return graph.Constant(IntegerArray(DataType::kInt64, {}, {node.Int("value_int")}));
   }
@@ -43,7 +44,9 @@ Value* Size(OnnxNode& node) {
 Value* Range(OnnxNode& node) {
   node.Ignore("stash_type");  // Half types are always computed in float32.
   const DataType dtype = node.Input(0)->dtype();
-  const DataType wide = IsInteger(dtype) ? DataType::kInt64 : SizeOf(dtype) < 4 ? DataType::kFloat32 : dtype;
+  const DataType wide = IsInteger(dtype)    ? DataType::kInt64
+                        : SizeOf(dtype) < 4 ? DataType::kFloat32
+                                            : dtype;
   Value* start = node.Cast(node.Input(0), wide);
   Value* limit = node.Cast(node.Input(1), wide);
   Value* step = node.Cast(node.Input(2), wide);
@@ -51,7 +54,8 @@ Value* Range(OnnxNode& node) {
 
   Value* steps = node.Apply("div", {node.Apply("sub", {limit, start}), step});
   Value* count = node.Cast(node.Apply("ceil", {steps}), DataType::kInt64);
-  Value* indices = node.Apply("range", {node.graph().Integers({0}), count, node.graph().Integers({1})});
+  Value* indices =
+      node.Apply("range", {node.graph().Integers({0}), count, node.graph().Integers({1})});
   Value* offsets = node.Apply("mul", {node.Cast(indices, wide), step});
   return node.Cast(node.Apply("add", {offsets, start}), dtype);
 }

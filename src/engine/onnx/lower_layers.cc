@@ -20,7 +20,8 @@ Value* Gemm(OnnxNode& node) {
     if (factor == 1) return value;
     const DataType dtype = value->dtype();
     const DataType wide = IsFloat(dtype) ? dtype : DataType::kFloat64;
-    return node.Cast(node.Apply("mul", {node.Cast(value, wide), node.graph().Scalar(wide, factor)}), dtype);
+    return node.Cast(node.Apply("mul", {node.Cast(value, wide), node.graph().Scalar(wide, factor)}),
+                     dtype);
   };
   Value* product = scaled(node.Apply("matmul", {matrix(0, "transA"), matrix(1, "transB")}),
                           node.Float("alpha", 1));

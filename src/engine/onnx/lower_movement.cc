@@ -31,8 +31,9 @@ Outputs Split(OnnxNode& node) {
   Value* sizes = node.IntegersSince(13, 1, "split");
   Outputs outputs;
   for (int64_t part = 0; part < parts; ++part) {
-    outputs.push_back(node.Apply("split_part", {node.Input(0), sizes},
-                                 {{"axis", node.Int("axis", 0)}, {"part", part}, {"parts", parts}}));
+    outputs.push_back(
+        node.Apply("split_part", {node.Input(0), sizes},
+                   {{"axis", node.Int("axis", 0)}, {"part", part}, {"parts", parts}}));
   }
   return outputs;
 }

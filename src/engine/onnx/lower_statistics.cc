@@ -33,7 +33,8 @@ Value* BatchNormalization(OnnxNode& node) {
   if (node.Int("spatial", 1) == 0) Fail("spatial = 0 is not supported");
 
   Value* x = node.Input(0);
-  if (!IsFloat(x->dtype())) Fail("the input must have a floating-point type, but is {}", NameOf(x->dtype()));
+  if (!IsFloat(x->dtype()))
+    Fail("the input must have a floating-point type, but is {}", NameOf(x->dtype()));
   const DataType wide = x->dtype() == DataType::kFloat64 ? x->dtype() : DataType::kFloat32;
   Value* spatial_axes = AxesUpToRank(node, x, 1, -1);
   const auto per_channel = [&](size_t input) {
@@ -59,8 +60,10 @@ Outputs LayerNormalization(OnnxNode& node) {
   if (!node.WantsOutput(1) && !node.WantsOutput(2)) return y;
 
   Graph& graph = node.graph();
-  Value* axes = axis >= 0 ? AxesUpToRank(node, x, axis)
-                          : node.Apply("range", {graph.Integers({axis}), graph.Integers({0}), graph.Integers({1})});
+  Value* axes =
+      axis >= 0
+          ? AxesUpToRank(node, x, axis)
+          : node.Apply("range", {graph.Integers({axis}), graph.Integers({0}), graph.Integers({1})});
   x = node.Cast(x, statistics_type);
   Value* mean = node.Apply("reduce_mean", {x, axes});
   Value* centred = node.Apply("sub", {x, mean});

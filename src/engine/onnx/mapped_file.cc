@@ -31,7 +31,7 @@ struct Descriptor {
 MappedFile::MappedFile(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  struct stat status {};
+  struct stat status{};
   if (file.number < 0 || fstat(file.number, &status) != 0) FailWithErrno();
   if (S_ISDIR(status.st_mode)) Fail("it is a folder; name the file inside it");
   if (!S_ISREG(status.st_mode)) Fail("it is not a regular file; save it to one first");

@@ -30,7 +30,8 @@ std::vector<const NodeProto*> SortNodes(const std::vector<NodeProto>& nodes) {
   std::vector<const NodeProto*> sorted;
   const auto enter = [&](size_t node) {
     if (marks[node] == Mark::kOpen) {
-      Fail("{} depends on its own output; the graph has a cycle", Describe({OriginOf(nodes[node])}));
+      Fail("{} depends on its own output; the graph has a cycle",
+           Describe({OriginOf(nodes[node])}));
     }
     if (marks[node] == Mark::kDone) return;
     marks[node] = Mark::kOpen;

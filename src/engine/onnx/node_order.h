@@ -10,7 +10,8 @@ namespace infini::engine::onnx {
 // A node without a name goes by that of its first output.
 Origin OriginOf(const NodeProto& node);
 
-// The nodes, each after those that feed it; a sorted file keeps its order. Throws Error for a cycle.
+// The nodes, each after those that feed it; a sorted file keeps its order. Throws Error for a
+// cycle.
 std::vector<const NodeProto*> SortNodes(const std::vector<NodeProto>& nodes);
 
 }  // namespace infini::engine::onnx

@@ -25,7 +25,15 @@ struct TensorProto {
 
 struct AttributeProto {
   // ONNX's AttributeType numbers.
-  enum Type { kUndefined = 0, kFloat = 1, kInt = 2, kString = 3, kTensor = 4, kFloats = 6, kInts = 7 };
+  enum Type {
+    kUndefined = 0,
+    kFloat = 1,
+    kInt = 2,
+    kString = 3,
+    kTensor = 4,
+    kFloats = 6,
+    kInts = 7
+  };
 
   std::string_view name;
   int32_t type = kUndefined;
@@ -67,7 +75,9 @@ struct ModelProto {
   GraphProto graph;
 };
 
-inline bool IsStandardDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+inline bool IsStandardDomain(std::string_view domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
 
 // Throws Error that says what the bytes are instead, and what to do about it.
 ModelProto ParseModel(std::string_view bytes);

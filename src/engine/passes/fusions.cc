@@ -80,7 +80,8 @@ Value* FuseConvAddend(Graph& graph, const Node& node) {
     Value* bias = conv->inputs[kBias];
     if (Value* shift = AlongAxis(graph, addend, result, 1)) {
       if (bias != nullptr && !bias->constant) return nullptr;
-      return WithInput(graph, *conv, kBias, bias != nullptr ? graph.Apply("add", {bias, shift}) : shift);
+      return WithInput(graph, *conv, kBias,
+                       bias != nullptr ? graph.Apply("add", {bias, shift}) : shift);
     }
     if (addend->info.shape != result->info.shape) return nullptr;
     return WithInput(graph, *conv, kResidual, addend);

@@ -52,7 +52,9 @@ std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input) 
   }
   const Dims& axes = mean->inputs[1]->info.values.value();
   const int64_t first = *rank - std::ssize(axes);
-  const auto is_trailing = [&](const Dim& axis) { return (axis.number() + *rank) % *rank >= first; };
+  const auto is_trailing = [&](const Dim& axis) {
+    return (axis.number() + *rank) % *rank >= first;
+  };
   if (axes.empty() || !std::ranges::all_of(axes, is_trailing)) return std::nullopt;
   return first;
 }

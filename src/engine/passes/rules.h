@@ -6,7 +6,7 @@
 
 namespace infini::engine {
 
-using Rule = Value* (*)(Graph& graph, const Node& node);
+using Rule = Value* (*)(Graph & graph, const Node& node);
 
 // patterns.cc: long forms of single operators.
 Value* SquareAsProduct(Graph& graph, const Node& node);
@@ -36,6 +36,8 @@ Value* EitherOrder(const Node* node, const Match& match) {
   return result != nullptr ? result : match(node->inputs[1], node->inputs[0]);
 }
 
-inline const Node* If(const Node& node, std::string_view op) { return node.Is(op) ? &node : nullptr; }
+inline const Node* If(const Node& node, std::string_view op) {
+  return node.Is(op) ? &node : nullptr;
+}
 
 }  // namespace infini::engine

@@ -1,4 +1,5 @@
-// Channels-last convolution as a GEMM: output pixels are its rows, and each window is read in place.
+// Channels-last convolution as a GEMM: output pixels are its rows, and each window is read in
+// place.
 #include <algorithm>
 
 #include "kernels/cpu/gemm.h"
@@ -17,7 +18,8 @@ class WeightPacker {
  public:
   WeightPacker(const Layout& weight, int64_t groups)
       : taps_(ops::SpatialAxes(weight)),
-        one_tap_{{weight.shape[1], weight.shape[0] / groups}, {weight.strides[1], weight.strides[0]}},
+        one_tap_{{weight.shape[1], weight.shape[0] / groups},
+                 {weight.strides[1], weight.strides[0]}},
         groups_(groups) {}
 
   int64_t group_floats() const { return PackedFloats(depth(), one_tap_.shape[1]); }
@@ -49,8 +51,9 @@ Support SupportsConv(const Signature& signature) {
     packer.Pack(static_cast<const float*>(weight.data()), AsFloats(packed));
     return packed;
   };
-  Support support{.inputs = {Access::kAnyStrides, Access::kAnyStrides, Access::kDense, Access::kChannelsLast},
-                  .outputs = Access::kChannelsLast};
+  Support support{
+      .inputs = {Access::kAnyStrides, Access::kAnyStrides, Access::kDense, Access::kChannelsLast},
+      .outputs = Access::kChannelsLast};
   // Only then has the shape rule vouched for the weight's rank and groups.
   if (signature.outputs[0].shape) {
     support.packings = {{kWeight, PanelFormat(Format("conv.{}_groups", groups)), pack}};
@@ -89,7 +92,9 @@ Layout WindowStarts(const Layout& source, const ops::Window& window) {
 }
 
 bool CanReadInPlace(const Layout& input, const ops::Window& window) {
-  const auto is_padded = [](const ops::WindowAxis& axis) { return axis.pad_begin + axis.pad_end > 0; };
+  const auto is_padded = [](const ops::WindowAxis& axis) {
+    return axis.pad_begin + axis.pad_end > 0;
+  };
   return (input.shape[1] == 1 || input.strides[1] == 1) &&
          std::ranges::none_of(window.axes(), is_padded);
 }
@@ -112,7 +117,8 @@ PreparedKernel PrepareConv(const Problem& problem) {
        .segments = WindowSegments(source, window, group_inputs),
        .columns = group_outputs,
        .output_pitch = problem.output().layout.PixelPitch(),
-       .residual_pitch = problem.has_input(kResidual) ? problem.input(kResidual).layout.PixelPitch() : 0,
+       .residual_pitch =
+           problem.has_input(kResidual) ? problem.input(kResidual).layout.PixelPitch() : 0,
        .batch = {.a = per_group(group_inputs),
                  .b = per_group(packer.group_floats()),
                  .output = per_group(group_outputs),

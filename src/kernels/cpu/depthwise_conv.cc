@@ -39,9 +39,10 @@ Support SupportsDepthwise(const Signature& signature) {
                 AsFloats(packed));
     return packed;
   };
-  return {.inputs = {Access::kChannelsLast, Access::kAnyStrides, Access::kDense, Access::kChannelsLast},
-          .outputs = Access::kChannelsLast,
-          .packings = {{kWeight, Format("depthwise.{}", Simd().name), pack}}};
+  return {
+      .inputs = {Access::kChannelsLast, Access::kAnyStrides, Access::kDense, Access::kChannelsLast},
+      .outputs = Access::kChannelsLast,
+      .packings = {{kWeight, Format("depthwise.{}", Simd().name), pack}}};
 }
 
 // Everything but the pointers and the window's rows.
@@ -57,7 +58,8 @@ DepthwiseRow RowGeometry(const Problem& problem, const ops::WindowAxis& across,
   row.stride = across.stride;
   row.dilation = across.dilation;
   row.pad_begin = across.pad_begin;
-  if (problem.has_input(kResidual)) row.residual_pitch = problem.input(kResidual).layout.PixelPitch();
+  if (problem.has_input(kResidual))
+    row.residual_pitch = problem.input(kResidual).layout.PixelPitch();
   row.output_pitch = problem.output().layout.PixelPitch();
   row.output_width = across.output;
   return row;
@@ -88,7 +90,8 @@ PreparedKernel PrepareDepthwise(const Problem& problem) {
         const int64_t y = index % down.output;
         const ops::WindowAxis::Taps inside = down.TapsInside(y);
         row.window_rows = inside.end - inside.begin;
-        const int64_t input_y = row.window_rows > 0 ? down.Origin(y) + inside.begin * down.dilation : 0;
+        const int64_t input_y =
+            row.window_rows > 0 ? down.Origin(y) + inside.begin * down.dilation : 0;
         const int64_t input_row = index / down.output * down.input + input_y;
         row.input = arguments.input<float>(kInput) + input_row * row.input_width * row.input_pitch;
         row.weights = weights + inside.begin * row.window_width * row.weight_pitch;

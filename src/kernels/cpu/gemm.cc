@@ -47,7 +47,8 @@ Gemm::Gemm(GemmShape shape, Activation activation, int threads)
       panels_(CeilDivide(shape_.columns, kernels_->panel_width)) {
   CutIntoSlabs();
   ChooseBlocks();
-  if (!shape_.b_is_packed) scratch_floats_ = std::min(depth_, kMaxSlabDepth) * kernels_->panel_width;
+  if (!shape_.b_is_packed)
+    scratch_floats_ = std::min(depth_, kMaxSlabDepth) * kernels_->panel_width;
 }
 
 void Gemm::CutIntoSlabs() {
@@ -73,7 +74,8 @@ void Gemm::ChooseBlocks() {
   const int64_t batch = shape_.batch.output.count();
   const int64_t slab_depth = std::clamp<int64_t>(depth_, 1, kMaxSlabDepth);
   const int64_t row_units = CeilDivide(rows, kRowUnit);
-  const int64_t max_units = std::min(kMaxBlockRows, kBlockFloats / slab_depth + kRowUnit) / kRowUnit;
+  const int64_t max_units =
+      std::min(kMaxBlockRows, kBlockFloats / slab_depth + kRowUnit) / kRowUnit;
   int64_t row_blocks = CeilDivide(row_units, max_units);
   panel_groups_ = 1;
 
@@ -112,7 +114,8 @@ void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
       .a = data.a + batch.a.OffsetOf(product),
       .b = data.b + batch.b.OffsetOf(product),
       .bias = data.bias != nullptr ? data.bias + product * batch.bias_step : nullptr,
-      .residual = data.residual != nullptr ? data.residual + batch.residual.OffsetOf(product) : nullptr,
+      .residual =
+          data.residual != nullptr ? data.residual + batch.residual.OffsetOf(product) : nullptr,
       .output = data.output + batch.output.OffsetOf(product),
       .workspace = data.workspace + worker * scratch_floats_,
   };
@@ -147,7 +150,7 @@ const float* Gemm::PackedSlab(const float* b, size_t slab_index, int64_t panel) 
 
 // Weights usually come from main memory, so each panel's tiles share the work of fetching the next.
 void Gemm::AimPrefetch(const GemmData& data, const Block& block, size_t slab_index, int64_t panel,
-                       GemmTile& tile) const {
+                       GemmStrip& strip) const {
   size_t next_slab = slab_index;
   int64_t next_panel = panel + 1;
   if (next_panel == block.end_panel) {
@@ -159,8 +162,8 @@ void Gemm::AimPrefetch(const GemmData& data, const Block& block, size_t slab_ind
   const int64_t tile_rows = kernels_->tile_rows[PanelWidth(panel) / kernels_->lanes - 1];
   const int64_t steps = CeilDivide(block.row_count, tile_rows) * slabs_[slab_index].depth;
   const auto bytes = slabs_[next_slab].depth * PanelWidth(next_panel) * int64_t{sizeof(float)};
-  tile.prefetch = reinterpret_cast<const char*>(PackedSlab(data.b, next_slab, next_panel));
-  tile.prefetch_step = std::min(CeilDivide(bytes, steps), kCacheLineBytes);
+  strip.prefetch = reinterpret_cast<const char*>(PackedSlab(data.b, next_slab, next_panel));
+  strip.prefetch_step = std::min(CeilDivide(bytes, steps), kCacheLineBytes);
 }
 
 void Gemm::RunPanel(const GemmData& data, const Block& block, size_t slab_index,
@@ -168,23 +171,24 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, size_t slab_index,
   const Slab& slab = slabs_[slab_index];
   const bool is_last = slab_index + 1 == slabs_.size();
   const int64_t first_column = panel * kernels_->panel_width;
-  GemmTile tile{};
-  tile.segments = segments_.data() + slab.first_segment;
-  tile.segment_count = slab.segment_count;
-  tile.columns = std::min(kernels_->panel_width, shape_.columns - first_column);
-  tile.output_pitch = shape_.output_pitch;
-  tile.accumulate = slab_index > 0;
-  tile.bias = is_last && data.bias != nullptr ? data.bias + first_column : nullptr;
-  tile.residual_pitch = shape_.residual_pitch;
-  tile.bounds = is_last ? activation_.bounds() : nullptr;
-  tile.panel = shape_.b_is_packed ? PackedSlab(data.b, slab_index, panel) : data.workspace;
-  tile.prefetch = reinterpret_cast<const char*>(tile.panel);
+  GemmStrip strip{};
+  strip.segments = segments_.data() + slab.first_segment;
+  strip.segment_count = slab.segment_count;
+  strip.columns = std::min(kernels_->panel_width, shape_.columns - first_column);
+  strip.output_pitch = shape_.output_pitch;
+  strip.accumulate = slab_index > 0;
+  strip.bias = is_last && data.bias != nullptr ? data.bias + first_column : nullptr;
+  strip.residual_pitch = shape_.residual_pitch;
+  strip.bounds = is_last ? activation_.bounds() : nullptr;
+  strip.panel = shape_.b_is_packed ? PackedSlab(data.b, slab_index, panel) : data.workspace;
+  strip.prefetch = reinterpret_cast<const char*>(strip.panel);
   if (shape_.b_is_packed) {
-    AimPrefetch(data, block, slab_index, panel, tile);
+    AimPrefetch(data, block, slab_index, panel, strip);
   } else {
-    const int64_t offset = slab.first_depth * shape_.b_depth_step + first_column * shape_.b_column_step;
+    const int64_t offset =
+        slab.first_depth * shape_.b_depth_step + first_column * shape_.b_column_step;
     kernels_->pack_panel(data.b + offset, shape_.b_depth_step, shape_.b_column_step, slab.depth,
-                         tile.columns, data.workspace);
+                         strip.columns, data.workspace);
   }
 
   // Rows are dealt out evenly, since a last tile of one or two rows would stall on latency.
@@ -192,20 +196,22 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, size_t slab_index,
   const int64_t tiles = CeilDivide(block.row_count, kernels_->tile_rows[width_index]);
   const int64_t fewest_rows = block.row_count / tiles;
   const int64_t taller_tiles = block.row_count % tiles;
-  int64_t row = block.first_row;
-  tile.rows = block.rows;
-  for (int64_t index = 0; index < tiles; ++index) {
-    const int64_t row_count = fewest_rows + (index < taller_tiles ? 1 : 0);
-    tile.output = data.output + row * shape_.output_pitch + first_column;
+  const auto run_strip = [&](int64_t first, int64_t tile_count, int64_t tile_rows) {
+    if (tile_count == 0) return;
+    const int64_t row = block.first_row + first;
+    strip.rows = block.rows + first;
+    strip.row_count = tile_count * tile_rows;
+    strip.output = data.output + row * shape_.output_pitch + first_column;
     if (is_last && data.residual != nullptr) {
-      tile.residual = data.residual + row * shape_.residual_pitch + first_column;
+      strip.residual = data.residual + row * shape_.residual_pitch + first_column;
     }
-    kernels_->tiles[width_index][row_count - 1](tile);
-    if (is_last) activation_.ApplyRest(tile.output, tile.output_pitch, row_count, tile.columns);
-    tile.rows += row_count;
-    tile.prefetch += tile.prefetch_step * slab.depth;
-    row += row_count;
-  }
+    kernels_->strips[width_index][tile_rows - 1](strip);
+    if (is_last)
+      activation_.ApplyRest(strip.output, strip.output_pitch, strip.row_count, strip.columns);
+    strip.prefetch += strip.prefetch_step * slab.depth * tile_count;
+  };
+  run_strip(0, taller_tiles, fewest_rows + 1);
+  run_strip(taller_tiles * (fewest_rows + 1), tiles - taller_tiles, fewest_rows);
 }
 
 }  // namespace infini::cpu

@@ -81,7 +81,7 @@ class Gemm {
   int64_t PanelWidth(int64_t panel) const;
   const float* PackedSlab(const float* b, size_t slab_index, int64_t panel) const;
   void AimPrefetch(const GemmData& data, const Block& block, size_t slab_index, int64_t panel,
-                   GemmTile& tile) const;
+                   GemmStrip& strip) const;
 
   const GemmKernels* kernels_;
   GemmShape shape_;

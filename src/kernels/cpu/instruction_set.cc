@@ -14,9 +14,9 @@
 
 namespace infini::cpu {
 
-#define INFINI_DECLARE_ISA(name)             \
-  namespace name {                           \
-  extern const Microkernels kMicrokernels;   \
+#define INFINI_DECLARE_ISA(name)           \
+  namespace name {                         \
+  extern const Microkernels kMicrokernels; \
   }
 INFINI_DECLARE_ISA(avx512)
 INFINI_DECLARE_ISA(avx2)

@@ -16,7 +16,8 @@ rt::Buffer PackMatrix(const ops::Tensor& matrix) {
 }
 
 Support SupportsMatMul(const Signature& signature) {
-  Support support{.inputs = {Access::kUnitLastStride, Access::kAnyStrides, Access::kDense, Access::kUnitLastStride},
+  Support support{.inputs = {Access::kUnitLastStride, Access::kAnyStrides, Access::kDense,
+                             Access::kUnitLastStride},
                   .outputs = Access::kDense};
   const std::optional<ops::Dims>& b = signature.inputs[kB].value().shape;
   if (b && b->size() == 2) support.packings = {{kB, PanelFormat("matmul"), PackMatrix}};

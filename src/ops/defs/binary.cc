@@ -95,11 +95,19 @@ void DefineBinaryOperators(Definitions& definitions) {
   const Definition::Rule numbers = UniformType(TypeClass::kNumber);
   const Definition::Rule ordering = PredicateType(TypeClass::kNumber);
   const Definition::Rule logic = PredicateType(TypeClass::kBool);
-  const auto define = [&](const auto&... arguments) { definitions.push_back(Binary(arguments...)); };
+  const auto define = [&](const auto&... arguments) {
+    definitions.push_back(Binary(arguments...));
+  };
 
-  define("add", numbers, [](auto a, auto b) { return Add(a, b); }, [](D a, D b) { return Result(a + b); });
-  define("sub", numbers, [](auto a, auto b) { return Subtract(a, b); }, [](D a, D b) { return Result(a - b); });
-  define("mul", numbers, [](auto a, auto b) { return Multiply(a, b); }, [](D a, D b) { return Result(a * b); });
+  define(
+      "add", numbers, [](auto a, auto b) { return Add(a, b); },
+      [](D a, D b) { return Result(a + b); });
+  define(
+      "sub", numbers, [](auto a, auto b) { return Subtract(a, b); },
+      [](D a, D b) { return Result(a - b); });
+  define(
+      "mul", numbers, [](auto a, auto b) { return Multiply(a, b); },
+      [](D a, D b) { return Result(a * b); });
   define("div", numbers, [](auto a, auto b) { return Divide(a, b); }, SymbolicDivide);
   define("maximum", numbers, [](auto a, auto b) { return Maximum(a, b); });
   define("minimum", numbers, [](auto a, auto b) { return Minimum(a, b); });

@@ -34,7 +34,8 @@ void ConvShape(Inference& inference) {
 
   const auto require_shape = [&](Input index, const Dims& needed) {
     const auto may_match = [](const Dim& a, const Dim& b) { return !a.Differs(b); };
-    if (inference.has_input(index) && !std::ranges::equal(inference.shape(index), needed, may_match)) {
+    if (inference.has_input(index) &&
+        !std::ranges::equal(inference.shape(index), needed, may_match)) {
       Fail("{} must be {}, but is {}", inference.name(index), ToString(needed),
            ToString(inference.shape(index)));
     }
@@ -58,7 +59,8 @@ PreparedKernel PrepareConv(const Problem& problem) {
     const auto addend = [&](Input which, int64_t index) {
       const std::optional<Operand>& operand = operands[which];
       if (!operand) return 0.0;
-      return LoadOne<double>(output.dtype, arguments.inputs[which], operand->layout.OffsetOf(index));
+      return LoadOne<double>(output.dtype, arguments.inputs[which],
+                             operand->layout.OffsetOf(index));
     };
     const auto compute = [&](int64_t index) {
       const int64_t channel = index / window.pixel_count() % channels;
@@ -68,8 +70,9 @@ PreparedKernel PrepareConv(const Problem& problem) {
       double sum = addend(kBias, channel) + addend(kResidual, index);
       window.ForEachTap(index % window.pixel_count(), [&](int64_t tap, int64_t offset) {
         const int64_t first_weight = channel * weight.strides[0] + taps.OffsetOf(tap);
-        sum += Dot<double>(output.dtype, {arguments.inputs[kInput], first_input + offset, input.strides[1]},
-                           {arguments.inputs[kWeight], first_weight, weight.strides[1]}, group_inputs);
+        sum += Dot<double>(
+            output.dtype, {arguments.inputs[kInput], first_input + offset, input.strides[1]},
+            {arguments.inputs[kWeight], first_weight, weight.strides[1]}, group_inputs);
       });
       StoreOne(output.dtype, arguments.outputs[0], output.layout.OffsetOf(index), activate(sum));
     };

@@ -59,7 +59,8 @@ void GatherType(Inference& inference) {
 void GatherShape(Inference& inference) {
   const Dims& input = inference.shape(0);
   const Dims& indices = inference.shape(1);
-  const auto axis = static_cast<ptrdiff_t>(ResolveAxis(inference.attributes.GetInt("axis"), input.size()));
+  const auto axis =
+      static_cast<ptrdiff_t>(ResolveAxis(inference.attributes.GetInt("axis"), input.size()));
   Dims& shape = inference.output().shape.emplace(input.begin(), input.begin() + axis);
   shape.insert(shape.end(), indices.begin(), indices.end());
   shape.insert(shape.end(), input.begin() + axis + 1, input.end());
@@ -100,8 +101,10 @@ void GatherElementsShape(Inference& inference) {
            indices[axis].number() <= input[axis].number();
   }
   if (!fits) {
-    Fail("input is {} and indices is {}; indices needs the same rank, and may be larger only on "
-         "axis {}", ToString(input), ToString(indices), indexed);
+    Fail(
+        "input is {} and indices is {}; indices needs the same rank, and may be larger only on "
+        "axis {}",
+        ToString(input), ToString(indices), indexed);
   }
   inference.output().shape = indices;
 }

@@ -41,7 +41,8 @@ PreparedKernel PrepareRowwise(const Problem& problem, size_t begin, size_t end,
         transform({row, next}, arguments);
         next = row;
         columns.ForEachRun(0, length, [&](const StridedLoop::Offsets& offsets, int64_t count) {
-          Store(dtype, arguments.outputs[0], start[0] + offsets[0], columns.steps()[0], count, next);
+          Store(dtype, arguments.outputs[0], start[0] + offsets[0], columns.steps()[0], count,
+                next);
           next += count;
         });
       });
@@ -109,10 +110,12 @@ PreparedKernel PrepareLayerNorm(const Problem& problem) {
     const auto element = [&](size_t input, int64_t index, double otherwise) {
       const std::optional<Operand>& operand = operands[input];
       if (!operand) return otherwise;
-      return LoadOne<double>(operand->dtype, arguments.inputs[input], operand->layout.OffsetOf(index));
+      return LoadOne<double>(operand->dtype, arguments.inputs[input],
+                             operand->layout.OffsetOf(index));
     };
     for (int64_t i = 0; i < std::ssize(row); ++i) {
-      row[i] = (row[i] - mean) / std::sqrt(variance + epsilon) * element(1, i, 1) + element(2, i, 0);
+      row[i] =
+          (row[i] - mean) / std::sqrt(variance + epsilon) * element(1, i, 1) + element(2, i, 0);
     }
   };
   return PrepareRowwise(problem, AxisOf(problem), problem.output().layout.rank(), transform);

@@ -79,8 +79,7 @@ std::optional<Dims> ReshapeShape(const Inference& inference) {
 std::optional<Dims> FlattenShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
   const int64_t given = inference.attributes.GetInt("axis");
-  const size_t axis =
-      given == std::ssize(input) ? input.size() : ResolveAxis(given, input.size());
+  const size_t axis = given == std::ssize(input) ? input.size() : ResolveAxis(given, input.size());
   return Dims{Product(input, 0, axis), Product(input, axis, input.size())};
 }
 
@@ -137,10 +136,13 @@ Definition Reshaping(const char* name, std::vector<Parameter> inputs, Attributes
 }  // namespace
 
 void DefineReshapes(Definitions& definitions) {
-  definitions.push_back(Reshaping("reshape", {{"input"}, ShapeOperand("shape")}, {{"allow_zero", false}}, ReshapeShape));
+  definitions.push_back(Reshaping("reshape", {{"input"}, ShapeOperand("shape")},
+                                  {{"allow_zero", false}}, ReshapeShape));
   definitions.push_back(Reshaping("flatten", {{"input"}}, {{"axis", 1}}, FlattenShape));
-  definitions.push_back(Reshaping("squeeze", {{"input"}, Optional("axes", Role::kShapeOperand)}, {}, SqueezeShape));
-  definitions.push_back(Reshaping("unsqueeze", {{"input"}, ShapeOperand("axes")}, {}, UnsqueezeShape));
+  definitions.push_back(
+      Reshaping("squeeze", {{"input"}, Optional("axes", Role::kShapeOperand)}, {}, SqueezeShape));
+  definitions.push_back(
+      Reshaping("unsqueeze", {{"input"}, ShapeOperand("axes")}, {}, UnsqueezeShape));
 }
 
 }  // namespace infini::ops

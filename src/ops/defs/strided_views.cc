@@ -109,7 +109,8 @@ void SliceShape(Inference& inference) {
     return;
   }
   for (size_t other = 2; other < inference.inputs.size(); ++other) {
-    if (inference.has_input(other) && OperandLength(inference, other).value_or(*length) != *length) {
+    if (inference.has_input(other) &&
+        OperandLength(inference, other).value_or(*length) != *length) {
       Fail("starts has {} entries, but {} is {}", *length, inference.name(other),
            ToString(inference.shape(other)));
     }
@@ -160,7 +161,11 @@ View SliceView(const Problem& problem) {
 Definition Slice() {
   return {
       .name = "slice",
-      .inputs = {{"input"}, ShapeOperand("starts"), ShapeOperand("ends"), Optional("axes", Role::kShapeOperand), Optional("steps", Role::kShapeOperand)},
+      .inputs = {{"input"},
+                 ShapeOperand("starts"),
+                 ShapeOperand("ends"),
+                 Optional("axes", Role::kShapeOperand),
+                 Optional("steps", Role::kShapeOperand)},
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = SliceShape,
       .view = SliceView,

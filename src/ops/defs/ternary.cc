@@ -40,8 +40,9 @@ Definition MultiplyAdd() {
       .reference =
           [](const Problem& problem) {
             return PrepareMap<double, 3>(
-                problem, [activate = ReferenceActivation(problem.attributes)](
-                             double x, double scale, double shift) { return activate(x * scale + shift); });
+                problem,
+                [activate = ReferenceActivation(problem.attributes)](
+                    double x, double scale, double shift) { return activate(x * scale + shift); });
           },
   };
 }

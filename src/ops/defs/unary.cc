@@ -38,27 +38,40 @@ int64_t Negate(int64_t x) { return Subtract<int64_t>(0, x); }
 const std::vector<Unary>& UnaryTable() {
   using P = const Floats&;
   static const std::vector<Unary> table = {
-      {"abs", [](double x, P) { return std::abs(x); }, {}, [](int64_t x) { return x < 0 ? Negate(x) : x; }, true},
+      {"abs",
+       [](double x, P) { return std::abs(x); },
+       {},
+       [](int64_t x) { return x < 0 ? Negate(x) : x; },
+       true},
       {"ceil", [](double x, P) { return std::ceil(x); }},
-      {"clamp", [](double x, P p) { return Clamp(x, p[0], p[1]); }, {{"min", -kInfinity}, {"max", kInfinity}}},
+      {"clamp",
+       [](double x, P p) { return Clamp(x, p[0], p[1]); },
+       {{"min", -kInfinity}, {"max", kInfinity}}},
       {"cos", [](double x, P) { return std::cos(x); }},
       {"erf", [](double x, P) { return std::erf(x); }},
       {"exp", [](double x, P) { return std::exp(x); }},
       {"floor", [](double x, P) { return std::floor(x); }},
       {"gelu", [](double x, P) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); }},
       {"gelu_tanh", [](double x, P) { return GeluTanh(x); }},
-      {"hard_sigmoid", [](double x, P p) { return Clamp(p[0] * x + p[1], 0, 1); }, {{"alpha", 1.0 / 6}, {"beta", 0.5}}},
+      {"hard_sigmoid",
+       [](double x, P p) { return Clamp(p[0] * x + p[1], 0, 1); },
+       {{"alpha", 1.0 / 6}, {"beta", 0.5}}},
       {"hard_swish", [](double x, P) { return x * Clamp(x / 6 + 0.5, 0, 1); }},
       {"leaky_relu", [](double x, P p) { return x < 0 ? p[0] * x : x; }, {{"alpha", 0.01}}},
       {"log", [](double x, P) { return std::log(x); }},
       {"neg", [](double x, P) { return -x; }, {}, Negate},
       {"reciprocal", [](double x, P) { return 1 / x; }},
-      {"relu", [](double x, P) { return Maximum(x, 0.0); }, {}, [](int64_t x) { return Maximum<int64_t>(x, 0); }, true},
+      {"relu",
+       [](double x, P) { return Maximum(x, 0.0); },
+       {},
+       [](int64_t x) { return Maximum<int64_t>(x, 0); },
+       true},
       {"replace_nan", [](double x, P p) { return std::isnan(x) ? p[0] : x; }, {{"value", 0.0}}},
       {"sigmoid", [](double x, P) { return Sigmoid(x); }},
       {"silu", [](double x, P) { return x * Sigmoid(x); }},
       {"sin", [](double x, P) { return std::sin(x); }},
-      {"softplus", [](double x, P) { return Maximum(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
+      {"softplus",
+       [](double x, P) { return Maximum(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
       {"sqrt", [](double x, P) { return std::sqrt(x); }},
       {"tanh", [](double x, P) { return std::tanh(x); }},
   };
@@ -74,8 +87,8 @@ const Unary& FindActivation(const std::string& name) {
 
 void UnaryType(const Unary& unary, Inference& inference) {
   const DataType dtype = inference.dtype(0);
-  const bool takes_integer =
-      IsSignedInteger(dtype) ? unary.of_integer != nullptr : IsInteger(dtype) && unary.keeps_unsigned;
+  const bool takes_integer = IsSignedInteger(dtype) ? unary.of_integer != nullptr
+                                                    : IsInteger(dtype) && unary.keeps_unsigned;
   if (!takes_integer) RequireType(inference, 0, TypeClass::kFloat);
   inference.output().dtype = dtype;
 }

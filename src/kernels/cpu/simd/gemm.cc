@@ -14,105 +14,139 @@ constexpr int TileRows(int vectors) {
   return kHas32Registers || HWY_TARGET == HWY_AVX2 ? 6 : 4;
 }
 
-template <int kRows, int kVectors>
-struct Sums {
-  Vector at[kRows][kVectors];
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kFloatsPerLine = kLineBytes / sizeof(float);
 
+// Narrow panels take several steps per turn of the loop, to spread its cost over enough arithmetic.
+constexpr int StepsPerTurn(int vectors) { return vectors > 2 ? 1 : 4; }
+
+// `Last` is Whole or Part, for the last vector of each row.
+template <int kRows, int kVectors, typename Last>
+class Tile {
+ public:
+  INFINI_INLINE explicit Tile(Last last) : last_(last) {}
+
+  INFINI_INLINE void Clear() {
+    ForEach([](Vector& sum, int, int64_t, auto) INFINI_INLINE_LAMBDA { sum = Zeros(); });
+  }
+
+  INFINI_INLINE void Add(const float* source, int64_t pitch) {
+    ForEach([&](Vector& sum, int row, int64_t column, auto part) INFINI_INLINE_LAMBDA {
+      sum = hn::Add(sum, Load(source + row * pitch + column, part));
+    });
+  }
+
+  INFINI_INLINE void Limit(Bounds bounds) {
+    ForEach([&](Vector& sum, int, int64_t, auto)
+                INFINI_INLINE_LAMBDA { sum = Clamp(sum, bounds.low, bounds.high); });
+  }
+
+  INFINI_INLINE void Write(float* target, int64_t pitch) {
+    ForEach([&](Vector& sum, int row, int64_t column, auto part)
+                INFINI_INLINE_LAMBDA { Store(sum, target + row * pitch + column, part); });
+  }
+
+  // A tile's rows are too far apart for the hardware to foresee them.
+  INFINI_INLINE void Prefetch(const float* source, int64_t pitch) {
+    ForEach([&](Vector&, int row, int64_t column, auto) INFINI_INLINE_LAMBDA {
+      if (column % kFloatsPerLine == 0) __builtin_prefetch(source + row * pitch + column);
+    });
+  }
+
+  // Leaves `prefetch` where the next tile goes on.
+  INFINI_INLINE void AddProducts(const GemmStrip& strip, const float* const* row_starts,
+                                 const char*& prefetch) {
+    constexpr int kSteps = StepsPerTurn(kVectors);
+    const int64_t wanted_step = strip.prefetch_step * kSteps;
+    const int64_t prefetch_step = wanted_step < kLineBytes ? wanted_step : kLineBytes;
+    const float* panel = strip.panel;
+    const float* rows[kRows];
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      rows[row] = row_starts[row];
+    }
+    for (int64_t segment = 0; segment < strip.segment_count; ++segment) {
+      int64_t k = strip.segments[segment].offset;
+      const int64_t end = k + strip.segments[segment].depth;
+      for (; k + kSteps <= end; k += kSteps) {
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_step;
+        INFINI_UNROLL
+        for (int step = 0; step < kSteps; ++step) {
+          AddStep(rows, k + step, panel);
+        }
+      }
+      for (; kSteps > 1 && k < end; ++k) {
+        AddStep(rows, k, panel);
+      }
+    }
+  }
+
+ private:
   // Calls visit(sum, row, column, Whole or Part) for each vector of the tile.
   template <typename Visit>
-  INFINI_INLINE void ForEach(int64_t columns, const Visit& visit) {
-    constexpr int kLast = kVectors - 1;
+  INFINI_INLINE void ForEach(const Visit& visit) {
     INFINI_UNROLL
     for (int row = 0; row < kRows; ++row) {
       INFINI_UNROLL
-      for (int vector = 0; vector < kLast; ++vector) {
-        visit(at[row][vector], row, vector * kLanes, Whole{});
+      for (int vector = 0; vector < kVectors - 1; ++vector) {
+        visit(sums_[row][vector], row, vector * kLanes, Whole{});
       }
-      visit(at[row][kLast], row, kLast * kLanes, Part{columns - kLast * kLanes});
+      visit(sums_[row][kVectors - 1], row, (kVectors - 1) * kLanes, last_);
     }
   }
-};
 
-template <int kRows, int kVectors>
-INFINI_INLINE void AddProducts(const GemmTile& tile, Sums<kRows, kVectors>& sums) {
-  const float* panel = tile.panel;
-  const char* prefetch = tile.prefetch;
-  const int64_t prefetch_step = tile.prefetch_step;
-  const float* rows[kRows];
-  INFINI_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    rows[row] = tile.rows[row];
-  }
-  for (int64_t segment = 0; segment < tile.segment_count; ++segment) {
-    int64_t k = tile.segments[segment].offset;
-    const int64_t end = k + tile.segments[segment].depth;
-    do {
-      __builtin_prefetch(prefetch, 0, 2);
-      prefetch += prefetch_step;
-      Vector b[kVectors];
+  INFINI_INLINE void AddStep(const float* const* rows, int64_t k, const float*& panel) {
+    Vector b[kVectors];
+    INFINI_UNROLL
+    for (Vector& vector : b) {
+      vector = Load(panel);
+      panel += kLanes;
+    }
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Vector a = Splat(rows[row][k]);
       INFINI_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
-        b[vector] = Load(panel + vector * kLanes);
+        sums_[row][vector] = hn::MulAdd(a, b[vector], sums_[row][vector]);
       }
-      panel += kVectors * kLanes;
-      INFINI_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        const Vector a = Splat(rows[row][k]);
-        INFINI_UNROLL
-        for (int vector = 0; vector < kVectors; ++vector) {
-          sums.at[row][vector] = hn::MulAdd(a, b[vector], sums.at[row][vector]);
-        }
-      }
-    } while (++k != end);
+    }
+  }
+
+  Vector sums_[kRows][kVectors];
+  Last last_;
+};
+
+template <int kRows, int kVectors, typename Last>
+__attribute__((noinline)) void ComputeTiles(const GemmStrip& strip, Last last) {
+  const char* prefetch = strip.prefetch;
+  for (int64_t row = 0; row < strip.row_count; row += kRows) {
+    float* const output = strip.output + row * strip.output_pitch;
+    const float* const residual =
+        strip.residual != nullptr ? strip.residual + row * strip.residual_pitch : nullptr;
+    Tile<kRows, kVectors, Last> tile(last);
+    tile.Prefetch(output, strip.output_pitch);
+    if (residual != nullptr) tile.Prefetch(residual, strip.residual_pitch);
+    tile.Clear();
+    tile.AddProducts(strip, strip.rows + row, prefetch);
+    // Addends come after the products, which a large one would otherwise round away.
+    if (strip.accumulate) tile.Add(output, strip.output_pitch);
+    if (strip.bias != nullptr) tile.Add(strip.bias, 0);
+    if (residual != nullptr) tile.Add(residual, strip.residual_pitch);
+    if (strip.bounds != nullptr) tile.Limit(*strip.bounds);
+    tile.Write(output, strip.output_pitch);
   }
 }
 
 template <int kRows, int kVectors>
-void ComputeTile(const GemmTile& tile) {
-  const int64_t columns = tile.columns;
-  float* const output = tile.output;
-  const int64_t output_pitch = tile.output_pitch;
-  const float* const residual = tile.residual;
-  const int64_t residual_pitch = tile.residual_pitch;
-  Sums<kRows, kVectors> sums;
-
-  if (tile.accumulate) {
-    sums.ForEach(columns, [&](Vector& sum, int row, int64_t column, auto part) INFINI_INLINE_LAMBDA {
-      sum = Load(output + row * output_pitch + column, part);
-    });
+void ComputeStrip(const GemmStrip& strip) {
+  const int64_t last_lanes = strip.columns - (kVectors - 1) * kLanes;
+  // Masks cost nothing with AVX-512, so one form serves there.
+  if (HWY_TARGET > HWY_AVX3 && (kLanes == 1 || last_lanes == kLanes)) {
+    ComputeTiles<kRows, kVectors>(strip, Whole{});
   } else {
-    sums.ForEach(columns, [](Vector& sum, int, int64_t, auto) INFINI_INLINE_LAMBDA { sum = Zeros(); });
+    ComputeTiles<kRows, kVectors>(strip, Part{last_lanes});
   }
-
-  // The rows are too far apart for the hardware to foresee these.
-  sums.ForEach(columns, [&](Vector&, int row, int64_t column, auto) INFINI_INLINE_LAMBDA {
-    if (column % 16 != 0) return;
-    __builtin_prefetch(output + row * output_pitch + column, 1);
-    if (residual != nullptr) __builtin_prefetch(residual + row * residual_pitch + column);
-  });
-
-  AddProducts(tile, sums);
-
-  // The bias comes after the products, which a large one would otherwise round away.
-  if (const float* const bias = tile.bias; bias != nullptr) {
-    sums.ForEach(columns, [&](Vector& sum, int, int64_t column, auto part) INFINI_INLINE_LAMBDA {
-      sum = hn::Add(sum, Load(bias + column, part));
-    });
-  }
-  if (residual != nullptr) {
-    sums.ForEach(columns, [&](Vector& sum, int row, int64_t column, auto part) INFINI_INLINE_LAMBDA {
-      sum = hn::Add(sum, Load(residual + row * residual_pitch + column, part));
-    });
-  }
-  if (tile.bounds != nullptr) {
-    const Bounds bounds = *tile.bounds;
-    sums.ForEach(columns, [&](Vector& sum, int, int64_t, auto) INFINI_INLINE_LAMBDA {
-      sum = Clamp(sum, bounds.low, bounds.high);
-    });
-  }
-  sums.ForEach(columns, [&](Vector& sum, int row, int64_t column, auto part) INFINI_INLINE_LAMBDA {
-    Store(sum, output + row * output_pitch + column, part);
-  });
 }
 
 // Transposes whole 4x4 blocks of a source that is contiguous in depth. Returns the depth covered.
@@ -122,7 +156,9 @@ int64_t PackFourColumns(const float* source, int64_t column_step, int64_t depth,
 #if HWY_TARGET != HWY_SCALAR
   const hn::FixedTag<float, 4> quad;
   for (; k + 4 <= depth; k += 4) {
-    const auto column = [&](int index) { return hn::LoadU(quad, source + index * column_step + k); };
+    const auto column = [&](int index) {
+      return hn::LoadU(quad, source + index * column_step + k);
+    };
     const auto low01 = hn::InterleaveLower(quad, column(0), column(1));
     const auto low23 = hn::InterleaveLower(quad, column(2), column(3));
     const auto high01 = hn::InterleaveUpper(quad, column(0), column(1));
@@ -166,7 +202,7 @@ void PackPanel(const float* source, int64_t depth_step, int64_t column_step, int
 template <int kVectors = 1, int kRows = 1>
 constexpr void AddTiles(GemmKernels& kernels) {
   kernels.tile_rows[kVectors - 1] = kRows;
-  kernels.tiles[kVectors - 1][kRows - 1] = ComputeTile<kRows, kVectors>;
+  kernels.strips[kVectors - 1][kRows - 1] = ComputeStrip<kRows, kVectors>;
   if constexpr (kRows < TileRows(kVectors)) {
     AddTiles<kVectors, kRows + 1>(kernels);
   } else if constexpr (kVectors < kPanelVectors) {

@@ -77,10 +77,9 @@ INFINI_INLINE Vector Tanh(Vector x) {
 // The chance that a standard normal variable exceeds t >= 0. Past 6 it is below 1e-9, taken as 0.
 INFINI_INLINE Vector NormalTail(Vector t) {
   const Vector limit = Splat(6.0F);
-  const Vector log2_tail =
-      Polynomial(AtMost(t, limit), -1.0F, -1.15110549F, -0.459205412F, -0.0525031542F,
-                 0.00706571077F, -0.000125083719F, -0.000203009062F, 4.8692042e-05F,
-                 -5.16957794e-06F, 2.18438943e-07F);
+  const Vector log2_tail = Polynomial(
+      AtMost(t, limit), -1.0F, -1.15110549F, -0.459205412F, -0.0525031542F, 0.00706571077F,
+      -0.000125083719F, -0.000203009062F, 4.8692042e-05F, -5.16957794e-06F, 2.18438943e-07F);
   const Vector rounded = hn::Add(log2_tail, Splat(kRounder));
   const Vector rest = hn::Sub(log2_tail, hn::Sub(rounded, Splat(kRounder)));
   // 2^rest for |rest| <= 1/2

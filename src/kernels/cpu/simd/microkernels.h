@@ -19,10 +19,11 @@ struct Segment {
   int64_t depth;
 };
 
-// output = clamp((accumulate ? output : 0) + A * panel + bias + residual). Pitches count floats, and
-// null pointers leave their term out.
-struct GemmTile {
+// A column of equal tiles: output = clamp(A * panel + (accumulate ? output : 0) + bias + residual).
+// Pitches count floats, and null pointers leave their term out.
+struct GemmStrip {
   const float* const* rows;
+  int64_t row_count;  // A multiple of the tile's.
   const Segment* segments;
   int64_t segment_count;
   const float* panel;  // Depth by columns, the columns padded to whole vectors.
@@ -34,7 +35,7 @@ struct GemmTile {
   const float* residual;
   int64_t residual_pitch;
   const Bounds* bounds;
-  // Memory to pull into the cache on the way, `prefetch_step` bytes per step of depth.
+  // Memory to pull into the cache on the way, at most `prefetch_step` bytes per step of depth.
   const char* prefetch;
   int64_t prefetch_step;
 };
@@ -45,9 +46,9 @@ inline constexpr int kMaxTileRows = 8;
 struct GemmKernels {
   int64_t lanes;
   int64_t panel_width;  // In floats; only a matrix's last panel may be narrower.
-  // Both are indexed by the tile's width in vectors less one; `tiles` then by its rows less one.
+  // Both are indexed by the tile's width in vectors less one; `strips` then by its rows less one.
   int64_t tile_rows[kMaxTileVectors];
-  void (*tiles[kMaxTileVectors][kMaxTileRows])(const GemmTile&);
+  void (*strips[kMaxTileVectors][kMaxTileRows])(const GemmStrip&);
   void (*pack_panel)(const float* source, int64_t depth_step, int64_t column_step, int64_t depth,
                      int64_t columns, float* panel);
 };

@@ -7,7 +7,8 @@ namespace {
 // Folds term(index, part) over a row with `combine`, in four chains to hide its latency.
 // Lanes past the end count as `identity`.
 template <typename Term, typename Combine>
-INFINI_INLINE Vector Fold(int64_t count, Vector identity, const Term& term, const Combine& combine) {
+INFINI_INLINE Vector Fold(int64_t count, Vector identity, const Term& term,
+                          const Combine& combine) {
   Vector chains[4] = {identity, identity, identity, identity};
   int64_t done = 0;
   for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
@@ -37,15 +38,17 @@ INFINI_INLINE float SumOf(int64_t count, const Term& term) {
 }
 
 float Sum(const float* input, int64_t count) {
-  return SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA { return Load(input + i, part); });
+  return SumOf(count,
+               [&](int64_t i, auto part) INFINI_INLINE_LAMBDA { return Load(input + i, part); });
 }
 
 // The maximum may miss a NaN, which reaches every output through the sum.
 void Softmax(const float* input, float* output, int64_t count) {
   const Vector largest = hn::MaxOfLanes(
-      kTag, Fold(count, Splat(-__builtin_inff()),
-                 [&](int64_t i, auto part) INFINI_INLINE_LAMBDA { return Load(input + i, part); },
-                 [](Vector a, Vector b) INFINI_INLINE_LAMBDA { return AtLeast(a, b); }));
+      kTag, Fold(
+                count, Splat(-__builtin_inff()),
+                [&](int64_t i, auto part) INFINI_INLINE_LAMBDA { return Load(input + i, part); },
+                [](Vector a, Vector b) INFINI_INLINE_LAMBDA { return AtLeast(a, b); }));
   const float sum = SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
     const Vector power = ExpOfNegative(hn::Sub(Load(input + i, part), largest));
     Store(power, output + i, part);

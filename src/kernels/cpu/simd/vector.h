@@ -47,14 +47,23 @@ INFINI_INLINE Vector FillRest(Vector x, Vector fill, Part part) {
   return hn::IfThenElse(hn::FirstN(kTag, part.lanes), x, fill);
 }
 
+// In pieces of fixed size, because a call to memcpy would spill every vector register.
+INFINI_INLINE void CopyLanes(const float* source, float* target, Part part) {
+  INFINI_UNROLL
+  for (int64_t piece = kLanes; piece > 0; piece /= 2) {
+    if ((part.lanes & piece) == 0) continue;
+    const int64_t done = part.lanes & (kLanes - 1) & ~(2 * piece - 1);
+    __builtin_memcpy(target + done, source + done, piece * sizeof(float));
+  }
+}
+
 // Touches no memory past the part. The other lanes are 0.
 INFINI_INLINE Vector Load(const float* source, Part part) {
 #if HWY_TARGET <= HWY_AVX3
   return hn::MaskedLoad(hn::FirstN(kTag, part.lanes), kTag, source);
 #else
-  if (part.lanes == kLanes) return Load(source);
   float lanes[kLanes] = {};
-  __builtin_memcpy(lanes, source, part.lanes * sizeof(float));
+  CopyLanes(source, lanes, part);
   return Load(lanes);
 #endif
 }
@@ -63,10 +72,9 @@ INFINI_INLINE void Store(Vector x, float* target, Part part) {
 #if HWY_TARGET <= HWY_AVX3
   hn::BlendedStore(x, hn::FirstN(kTag, part.lanes), kTag, target);
 #else
-  if (part.lanes == kLanes) return Store(x, target);
   float lanes[kLanes];
   Store(x, lanes);
-  __builtin_memcpy(target, lanes, part.lanes * sizeof(float));
+  CopyLanes(lanes, target, part);
 #endif
 }
 

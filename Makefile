@@ -1,0 +1,95 @@
+# Every target does its own set-up: system packages, the virtual environment and the build.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+BUILD := build/release
+JOBS := $(shell getconf _NPROCESSORS_ONLN)
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
+CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
+export PYTHON
+
+.PHONY: help run test lint format sanitize tsan install-check neon bench accuracy build test-build clean
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
+
+run: build ## rank sentences with a pretrained model, or run MODEL=file.onnx
+ifdef MODEL
+	@"$(BIN)/infini" run "$$MODEL" $(ARGS)
+else
+	@"$(BIN)/python" examples/rank_sentences.py $(ARGS)
+endif
+
+test: test-build .venv/test.installed ## run the C++ and Python tests
+	$(CTEST) $(BUILD)
+	"$(BIN)/pytest"
+
+lint: test-build .venv/lint.installed ## check format, clang-tidy (since BASE=commit, or BASE=all), ruff and mypy
+	@"$(BIN)/clang-format" --dry-run -Werror $(CXX_FILES)
+	"$(BIN)/ruff" format --check
+	"$(BIN)/ruff" check
+	"$(BIN)/mypy"
+	@PATH="$(BIN):$$PATH" scripts/tidy.sh $(BUILD) $(BASE)
+
+format: .venv/lint.installed ## format the C++ and Python sources
+	@"$(BIN)/clang-format" -i $(CXX_FILES)
+	"$(BIN)/ruff" check --fix-only --quiet
+	"$(BIN)/ruff" format
+
+# $(call cpp_tests,FOLDER,CMAKE_OPTIONS)
+define cpp_tests
+	@scripts/system-packages.sh build test
+	cmake -S . -B $(1) -G Ninja -DINFINI_BUILD_TESTING=ON $(2) >/dev/null
+	cmake --build $(1)
+endef
+SANITIZED = -DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-O1 -g1 -D_GLIBCXX_ASSERTIONS"
+COMMA := ,
+
+sanitize: ## run the C++ tests under ASan and UBSan
+	$(call cpp_tests,build/sanitize,$(SANITIZED) -DINFINI_SANITIZE=address$(COMMA)undefined)
+	ASAN_OPTIONS=allocator_may_return_null=1 $(CTEST) build/sanitize
+
+tsan: ## run the C++ tests under ThreadSanitizer
+	$(call cpp_tests,build/tsan,$(SANITIZED) -DINFINI_SANITIZE=thread)
+	TSAN_OPTIONS="allocator_may_return_null=1 die_after_fork=0" $(CTEST) build/tsan
+
+neon: ## cross-compile for Arm, and run the kernel tests under qemu
+	@scripts/system-packages.sh neon
+	$(call cpp_tests,build/neon,--toolchain cmake/aarch64-linux-gnu.cmake \
+	  -DINFINI_GOOGLETEST_SOURCE_DIR=/usr/src/googletest)
+	$(CTEST) build/neon -R neon
+
+install-check: build ## install HEAD as a wheel, from git and with CMake, and use each
+	@scripts/system-packages.sh test
+	scripts/check-install.sh
+
+bench: build .venv/bench.installed ## export the benchmark set and race ONNX Runtime; options in ARGS
+	@"$(BIN)/python" bench/compare.py $(ARGS)
+
+accuracy: build .venv/bench.installed ## compare pretrained and exported models with ONNX Runtime
+	@"$(BIN)/python" bench/accuracy.py
+
+# $(call install_package,WITH_TESTS) builds in $(BUILD), and installs editable into .venv.
+install_package = @mkdir -p build && echo "Building (a few minutes the first time; log in build/build.log)" && \
+	{ "$(BIN)/pip" install -v --no-build-isolation --no-deps -e . --config-settings=build-dir=$(BUILD) \
+	  --config-settings=cmake.define.INFINI_BUILD_TESTING=$(1) >build/build.log 2>&1 || \
+	  { tail -n 60 build/build.log; exit 1; }; }
+
+build: .venv/run.installed ## build, and install the package into .venv
+	@scripts/system-packages.sh build
+	$(call install_package,OFF)
+
+test-build: .venv/run.installed
+	@scripts/system-packages.sh build test
+	$(call install_package,ON)
+
+.venv/bin/pip:
+	@scripts/system-packages.sh build
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: $(wildcard requirements/*.txt) | .venv/bin/pip
+	"$(BIN)/pip" install -q -r requirements/$*.txt
+	@touch $@
+
+clean: ## remove the builds, the exported models and the virtual environment
+	rm -rf build .venv

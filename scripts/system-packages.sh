@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# Installs the system packages that are missing, on Debian and Ubuntu. Elsewhere it names them.
+# usage: system-packages.sh GROUP...    with the groups build, test and neon
+set -euo pipefail
+
+python=${PYTHON:-python3}
+missing=()
+
+has_program() { command -v "$1" >/dev/null; }
+has_header() { echo "#include <$1>" | "${CXX:-c++}" -std=c++20 -E -x c++ - >/dev/null 2>&1; }
+has_module() { "$python" -c "import $1" 2>/dev/null; }
+has_python_headers() {
+  "$python" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null
+}
+
+# need PACKAGE CHECK...
+need() { "${@:2}" || missing+=("$1"); }
+
+for group in "$@"; do
+  case $group in
+    build)
+      need g++ has_program "${CXX:-c++}"
+      need cmake has_program cmake
+      need ninja-build has_program ninja
+      need python3-venv has_module ensurepip
+      need python3-dev has_python_headers
+      # The build downloads these three if they are not installed, and works without ccache.
+      if has_program apt-get; then
+        need libfmt-dev has_header fmt/core.h
+        need libhwy-dev has_header hwy/base.h
+        need libprotozero-dev has_header protozero/version.hpp
+        need ccache has_program ccache
+      fi
+      ;;
+    test)
+      need libgtest-dev has_header gtest/gtest.h
+      need libgmock-dev has_header gmock/gmock.h
+      need git has_program git
+      ;;
+    neon)
+      need g++-aarch64-linux-gnu has_program aarch64-linux-gnu-g++
+      need qemu-user has_program qemu-aarch64
+      need googletest test -d /usr/src/googletest
+      ;;
+    *)
+      echo "unknown group: $group" >&2
+      exit 2
+      ;;
+  esac
+done
+
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+if ! has_program apt-get; then
+  cat >&2 <<END
+Please install your system's equivalents of these Debian packages, then try again:
+  ${missing[*]}
+The build needs a C++20 compiler, CMake 3.22, Ninja, and Python 3.10 with its headers; the tests
+also need GoogleTest with GoogleMock. On Fedora, for example:
+  dnf install gcc-c++ cmake ninja-build python3-devel gtest-devel gmock-devel
+END
+  exit 1
+fi
+
+as_root=()
+if [ "$(id -u)" -ne 0 ]; then
+  if ! has_program sudo; then
+    echo "Please run this as root, then try again: apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  as_root=(sudo)
+fi
+echo "Installing ${missing[*]}"
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null

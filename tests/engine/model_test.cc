@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "support/errors.h"
+#include "support/onnx_builder.h"
+
+namespace infini::test {
+namespace {
+
+std::vector<double> FirstOutput(const Model& model, const Array& x) {
+  return Values(model.Run({{"x", x.view}})[0].tensor);
+}
+
+Array RandomImage() { return RandomFloats({RandomInt(1, 3), 3, RandomInt(1, 9), RandomInt(1, 9)}); }
+
+TEST(Model, DescribesItsInputsAndOutputs) {
+  const Model model = Model::FromBytes(MixedNetwork());
+  EXPECT_EQ(model.inputs()[0].TypeText(), "float32[?, 3, ?, ?]");
+  EXPECT_EQ(model.outputs()[0].TypeText(), "float32[?, ?, 5]");
+  EXPECT_THAT(model.Explain(), testing::ContainsRegex("conv +gemm.* cpu:0 +Conv v.* \\+ Relu v"));
+}
+
+// More shapes than the cache of plans holds, in any strides, against a model that does no fusing.
+TEST(Model, OneModelServesEveryShape) {
+  const std::string bytes = MixedNetwork();
+  const Model model = Model::FromBytes(bytes, {.threads = 2});
+  for (int turn = 0; turn < 100; ++turn) {
+    const Array x = RandomImage();
+    const Model fresh = Model::FromBytes(bytes, {.threads = 1, .optimize = false});
+    ASSERT_TRUE(AllClose(FirstOutput(model, Scatter(x)), FirstOutput(fresh, x), 1e-5));
+  }
+}
+
+TEST(Model, ConcurrentCallersGetTheirOwnResults) {
+  const std::string bytes = MixedNetwork();
+  const Model model = Model::FromBytes(bytes, {.threads = 2});
+  std::vector<std::pair<Array, std::vector<double>>> cases;
+  for (int turn = 0; turn < 50; ++turn) {
+    const Array x = RandomFloats({2, 3, 10 + turn, 12});
+    cases.emplace_back(x, FirstOutput(Model::FromBytes(bytes), x));
+  }
+  std::atomic<int> wrong{0};
+  std::vector<std::thread> callers(4);
+  for (std::thread& caller : callers) {
+    caller = std::thread([&] {
+      for (const auto& [x, expected] : cases) {
+        wrong += FirstOutput(model, x) == expected ? 0 : 1;
+      }
+    });
+  }
+  std::ranges::for_each(callers, &std::thread::join);
+  EXPECT_EQ(wrong, 0);
+}
+
+TEST(Model, SizesMayDependOnData) {
+  OnnxBuilder net;
+  const std::string x = net.Input("x", {kDynamic});
+  const std::string places = net.Node("NonZero", {net.Node("Relu", {x})});
+  const std::string picked = net.Node("Gather", {net.Node("Neg", {x}), places});
+  const Model model = net.Load({picked, net.Node("Shape", {places})});
+
+  for (int turn = 0; turn < 100; ++turn) {
+    const Array input = RandomFloats({RandomInt(0, 6)});
+    std::vector<double> expected;
+    for (const double value : Values(input.view)) {
+      if (value > 0) expected.push_back(-value);
+    }
+    const std::vector<Output> outputs = model.Run({{"x", input.view}});
+    ASSERT_EQ(Values(outputs[0].tensor), expected);
+    ASSERT_EQ(Values(outputs[1].tensor),
+              (std::vector<double>{1, static_cast<double>(expected.size())}));
+  }
+}
+
+TEST(Model, BadInputsLeaveItUsable) {
+  const Model model = Model::FromBytes(MixedNetwork());
+  const Array good = RandomImage();
+  const std::vector<double> expected = FirstOutput(model, good);
+  const auto run = [&](const std::string& name, const rt::TensorView& tensor) {
+    return [&model, name, tensor] { model.Run({{name, tensor}}); };
+  };
+  void* data = good.storage.data();
+  EXPECT_THAT(run("y", good.view), FailsWith("no input \"y\"", "\"x\" is missing"));
+  EXPECT_THAT(run("x", {data, {1, 4, 1, 1}}), FailsWith("give axis 1 the size 3"));
+  EXPECT_THAT(run("x", {data, {3, 1, 1}}), FailsWith("batch axis"));
+  EXPECT_THAT(run("x", {data, {1, 3, 1, 1}, DataType::kInt32}), FailsWith("convert it to float32"));
+  EXPECT_THAT(run("x", {nullptr, {1, 3, 1, 1}}), FailsWith("null pointer"));
+  EXPECT_THAT(run("x", {good.storage.data() + 1, {1, 3, 1, 1}}), FailsWith("aligned"));
+  EXPECT_THAT(run("x", {data, {1, 3, 1, 1}, rt::Device::Type::kNvidia}), FailsWith("host memory"));
+  EXPECT_THAT(run("x", {data, {1, 3, 0, 1}}), FailsWith("Conv (node", "smaller than the window"));
+  EXPECT_EQ(FirstOutput(model, good), expected);
+}
+
+TEST(Reader, RefusesAFileCutAtAnyByte) {
+  const std::string bytes = MixedNetwork();
+  for (size_t length = 1; length < bytes.size(); ++length) {
+    const std::vector<char> cut(bytes.begin(), bytes.begin() + static_cast<ptrdiff_t>(length));
+    ASSERT_THAT([&] { Model::FromBytes({cut.data(), cut.size()}); }, FailsWith("truncated"))
+        << length;
+  }
+}
+
+TEST(Reader, ADamagedFileRunsOrGivesAnError) {
+  const std::string bytes = MixedNetwork();
+  const Array x = RandomFloats({2, 3, 4, 4});
+  int refused = 0;
+  for (int turn = 0; turn < 3000; ++turn) {
+    std::string damaged = bytes;
+    damaged[RandomInt(0, std::ssize(bytes) - 1)] =
+        static_cast<char>(RandomChoice({0, 1, 2, 3, RandomInt(0, 255)}));
+    try {
+      Model::FromBytes(damaged, {.threads = 1}).Run({{"x", x.view}});
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 500);
+}
+
+}  // namespace
+}  // namespace infini::test

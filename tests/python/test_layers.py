@@ -1,0 +1,31 @@
+"""Each layer depends only on those below it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BASE = "base/|infini/(error|export)"
+RUNTIME = f"{BASE}|infini/rt"
+
+# What each folder may include. Higher layers see only the public headers of lower ones.
+ALLOWED = {
+    "include/infini/rt": "infini/(error|export|rt)",
+    "include/infini/ops": "infini/(error|export|rt|ops)",
+    "src/rt": f"{RUNTIME}|rt/",
+    "src/ops": f"{RUNTIME}|infini/ops|ops/",
+    "src/kernels": f"{RUNTIME}|infini/ops|ops/|kernels/",
+    "src/kernels/cpu/simd": "kernels/cpu/simd/",
+    "src/engine": f"{RUNTIME}|infini/ops|infini/engine|engine/",
+    "src/python": "infini/",
+}
+
+
+@pytest.mark.parametrize("folder", ALLOWED)
+def test_includes_point_downward(folder):
+    paths = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cc")]
+    assert paths
+    for path in paths:
+        for header in re.findall(r'#include "(.+)"', path.read_text()):
+            assert re.match(ALLOWED[folder], header), f"{path} includes {header}"

@@ -1,0 +1,150 @@
+"""Each rule fires where it should, and leaves alone what only looks like its pattern."""
+
+import math
+
+import numpy as np
+import pytest
+from graphs import Graph, check, computing_ops
+
+
+def batch_norm(g, x, channels):
+    scale, shift, mean = (g.random(channels) for _ in range(3))
+    return g.BatchNormalization(x, scale, shift, mean, g.random(channels) ** 2 + 0.1, epsilon=0.01)
+
+
+def test_conv_takes_batch_norm_residual_and_activation(g):
+    x = g.input("x", ["n", 4, "h", "w"])
+    main = g.Conv(x, g.random(6, 2, 3, 3), g.random(6), group=2, pads=[1] * 4, strides=[2, 2])
+    shortcut = g.Conv(x, g.random(6, 4, 1, 1), strides=[2, 2])
+    y = g.Clip(g.Add(batch_norm(g, main, 6), batch_norm(g, shortcut, 6)), 0.0, 6.0)
+    model = check(g.model(y), {"x": g.random(2, 4, 7, 8)}, {"x": g.random(1, 4, 1, 2)})
+    assert computing_ops(model) == ["conv", "conv"]
+    covered = [node.split()[0] for node in model.steps()[-1].nodes]
+    assert covered == ["Conv", "BatchNormalization", "Add", "Clip"]
+
+
+def test_folding_leaves_shared_weights_alone(g):
+    x, weight = g.input("x", [1, 3, 5, 5]), g.constant(g.random(4, 3, 3, 3))
+    outputs = batch_norm(g, g.Conv(x, weight), 4), g.Conv(x, weight)
+    model = check(g.model(*outputs), {"x": g.random(1, 3, 5, 5)})
+    assert computing_ops(model) == ["conv", "conv"]
+
+
+@pytest.mark.parametrize("op", ["Add", "Mul"])
+@pytest.mark.parametrize("shape", [(4,), (4, 1), (4, 1, 1), (2, 4, 1, 1), (1, 1, 4, 1, 1), ()])
+def test_only_a_per_channel_constant_is_folded_into_conv(g, op, shape):
+    y = getattr(g, op)(g.Conv(g.input("x", [1, 4, 4, 4]), g.random(4, 4, 1, 1)), g.random(*shape))
+    model = check(g.model(y), {"x": g.random(1, 4, 4, 4)})
+    assert (computing_ops(model) == ["conv"]) == (shape in [(4, 1, 1), ()])
+
+
+def test_an_infinite_scale_is_not_folded(g):
+    y = g.Mul(g.Conv(g.input("x", [1, 4, 2, 2]), g.random(4, 4, 1, 1)), math.inf)
+    assert computing_ops(check(g.model(y), {"x": g.random(1, 4, 2, 2)})) == ["conv", "mul"]
+
+
+def test_a_value_that_is_still_needed_is_not_swallowed(g):
+    product = g.MatMul(g.input("x", [3, 4]), g.random(4, 5))
+    biased = g.Add(product, g.random(5))
+    model = check(g.model(biased, g.Sub(g.Relu(biased), biased)), {"x": g.random(3, 4)})
+    assert computing_ops(model) == ["matmul", "relu", "sub"]
+
+
+def test_nothing_is_added_behind_a_fused_activation(g):
+    x = g.input("x", [3, 4])
+    y = g.Tanh(g.Relu(g.Add(g.Add(g.Relu(g.MatMul(x, g.random(4, 4))), g.random(4)), x)))
+    assert computing_ops(check(g.model(y), {"x": g.random(3, 4)}))[:2] == ["matmul", "add"]
+
+
+def test_a_fused_residual_may_turn_out_to_broadcast_either_way(g):
+    x, residual = g.input("x", ["n", "m", 4]), g.input("r", ["n", "m", 5])
+    y = g.Gelu(g.Add(residual, g.Add(g.random(1, 5), g.MatMul(x, g.random(4, 5)))))
+    sizes = [((2, 3), (2, 3)), ((1, 3), (2, 1)), ((2, 1), (1, 3))]
+    runs = [{"x": g.random(*a, 4), "r": g.random(*b, 5)} for a, b in sizes]
+    assert computing_ops(check(g.model(y), *runs)) == ["matmul"]
+
+
+def test_equal_names_do_not_make_conv_sizes_equal(g):
+    x, other = g.input("x", ["n", 2, "h", "w"]), g.input("r", ["n", 2, "h", "w"])
+    y = g.Add(g.Conv(x, g.random(2, 2, 1, 1)), other)
+    check(g.model(y), {"x": g.random(1, 2, 1, 1), "r": g.random(3, 2, 4, 5)})
+
+
+def test_a_large_bias_does_not_round_the_products_away(g):
+    y = g.Add(g.MatMul(g.input("x", [1, 700]), np.full((700, 2), 0.25, np.float32)), 2.0**24)
+    model = check(g.model(y), {"x": np.ones((1, 700), np.float32)}, tolerance=1e-7)
+    assert computing_ops(model) == ["matmul"]
+
+
+GELU_SPELLINGS = {
+    "half last": lambda g, x, gate: g.Mul(g.Mul(x, gate), 0.5),
+    "half on x": lambda g, x, gate: g.Mul(gate, g.Mul(0.5, x)),
+    "half on gate": lambda g, x, gate: g.Mul(x, g.Mul(gate, 0.5)),
+}
+
+
+@pytest.mark.parametrize("spelling", GELU_SPELLINGS)
+@pytest.mark.parametrize(
+    ("scale", "one", "is_gelu"),
+    [
+        (("Div", math.sqrt(2)), 1.0, True),
+        (("Mul", math.sqrt(0.5)), 1.0, True),
+        (("Div", 1.414), 1.0, False),
+        (("Div", math.sqrt(2)), 1.01, False),
+        (("Div", math.sqrt(2)), np.ones((1, 1, 1), np.float32), False),
+    ],
+)
+def test_gelu(g, spelling, scale, one, is_gelu):
+    x = g.input("x", ["n", 9])
+    gate = g.Add(g.Erf(getattr(g, scale[0])(x, scale[1])), one)
+    model = check(g.model(GELU_SPELLINGS[spelling](g, x, gate)), {"x": 3 * g.random(4, 9)})
+    assert (computing_ops(model) == ["gelu"]) == is_gelu
+
+
+@pytest.mark.parametrize(
+    ("mean_axes", "variance_axes", "power", "weight_shape", "expected"),
+    [
+        ([-1], [2], 2.0, (4,), ["layer_norm"]),
+        ([1, 2], [-1, -2], 2.0, (4, 4), ["layer_norm"]),
+        ([-1], [-1], 2.0, (4, 1), ["layer_norm", "multiply_add"]),
+        ([1], [1], 2.0, (4,), None),
+        ([-1], [1, 2], 2.0, (4,), None),
+        ([-1], [-1], 4.0, (4,), None),
+    ],
+)
+def test_layer_norm(mean_axes, variance_axes, power, weight_shape, expected):
+    g = Graph(opset=11)
+    x = g.input("x", ["n", 4, 4])
+    centred = g.Sub(x, g.ReduceMean(x, axes=mean_axes))
+    variance = g.ReduceMean(g.Pow(centred, power), axes=variance_axes)
+    normed = g.Div(centred, g.Sqrt(g.Add(variance, 0.01)))
+    y = g.Add(g.Mul(normed, g.random(*weight_shape)), g.random(*weight_shape))
+    ops = computing_ops(check(g.model(y), {"x": g.random(3, 4, 4)}))
+    assert ops == expected if expected else "layer_norm" not in ops
+
+
+def test_silu_needs_the_same_value_twice(g):
+    x, y = g.input("x", [5]), g.input("y", [5])
+    outputs = g.Mul(g.Sigmoid(x), x), g.Mul(g.Sigmoid(x), y)
+    model = check(g.model(*outputs), {"x": g.random(5), "y": g.random(5)})
+    assert computing_ops(model) == ["silu", "sigmoid", "mul"]
+
+
+@pytest.mark.parametrize("masked", [-np.inf, np.finfo(np.float32).min, -1e4])
+def test_masked_attention_rows_keep_the_graphs_arithmetic(g, masked):
+    scores = g.MatMul(g.input("q", [2, 3, 4]), g.Transpose(g.input("k", [2, 3, 4]), perm=[0, 2, 1]))
+    weights = g.Softmax(g.Add(scores, g.input("mask", [3, 3])))
+    mask = np.array([[masked] * 3, [masked, 0, 0], [0, 0, masked]], np.float32)
+    inputs = {"q": g.random(2, 3, 4), "k": g.random(2, 3, 4), "mask": mask}
+    model = check(g.model(weights, g.Where(g.IsNaN(weights), 0.0, weights)), inputs, tolerance=1e-3)
+    assert computing_ops(model) == ["matmul", "softmax", "replace_nan"]
+
+
+def test_constants_and_static_shape_chains_fold(g):
+    x = g.input("x", ["n", 6])
+    width = g.Gather(g.Shape(x), np.array([1]))
+    target = g.Concat(np.array([-1]), g.Div(width, np.array([2])), axis=0)
+    y = g.MatMul(g.Reshape(x, target), g.Transpose(g.Exp(g.random(5, 3))))
+    model = check(g.model(y), {"x": g.random(2, 6)})
+    assert [step.op for step in model.steps()] == ["reshape", "matmul"]
+    assert model.outputs[0].shape == (None, 5)

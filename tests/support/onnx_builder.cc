@@ -1,0 +1,113 @@
+// Field numbers are those of onnx.proto.
+#include "support/onnx_builder.h"
+
+#include <protozero/pbf_writer.hpp>
+
+namespace infini::test {
+namespace {
+
+using protozero::pbf_writer;
+
+int32_t OnnxType(DataType dtype) { return dtype == DataType::kFloat32 ? 1 : 7; }
+
+void WriteAttribute(pbf_writer& node, const ops::Attribute& attribute) {
+  pbf_writer writer(node, 5);
+  writer.add_string(1, attribute.name);
+  if (const auto* number = std::get_if<double>(&attribute.value)) {
+    writer.add_float(2, static_cast<float>(*number));
+    writer.add_int32(20, 1);
+  } else if (const auto* integer = std::get_if<int64_t>(&attribute.value)) {
+    writer.add_int64(3, *integer);
+    writer.add_int32(20, 2);
+  } else {
+    const auto& integers = std::get<ops::Ints>(attribute.value);
+    writer.add_packed_int64(8, integers.begin(), integers.end());
+    writer.add_int32(20, 7);
+  }
+}
+
+}  // namespace
+
+std::string OnnxBuilder::Input(const std::string& name, const Sizes& shape, DataType dtype) {
+  pbf_writer graph(graph_);
+  pbf_writer info(graph, 11);
+  info.add_string(1, name);
+  pbf_writer type(info, 2);
+  pbf_writer tensor(type, 1);
+  tensor.add_int32(1, OnnxType(dtype));
+  pbf_writer axes(tensor, 2);
+  for (const int64_t size : shape) {
+    pbf_writer(axes, 1).add_int64(1, size);
+  }
+  return name;
+}
+
+std::string OnnxBuilder::Constant(const Array& array) {
+  std::string name = "c" + std::to_string(next_name_++);
+  pbf_writer graph(graph_);
+  pbf_writer tensor(graph, 5);
+  tensor.add_packed_int64(1, array.view.shape().begin(), array.view.shape().end());
+  tensor.add_int32(2, OnnxType(array.view.dtype()));
+  tensor.add_string(8, name);
+  tensor.add_bytes(9, static_cast<const char*>(array.view.data()), array.storage.size());
+  return name;
+}
+
+std::string OnnxBuilder::Integers(const std::vector<double>& values) {
+  return Constant(FromValues(DataType::kInt64, {std::ssize(values)}, values));
+}
+
+std::string OnnxBuilder::Node(const std::string& op_type, const std::vector<std::string>& inputs,
+                              const ops::Attributes& attributes) {
+  std::string name = "v" + std::to_string(next_name_++);
+  pbf_writer graph(graph_);
+  pbf_writer node(graph, 1);
+  for (const std::string& input : inputs) {
+    node.add_string(1, input);
+  }
+  node.add_string(2, name);
+  node.add_string(4, op_type);
+  for (const ops::Attribute& attribute : attributes) {
+    WriteAttribute(node, attribute);
+  }
+  return name;
+}
+
+std::string OnnxBuilder::Serialize(const std::vector<std::string>& outputs) const {
+  std::string graph = graph_;
+  pbf_writer graph_writer(graph);
+  for (const std::string& output : outputs) {
+    pbf_writer(graph_writer, 12).add_string(1, output);
+  }
+  std::string bytes;
+  pbf_writer model(bytes);
+  model.add_int64(1, 9);
+  model.add_message(7, graph);
+  pbf_writer(model, 8).add_int64(2, 20);
+  return bytes;
+}
+
+std::string MixedNetwork() {
+  OnnxBuilder net;
+  const auto weights = [&](const Sizes& shape) { return net.Constant(RandomFloats(shape, 0.5)); };
+  const ops::Attribute same{"pads", ops::Ints{1, 1, 1, 1}};
+  const std::string x = net.Input("x", {kDynamic, 3, kDynamic, kDynamic});
+  const std::string stem =
+      net.Node("Relu", {net.Node("Conv", {x, weights({4, 3, 3, 3}), weights({4})}, {same})});
+  const std::string depthwise =
+      net.Node("Conv", {stem, weights({4, 1, 3, 3})}, {same, {"group", 4}});
+  const std::string joined =
+      net.Node("Concat", {stem, net.Node("Add", {depthwise, stem})}, {{"axis", 1}});
+  const std::string pooled =
+      net.Node("MaxPool", {joined}, {same, {"kernel_shape", ops::Ints{3, 3}}});
+  const std::string batch = net.Node("Gather", {net.Node("Shape", {x}), net.Integers({0})});
+  const std::string target = net.Node("Concat", {batch, net.Integers({8, -1})}, {{"axis", 0}});
+  const std::string tokens = net.Node("Transpose", {net.Node("Reshape", {pooled, target})},
+                                      {{"perm", ops::Ints{0, 2, 1}}});
+  const std::string normed = net.Node("LayerNormalization", {tokens, weights({8}), weights({8})});
+  const std::string logits =
+      net.Node("Add", {net.Node("MatMul", {normed, weights({8, 5})}), weights({5})});
+  return net.Serialize({net.Node("Softmax", {logits}), net.Node("Flatten", {pooled})});
+}
+
+}  // namespace infini::test

@@ -1,0 +1,39 @@
+// Writes small ONNX models, so that the engine can be tested without Python.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "infini/engine.h"
+#include "support/arrays.h"
+
+namespace infini::test {
+
+inline constexpr int64_t kDynamic = -1;
+
+class OnnxBuilder {
+ public:
+  // Each gives the name of the new value.
+  std::string Input(const std::string& name, const Sizes& shape,
+                    DataType dtype = DataType::kFloat32);
+  // A dense float32 or int64 tensor.
+  std::string Constant(const Array& array);
+  std::string Integers(const std::vector<double>& values);
+  std::string Node(const std::string& op_type, const std::vector<std::string>& inputs,
+                   const ops::Attributes& attributes = {});
+
+  std::string Serialize(const std::vector<std::string>& outputs) const;
+  Model Load(const std::vector<std::string>& outputs, const LoadOptions& options = {}) const {
+    return Model::FromBytes(Serialize(outputs), options);
+  }
+
+ private:
+  std::string graph_;
+  int next_name_ = 0;
+};
+
+// A small network with convolutions, a concatenation, views, shape arithmetic and a matrix
+// product. Its input "x" is [batch, 3, height, width].
+std::string MixedNetwork();
+
+}  // namespace infini::test
