@@ -81,7 +81,6 @@ bool Dim::IsNonNegative() const {
 
 bool Dim::Differs(const Dim& other) const {
   if (is_number() && other.is_number()) return number_ != other.number_;
-  // A size that must be 0 to fail is left for the run to judge, so only signs decide here.
   const auto is_negative = [](const Dim& dim) { return dim.is_number() && dim.number_ < 0; };
   return (IsNonNegative() && is_negative(other)) || (other.IsNonNegative() && is_negative(*this));
 }

@@ -106,7 +106,7 @@ def test_outputs_are_fresh_ordered_and_outlive_the_model(g):
     assert list(first) == names
     expected = {name: array.copy() for name, array in first.items()}
     for array in model.run({"x": value}).values():
-        array += 1
+        array.fill(7)
     later = model.run({"x": value})
     del model
     gc.collect()

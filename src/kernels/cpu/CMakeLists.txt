@@ -9,7 +9,9 @@ function(infini_add_instruction_set name highway_target)
   add_library(${target} OBJECT ${microkernels})
   infini_configure_target(${target})
   target_link_libraries(${target} PRIVATE infini_highway)
-  target_compile_options(${target} PRIVATE -fno-exceptions -fno-math-errno ${ARGN})
+  # Contraction could round a loop's body and its remainder differently.
+  target_compile_options(${target} PRIVATE
+    -ffp-contract=off -fno-exceptions -fno-math-errno ${ARGN})
   target_compile_definitions(${target} PRIVATE
     INFINI_ISA=${name} INFINI_ISA_NAME="${name}" "INFINI_HWY_TARGET=${highway_target}"
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES
