@@ -1,4 +1,4 @@
-add_library(infini_base OBJECT base/format.cc)
+add_library(infini_base OBJECT base/format.cc base/leaf_lock.cc)
 infini_configure_target(infini_base)
 target_link_libraries(infini_base PUBLIC infini_fmt)
 

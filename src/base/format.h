@@ -15,12 +15,16 @@ std::string FormatArguments(fmt::string_view text, fmt::format_args arguments);
 
 template <typename... Args>
 std::string Format(fmt::format_string<const Args&...> text, const Args&... args) {
+#if FMT_VERSION >= 100000
+  return FormatArguments(text.get(), fmt::make_format_args(args...));
+#else
   return FormatArguments(text, fmt::make_format_args(args...));
+#endif
 }
 
 template <typename... Args>
 [[noreturn]] void Fail(fmt::format_string<const Args&...> text, const Args&... args) {
-  throw Error(FormatArguments(text, fmt::make_format_args(args...)));
+  throw Error(Format<Args...>(text, args...));
 }
 
 // Calls `work`, and puts `describe()` in front of the message of any Error that it throws.

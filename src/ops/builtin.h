@@ -23,6 +23,7 @@ void DefineReductions(Definitions& definitions);
 void DefineReshapes(Definitions& definitions);
 void DefineStridedViews(Definitions& definitions);
 void DefineTernaryOperators(Definitions& definitions);
+void DefineTopK(Definitions& definitions);
 void DefineUnaryOperators(Definitions& definitions);
 
 // The tuned CPU kernels. For one operator, a later kernel is tried first.

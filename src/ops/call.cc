@@ -129,8 +129,9 @@ class CheckedCall {
     std::vector<Tensor> targets = outputs;
     std::vector<void*> output_pointers;
     for (Tensor& target : targets) {
-      if (!Layout::Of(target).Satisfies(choice.support.outputs)) {
-        const Layout layout = Layout::Dense(target.shape(), choice.support.outputs);
+      const Access access = choice.support.OutputAccess(problem.outputs.size());
+      if (!Layout::Of(target).Satisfies(access)) {
+        const Layout layout = Layout::Dense(target.shape(), access);
         target = temporaries.emplace_back(Array::Empty(target.dtype(), layout)).view;
       }
       problem.outputs.push_back({target.dtype(), Layout::Of(target)});

@@ -84,7 +84,8 @@ std::vector<TensorInfo> Definition::Infer(const Attributes& resolved,
     const Parameter& parameter = ParameterAt(index);
     const TensorInfo* info = input_infos[index];
     if (info == nullptr) {
-      if (parameter.presence != Presence::kOptional) Fail("input {} is missing", parameter.name);
+      if (parameter.presence != Presence::kOptional)
+        Fail("the operand \"{}\" is missing", parameter.name);
       continue;
     }
     if (parameter.role == Role::kShapeOperand) CheckShapeOperand(parameter.name, *info);

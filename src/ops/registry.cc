@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <list>
 #include <map>
-#include <mutex>
-#include <shared_mutex>
 #include <utility>
 
 #include "base/format.h"
+#include "base/leaf_lock.h"
 #include "ops/builtin.h"
 
 namespace infini::ops {
@@ -15,10 +14,11 @@ namespace {
 
 Definitions DefineAll() {
   Definitions definitions;
-  for (const auto define : {DefineBinaryOperators, DefineConcat, DefineConv, DefineCopyAndCast,
-                            DefineGathers, DefineGenerators, DefineMatMul, DefineNonZero,
-                            DefineNormalizations, DefinePools, DefineReductions, DefineReshapes,
-                            DefineStridedViews, DefineTernaryOperators, DefineUnaryOperators}) {
+  for (const auto define :
+       {DefineBinaryOperators, DefineConcat, DefineConv, DefineCopyAndCast, DefineGathers,
+        DefineGenerators, DefineMatMul, DefineNonZero, DefineNormalizations, DefinePools,
+        DefineReductions, DefineReshapes, DefineStridedViews, DefineTernaryOperators, DefineTopK,
+        DefineUnaryOperators}) {
     define(definitions);
   }
   std::sort(definitions.begin(), definitions.end(),
@@ -46,13 +46,13 @@ class KernelTable {
 
   void Add(Kernel kernel) {
     const Key key{&FindOperator(kernel.op), kernel.device};
-    const std::unique_lock lock(mutex_);
+    const auto lock = LeafLock();
     kernels_[key].push_front(std::move(kernel));
   }
 
   std::vector<const Kernel*> Candidates(const Definition& op, Device::Type device) const {
     std::vector<const Kernel*> candidates;
-    const std::shared_lock lock(mutex_);
+    const auto lock = LeafLock();
     if (const auto found = kernels_.find({&op, device}); found != kernels_.end()) {
       for (const Kernel& kernel : found->second) {
         candidates.push_back(&kernel);
@@ -64,7 +64,6 @@ class KernelTable {
  private:
   using Key = std::pair<const Definition*, Device::Type>;
 
-  mutable std::shared_mutex mutex_;
   std::map<Key, std::list<Kernel>> kernels_;
 };
 

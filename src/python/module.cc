@@ -23,6 +23,7 @@ using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 using NamedInputs = std::vector<std::tuple<nb::bytes, std::string, InputArray>>;
 
 nb::str Text(std::string_view text, const char* errors = "surrogateescape") {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes along.
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), errors));
 }
 

@@ -1,30 +1,24 @@
 #include "infini/rt/driver.h"
 
 #include <map>
-#include <mutex>
-#include <utility>
 
 #include "base/format.h"
+#include "base/leaf_lock.h"
 #include "rt/drivers/cpu.h"
 
 namespace infini::rt {
 namespace {
 
-struct DriverTable {
-  std::mutex mutex;
-  std::map<Device::Type, std::shared_ptr<Driver>> drivers;
-};
-
-DriverTable& Table() {
-  static DriverTable table;
-  return table;
+// Guarded by the LeafLock.
+std::map<Device::Type, std::shared_ptr<Driver>>& RegisteredDrivers() {
+  static std::map<Device::Type, std::shared_ptr<Driver>> drivers;
+  return drivers;
 }
 
 std::shared_ptr<Driver> FindDriver(Device::Type type) {
-  // The CPU takes no lock, so that it keeps working in a forked child.
   if (type == Device::Type::kCpu) return CpuDriver();
-  const std::lock_guard lock(Table().mutex);
-  return Table().drivers[type];
+  const auto lock = LeafLock();
+  return RegisteredDrivers()[type];
 }
 
 DeviceStatus StatusOf(Device::Type type, Driver* driver) {
@@ -43,8 +37,8 @@ Driver::~Driver() = default;
 
 void RegisterDriver(Device::Type type, std::shared_ptr<Driver> driver) {
   if (type == Device::Type::kCpu) Fail("the CPU's driver cannot be replaced");
-  const std::lock_guard lock(Table().mutex);
-  Table().drivers[type] = std::move(driver);
+  const auto lock = LeafLock();
+  RegisteredDrivers()[type].swap(driver);
 }
 
 std::shared_ptr<Driver> DriverFor(Device device) {

@@ -20,7 +20,8 @@ class Devices : public testing::Test {
     matmul_only->AddPackedMatMul();
     complete = OpaqueDevice::Install(Type::kAscend);
     dense_only = OpaqueDevice::Install(Type::kMoore);
-    const ops::Support dense{std::vector(4, ops::Access::kDense), ops::Access::kDense};
+    const ops::Support dense{std::vector(4, ops::Access::kDense),
+                             std::vector(2, ops::Access::kDense)};
     for (const ops::Definition* op : ops::ListOperators()) {
       complete->AddKernel(op->name);
       if (op->name != "copy") dense_only->AddKernel(op->name, dense);
@@ -126,6 +127,41 @@ TEST_F(Devices, OnlyTheCountOfNonZeroComesBackInMidRun) {
   }
   ExpectCpuResults(model, bytes, {{"x", RandomFloats({3, 4}, 0).view}});
   ExpectCpuResults(model, bytes, {{"x", RandomFloats({0, 4}).view}});
+}
+
+TEST_F(Devices, AnOperatorMayHaveSeveralOutputs) {
+  OnnxBuilder net;
+  const std::string top =
+      net.Node("TopK", {net.Input("x", {kDynamic, 5}), net.Integers({2})}, {}, 2);
+  const std::string bytes = net.Serialize({net.Node("Neg", {top + "_1"}), top});
+  for (const char* device : {kComplete, kDenseOnly}) {
+    ExpectCpuResults(Model::FromBytes(bytes, {.device = device}), bytes,
+                     {{"x", Scatter(RandomFloats({3, 5})).view}});
+  }
+}
+
+TEST_F(Devices, StagesShareMemoryAndALargeRunIsNotPaidForEver) {
+  OnnxBuilder net;
+  std::string x = net.Input("x", {kDynamic});
+  const std::string shape = net.Input("shape", {1}, DataType::kInt64);
+  for (int stage = 0; stage < 8; ++stage) {
+    x = net.Node("Reshape", {net.Node("Neg", {net.Node("Neg", {x})}), net.Node("Abs", {shape})});
+  }
+  const std::string bytes = net.Serialize({x});
+  const Model model = Model::FromBytes(bytes, {.device = kComplete});
+  const auto run = [&](int64_t count) {
+    const Array target = FromValues(DataType::kInt64, {1}, {static_cast<double>(count)});
+    const Array input = RandomFloats({count});
+    EXPECT_EQ(Values(model.Run({{"x", input.view}, {"shape", target.view}})[0].tensor),
+              Values(input.view));
+  };
+  constexpr int64_t kLarge = 2'500'000;
+  run(kLarge);
+  EXPECT_LT(complete->live_bytes(), 5 * kLarge * sizeof(float));
+  for (int turn = 0; turn < 20; ++turn) {
+    run(10);
+  }
+  EXPECT_LT(complete->live_bytes(), 10'000U);
 }
 
 TEST_F(Devices, FailuresLeaveTheModelUsable) {

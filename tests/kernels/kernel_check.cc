@@ -56,7 +56,7 @@ std::vector<double> RunVariant(const KernelCase& test, const ops::Signature& sig
   }
 
   const Sizes shape = ToSizes(signature.outputs[0].shape.value()).value();
-  Array output = Scatter(RandomFloats(shape, 1e6), choice.support.outputs);
+  Array output = Scatter(RandomFloats(shape, 1e6), choice.support.OutputAccess(0));
   problem.outputs = {{DataType::kFloat32, ops::Layout::Of(output.view)}};
   const ops::PreparedKernel prepared = choice.kernel->prepare(problem);
   const rt::Buffer workspace(prepared.workspace_bytes);

@@ -40,7 +40,7 @@ TEST(Call, ErrorsNameTheOperatorTheNeedAndTheFact) {
               FailsWith("matmul: a is [8, 64] and b is [32, 10]; the inner sizes differ"));
   EXPECT_THAT([&] { Compute("add", {a, b}); }, FailsWith("do not broadcast"));
   EXPECT_THAT([&] { Compute("add", {a, Integers({1})}); }, FailsWith("float32", "int64"));
-  EXPECT_THAT([&] { Compute("add", {a}); }, FailsWith("other is missing"));
+  EXPECT_THAT([&] { Compute("add", {a}); }, FailsWith("\"other\" is missing"));
   EXPECT_THAT([&] { Compute("relu", {a, a}); }, FailsWith("at most 1"));
   EXPECT_THAT([&] { Compute("softmax", {a}, {{"dim", 0}}); }, FailsWith("no attribute \"dim\""));
   EXPECT_THAT([&] { Compute("softmax", {a}, {{"axis", 0.5}}); }, FailsWith("must be an integer"));

@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import infini
@@ -187,13 +188,26 @@ def test_python_threads_share_a_model(g, linear):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_model_works_in_a_forked_child(g, linear):
-    model, x = infini.load(linear[0], threads=2), g.random(50_000, 4)
-    expected = model.run({"x": x})["y"]
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: np.testing.assert_array_equal(model.run({"x": x})["y"], expected),
-        daemon=True,
-    )
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+def test_a_model_works_in_a_child_forked_while_another_thread_runs_it(g, linear):
+    proto, function = linear
+    model, x = infini.load(proto, threads=2), g.random(50_000, 4)
+    expected, stop = function(x), threading.Event()
+
+    def plan_new_shapes():
+        while not stop.is_set():
+            for rows in range(100):
+                model.run({"x": x[:rows]})
+
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(plan_new_shapes)
+        try:
+            for _ in range(40):
+                child = multiprocessing.get_context("fork").Process(
+                    target=lambda: assert_close(model.run({"x": x})["y"], expected), daemon=True
+                )
+                child.start()
+                child.join(60)
+                assert child.exitcode == 0
+        finally:
+            stop.set()
+    busy.result()

@@ -63,6 +63,9 @@ def test_unknown_operators_are_listed_together(g):
     [
         (lambda g, x: g.MatMul(x, g.random(5, 2)), ['MatMul (node "n0")', "inner sizes differ"]),
         (lambda g, x: g.Add(x, np.array([1])), ["float32", "int64"]),
+        (lambda g, x: g.Greater(x, x, x), ["input 2"]),
+        (lambda g, x: g.Gemm(x, g.random(4, 2), g.random(3, 1, 2)), ["input 2 must be a matrix"]),
+        (lambda g, x: g.Range(0.0, 0.0, 0.0), ["step must not be 0"]),
         (lambda g, x: g.Relu(x, leak=0.1), ['attribute "leak"']),
         (lambda g, x: g.Softmax(x, axis=1.0), ['"axis" has the wrong type']),
         (lambda g, x: g.Squeeze(x, axes=[0]), ['attribute "axes"', "opset 20"]),

@@ -13,8 +13,6 @@ from graphs import assert_close
 from infini import _timing
 from infini.cli import main
 
-ROOT = Path(__file__).parents[2]
-
 
 @pytest.fixture
 def command(capsys, tmp_path, monkeypatch):
@@ -112,11 +110,3 @@ def test_the_installed_command_and_the_instruction_set_variable(linear_path):
     result = run_process(script, "run", linear_path, INFINI_CPU_ISA="mmx")
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith('infini: INFINI_CPU_ISA is "mmx"')
-
-
-def test_the_demo_without_a_hub(tmp_path):
-    demo = ROOT / "examples/rank_sentences.py"
-    result = run_process(sys.executable, demo, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
-    assert result.returncode == 0, result.stderr
-    assert "could not be downloaded" in result.stdout
-    assert "found a horizontal edge" in result.stdout

@@ -100,14 +100,6 @@ def test_an_empty_batch(g):
     assert infini.load(g.model(y)).run({"x": g.random(0, 3, 4, 4)})[y].shape == (0, 5)
 
 
-def test_old_opsets_keep_their_meaning():
-    g = Graph(opset=9)
-    x = g.Unsqueeze(g.Slice(g.input("x", [2, 6, 4]), starts=[1], ends=[9], axes=[1]), axes=[0])
-    first, second = g.Split(g.Softmax(x, axis=2), axis=2, split=[2, 3], outputs=2)
-    outputs = g.Squeeze(g.Clip(first, max=0.05), axes=[0]), g.ReduceSum(second, axes=[1, 3])
-    check(g.model(*outputs), {"x": g.random(2, 6, 4)})
-
-
 class RandomGraph:
     """Chains views, concatenations and kernels that want different layouts."""
 

@@ -2,6 +2,7 @@
 
 import math
 
+import infini
 import numpy as np
 import pytest
 from graphs import Graph, check, computing_ops
@@ -38,9 +39,26 @@ def test_only_a_per_channel_constant_is_folded_into_conv(g, op, shape):
     assert (computing_ops(model) == ["conv"]) == (shape in [(4, 1, 1), ()])
 
 
-def test_an_infinite_scale_is_not_folded(g):
-    y = g.Mul(g.Conv(g.input("x", [1, 4, 2, 2]), g.random(4, 4, 1, 1)), math.inf)
-    assert computing_ops(check(g.model(y), {"x": g.random(1, 4, 2, 2)})) == ["conv", "mul"]
+@pytest.mark.parametrize(("weight", "scale"), [(1.0, math.inf), (1e20, 1e20)])
+def test_a_scale_that_overflows_the_weights_is_not_folded(g, weight, scale):
+    y = g.Mul(g.Conv(g.input("x", [1, 2, 1, 2]), np.full((1, 2, 1, 1), weight, np.float32)), scale)
+    x = np.array([[[[0, -1e-20]], [[0, 2e-20]]]], np.float32)
+    assert computing_ops(check(g.model(y), {"x": x})) == ["conv", "mul"]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("activation", ["Sqrt", "Floor", "Relu"])
+def test_a_fused_scale_and_shift_round_like_the_graph(g, dtype, activation):
+    x, scale = (g.random(500).astype(dtype) for _ in range(2))
+    y = getattr(g, activation)(g.Add(g.Mul(g.input("x", [500], dtype), scale), -(x * scale)))
+    assert not infini.load(g.model(y)).run({"x": x})[y].any()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 6), ("n", 1, 6), (1, 6)])
+def test_a_product_is_not_repeated_to_meet_a_larger_addend(g, shape):
+    y = g.Add(g.input("h", ["n", "length", 4]), g.MatMul(g.input("c", shape), g.random(6, 4)))
+    inputs = {"h": g.random(1, 9, 4), "c": g.random(*(1 if s == "n" else s for s in shape))}
+    assert computing_ops(check(g.model(y), inputs)) == ["matmul", "add"]
 
 
 def test_a_value_that_is_still_needed_is_not_swallowed(g):

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 #include <utility>
@@ -62,7 +63,7 @@ void OpaqueDevice::AddPackedMatMul() {
       return PackByColumns(tensor);
     };
     return {
-        {ops::Access::kDense, ops::Access::kDense}, ops::Access::kDense, {{1, "columns", pack}}};
+        {ops::Access::kDense, ops::Access::kDense}, {ops::Access::kDense}, {{1, "columns", pack}}};
   };
   ops::RegisterKernel({"matmul", type_, "opaque", supports, [this](const ops::Problem& problem) {
                          return OnDevice(problem, PrepareMatMul(problem));
@@ -73,22 +74,21 @@ ops::PreparedKernel OpaqueDevice::OnDevice(const ops::Problem& problem,
                                            ops::PreparedKernel kernel) {
   ++counts.prepares;
   const size_t workspace_bytes = kernel.workspace_bytes;
-  return {
-      [this, kernel = std::move(kernel),
-       input_count = problem.inputs.size()](const ops::Arguments& arguments) {
-        ++counts.launches;
-        std::vector<const void*> inputs(arguments.inputs, arguments.inputs + input_count);
-        queues_[arguments.stream].emplace_back([this, kernel, inputs, output = arguments.outputs[0],
-                                                workspace = arguments.workspace]() mutable {
-          for (const void*& input : inputs) {
-            input = Behind(input);
-          }
-          void* const host_output = Behind(output);
-          kernel.run(
-              {inputs.data(), &host_output, Behind(workspace, kernel.workspace_bytes), nullptr});
-        });
-      },
-      workspace_bytes};
+  const auto launch = [this, kernel = std::move(kernel), input_count = problem.inputs.size(),
+                       output_count = problem.outputs.size()](const ops::Arguments& arguments) {
+    ++counts.launches;
+    std::vector<const void*> inputs(arguments.inputs, arguments.inputs + input_count);
+    std::vector<void*> outputs(arguments.outputs, arguments.outputs + output_count);
+    auto work = [this, kernel, inputs, outputs, workspace = arguments.workspace]() mutable {
+      const auto behind = [this](const void* pointer) { return Behind(pointer); };
+      std::ranges::transform(inputs, inputs.begin(), behind);
+      std::ranges::transform(outputs, outputs.begin(), behind);
+      kernel.run(
+          {inputs.data(), outputs.data(), Behind(workspace, kernel.workspace_bytes), nullptr});
+    };
+    queues_[arguments.stream].emplace_back(work);
+  };
+  return {launch, workspace_bytes};
 }
 
 void* OpaqueDevice::Allocate(int /*device_index*/, size_t bytes) {
@@ -101,6 +101,14 @@ void* OpaqueDevice::Allocate(int /*device_index*/, size_t bytes) {
 
 void OpaqueDevice::Free(int /*device_index*/, void* pointer) noexcept {
   munmap(pointer, blocks_.extract(static_cast<std::byte*>(pointer)).mapped().size());
+}
+
+size_t OpaqueDevice::live_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [address, block] : blocks_) {
+    bytes += block.size();
+  }
+  return bytes;
 }
 
 std::byte* OpaqueDevice::Behind(const void* pointer, size_t bytes) {

@@ -30,6 +30,7 @@ class OpaqueDevice final : public rt::Driver {
   } counts;
   bool is_out_of_memory = false;
   size_t live_allocations() const { return blocks_.size(); }
+  size_t live_bytes() const;
 
   int DeviceCount() override { return 2; }
   void* Allocate(int device_index, size_t bytes) override;

@@ -58,7 +58,7 @@ std::string OnnxBuilder::Integers(const std::vector<double>& values) {
 }
 
 std::string OnnxBuilder::Node(const std::string& op_type, const std::vector<std::string>& inputs,
-                              const ops::Attributes& attributes) {
+                              const ops::Attributes& attributes, int outputs) {
   std::string name = "v" + std::to_string(next_name_++);
   pbf_writer graph(graph_);
   pbf_writer node(graph, 1);
@@ -66,6 +66,9 @@ std::string OnnxBuilder::Node(const std::string& op_type, const std::vector<std:
     node.add_string(1, input);
   }
   node.add_string(2, name);
+  for (int index = 1; index < outputs; ++index) {
+    node.add_string(2, name + "_" + std::to_string(index));
+  }
   node.add_string(4, op_type);
   for (const ops::Attribute& attribute : attributes) {
     WriteAttribute(node, attribute);

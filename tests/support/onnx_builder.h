@@ -19,8 +19,9 @@ class OnnxBuilder {
   // A dense float32 or int64 tensor.
   std::string Constant(const Array& array);
   std::string Integers(const std::vector<double>& values);
+  // Further outputs add "_1", "_2" to the name.
   std::string Node(const std::string& op_type, const std::vector<std::string>& inputs,
-                   const ops::Attributes& attributes = {});
+                   const ops::Attributes& attributes = {}, int outputs = 1);
 
   std::string Serialize(const std::vector<std::string>& outputs) const;
   Model Load(const std::vector<std::string>& outputs, const LoadOptions& options = {}) const {

@@ -38,7 +38,7 @@ struct Packing {
 struct Support {
   static Support Decline(std::string reason) {
     Support support;
-    support.refusal = std::move(reason);
+    support.refusal = reason.empty() ? "no reason given" : std::move(reason);
     return support;
   }
 
@@ -46,10 +46,13 @@ struct Support {
   Access InputAccess(std::size_t index) const {
     return index < inputs.size() ? inputs[index] : Access::kAnyStrides;
   }
+  Access OutputAccess(std::size_t index) const {
+    return index < outputs.size() ? outputs[index] : Access::kAnyStrides;
+  }
 
-  // By input position; kAnyStrides past the end. The caller copies a tensor that does not fit.
+  // By position; kAnyStrides past the end. The caller copies a tensor that does not fit.
   std::vector<Access> inputs = {};
-  Access outputs = Access::kAnyStrides;
+  std::vector<Access> outputs = {};
   // Offers, which the caller takes up for inputs that are constant.
   std::vector<Packing> packings = {};
   std::string refusal = {};
@@ -73,7 +76,9 @@ struct Operand {
 };
 
 // What `prepare` sees. It has passed the operator's rules and meets the kernel's Support.
-// Inputs may be empty, but at least one output is not. Outputs overlap nothing.
+// Inputs may be empty, but at least one output is not. No element of an output is an element of
+// another operand, except as Definition::joins_inputs allows. The gaps between an output's elements
+// may hold other live tensors, so a kernel must never store there.
 struct Problem {
   const Attributes& attributes;
   std::vector<std::optional<Operand>> inputs;
@@ -104,7 +109,8 @@ struct Arguments {
 };
 
 // The result of `prepare`. It is immutable and holds no reference to the Problem, so any number of
-// threads may run it at once. `run` throws Error for bad data, such as an index out of range.
+// threads may run it at once. Bad data, such as an index out of range, is an Error from `run`
+// or from the next wait on its stream. The closure owns whatever else it needs, such as a handle.
 struct PreparedKernel {
   std::function<void(const Arguments&)> run;
   std::size_t workspace_bytes = 0;

@@ -52,6 +52,8 @@ def _setting(model: infini.Model, device: str) -> str:
 def _check_output_path(path: Path, sources: list[str]) -> None:
     if path.suffix != ".npz":
         raise infini.Error(f'the output "{path}" must end in .npz')
+    if not path.parent.is_dir():
+        raise infini.Error(f'cannot write "{path}": its folder does not exist')
     if path.exists() and any(os.path.isfile(file) and path.samefile(file) for file in sources):
         raise infini.Error(f'the output "{path}" is also an input; choose another name')
 

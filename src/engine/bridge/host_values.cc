@@ -27,8 +27,9 @@ ops::Array IntegerArray(rt::DataType dtype, const ops::Sizes& shape, const ops::
   return dtype == rt::DataType::kInt64 ? array : ConvertArray(array.view, dtype);
 }
 
-std::optional<ops::Array> ArrayOfValues(const ops::TensorInfo& info) {
-  if (!info.values) return std::nullopt;
+std::optional<ops::Array> ArrayOfValues(const std::vector<ops::TensorInfo>& outputs) {
+  const ops::TensorInfo& info = outputs[0];
+  if (outputs.size() > 1 || !info.values) return std::nullopt;
   const std::optional<ops::Sizes> values = ToSizes(*info.values);
   if (!values) return std::nullopt;
   return IntegerArray(info.dtype, ToSizes(info.shape.value()).value(), *values);

@@ -17,7 +17,7 @@ ops::Array ConvertArray(const ops::Tensor& tensor, rt::DataType dtype);
 // For the types whose values TensorInfo follows.
 ops::Array IntegerArray(rt::DataType dtype, const ops::Sizes& shape, const ops::Sizes& values);
 
-// The tensor itself, if the shape rules have worked out all its values.
-std::optional<ops::Array> ArrayOfValues(const ops::TensorInfo& info);
+// An operator's only output, if its shape rule has worked out all the values.
+std::optional<ops::Array> ArrayOfValues(const std::vector<ops::TensorInfo>& outputs);
 
 }  // namespace infini::engine

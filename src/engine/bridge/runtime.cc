@@ -55,7 +55,7 @@ std::optional<Work> InfiniOpsRuntime::PrepareCopy(rt::Device device, const ops::
   const ops::KernelChoice choice =
       ops::ChooseKernel(ops::FindOperator("copy"), device.type(), {none, {info}, {info}});
   if (choice.kernel == nullptr || !source.layout.Satisfies(choice.support.InputAccess(0)) ||
-      !target.Satisfies(choice.support.outputs)) {
+      !target.Satisfies(choice.support.OutputAccess(0))) {
     return std::nullopt;
   }
   const ops::Problem problem{none, {source}, {{source.dtype, target}}, device, threads_};

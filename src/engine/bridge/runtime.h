@@ -61,6 +61,7 @@ class InfiniOpsRuntime {
 
   // The stream is drained and destroyed with its last owner.
   std::shared_ptr<void> CreateStream() const;
+  void Synchronize(void* stream) const { driver_->Synchronize(device_.index(), stream); }
 
  private:
   rt::Device device_;

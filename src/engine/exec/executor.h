@@ -4,7 +4,6 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 
 #include "engine/exec/plan_cache.h"
 
@@ -13,7 +12,7 @@ namespace infini::engine {
 // Told of each action after it has run.
 using Observer = std::function<void(const Action&, double milliseconds)>;
 
-// Callers share the program and its plans; each has its own arenas and stream.
+// Callers share the program and its plans; each has its own memory and stream.
 class Executor {
  public:
   Executor(Program program, InfiniOpsRuntime runtime);
@@ -28,13 +27,12 @@ class Executor {
  private:
   class Caller;
 
-  std::unique_ptr<Caller> TakeCaller() const;
+  std::unique_ptr<Caller> TakeIdleCaller() const;
 
   InfiniOpsRuntime runtime_;
   Program program_;
-  mutable std::deque<PlanCache> plans_;  // One per stage.
-  mutable std::mutex idle_mutex_;
-  mutable std::vector<std::unique_ptr<Caller>> idle_callers_;
+  mutable std::deque<PlanCache> plans_;                        // One per stage.
+  mutable std::vector<std::unique_ptr<Caller>> idle_callers_;  // Guarded by the LeafLock.
 };
 
 }  // namespace infini::engine

@@ -10,13 +10,15 @@ namespace infini::engine {
 
 // A block of memory, whose address is filled in for each run.
 struct Region {
-  enum class Kind { kFixed, kImport, kResult, kArena };
+  // The arena is reused by the next stage, so memory that holds an export is a block of its own.
+  enum class Kind { kFixed, kImport, kResult, kArena, kExported };
 
   Kind kind;
   Device device = {};
   std::byte* fixed = nullptr;
   // The position among the stage's imports or results, or the byte offset in the device's arena.
   size_t position = 0;
+  size_t exported_bytes = 0;
 };
 
 struct Address {

@@ -137,7 +137,10 @@ void PlanBuilder::LayOutArenas() {
 
 Plan PlanBuilder::Finish(std::vector<Placed> exports, std::vector<ops::Operand> results) && {
   for (const Placed& exported : exports) {
-    Touch(exported.address);
+    Region& region = plan_.regions[exported.address.region];
+    if (region.kind != Region::Kind::kArena) continue;
+    region.kind = Region::Kind::kExported;
+    region.exported_bytes = lifetimes_[exported.address.region].bytes;
   }
   LayOutArenas();
   plan_.exports = std::move(exports);

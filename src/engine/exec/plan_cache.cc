@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/leaf_lock.h"
+
 namespace infini::engine {
 namespace {
 
@@ -25,7 +27,6 @@ std::string KeyOf(const std::vector<ImportedValue>& imports) {
 }  // namespace
 
 std::shared_ptr<const Plan> PlanCache::Find(const std::string& key) {
-  const std::lock_guard lock(entries_mutex_);
   const auto found = std::ranges::find(entries_, key, &Entry::key);
   if (found == entries_.end()) return nullptr;
   entries_.splice(entries_.begin(), entries_, found);
@@ -34,15 +35,21 @@ std::shared_ptr<const Plan> PlanCache::Find(const std::string& key) {
 
 std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imports) {
   std::string key = KeyOf(imports);
+  // Declared before the lock, so that what they end up holding is destroyed outside it.
+  PreparedSteps prepared;
+  std::list<Entry> evicted;
+  auto lock = LeafLock();
   if (auto plan = Find(key)) return plan;
+  prepared = last_prepared_;
 
-  const std::lock_guard planning(planning_mutex_);
-  if (auto plan = Find(key)) return plan;
-  auto plan =
-      std::make_shared<const Plan>(MakePlan(program_, stage_, runtime_, imports, last_prepared_));
-  const std::lock_guard lock(entries_mutex_);
-  entries_.push_front({std::move(key), plan});
-  if (entries_.size() > kCapacity) entries_.pop_back();
+  lock.unlock();
+  auto plan = std::make_shared<const Plan>(MakePlan(program_, stage_, runtime_, imports, prepared));
+  lock.lock();
+
+  last_prepared_.swap(prepared);
+  if (!Find(key)) entries_.push_front({std::move(key), plan});
+  if (entries_.size() > kCapacity)
+    evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
   return plan;
 }
 

@@ -2,7 +2,6 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "engine/exec/planner.h"
@@ -33,11 +32,9 @@ class PlanCache {
   const Program& program_;
   const Stage& stage_;
   const InfiniOpsRuntime& runtime_;
-  // Two locks, so that callers with known shapes never wait for a new plan.
-  std::mutex entries_mutex_;
+  // Both are guarded by the LeafLock, which is not held while planning.
   std::list<Entry> entries_;
-  std::mutex planning_mutex_;
-  std::vector<LastPrepared> last_prepared_;
+  PreparedSteps last_prepared_;
 };
 
 }  // namespace infini::engine

@@ -16,8 +16,7 @@ using Operands = std::vector<std::optional<ops::Operand>>;
 
 // The order that the kernel asks for. A kernel that takes any follows its largest input, which is
 // how channels-last flows through a network without a copy.
-Layout NaturalLayout(const Step& step, const Operands& inputs, const Sizes& shape) {
-  const Access access = step.placement.choice.support.outputs;
+Layout NaturalLayout(Access access, const Operands& inputs, const Sizes& shape) {
   const Layout* largest = nullptr;
   for (size_t index = 0; access == Access::kAnyStrides && index < inputs.size(); ++index) {
     const std::optional<ops::Operand>& input = inputs[index];
@@ -64,14 +63,14 @@ class Planner {
     }
   }
 
-  Plan Run(std::vector<LastPrepared>& last_prepared) && {
+  Plan Run(PreparedSteps& prepared) && {
     for (size_t index = stage_.begin; index < stage_.end; ++index) {
       const Step& step = program_.steps[index];
       WithContext([&] { return Describe(step.origins); },
                   [&] {
                     if (step.kind == StepKind::kView) PlanView(step);
                     if (step.kind == StepKind::kKernel)
-                      PlanKernel(step, last_prepared[index - stage_.begin]);
+                      PlanKernel(step, prepared[index - stage_.begin]);
                   });
     }
     std::vector<ops::Operand> results;
@@ -150,31 +149,34 @@ class Planner {
     }
   }
 
-  // The caller's own memory if the value is a result that the kernel can write, else the arena.
-  Placed Allocate(ValueId value, const Step& writer, const Operands& inputs, Access access) {
-    const Device device = writer.placement.device;
-    if (const auto found = result_of_.find(value); found != result_of_.end() && device.is_cpu()) {
-      const Placed& result = results_[found->second];
-      if (result.operand.layout.Satisfies(access)) return result;
-    }
-    const Layout layout = NaturalLayout(writer, inputs, shapes_.shape(value));
-    return builder_.Temporary({shapes_.info(value).dtype, layout}, device);
+  // The caller's own memory, if the value is a result.
+  std::optional<Placed> ResultOn(Device device, ValueId value) const {
+    const auto found = result_of_.find(value);
+    if (found == result_of_.end() || !device.is_cpu()) return std::nullopt;
+    return results_[found->second];
   }
 
-  Placed PlaceOutput(ValueId value, const Step& step, const Operands& inputs) {
-    const Access access = step.placement.choice.support.outputs;
+  Placed Temporary(ValueId value, const ops::Problem& writer, Access access) {
+    const Layout layout = NaturalLayout(access, writer.inputs, shapes_.shape(value));
+    return builder_.Temporary({shapes_.info(value).dtype, layout}, writer.device);
+  }
+
+  // The first part to be written decides the layout of the whole.
+  const Placed& Root(ValueId root, const ops::Problem& writer, Access access) {
+    if (const auto found = roots_.find(root); found != roots_.end()) return found->second;
+    const std::optional<Placed> result = ResultOn(writer.device, root);
+    return roots_[root] = result ? *result : Temporary(root, writer, access);
+  }
+
+  Placed PlaceOutput(ValueId value, const ops::Problem& writer, Access access) {
     if (const auto found = slots_.find(value); found != slots_.end()) {
-      // The first part to be written decides the layout of the whole.
       const Slot& slot = found->second;
-      auto root = roots_.find(slot.root);
-      if (root == roots_.end()) {
-        root =
-            roots_.emplace(slot.root, Allocate(slot.root, step, inputs, Access::kAnyStrides)).first;
-      }
-      Placed part = PartOf(root->second, slot.origin, shapes_.shape(value));
+      Placed part = PartOf(Root(slot.root, writer, access), slot.origin, shapes_.shape(value));
       if (part.operand.layout.Satisfies(access)) return part;
     }
-    return Allocate(value, step, inputs, access);
+    const std::optional<Placed> result = ResultOn(writer.device, value);
+    return result && result->operand.layout.Satisfies(access) ? *result
+                                                              : Temporary(value, writer, access);
   }
 
   bool PartsAreInPlace(const Step& concat, const Action& action, const Placed& output) const {
@@ -187,7 +189,7 @@ class Planner {
     return true;
   }
 
-  void PlanKernel(const Step& step, LastPrepared& last) {
+  void PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& last) {
     const Device device = step.placement.device;
     const ops::KernelChoice& choice = step.placement.choice;
     const auto is_empty = [&](ValueId value) { return DenseOperand(value).layout.count() == 0; };
@@ -208,7 +210,8 @@ class Planner {
       action.inputs[index] = input.address;
     }
     for (const ValueId value : step.outputs) {
-      const Placed output = PlaceOutput(value, step, problem.inputs);
+      const Placed output =
+          PlaceOutput(value, problem, choice.support.OutputAccess(problem.outputs.size()));
       Define(value, output);
       problem.outputs.push_back(output.operand);
       action.outputs.push_back(output.address);
@@ -218,11 +221,11 @@ class Planner {
     if (step.op->joins_inputs && PartsAreInPlace(step, action, CopiesOf(step.outputs[0]).front())) {
       action.work.kernel = "in place";
     } else {
-      if (!last.kernel || last.inputs != problem.inputs || last.outputs != problem.outputs) {
-        last = {problem.inputs, problem.outputs,
-                std::make_shared<ops::PreparedKernel>(choice.kernel->prepare(problem))};
+      if (!last || last->inputs != problem.inputs || last->outputs != problem.outputs) {
+        last = std::make_shared<PreparedStep>(
+            PreparedStep{problem.inputs, problem.outputs, choice.kernel->prepare(problem)});
       }
-      action.work.prepared = last.kernel;
+      action.work.prepared = {last, &last->kernel};
     }
     builder_.Add(std::move(action));
   }
@@ -242,8 +245,8 @@ class Planner {
 }  // namespace
 
 Plan MakePlan(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
-              const std::vector<ImportedValue>& imports, std::vector<LastPrepared>& last_prepared) {
-  return Planner(program, stage, runtime, imports).Run(last_prepared);
+              const std::vector<ImportedValue>& imports, PreparedSteps& prepared) {
+  return Planner(program, stage, runtime, imports).Run(prepared);
 }
 
 }  // namespace infini::engine

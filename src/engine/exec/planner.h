@@ -8,16 +8,19 @@
 
 namespace infini::engine {
 
-// A step's latest prepared kernel, so that a new plan prepares only the steps that changed.
-struct LastPrepared {
+// A prepared kernel with what it was prepared for.
+struct PreparedStep {
   std::vector<std::optional<ops::Operand>> inputs;
   std::vector<ops::Operand> outputs;
-  std::shared_ptr<const ops::PreparedKernel> kernel;
+  ops::PreparedKernel kernel;
 };
 
+// One entry per step of a stage, null until that step has been prepared.
+using PreparedSteps = std::vector<std::shared_ptr<const PreparedStep>>;
+
 // The second half of planning a stage: gives each value a layout and memory, and each step its
-// action. `last_prepared` has one entry per step of the stage.
+// action. It reuses the entries of `prepared` that still fit, and replaces the others.
 Plan MakePlan(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
-              const std::vector<ImportedValue>& imports, std::vector<LastPrepared>& last_prepared);
+              const std::vector<ImportedValue>& imports, PreparedSteps& prepared);
 
 }  // namespace infini::engine

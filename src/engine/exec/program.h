@@ -43,6 +43,7 @@ struct Stage {
   struct Import {
     ValueId value;
     bool is_read;  // The plan depends on its elements, not only on its layout.
+    bool is_last_use = false;
   };
   struct Result {
     ValueId value;

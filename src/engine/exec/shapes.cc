@@ -45,8 +45,8 @@ void StageShapes::Infer(const Step& step) {
     for (size_t index = 0; index < outputs.size(); ++index) {
       entries_[step.outputs[index]] = {std::move(outputs[index])};
     }
-  } else if (outputs.size() == 1 && outputs[0].values) {
-    entries_[step.outputs[0]] = {outputs[0], ArrayOfValues(outputs[0])};
+  } else if (std::optional<Array> known = ArrayOfValues(outputs)) {
+    entries_[step.outputs[0]] = {std::move(outputs[0]), std::move(known)};
   } else {
     const std::vector<Array> arrays = Evaluate(step);
     for (size_t index = 0; index < arrays.size(); ++index) {

@@ -36,6 +36,7 @@ class StageCutter {
       stages_[stage.value_or(stages_.size() - 1)].results.push_back({outputs[index], index});
     }
     CloseStage(program_.steps.size());
+    MarkLastUses();
     return std::move(stages_);
   }
 
@@ -75,6 +76,16 @@ class StageCutter {
       stages_.back().imports.push_back({value, is_read});
     }
     imports_.clear();
+  }
+
+  void MarkLastUses() {
+    std::vector<bool> is_used_later(sources_.size());
+    for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
+      for (Stage::Import& import : stage->imports) {
+        import.is_last_use = !is_used_later[import.value];
+        is_used_later[import.value] = true;
+      }
+    }
   }
 
   const Program& program_;

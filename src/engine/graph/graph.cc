@@ -66,18 +66,19 @@ Value* Graph::Scalar(DataType dtype, double value) {
   return Constant(ConvertArray(ops::Tensor(&value, {}, DataType::kFloat64), dtype));
 }
 
-std::optional<Array> Graph::Fold(const Node& node, const ops::TensorInfo& result) const {
-  if (std::optional<Array> known = ArrayOfValues(result)) return known;
+std::vector<Array> Graph::Fold(const Node& node,
+                               const std::vector<ops::TensorInfo>& results) const {
+  if (std::optional<Array> known = ArrayOfValues(results)) return {*known};
   std::vector<const Array*> constants;
   for (const Value* input : node.inputs) {
-    if (input != nullptr && !input->constant) return std::nullopt;
+    if (input != nullptr && !input->constant) return {};
     constants.push_back(input != nullptr ? &*input->constant : nullptr);
   }
-  return EvaluateOnHost(*node.op, node.attributes, constants, threads_)[0];
+  return EvaluateOnHost(*node.op, node.attributes, constants, threads_);
 }
 
-Value* Graph::Apply(std::string_view op, std::vector<Value*> inputs,
-                    const ops::Attributes& attributes) {
+std::vector<Value*> Graph::ApplyForAll(std::string_view op, std::vector<Value*> inputs,
+                                       const ops::Attributes& attributes) {
   const ops::Definition& definition = ops::FindOperator(op);
   inputs.resize(definition.InputCount(inputs.size()));
   Node node{&definition, definition.Resolve(attributes), std::move(inputs), {}, origins_};
@@ -86,14 +87,20 @@ Value* Graph::Apply(std::string_view op, std::vector<Value*> inputs,
   for (const Value* input : node.inputs) {
     infos.push_back(input != nullptr ? &input->info : nullptr);
   }
-  ops::TensorInfo result = definition.Infer(node.attributes, infos)[0];
-  if (std::optional<Array> constant = Fold(node, result)) return Constant(std::move(*constant));
+  std::vector<ops::TensorInfo> results = definition.Infer(node.attributes, infos);
+  for (Array& constant : Fold(node, results)) {
+    node.outputs.push_back(Constant(std::move(constant)));
+  }
+  if (!node.outputs.empty()) return node.outputs;
 
   Node& added = *nodes_.insert(position_, std::move(node));
   for (Value* input : added.inputs) {
     if (input != nullptr) ++input->uses;
   }
-  return added.outputs.emplace_back(NewValue({.info = std::move(result), .producer = &added}));
+  for (ops::TensorInfo& result : results) {
+    added.outputs.push_back(NewValue({.info = std::move(result), .producer = &added}));
+  }
+  return added.outputs;
 }
 
 void Graph::InsertBefore(Position position, std::vector<Origin> origins) {

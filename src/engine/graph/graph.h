@@ -72,10 +72,15 @@ class Graph {
   Value* Integers(const Sizes& values);
   Value* Scalar(DataType dtype, double value);
 
-  // Adds a use of an operator with one output, after checking it by the operator's rules. If the
-  // result can be known now, it is a constant and no node is added.
+  // Adds a use of an operator, after checking it by the operator's rules. If the results can be
+  // known now, they are constants and no node is added.
+  std::vector<Value*> ApplyForAll(std::string_view op, std::vector<Value*> inputs,
+                                  const ops::Attributes& attributes = {});
+  // The same, for the first output.
   Value* Apply(std::string_view op, std::vector<Value*> inputs,
-               const ops::Attributes& attributes = {});
+               const ops::Attributes& attributes = {}) {
+    return ApplyForAll(op, std::move(inputs), attributes)[0];
+  }
 
   // New nodes go before `position`, and carry `origins`.
   void InsertBefore(Position position, std::vector<Origin> origins);
@@ -96,7 +101,8 @@ class Graph {
 
  private:
   Value* NewValue(Value value);
-  std::optional<Array> Fold(const Node& node, const ops::TensorInfo& result) const;
+  // Empty unless the outputs can be known now.
+  std::vector<Array> Fold(const Node& node, const std::vector<ops::TensorInfo>& results) const;
 
   int threads_;
   std::deque<Value> values_;

@@ -152,7 +152,7 @@ class Importer {
     graph_.InsertBefore(graph_.nodes().end(), {OriginOf(proto)});
     OnnxNode node(proto, opset, std::move(inputs), graph_, reader_);
     const Outputs outputs = AllLowerings().find(proto.op_type)->second(node);
-    node.CheckAllAttributesRead();
+    node.CheckAllWasRead();
     for (size_t index = 0; index < proto.outputs.size(); ++index) {
       const std::string_view name = proto.outputs[index];
       if (name.empty()) continue;

@@ -42,16 +42,15 @@ Value* Size(OnnxNode& node) {
 }
 
 Value* Range(OnnxNode& node) {
-  node.Ignore("stash_type");  // Half types are always computed in float32.
+  node.Ignore("stash_type");  // Floats are always computed in float64.
   const DataType dtype = node.Input(0)->dtype();
-  const DataType wide = IsInteger(dtype)    ? DataType::kInt64
-                        : SizeOf(dtype) < 4 ? DataType::kFloat32
-                                            : dtype;
+  const DataType wide = IsInteger(dtype) ? DataType::kInt64 : DataType::kFloat64;
   Value* start = node.Cast(node.Input(0), wide);
   Value* limit = node.Cast(node.Input(1), wide);
   Value* step = node.Cast(node.Input(2), wide);
   if (IsInteger(dtype)) return node.Cast(node.Apply("range", {start, limit, step}), dtype);
 
+  if (ScalarOf(step) == 0) Fail("the step must not be 0");
   Value* steps = node.Apply("div", {node.Apply("sub", {limit, start}), step});
   Value* count = node.Cast(node.Apply("ceil", {steps}), DataType::kInt64);
   Value* indices =

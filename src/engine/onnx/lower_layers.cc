@@ -8,27 +8,33 @@ namespace infini::engine::onnx {
 namespace {
 
 Value* Gemm(OnnxNode& node) {
-  const auto matrix = [&](size_t input, const char* flag) {
+  const double alpha = node.Float("alpha", 1);
+  const double beta = node.Float("beta", 1);
+  const DataType dtype = node.Input(0)->dtype();
+  // In a half type, the product could overflow before it is scaled.
+  const bool widens = IsFloat(dtype) && SizeOf(dtype) < 4 && (alpha != 1 || beta != 1);
+  const auto operand = [&](size_t input, int64_t lowest_rank) {
     Value* value = node.Input(input);
-    if (value->rank().value_or(2) != 2) {
+    if (const int64_t rank = value->rank().value_or(2); rank < lowest_rank || rank > 2) {
       Fail("input {} must be a matrix, but is {}", input, ToString(value->info.shape.value()));
     }
-    if (node.Int(flag, 0) == 0) return value;
-    return node.Apply("transpose", {value}, {{"permutation", ops::Ints{1, 0}}});
+    return widens ? node.Cast(value, DataType::kFloat32) : value;
+  };
+  const auto matrix = [&](size_t input, const char* flag) {
+    if (node.Int(flag, 0) == 0) return operand(input, 2);
+    return node.Apply("transpose", {operand(input, 2)}, {{"permutation", ops::Ints{1, 0}}});
   };
   const auto scaled = [&](Value* value, double factor) {
     if (factor == 1) return value;
-    const DataType dtype = value->dtype();
-    const DataType wide = IsFloat(dtype) ? dtype : DataType::kFloat64;
-    return node.Cast(node.Apply("mul", {node.Cast(value, wide), node.graph().Scalar(wide, factor)}),
-                     dtype);
+    const DataType wide = IsFloat(dtype) ? value->dtype() : DataType::kFloat64;
+    Value* product = node.Apply("mul", {node.Cast(value, wide), node.graph().Scalar(wide, factor)});
+    return node.Cast(product, value->dtype());
   };
-  Value* product = scaled(node.Apply("matmul", {matrix(0, "transA"), matrix(1, "transB")}),
-                          node.Float("alpha", 1));
-  const double beta = node.Float("beta", 1);
-  Value* addend = node.OptionalInput(2);
-  if (addend == nullptr || beta == 0) return product;
-  return node.Apply("add", {product, scaled(addend, beta)});
+  Value* result = scaled(node.Apply("matmul", {matrix(0, "transA"), matrix(1, "transB")}), alpha);
+  if (node.OptionalInput(2) != nullptr && beta != 0) {
+    result = node.Apply("add", {result, scaled(operand(2, 0), beta)});
+  }
+  return node.Cast(result, dtype);
 }
 
 ops::Attributes WindowAttributes(OnnxNode& node) {

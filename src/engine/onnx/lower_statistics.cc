@@ -72,6 +72,15 @@ Outputs LayerNormalization(OnnxNode& node) {
   return {y, mean, node.Apply("reciprocal", {node.Apply("sqrt", {padded})})};
 }
 
+Outputs TopK(OnnxNode& node) {
+  node.Ignore("sorted");  // Without it any order will do.
+  Value* k = node.opset() < 10 ? node.graph().Integers({node.Int("k")}) : node.Input(1);
+  const std::vector<Value*> outputs = node.graph().ApplyForAll(
+      "top_k", {node.Input(0), k},
+      {{"axis", node.Int("axis", -1)}, {"largest", node.Int("largest", 1)}});
+  return {outputs[0], outputs[1]};
+}
+
 }  // namespace
 
 void AddStatisticsLowerings(Lowerings& lowerings) {
@@ -85,6 +94,7 @@ void AddStatisticsLowerings(Lowerings& lowerings) {
       {"ReduceProd", Reduce("reduce_prod")},
       {"ReduceSum", Reduce("reduce_sum", 13)},
       {"Softmax", Softmax("softmax")},
+      {"TopK", TopK},
   });
 }
 

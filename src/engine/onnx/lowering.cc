@@ -21,11 +21,17 @@ Value* OnnxNode::Cast(Value* value, DataType dtype) const {
   return Apply("cast", {value}, {{"to", std::string(NameOf(dtype))}});
 }
 
-Value* OnnxNode::OptionalInput(size_t index) const {
+const std::vector<Value*>& OnnxNode::inputs() {
+  inputs_read_ = inputs_.size();
+  return inputs_;
+}
+
+Value* OnnxNode::OptionalInput(size_t index) {
+  inputs_read_ = std::max(inputs_read_, index + 1);
   return index < inputs_.size() ? inputs_[index] : nullptr;
 }
 
-Value* OnnxNode::Input(size_t index) const {
+Value* OnnxNode::Input(size_t index) {
   Value* input = OptionalInput(index);
   if (input == nullptr) Fail("input {} is missing", index);
   return input;
@@ -94,7 +100,10 @@ Value* OnnxNode::Tensor(std::string_view name) {
   return graph_.Constant(reader_.Read(*attribute->tensor));
 }
 
-void OnnxNode::CheckAllAttributesRead() const {
+void OnnxNode::CheckAllWasRead() const {
+  for (size_t index = inputs_read_; index < inputs_.size(); ++index) {
+    if (inputs_[index] != nullptr) Fail("input {} is not supported in opset {}", index, opset_);
+  }
   for (size_t index = 0; index < is_read_.size(); ++index) {
     if (!is_read_[index]) {
       Fail("attribute \"{}\" is not supported in opset {}", proto_.attributes[index].name, opset_);

@@ -11,8 +11,8 @@
 
 namespace infini::engine::onnx {
 
-// A node as its lowering sees it. The importer refuses an attribute that the lowering never asks
-// for, so a meaning that was added to ONNX later cannot be dropped in silence.
+// A node as its lowering sees it. The importer refuses an attribute or input that the lowering
+// never asks for, so a meaning that was added to ONNX later cannot be dropped in silence.
 class OnnxNode {
  public:
   OnnxNode(const NodeProto& proto, int64_t opset, std::vector<Value*> inputs, Graph& graph,
@@ -27,9 +27,9 @@ class OnnxNode {
   Value* Cast(Value* value, DataType dtype) const;
 
   // All of them, with null where omitted.
-  const std::vector<Value*>& inputs() const { return inputs_; }
-  Value* Input(size_t index) const;
-  Value* OptionalInput(size_t index) const;
+  const std::vector<Value*>& inputs();
+  Value* Input(size_t index);
+  Value* OptionalInput(size_t index);
   // A list of integers that was an attribute before `opset`, and is an input since. Null if absent.
   Value* IntegersSince(int64_t opset, size_t input, std::string_view attribute);
 
@@ -48,7 +48,7 @@ class OnnxNode {
   // For an attribute that has no bearing on the result.
   void Ignore(std::string_view name);
 
-  void CheckAllAttributesRead() const;
+  void CheckAllWasRead() const;
 
  private:
   const AttributeProto* Take(std::string_view name, AttributeProto::Type type);
@@ -58,7 +58,8 @@ class OnnxNode {
   std::vector<Value*> inputs_;
   Graph& graph_;
   TensorReader& reader_;
-  std::vector<bool> is_read_;
+  std::vector<bool> is_read_;  // By attribute.
+  size_t inputs_read_ = 0;
 };
 
 // The values of a node's outputs, from the first on.

@@ -42,9 +42,18 @@ Value* AlongAxis(Graph& graph, Value* value, const Value* result, size_t axis) {
   return graph.Apply("expand", {flat, graph.Integers({target[axis].number()})});
 }
 
+// One infinity or NaN spoils the sum.
 bool IsFinite(Graph& graph, Value* constant) {
-  Value* largest = graph.Apply("reduce_max", {graph.Apply("abs", {constant})});
-  return std::isfinite(ScalarOf(largest).value());
+  return std::isfinite(ScalarOf(graph.Apply("reduce_sum", {constant})).value());
+}
+
+// Such as a sequence added to one projected row. Fused, that row would be computed over and over.
+bool RepeatsProduct(const Dims& addend, const Dims& product) {
+  for (size_t back = 1; back <= addend.size(); ++back) {
+    const bool is_single = back > product.size() || product[product.size() - back] == 1;
+    if (is_single && !(addend[addend.size() - back] == 1)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -61,15 +70,15 @@ Value* FoldScaleIntoConv(Graph& graph, const Node& node) {
     Value* bias = conv->inputs[kBias];
     if (!weight->constant || (bias != nullptr && !bias->constant)) return nullptr;
     Value* scale = AlongAxis(graph, factor, result, 1);
-    if (scale == nullptr || !IsFinite(graph, scale)) return nullptr;
+    if (scale == nullptr) return nullptr;
 
     Sizes per_filter(weight->rank().value(), 1);
     per_filter[0] = -1;
     Value* column = graph.Apply("reshape", {scale, graph.Integers(per_filter)});
-    return graph.Apply("conv",
-                       {conv->inputs[kInput], graph.Apply("mul", {weight, column}),
-                        bias != nullptr ? graph.Apply("mul", {bias, scale}) : nullptr},
-                       conv->attributes);
+    weight = graph.Apply("mul", {weight, column});
+    if (bias != nullptr) bias = graph.Apply("mul", {bias, scale});
+    if (!IsFinite(graph, weight) || (bias != nullptr && !IsFinite(graph, bias))) return nullptr;
+    return graph.Apply("conv", {conv->inputs[kInput], weight, bias}, conv->attributes);
   });
 }
 
@@ -100,7 +109,10 @@ Value* FuseMatMulAddend(Graph& graph, const Node& node) {
       Value* bias = AlongAxis(graph, addend, result, shape.size() - 1);
       if (bias != nullptr) return WithInput(graph, *matmul, kBias, bias);
     }
-    if (addend->rank() < 1 || !(addend->info.shape.value().back() == shape.back())) return nullptr;
+    if (addend->rank() < 1) return nullptr;
+    const Dims& addend_shape = addend->info.shape.value();
+    if (!(addend_shape.back() == shape.back()) || RepeatsProduct(addend_shape, shape))
+      return nullptr;
     return WithInput(graph, *matmul, kResidual, addend);
   });
 }
@@ -120,7 +132,7 @@ Value* FuseLayerNormAffine(Graph& graph, const Node& node) {
   });
 }
 
-// With constants only: between two run-time values the single rounding could change a cancellation.
+// A scale and shift by constants, which is what remains of a batch normalisation on its own.
 Value* FuseMultiplyAdd(Graph& graph, const Node& node) {
   return EitherOrder(If(node, "add"), [&](const Value* product, Value* shift) -> Value* {
     if (!shift->constant || !IsFloat(shift->dtype())) return nullptr;

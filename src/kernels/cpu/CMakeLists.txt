@@ -26,7 +26,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 ${sse4} -mavx2 -mfma -mf16c -mbmi -mbmi2)
   infini_add_instruction_set(sse4 HWY_SSE4 ${sse4})
   infini_add_instruction_set(avx2 HWY_AVX2 ${avx2})
-  infini_add_instruction_set(avx512 HWY_AVX3 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  infini_add_instruction_set(avx512 HWY_AVX3
+    ${avx2} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Later Highway releases have several NEON targets, so any from that range will do.
   infini_add_instruction_set(neon "HWY_NEON*3")

@@ -53,7 +53,7 @@ Support SupportsConv(const Signature& signature) {
   };
   Support support{
       .inputs = {Access::kAnyStrides, Access::kAnyStrides, Access::kDense, Access::kChannelsLast},
-      .outputs = Access::kChannelsLast};
+      .outputs = {Access::kChannelsLast}};
   // Only then has the shape rule vouched for the weight's rank and groups.
   if (signature.outputs[0].shape) {
     support.packings = {{kWeight, PanelFormat(Format("conv.{}_groups", groups)), pack}};

@@ -41,7 +41,7 @@ Support SupportsDepthwise(const Signature& signature) {
   };
   return {
       .inputs = {Access::kChannelsLast, Access::kAnyStrides, Access::kDense, Access::kChannelsLast},
-      .outputs = Access::kChannelsLast,
+      .outputs = {Access::kChannelsLast},
       .packings = {{kWeight, Format("depthwise.{}", Simd().name), pack}}};
 }
 

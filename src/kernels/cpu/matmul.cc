@@ -18,7 +18,7 @@ rt::Buffer PackMatrix(const ops::Tensor& matrix) {
 Support SupportsMatMul(const Signature& signature) {
   Support support{.inputs = {Access::kUnitLastStride, Access::kAnyStrides, Access::kDense,
                              Access::kUnitLastStride},
-                  .outputs = Access::kDense};
+                  .outputs = {Access::kDense}};
   const std::optional<ops::Dims>& b = signature.inputs[kB].value().shape;
   if (b && b->size() == 2) support.packings = {{kB, PanelFormat("matmul"), PackMatrix}};
   return support;

@@ -42,7 +42,7 @@ PreparedKernel PrepareSoftmax(const Problem& problem) {
 }
 
 Support SupportsLayerNorm(const Signature& /*signature*/) {
-  return {.inputs = {Access::kDense, Access::kDense, Access::kDense}, .outputs = Access::kDense};
+  return {.inputs = {Access::kDense, Access::kDense, Access::kDense}, .outputs = {Access::kDense}};
 }
 
 PreparedKernel PrepareLayerNorm(const Problem& problem) {

@@ -7,7 +7,7 @@ namespace infini::cpu {
 namespace {
 
 Support SupportsPool(const Signature& /*signature*/) {
-  return {.inputs = {Access::kChannelsLast}, .outputs = Access::kChannelsLast};
+  return {.inputs = {Access::kChannelsLast}, .outputs = {Access::kChannelsLast}};
 }
 
 PreparedKernel PreparePool(bool is_average, const Problem& problem) {

@@ -13,7 +13,8 @@ Attributes WithActivation(Attributes attributes);
 // For the type rule, once it has set the output's type.
 void CheckActivation(const Inference& inference);
 
-std::function<double(double)> ReferenceActivation(const Attributes& attributes);
+// It rounds its argument to the output's type first, as a separate operator would see it.
+std::function<double(double)> ReferenceActivation(const Problem& problem);
 
 // The values of a unary operator's attributes, in order.
 Floats UnaryParameters(const Attributes& attributes);

@@ -50,12 +50,12 @@ std::optional<Dim> SymbolicEqual(const Dim& a, const Dim& b) {
 }
 
 template <typename Function>
-Definition Binary(const char* name, Definition::Rule type_rule, Function function,
+Definition Binary(const char* name, const Definition::Rule& type_rule, Function function,
                   Symbolic symbolic = nullptr) {
   return {
       .name = name,
       .inputs = {{"input"}, {"other"}},
-      .type_rule = std::move(type_rule),
+      .type_rule = type_rule,
       .shape_rule =
           [symbolic](Inference& inference) {
             BroadcastShape(inference);

@@ -54,7 +54,7 @@ PreparedKernel PrepareConv(const Problem& problem) {
 
   return {[=, window = Window(problem, taps.shape), operands = problem.inputs,
            input = problem.input(kInput).layout, output = problem.output(),
-           activate = ReferenceActivation(problem.attributes),
+           activate = ReferenceActivation(problem),
            threads = problem.threads](const Arguments& arguments) {
     const auto addend = [&](Input which, int64_t index) {
       const std::optional<Operand>& operand = operands[which];

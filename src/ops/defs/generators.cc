@@ -46,15 +46,12 @@ Definition Shape() {
 Dim RangeLength(const Inference& inference) {
   Dims bounds;
   for (size_t input = 0; input < 3; ++input) {
-    if (OperandLength(inference, input).value_or(1) != 1) {
-      Fail("{} must be one number, but is {}", inference.name(input),
-           ToString(inference.shape(input)));
-    }
+    RequireOneNumber(inference, input);
     const std::optional<Dims>& values = inference.values(input);
     if (!values) return Dim::Unknown();
     bounds.push_back(values->front());
   }
-  const Dim distance = bounds[1] - bounds[0];
+  Dim distance = bounds[1] - bounds[0];
   const Dim& step = bounds[2];
   if (step == 0) Fail("the step must not be 0");
   if (step == 1 && distance.IsNonNegative()) return distance;

@@ -75,7 +75,7 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
                             StridedLoop::Walk::kRowMajor);
   const int64_t bias_step = problem.has_input(kBias) ? problem.input(kBias).strides()[0] : 0;
 
-  return {[=, dtype = problem.output().dtype, activate = ReferenceActivation(problem.attributes),
+  return {[=, dtype = problem.output().dtype, activate = ReferenceActivation(problem),
            threads = problem.threads](const Arguments& arguments) {
     const void* const* inputs = arguments.inputs;
     const int64_t depth = layouts.a.shape[last];

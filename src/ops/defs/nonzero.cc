@@ -43,9 +43,7 @@ PreparedKernel PrepareCount(const Problem& problem) {
 
 // The result is [rank, count]: one column of coordinates per element.
 void NonZeroShape(Inference& inference) {
-  if (OperandLength(inference, 1).value_or(1) != 1) {
-    Fail("count must be one number, but is {}", ToString(inference.shape(1)));
-  }
+  RequireOneNumber(inference, 1);
   const std::optional<Sizes> count = inference.numbers(1);
   inference.output().shape =
       Dims{std::ssize(inference.shape(0)), count ? Dim((*count)[0]) : Dim::Unknown()};

@@ -132,6 +132,13 @@ std::optional<size_t> OperandLength(const Inference& inference, size_t input) {
   return shape[0].number();
 }
 
+void RequireOneNumber(const Inference& inference, size_t input) {
+  if (OperandLength(inference, input).value_or(1) != 1) {
+    Fail("{} must be one number, but is {}", inference.name(input),
+         ToString(inference.shape(input)));
+  }
+}
+
 Dims UnknownDims(size_t rank) {
   Dims dims(rank);
   std::ranges::generate(dims, Dim::Unknown);

@@ -39,6 +39,8 @@ std::vector<bool> AxisFlags(const Sizes& axes, size_t rank);
 // The number of elements of a shape operand, where known.
 std::optional<size_t> OperandLength(const Inference& inference, size_t input);
 
+void RequireOneNumber(const Inference& inference, size_t input);
+
 Dims UnknownDims(size_t rank);
 Dim Product(const Dims& dims, size_t begin, size_t end);
 

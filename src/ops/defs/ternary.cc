@@ -25,7 +25,16 @@ Definition Where() {
   };
 }
 
-// activation(input * scale + shift)
+PreparedKernel PrepareMultiplyAdd(const Problem& problem) {
+  const auto compute = [activate = ReferenceActivation(problem), dtype = problem.output().dtype](
+                           double x, double scale, double shift) {
+    return activate(RoundTo(dtype, x * scale) + shift);
+  };
+  return PrepareMap<double, 3>(problem, compute);
+}
+
+// activation(input * scale + shift). The product is rounded, exactly as by mul and then add: a
+// fused multiply-add would turn a sum that cancels to 0 into one of either sign.
 Definition MultiplyAdd() {
   return {
       .name = "multiply_add",
@@ -37,13 +46,7 @@ Definition MultiplyAdd() {
             CheckActivation(inference);
           },
       .shape_rule = BroadcastShape,
-      .reference =
-          [](const Problem& problem) {
-            return PrepareMap<double, 3>(
-                problem,
-                [activate = ReferenceActivation(problem.attributes)](
-                    double x, double scale, double shift) { return activate(x * scale + shift); });
-          },
+      .reference = PrepareMultiplyAdd,
   };
 }
 

@@ -128,12 +128,12 @@ void CheckActivation(const Inference& inference) {
   if (!IsFloat(dtype)) Fail("an activation needs a floating-point type, but got {}", NameOf(dtype));
 }
 
-std::function<double(double)> ReferenceActivation(const Attributes& attributes) {
-  const std::string& name = attributes.GetString("activation");
+std::function<double(double)> ReferenceActivation(const Problem& problem) {
+  const std::string& name = problem.attributes.GetString("activation");
   if (name.empty()) return std::identity{};
-  return [function = FindActivation(name).of_float,
-          parameters = attributes.GetFloats("activation_parameters")](double x) {
-    return function(x, parameters);
+  return [function = FindActivation(name).of_float, dtype = problem.output().dtype,
+          parameters = problem.attributes.GetFloats("activation_parameters")](double x) {
+    return function(RoundTo(dtype, x), parameters);
   };
 }
 
@@ -154,7 +154,7 @@ void DefineUnaryOperators(Definitions& definitions) {
       .inputs = {{"input"}},
       .type_rule = PredicateType(TypeClass::kFloat),
       .shape_rule = BroadcastShape,
-      .reference = MapReference<1>([](auto x) { return x != x; }),
+      .reference = MapReference<1>([](auto x) { return std::isnan(x); }),
   });
   definitions.push_back({
       .name = "not",

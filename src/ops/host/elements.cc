@@ -1,5 +1,6 @@
 #include "ops/host/elements.h"
 
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -26,7 +27,7 @@ To Convert(From value) {
     return {static_cast<uint8_t>(value != 0)};
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
-    if (value != value) return 0;
+    if (std::isnan(value)) return 0;
     if (value <= static_cast<From>(Limits::lowest())) return Limits::lowest();
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     return static_cast<To>(value);

@@ -40,6 +40,13 @@ void StoreOne(DataType dtype, void* data, int64_t offset, Wide value) {
   Store(dtype, data, offset, 0, 1, &value);
 }
 
+// The value as an element of a float type would hold it.
+inline double RoundTo(DataType dtype, double value) {
+  alignas(double) std::byte element[sizeof(double)];
+  StoreOne(dtype, element, 0, value);
+  return LoadOne<double>(dtype, element, 0);
+}
+
 // Calls visit(Wide{}) with the wide type that holds every value of `dtype`.
 template <typename Visit>
 decltype(auto) WithWideType(DataType dtype, const Visit& visit) {

@@ -107,7 +107,8 @@ void MultiplyAdd(Stream x, Stream scale, Stream shift, const Bounds* bounds, flo
     WithReader(scale, [&](const auto& read_scale) INFINI_INLINE_LAMBDA {
       WithReader(shift, [&](const auto& read_shift) INFINI_INLINE_LAMBDA {
         ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-          const Vector sum = hn::MulAdd(read_x(i, part), read_scale(i, part), read_shift(i, part));
+          const Vector product = hn::Mul(read_x(i, part), read_scale(i, part));
+          const Vector sum = hn::Add(product, read_shift(i, part));
           Store(Clamp(sum, limits.low, limits.high), output + i, part);
         });
       });

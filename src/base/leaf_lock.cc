@@ -1,0 +1,19 @@
+#include "base/leaf_lock.h"
+
+#include <pthread.h>
+
+namespace infini {
+namespace {
+
+constinit std::mutex leaf_mutex;
+
+void Lock() { leaf_mutex.lock(); }
+void Unlock() { leaf_mutex.unlock(); }
+
+[[maybe_unused]] const int kForkHandlers = pthread_atfork(Lock, Unlock, Unlock);
+
+}  // namespace
+
+std::unique_lock<std::mutex> LeafLock() { return std::unique_lock(leaf_mutex); }
+
+}  // namespace infini
