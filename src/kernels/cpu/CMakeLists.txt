@@ -29,6 +29,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   infini_add_instruction_set(avx512 HWY_AVX3
     ${avx2} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  # Later Highway releases have several NEON targets, so any from that range will do.
-  infini_add_instruction_set(neon "HWY_NEON*3")
+  # Later Highway releases have several NEON targets, so any from that range will do. Its
+  # functions only inline where AES is enabled; no AES instruction is used, so none is checked for.
+  infini_add_instruction_set(neon "HWY_NEON*3" -march=armv8-a+crypto)
 endif()
