@@ -25,6 +25,16 @@ def exporter_options(recipe: Recipe, exporter: str) -> dict[str, Any]:
     return {"dynamo": True, "dynamic_shapes": (shapes,)}
 
 
+def example_inputs(recipe: Recipe) -> tuple[torch.Tensor, ...]:
+    """Doubles each dynamic axis of size 1, which the dynamo exporter would fix at 1."""
+    examples = []
+    for name, tensor in recipe.inputs.items():
+        dynamic = recipe.dynamic_axes.get(name, {})
+        repeats = [2 if a in dynamic and size == 1 else 1 for a, size in enumerate(tensor.shape)]
+        examples.append(tensor.repeat(repeats))
+    return tuple(examples)
+
+
 def export(name: str, exporter: str, folder: Path) -> Path:
     """Returns the model's file, which is written only if it is not there yet."""
     path = folder / f"{name}.{exporter}.onnx"
@@ -38,7 +48,7 @@ def export(name: str, exporter: str, folder: Path) -> Path:
     with torch.no_grad():
         torch.onnx.export(
             recipe.module,
-            tuple(recipe.inputs.values()),
+            example_inputs(recipe),
             str(path),
             input_names=list(recipe.inputs),
             output_names=recipe.output_names,
