@@ -4,6 +4,7 @@ project(Infini VERSION 0.1.0 LANGUAGES CXX)
 option(GENERATE_PYTHON_BINDINGS "Build the Python extension module" OFF)
 option(INFINI_BUILD_TESTING "Build the C++ tests and examples" OFF)
 option(INFINI_WERROR "Treat compiler warnings as errors" OFF)
+option(INFINI_UNITY_BUILD "Compile each folder as one file, in under half the time" ON)
 set(INFINI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -18,14 +19,16 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/Dependencies.cmake)
+include(cmake/Devices.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(src)
 
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bench)
+endif()
+
 if(INFINI_BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
-  if(NOT INFINI_SANITIZE)
-    add_subdirectory(examples/cpp)
-  endif()
 endif()

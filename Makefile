@@ -7,7 +7,7 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 export PYTHON
 
-.PHONY: help run test lint format sanitize tsan install-check neon bench accuracy build test-build clean
+.PHONY: help run test lint format sanitize tsan install-check neon bench bench-ops accuracy build test-build clean
 .NOTPARALLEL:
 
 help:
@@ -65,6 +65,11 @@ install-check: build ## install HEAD as a wheel, from git and with CMake, and us
 
 bench: build .venv/bench.installed ## export the benchmark set and race ONNX Runtime; options in ARGS
 	@"$(BIN)/python" bench/compare.py $(ARGS)
+
+bench-ops: build .venv/bench.installed ## race the operators against PyTorch; options in ARGS
+	@cmake --build $(BUILD) --target infini_bench_calls >/dev/null
+	@"$(BIN)/python" bench/operators.py $(ARGS)
+	@echo && $(BUILD)/bench/infini_bench_calls
 
 accuracy: build .venv/bench.installed ## compare pretrained and exported models with ONNX Runtime
 	@"$(BIN)/python" bench/accuracy.py

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import platform
-import re
 import statistics
 from pathlib import Path
 from typing import Any
@@ -17,16 +15,10 @@ from infini import _timing
 from models import BENCHMARK_SET
 from numpy.typing import NDArray
 from published import MINILM, minilm_inputs, minilm_path
+from report import cpu_name, print_row
 
 # Random weights leave a network less well conditioned than trained ones do.
 TOLERANCE = 5e-4
-
-
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    fields = [re.search(rf"^{key}\s*: (.+)", text, re.M) for key in ("model name", "cpu family")]
-    return ", family ".join(match[1] for match in fields if match) or platform.machine()
 
 
 def model_and_inputs(name: str, exporter: str, folder: Path) -> tuple[str, dict[str, NDArray[Any]]]:
@@ -44,10 +36,6 @@ def race(
         return _timing.race(twin, peer, arguments.rounds, TOLERANCE)
     model = infini.load(path, threads=threads)
     return _timing.race(lambda: list(model.run(inputs).values()), peer, arguments.rounds, TOLERANCE)
-
-
-def print_row(cells: list[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def parse_arguments() -> argparse.Namespace:

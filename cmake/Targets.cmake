@@ -7,15 +7,32 @@ else()
   set(INFINI_ORIGIN "$ORIGIN")
 endif()
 
+# Most of a file's time goes on the standard headers, so a folder's files share one compilation.
+# Their private names must then differ, unless a file has the property SKIP_UNITY_BUILD_INCLUSION.
+function(infini_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${INFINI_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cc$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 function(infini_configure_target target)
   target_include_directories(${target} PRIVATE
     "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
   set_target_properties(${target} PROPERTIES
     CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
-  # The hot loops are vectorised by hand, so -O3 would only lengthen the build.
-  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<CONFIG:Release>:-O2>
+  # The hot loops are vectorised by hand, so -O3 would only lengthen the build. A parent project
+  # that names no build type still gets fast kernels.
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<CONFIG:Release,>:-O2>
     $<$<BOOL:${INFINI_WERROR}>:-Werror>)
+  infini_unite_folders(${target})
   if(INFINI_SANITIZE)
     target_compile_options(${target} PRIVATE
       -fsanitize=${INFINI_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -23,28 +40,28 @@ function(infini_configure_target target)
   endif()
 endfunction()
 
-# A shared library that installs as the CMake package PACKAGE, on top of the package BELOW.
-function(infini_add_layer target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE;BELOW" "SOURCES")
+# A shared library that installs as part of the CMake package PACKAGE.
+function(infini_add_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE" "SOURCES")
   add_library(${target} SHARED ${arg_SOURCES} $<TARGET_OBJECTS:infini_base>)
   add_library(${arg_PACKAGE}::${target} ALIAS ${target})
   infini_configure_target(${target})
-  target_compile_features(${target} INTERFACE cxx_std_17)
   target_include_directories(${target} INTERFACE
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
+  target_compile_features(${target} INTERFACE cxx_std_17)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:infini_fmt> Threads::Threads)
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH "${INFINI_ORIGIN}" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  install(TARGETS ${target} EXPORT ${arg_PACKAGE}Targets LIBRARY DESTINATION lib)
+endfunction()
 
-  if(SKBUILD)
-    install(TARGETS ${target} LIBRARY DESTINATION infini/lib)
-    return()
-  endif()
-  set(destination lib/cmake/${arg_PACKAGE})
-  set(config "${CMAKE_CURRENT_BINARY_DIR}/${arg_PACKAGE}Config")
+# Finding the package also finds the one BELOW it, and runs the code in SETS.
+function(infini_add_package package)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "BELOW;SETS" "")
+  set(destination lib/cmake/${package})
+  set(config "${CMAKE_CURRENT_BINARY_DIR}/${package}Config")
   configure_file("${PROJECT_SOURCE_DIR}/cmake/LayerConfig.cmake.in" "${config}.cmake" @ONLY)
   write_basic_package_version_file("${config}Version.cmake" COMPATIBILITY AnyNewerVersion)
-  install(TARGETS ${target} EXPORT ${arg_PACKAGE}Targets LIBRARY DESTINATION lib)
-  install(EXPORT ${arg_PACKAGE}Targets NAMESPACE ${arg_PACKAGE}:: DESTINATION ${destination})
+  install(EXPORT ${package}Targets NAMESPACE ${package}:: DESTINATION ${destination})
   install(FILES "${config}.cmake" "${config}Version.cmake" DESTINATION ${destination})
 endfunction()

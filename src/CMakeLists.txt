@@ -2,21 +2,57 @@ add_library(infini_base OBJECT base/format.cc base/leaf_lock.cc)
 infini_configure_target(infini_base)
 target_link_libraries(infini_base PUBLIC infini_fmt)
 
-file(GLOB_RECURSE runtime CONFIGURE_DEPENDS rt/*.cc)
-infini_add_layer(infinirt PACKAGE InfiniRT SOURCES ${runtime})
+# The runtime.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS rt/*.cc capi/rt/*.cc)
+infini_add_library(infinirt PACKAGE InfiniRT SOURCES ${sources} capi/boundary.cc)
+list(JOIN INFINI_ENABLED_BACKENDS " " backends)
+set(variables "set(InfiniRT_ENABLED_BACKENDS ${backends})\n")
+foreach(device IN LISTS INFINI_DEVICES)
+  string(TOUPPER "InfiniRT_WITH_${device}" variable)
+  if(device IN_LIST INFINI_ENABLED_BACKENDS)
+    string(APPEND variables "set(${variable} ON)\n")
+  else()
+    string(APPEND variables "set(${variable} OFF)\n")
+  endif()
+endforeach()
+infini_add_package(InfiniRT SETS "${variables}")
 
-file(GLOB_RECURSE operators CONFIGURE_DEPENDS ops/*.cc)
-infini_add_layer(infiniops PACKAGE InfiniOps BELOW InfiniRT SOURCES ${operators})
+# The operator library.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ops/*.cc)
+file(GLOB drivers CONFIGURE_DEPENDS kernels/cpu/*.cc)
+infini_add_library(infiniops PACKAGE InfiniOps SOURCES ${sources} ${drivers})
 target_link_libraries(infiniops PUBLIC infinirt)
-add_subdirectory(kernels/cpu)
+add_subdirectory(kernels/cpu/simd)
+# These have short names for their inputs, such as kBias, and share them.
+set_source_files_properties(ops/defs/attention.cc ops/defs/conv.cc ops/defs/matmul.cc
+  kernels/cpu/attention.cc kernels/cpu/conv.cc kernels/cpu/depthwise_conv.cc kernels/cpu/matmul.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-file(GLOB_RECURSE engine CONFIGURE_DEPENDS engine/*.cc)
-infini_add_layer(infinitensor PACKAGE InfiniTensor BELOW InfiniOps SOURCES ${engine})
+# Programs may include one operator at a time, as in <base/gemm.h>.
+set(operators "${PROJECT_SOURCE_DIR}/include/infini/ops/operators.h")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${operators}")
+file(READ "${operators}" text)
+string(REGEX MATCHALL "\"[a-z_0-9]+\"" names "${text}")
+foreach(name IN LISTS names)
+  string(REPLACE "\"" "" name ${name})
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/include/base/${name}.h"
+    CONTENT "#include <infini/ops.h>\n")
+endforeach()
+target_include_directories(infiniops INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>")
+
+# Its C API.
+file(GLOB sources CONFIGURE_DEPENDS capi/ops/*.cc)
+infini_add_library(infiniop PACKAGE InfiniOps SOURCES ${sources} capi/boundary.cc)
+target_link_libraries(infiniop PUBLIC infinirt PRIVATE infiniops)
+infini_add_package(InfiniOps BELOW InfiniRT)
+
+# The engine.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS engine/*.cc)
+infini_add_library(infinitensor PACKAGE InfiniTensor SOURCES ${sources})
 target_link_libraries(infinitensor PUBLIC infiniops PRIVATE $<BUILD_INTERFACE:infini_protozero>)
+infini_add_package(InfiniTensor BELOW InfiniOps)
 
-if(NOT SKBUILD)
-  install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" DESTINATION include)
-endif()
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" "${PROJECT_BINARY_DIR}/include/" DESTINATION include)
 
 if(GENERATE_PYTHON_BINDINGS)
   add_subdirectory(python)

@@ -6,23 +6,29 @@ else()
   find_package(GTest CONFIG REQUIRED)
 endif()
 
+function(infini_configure_tests target)
+  infini_configure_target(${target})
+  target_compile_options(${target} PRIVATE -O0)
+  target_include_directories(${target} PRIVATE .)
+  target_link_libraries(${target} PRIVATE ${ARGN} infini_protozero GTest::gmock Threads::Threads)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cc sim/*.cc)
+add_library(test_support STATIC ${sources})
+infini_configure_tests(test_support infiniops infini_fmt)
+
 # One program per folder, each linked against no more than the layer that it tests.
-function(infini_add_tests folder layer)
+function(infini_add_tests folder libraries)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  add_executable(${folder}_tests ${sources} ${ARGN} "${PROJECT_SOURCE_DIR}/src/base/format.cc")
-  infini_configure_target(${folder}_tests)
-  target_compile_options(${folder}_tests PRIVATE -O1)
-  target_include_directories(${folder}_tests PRIVATE .)
-  target_link_libraries(${folder}_tests PRIVATE
-    ${layer} infini_fmt infini_protozero GTest::gmock_main Threads::Threads)
+  add_executable(${folder}_tests ${sources} ${ARGN})
+  infini_configure_tests(${folder}_tests ${libraries} infini_base GTest::gmock_main)
 endfunction()
 
 # The thread pool and the arena are not exported, so their tests compile them in.
 infini_add_tests(rt infinirt)
-infini_add_tests(ops infiniops support/arrays.cc "${PROJECT_SOURCE_DIR}/src/ops/host/parallel.cc")
-infini_add_tests(kernels infiniops support/arrays.cc)
-infini_add_tests(engine infinitensor support/arrays.cc support/onnx_builder.cc sim/opaque_device.cc
-  "${PROJECT_SOURCE_DIR}/src/engine/exec/arena.cc")
+infini_add_tests(ops "test_support;infiniops;infiniop" "${PROJECT_SOURCE_DIR}/src/ops/host/parallel.cc")
+infini_add_tests(kernels "test_support;infiniops")
+infini_add_tests(engine "test_support;infinitensor" "${PROJECT_SOURCE_DIR}/src/engine/exec/arena.cc")
 
 foreach(folder rt ops engine)
   add_test(NAME ${folder} COMMAND ${folder}_tests)

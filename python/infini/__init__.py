@@ -1,5 +1,6 @@
-"""Runs ONNX models: `infini.load("model.onnx").run({"x": x})`."""
+"""Runs ONNX models, as in `infini.load("model.onnx").run({"x": x})`, and operators, in `ops`."""
 
+from infini import ops
 from infini._core import Error
 from infini._core import version as __version__
 from infini._devices import DeviceStatus, cpu_instruction_set, devices
@@ -16,4 +17,5 @@ __all__ = [
     "cpu_instruction_set",
     "devices",
     "load",
+    "ops",
 ]

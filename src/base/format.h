@@ -23,8 +23,25 @@ std::string Format(fmt::format_string<const Args&...> text, const Args&... args)
 }
 
 template <typename... Args>
+[[noreturn]] void Fail(Error::Kind kind, fmt::format_string<const Args&...> text,
+                       const Args&... args) {
+  throw Error(Format<Args...>(text, args...), kind);
+}
+
+template <typename... Args>
 [[noreturn]] void Fail(fmt::format_string<const Args&...> text, const Args&... args) {
   throw Error(Format<Args...>(text, args...));
+}
+
+// Calls `work`, and gives `kind` to any Error that it throws without one.
+template <typename Work>
+decltype(auto) WithKind(Error::Kind kind, Work&& work) {
+  try {
+    return std::forward<Work>(work)();
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::kOther) throw;
+    throw Error(error.what(), kind);
+  }
 }
 
 // Calls `work`, and puts `describe()` in front of the message of any Error that it throws.
@@ -33,7 +50,7 @@ decltype(auto) WithContext(const Describe& describe, Work&& work) {
   try {
     return std::forward<Work>(work)();
   } catch (const Error& error) {
-    throw Error(std::string(describe()) + ": " + error.what());
+    throw Error(std::string(describe()) + ": " + error.what(), error.kind());
   }
 }
 

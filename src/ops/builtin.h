@@ -9,6 +9,7 @@ namespace infini::ops {
 
 using Definitions = std::vector<Definition>;
 
+void DefineAttention(Definitions& definitions);
 void DefineBinaryOperators(Definitions& definitions);
 void DefineConcat(Definitions& definitions);
 void DefineConv(Definitions& definitions);
@@ -21,6 +22,7 @@ void DefineNormalizations(Definitions& definitions);
 void DefinePools(Definitions& definitions);
 void DefineReductions(Definitions& definitions);
 void DefineReshapes(Definitions& definitions);
+void DefineRope(Definitions& definitions);
 void DefineStridedViews(Definitions& definitions);
 void DefineTernaryOperators(Definitions& definitions);
 void DefineTopK(Definitions& definitions);
@@ -28,5 +30,8 @@ void DefineUnaryOperators(Definitions& definitions);
 
 // The tuned CPU kernels. For one operator, a later kernel is tried first.
 std::vector<Kernel> TunedCpuKernels();
+
+// How many others RegisterKernel has added. A choice of kernel holds until this changes.
+uint64_t RegisteredKernelCount();
 
 }  // namespace infini::ops

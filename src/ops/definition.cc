@@ -43,7 +43,9 @@ void CheckResult(TensorInfo& info) {
 
 }  // namespace
 
-const std::string& Inference::name(size_t index) const { return op.ParameterAt(index).name; }
+const std::string& Inference::name(size_t index) const {
+  return index < names.size() ? names[index] : op.ParameterAt(index).name;
+}
 
 std::optional<Sizes> Inference::numbers(size_t index) const {
   const std::optional<Dims>& known = values(index);
@@ -78,7 +80,8 @@ Attributes Definition::Resolve(const Attributes& given) const {
 }
 
 std::vector<TensorInfo> Definition::Infer(const Attributes& resolved,
-                                          const std::vector<const TensorInfo*>& input_infos) const {
+                                          const std::vector<const TensorInfo*>& input_infos,
+                                          const std::vector<std::string>& names) const {
   bool ranks_known = true;
   for (size_t index = 0; index < input_infos.size(); ++index) {
     const Parameter& parameter = ParameterAt(index);
@@ -92,10 +95,12 @@ std::vector<TensorInfo> Definition::Infer(const Attributes& resolved,
     ranks_known = ranks_known && info->shape.has_value();
   }
 
-  Inference inference{*this, resolved, input_infos, std::vector<TensorInfo>(output_count)};
-  type_rule(inference);
-  if (ranks_known) shape_rule(inference);
-  std::ranges::for_each(inference.outputs, CheckResult);
+  Inference inference{*this, resolved, input_infos, std::vector<TensorInfo>(outputs.size()), names};
+  WithKind(Error::Kind::kType, [&] { type_rule(inference); });
+  WithKind(Error::Kind::kShape, [&] {
+    if (ranks_known) shape_rule(inference);
+    std::ranges::for_each(inference.outputs, CheckResult);
+  });
   return std::move(inference.outputs);
 }
 

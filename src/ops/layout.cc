@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "infini/ops/kernel.h"
 
 namespace infini::ops {
 namespace {
@@ -129,6 +130,19 @@ int64_t Layout::OffsetOf(int64_t index) const {
     index /= shape[axis];
   }
   return offset;
+}
+
+Span::Span(const Operand& operand) {
+  if (operand.layout.count() == 0) return;
+  int64_t below = 0;
+  int64_t count = 1;
+  for (size_t axis = 0; axis < operand.layout.rank(); ++axis) {
+    const int64_t reach = CheckedMultiply(operand.shape()[axis] - 1, operand.strides()[axis]);
+    count = CheckedAdd(count, CheckedMultiply(reach, reach < 0 ? -1 : 1));
+    below += std::min<int64_t>(reach, 0);
+  }
+  bytes = ByteSize(count, operand.dtype);
+  begin = below * static_cast<int64_t>(SizeOf(operand.dtype));
 }
 
 size_t ByteSize(int64_t count, DataType dtype) {

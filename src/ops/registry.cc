@@ -1,12 +1,14 @@
 #include "infini/ops/registry.h"
 
 #include <algorithm>
+#include <atomic>
 #include <list>
 #include <map>
 #include <utility>
 
 #include "base/format.h"
 #include "base/leaf_lock.h"
+#include "infini/ops/config.h"
 #include "ops/builtin.h"
 
 namespace infini::ops {
@@ -15,10 +17,10 @@ namespace {
 Definitions DefineAll() {
   Definitions definitions;
   for (const auto define :
-       {DefineBinaryOperators, DefineConcat, DefineConv, DefineCopyAndCast, DefineGathers,
-        DefineGenerators, DefineMatMul, DefineNonZero, DefineNormalizations, DefinePools,
-        DefineReductions, DefineReshapes, DefineStridedViews, DefineTernaryOperators, DefineTopK,
-        DefineUnaryOperators}) {
+       {DefineAttention, DefineBinaryOperators, DefineConcat, DefineConv, DefineCopyAndCast,
+        DefineGathers, DefineGenerators, DefineMatMul, DefineNonZero, DefineNormalizations,
+        DefinePools, DefineReductions, DefineReshapes, DefineRope, DefineStridedViews,
+        DefineTernaryOperators, DefineTopK, DefineUnaryOperators}) {
     define(definitions);
   }
   std::sort(definitions.begin(), definitions.end(),
@@ -26,9 +28,9 @@ Definitions DefineAll() {
   return definitions;
 }
 
-// Sorted by name.
+// Sorted by name. Like the kernels, never destroyed, so a caller's destructors may use them.
 const Definitions& AllDefinitions() {
-  static const Definitions definitions = DefineAll();
+  static const Definitions& definitions = *new Definitions(DefineAll());
   return definitions;
 }
 
@@ -36,8 +38,10 @@ class KernelTable {
  public:
   KernelTable() {
     for (const Definition& op : AllDefinitions()) {
-      Add({op.name, Device::Type::kCpu, std::string(kReferenceKernel),
-           [](const Signature&) { return Support{}; }, op.reference});
+      for (const size_t implementation : {size_t{0}, kReferenceImplementation}) {
+        Add({op.name, Device::Type::kCpu, std::string(kReferenceKernel),
+             [](const Signature&) { return Support{}; }, op.reference, implementation});
+      }
     }
     for (Kernel& kernel : TunedCpuKernels()) {
       Add(std::move(kernel));
@@ -47,7 +51,10 @@ class KernelTable {
   void Add(Kernel kernel) {
     const Key key{&FindOperator(kernel.op), kernel.device};
     const auto lock = LeafLock();
-    kernels_[key].push_front(std::move(kernel));
+    std::list<Kernel>& kernels = kernels_[key];
+    const auto place =
+        std::ranges::lower_bound(kernels, kernel.implementation, {}, &Kernel::implementation);
+    kernels.insert(place, std::move(kernel));
   }
 
   std::vector<const Kernel*> Candidates(const Definition& op, Device::Type device) const {
@@ -68,9 +75,11 @@ class KernelTable {
 };
 
 KernelTable& Kernels() {
-  static KernelTable table;
+  static KernelTable& table = *new KernelTable;
   return table;
 }
+
+std::atomic<uint64_t> registered_kernel_count{0};
 
 }  // namespace
 
@@ -93,15 +102,22 @@ void RegisterKernel(Kernel kernel) {
   if (!kernel.supports || !kernel.prepare) {
     Fail("kernel \"{}\" needs both supports and prepare", kernel.name);
   }
+  if (kernel.implementation >= kImplementationCount) {
+    Fail("kernel \"{}\" has implementation index {}; the last is {}", kernel.name,
+         kernel.implementation, kImplementationCount - 1);
+  }
   Kernels().Add(std::move(kernel));
+  ++registered_kernel_count;
 }
 
+uint64_t RegisteredKernelCount() { return registered_kernel_count; }
+
 KernelChoice ChooseKernel(const Definition& op, Device::Type device, const Signature& signature,
-                          std::string_view kernel_name) {
+                          std::optional<size_t> implementation) {
   KernelChoice choice;
   std::vector<std::string> refusals;
   for (const Kernel* kernel : Kernels().Candidates(op, device)) {
-    if (!kernel_name.empty() && kernel->name != kernel_name) continue;
+    if (implementation && kernel->implementation != *implementation) continue;
     Support support = kernel->supports(signature);
     if (support.accepted()) {
       choice = {kernel, std::move(support)};
@@ -110,11 +126,39 @@ KernelChoice ChooseKernel(const Definition& op, Device::Type device, const Signa
     refusals.push_back(Format("{}: {}", kernel->name, support.refusal));
   }
   if (choice.kernel == nullptr && refusals.empty()) {
-    refusals.push_back(Format("{} has no {} kernel{}{}", Device::StringFromType(device), op.name,
-                              kernel_name.empty() ? "" : " named ", kernel_name));
+    std::string& reason = refusals.emplace_back(
+        Format("{} has no {} kernel", Device::StringFromType(device), op.name));
+    if (implementation) {
+      reason += Format(" of implementation index {}; its indices are {}", *implementation,
+                       ListText(ListImplementations(op, device)));
+    }
   }
   choice.refusals = Join(refusals, std::identity{}, "; ");
   return choice;
+}
+
+std::vector<size_t> ListImplementations(const Definition& op, Device::Type device) {
+  std::vector<size_t> indices;
+  for (const Kernel* kernel : Kernels().Candidates(op, device)) {
+    if (indices.empty() || indices.back() != kernel->implementation) {
+      indices.push_back(kernel->implementation);
+    }
+  }
+  return indices;
+}
+
+std::optional<PreparedCopy> PrepareCopy(Device device, const Operand& source, const Layout& target,
+                                        int threads) {
+  const Attributes none;
+  const TensorInfo info = TensorInfo::Of(source.dtype, source.shape());
+  const KernelChoice choice =
+      ChooseKernel(FindOperator("copy"), device.type(), {none, {info}, {info}});
+  if (choice.kernel == nullptr || !source.layout.Satisfies(choice.support.InputAccess(0)) ||
+      !target.Satisfies(choice.support.OutputAccess(0))) {
+    return std::nullopt;
+  }
+  const Problem problem{none, {source}, {{source.dtype, target}}, device, threads};
+  return PreparedCopy{choice.kernel, choice.kernel->prepare(problem)};
 }
 
 }  // namespace infini::ops

@@ -3,11 +3,32 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS module.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 infini_configure_target(_core)
-target_link_libraries(_core PRIVATE infinitensor)
+target_link_libraries(_core PRIVATE infinitensor infini_base)
 target_compile_definitions(_core PRIVATE INFINI_VERSION="${PROJECT_VERSION}")
-if(SKBUILD)
-  set_target_properties(_core PROPERTIES INSTALL_RPATH "${INFINI_ORIGIN}/lib")
-  install(TARGETS _core LIBRARY DESTINATION infini)
+
+set(package "${PROJECT_SOURCE_DIR}/python/infini")
+set(stubs "${CMAKE_CURRENT_BINARY_DIR}/ops.pyi")
+# An editable install reads the package from the source tree, and so do type checkers.
+if(SKBUILD_STATE STREQUAL "editable")
+  list(APPEND stubs "${package}/ops.pyi")
 endif()
+add_custom_command(OUTPUT ${stubs}
+  COMMAND "${Python_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py"
+    $<TARGET_FILE:_core> "${package}/_signatures.py" ${stubs}
+  DEPENDS _core infiniops write_stubs.py "${package}/_signatures.py" VERBATIM)
+add_custom_target(infini_stubs ALL DEPENDS ${stubs})
+
+# In a wheel the prefix is the package's own folder, so it serves C and C++ programs too.
+if(SKBUILD)
+  set(destination .)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH "${INFINI_ORIGIN}/lib")
+else()
+  set(destination python/infini)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH "${INFINI_ORIGIN}/../../lib")
+  install(DIRECTORY "${package}/" DESTINATION ${destination} PATTERN __pycache__ EXCLUDE)
+endif()
+install(TARGETS _core LIBRARY DESTINATION ${destination})
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ops.pyi" DESTINATION ${destination})

@@ -1,4 +1,4 @@
-// infini._core: the engine, for the package in python/infini to wrap.
+// infini._core: the engine and the operators, for the package in python/infini to wrap.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
@@ -11,8 +11,10 @@
 
 #include "infini/engine.h"
 #include "infini/ops/cpu.h"
+#include "python/errors.h"
+#include "python/operators.h"
 
-namespace infini {
+namespace infini::python {
 namespace {
 
 namespace nb = nanobind;
@@ -21,13 +23,6 @@ namespace nb = nanobind;
 // Names cross as bytes, since a file's names need not be valid UTF-8.
 using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 using NamedInputs = std::vector<std::tuple<nb::bytes, std::string, InputArray>>;
-
-nb::str Text(std::string_view text, const char* errors = "surrogateescape") {
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes along.
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), errors));
-}
-
-nb::str Printable(std::string_view text) { return Text(text, "backslashreplace"); }
 
 Model::Inputs ToInputs(const NamedInputs& arrays) {
   Model::Inputs inputs;
@@ -116,24 +111,9 @@ nb::list Devices() {
   return entries;
 }
 
-void DefineError(nb::module_& module) {
-  PyObject* type = PyErr_NewExceptionWithDoc(
-      "infini.Error", "Any failure of Infini. The message gives the cause and the remedy.",
-      PyExc_RuntimeError, nullptr);
-  module.attr("Error") = nb::steal(type);
-  nb::register_exception_translator(
-      [](const std::exception_ptr& failure, void* error_type) {
-        try {
-          std::rethrow_exception(failure);
-        } catch (const Error& error) {
-          PyErr_SetObject(static_cast<PyObject*>(error_type), Printable(error.what()).ptr());
-        }
-      },
-      type);
-}
-
 void DefineModule(nb::module_& module) {
   DefineError(module);
+  DefineOperators(module);
   module.attr("version") = INFINI_VERSION;
   module.def("devices", Devices);
   module.def("cpu_instruction_set", ops::CpuInstructionSet);
@@ -161,10 +141,10 @@ void DefineModule(nb::module_& module) {
 }
 
 }  // namespace
-}  // namespace infini
+}  // namespace infini::python
 
 NB_MODULE(_core, module) {
   // A model that is still alive when the interpreter exits is no fault.
   nanobind::set_leak_warnings(false);
-  infini::DefineModule(module);
+  infini::python::DefineModule(module);
 }

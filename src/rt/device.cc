@@ -1,27 +1,11 @@
 #include "infini/rt/device.h"
 
-#include <array>
 #include <charconv>
 
+#include "base/device_table.h"
 #include "base/format.h"
 
 namespace infini::rt {
-namespace {
-
-struct DeviceRow {
-  std::string_view name;
-  std::string_view alias = {};
-};
-
-// The one list of devices, in the order of Device::Type.
-constexpr std::array kDevices = {
-    DeviceRow{"cpu"},   DeviceRow{"nvidia", "cuda"}, DeviceRow{"cambricon"}, DeviceRow{"ascend"},
-    DeviceRow{"metax"}, DeviceRow{"moore"},          DeviceRow{"iluvatar"},  DeviceRow{"hygon"},
-    DeviceRow{"thead"}, DeviceRow{"mars"},           DeviceRow{"kunlun"},
-};
-static_assert(kDevices.size() == static_cast<size_t>(Device::Type::kCount));
-
-}  // namespace
 
 Device::Type Device::TypeFromString(const std::string& name) {
   for (size_t number = 0; number < kDevices.size(); ++number) {

@@ -31,6 +31,8 @@ DeviceStatus StatusOf(Device::Type type, Driver* driver) {
   }
 }
 
+thread_local Device current_device;
+
 }  // namespace
 
 Driver::~Driver() = default;
@@ -45,20 +47,29 @@ std::shared_ptr<Driver> DriverFor(Device device) {
   std::shared_ptr<Driver> driver = FindDriver(device.type());
   const DeviceStatus status = StatusOf(device.type(), driver.get());
   if (status.count == 0) {
-    Fail("device {} is not available: {}; use \"cpu\"", device.ToString(), status.reason);
+    Fail(driver == nullptr ? Error::Kind::kDeviceNotSupported : Error::Kind::kDeviceNotFound,
+         "device {} is not available: {}; use \"cpu\"", device.ToString(), status.reason);
   }
   if (device.index() < 0 || device.index() >= status.count) {
-    Fail("device {} does not exist; use an index from 0 to {}", device.ToString(),
-         status.count - 1);
+    Fail(Error::Kind::kDeviceNotFound, "device {} does not exist; use an index from 0 to {}",
+         device.ToString(), status.count - 1);
   }
   return driver;
 }
 
+Device CurrentDevice() { return current_device; }
+
+void SetCurrentDevice(Device device) {
+  DriverFor(device);
+  current_device = device;
+}
+
+DeviceStatus StatusOf(Device::Type type) { return StatusOf(type, FindDriver(type).get()); }
+
 std::vector<DeviceStatus> ListDevices() {
   std::vector<DeviceStatus> devices;
   for (int number = 0; number < static_cast<int>(Device::Type::kCount); ++number) {
-    const auto type = static_cast<Device::Type>(number);
-    devices.push_back(StatusOf(type, FindDriver(type).get()));
+    devices.push_back(StatusOf(static_cast<Device::Type>(number)));
   }
   return devices;
 }

@@ -19,11 +19,12 @@ std::vector<Array> EvaluateReference(const KernelCase& test) {
   for (const std::optional<Array>& input : test.inputs) {
     std::optional<ops::Tensor>& view = inputs.emplace_back();
     if (!input) continue;
-    const bool is_float = input->view.dtype() == DataType::kFloat32;
+    const bool is_float = IsFloat(input->view.dtype());
     view = widened.emplace_back(is_float ? Convert(input->view, DataType::kFloat64) : *input).view;
   }
-  return ops::Evaluate(ops::FindOperator(test.op), test.attributes, inputs,
-                       {.kernel = std::string(ops::kReferenceKernel)});
+  ops::Config config;
+  config.set_implementation_index(ops::kReferenceImplementation);
+  return ops::Evaluate(ops::FindOperator(test.op), test.attributes, inputs, config);
 }
 
 // Tight storage lets a sanitizer see a read past the end, and gaps of NaN show a stray read or
@@ -43,6 +44,7 @@ std::vector<double> RunVariant(const KernelCase& test, const ops::Signature& sig
     const std::optional<Array>& given = test.inputs[index];
     if (!given) continue;
     if (given->view.dtype() == DataType::kInt64) {
+      pointers[index] = given->view.data();
       problem.inputs[index] = {DataType::kInt64, ops::Layout::Of(given->view), false,
                                Values(given->view)};
       continue;

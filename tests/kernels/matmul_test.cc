@@ -86,6 +86,19 @@ TEST_F(MatMul, EitherSideOfAResidualMayBroadcast) {
   }
 }
 
+TEST_F(MatMul, ScalesTheProductAndTheResidual) {
+  for (const int64_t rows : {1, 3, 4, 30}) {
+    for (const int64_t depth : {5, 900}) {
+      CheckKernel({"matmul",
+                   {{"alpha", -0.5}, {"beta", 2.0}},
+                   {RandomFloats({rows, depth}), RandomFloats({depth, 75}), std::nullopt,
+                    RandomFloats({rows, 75})},
+                   "gemm",
+                   ProductTolerance(depth)});
+    }
+  }
+}
+
 TEST_F(MatMul, NanPassesThroughAFusedRelu) {
   const Array a = FromValues(DataType::kFloat32, {3, 1}, {NAN, -INFINITY, INFINITY});
   const Array b = FromValues(DataType::kFloat32, {1, 1}, {1});

@@ -2,6 +2,28 @@ import numpy as np
 import pytest
 from graphs import Graph
 
+import infini
+
+
+def pytest_addoption(parser):
+    parser.addoption("--devices", nargs="+", default=["cpu"], help="where the operator records run")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", metafunc.config.getoption("devices"), indirect=True)
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    """The name of one of --devices. A test is skipped if that is not present."""
+    statuses = {status.name: status for status in infini.devices()}
+    if request.param not in statuses:
+        pytest.exit(f"--devices takes {', '.join(statuses)}", returncode=pytest.ExitCode.USAGE_ERROR)
+    if statuses[request.param].count == 0:
+        pytest.skip(f"{request.param}: {statuses[request.param].reason}")
+    return request.param
+
 
 @pytest.fixture
 def g():

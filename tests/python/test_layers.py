@@ -18,7 +18,9 @@ ALLOWED = {
     "src/kernels": f"{RUNTIME}|infini/ops|ops/|kernels/",
     "src/kernels/cpu/simd": "kernels/cpu/simd/",
     "src/engine": f"{RUNTIME}|infini/ops|infini/engine|engine/",
-    "src/python": "infini/",
+    "src/capi/rt": f"{RUNTIME}|capi/boundary|infinirt",
+    "src/capi/ops": f"{RUNTIME}|infini/ops|capi/(boundary|ops/)|infiniop",
+    "src/python": "base/|infini/|python/",
 }
 
 

@@ -34,7 +34,7 @@ TEST(DataType, NamesRoundTrip) {
     const auto dtype = static_cast<DataType>(number);
     EXPECT_EQ(DataTypeFromName(NameOf(dtype)), dtype);
   }
-  EXPECT_EQ(SizeOf(DataType::kBFloat16), 2U);
+  static_assert(kDataTypeToSize.at(kStringToDataType.at("bfloat16")) == 2);
   EXPECT_THAT([] { DataTypeFromName("float"); }, FailsWith("float32"));
 }
 
@@ -57,6 +57,22 @@ TEST(TensorView, DefaultsToDenseFloat32) {
   EXPECT_THAT([&] { view.size(3); }, FailsWith("axis 3"));
   EXPECT_THAT([] { TensorView(nullptr, {2, 3}, DataType::kInt8, {}, {1}); },
               FailsWith("2 strides"));
+}
+
+TEST(TensorView, IndexesTransposesAndCompares) {
+  std::array<float, 6> values = {};
+  const TensorView view(values.data(), {2, 3});
+  EXPECT_EQ(view[1].data(), &values[3]);
+  EXPECT_EQ(view[-1][2].data(), &values[5]);
+  EXPECT_EQ(view.T().ToString(), "float32[3, 2] with strides [1, 3] on cpu:0");
+  EXPECT_THAT([&] { view[2]; }, FailsWith("index 2"));
+  EXPECT_FALSE(view.HasBroadcastDim());
+  EXPECT_TRUE(TensorView(nullptr, {2, 3}, DataType::kInt8, {}, {0, 1}).HasBroadcastDim());
+
+  const TensorView twin(nullptr, {2, 3});
+  EXPECT_TRUE(std::equal_to<TensorView>{}(view, twin));
+  EXPECT_EQ(std::hash<TensorView>{}(view), std::hash<TensorView>{}(twin));
+  EXPECT_FALSE(std::equal_to<TensorView>{}(view, view.T()));
 }
 
 TEST(TensorView, TakesRankZeroSizeZeroAndHighRanks) {

@@ -55,7 +55,8 @@ void OpaqueDevice::AddPackedMatMul() {
     const std::optional<ops::Dims>& b = signature.inputs[1].value().shape;
     if (!b || b->size() != 2) return ops::Support::Decline("needs a matrix as b");
     if (signature.inputs[2] || signature.inputs[3] ||
-        !signature.attributes.GetString("activation").empty()) {
+        !signature.attributes.GetString("activation").empty() ||
+        signature.attributes.GetFloat("alpha") != 1) {
       return ops::Support::Decline("has no epilogue");
     }
     const auto pack = [this](const ops::Tensor& tensor) {

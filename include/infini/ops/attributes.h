@@ -18,7 +18,8 @@ using Floats = std::vector<double>;
 struct Attribute {
   using Value = std::variant<std::int64_t, double, std::string, Ints, Floats>;
 
-  Attribute(std::string name, bool value) : Attribute(std::move(name), std::int64_t{value}) {}
+  Attribute(std::string name, bool value)
+      : name(std::move(name)), value(std::int64_t{value}), is_flag(true) {}
   Attribute(std::string name, int value) : Attribute(std::move(name), std::int64_t{value}) {}
   Attribute(std::string name, std::int64_t value) : name(std::move(name)), value(value) {}
   Attribute(std::string name, double value) : name(std::move(name)), value(value) {}
@@ -30,6 +31,7 @@ struct Attribute {
 
   std::string name;
   Value value;
+  bool is_flag = false;  // An integer that was given as a bool.
 };
 
 // The settings of one use of an operator. Getters throw Error for a missing name or another type.

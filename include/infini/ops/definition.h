@@ -38,6 +38,7 @@ struct INFINI_API Inference {
   const Attributes& attributes;
   const std::vector<const TensorInfo*>& inputs;  // Null where omitted.
   std::vector<TensorInfo> outputs;
+  const std::vector<std::string>& names;  // What the caller calls the inputs, if not as `op` does.
 
   bool has_input(std::size_t index) const { return inputs[index] != nullptr; }
   const std::string& name(std::size_t index) const;
@@ -59,9 +60,11 @@ struct INFINI_API Definition {
   using Rule = std::function<void(Inference&)>;
 
   std::string name;
+  // What it computes, for its docstring.
+  std::string summary;
   std::vector<Parameter> inputs;
-  std::size_t output_count = 1;
-  // Every attribute, with its default.
+  std::vector<std::string> outputs = {"out"};
+  // Every attribute, with its default. A float that defaults to NaN is optional.
   Attributes attributes = {};
 
   // Both rules validate, and throw Error with what was needed and what came. The shape rule runs
@@ -75,6 +78,8 @@ struct INFINI_API Definition {
   // For an operator that moves no data. It gives nothing if the input has to be made dense first.
   // The output's strides in the Problem are not set.
   std::function<std::optional<View>(const Problem&)> view = {};
+  // An output may be one of these inputs, element for element, and kernels must allow for that.
+  std::vector<std::size_t> in_place_inputs = {};
   // For an operator that lays its inputs end to end along the attribute "axis". An input may
   // already be in its place in the output, and kernels must allow for that.
   bool joins_inputs = false;
@@ -89,9 +94,10 @@ struct INFINI_API Definition {
   // Fills in defaults. Throws Error for an unknown name or a wrong type.
   Attributes Resolve(const Attributes& given) const;
 
-  // Applies the rules to resolved attributes and InputCount inputs.
+  // Applies the rules to resolved attributes and InputCount inputs. Errors use `names`, if given.
   std::vector<TensorInfo> Infer(const Attributes& resolved,
-                                const std::vector<const TensorInfo*>& input_infos) const;
+                                const std::vector<const TensorInfo*>& input_infos,
+                                const std::vector<std::string>& names = {}) const;
 };
 
 }  // namespace infini::ops

@@ -75,9 +75,17 @@ struct Operand {
   }
 };
 
+// The bytes from a tensor's lowest element to its highest. Throws Error if they overflow.
+struct INFINI_API Span {
+  std::int64_t begin = 0;  // Relative to the first element; negative with negative strides.
+  std::size_t bytes = 0;
+
+  explicit Span(const Operand& operand);
+};
+
 // What `prepare` sees. It has passed the operator's rules and meets the kernel's Support.
 // Inputs may be empty, but at least one output is not. No element of an output is an element of
-// another operand, except as Definition::joins_inputs allows. The gaps between an output's elements
+// another operand, except as the Definition allows. The gaps between an output's elements
 // may hold other live tensors, so a kernel must never store there.
 struct Problem {
   const Attributes& attributes;
@@ -124,6 +132,7 @@ struct Kernel {
   std::string name;
   std::function<Support(const Signature&)> supports;
   PrepareFunction prepare;
+  std::size_t implementation = 0;  // The index by which a Config asks for it.
 };
 
 }  // namespace infini::ops

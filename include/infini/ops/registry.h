@@ -1,6 +1,8 @@
 // Finds operators and chooses kernels. Definitions and kernels live as long as the process.
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,7 +17,8 @@ namespace infini::ops {
 INFINI_API const Definition& FindOperator(std::string_view name);
 INFINI_API std::vector<const Definition*> ListOperators();
 
-// Kernels are tried newest first; an operator's reference is the CPU's last.
+// Kernels are tried by rising implementation index, and newest first within one. An operator's
+// reference is the last of the CPU's index 0.
 INFINI_API void RegisterKernel(Kernel kernel);
 
 inline constexpr std::string_view kReferenceKernel = "reference";
@@ -26,8 +29,21 @@ struct KernelChoice {
   std::string refusals = {};  // Why each kernel tried before it declined.
 };
 
-// The first of the device's kernels that accepts. A non-empty `kernel_name` allows only that one.
+// The first of the device's kernels that accepts, among those of `implementation` if it is given.
 INFINI_API KernelChoice ChooseKernel(const Definition& op, Device::Type device,
-                                     const Signature& signature, std::string_view kernel_name = {});
+                                     const Signature& signature,
+                                     std::optional<std::size_t> implementation = std::nullopt);
+
+// The indices that have a kernel for the operator on the device, in order.
+INFINI_API std::vector<std::size_t> ListImplementations(const Definition& op, Device::Type device);
+
+struct PreparedCopy {
+  const Kernel* kernel;
+  PreparedKernel prepared;
+};
+
+// A change of strides within one device. Empty if that device has no kernel for it.
+INFINI_API std::optional<PreparedCopy> PrepareCopy(Device device, const Operand& source,
+                                                   const Layout& target, int threads);
 
 }  // namespace infini::ops

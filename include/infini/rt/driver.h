@@ -42,12 +42,18 @@ INFINI_API void RegisterDriver(Device::Type type, std::shared_ptr<Driver> driver
 // Throws Error, with the reason, if the device is not present.
 INFINI_API std::shared_ptr<Driver> DriverFor(Device device);
 
+// The device of this thread's C API calls. Every thread starts on the CPU.
+INFINI_API Device CurrentDevice();
+// Throws Error if the device is not present.
+INFINI_API void SetCurrentDevice(Device device);
+
 struct DeviceStatus {
   Device::Type type;
   int count;
   std::string reason;  // Why count is 0.
 };
 
+INFINI_API DeviceStatus StatusOf(Device::Type type);
 // One entry per device type, present or not.
 INFINI_API std::vector<DeviceStatus> ListDevices();
 

@@ -13,12 +13,15 @@ std::vector<ops::Array> EvaluateOnHost(const ops::Definition& op, const ops::Att
   if (const std::optional<ops::Tensor> view = ops::ViewOf(op, attributes, views)) {
     return {{inputs[0]->storage, *view}};
   }
-  return ops::Evaluate(op, attributes, views, {.threads = threads});
+  ops::Config config;
+  config.set_thread_count(threads);
+  return ops::Evaluate(op, attributes, views, config);
 }
 
 ops::Array ConvertArray(const ops::Tensor& tensor, rt::DataType dtype) {
-  return ops::Evaluate(ops::FindOperator("cast"), {{"to", std::string(NameOf(dtype))}},
-                       {tensor})[0];
+  const ops::Array input{{}, tensor};
+  return EvaluateOnHost(ops::FindOperator("cast"), {{"to", std::string(NameOf(dtype))}}, {&input},
+                        1)[0];
 }
 
 ops::Array IntegerArray(rt::DataType dtype, const ops::Sizes& shape, const ops::Sizes& values) {

@@ -20,18 +20,6 @@ Binding Binding::Of(ops::Tensor tensor) {
   return {{tensor.dtype(), ops::Layout::Of(tensor)}, {}, static_cast<std::byte*>(tensor.data())};
 }
 
-Span::Span(const ops::Operand& operand) {
-  if (operand.layout.count() == 0) return;
-  int64_t lowest = 0;
-  int64_t highest = 0;
-  for (size_t axis = 0; axis < operand.layout.rank(); ++axis) {
-    const int64_t reach = (operand.shape()[axis] - 1) * operand.strides()[axis];
-    (reach < 0 ? lowest : highest) += reach;
-  }
-  begin = lowest * static_cast<int64_t>(SizeOf(operand.dtype));
-  bytes = ops::ByteSize(highest - lowest + 1, operand.dtype);
-}
-
 InfiniOpsRuntime::InfiniOpsRuntime(rt::Device device, int threads, bool allow_fallback)
     : device_(device),
       driver_(rt::DriverFor(device)),
@@ -50,17 +38,9 @@ Placement InfiniOpsRuntime::Place(const ops::Definition& op,
 
 std::optional<Work> InfiniOpsRuntime::PrepareCopy(rt::Device device, const ops::Operand& source,
                                                   const ops::Layout& target) const {
-  const ops::Attributes none;
-  const ops::TensorInfo info = ops::TensorInfo::Of(source.dtype, source.shape());
-  const ops::KernelChoice choice =
-      ops::ChooseKernel(ops::FindOperator("copy"), device.type(), {none, {info}, {info}});
-  if (choice.kernel == nullptr || !source.layout.Satisfies(choice.support.InputAccess(0)) ||
-      !target.Satisfies(choice.support.OutputAccess(0))) {
-    return std::nullopt;
-  }
-  const ops::Problem problem{none, {source}, {{source.dtype, target}}, device, threads_};
-  return Work{std::make_shared<ops::PreparedKernel>(choice.kernel->prepare(problem)),
-              choice.kernel->name};
+  std::optional<ops::PreparedCopy> copy = ops::PrepareCopy(device, source, target, threads_);
+  if (!copy) return std::nullopt;
+  return Work{std::make_shared<ops::PreparedKernel>(std::move(copy->prepared)), copy->kernel->name};
 }
 
 Work InfiniOpsRuntime::PrepareTransfer(size_t bytes, rt::Device target) const {
@@ -82,7 +62,7 @@ ops::Array InfiniOpsRuntime::Read(const Binding& tensor, void* stream) const {
   std::byte* data = tensor.data;
   rt::Buffer staging;
   if (!tensor.device.is_cpu()) {
-    const Span span(tensor.operand);
+    const ops::Span span(tensor.operand);
     staging = rt::Buffer(span.bytes);
     CopyAndWait(*driver_, device_, staging.data(), tensor.data + span.begin, span.bytes,
                 rt::CopyKind::kDeviceToHost, stream);

@@ -18,14 +18,6 @@ struct Binding {
   static Binding Of(ops::Tensor tensor);
 };
 
-// The bytes from a tensor's lowest element to its highest.
-struct Span {
-  int64_t begin = 0;  // Relative to the first element; negative with negative strides.
-  size_t bytes = 0;
-
-  explicit Span(const ops::Operand& operand);
-};
-
 struct Placement {
   rt::Device device;
   ops::KernelChoice choice;

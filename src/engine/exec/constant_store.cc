@@ -40,7 +40,7 @@ Resident ConstantStore::Make(Array constant, const ops::TensorInfo& info,
   }
   Resident resident{Binding::Of(constant.view), constant.storage, info};
   if (!form.device.is_cpu()) {
-    const Span span(resident.binding.operand);
+    const ops::Span span(resident.binding.operand);
     resident.storage = runtime_.Upload(resident.binding.data + span.begin, span.bytes);
     resident.binding.data = resident.storage.data() - span.begin;
     resident.binding.device = form.device;

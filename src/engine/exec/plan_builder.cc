@@ -33,7 +33,7 @@ Placed PlanBuilder::Result(size_t position, const ops::Operand& operand) {
 }
 
 Placed PlanBuilder::Temporary(const ops::Operand& operand, Device device) {
-  const Span span(operand);
+  const ops::Span span(operand);
   Address address = AddRegion({Region::Kind::kArena, device}, span.bytes);
   address.offset = -span.begin;
   return {operand, device, address};
@@ -74,7 +74,7 @@ std::optional<Placed> PlanBuilder::TryRelayout(const Placed& source, ops::Access
 
 // The strides stay as they are, so a device needs nothing but a driver.
 void PlanBuilder::Transfer(const Placed& source, const Placed& target) {
-  const Span span(source.operand);
+  const ops::Span span(source.operand);
   Placed from = source;
   Placed to = target;
   from.address.offset += span.begin;

@@ -77,7 +77,7 @@ void AddElementwiseLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"Abs", As("abs")},
       {"Add", As("add")},
-      {"And", As("and")},
+      {"And", As("logical_and")},
       {"Ceil", As("ceil")},
       {"Clip", Clip},
       {"Cos", As("cos")},
@@ -99,8 +99,8 @@ void AddElementwiseLowerings(Lowerings& lowerings) {
       {"Min", Chained("minimum")},
       {"Mul", As("mul")},
       {"Neg", As("neg")},
-      {"Not", As("not")},
-      {"Or", As("or")},
+      {"Not", As("logical_not")},
+      {"Or", As("logical_or")},
       {"Pow", As("pow")},
       {"Reciprocal", As("reciprocal")},
       {"Relu", As("relu")},
@@ -112,7 +112,7 @@ void AddElementwiseLowerings(Lowerings& lowerings) {
       {"Sum", Chained("add")},
       {"Tanh", As("tanh")},
       {"Where", As("where")},
-      {"Xor", As("xor")},
+      {"Xor", As("logical_xor")},
   });
   lowerings["Cast"] = [](OnnxNode& node) { return CastTo(node, ToDataType(node.Int("to"))); };
   lowerings["CastLike"] = [](OnnxNode& node) { return CastTo(node, node.Input(1)->dtype()); };

@@ -9,7 +9,7 @@ UnaryKernel FindUnaryKernel(std::string_view op) {
   while (entry->op != nullptr && op != entry->op) {
     ++entry;
   }
-  return entry->kernel;
+  return entry->kernels[kFloat32];
 }
 
 Activation::Activation(const ops::Attributes& attributes) {

@@ -9,13 +9,14 @@
 
 namespace infini::cpu {
 
-// Null if the operator has no vector form.
+// The float32 kernel; null if the operator has no vector form.
 UnaryKernel FindUnaryKernel(std::string_view op);
 
 // A fused activation. Bounds are applied in registers by the microkernel; any other function by
 // ApplyRest, while the result is still in the cache.
 class Activation {
  public:
+  Activation() = default;
   explicit Activation(const ops::Attributes& attributes);
 
   const Bounds* bounds() const { return bounds_ ? &*bounds_ : nullptr; }

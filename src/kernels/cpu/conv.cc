@@ -29,7 +29,7 @@ class WeightPacker {
     for (int64_t group = 0; group < groups_; ++group) {
       const float* first = weight + group * one_tap_.shape[1] * one_tap_.strides[1];
       for (int64_t tap = 0; tap < taps_.count(); ++tap) {
-        PackRows(first + taps_.OffsetOf(tap), one_tap_, tap * one_tap_.shape[0], depth(),
+        PackRows(first + taps_.OffsetOf(tap), kFloat32, one_tap_, tap * one_tap_.shape[0], depth(),
                  packed + group * group_floats());
       }
     }
@@ -145,6 +145,6 @@ PreparedKernel PrepareConv(const Problem& problem) {
 
 }  // namespace
 
-void AddConv(KernelList& list) { list.Add("conv", "gemm", SupportsConv, PrepareConv); }
+void AddConv(KernelList& list) { list.AddWidening("conv", "gemm", SupportsConv, PrepareConv); }
 
 }  // namespace infini::cpu

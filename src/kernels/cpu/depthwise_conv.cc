@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/activation.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/cpu/kernels.h"
 #include "ops/defs/window.h"
 #include "ops/host/parallel.h"
@@ -20,8 +21,8 @@ size_t PackedBytes(const Layout& weight) {
 // To [taps][channels, padded to whole vectors].
 void PackWeights(const float* weight, const Layout& layout, const Layout& taps, float* packed) {
   for (int64_t tap = 0; tap < taps.count(); ++tap) {
-    Simd().gemm->pack_panel(weight + taps.OffsetOf(tap), 0, layout.strides[0], 1, layout.shape[0],
-                            packed + tap * WeightPitch(layout));
+    PackRows(weight + taps.OffsetOf(tap), kFloat32, {{1, layout.shape[0]}, {0, layout.strides[0]}},
+             0, 1, packed + tap * WeightPitch(layout));
   }
 }
 
@@ -111,7 +112,7 @@ PreparedKernel PrepareDepthwise(const Problem& problem) {
 }  // namespace
 
 void AddDepthwiseConv(KernelList& list) {
-  list.Add("conv", "depthwise", SupportsDepthwise, PrepareDepthwise);
+  list.AddWidening("conv", "depthwise", SupportsDepthwise, PrepareDepthwise);
 }
 
 }  // namespace infini::cpu

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "kernels/cpu/float_types.h"
 
 namespace infini::cpu {
 namespace {
@@ -18,6 +19,10 @@ constexpr int64_t kMaxBlockRows = 11 * kRowUnit;
 // Multiply-adds below which a task costs more to hand to another thread than to do.
 constexpr int64_t kMinTaskWork = int64_t{64} * 1024;
 constexpr int64_t kCacheLineBytes = 64;
+int64_t Tune(const char* name, int64_t value) {
+  const char* v = getenv(name);
+  return v ? atol(v) : value;
+}
 
 }  // namespace
 
@@ -27,15 +32,22 @@ int64_t PackedFloats(int64_t depth, int64_t columns) {
 
 std::string PanelFormat(std::string_view kind) { return Format("{}.panels.{}", kind, Simd().name); }
 
-void PackRows(const float* source, const ops::Layout& layout, int64_t first_row, int64_t depth,
-              float* packed) {
-  const GemmKernels& kernels = *Simd().gemm;
-  for (int64_t first = 0; first < layout.shape[1]; first += kernels.panel_width) {
-    const int64_t columns = std::min(kernels.panel_width, layout.shape[1] - first);
-    kernels.pack_panel(source + first * layout.strides[1], layout.strides[0], layout.strides[1],
-                       layout.shape[0], columns,
-                       packed + first * depth + first_row * RoundUp(columns, kernels.lanes));
-  }
+void PackRows(const void* source, FloatType type, const ops::Layout& layout, int64_t first_row,
+              int64_t depth, float* packed) {
+  Simd().pack->pack[type]({source, layout.strides[0], layout.strides[1], layout.shape[0],
+                           layout.shape[1], packed, depth, first_row});
+}
+
+GemmData GemmData::ForProduct(const GemmShape& shape, int64_t product) const {
+  const GemmShape::Batch& batch = shape.batch;
+  return {
+      .a = a + batch.a.OffsetOf(product),
+      .b = Advance(b, shape.b_type, batch.b.OffsetOf(product)),
+      .bias = bias != nullptr ? bias + product * batch.bias_step : nullptr,
+      .residual = residual != nullptr ? residual + batch.residual.OffsetOf(product) : nullptr,
+      .output = output + batch.output.OffsetOf(product),
+      .workspace = workspace,
+  };
 }
 
 Gemm::Gemm(GemmShape shape, Activation activation, int threads)
@@ -47,8 +59,6 @@ Gemm::Gemm(GemmShape shape, Activation activation, int threads)
       panels_(CeilDivide(shape_.columns, kernels_->panel_width)) {
   CutIntoSlabs();
   ChooseBlocks();
-  if (!shape_.b_is_packed)
-    scratch_floats_ = std::min(depth_, kMaxSlabDepth) * kernels_->panel_width;
 }
 
 void Gemm::CutIntoSlabs() {
@@ -77,65 +87,87 @@ void Gemm::ChooseBlocks() {
   const int64_t max_units =
       std::min(kMaxBlockRows, kBlockFloats / slab_depth + kRowUnit) / kRowUnit;
   int64_t row_blocks = CeilDivide(row_units, max_units);
-  panel_groups_ = 1;
+  const double work = static_cast<double>(rows * shape_.columns) * static_cast<double>(depth_);
+  const auto affordable = static_cast<int64_t>(std::clamp(work / kMinTaskWork, 1.0, 1e9));
+  const int64_t wanted =
+      threads_ > 1 ? std::min(affordable, CeilDivide(threads_ * ops::kTasksPerThread, batch)) : 1;
 
   // Each thread reads all of the operand that is not split, so the larger one is split first.
-  // Packing on the way is only done once if the rows stay together.
   panels_outermost_ = shape_.columns > rows || !shape_.b_is_packed;
-  if (threads_ > 1) {
-    const double work = static_cast<double>(rows * shape_.columns) * static_cast<double>(depth_);
-    const auto affordable = static_cast<int64_t>(std::clamp(work / kMinTaskWork, 1.0, 1e9));
-    const int64_t wanted = std::min(affordable, CeilDivide(threads_ * ops::kTasksPerThread, batch));
-    if (panels_outermost_) {
-      panel_groups_ = std::min(panels_, wanted);
-      row_blocks = std::clamp(CeilDivide(wanted, panel_groups_), row_blocks, row_units);
-    } else {
-      row_blocks = std::clamp(wanted, row_blocks, row_units);
-      panel_groups_ = std::min(panels_, CeilDivide(wanted, row_blocks));
-    }
+  if (panels_outermost_) {
+    panel_groups_ = std::min(panels_, wanted);
+    row_blocks = std::clamp(CeilDivide(wanted, panel_groups_), row_blocks, row_units);
+  } else {
+    row_blocks = std::clamp(wanted, row_blocks, row_units);
+    panel_groups_ = std::min(panels_, CeilDivide(wanted, row_blocks));
   }
   block_rows_ = CeilDivide(row_units, row_blocks) * kRowUnit;
-  row_blocks_ = CeilDivide(rows, block_rows_);
+  row_groups_ = row_blocks_ = CeilDivide(rows, block_rows_);
+  if (!shape_.b_is_packed) ChooseBlocksForPacking(wanted);
+}
+
+// A task packs its panels one slab at a time, and every group of rows repeats that work. With one
+// block of rows the slab should stay in the second-level cache; with more it serves them all from
+// the third, and is wide so that A is not read too often.
+void Gemm::ChooseBlocksForPacking(int64_t wanted_tasks) {
+  const int64_t slab_depth = std::max<int64_t>(std::ranges::max(slabs_, {}, &Slab::depth).depth, 1);
+  const int64_t panel_floats = slab_depth * kernels_->panel_width;
+  const int64_t room =
+      row_starts_.count() <= Tune("FEW", 48) ? Tune("NEAR", 48) * 1024 : Tune("FAR", 256) * 1024;
+  const int64_t fewest_groups = CeilDivide(panels_, std::max<int64_t>(room / panel_floats, 1));
+  panel_groups_ = std::max(panel_groups_, fewest_groups);
+  row_groups_ = std::min(row_blocks_, CeilDivide(wanted_tasks, panel_groups_));
+  scratch_floats_ = CeilDivide(panels_, panel_groups_) * panel_floats;
 }
 
 void Gemm::Run(const GemmData& data) const {
-  const int64_t tasks = shape_.batch.output.count() * row_blocks_ * panel_groups_;
+  const int64_t tasks = shape_.batch.output.count() * row_groups_ * panel_groups_;
   ops::ParallelFor(threads_, tasks, [&](int64_t task, int worker) { RunTask(data, task, worker); });
 }
 
 void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
-  const int64_t product = task / (row_blocks_ * panel_groups_);
-  const int64_t within = task % (row_blocks_ * panel_groups_);
-  const int64_t row_block = panels_outermost_ ? within % row_blocks_ : within / panel_groups_;
-  const int64_t group = panels_outermost_ ? within / row_blocks_ : within % panel_groups_;
-
-  const GemmShape::Batch& batch = shape_.batch;
-  const GemmData own{
-      .a = data.a + batch.a.OffsetOf(product),
-      .b = data.b + batch.b.OffsetOf(product),
-      .bias = data.bias != nullptr ? data.bias + product * batch.bias_step : nullptr,
-      .residual =
-          data.residual != nullptr ? data.residual + batch.residual.OffsetOf(product) : nullptr,
-      .output = data.output + batch.output.OffsetOf(product),
-      .workspace = data.workspace + worker * scratch_floats_,
-  };
+  const int64_t within = task % (row_groups_ * panel_groups_);
+  const int64_t row_group = panels_outermost_ ? within % row_groups_ : within / panel_groups_;
+  const int64_t group = panels_outermost_ ? within / row_groups_ : within % panel_groups_;
+  const int64_t first_block = row_blocks_ * row_group / row_groups_;
+  const int64_t end_block = row_blocks_ * (row_group + 1) / row_groups_;
+  GemmData own = data.ForProduct(shape_, task / (row_groups_ * panel_groups_));
+  own.workspace += worker * scratch_floats_;
 
   std::array<const float*, kMaxBlockRows> rows;
-  const int64_t first_row = row_block * block_rows_;
-  const Block block{.rows = rows.data(),
-                    .first_row = first_row,
-                    .row_count = std::min(block_rows_, row_starts_.count() - first_row),
-                    .first_panel = panels_ * group / panel_groups_,
-                    .end_panel = panels_ * (group + 1) / panel_groups_};
-  const float** next_row = rows.data();
-  row_starts_.ForEachElement(first_row, first_row + block.row_count,
-                             [&](const auto& offsets) { *next_row++ = own.a + offsets[0]; });
-
-  for (size_t slab = 0; slab < slabs_.size(); ++slab) {
-    for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
-      RunPanel(own, block, slab, panel);
+  Block block{.rows = rows.data(),
+              .first_row = -1,
+              .row_count = 0,
+              .first_panel = panels_ * group / panel_groups_,
+              .end_panel = panels_ * (group + 1) / panel_groups_,
+              .slab = 0};
+  const auto move_to_row = [&](int64_t first_row) {
+    if (block.first_row == first_row) return;
+    block.first_row = first_row;
+    block.row_count = std::min(block_rows_, row_starts_.count() - first_row);
+    const float** next_row = rows.data();
+    row_starts_.ForEachElement(first_row, first_row + block.row_count,
+                               [&](const auto& offsets) { *next_row++ = own.a + offsets[0]; });
+  };
+  for (; block.slab < slabs_.size(); ++block.slab) {
+    if (!shape_.b_is_packed) PackSlab(own, block);
+    for (int64_t row_block = first_block; row_block < end_block; ++row_block) {
+      move_to_row(row_block * block_rows_);
+      for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
+        RunPanel(own, block, panel);
+      }
     }
   }
+}
+
+void Gemm::PackSlab(const GemmData& data, const Block& block) const {
+  const Slab& slab = slabs_[block.slab];
+  const int64_t first = block.first_panel * kernels_->panel_width;
+  const int64_t end = std::min(block.end_panel * kernels_->panel_width, shape_.columns);
+  const int64_t offset = slab.first_depth * shape_.b_depth_step + first * shape_.b_column_step;
+  Simd().pack->pack[shape_.b_type]({Advance(data.b, shape_.b_type, offset), shape_.b_depth_step,
+                                    shape_.b_column_step, slab.depth, end - first, data.workspace,
+                                    slab.depth, 0});
 }
 
 int64_t Gemm::PanelWidth(int64_t panel) const {
@@ -143,53 +175,58 @@ int64_t Gemm::PanelWidth(int64_t panel) const {
   return RoundUp(shape_.columns - panel * kernels_->panel_width, kernels_->lanes);
 }
 
-const float* Gemm::PackedSlab(const float* b, size_t slab_index, int64_t panel) const {
-  return b + panel * kernels_->panel_width * depth_ +
-         slabs_[slab_index].first_depth * PanelWidth(panel);
+const float* Gemm::PanelOf(const GemmData& data, const Block& block, size_t slab,
+                           int64_t panel) const {
+  if (!shape_.b_is_packed) {
+    return data.workspace +
+           (panel - block.first_panel) * kernels_->panel_width * slabs_[slab].depth;
+  }
+  return static_cast<const float*>(data.b) + panel * kernels_->panel_width * depth_ +
+         slabs_[slab].first_depth * PanelWidth(panel);
 }
 
-// Weights usually come from main memory, so each panel's tiles share the work of fetching the next.
-void Gemm::AimPrefetch(const GemmData& data, const Block& block, size_t slab_index, int64_t panel,
+// Panels usually come from far away, so each one's tiles share the work of fetching the next.
+void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
                        GemmStrip& strip) const {
-  size_t next_slab = slab_index;
+  size_t next_slab = block.slab;
   int64_t next_panel = panel + 1;
-  if (next_panel == block.end_panel) {
-    next_slab = (slab_index + 1) % slabs_.size();
+  if (next_panel == block.end_panel && !shape_.b_is_packed) {
+    next_panel = block.first_panel;
+  } else if (next_panel == block.end_panel) {
+    next_slab = (block.slab + 1) % slabs_.size();
     if (next_slab != 0) next_panel = block.first_panel;
   }
+  strip.prefetch = reinterpret_cast<const char*>(strip.panel);
   if (next_panel == panels_ || depth_ == 0) return;
 
   const int64_t tile_rows = kernels_->tile_rows[PanelWidth(panel) / kernels_->lanes - 1];
-  const int64_t steps = CeilDivide(block.row_count, tile_rows) * slabs_[slab_index].depth;
+  const int64_t steps = CeilDivide(block.row_count, tile_rows) * slabs_[block.slab].depth;
   const auto bytes = slabs_[next_slab].depth * PanelWidth(next_panel) * int64_t{sizeof(float)};
-  strip.prefetch = reinterpret_cast<const char*>(PackedSlab(data.b, next_slab, next_panel));
+  strip.prefetch = reinterpret_cast<const char*>(PanelOf(data, block, next_slab, next_panel));
   strip.prefetch_step = std::min(CeilDivide(bytes, steps), kCacheLineBytes);
 }
 
-void Gemm::RunPanel(const GemmData& data, const Block& block, size_t slab_index,
-                    int64_t panel) const {
-  const Slab& slab = slabs_[slab_index];
-  const bool is_last = slab_index + 1 == slabs_.size();
+void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) const {
+  const Slab& slab = slabs_[block.slab];
+  const bool is_last = block.slab + 1 == slabs_.size();
+  // A residual that is the output has to be read before the first slab overwrites it.
+  const bool adds_residual =
+      data.residual != nullptr && (data.residual == data.output ? block.slab == 0 : is_last);
   const int64_t first_column = panel * kernels_->panel_width;
   GemmStrip strip{};
   strip.segments = segments_.data() + slab.first_segment;
   strip.segment_count = slab.segment_count;
   strip.columns = std::min(kernels_->panel_width, shape_.columns - first_column);
   strip.output_pitch = shape_.output_pitch;
-  strip.accumulate = slab_index > 0;
-  strip.bias = is_last && data.bias != nullptr ? data.bias + first_column : nullptr;
+  strip.accumulate = block.slab > 0;
+  strip.epilogue = {.alpha = shape_.alpha,
+                    .beta = shape_.beta,
+                    .bias = is_last && data.bias != nullptr ? data.bias + first_column : nullptr,
+                    .residual = nullptr,
+                    .bounds = is_last ? activation_.bounds() : nullptr};
   strip.residual_pitch = shape_.residual_pitch;
-  strip.bounds = is_last ? activation_.bounds() : nullptr;
-  strip.panel = shape_.b_is_packed ? PackedSlab(data.b, slab_index, panel) : data.workspace;
-  strip.prefetch = reinterpret_cast<const char*>(strip.panel);
-  if (shape_.b_is_packed) {
-    AimPrefetch(data, block, slab_index, panel, strip);
-  } else {
-    const int64_t offset =
-        slab.first_depth * shape_.b_depth_step + first_column * shape_.b_column_step;
-    kernels_->pack_panel(data.b + offset, shape_.b_depth_step, shape_.b_column_step, slab.depth,
-                         strip.columns, data.workspace);
-  }
+  strip.panel = PanelOf(data, block, block.slab, panel);
+  AimPrefetch(data, block, panel, strip);
 
   // Rows are dealt out evenly, since a last tile of one or two rows would stall on latency.
   const int64_t width_index = PanelWidth(panel) / kernels_->lanes - 1;
@@ -202,8 +239,8 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, size_t slab_index,
     strip.rows = block.rows + first;
     strip.row_count = tile_count * tile_rows;
     strip.output = data.output + row * shape_.output_pitch + first_column;
-    if (is_last && data.residual != nullptr) {
-      strip.residual = data.residual + row * shape_.residual_pitch + first_column;
+    if (adds_residual) {
+      strip.epilogue.residual = data.residual + row * shape_.residual_pitch + first_column;
     }
     kernels_->strips[width_index][tile_rows - 1](strip);
     if (is_last)

@@ -16,8 +16,8 @@ int64_t PackedFloats(int64_t depth, int64_t columns);
 std::string PanelFormat(std::string_view kind);
 
 // Fills the packed rows from `first_row` on with `source`, which is [rows, columns].
-void PackRows(const float* source, const ops::Layout& layout, int64_t first_row, int64_t depth,
-              float* packed);
+void PackRows(const void* source, FloatType type, const ops::Layout& layout, int64_t first_row,
+              int64_t depth, float* packed);
 
 // A batch of products A * B. The rows of A are pointers, and each row's inner dimension is the same
 // list of segments, which is how a convolution reads its windows without an im2col buffer.
@@ -34,19 +34,27 @@ struct GemmShape {
     int64_t bias_step = 0;
   } batch;
 
-  // If B is not packed, the driver packs each panel as it needs it, from these strides.
+  // output = activation(alpha * A * B + bias + beta * residual)
+  float alpha = 1;
+  float beta = 1;
+
+  // If B is not packed, it has this type and these strides, and A has one segment.
   bool b_is_packed = true;
+  FloatType b_type = kFloat32;
   int64_t b_depth_step = 0;
   int64_t b_column_step = 0;
 };
 
 struct GemmData {
   const float* a;
-  const float* b;
+  const void* b;
   const float* bias;      // May be null.
-  const float* residual;  // May be null.
+  const float* residual;  // May be null, or the output.
   float* output;
   float* workspace;
+
+  // Moved on to one product of the batch.
+  GemmData ForProduct(const GemmShape& shape, int64_t product) const;
 };
 
 // The inner dimension is never split between threads, so results do not depend on their number.
@@ -66,22 +74,25 @@ class Gemm {
     int64_t depth;
   };
 
+  // Some rows, and the panels of one slab that they meet.
   struct Block {
     const float* const* rows;
     int64_t first_row;
     int64_t row_count;
     int64_t first_panel;
     int64_t end_panel;
+    size_t slab;
   };
 
   void CutIntoSlabs();
   void ChooseBlocks();
+  void ChooseBlocksForPacking(int64_t wanted_tasks);
   void RunTask(const GemmData& data, int64_t task, int worker) const;
-  void RunPanel(const GemmData& data, const Block& block, size_t slab_index, int64_t panel) const;
+  void PackSlab(const GemmData& data, const Block& block) const;
+  void RunPanel(const GemmData& data, const Block& block, int64_t panel) const;
   int64_t PanelWidth(int64_t panel) const;
-  const float* PackedSlab(const float* b, size_t slab_index, int64_t panel) const;
-  void AimPrefetch(const GemmData& data, const Block& block, size_t slab_index, int64_t panel,
-                   GemmStrip& strip) const;
+  const float* PanelOf(const GemmData& data, const Block& block, size_t slab, int64_t panel) const;
+  void AimPrefetch(const GemmData& data, const Block& block, int64_t panel, GemmStrip& strip) const;
 
   const GemmKernels* kernels_;
   GemmShape shape_;
@@ -94,6 +105,8 @@ class Gemm {
   int64_t panels_ = 0;
   int64_t block_rows_ = 0;
   int64_t row_blocks_ = 0;
+  // A task is one group of row blocks and one of panels.
+  int64_t row_groups_ = 0;
   int64_t panel_groups_ = 0;
   bool panels_outermost_ = false;
   int64_t scratch_floats_ = 0;

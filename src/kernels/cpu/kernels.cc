@@ -6,13 +6,15 @@
 
 namespace infini::cpu {
 
-void KernelList::Add(std::string op, std::string_view family, Support (*supports)(const Signature&),
+Support DeclineType(rt::DataType dtype) {
+  return Support::Decline(Format("needs float32 or a half type, not {}", NameOf(dtype)));
+}
+
+void KernelList::Add(std::string op, std::string_view family, const SupportsFunction& supports,
                      ops::PrepareFunction prepare) {
   const auto checked = [supports](const Signature& signature) {
     const rt::DataType dtype = signature.outputs[0].dtype;
-    if (dtype != rt::DataType::kFloat32) {
-      return Support::Decline(Format("needs float32, not {}", NameOf(dtype)));
-    }
+    if (!IsFloatType(dtype)) return DeclineType(dtype);
     if (signature.attributes.Find("activation") != nullptr) {
       const std::string& name = signature.attributes.GetString("activation");
       if (!name.empty() && FindUnaryKernel(name) == nullptr) {
@@ -29,8 +31,9 @@ void KernelList::Add(std::string op, std::string_view family, Support (*supports
 
 std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
   cpu::KernelList list;
-  for (const auto add : {cpu::AddConv, cpu::AddDepthwiseConv, cpu::AddElementwise, cpu::AddMatMul,
-                         cpu::AddNormalizations, cpu::AddPools, cpu::AddReductions}) {
+  for (const auto add : {cpu::AddAttention, cpu::AddConv, cpu::AddDepthwiseConv,
+                         cpu::AddElementwise, cpu::AddMatMul, cpu::AddNormalizations, cpu::AddPools,
+                         cpu::AddReductions, cpu::AddRope, cpu::AddSoftmaxes}) {
     add(list);
   }
   return std::move(list.kernels);

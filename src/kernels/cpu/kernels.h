@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "infini/ops/kernel.h"
-#include "kernels/cpu/simd/microkernels.h"
+#include "kernels/cpu/float_types.h"
 
 namespace infini::cpu {
 
@@ -18,18 +18,32 @@ using ops::Signature;
 using ops::Sizes;
 using ops::Support;
 
+using SupportsFunction = std::function<Support(const Signature&)>;
+
 class KernelList {
  public:
-  // The kernel is named "family.instruction_set". It declines other types than float32, and
-  // activations that have no vector form, before `supports` is asked.
-  void Add(std::string op, std::string_view family, Support (*supports)(const Signature&),
+  // The kernel is named "family.instruction_set". It declines results that are not of a FloatType,
+  // and activations that have no vector form, before `supports` is asked.
+  void Add(std::string op, std::string_view family, const SupportsFunction& supports,
            ops::PrepareFunction prepare);
+
+  // For a kernel that knows only float32, except in `typed_inputs`. Half types reach it through
+  // float32 copies in the workspace.
+  void AddWidening(std::string op, std::string_view family, const SupportsFunction& supports,
+                   const ops::PrepareFunction& prepare,
+                   const std::vector<size_t>& typed_inputs = {});
 
   std::vector<ops::Kernel> kernels;
 };
 
+Support DeclineType(rt::DataType dtype);
 inline Support AnyStrides(const Signature& /*signature*/) { return {}; }
 
+// Converts between two layouts of one shape, each of a FloatType.
+PreparedKernel PrepareConversion(const ops::Operand& source, const ops::Operand& target,
+                                 int threads);
+
+void AddAttention(KernelList& list);
 void AddConv(KernelList& list);
 void AddDepthwiseConv(KernelList& list);
 void AddElementwise(KernelList& list);
@@ -37,6 +51,8 @@ void AddMatMul(KernelList& list);
 void AddNormalizations(KernelList& list);
 void AddPools(KernelList& list);
 void AddReductions(KernelList& list);
+void AddRope(KernelList& list);
+void AddSoftmaxes(KernelList& list);
 
 inline float* AsFloats(const rt::Buffer& buffer) { return reinterpret_cast<float*>(buffer.data()); }
 inline size_t FloatBytes(int64_t count) { return ops::ByteSize(count, rt::DataType::kFloat32); }

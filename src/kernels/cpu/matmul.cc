@@ -1,7 +1,7 @@
 #include "ops/defs/matmul.h"
 
-#include "kernels/cpu/gemm.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/matrix_product.h"
 
 namespace infini::cpu {
 namespace {
@@ -11,7 +11,7 @@ enum Input : size_t { kA, kB, kBias, kResidual };
 rt::Buffer PackMatrix(const ops::Tensor& matrix) {
   const Layout layout = Layout::Of(matrix);
   rt::Buffer packed(FloatBytes(PackedFloats(layout.shape[0], layout.shape[1])));
-  PackRows(static_cast<const float*>(matrix.data()), layout, 0, layout.shape[0], AsFloats(packed));
+  PackRows(matrix.data(), kFloat32, layout, 0, layout.shape[0], AsFloats(packed));
   return packed;
 }
 
@@ -54,13 +54,16 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
                 .b = layouts.b.Axes(0, first_row_axis),
                 .output = layouts.output.Axes(0, first_row_axis),
                 .residual = layouts.residual.Axes(0, first_row_axis)},
+      .alpha = static_cast<float>(problem.attributes.GetFloat("alpha")),
+      .beta = static_cast<float>(problem.attributes.GetFloat("beta")),
       .b_is_packed = problem.input(kB).packed,
+      .b_type = FloatTypeOf(problem.input(kB).dtype),
       .b_depth_step = layouts.b.strides[column_axis - 1],
       .b_column_step = layouts.b.strides[column_axis],
   };
-  const Gemm gemm(shape, Activation(problem.attributes), problem.threads);
+  const MatrixProduct gemm(shape, Activation(problem.attributes), problem.threads);
   return {[gemm](const Arguments& arguments) {
-            gemm.Run({arguments.input<float>(kA), arguments.input<float>(kB),
+            gemm.Run({arguments.input<float>(kA), arguments.inputs[kB],
                       arguments.input<float>(kBias), arguments.input<float>(kResidual),
                       arguments.output<float>(), static_cast<float*>(arguments.workspace)});
           },
@@ -69,6 +72,8 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
 
 }  // namespace
 
-void AddMatMul(KernelList& list) { list.Add("matmul", "gemm", SupportsMatMul, PrepareMatMul); }
+void AddMatMul(KernelList& list) {
+  list.AddWidening("matmul", "gemm", SupportsMatMul, PrepareMatMul, {kB});
+}
 
 }  // namespace infini::cpu

@@ -47,8 +47,8 @@ PreparedKernel PreparePool(bool is_average, const Problem& problem) {
 }  // namespace
 
 void AddPools(KernelList& list) {
-  list.Add("max_pool", "vector", SupportsPool, std::bind_front(PreparePool, false));
-  list.Add("average_pool", "vector", SupportsPool, std::bind_front(PreparePool, true));
+  list.AddWidening("max_pool", "vector", SupportsPool, std::bind_front(PreparePool, false));
+  list.AddWidening("average_pool", "vector", SupportsPool, std::bind_front(PreparePool, true));
 }
 
 }  // namespace infini::cpu

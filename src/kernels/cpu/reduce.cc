@@ -86,8 +86,8 @@ PreparedKernel PrepareReduction(bool is_mean, const Problem& problem) {
 }  // namespace
 
 void AddReductions(KernelList& list) {
-  list.Add("reduce_sum", "vector", AnyStrides, std::bind_front(PrepareReduction, false));
-  list.Add("reduce_mean", "vector", AnyStrides, std::bind_front(PrepareReduction, true));
+  list.AddWidening("reduce_sum", "vector", AnyStrides, std::bind_front(PrepareReduction, false));
+  list.AddWidening("reduce_mean", "vector", AnyStrides, std::bind_front(PrepareReduction, true));
 }
 
 }  // namespace infini::cpu

@@ -50,10 +50,11 @@ std::optional<Dim> SymbolicEqual(const Dim& a, const Dim& b) {
 }
 
 template <typename Function>
-Definition Binary(const char* name, const Definition::Rule& type_rule, Function function,
-                  Symbolic symbolic = nullptr) {
+Definition Binary(const char* name, const char* formula, const Definition::Rule& type_rule,
+                  Function function, Symbolic symbolic = nullptr) {
   return {
       .name = name,
+      .summary = Format("{}, with broadcasting.", formula),
       .inputs = {{"input"}, {"other"}},
       .type_rule = type_rule,
       .shape_rule =
@@ -64,13 +65,14 @@ Definition Binary(const char* name, const Definition::Rule& type_rule, Function 
             FollowValues(inference, [&](const Dims& x) { return symbolic(x[0], x[1]); });
           },
       .reference = MapReference<2>(function),
+      .in_place_inputs = {0, 1},
   };
 }
 
-// The exponent may have another type than the base.
 Definition Pow() {
   return {
       .name = "pow",
+      .summary = "input ** exponent, with broadcasting. The exponent may have another type.",
       .inputs = {{"input"}, {"exponent"}},
       .type_rule =
           [](Inference& inference) {
@@ -84,6 +86,46 @@ Definition Pow() {
             const size_t widest = IsFloat(problem.input(1).dtype) ? 1 : 0;
             return MapReference<2>([](auto a, auto b) { return Power(a, b); }, widest)(problem);
           },
+      .in_place_inputs = {0, 1},
+  };
+}
+
+Definition AddScaled() {
+  return {
+      .name = "add_scaled",
+      .summary = "input + alpha * other, with broadcasting. For integers, alpha must be whole.",
+      .inputs = {{"input"}, {"other"}},
+      .attributes = {{"alpha", 1.0}},
+      .type_rule =
+          [](Inference& inference) {
+            UniformType(TypeClass::kNumber)(inference);
+            RequireFactor(inference, "alpha");
+          },
+      .shape_rule = BroadcastShape,
+      .reference =
+          [](const Problem& problem) {
+            const double alpha = problem.attributes.GetFloat("alpha");
+            return MapReference<2>([alpha]<typename Wide>(Wide a, Wide b) {
+              return Add(a, Multiply(AsFactor<Wide>(alpha), b));
+            })(problem);
+          },
+      .in_place_inputs = {0, 1},
+  };
+}
+
+Definition Swiglu() {
+  return {
+      .name = "swiglu",
+      .summary = "input * silu(gate), with broadcasting.",
+      .inputs = {{"input"}, {"gate"}},
+      .type_rule = UniformType(TypeClass::kFloat),
+      .shape_rule = BroadcastShape,
+      .reference =
+          [](const Problem& problem) {
+            return PrepareMap<double, 2>(
+                problem, [](double x, double gate) { return x * (gate / (1 + std::exp(-gate))); });
+          },
+      .in_place_inputs = {0, 1},
   };
 }
 
@@ -92,6 +134,7 @@ Definition Pow() {
 void DefineBinaryOperators(Definitions& definitions) {
   using D = const Dim&;
   using Result = std::optional<Dim>;
+  const Definition::Rule any = UniformType(TypeClass::kAny);
   const Definition::Rule numbers = UniformType(TypeClass::kNumber);
   const Definition::Rule ordering = PredicateType(TypeClass::kNumber);
   const Definition::Rule logic = PredicateType(TypeClass::kBool);
@@ -99,25 +142,32 @@ void DefineBinaryOperators(Definitions& definitions) {
     definitions.push_back(Binary(arguments...));
   };
 
+  // On bool, a sum or a maximum is "or", and a product or a minimum is "and".
   define(
-      "add", numbers, [](auto a, auto b) { return Add(a, b); },
+      "add", "input + other", any, [](auto a, auto b) { return Add(a, b); },
       [](D a, D b) { return Result(a + b); });
   define(
-      "sub", numbers, [](auto a, auto b) { return Subtract(a, b); },
+      "sub", "input - other", numbers, [](auto a, auto b) { return Subtract(a, b); },
       [](D a, D b) { return Result(a - b); });
   define(
-      "mul", numbers, [](auto a, auto b) { return Multiply(a, b); },
+      "mul", "input * other", any, [](auto a, auto b) { return Multiply(a, b); },
       [](D a, D b) { return Result(a * b); });
-  define("div", numbers, [](auto a, auto b) { return Divide(a, b); }, SymbolicDivide);
-  define("maximum", numbers, [](auto a, auto b) { return Maximum(a, b); });
-  define("minimum", numbers, [](auto a, auto b) { return Minimum(a, b); });
-  define("equal", PredicateType(TypeClass::kAny), std::equal_to{}, SymbolicEqual);
-  define("less", ordering, std::less{});
-  define("less_equal", ordering, std::less_equal{});
-  define("and", logic, [](auto a, auto b) { return a != 0 && b != 0; });
-  define("or", logic, [](auto a, auto b) { return a != 0 || b != 0; });
-  define("xor", logic, std::not_equal_to{});
+  define(
+      "div", "input / other, rounded toward zero for integers", numbers,
+      [](auto a, auto b) { return Divide(a, b); }, SymbolicDivide);
+  define("maximum", "The larger of input and other", any,
+         [](auto a, auto b) { return Maximum(a, b); });
+  define("minimum", "The smaller of input and other", any,
+         [](auto a, auto b) { return Minimum(a, b); });
+  define("equal", "input == other", PredicateType(TypeClass::kAny), std::equal_to{}, SymbolicEqual);
+  define("less", "input < other", ordering, std::less{});
+  define("less_equal", "input <= other", ordering, std::less_equal{});
+  define("logical_and", "input and other", logic, [](auto a, auto b) { return a != 0 && b != 0; });
+  define("logical_or", "input or other", logic, [](auto a, auto b) { return a != 0 || b != 0; });
+  define("logical_xor", "input != other for bool", logic, std::not_equal_to{});
   definitions.push_back(Pow());
+  definitions.push_back(AddScaled());
+  definitions.push_back(Swiglu());
 }
 
 }  // namespace infini::ops

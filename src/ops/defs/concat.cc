@@ -23,8 +23,8 @@ void ConcatShape(Inference& inference) {
       }
     }
     if (!fits) {
-      Fail("tensor 0 is {} and tensor {} is {}; they may differ only on axis {}",
-           ToString(inference.shape(0)), input, ToString(part), joined);
+      Fail("{} is {} and {} is {}; they may differ only on axis {}", inference.name(0),
+           ToString(inference.shape(0)), inference.name(input), ToString(part), joined);
     }
   }
 
@@ -64,6 +64,8 @@ PreparedKernel PrepareConcat(const Problem& problem) {
 void DefineConcat(Definitions& definitions) {
   definitions.push_back({
       .name = "concat",
+      .summary =
+          "Joins tensors along an axis. One that already is in its place in out is not copied.",
       .inputs = {{"tensors", Role::kData, Presence::kOneOrMore}},
       .attributes = {{"axis", 0}},
       .type_rule = UniformType(TypeClass::kAny),

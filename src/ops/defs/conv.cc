@@ -1,5 +1,3 @@
-// activation(conv(input, weight) + bias + residual), over any number of spatial axes. The weight
-// is [output channels, input channels / groups, window...]; the residual has the output's shape.
 #include "ops/builtin.h"
 #include "ops/defs/activation.h"
 #include "ops/defs/rules.h"
@@ -32,16 +30,8 @@ void ConvShape(Inference& inference) {
   std::ranges::copy(WindowOutputSizes(inference.attributes, input, kernel, false),
                     std::back_inserter(shape));
 
-  const auto require_shape = [&](Input index, const Dims& needed) {
-    const auto may_match = [](const Dim& a, const Dim& b) { return !a.Differs(b); };
-    if (inference.has_input(index) &&
-        !std::ranges::equal(inference.shape(index), needed, may_match)) {
-      Fail("{} must be {}, but is {}", inference.name(index), ToString(needed),
-           ToString(inference.shape(index)));
-    }
-  };
-  require_shape(kBias, {weight[0]});
-  require_shape(kResidual, shape);
+  RequireShapeBeside(inference, kBias, {weight[0]});
+  RequireShapeBeside(inference, kResidual, shape);
   inference.output().shape = std::move(shape);
 }
 
@@ -90,6 +80,9 @@ PreparedKernel PrepareConv(const Problem& problem) {
 void DefineConv(Definitions& definitions) {
   definitions.push_back({
       .name = "conv",
+      .summary = "activation(conv(input, weight) + bias + residual), over any number of spatial "
+                 "axes. input is [batch, channels, ...], and weight is [out channels, channels / "
+                 "groups, window...]. pads lists all beginnings, then all ends.",
       .inputs = {{"input"}, {"weight"}, Optional("bias"), Optional("residual")},
       .attributes = WithActivation(WithWindow({{"groups", 1}})),
       .type_rule =

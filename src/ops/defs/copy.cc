@@ -21,6 +21,7 @@ PreparedKernel PrepareViewCopy(const Problem& problem, const View& view) {
 Definition Copy() {
   return {
       .name = "copy",
+      .summary = "Copies the elements into the layout of out.",
       .inputs = {{"input"}},
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = BroadcastShape,
@@ -28,6 +29,7 @@ Definition Copy() {
           [](const Problem& problem) {
             return PrepareViewCopy(problem, {problem.input(0).strides()});
           },
+      .in_place_inputs = {0},
   };
 }
 
@@ -36,10 +38,13 @@ void CastShape(Inference& inference) {
   if (inference.output().dtype == DataType::kInt64) inference.output().values = inference.values(0);
 }
 
-// "to" is the name of a type. See ops/host/elements.h for the conversions.
+// "to" is the name of a type.
 Definition Cast() {
   return {
       .name = "cast",
+      .summary =
+          "Converts to another type. Floats round to nearest even, integers wrap, and a float "
+          "becomes an integer by truncation, saturating, with NaN as 0.",
       .inputs = {{"input"}},
       .attributes = {{"to", "float32"}},
       .type_rule =
@@ -48,6 +53,7 @@ Definition Cast() {
           },
       .shape_rule = CastShape,
       .reference = MapReference<1>(std::identity{}),
+      .in_place_inputs = {0},
   };
 }
 

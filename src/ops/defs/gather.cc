@@ -1,4 +1,4 @@
-// Selecting by index. A negative index counts from the end; one out of range is an error.
+// Selecting by index. One out of range is an error.
 #include <cstring>
 
 #include "ops/builtin.h"
@@ -28,21 +28,32 @@ PreparedKernel PrepareGatherForm(const Problem& problem, const GatherForm& form)
   const StridedCopy copy(output.dtype, form.block,
                          output.layout.Axes(leading.rank(), output.layout.rank()),
                          positions.count() == 1 ? problem.threads : 1);
-  return {[=, dtype = output.dtype, index_type = problem.input(1).dtype,
+  // The same walk, less the axes that only repeat an index.
+  Layout distinct{leading.shape, form.index_strides};
+  for (size_t axis = 0; axis < distinct.rank(); ++axis) {
+    if (distinct.strides[axis] == 0) distinct.shape[axis] = 1;
+  }
+
+  return {[=, indices = StridedLoop({distinct}), dtype = output.dtype,
+           index_type = problem.input(1).dtype,
            threads = problem.threads](const Arguments& arguments) {
-    positions.ParallelElements(threads, form.block.count() + 16, [&](const auto& offsets) {
-      int64_t source = offsets[1];
-      int64_t index_offset = offsets[2];
+    const auto block_offset = [&](int64_t index_offset) {
+      int64_t offset = 0;
       for (size_t axis = 0; axis < form.indexed_axes.rank(); ++axis) {
         const int64_t size = form.indexed_axes.shape[axis];
         const auto index = LoadOne<int64_t>(index_type, arguments.inputs[1], index_offset);
         if (index < -size || index >= size) {
-          Fail("index {} is out of range for an axis of size {}", index, size);
+          Fail("index {} in indices is out of range for an axis of size {}", index, size);
         }
-        source += (index < 0 ? index + size : index) * form.indexed_axes.strides[axis];
+        offset += (index < 0 ? index + size : index) * form.indexed_axes.strides[axis];
         index_offset += form.index_step;
       }
-      copy.Run(Advance(arguments.inputs[0], dtype, source),
+      return offset;
+    };
+    // A bad index is found before anything is written.
+    indices.ParallelElements(threads, 4, [&](const auto& offsets) { block_offset(offsets[0]); });
+    positions.ParallelElements(threads, form.block.count() + 16, [&](const auto& offsets) {
+      copy.Run(Advance(arguments.inputs[0], dtype, offsets[1] + block_offset(offsets[2])),
                Advance(arguments.outputs[0], dtype, offsets[0]));
     });
   }};
@@ -97,8 +108,7 @@ void GatherElementsShape(Inference& inference) {
   const size_t indexed = ResolveAxis(inference.attributes.GetInt("axis"), input.size());
   bool fits = input.size() == indices.size();
   for (size_t axis = 0; fits && axis < input.size(); ++axis) {
-    fits = axis == indexed || !input[axis].is_number() || !indices[axis].is_number() ||
-           indices[axis].number() <= input[axis].number();
+    fits = axis == indexed || !IsKnownToExceed(indices[axis], input[axis]);
   }
   if (!fits) {
     Fail(
@@ -157,10 +167,11 @@ PreparedKernel PrepareGatherNd(const Problem& problem) {
 }  // namespace
 
 void DefineGathers(Definitions& definitions) {
-  const auto define = [&](const char* name, const char* attribute, Definition::Rule shape_rule,
-                          PrepareFunction reference) {
+  const auto define = [&](const char* name, const char* summary, const char* attribute,
+                          Definition::Rule shape_rule, PrepareFunction reference) {
     definitions.push_back({
         .name = name,
+        .summary = Format("{} A negative index counts from the end.", summary),
         .inputs = {{"input"}, {"indices"}},
         .attributes = {{attribute, 0}},
         .type_rule = GatherType,
@@ -168,9 +179,12 @@ void DefineGathers(Definitions& definitions) {
         .reference = std::move(reference),
     });
   };
-  define("gather", "axis", GatherShape, PrepareGather);
-  define("gather_elements", "axis", GatherElementsShape, PrepareGatherElements);
-  define("gather_nd", "batch_axes", GatherNdShape, PrepareGatherNd);
+  define("gather", "The slices along an axis at the indices, as numpy.take.", "axis", GatherShape,
+         PrepareGather);
+  define("gather_elements", "One element along an axis per index, as torch.gather.", "axis",
+         GatherElementsShape, PrepareGatherElements);
+  define("gather_nd", "The blocks whose coordinates lie along the last axis of indices.",
+         "batch_axes", GatherNdShape, PrepareGatherNd);
 }
 
 }  // namespace infini::ops

@@ -24,6 +24,7 @@ Dims SelectSizes(const Dims& shape, const Attributes& attributes) {
 Definition Shape() {
   return {
       .name = "shape",
+      .summary = "The sizes of the axes from start up to end, as int64.",
       .inputs = {{"input", Role::kShapeOnly}},
       .attributes = {{"start", 0}, {"end", std::numeric_limits<int64_t>::max()}},
       .type_rule = [](Inference& inference) { inference.output().dtype = DataType::kInt64; },
@@ -61,10 +62,10 @@ Dim RangeLength(const Inference& inference) {
   return span <= 0 ? 0 : (span - 1) / CheckedMultiply(step.number(), direction) + 1;
 }
 
-// Integers only.
 Definition Range() {
   return {
       .name = "range",
+      .summary = "The integers from start up to limit, in steps.",
       .inputs = {ShapeOperand("start"), ShapeOperand("limit"), ShapeOperand("step")},
       .type_rule = UniformType(TypeClass::kInteger),
       .shape_rule =

@@ -1,5 +1,3 @@
-// activation(a @ b + bias + residual), with NumPy's matmul. The bias is [N]. The residual ends in
-// N and is otherwise broadcast with the product, so either side may supply a size.
 #include "ops/defs/matmul.h"
 
 #include <type_traits>
@@ -15,31 +13,16 @@ namespace {
 
 enum Input : size_t { kA, kB, kBias, kResidual };
 
-Dims ProductShape(const Dims& a, const Dims& b) {
-  const auto refuse = [&](const char* reason) {
-    Fail("a is {} and b is {}; {}", ToString(a), ToString(b), reason);
-  };
-  if (a.empty() || b.empty()) refuse("each needs at least one axis");
-  if (a.back().Differs(b.size() == 1 ? b[0] : b[b.size() - 2])) refuse("the inner sizes differ");
-  const auto batch_of = [](const Dims& dims) {
-    return Dims(dims.begin(), dims.end() - std::min<ptrdiff_t>(2, std::ssize(dims)));
-  };
-  const std::optional<Dims> batch = TryBroadcast(batch_of(a), batch_of(b));
-  if (!batch) refuse("the batch axes do not broadcast");
-  Dims shape = batch.value();
-  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
-  if (b.size() > 1) shape.push_back(b.back());
-  return shape;
-}
-
 void MatMulShape(Inference& inference) {
   std::optional<Dims>& shape = inference.output().shape;
-  const Dims product = ProductShape(inference.shape(kA), inference.shape(kB));
+  const Dims product = ProductShape(inference.name(kA), inference.shape(kA), inference.name(kB),
+                                    inference.shape(kB));
   shape = product;
   for (const Input input : {kBias, kResidual}) {
     if (!inference.has_input(input)) continue;
-    if (inference.shape(kA).size() < 2 || inference.shape(kB).size() < 2) {
-      Fail("with a {}, a and b need at least two axes", inference.name(input));
+    if (inference.shape(kB).size() < 2 || (input == kResidual && inference.shape(kA).size() < 2)) {
+      Fail("with {}, {} and {} need at least two axes", inference.name(input), inference.name(kA),
+           inference.name(kB));
     }
     const Dims& addend = inference.shape(input);
     shape = TryBroadcast(product, addend);
@@ -74,6 +57,8 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
   const StridedLoop results({layouts.output, rows, columns, layouts.residual},
                             StridedLoop::Walk::kRowMajor);
   const int64_t bias_step = problem.has_input(kBias) ? problem.input(kBias).strides()[0] : 0;
+  const auto alpha = AsFactor<Wide>(problem.attributes.GetFloat("alpha"));
+  const auto beta = AsFactor<Wide>(problem.attributes.GetFloat("beta"));
 
   return {[=, dtype = problem.output().dtype, activate = ReferenceActivation(problem),
            threads = problem.threads](const Arguments& arguments) {
@@ -84,8 +69,11 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
         const int64_t column = index++ % layouts.output.shape[last];
         Wide sum = Dot<Wide>(dtype, {inputs[kA], at[1], layouts.a.strides[last]},
                              {inputs[kB], at[2], layouts.b.strides[last - 1]}, depth);
+        sum = Multiply(alpha, sum);
         if (inputs[kBias]) sum = Add(sum, LoadOne<Wide>(dtype, inputs[kBias], column * bias_step));
-        if (inputs[kResidual]) sum = Add(sum, LoadOne<Wide>(dtype, inputs[kResidual], at[3]));
+        if (inputs[kResidual]) {
+          sum = Add(sum, Multiply(beta, LoadOne<Wide>(dtype, inputs[kResidual], at[3])));
+        }
         if constexpr (std::is_floating_point_v<Wide>) sum = activate(sum);
         StoreOne(dtype, arguments.outputs[0], at[0], sum);
       });
@@ -94,6 +82,24 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
 }
 
 }  // namespace
+
+Dims ProductShape(const std::string& a_name, const Dims& a, const std::string& b_name,
+                  const Dims& b) {
+  const auto refuse = [&](const char* reason) {
+    Fail("{} is {} and {} is {}; {}", a_name, ToString(a), b_name, ToString(b), reason);
+  };
+  if (a.empty() || b.empty()) refuse("each needs at least one axis");
+  if (a.back().Differs(b.size() == 1 ? b[0] : b[b.size() - 2])) refuse("the inner sizes differ");
+  const auto batch_of = [](const Dims& dims) {
+    return Dims(dims.begin(), dims.end() - std::min<ptrdiff_t>(2, std::ssize(dims)));
+  };
+  const std::optional<Dims> batch = TryBroadcast(batch_of(a), batch_of(b));
+  if (!batch) refuse("the batch axes do not broadcast");
+  Dims shape = batch.value();
+  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape.push_back(b.back());
+  return shape;
+}
 
 MatMulLayouts::MatMulLayouts(const Problem& problem)
     : a(problem.input(kA).layout), b(problem.input(kB).layout), output(problem.output().layout) {
@@ -118,11 +124,15 @@ MatMulLayouts::MatMulLayouts(const Problem& problem)
 void DefineMatMul(Definitions& definitions) {
   definitions.push_back({
       .name = "matmul",
+      .summary = "activation(alpha * a @ b + bias + beta * residual), with NumPy's matmul. The "
+                 "bias is [N]. The residual ends in N, and otherwise broadcasts with the product.",
       .inputs = {{"a"}, {"b"}, Optional("bias"), Optional("residual")},
-      .attributes = WithActivation({}),
+      .attributes = WithActivation({{"alpha", 1.0}, {"beta", 1.0}}),
       .type_rule =
           [](Inference& inference) {
             UniformType(TypeClass::kNumber)(inference);
+            RequireFactor(inference, "alpha");
+            RequireFactor(inference, "beta");
             CheckActivation(inference);
           },
       .shape_rule = MatMulShape,
@@ -131,6 +141,7 @@ void DefineMatMul(Definitions& definitions) {
             return WithWideType(problem.output().dtype,
                                 [&]<typename Wide>(Wide) { return PrepareMatMul<Wide>(problem); });
           },
+      .in_place_inputs = {kResidual},
   });
 }
 

@@ -4,6 +4,10 @@
 
 namespace infini::ops {
 
+// The shape of a @ b. Throws Error, with these names, if there is none.
+Dims ProductShape(const std::string& a_name, const Dims& a, const std::string& b_name,
+                  const Dims& b);
+
 // A matmul's operands with every special case resolved: all have the same batch axes, then
 // a is [M, K], b is [K, N], and residual and output are [M, N]. Repeats have stride 0.
 struct MatMulLayouts {

@@ -41,7 +41,6 @@ PreparedKernel PrepareCount(const Problem& problem) {
   }};
 }
 
-// The result is [rank, count]: one column of coordinates per element.
 void NonZeroShape(Inference& inference) {
   RequireOneNumber(inference, 1);
   const std::optional<Sizes> count = inference.numbers(1);
@@ -74,6 +73,7 @@ void IndexType(Inference& inference) { inference.output().dtype = DataType::kInt
 void DefineNonZero(Definitions& definitions) {
   definitions.push_back({
       .name = "count_nonzero",
+      .summary = "How many elements are not zero, as one int64.",
       .inputs = {{"input"}},
       .type_rule = IndexType,
       .shape_rule = [](Inference& inference) { inference.output().shape = Dims{}; },
@@ -81,6 +81,8 @@ void DefineNonZero(Definitions& definitions) {
   });
   definitions.push_back({
       .name = "nonzero",
+      .summary = "The coordinates of the elements that are not zero, as [rank, count]. "
+                 "count_nonzero gives the count.",
       .inputs = {{"input"}, ShapeOperand("count")},
       .type_rule = IndexType,
       .shape_rule = NonZeroShape,

@@ -1,4 +1,3 @@
-// Pooling. Padding never wins a maximum, and counts toward an average only with "count_padding".
 #include <limits>
 
 #include "ops/builtin.h"
@@ -58,6 +57,8 @@ void MaxPoolType(Inference& inference) {
 void DefinePools(Definitions& definitions) {
   definitions.push_back({
       .name = "max_pool",
+      .summary =
+          "The largest element of each window of [batch, channels, ...]. Padding never wins.",
       .inputs = {{"input"}},
       .attributes = WithWindow({{"window", Ints{}}, {"round_up", false}}),
       .type_rule = MaxPoolType,
@@ -66,6 +67,8 @@ void DefinePools(Definitions& definitions) {
   });
   definitions.push_back({
       .name = "average_pool",
+      .summary = "The mean of each window of [batch, channels, ...]. Padding counts only with "
+                 "count_padding.",
       .inputs = {{"input"}},
       .attributes = WithWindow({{"window", Ints{}}, {"round_up", false}, {"count_padding", false}}),
       .type_rule = UniformType(TypeClass::kFloat),

@@ -1,4 +1,4 @@
-// Reductions over a list of axes. An omitted or empty list means all axes, unless "empty_is_none".
+// Reductions over a list of axes.
 #include "ops/defs/reduce.h"
 
 #include <array>
@@ -43,9 +43,7 @@ Wide Identity(Reduction reduction, DataType dtype) {
   // A conversion from infinity saturates at the limit of the type.
   const double infinity = std::numeric_limits<double>::infinity();
   if (dtype == DataType::kBool) return reduction == Reduction::kMax ? 0 : 1;
-  alignas(double) std::array<std::byte, sizeof(double)> limit{};
-  StoreOne(dtype, limit.data(), 0, reduction == Reduction::kMax ? -infinity : infinity);
-  return LoadOne<Wide>(dtype, limit.data(), 0);
+  return RoundTo<Wide>(dtype, reduction == Reduction::kMax ? -infinity : infinity);
 }
 
 template <typename Wide>
@@ -101,9 +99,11 @@ ReductionAxes::ReductionAxes(const Problem& problem) {
 }
 
 void DefineReductions(Definitions& definitions) {
-  const auto define = [&](const char* name, Reduction reduction, TypeClass types) {
+  const auto define = [&](const char* name, const char* result, Reduction reduction,
+                          TypeClass types) {
     definitions.push_back({
         .name = name,
+        .summary = Format("The {} over the axes. No axes means all, unless empty_is_none.", result),
         .inputs = {{"input"}, Optional("axes", Role::kShapeOperand)},
         .attributes = {{"keep_dims", true}, {"empty_is_none", false}},
         .type_rule = UniformType(types),
@@ -116,11 +116,11 @@ void DefineReductions(Definitions& definitions) {
             },
     });
   };
-  define("reduce_sum", Reduction::kSum, TypeClass::kNumber);
-  define("reduce_mean", Reduction::kMean, TypeClass::kNumber);
-  define("reduce_prod", Reduction::kProduct, TypeClass::kNumber);
-  define("reduce_max", Reduction::kMax, TypeClass::kAny);
-  define("reduce_min", Reduction::kMin, TypeClass::kAny);
+  define("reduce_sum", "sum", Reduction::kSum, TypeClass::kNumber);
+  define("reduce_mean", "mean", Reduction::kMean, TypeClass::kNumber);
+  define("reduce_prod", "product", Reduction::kProduct, TypeClass::kNumber);
+  define("reduce_max", "maximum", Reduction::kMax, TypeClass::kAny);
+  define("reduce_min", "minimum", Reduction::kMin, TypeClass::kAny);
 }
 
 }  // namespace infini::ops

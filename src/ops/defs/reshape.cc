@@ -31,7 +31,6 @@ std::optional<View> ReshapeView(const Problem& problem) {
   return view;
 }
 
-// In the target, -1 stands for whatever is left, and 0 for the input's size unless "allow_zero".
 std::optional<Dims> ReshapeShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
   const std::optional<Dims>& target = inference.values(1);
@@ -75,7 +74,6 @@ std::optional<Dims> ReshapeShape(const Inference& inference) {
   return shape;
 }
 
-// To a matrix, whose rows are the axes before "axis".
 std::optional<Dims> FlattenShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
   const int64_t given = inference.attributes.GetInt("axis");
@@ -83,7 +81,6 @@ std::optional<Dims> FlattenShape(const Inference& inference) {
   return Dims{Product(input, 0, axis), Product(input, axis, input.size())};
 }
 
-// Without axes, every axis of size 1 goes.
 std::optional<Dims> SqueezeShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
   Dims shape;
@@ -117,10 +114,11 @@ std::optional<Dims> UnsqueezeShape(const Inference& inference) {
   return shape;
 }
 
-Definition Reshaping(const char* name, std::vector<Parameter> inputs, Attributes attributes,
-                     std::optional<Dims> (*shape_of)(const Inference&)) {
+Definition Reshaping(const char* name, const char* summary, std::vector<Parameter> inputs,
+                     Attributes attributes, std::optional<Dims> (*shape_of)(const Inference&)) {
   return WithViewReference({
       .name = name,
+      .summary = summary,
       .inputs = std::move(inputs),
       .attributes = std::move(attributes),
       .type_rule = UniformType(TypeClass::kAny),
@@ -136,13 +134,19 @@ Definition Reshaping(const char* name, std::vector<Parameter> inputs, Attributes
 }  // namespace
 
 void DefineReshapes(Definitions& definitions) {
-  definitions.push_back(Reshaping("reshape", {{"input"}, ShapeOperand("shape")},
-                                  {{"allow_zero", false}}, ReshapeShape));
-  definitions.push_back(Reshaping("flatten", {{"input"}}, {{"axis", 1}}, FlattenShape));
+  definitions.push_back(Reshaping("reshape",
+                                  "The elements in another shape, where -1 stands for what is "
+                                  "left, and 0 for the size in input unless allow_zero.",
+                                  {{"input"}, ShapeOperand("shape")}, {{"allow_zero", false}},
+                                  ReshapeShape));
+  definitions.push_back(Reshaping("flatten",
+                                  "The elements as a matrix, whose rows are the axes before axis.",
+                                  {{"input"}}, {{"axis", 1}}, FlattenShape));
   definitions.push_back(
-      Reshaping("squeeze", {{"input"}, Optional("axes", Role::kShapeOperand)}, {}, SqueezeShape));
-  definitions.push_back(
-      Reshaping("unsqueeze", {{"input"}, ShapeOperand("axes")}, {}, UnsqueezeShape));
+      Reshaping("squeeze", "The elements without the given axes of size 1, or without all such.",
+                {{"input"}, Optional("axes", Role::kShapeOperand)}, {}, SqueezeShape));
+  definitions.push_back(Reshaping("unsqueeze", "The elements with new axes of size 1.",
+                                  {{"input"}, ShapeOperand("axes")}, {}, UnsqueezeShape));
 }
 
 }  // namespace infini::ops

@@ -1,6 +1,7 @@
 #include "ops/defs/rules.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace infini::ops {
 namespace {
@@ -35,20 +36,22 @@ void RequireType(const Inference& inference, size_t input, TypeClass allowed) {
   }
 }
 
+void RequireSameType(const Inference& inference, size_t first, size_t second) {
+  if (inference.dtype(first) == inference.dtype(second)) return;
+  Fail("{} is {} and {} is {}; the types must be equal", inference.name(first),
+       NameOf(inference.dtype(first)), inference.name(second), NameOf(inference.dtype(second)));
+}
+
 Definition::Rule UniformType(TypeClass allowed, size_t first) {
   return [=](Inference& inference) {
     RequireType(inference, first, allowed);
-    const DataType dtype = inference.dtype(first);
     for (size_t input = first + 1; input < inference.inputs.size(); ++input) {
       if (!inference.has_input(input) || inference.op.ParameterAt(input).role != Role::kData) {
         continue;
       }
-      if (inference.dtype(input) != dtype) {
-        Fail("{} is {} and {} is {}; the types must be equal", inference.name(first), NameOf(dtype),
-             inference.name(input), NameOf(inference.dtype(input)));
-      }
+      RequireSameType(inference, first, input);
     }
-    inference.output().dtype = dtype;
+    inference.output().dtype = inference.dtype(first);
   };
 }
 
@@ -59,6 +62,14 @@ Definition::Rule PredicateType(TypeClass allowed) {
   };
 }
 
+void RequireFactor(const Inference& inference, const char* attribute) {
+  const double factor = inference.attributes.GetFloat(attribute);
+  const DataType dtype = inference.outputs[0].dtype;
+  if (IsFloat(dtype) || (factor == std::trunc(factor) && std::abs(factor) < 0x1p63)) return;
+  Fail(Error::Kind::kArgument, "{} must be a whole number for {}, but is {}", attribute,
+       NameOf(dtype), factor);
+}
+
 std::optional<Dims> TryBroadcast(const Dims& a, const Dims& b) {
   Dims result = a.size() >= b.size() ? a : b;
   for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
@@ -67,6 +78,12 @@ std::optional<Dims> TryBroadcast(const Dims& a, const Dims& b) {
     result[result.size() - back] = *dim;
   }
   return result;
+}
+
+bool MayBroadcastTo(const Dims& shape, const Dims& target) {
+  const auto fits = [](const Dim& own, const Dim& size) { return own == 1 || !own.Differs(size); };
+  return shape.size() <= target.size() &&
+         std::equal(shape.rbegin(), shape.rend(), target.rbegin(), fits);
 }
 
 void BroadcastShape(Inference& inference) {
@@ -83,6 +100,14 @@ void BroadcastShape(Inference& inference) {
     Fail("{}; the shapes do not broadcast", Join(facts, std::identity{}, " and "));
   }
   inference.output().shape = std::move(shape);
+}
+
+void RequireShapeBeside(const Inference& inference, size_t input, const Dims& needed) {
+  const auto may_match = [](const Dim& a, const Dim& b) { return !a.Differs(b); };
+  if (!inference.has_input(input) || std::ranges::equal(inference.shape(input), needed, may_match))
+    return;
+  Fail("{} is {}, so {} must be {}, but is {}", inference.name(0), ToString(inference.shape(0)),
+       inference.name(input), ToString(needed), ToString(inference.shape(input)));
 }
 
 void FollowValues(Inference& inference,

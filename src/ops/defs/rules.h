@@ -13,17 +13,32 @@ enum class TypeClass { kAny, kNumber, kFloat, kInteger, kBool };
 
 void RequireType(const Inference& inference, size_t input, TypeClass allowed);
 
+void RequireSameType(const Inference& inference, size_t first, size_t second);
+
 // All data inputs from `first` on have one type, of the allowed class, and so has the output.
 Definition::Rule UniformType(TypeClass allowed, size_t first = 0);
 
 // The same check, for an operator whose result is bool.
 Definition::Rule PredicateType(TypeClass allowed);
 
+// The attribute scales the output, whose type is set. For an integer type it must be whole.
+void RequireFactor(const Inference& inference, const char* attribute);
+
 // NumPy's rule. Empty if the shapes cannot be broadcast.
 std::optional<Dims> TryBroadcast(const Dims& a, const Dims& b);
 
+// Whether `shape` can be repeated to fill `target`, as far as their sizes are known.
+bool MayBroadcastTo(const Dims& shape, const Dims& target);
+
 // The output's shape is that of all inputs, broadcast.
 void BroadcastShape(Inference& inference);
+
+// The input, unless it is omitted, must have the shape that input 0 calls for.
+void RequireShapeBeside(const Inference& inference, size_t input, const Dims& needed);
+
+inline bool IsKnownToExceed(const Dim& a, const Dim& b) {
+  return a.is_number() && b.is_number() && a.number() > b.number();
+}
 
 // Follows the values of a short integer list through an elementwise operator. `combine` gets one
 // element of each input, and gives nothing if it cannot tell the result.

@@ -11,7 +11,6 @@
 namespace infini::ops {
 namespace {
 
-// An empty "permutation" reverses the axes.
 AxisOrder Permutation(const Attributes& attributes, size_t rank) {
   const Ints& given = attributes.GetInts("permutation");
   if (!given.empty() && given.size() != rank) {
@@ -28,6 +27,7 @@ AxisOrder Permutation(const Attributes& attributes, size_t rank) {
 Definition Transpose() {
   return {
       .name = "transpose",
+      .summary = "Reorders the axes, or reverses them if there is no permutation.",
       .inputs = {{"input"}},
       .attributes = {{"permutation", Ints{}}},
       .type_rule = UniformType(TypeClass::kAny),
@@ -64,6 +64,7 @@ void ExpandShape(Inference& inference) {
 Definition Expand() {
   return {
       .name = "expand",
+      .summary = "Broadcasts input with a shape.",
       .inputs = {{"input"}, ShapeOperand("shape")},
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = ExpandShape,
@@ -161,6 +162,7 @@ View SliceView(const Problem& problem) {
 Definition Slice() {
   return {
       .name = "slice",
+      .summary = "input[start:end:step] along each of the axes.",
       .inputs = {{"input"},
                  ShapeOperand("starts"),
                  ShapeOperand("ends"),
@@ -204,6 +206,7 @@ void SplitPartShape(Inference& inference) {
 Definition SplitPart() {
   return {
       .name = "split_part",
+      .summary = "One of the parts that an axis splits into, equally or by sizes.",
       .inputs = {{"input"}, Optional("sizes", Role::kShapeOperand)},
       .attributes = {{"axis", 0}, {"part", 0}, {"parts", 1}},
       .type_rule = UniformType(TypeClass::kAny),

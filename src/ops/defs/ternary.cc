@@ -10,6 +10,7 @@ namespace {
 Definition Where() {
   return {
       .name = "where",
+      .summary = "input where the condition holds and other elsewhere, with broadcasting.",
       .inputs = {{"condition"}, {"input"}, {"other"}},
       .type_rule =
           [](Inference& inference) {
@@ -22,6 +23,20 @@ Definition Where() {
             FollowValues(inference, [](const Dims& x) { return x[0].number() != 0 ? x[1] : x[2]; });
           },
       .reference = MapReference<3>([](auto flag, auto a, auto b) { return flag != 0 ? a : b; }, 1),
+      .in_place_inputs = {0, 1, 2},
+  };
+}
+
+Definition ClampBetween() {
+  return {
+      .name = "clamp_between",
+      .summary = "minimum(maximum(input, min), max), with broadcasting.",
+      .inputs = {{"input"}, {"min"}, {"max"}},
+      .type_rule = UniformType(TypeClass::kNumber),
+      .shape_rule = BroadcastShape,
+      .reference = MapReference<3>(
+          [](auto x, auto low, auto high) { return Minimum(Maximum(x, low), high); }),
+      .in_place_inputs = {0, 1, 2},
   };
 }
 
@@ -33,11 +48,12 @@ PreparedKernel PrepareMultiplyAdd(const Problem& problem) {
   return PrepareMap<double, 3>(problem, compute);
 }
 
-// activation(input * scale + shift). The product is rounded, exactly as by mul and then add: a
+// The product is rounded, exactly as by mul and then add: a
 // fused multiply-add would turn a sum that cancels to 0 into one of either sign.
 Definition MultiplyAdd() {
   return {
       .name = "multiply_add",
+      .summary = "activation(input * scale + shift), with broadcasting.",
       .inputs = {{"input"}, {"scale"}, {"shift"}},
       .attributes = WithActivation({}),
       .type_rule =
@@ -47,6 +63,7 @@ Definition MultiplyAdd() {
           },
       .shape_rule = BroadcastShape,
       .reference = PrepareMultiplyAdd,
+      .in_place_inputs = {0, 1, 2},
   };
 }
 
@@ -54,6 +71,7 @@ Definition MultiplyAdd() {
 
 void DefineTernaryOperators(Definitions& definitions) {
   definitions.push_back(Where());
+  definitions.push_back(ClampBetween());
   definitions.push_back(MultiplyAdd());
 }
 

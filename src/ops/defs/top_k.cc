@@ -1,5 +1,3 @@
-// The k largest or smallest elements along an axis, in order, and their indices. Among equal
-// elements the lower index comes first, and NaN counts as the largest.
 #include <algorithm>
 #include <cmath>
 
@@ -72,8 +70,10 @@ PreparedKernel PrepareTopK(const Problem& problem) {
 void DefineTopK(Definitions& definitions) {
   definitions.push_back({
       .name = "top_k",
+      .summary = "The k largest or smallest elements along an axis, in order, and their indices. "
+                 "Among equal elements the lower index comes first, and NaN counts as the largest.",
       .inputs = {{"input"}, ShapeOperand("k")},
-      .output_count = 2,
+      .outputs = {"out", "indices"},
       .attributes = {{"axis", -1}, {"largest", true}},
       .type_rule =
           [](Inference& inference) {

@@ -15,6 +15,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 struct Unary {
   const char* name;
+  const char* formula;
   // `p` holds the attributes' values, in order.
   double (*of_float)(double x, const Floats& p);
   Attributes attributes = {};
@@ -39,41 +40,53 @@ const std::vector<Unary>& UnaryTable() {
   using P = const Floats&;
   static const std::vector<Unary> table = {
       {"abs",
+       "|x|",
        [](double x, P) { return std::abs(x); },
        {},
        [](int64_t x) { return x < 0 ? Negate(x) : x; },
        true},
-      {"ceil", [](double x, P) { return std::ceil(x); }},
+      {"ceil", "ceil(x)", [](double x, P) { return std::ceil(x); }},
       {"clamp",
+       "min(max(x, min), max)",
        [](double x, P p) { return Clamp(x, p[0], p[1]); },
        {{"min", -kInfinity}, {"max", kInfinity}}},
-      {"cos", [](double x, P) { return std::cos(x); }},
-      {"erf", [](double x, P) { return std::erf(x); }},
-      {"exp", [](double x, P) { return std::exp(x); }},
-      {"floor", [](double x, P) { return std::floor(x); }},
-      {"gelu", [](double x, P) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); }},
-      {"gelu_tanh", [](double x, P) { return GeluTanh(x); }},
+      {"cos", "cos(x)", [](double x, P) { return std::cos(x); }},
+      {"erf", "erf(x)", [](double x, P) { return std::erf(x); }},
+      {"exp", "exp(x)", [](double x, P) { return std::exp(x); }},
+      {"floor", "floor(x)", [](double x, P) { return std::floor(x); }},
+      {"gelu", "x * (1 + erf(x / sqrt(2))) / 2",
+       [](double x, P) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); }},
+      {"gelu_tanh", "GELU in its tanh approximation", [](double x, P) { return GeluTanh(x); }},
       {"hard_sigmoid",
+       "clamp(alpha * x + beta, 0, 1)",
        [](double x, P p) { return Clamp(p[0] * x + p[1], 0, 1); },
        {{"alpha", 1.0 / 6}, {"beta", 0.5}}},
-      {"hard_swish", [](double x, P) { return x * Clamp(x / 6 + 0.5, 0, 1); }},
-      {"leaky_relu", [](double x, P p) { return x < 0 ? p[0] * x : x; }, {{"alpha", 0.01}}},
-      {"log", [](double x, P) { return std::log(x); }},
-      {"neg", [](double x, P) { return -x; }, {}, Negate},
-      {"reciprocal", [](double x, P) { return 1 / x; }},
+      {"hard_swish", "x * clamp(x / 6 + 0.5, 0, 1)",
+       [](double x, P) { return x * Clamp(x / 6 + 0.5, 0, 1); }},
+      {"leaky_relu",
+       "x if x >= 0, else alpha * x",
+       [](double x, P p) { return x < 0 ? p[0] * x : x; },
+       {{"alpha", 0.01}}},
+      {"log", "log(x)", [](double x, P) { return std::log(x); }},
+      {"neg", "-x", [](double x, P) { return -x; }, {}, Negate},
+      {"reciprocal", "1 / x", [](double x, P) { return 1 / x; }},
       {"relu",
+       "max(x, 0)",
        [](double x, P) { return Maximum(x, 0.0); },
        {},
        [](int64_t x) { return Maximum<int64_t>(x, 0); },
        true},
-      {"replace_nan", [](double x, P p) { return std::isnan(x) ? p[0] : x; }, {{"value", 0.0}}},
-      {"sigmoid", [](double x, P) { return Sigmoid(x); }},
-      {"silu", [](double x, P) { return x * Sigmoid(x); }},
-      {"sin", [](double x, P) { return std::sin(x); }},
-      {"softplus",
+      {"replace_nan",
+       "value if x is NaN, else x",
+       [](double x, P p) { return std::isnan(x) ? p[0] : x; },
+       {{"value", 0.0}}},
+      {"sigmoid", "1 / (1 + exp(-x))", [](double x, P) { return Sigmoid(x); }},
+      {"silu", "x * sigmoid(x)", [](double x, P) { return x * Sigmoid(x); }},
+      {"sin", "sin(x)", [](double x, P) { return std::sin(x); }},
+      {"softplus", "log(1 + exp(x))",
        [](double x, P) { return Maximum(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
-      {"sqrt", [](double x, P) { return std::sqrt(x); }},
-      {"tanh", [](double x, P) { return std::tanh(x); }},
+      {"sqrt", "sqrt(x)", [](double x, P) { return std::sqrt(x); }},
+      {"tanh", "tanh(x)", [](double x, P) { return std::tanh(x); }},
   };
   return table;
 }
@@ -100,6 +113,28 @@ PreparedKernel PrepareUnary(const Unary& unary, const Problem& problem) {
   return PrepareMap<double, 1>(
       problem, [function = unary.of_float, parameters = UnaryParameters(problem.attributes)](
                    double x) { return function(x, parameters); });
+}
+
+void AlsoClampIntegers(Definition& clamp) {
+  clamp.type_rule = [](Inference& inference) {
+    UniformType(TypeClass::kNumber)(inference);
+    for (const Attribute& bound : inference.attributes) {
+      const double value = std::get<double>(bound.value);
+      if (IsFloat(inference.dtype(0)) || value == std::trunc(value)) continue;
+      Fail(Error::Kind::kArgument, "{} must be a whole number for {}, but is {}", bound.name,
+           NameOf(inference.dtype(0)), value);
+    }
+  };
+  clamp.reference = [of_floats = clamp.reference](const Problem& problem) {
+    const DataType dtype = problem.output().dtype;
+    if (IsFloat(dtype)) return of_floats(problem);
+    return WithWideType(dtype, [&]<typename Wide>(Wide) {
+      // A bound beyond the type's range saturates.
+      const auto low = RoundTo<Wide>(dtype, problem.attributes.GetFloat("min"));
+      const auto high = RoundTo<Wide>(dtype, problem.attributes.GetFloat("max"));
+      return PrepareMap<Wide, 1>(problem, [=](Wide x) { return Minimum(Maximum(x, low), high); });
+    });
+  };
 }
 
 }  // namespace
@@ -141,27 +176,33 @@ void DefineUnaryOperators(Definitions& definitions) {
   for (const Unary& unary : UnaryTable()) {
     definitions.push_back({
         .name = unary.name,
+        .summary = Format("{}, for each element x.", unary.formula),
         .inputs = {{"input"}},
         .attributes = unary.attributes,
         .type_rule = [&unary](Inference& inference) { UnaryType(unary, inference); },
         .shape_rule = BroadcastShape,
         .reference = [&unary](const Problem& problem) { return PrepareUnary(unary, problem); },
+        .in_place_inputs = {0},
         .is_activation = true,
     });
+    if (definitions.back().name == "clamp") AlsoClampIntegers(definitions.back());
   }
   definitions.push_back({
       .name = "is_nan",
+      .summary = "Whether each element is NaN.",
       .inputs = {{"input"}},
       .type_rule = PredicateType(TypeClass::kFloat),
       .shape_rule = BroadcastShape,
       .reference = MapReference<1>([](auto x) { return std::isnan(x); }),
   });
   definitions.push_back({
-      .name = "not",
+      .name = "logical_not",
+      .summary = "The opposite of each bool element.",
       .inputs = {{"input"}},
       .type_rule = PredicateType(TypeClass::kBool),
       .shape_rule = BroadcastShape,
       .reference = MapReference<1>([](auto x) { return x == 0; }),
+      .in_place_inputs = {0},
   });
 }
 

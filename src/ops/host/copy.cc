@@ -31,7 +31,7 @@ void StridedCopy::CopyWords(const Word* source, Word* destination) const {
     Word* to = destination + offsets[0];
     const Word* from = source + offsets[1];
     if (cross_.size == 1 && to_step == 1 && from_step == 1) {
-      std::memcpy(to, from, length * sizeof(Word));
+      if (to != from) std::memcpy(to, from, length * sizeof(Word));
       return;
     }
     if (length < 8) {  // Too short for an inner loop, as with the three channels of an image.

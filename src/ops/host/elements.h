@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "infini/ops/layout.h"
 
@@ -40,11 +41,12 @@ void StoreOne(DataType dtype, void* data, int64_t offset, Wide value) {
   Store(dtype, data, offset, 0, 1, &value);
 }
 
-// The value as an element of a float type would hold it.
-inline double RoundTo(DataType dtype, double value) {
+// The value as an element of the type would hold it.
+template <typename Wide = double>
+Wide RoundTo(DataType dtype, double value) {
   alignas(double) std::byte element[sizeof(double)];
   StoreOne(dtype, element, 0, value);
-  return LoadOne<double>(dtype, element, 0);
+  return LoadOne<Wide>(dtype, element, 0);
 }
 
 // Calls visit(Wide{}) with the wide type that holds every value of `dtype`.
@@ -73,6 +75,16 @@ Integer Subtract(Integer a, Integer b) {
 template <typename Integer>
 Integer Multiply(Integer a, Integer b) {
   return static_cast<Integer>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+}
+
+// A factor that has passed RequireFactor. A negative one wraps around in an unsigned type.
+template <typename Wide>
+Wide AsFactor(double factor) {
+  if constexpr (std::is_floating_point_v<Wide>) {
+    return factor;
+  } else {
+    return static_cast<Wide>(static_cast<int64_t>(factor));
+  }
 }
 
 // NaN on either side gives NaN.

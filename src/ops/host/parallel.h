@@ -6,6 +6,9 @@
 
 namespace infini::ops {
 
+// Returns the count. Throws Error if it is out of range.
+int CheckThreadCount(int count);
+
 using TaskFunction = void (*)(const void* context, int64_t task, int worker);
 
 void RunTasksOnPool(int threads, int64_t tasks, TaskFunction function, const void* context);

@@ -1,17 +1,18 @@
 // Elementwise arithmetic on contiguous runs.
+#include "kernels/cpu/simd/halves.h"
 #include "kernels/cpu/simd/math.h"
 
 namespace infini::cpu::INFINI_ISA {
 namespace {
 
 // kFunction takes the vector and the operator's first kParameters attributes.
-template <auto kFunction, int kParameters = 0>
+template <typename T, auto kFunction, int kParameters = 0>
 void MapBlock(const UnaryBlock& block) {
   const float first = kParameters > 0 ? block.parameters[0] : 0.0F;
   const float second = kParameters > 1 ? block.parameters[1] : 0.0F;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const float* input = block.input + row * block.input_pitch;
-    float* output = block.output + row * block.output_pitch;
+    const T* input = static_cast<const T*>(block.input) + row * block.input_pitch;
+    T* output = static_cast<T*>(block.output) + row * block.output_pitch;
     ForEachVector(block.columns, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
       const Vector x = Load(input + i, part);
       if constexpr (kParameters == 0) {
@@ -47,46 +48,72 @@ INFINI_INLINE Vector ReplaceNan(Vector x, float value) {
 }
 
 constexpr Named<UnaryKernel> kUnary[] = {
-    {"abs", MapBlock<Abs>},
-    {"clamp", MapBlock<Clamp, 2>},
-    {"erf", MapBlock<Erf>},
-    {"exp", MapBlock<Exp>},
-    {"gelu", MapBlock<Gelu>},
-    {"gelu_tanh", MapBlock<GeluTanh>},
-    {"hard_sigmoid", MapBlock<HardSigmoid, 2>},
-    {"hard_swish", MapBlock<HardSwish>},
-    {"leaky_relu", MapBlock<LeakyRelu, 1>},
-    {"neg", MapBlock<Neg>},
-    {"reciprocal", MapBlock<Reciprocal>},
-    {"relu", MapBlock<Relu>},
-    {"replace_nan", MapBlock<ReplaceNan, 1>},
-    {"sigmoid", MapBlock<Sigmoid>},
-    {"silu", MapBlock<Silu>},
-    {"sqrt", MapBlock<Sqrt>},
-    {"tanh", MapBlock<Tanh>},
-    {nullptr, nullptr},
+    {"abs", INFINI_BY_TYPE(MapBlock, Abs)},
+    {"clamp", INFINI_BY_TYPE(MapBlock, Clamp, 2)},
+    {"erf", INFINI_BY_TYPE(MapBlock, Erf)},
+    {"exp", INFINI_BY_TYPE(MapBlock, Exp)},
+    {"gelu", INFINI_BY_TYPE(MapBlock, Gelu)},
+    {"gelu_tanh", INFINI_BY_TYPE(MapBlock, GeluTanh)},
+    {"hard_sigmoid", INFINI_BY_TYPE(MapBlock, HardSigmoid, 2)},
+    {"hard_swish", INFINI_BY_TYPE(MapBlock, HardSwish)},
+    {"leaky_relu", INFINI_BY_TYPE(MapBlock, LeakyRelu, 1)},
+    {"neg", INFINI_BY_TYPE(MapBlock, Neg)},
+    {"reciprocal", INFINI_BY_TYPE(MapBlock, Reciprocal)},
+    {"relu", INFINI_BY_TYPE(MapBlock, Relu)},
+    {"replace_nan", INFINI_BY_TYPE(MapBlock, ReplaceNan, 1)},
+    {"sigmoid", INFINI_BY_TYPE(MapBlock, Sigmoid)},
+    {"silu", INFINI_BY_TYPE(MapBlock, Silu)},
+    {"sqrt", INFINI_BY_TYPE(MapBlock, Sqrt)},
+    {"tanh", INFINI_BY_TYPE(MapBlock, Tanh)},
+    {nullptr, {}},
 };
 
-// Calls body(read), where read(index, part) gives a vector of the stream. This keeps the choice
-// between loading and repeating out of the loop.
-template <typename Body>
-INFINI_INLINE void WithReader(Stream stream, const Body& body) {
-  if (stream.step == 0) {
-    const Vector repeated = Splat(*stream.data);
-    body([&](int64_t, auto) INFINI_INLINE_LAMBDA { return repeated; });
-  } else {
-    body([&](int64_t i, auto part) INFINI_INLINE_LAMBDA { return Load(stream.data + i, part); });
+// Reads a stream without a branch: a repeated value is one vector, which every index leads to.
+template <typename T>
+class Reader {
+ public:
+  INFINI_INLINE explicit Reader(Stream stream, T* repeated)
+      : data_(static_cast<const T*>(stream.data)), index_mask_(-stream.step) {
+    if (stream.step != 0) return;
+    for (int64_t lane = 0; lane < kLanes; ++lane) {
+      repeated[lane] = *data_;
+    }
+    data_ = repeated;
   }
-}
 
-template <auto kFunction>
-void Zip(Stream a, Stream b, float* output, int64_t count) {
-  WithReader(a, [&](const auto& read_a) INFINI_INLINE_LAMBDA {
-    WithReader(b, [&](const auto& read_b) INFINI_INLINE_LAMBDA {
-      ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-        Store(kFunction(read_a(i, part), read_b(i, part)), output + i, part);
-      });
-    });
+  template <typename Extent>
+  INFINI_INLINE Vector At(int64_t index, Extent part) const {
+    return Load(data_ + (index & index_mask_), part);
+  }
+
+ private:
+  const T* data_;
+  int64_t index_mask_;
+};
+
+// kFunction takes a vector of each input, then the parameters.
+template <typename T, auto kFunction, int kInputs = 2, int kParameters = 0>
+void Zip(const Stream* inputs, const float* parameters, void* target, int64_t count) {
+  T repeated[3][kLanes];
+  const Reader<T> a(inputs[0], repeated[0]);
+  const Reader<T> b(inputs[1], repeated[1]);
+  const Reader<T> c = kInputs > 2 ? Reader<T>(inputs[2], repeated[2]) : b;
+  const float first = kParameters > 0 ? parameters[0] : 0.0F;
+  const float second = kParameters > 1 ? parameters[1] : 0.0F;
+  auto* output = static_cast<T*>(target);
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const auto apply = [&](auto... rest) INFINI_INLINE_LAMBDA {
+      Store(kFunction(a.At(i, part), b.At(i, part), rest...), output + i, part);
+    };
+    if constexpr (kInputs == 2 && kParameters == 0) {
+      apply();
+    } else if constexpr (kInputs == 2) {
+      apply(first);
+    } else if constexpr (kParameters == 0) {
+      apply(c.At(i, part));
+    } else {
+      apply(c.At(i, part), first, second);
+    }
   });
 }
 
@@ -94,30 +121,46 @@ INFINI_INLINE Vector Add(Vector a, Vector b) { return hn::Add(a, b); }
 INFINI_INLINE Vector Sub(Vector a, Vector b) { return hn::Sub(a, b); }
 INFINI_INLINE Vector Mul(Vector a, Vector b) { return hn::Mul(a, b); }
 INFINI_INLINE Vector Div(Vector a, Vector b) { return hn::Div(a, b); }
+INFINI_INLINE Vector Swiglu(Vector x, Vector gate) { return hn::Mul(x, Silu(gate)); }
 
-constexpr Named<BinaryKernel> kBinary[] = {
-    {"add", Zip<Add>},         {"sub", Zip<Sub>},         {"mul", Zip<Mul>},  {"div", Zip<Div>},
-    {"maximum", Zip<Maximum>}, {"minimum", Zip<Minimum>}, {nullptr, nullptr},
+INFINI_INLINE Vector AddScaled(Vector a, Vector b, float alpha) {
+  return hn::MulAdd(b, Splat(alpha), a);
+}
+
+INFINI_INLINE Vector ClampBetween(Vector x, Vector low, Vector high) {
+  return Minimum(Maximum(x, low), high);
+}
+
+INFINI_INLINE Vector MultiplyAdd(Vector x, Vector scale, Vector shift, float low, float high) {
+  return Clamp(hn::Add(hn::Mul(x, scale), shift), low, high);
+}
+
+constexpr Named<ZipKernel> kZip[] = {
+    {"add", INFINI_BY_TYPE(Zip, Add)},
+    {"add_scaled", INFINI_BY_TYPE(Zip, AddScaled, 2, 1)},
+    {"clamp_between", INFINI_BY_TYPE(Zip, ClampBetween, 3)},
+    {"div", INFINI_BY_TYPE(Zip, Div)},
+    {"maximum", INFINI_BY_TYPE(Zip, Maximum)},
+    {"minimum", INFINI_BY_TYPE(Zip, Minimum)},
+    {"mul", INFINI_BY_TYPE(Zip, Mul)},
+    {"sub", INFINI_BY_TYPE(Zip, Sub)},
+    {"swiglu", INFINI_BY_TYPE(Zip, Swiglu)},
+    {nullptr, {}},
 };
 
-void MultiplyAdd(Stream x, Stream scale, Stream shift, const Bounds* bounds, float* output,
-                 int64_t count) {
-  const Bounds limits = bounds != nullptr ? *bounds : Bounds{-__builtin_inff(), __builtin_inff()};
-  WithReader(x, [&](const auto& read_x) INFINI_INLINE_LAMBDA {
-    WithReader(scale, [&](const auto& read_scale) INFINI_INLINE_LAMBDA {
-      WithReader(shift, [&](const auto& read_shift) INFINI_INLINE_LAMBDA {
-        ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-          const Vector product = hn::Mul(read_x(i, part), read_scale(i, part));
-          const Vector sum = hn::Add(product, read_shift(i, part));
-          Store(Clamp(sum, limits.low, limits.high), output + i, part);
-        });
-      });
-    });
+template <typename From, typename To>
+void Convert(const void* input, void* output, int64_t count) {
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Store(Load(static_cast<const From*>(input) + i, part), static_cast<To*>(output) + i, part);
   });
 }
 
 }  // namespace
 
-constinit const ElementwiseKernels kElementwiseKernels{kUnary, kBinary, MultiplyAdd};
+constinit const ElementwiseKernels kElementwiseKernels{
+    kUnary,
+    kZip,
+    Zip<float, MultiplyAdd, 3, 2>,
+    {INFINI_BY_TYPE(Convert, float), INFINI_BY_TYPE(Convert, F16), INFINI_BY_TYPE(Convert, BF16)}};
 
 }  // namespace infini::cpu::INFINI_ISA

@@ -1,12 +1,8 @@
-// The register tile behind matmul and convolution, and the packing of its B panels.
+// The register tile behind matmul and convolution.
 #include "kernels/cpu/simd/vector.h"
 
 namespace infini::cpu::INFINI_ISA {
 namespace {
-
-// A tile keeps rows x vectors sums, one row of the panel and one value of A in registers.
-constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
-constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 
 constexpr int TileRows(int vectors) {
   if (vectors > kPanelVectors) return 0;
@@ -20,6 +16,12 @@ constexpr int64_t kFloatsPerLine = kLineBytes / sizeof(float);
 // Narrow panels take several steps per turn of the loop, to spread its cost over enough arithmetic.
 constexpr int StepsPerTurn(int vectors) { return vectors > 2 ? 1 : 4; }
 
+struct Addend {
+  const float* data;
+  int64_t pitch;
+  float factor;
+};
+
 // `Last` is Whole or Part, for the last vector of each row.
 template <int kRows, int kVectors, typename Last>
 class Tile {
@@ -30,9 +32,15 @@ class Tile {
     ForEach([](Vector& sum, int, int64_t, auto) INFINI_INLINE_LAMBDA { sum = Zeros(); });
   }
 
-  INFINI_INLINE void Add(const float* source, int64_t pitch) {
+  INFINI_INLINE void Scale(float factor) {
+    ForEach([&](Vector& sum, int, int64_t, auto)
+                INFINI_INLINE_LAMBDA { sum = hn::Mul(sum, Splat(factor)); });
+  }
+
+  INFINI_INLINE void Add(const Addend& addend) {
     ForEach([&](Vector& sum, int row, int64_t column, auto part) INFINI_INLINE_LAMBDA {
-      sum = hn::Add(sum, Load(source + row * pitch + column, part));
+      const Vector x = Load(addend.data + row * addend.pitch + column, part);
+      sum = hn::MulAdd(x, Splat(addend.factor), sum);
     });
   }
 
@@ -120,20 +128,25 @@ class Tile {
 template <int kRows, int kVectors, typename Last>
 __attribute__((noinline)) void ComputeTiles(const GemmStrip& strip, Last last) {
   const char* prefetch = strip.prefetch;
+  const Epilogue& epilogue = strip.epilogue;
   for (int64_t row = 0; row < strip.row_count; row += kRows) {
     float* const output = strip.output + row * strip.output_pitch;
     const float* const residual =
-        strip.residual != nullptr ? strip.residual + row * strip.residual_pitch : nullptr;
+        epilogue.residual != nullptr ? epilogue.residual + row * strip.residual_pitch : nullptr;
     Tile<kRows, kVectors, Last> tile(last);
     tile.Prefetch(output, strip.output_pitch);
     if (residual != nullptr) tile.Prefetch(residual, strip.residual_pitch);
     tile.Clear();
     tile.AddProducts(strip, strip.rows + row, prefetch);
+    if (epilogue.alpha != 1) tile.Scale(epilogue.alpha);
     // Addends come after the products, which a large one would otherwise round away.
-    if (strip.accumulate) tile.Add(output, strip.output_pitch);
-    if (strip.bias != nullptr) tile.Add(strip.bias, 0);
-    if (residual != nullptr) tile.Add(residual, strip.residual_pitch);
-    if (strip.bounds != nullptr) tile.Limit(*strip.bounds);
+    const Addend addends[] = {{strip.accumulate ? output : nullptr, strip.output_pitch, 1},
+                              {epilogue.bias, 0, 1},
+                              {residual, strip.residual_pitch, epilogue.beta}};
+    for (const Addend& addend : addends) {
+      if (addend.data != nullptr) tile.Add(addend);
+    }
+    if (epilogue.bounds != nullptr) tile.Limit(*epilogue.bounds);
     tile.Write(output, strip.output_pitch);
   }
 }
@@ -149,56 +162,6 @@ void ComputeStrip(const GemmStrip& strip) {
   }
 }
 
-// Transposes whole 4x4 blocks of a source that is contiguous in depth. Returns the depth covered.
-int64_t PackFourColumns(const float* source, int64_t column_step, int64_t depth, int64_t width,
-                        float* panel) {
-  int64_t k = 0;
-#if HWY_TARGET != HWY_SCALAR
-  const hn::FixedTag<float, 4> quad;
-  for (; k + 4 <= depth; k += 4) {
-    const auto column = [&](int index) {
-      return hn::LoadU(quad, source + index * column_step + k);
-    };
-    const auto low01 = hn::InterleaveLower(quad, column(0), column(1));
-    const auto low23 = hn::InterleaveLower(quad, column(2), column(3));
-    const auto high01 = hn::InterleaveUpper(quad, column(0), column(1));
-    const auto high23 = hn::InterleaveUpper(quad, column(2), column(3));
-    hn::StoreU(hn::ConcatLowerLower(quad, low23, low01), quad, panel + k * width);
-    hn::StoreU(hn::ConcatUpperUpper(quad, low23, low01), quad, panel + (k + 1) * width);
-    hn::StoreU(hn::ConcatLowerLower(quad, high23, high01), quad, panel + (k + 2) * width);
-    hn::StoreU(hn::ConcatUpperUpper(quad, high23, high01), quad, panel + (k + 3) * width);
-  }
-#else
-  (void)source, (void)column_step, (void)depth, (void)width, (void)panel;
-#endif
-  return k;
-}
-
-void PackPanel(const float* source, int64_t depth_step, int64_t column_step, int64_t depth,
-               int64_t columns, float* panel) {
-  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
-  if (column_step == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
-      ForEachVector(columns, [&](int64_t column, auto part) {
-        Store(Load(source + k * depth_step + column, part), panel + k * width + column);
-      });
-    }
-    return;
-  }
-  for (int64_t first = 0; first < width; first += 4) {
-    const bool is_block = depth_step == 1 && first + 4 <= columns;
-    int64_t k = is_block ? PackFourColumns(source + first * column_step, column_step, depth, width,
-                                           panel + first)
-                         : 0;
-    for (; k < depth; ++k) {
-      for (int64_t column = first; column < first + 4 && column < width; ++column) {
-        panel[k * width + column] =
-            column < columns ? source[k * depth_step + column * column_step] : 0.0F;
-      }
-    }
-  }
-}
-
 template <int kVectors = 1, int kRows = 1>
 constexpr void AddTiles(GemmKernels& kernels) {
   kernels.tile_rows[kVectors - 1] = kRows;
@@ -211,7 +174,7 @@ constexpr void AddTiles(GemmKernels& kernels) {
 }
 
 constexpr GemmKernels MakeKernels() {
-  GemmKernels kernels{kLanes, kPanelVectors * kLanes, {}, {}, PackPanel};
+  GemmKernels kernels{kLanes, kPanelVectors * kLanes, {}, {}};
   AddTiles(kernels);
   return kernels;
 }

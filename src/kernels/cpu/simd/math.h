@@ -6,9 +6,6 @@
 
 namespace infini::cpu::INFINI_ISA {
 
-using IntTag = hn::RebindToSigned<Tag>;
-using IntVector = hn::Vec<IntTag>;
-
 // Coefficients start with the constant term.
 template <typename... Higher>
 INFINI_INLINE Vector Polynomial(Vector x, float constant, Higher... higher) {

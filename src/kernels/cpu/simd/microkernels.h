@@ -7,6 +7,12 @@
 
 namespace infini::cpu {
 
+// The types that kernels read and write. In registers, all are float32.
+enum FloatType : uint8_t { kFloat32, kFloat16, kBFloat16, kFloatTypeCount };
+
+template <typename Kernel>
+using ByType = Kernel[kFloatTypeCount];
+
 // Bounds for a result, which is how relu and its kin stay in registers. NaN passes through.
 struct Bounds {
   float low;
@@ -19,8 +25,16 @@ struct Segment {
   int64_t depth;
 };
 
-// A column of equal tiles: output = clamp(A * panel + (accumulate ? output : 0) + bias + residual).
-// Pitches count floats, and null pointers leave their term out.
+// output = clamp(alpha * product + bias + beta * residual). Null pointers leave their term out.
+struct Epilogue {
+  float alpha;
+  float beta;
+  const float* bias;
+  const float* residual;  // May be the output.
+  const Bounds* bounds;
+};
+
+// A column of equal tiles of A * panel. Pitches count floats.
 struct GemmStrip {
   const float* const* rows;
   int64_t row_count;  // A multiple of the tile's.
@@ -30,11 +44,9 @@ struct GemmStrip {
   int64_t columns;
   float* output;
   int64_t output_pitch;
-  bool accumulate;
-  const float* bias;
-  const float* residual;
+  bool accumulate;  // Adds what the output holds, before the clamp.
+  Epilogue epilogue;
   int64_t residual_pitch;
-  const Bounds* bounds;
   // Memory to pull into the cache on the way, at most `prefetch_step` bytes per step of depth.
   const char* prefetch;
   int64_t prefetch_step;
@@ -49,8 +61,41 @@ struct GemmKernels {
   // Both are indexed by the tile's width in vectors less one; `strips` then by its rows less one.
   int64_t tile_rows[kMaxTileVectors];
   void (*strips[kMaxTileVectors][kMaxTileRows])(const GemmStrip&);
-  void (*pack_panel)(const float* source, int64_t depth_step, int64_t column_step, int64_t depth,
-                     int64_t columns, float* panel);
+};
+
+// Rows of B, to become those from `first_row` on of panels that are `packed_depth` deep.
+struct PackBlock {
+  const void* source;
+  int64_t depth_step;
+  int64_t column_step;
+  int64_t depth;
+  int64_t columns;
+  float* packed;
+  int64_t packed_depth;
+  int64_t first_row;
+};
+
+struct PackKernels {
+  ByType<void (*)(const PackBlock&)> pack;
+};
+
+// sums = A * B, for a few rows of A.
+struct GemvBlock {
+  const float* const* a;
+  int64_t rows;
+  const void* b;
+  int64_t b_pitch;  // Along the axis that is not contiguous.
+  int64_t depth;
+  int64_t columns;
+  float* sums;
+  int64_t sums_pitch;  // Whole vectors.
+};
+
+struct GemvKernels {
+  // Named for what is contiguous in B.
+  ByType<void (*)(const GemvBlock&)> by_rows;
+  ByType<void (*)(const GemvBlock&)> by_columns;
+  void (*finish_row)(const float* sums, const Epilogue&, float* output, int64_t count);
 };
 
 // One output row of a channels-last depthwise convolution.
@@ -77,11 +122,11 @@ struct DepthwiseRow {
   int64_t output_width;
 };
 
-// Rows of contiguous floats. The output may be the input.
+// Rows of contiguous elements. Here and below, an output may be an input.
 struct UnaryBlock {
-  const float* input;
+  const void* input;
   int64_t input_pitch;
-  float* output;
+  void* output;
   int64_t output_pitch;
   int64_t rows;
   int64_t columns;
@@ -92,30 +137,64 @@ using UnaryKernel = void (*)(const UnaryBlock&);
 
 // `step` is 1, or 0 to repeat one value.
 struct Stream {
-  const float* data;
+  const void* data;
   int64_t step;
 };
 
-using BinaryKernel = void (*)(Stream a, Stream b, float* output, int64_t count);
+// For an operator of two or three inputs.
+using ZipKernel = void (*)(const Stream* inputs, const float* parameters, void* output,
+                           int64_t count);
+
+using ConvertKernel = void (*)(const void* input, void* output, int64_t count);
 
 template <typename Kernel>
 struct Named {
   const char* op;  // Null ends a list.
-  Kernel kernel;
+  ByType<Kernel> kernels;
 };
 
 struct ElementwiseKernels {
   const Named<UnaryKernel>* unary;
-  const Named<BinaryKernel>* binary;
-  void (*multiply_add)(Stream x, Stream scale, Stream shift, const Bounds* bounds, float* output,
-                       int64_t count);
+  const Named<ZipKernel>* zip;
+  ZipKernel multiply_add;  // float32 only. Its parameters are the bounds of the result.
+  ByType<ByType<ConvertKernel>> convert;  // By the output's type, then the input's.
+};
+
+// Null pointers leave their term out.
+struct NormRow {
+  const void* input;
+  const void* residual;  // RMS norm only: input + residual goes to `sum`, and is normalised.
+  void* sum;
+  const float* weight;
+  const float* bias;  // Layer norm only.
+  float epsilon;
+  void* output;
+  int64_t count;
+};
+
+// The heads of one token. If its pairs are interleaved, the tables have an entry per element, with
+// the sine negated for the first of each pair.
+struct RopeToken {
+  const void* input;
+  int64_t input_pitch;
+  void* output;
+  int64_t output_pitch;
+  int64_t heads;
+  int64_t pairs;
+  bool interleaved;
+  const float* cosines;
+  const float* sines;
+};
+
+struct NormKernels {
+  // Half types need `count` floats of scratch.
+  ByType<void (*)(const void* input, void* output, float* scratch, int64_t count)> softmax;
+  ByType<void (*)(const NormRow&)> layer_norm;
+  ByType<void (*)(const NormRow&)> rms_norm;
+  ByType<void (*)(const RopeToken&)> rope;
 };
 
 struct RowKernels {
-  // The output may be the input.
-  void (*softmax)(const float* input, float* output, int64_t count);
-  void (*layer_norm)(const float* input, const float* weight, const float* bias, float epsilon,
-                     float* output, int64_t count);
   float (*sum)(const float* input, int64_t count);
   void (*sum_columns)(const float* input, int64_t pitch, int64_t rows, int64_t columns,
                       float* sums);
@@ -128,7 +207,10 @@ struct RowKernels {
 struct Microkernels {
   const char* name;
   const GemmKernels* gemm;
+  const PackKernels* pack;
+  const GemvKernels* gemv;
   const ElementwiseKernels* elementwise;
+  const NormKernels* norms;
   const RowKernels* rows;
   void (*depthwise_row)(const DepthwiseRow&);
 };

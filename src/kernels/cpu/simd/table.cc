@@ -2,7 +2,8 @@
 
 namespace infini::cpu::INFINI_ISA {
 
-constinit const Microkernels kMicrokernels{INFINI_ISA_NAME, &kGemmKernels, &kElementwiseKernels,
-                                           &kRowKernels, ComputeDepthwiseRow};
+constinit const Microkernels kMicrokernels{INFINI_ISA_NAME, &kGemmKernels,        &kPackKernels,
+                                           &kGemvKernels,   &kElementwiseKernels, &kNormKernels,
+                                           &kRowKernels,    ComputeDepthwiseRow};
 
 }  // namespace infini::cpu::INFINI_ISA

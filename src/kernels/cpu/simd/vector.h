@@ -19,11 +19,20 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Tag = hn::ScalableTag<float>;
 using Vector = hn::Vec<Tag>;
+using IntTag = hn::RebindToSigned<Tag>;
+using IntVector = hn::Vec<IntTag>;
 
 inline constexpr Tag kTag;
 inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
 
+// The GEMM's tile keeps rows x vectors sums, one row of the panel and one value of A in registers.
+inline constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
+inline constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
+
 extern const GemmKernels kGemmKernels;
+extern const PackKernels kPackKernels;
+extern const GemvKernels kGemvKernels;
+extern const NormKernels kNormKernels;
 extern const ElementwiseKernels kElementwiseKernels;
 extern const RowKernels kRowKernels;
 extern const Microkernels kMicrokernels;

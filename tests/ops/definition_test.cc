@@ -26,14 +26,15 @@ std::vector<double> Compute(const char* op, const std::vector<Array>& arrays,
 TEST(Definitions, AreComplete) {
   std::string previous;
   for (const ops::Definition* op : ops::ListOperators()) {
-    EXPECT_TRUE(op->type_rule && op->shape_rule && op->reference && !op->inputs.empty())
+    EXPECT_TRUE(op->type_rule && op->shape_rule && op->reference && !op->inputs.empty() &&
+                !op->summary.empty())
         << op->name;
     EXPECT_LT(previous, op->name);
     previous = op->name;
   }
 }
 
-TEST(Call, ErrorsNameTheOperatorTheNeedAndTheFact) {
+TEST(Evaluate, ErrorsNameTheOperatorTheNeedAndTheFact) {
   const Array a = RandomFloats({8, 64});
   const Array b = RandomFloats({32, 10});
   EXPECT_THAT([&] { Compute("matmul", {a, b}); },
@@ -51,32 +52,10 @@ TEST(Call, ErrorsNameTheOperatorTheNeedAndTheFact) {
   EXPECT_THAT([&] { Compute("expand", {a, Integers({0x1p40, 0x1p40, 1, 1})}); },
               FailsWith("overflows"));
   EXPECT_THAT([&] { Compute("nonzero", {a, Integers({3})}); }, FailsWith("count is 3"));
-  EXPECT_THAT([&] { ops::Call(FindOperator("relu"), {}, {a.view}, {b.view}); },
-              FailsWith("must be float32[8, 64]"));
   EXPECT_THAT([] { FindOperator("Relu"); }, FailsWith("unknown operator"));
 }
 
-TEST(Call, KernelsDeclineWithAReason) {
-  const Array x = Convert(RandomFloats({4}).view, DataType::kFloat64);
-  const Array y = Array::CopyOf(x.view);
-  const std::string tuned = "vector." + std::string(ops::CpuInstructionSet());
-  EXPECT_EQ(ops::Call(FindOperator("relu"), {}, {x.view}, {y.view}).name, ops::kReferenceKernel);
-  EXPECT_THAT([&] { ops::Call(FindOperator("relu"), {}, {x.view}, {y.view}, {.kernel = tuned}); },
-              FailsWith("needs float32, not float64"));
-}
-
-TEST(Call, CopiesWhatAKernelCannotReadOrWrite) {
-  const Array x = RandomFloats({3, 4, 5});
-  const std::vector<double> expected = Compute("layer_norm", {x});
-  for (int turn = 0; turn < 20; ++turn) {
-    const Array output = Scatter(x);
-    ops::Call(FindOperator("layer_norm"), {}, {Scatter(x).view}, {output.view});
-    EXPECT_EQ(Values(output.view), expected);
-    EXPECT_TRUE(GapsAreIntact(output));
-  }
-}
-
-TEST(Call, IntegersWrapAndConversionsSaturate) {
+TEST(Evaluate, IntegersWrapAndConversionsSaturate) {
   const double lowest = static_cast<double>(std::numeric_limits<int64_t>::min());
   EXPECT_EQ(Compute("div", {Integers({lowest, -7}), Integers({-1, 2})}),
             (std::vector{lowest, -3.0}));
@@ -105,11 +84,13 @@ TEST(Views, ReshapeKeepsRowMajorOrderOnAnyStrides) {
 }
 
 TEST(Views, CopiesAreRightBetweenAnyLayouts) {
+  ops::Config config;
+  config.set_thread_count(3);
   for (int turn = 0; turn < 200; ++turn) {
     const Array x =
         RandomFloats({RandomInt(1, 3), RandomChoice({1, 3, 70}), RandomChoice({0, 2, 9, 130})});
     const Array output = Scatter(RandomFloats(x.view.shape()));
-    ops::Call(FindOperator("copy"), {}, {Scatter(x).view}, {output.view}, {.threads = 3});
+    ops::Copy::Call(ops::Handle(), config, Scatter(x).view, output.view);
     ASSERT_EQ(Values(output.view), Values(x.view));
     ASSERT_TRUE(GapsAreIntact(output));
   }

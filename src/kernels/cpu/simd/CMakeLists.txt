@@ -1,9 +1,7 @@
-# The tuned CPU kernels, which are part of libinfiniops.
-file(GLOB drivers CONFIGURE_DEPENDS *.cc)
-file(GLOB microkernels CONFIGURE_DEPENDS simd/*.cc)
-target_sources(infiniops PRIVATE ${drivers})
+# The microkernels, which are part of libinfiniops.
+file(GLOB microkernels CONFIGURE_DEPENDS *.cc)
 
-# Compiles simd/ for one instruction set. instruction_set.cc checks the CPU for the same flags.
+# Compiles them for one instruction set. instruction_set.cc checks the CPU for the same flags.
 function(infini_add_instruction_set name highway_target)
   set(target infini_simd_${name})
   add_library(${target} OBJECT ${microkernels})

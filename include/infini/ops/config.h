@@ -1,0 +1,48 @@
+// How an eager call runs: a Config chooses its kernel, and a Handle lends it resources.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+namespace infini::ops {
+
+// Indices run from 0 to 31. 0 to 7 are a device's own, 8 is ATen's, and 16 on are third parties'.
+inline constexpr std::size_t kImplementationCount = 32;
+// On the CPU, 0 is the fastest kernel for the problem, and this is the plain one.
+inline constexpr std::size_t kReferenceImplementation = 7;
+
+class Config {
+ public:
+  // Until one is set, the lowest index that serves the call is used.
+  std::size_t implementation_index() const { return implementation_.value_or(0); }
+  void set_implementation_index(std::size_t index) { implementation_ = index; }
+  const std::optional<std::size_t>& implementation() const { return implementation_; }
+
+  // The most CPU threads for the call. 0 means ThreadCount().
+  int thread_count() const { return thread_count_; }
+  void set_thread_count(int count) { thread_count_ = count; }
+
+ private:
+  std::optional<std::size_t> implementation_;
+  int thread_count_ = 0;
+};
+
+class Handle {
+ public:
+  void* stream() const { return stream_; }
+  void set_stream(void* stream) { stream_ = stream; }
+
+  // Memory on the tensors' device, at any alignment. With neither a pointer nor a size, the
+  // library finds its own.
+  void* workspace() const { return workspace_; }
+  void set_workspace(void* workspace) { workspace_ = workspace; }
+  std::size_t workspace_size_in_bytes() const { return workspace_bytes_; }
+  void set_workspace_size_in_bytes(std::size_t bytes) { workspace_bytes_ = bytes; }
+
+ private:
+  void* stream_ = nullptr;
+  void* workspace_ = nullptr;
+  std::size_t workspace_bytes_ = 0;
+};
+
+}  // namespace infini::ops

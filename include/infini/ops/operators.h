@@ -1,0 +1,111 @@
+// A class for each function. Their parameters are in docs/library.md and in Python's docstrings.
+#pragma once
+
+#include <cstddef>
+
+#include "infini/ops/operator.h"
+
+namespace infini::ops {
+
+// NOLINTBEGIN(bugprone-macro-parentheses): Class is a type.
+#define INFINI_RETURNING_OPERATOR(Class, name, inputs)      \
+  class Class : public Operator<Class> {                    \
+   public:                                                  \
+    static constexpr const char* kName = name;              \
+    static constexpr std::size_t kReturningInputs = inputs; \
+    using Operator<Class>::Operator;                        \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+#define INFINI_OPERATOR(Class, name) INFINI_RETURNING_OPERATOR(Class, name, 0)
+
+INFINI_OPERATOR(Abs, "abs");
+INFINI_RETURNING_OPERATOR(Add, "add", 2);
+INFINI_OPERATOR(AddRmsNorm, "add_rms_norm");
+INFINI_OPERATOR(AddScaled, "add_scaled");
+INFINI_OPERATOR(Attention, "attention");
+INFINI_OPERATOR(AveragePool, "average_pool");
+INFINI_OPERATOR(Cast, "cast");
+INFINI_OPERATOR(Cat, "cat");
+INFINI_OPERATOR(CausalSoftmax, "causal_softmax");
+INFINI_OPERATOR(Ceil, "ceil");
+INFINI_OPERATOR(Clamp, "clamp");
+INFINI_OPERATOR(ClampBetween, "clamp_between");
+INFINI_OPERATOR(Concat, "concat");
+INFINI_OPERATOR(Conv, "conv");
+INFINI_OPERATOR(Copy, "copy");
+INFINI_OPERATOR(Cos, "cos");
+INFINI_OPERATOR(CountNonzero, "count_nonzero");
+INFINI_OPERATOR(Div, "div");
+INFINI_OPERATOR(Equal, "equal");
+INFINI_OPERATOR(Erf, "erf");
+INFINI_OPERATOR(Exp, "exp");
+INFINI_OPERATOR(Expand, "expand");
+INFINI_OPERATOR(Flatten, "flatten");
+INFINI_OPERATOR(Floor, "floor");
+INFINI_OPERATOR(FusedAddRmsNorm, "fused_add_rms_norm");
+INFINI_OPERATOR(Gather, "gather");
+INFINI_OPERATOR(GatherElements, "gather_elements");
+INFINI_OPERATOR(GatherNd, "gather_nd");
+INFINI_OPERATOR(Gelu, "gelu");
+INFINI_OPERATOR(GeluTanh, "gelu_tanh");
+INFINI_RETURNING_OPERATOR(Gemm, "gemm", 2);
+INFINI_OPERATOR(HardSigmoid, "hard_sigmoid");
+INFINI_OPERATOR(HardSwish, "hard_swish");
+INFINI_OPERATOR(IsNan, "is_nan");
+INFINI_OPERATOR(LayerNorm, "layer_norm");
+INFINI_OPERATOR(LeakyRelu, "leaky_relu");
+INFINI_OPERATOR(Less, "less");
+INFINI_OPERATOR(LessEqual, "less_equal");
+INFINI_OPERATOR(Linear, "linear");
+INFINI_OPERATOR(Log, "log");
+INFINI_OPERATOR(LogSoftmax, "log_softmax");
+INFINI_OPERATOR(LogicalAnd, "logical_and");
+INFINI_OPERATOR(LogicalNot, "logical_not");
+INFINI_OPERATOR(LogicalOr, "logical_or");
+INFINI_OPERATOR(LogicalXor, "logical_xor");
+INFINI_OPERATOR(Matmul, "matmul");
+INFINI_OPERATOR(MaxPool, "max_pool");
+INFINI_OPERATOR(Maximum, "maximum");
+INFINI_OPERATOR(Minimum, "minimum");
+INFINI_OPERATOR(Mul, "mul");
+INFINI_OPERATOR(MultiplyAdd, "multiply_add");
+INFINI_OPERATOR(Neg, "neg");
+INFINI_OPERATOR(Nonzero, "nonzero");
+INFINI_OPERATOR(Pow, "pow");
+INFINI_OPERATOR(Range, "range");
+INFINI_OPERATOR(Reciprocal, "reciprocal");
+INFINI_OPERATOR(ReduceMax, "reduce_max");
+INFINI_OPERATOR(ReduceMean, "reduce_mean");
+INFINI_OPERATOR(ReduceMin, "reduce_min");
+INFINI_OPERATOR(ReduceProd, "reduce_prod");
+INFINI_OPERATOR(ReduceSum, "reduce_sum");
+INFINI_OPERATOR(Relu, "relu");
+INFINI_OPERATOR(ReplaceNan, "replace_nan");
+INFINI_OPERATOR(Reshape, "reshape");
+INFINI_OPERATOR(RmsNorm, "rms_norm");
+INFINI_OPERATOR(Rope, "rope");
+INFINI_OPERATOR(RotaryEmbedding, "rotary_embedding");
+INFINI_OPERATOR(Shape, "shape");
+INFINI_OPERATOR(Sigmoid, "sigmoid");
+INFINI_OPERATOR(Silu, "silu");
+INFINI_RETURNING_OPERATOR(SiluAndMul, "silu_and_mul", 1);
+INFINI_OPERATOR(Sin, "sin");
+INFINI_OPERATOR(Slice, "slice");
+INFINI_OPERATOR(Softmax, "softmax");
+INFINI_OPERATOR(Softplus, "softplus");
+INFINI_OPERATOR(SplitPart, "split_part");
+INFINI_OPERATOR(Sqrt, "sqrt");
+INFINI_OPERATOR(Squeeze, "squeeze");
+INFINI_OPERATOR(Sub, "sub");
+INFINI_OPERATOR(Swiglu, "swiglu");
+INFINI_OPERATOR(Tanh, "tanh");
+INFINI_OPERATOR(TopK, "top_k");
+INFINI_OPERATOR(Transpose, "transpose");
+INFINI_OPERATOR(Unsqueeze, "unsqueeze");
+INFINI_OPERATOR(Where, "where");
+
+#undef INFINI_OPERATOR
+#undef INFINI_RETURNING_OPERATOR
+
+}  // namespace infini::ops

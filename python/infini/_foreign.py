@@ -1,0 +1,51 @@
+"""What the operators ask Python about other libraries' objects. PyTorch is never imported here."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes  # noqa: F401  # It teaches NumPy the name "bfloat16".
+import numpy as np
+
+
+def _type_name(dtype: object) -> str:
+    return str(dtype).rpartition(".")[2]
+
+
+def describe_tensor(tensor: Any) -> tuple[int, list[int], list[int], str, str]:
+    """The address, shape, strides, type and device of an object with PyTorch's accessors."""
+    device = f"{tensor.device.type}:{tensor.device.index or 0}"
+    return tensor.data_ptr(), [*tensor.shape], [*tensor.stride()], _type_name(tensor.dtype), device
+
+
+def export_dlpack(tensor: Any) -> object:
+    try:
+        return tensor.__dlpack__(max_version=(1, 0))
+    except TypeError:  # It knows only DLPack 0.x.
+        return tensor.__dlpack__()
+
+
+def simplify(value: object) -> object:
+    """A plain number, string or list that means the same, or else the value itself."""
+    if isinstance(value, np.generic):
+        item = value.item()
+        return item if isinstance(item, int | float) else value
+    if isinstance(value, range):
+        return list(value)
+    if isinstance(value, np.dtype):
+        return value.name
+    if isinstance(value, type) and issubclass(value, np.generic | int | float):
+        return np.dtype(value).name
+    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].dtype):
+        return _type_name(value)
+    return value
+
+
+def allocate(like: Any, shape: Sequence[int], dtype: str, is_on_cpu: bool) -> object:
+    """A PyTorch tensor beside one, or else a NumPy array. None if neither will do."""
+    if isinstance(like, list | tuple):
+        like = like[0]
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(like, torch.Tensor):
+        return like.new_empty(shape, dtype=getattr(torch, dtype))
+    return np.empty(shape, dtype) if is_on_cpu else None

@@ -1,0 +1,66 @@
+#include "capi/boundary.h"
+
+#include <array>
+#include <cstdio>
+
+#include "base/device_table.h"
+
+namespace infini::capi {
+namespace {
+
+// Of a fixed size, so that noting an error cannot fail.
+thread_local std::array<char, 1024> last_error;
+
+infiniStatus_t StatusOf(Error::Kind kind) {
+  switch (kind) {
+    case Error::Kind::kOther:
+    case Error::Kind::kArgument: return INFINI_STATUS_BAD_PARAM;
+    case Error::Kind::kType: return INFINI_STATUS_BAD_TENSOR_DTYPE;
+    case Error::Kind::kShape: return INFINI_STATUS_BAD_TENSOR_SHAPE;
+    case Error::Kind::kStrides: return INFINI_STATUS_BAD_TENSOR_STRIDES;
+    case Error::Kind::kNullPointer: return INFINI_STATUS_NULL_POINTER;
+    case Error::Kind::kWorkspace: return INFINI_STATUS_INSUFFICIENT_WORKSPACE;
+    case Error::Kind::kDeviceNotFound: return INFINI_STATUS_DEVICE_NOT_FOUND;
+    case Error::Kind::kDeviceNotSupported: return INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED;
+  }
+  return INFINI_STATUS_INTERNAL_ERROR;
+}
+
+}  // namespace
+
+const char* LastError() { return last_error.data(); }
+
+infiniStatus_t Refuse(infiniStatus_t status, const char* message) noexcept {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return status;
+}
+
+infiniStatus_t StatusOfException() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return Refuse(StatusOf(error.kind()), error.what());
+  } catch (const std::exception& error) {
+    return Refuse(INFINI_STATUS_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return Refuse(INFINI_STATUS_INTERNAL_ERROR, "an unknown exception");
+  }
+}
+
+rt::Device::Type FromC(infiniDevice_t device) {
+  for (size_t number = 0; number < kDevices.size(); ++number) {
+    if (kDevices[number].c_number == device) return static_cast<rt::Device::Type>(number);
+  }
+  Fail(Error::Kind::kDeviceNotSupported, "device type {} is not supported",
+       static_cast<int>(device));
+}
+
+infiniDevice_t ToC(rt::Device::Type type) {
+  const DeviceRow& row = kDevices.at(static_cast<size_t>(type));
+  if (!row.c_number) {
+    Fail(Error::Kind::kDeviceNotSupported, "device {} has no number in the C API", row.name);
+  }
+  return *row.c_number;
+}
+
+}  // namespace infini::capi

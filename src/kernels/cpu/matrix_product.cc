@@ -1,0 +1,102 @@
+#include "kernels/cpu/matrix_product.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "kernels/cpu/float_types.h"
+
+namespace infini::cpu {
+namespace {
+
+constexpr int64_t kMaxRows = 4;
+// A task's sums stay in the first-level cache.
+constexpr int64_t kMaxSums = 4096;
+// Whole vectors and cache lines on every instruction set.
+constexpr int64_t kColumnUnit = 32;
+// Elements of B below which a task costs more to hand to another thread than to do.
+constexpr int64_t kMinTaskElements = int64_t{16} * 1024;
+
+std::variant<Gemm, Gemv> ChooseDriver(const GemmShape& shape, const Activation& activation,
+                                      int threads) {
+  if (Gemv::Suits(shape)) return Gemv(shape, activation, threads);
+  return Gemm(shape, activation, threads);
+}
+
+}  // namespace
+
+bool Gemv::Suits(const GemmShape& shape) {
+  return !shape.b_is_packed && shape.rows.count() <= kMaxRows &&
+         (shape.b_column_step == 1 || shape.b_depth_step == 1);
+}
+
+Gemv::Gemv(GemmShape shape, Activation activation, int threads)
+    : shape_(std::move(shape)),
+      activation_(std::move(activation)),
+      threads_(threads),
+      rows_(shape_.rows.count()),
+      has_contiguous_rows_(shape_.b_column_step == 1 && shape_.b_depth_step != 1) {
+  // Narrower pieces would cut B's contiguous rows short, so those are split no more than needed.
+  const int64_t per_thread = has_contiguous_rows_ ? 1 : ops::kTasksPerThread;
+  const int64_t elements = CheckedMultiply(shape_.columns, shape_.segments[0].depth);
+  const int64_t wanted = std::min(CeilDivide(threads * per_thread, shape_.batch.output.count()),
+                                  elements / kMinTaskElements);
+  const int64_t pieces = std::max(wanted, CeilDivide(shape_.columns * rows_, kMaxSums));
+  sums_pitch_ = RoundUp(CeilDivide(shape_.columns, pieces), kColumnUnit);
+}
+
+void Gemv::Run(const GemmData& data) const {
+  const int64_t pieces = CeilDivide(shape_.columns, sums_pitch_);
+  const int64_t cost = sums_pitch_ * shape_.segments[0].depth * rows_;
+  const auto compute = [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t task = begin; task < end; ++task) {
+      RunPiece(data.ForProduct(shape_, task / pieces), task % pieces * sums_pitch_,
+               data.workspace + worker * rows_ * sums_pitch_);
+    }
+  };
+  ops::ParallelRanges(threads_, shape_.batch.output.count() * pieces, cost, compute);
+}
+
+void Gemv::RunPiece(const GemmData& data, int64_t first_column, float* sums) const {
+  std::array<const float*, kMaxRows> a{};
+  for (int64_t row = 0; row < rows_; ++row) {
+    a[row] = data.a + shape_.rows.OffsetOf(row);
+  }
+  const GemvKernels& kernels = *Simd().gemv;
+  const int64_t columns = std::min(sums_pitch_, shape_.columns - first_column);
+  const auto multiply =
+      (has_contiguous_rows_ ? kernels.by_rows : kernels.by_columns)[shape_.b_type];
+  multiply({.a = a.data(),
+            .rows = rows_,
+            .b = Advance(data.b, shape_.b_type, first_column * shape_.b_column_step),
+            .b_pitch = has_contiguous_rows_ ? shape_.b_depth_step : shape_.b_column_step,
+            .depth = shape_.segments[0].depth,
+            .columns = columns,
+            .sums = sums,
+            .sums_pitch = sums_pitch_});
+
+  for (int64_t row = 0; row < rows_; ++row) {
+    const auto at = [&](const float* matrix, int64_t pitch) {
+      return matrix != nullptr ? matrix + row * pitch + first_column : nullptr;
+    };
+    const Epilogue epilogue{shape_.alpha, shape_.beta, at(data.bias, 0),
+                            at(data.residual, shape_.residual_pitch), activation_.bounds()};
+    float* output = data.output + row * shape_.output_pitch + first_column;
+    kernels.finish_row(sums + row * sums_pitch_, epilogue, output, columns);
+    activation_.ApplyRest(output, 0, 1, columns);
+  }
+}
+
+MatrixProduct::MatrixProduct(const GemmShape& shape, const Activation& activation, int threads)
+    : driver_(ChooseDriver(shape, activation, threads)) {}
+
+int64_t MatrixProduct::workspace_floats() const {
+  return std::visit([](const auto& driver) { return driver.workspace_floats(); }, driver_);
+}
+
+void MatrixProduct::Run(const GemmData& data) const {
+  std::visit([&](const auto& driver) { driver.Run(data); }, driver_);
+}
+
+}  // namespace infini::cpu

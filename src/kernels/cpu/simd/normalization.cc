@@ -1,0 +1,128 @@
+// Softmax, the norms and rotary embedding, on contiguous rows.
+#include "kernels/cpu/simd/fold.h"
+#include "kernels/cpu/simd/math.h"
+
+namespace infini::cpu::INFINI_ISA {
+namespace {
+
+// The maximum may miss a NaN, which reaches every output through the sum.
+template <typename T>
+void Softmax(const void* source, void* target, float* scratch, int64_t count) {
+  const auto* input = static_cast<const T*>(source);
+  auto* output = static_cast<T*>(target);
+  float* powers = sizeof(T) == sizeof(float) ? static_cast<float*>(target) : scratch;
+  const Vector largest = hn::MaxOfLanes(
+      kTag, Fold(
+                count, Splat(-__builtin_inff()),
+                [&](int64_t i, auto part) INFINI_INLINE_LAMBDA { return Load(input + i, part); },
+                [](Vector a, Vector b) INFINI_INLINE_LAMBDA { return AtLeast(a, b); }));
+  const float sum = SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector power = ExpOfNegative(hn::Sub(Load(input + i, part), largest));
+    Store(power, powers + i, part);
+    return power;
+  });
+  const Vector scale = Splat(1.0F / sum);
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Store(hn::Mul(Load(powers + i, part), scale), output + i, part);
+  });
+}
+
+template <typename T>
+void LayerNorm(const NormRow& row) {
+  const auto* input = static_cast<const T*>(row.input);
+  auto* output = static_cast<T*>(row.output);
+  const float* weight = row.weight;
+  const float* bias = row.bias;
+  // The mean comes in two parts, since one float cannot hold it when it dwarfs the spread.
+  const auto length = static_cast<float>(row.count);
+  const Vector rough_mean = Splat(SumOfRow(input, row.count) / length);
+  const auto shifted = [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    return hn::Sub(Load(input + i, part), rough_mean);
+  };
+  const Vector correction = Splat(SumOf(row.count, shifted) / length);
+  const float squares = SumOf(row.count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector centred = hn::Sub(shifted(i, part), correction);
+    return hn::Mul(centred, centred);
+  });
+  const Vector scale = Splat(1.0F / __builtin_sqrtf(squares / length + row.epsilon));
+  ForEachVector(row.count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Vector result = hn::Mul(hn::Sub(shifted(i, part), correction), scale);
+    if (weight != nullptr) result = hn::Mul(result, Load(weight + i, part));
+    if (bias != nullptr) result = hn::Add(result, Load(bias + i, part));
+    Store(result, output + i, part);
+  });
+}
+
+template <typename T>
+void RmsNorm(const NormRow& row) {
+  const auto* input = static_cast<const T*>(row.input);
+  const auto* residual = static_cast<const T*>(row.residual);
+  auto* sum = static_cast<T*>(row.sum);
+  auto* output = static_cast<T*>(row.output);
+  const float* weight = row.weight;
+  const float squares = SumOf(row.count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Vector x = Load(input + i, part);
+    if (residual != nullptr) {
+      x = hn::Add(x, Load(residual + i, part));
+      Store(x, sum + i, part);
+      if constexpr (sizeof(T) < sizeof(float)) x = Load(sum + i, part);
+    }
+    return hn::Mul(x, x);
+  });
+  const T* values = residual != nullptr ? sum : input;
+  const Vector scale =
+      Splat(1.0F / __builtin_sqrtf(squares / static_cast<float>(row.count) + row.epsilon));
+  ForEachVector(row.count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector result = hn::Mul(Load(values + i, part), scale);
+    Store(weight != nullptr ? hn::Mul(result, Load(weight + i, part)) : result, output + i, part);
+  });
+}
+
+template <typename T>
+INFINI_INLINE void RotatePairsApart(const T* input, T* output, int64_t distance, int64_t pairs,
+                                    const float* cosines, const float* sines) {
+  ForEachVector(pairs, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector x = Load(input + i, part);
+    const Vector y = Load(input + distance + i, part);
+    const Vector cos = Load(cosines + i, part);
+    const Vector sin = Load(sines + i, part);
+    Store(hn::NegMulAdd(y, sin, hn::Mul(x, cos)), output + i, part);
+    Store(hn::MulAdd(x, sin, hn::Mul(y, cos)), output + distance + i, part);
+  });
+}
+
+template <typename T>
+INFINI_INLINE void RotateNeighbours(const T* input, T* output, int64_t pairs, const float* cosines,
+                                    const float* sines) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int64_t i = 0; i < 2 * pairs; i += 2) {
+    RotatePairsApart(input + i, output + i, 1, 1, cosines + i + 1, sines + i + 1);
+  }
+#else
+  ForEachVector(2 * pairs, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector x = Load(input + i, part);
+    const Vector kept = hn::Mul(x, Load(cosines + i, part));
+    Store(hn::MulAdd(hn::Reverse2(kTag, x), Load(sines + i, part), kept), output + i, part);
+  });
+#endif
+}
+
+template <typename T>
+void Rotate(const RopeToken& token) {
+  for (int64_t head = 0; head < token.heads; ++head) {
+    const T* input = static_cast<const T*>(token.input) + head * token.input_pitch;
+    T* output = static_cast<T*>(token.output) + head * token.output_pitch;
+    if (token.interleaved) {
+      RotateNeighbours(input, output, token.pairs, token.cosines, token.sines);
+    } else {
+      RotatePairsApart(input, output, token.pairs, token.pairs, token.cosines, token.sines);
+    }
+  }
+}
+
+}  // namespace
+
+constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax), INFINI_BY_TYPE(LayerNorm),
+                                         INFINI_BY_TYPE(RmsNorm), INFINI_BY_TYPE(Rotate)};
+
+}  // namespace infini::cpu::INFINI_ISA

@@ -1,0 +1,56 @@
+// A call's arguments by name, for its form to turn into steps.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "infini/ops/function.h"
+#include "ops/eager/step.h"
+
+namespace infini::ops {
+
+class Binder {
+ public:
+  // Throws Error if no form takes the arguments, or a tensor is unusable whatever the operator.
+  Binder(const Function& function, ArgumentList arguments);
+
+  // Runs the form's `bind`.
+  std::vector<Step> Bind();
+
+  const Function& function() const { return function_; }
+  const Form& form() const { return *form_; }
+  Device device() const { return device_; }
+  // The call's tensors, by slot.
+  const std::vector<Part>& tensors() const { return tensors_; }
+  // Its position in the call, unless it is absent or None.
+  std::optional<size_t> PositionOf(std::string_view name) const;
+
+  // These give nothing for an argument that is absent or None.
+  std::optional<Part> OptionalTensor(std::string_view name) const;
+  std::optional<int64_t> Int(std::string_view name) const;
+  std::optional<double> Float(std::string_view name) const;
+  std::optional<Attribute> AsAttribute(std::string_view name) const;
+
+  // A required input, or an output, which may be left out.
+  Part TensorNamed(std::string_view name) const;
+  std::vector<Part> Tensors(std::string_view name) const;
+  bool Flag(std::string_view name) const { return Int(name).value_or(0) != 0; }
+
+  void AddStep(std::string_view op, Attributes attributes, std::vector<std::optional<Part>> inputs,
+               std::vector<Part> outputs);
+
+ private:
+  void AddTensor(const Formal& formal, const Argument& argument, size_t index);
+
+  const Function& function_;
+  ArgumentList arguments_;
+  const Form* form_ = nullptr;
+  std::vector<size_t> formal_of_;   // By argument.
+  std::vector<size_t> first_slot_;  // By argument.
+  std::vector<Part> tensors_;
+  Device device_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace infini::ops

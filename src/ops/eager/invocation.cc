@@ -1,0 +1,123 @@
+#include "ops/eager/invocation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/format.h"
+#include "ops/eager/binder.h"
+#include "ops/eager/thread_state.h"
+
+namespace infini::ops {
+namespace {
+
+constexpr size_t kAlignment = rt::Driver::kAlignment;
+
+Tensor TensorLike(const Operand& operand, Device device) {
+  return {nullptr, operand.shape(), operand.dtype, device, operand.strides()};
+}
+
+std::vector<Result> ListResults(const Binder& binder, const std::vector<CheckedStep>& steps) {
+  std::vector<Result> results;
+  for (const Formal& formal : binder.form().formals) {
+    if (!formal.is_written()) continue;
+    std::optional<Part> part = binder.OptionalTensor(formal.name);
+    for (const CheckedStep& step : steps) {
+      const auto found = std::ranges::find(step.outputs, formal.name, &Part::name);
+      if (!part && found != step.outputs.end()) part = *found;
+    }
+    if (!part) continue;  // An optional tensor to update.
+    results.push_back({formal.name, binder.PositionOf(formal.name),
+                       TensorLike(part->operand, binder.device()),
+                       formal.kind == Formal::Kind::kUpdated});
+  }
+  return results;
+}
+
+Slots SlotsOf(ArgumentList arguments) {
+  Slots slots;
+  for (const Argument& argument : arguments) {
+    if (!argument.holds_tensors()) continue;
+    for (const Tensor& tensor : argument.list<Tensor>()) {
+      slots.push_back(static_cast<std::byte*>(const_cast<void*>(tensor.data())));
+    }
+  }
+  return slots;
+}
+
+}  // namespace
+
+Invocation::Invocation(const Function& function, const Config& config, ArgumentList arguments)
+    : function_(function), config_(config), key_(arguments) {
+  Binder binder(function, arguments);
+  device_ = binder.device();
+  tensors_ = binder.tensors();
+  rt::DriverFor(device_);
+
+  std::vector<CheckedStep> steps;
+  for (Step& step : binder.Bind()) {
+    steps.emplace_back(std::move(step));
+  }
+  results_ = ListResults(binder, steps);
+  for (const Result& result : results_) {
+    if (result.argument) continue;
+    complaint_ = Format("{} is missing; call {}", result.name, function.Describe(binder.form()));
+    return;
+  }
+
+  checks_.emplace(steps);
+  for (const CheckedStep& step : steps) {
+    const size_t bytes = steps_.emplace_back(step, device_, config).workspace_bytes();
+    if (bytes > 0) workspace_bytes_ = std::max(workspace_bytes_, bytes + kAlignment - 1);
+  }
+}
+
+size_t Invocation::workspace_bytes() const {
+  if (!checks_) Fail(Error::Kind::kArgument, "{}", complaint_);
+  return workspace_bytes_;
+}
+
+void Invocation::RequireTensorsOf(const Invocation& other) const {
+  if (tensors_.size() != other.tensors_.size()) {
+    Fail(Error::Kind::kArgument, "it was prepared for {} tensors, but got {}",
+         other.tensors_.size(), tensors_.size());
+  }
+  for (const Part& part : tensors_) {
+    const auto same_name = std::ranges::find(other.tensors_, part.name, &Part::name);
+    const Part& prepared =
+        same_name != other.tensors_.end() ? *same_name : other.tensors_[part.slot];
+    if (part.operand == prepared.operand && device_ == other.device_) continue;
+    Fail(Error::Kind::kArgument, "{} was prepared as {}, but is {}; prepare the operator again",
+         part.name, TensorLike(prepared.operand, other.device_).ToString(),
+         TensorLike(part.operand, device_).ToString());
+  }
+}
+
+void Invocation::Run(const Handle& handle, ArgumentList arguments) const {
+  const size_t needed = workspace_bytes();
+  const Slots slots = SlotsOf(arguments);
+  auto* lent = static_cast<std::byte*>(handle.workspace());
+  const size_t lent_bytes = handle.workspace_size_in_bytes();
+  checks_->Run(slots, lent, lent != nullptr && lent_bytes >= needed ? needed : 0);
+
+  if (needed == 0) return RunSteps(slots, nullptr, handle.stream());
+  if (lent == nullptr && lent_bytes == 0) {
+    const OwnWorkspace own(needed, device_, handle.stream());
+    RunSteps(slots, own.data(), handle.stream());
+    return own.Finish();
+  }
+  if (lent_bytes < needed) {
+    Fail(Error::Kind::kWorkspace, "the workspace has {} bytes, but {} are needed", lent_bytes,
+         needed);
+  }
+  if (lent == nullptr) Fail(Error::Kind::kNullPointer, "the workspace is a null pointer");
+  RunSteps(slots, lent + -reinterpret_cast<uintptr_t>(lent) % kAlignment, handle.stream());
+}
+
+void Invocation::RunSteps(const Slots& slots, std::byte* workspace, void* stream) const {
+  for (const PreparedStep& step : steps_) {
+    step.Run(slots, workspace, stream);
+  }
+  ThisThread().last_kernel = &steps_.front().kernel();
+}
+
+}  // namespace infini::ops

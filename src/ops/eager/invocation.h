@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "infini/ops/function.h"
+#include "ops/eager/call_key.h"
+#include "ops/eager/memory_checks.h"
+
+namespace infini::ops {
+
+// Everything about an eager call that does not depend on its pointers. It is immutable.
+class Invocation {
+ public:
+  // The config's thread count must be set.
+  Invocation(const Function& function, const Config& config, ArgumentList arguments);
+
+  const Function& function() const { return function_; }
+  const Config& config() const { return config_; }
+  const CallKey& key() const { return key_; }
+  const std::vector<Result>& results() const { return results_; }
+
+  // Includes room to align it. Throws Error if an output was left out.
+  size_t workspace_bytes() const;
+
+  // Throws Error, naming the first tensor whose type, layout or device differs from `other`'s.
+  void RequireTensorsOf(const Invocation& other) const;
+
+  // The arguments must match the key.
+  void Run(const Handle& handle, ArgumentList arguments) const;
+
+ private:
+  void RunSteps(const Slots& slots, std::byte* workspace, void* stream) const;
+
+  const Function& function_;
+  Config config_;
+  CallKey key_;
+  Device device_;
+  std::vector<Part> tensors_;
+  std::vector<Result> results_;
+  std::string complaint_;  // Why it cannot run, if an output was left out.
+  std::optional<MemoryChecks> checks_;
+  std::vector<PreparedStep> steps_;
+  size_t workspace_bytes_ = 0;
+};
+
+}  // namespace infini::ops

@@ -1,0 +1,166 @@
+#include "ops/eager/step.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "infini/ops/cpu.h"
+#include "ops/host/parallel.h"
+
+namespace infini::ops {
+namespace {
+
+TensorInfo InfoOf(const Operand& operand, Role role) {
+  TensorInfo info = TensorInfo::Of(operand.dtype, operand.shape());
+  if (role == Role::kShapeOperand &&
+      TensorInfo::CanHoldValues(operand.dtype, operand.layout.count())) {
+    info.values = ToDims(operand.values);
+  }
+  return info;
+}
+
+void CheckOutput(Part& output, const TensorInfo& expected) {
+  const Sizes shape = ToSizes(expected.shape.value()).value();
+  if (output.is_left_out) output.operand = {expected.dtype, Layout::Dense(shape)};
+  const bool has_type = output.operand.dtype == expected.dtype;
+  if (has_type && output.shape() == shape) return;
+  Fail(has_type ? Error::Kind::kShape : Error::Kind::kType, "{} must be {}{}, but is {}{}",
+       output.name, NameOf(expected.dtype), ListText(shape), NameOf(output.operand.dtype),
+       ListText(output.shape()));
+}
+
+}  // namespace
+
+int ThreadsOf(const Config& config) {
+  return config.thread_count() == 0 ? ThreadCount() : CheckThreadCount(config.thread_count());
+}
+
+int64_t Part::byte_offset() const {
+  return empty() ? 0 : offset * static_cast<int64_t>(SizeOf(operand.dtype));
+}
+
+Part Part::Transposed() const {
+  if (rank() < 2) {
+    Fail(Error::Kind::kShape, "{} needs at least two axes, but is {}", name, ListText(shape()));
+  }
+  Part result = *this;
+  result.name = "transposed " + name;
+  Layout& layout = result.operand.layout;
+  std::swap(layout.shape[rank() - 2], layout.shape.back());
+  std::swap(layout.strides[rank() - 2], layout.strides.back());
+  return result;
+}
+
+Part Part::Narrowed(int64_t first, int64_t length) const {
+  Part result = *this;
+  result.operand.layout.shape.back() = length;
+  result.offset += first * operand.strides().back();
+  return result;
+}
+
+CheckedStep::CheckedStep(Step step) : Step(std::move(step)) {
+  attributes = op->Resolve(attributes);
+  inputs.resize(op->InputCount(inputs.size()));
+  input_infos.resize(inputs.size());
+  std::vector<const TensorInfo*> infos(inputs.size());
+  std::vector<std::string> names(inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const std::optional<Part>& input = inputs[index];
+    const Parameter& parameter = op->ParameterAt(index);
+    names[index] = input ? input->name : parameter.name;
+    if (input) infos[index] = &input_infos[index].emplace(InfoOf(input->operand, parameter.role));
+  }
+  output_infos = op->Infer(attributes, infos, names);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    CheckOutput(outputs[index], output_infos[index]);
+  }
+}
+
+bool CheckedStep::IsRead(size_t input) const {
+  return inputs[input] && op->ParameterAt(input).role == Role::kData;
+}
+
+std::vector<std::optional<Operand>> CheckedStep::InputOperands() const {
+  std::vector<std::optional<Operand>> operands(inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index]) operands[index] = inputs[index]->operand;
+  }
+  return operands;
+}
+
+PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config& config) {
+  const KernelChoice choice =
+      ChooseKernel(*step.op, device.type(), {step.attributes, step.input_infos, step.output_infos},
+                   config.implementation());
+  if (choice.kernel == nullptr) Fail(Error::Kind::kDeviceNotSupported, "{}", choice.refusals);
+  kernel_ = choice.kernel;
+  if (std::ranges::all_of(step.outputs, &Part::empty)) return;
+
+  Problem problem{step.attributes, step.InputOperands(), {}, device, ThreadsOf(config)};
+  inputs_.resize(step.inputs.size());
+  for (size_t index = 0; index < step.inputs.size(); ++index) {
+    if (!step.IsRead(index)) continue;
+    const Part& input = step.inputs[index].value();
+    inputs_[index] = {input.slot, input.byte_offset()};
+    Stage(input, index, choice.support.InputAccess(index), false, problem);
+  }
+  for (size_t index = 0; index < step.outputs.size(); ++index) {
+    const Part& output = step.outputs[index];
+    outputs_.push_back({output.slot, output.byte_offset()});
+    problem.outputs.push_back(output.operand);
+    Stage(output, index, choice.support.OutputAccess(index), true, problem);
+  }
+  prepared_ = kernel_->prepare(problem);
+  scratch_bytes_ = std::max(scratch_bytes_, prepared_.workspace_bytes);
+}
+
+void PreparedStep::Stage(const Part& part, size_t index, Access access, bool is_output,
+                         Problem& problem) {
+  const Operand& own = part.operand;
+  if (own.layout.Satisfies(access)) return;
+  const Operand staged{own.dtype, Layout::Dense(own.shape(), access)};
+  std::optional<PreparedCopy> copy =
+      is_output ? PrepareCopy(problem.device, staged, own.layout, problem.threads)
+                : PrepareCopy(problem.device, own, staged.layout, problem.threads);
+  if (!copy) {
+    Fail(Error::Kind::kStrides, "{} has strides {}; kernel {} needs {}, and {} cannot copy it",
+         part.name, ListText(own.strides()), kernel_->name, ListText(staged.strides()),
+         problem.device.ToString());
+  }
+  scratch_bytes_ = std::max(scratch_bytes_, copy->prepared.workspace_bytes);
+  (is_output ? staged_outputs_ : staged_inputs_)
+      .push_back({index, staged_bytes_, std::move(copy->prepared)});
+  (is_output ? problem.outputs[index] : problem.inputs[index].value()) = staged;
+  const size_t bytes = RoundUp(ByteSize(own.layout.count(), own.dtype), rt::Driver::kAlignment);
+  staged_bytes_ = CheckedAdd(static_cast<int64_t>(staged_bytes_), static_cast<int64_t>(bytes));
+}
+
+void PreparedStep::Run(const Slots& slots, std::byte* workspace, void* stream) const {
+  if (!prepared_.run) return;
+  const auto address = [&](const Place& place) { return slots[place.slot] + place.byte_offset; };
+  rt::SmallVector<const void*> inputs;
+  for (const std::optional<Place>& place : inputs_) {
+    inputs.push_back(place ? address(*place) : nullptr);
+  }
+  rt::SmallVector<void*> outputs;
+  for (const Place& place : outputs_) {
+    outputs.push_back(address(place));
+  }
+
+  std::byte* scratch = workspace + staged_bytes_;
+  for (const Staging& staging : staged_inputs_) {
+    void* target = workspace + staging.workspace_offset;
+    staging.copy.run({&inputs[staging.index], &target, scratch, stream});
+    inputs[staging.index] = target;
+  }
+  for (const Staging& staging : staged_outputs_) {
+    outputs[staging.index] = workspace + staging.workspace_offset;
+  }
+  prepared_.run({inputs.data(), outputs.data(), scratch, stream});
+  for (const Staging& staging : staged_outputs_) {
+    void* target = address(outputs_[staging.index]);
+    staging.copy.run({&outputs[staging.index], &target, scratch, stream});
+  }
+}
+
+}  // namespace infini::ops

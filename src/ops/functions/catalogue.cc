@@ -1,0 +1,106 @@
+// The list of functions, most of them derived from definitions.
+#include <algorithm>
+#include <cmath>
+
+#include "base/format.h"
+#include "ops/functions/functions.h"
+
+namespace infini::ops {
+namespace {
+
+Formal FormalOf(const Parameter& parameter) {
+  if (parameter.presence == Presence::kOneOrMore) return {parameter.name, Formal::Kind::kInputs};
+  return {parameter.name,
+          parameter.role == Role::kShapeOperand ? Formal::Kind::kInts : Formal::Kind::kInput,
+          parameter.presence == Presence::kOptional ? "None" : ""};
+}
+
+Formal FormalOf(const Attribute& attribute) {
+  const std::string& name = attribute.name;
+  if (const auto* integer = std::get_if<int64_t>(&attribute.value)) {
+    if (attribute.is_flag) return {name, Formal::Kind::kBool, *integer != 0 ? "True" : "False"};
+    return {name, Formal::Kind::kInt, Format("{}", *integer)};
+  }
+  if (const auto* real = std::get_if<double>(&attribute.value)) {
+    return {name, Formal::Kind::kFloat, std::isfinite(*real) ? Format("{}", *real) : "None"};
+  }
+  if (const auto* text = std::get_if<std::string>(&attribute.value)) {
+    return {name, Formal::Kind::kString, Format("\"{}\"", *text)};
+  }
+  const bool is_integral = std::holds_alternative<Ints>(attribute.value);
+  return {name, is_integral ? Formal::Kind::kInts : Formal::Kind::kFloats, "None"};
+}
+
+std::optional<Part> ShapeOperandOf(const Binder& call, const std::string& name) {
+  const std::optional<Attribute> given = call.AsAttribute(name);
+  if (!given) return std::nullopt;
+  const Ints& values = std::get<Ints>(given->value);
+  return Part{name, {DataType::kInt64, Layout::Dense({std::ssize(values)}), false, values}};
+}
+
+void BindDefinition(Binder& call) {
+  const Definition& op = *call.function().op;
+  std::vector<std::optional<Part>> inputs;
+  for (const Parameter& parameter : op.inputs) {
+    if (parameter.presence == Presence::kOneOrMore) {
+      std::ranges::move(call.Tensors(parameter.name), std::back_inserter(inputs));
+    } else if (parameter.role == Role::kShapeOperand) {
+      inputs.push_back(ShapeOperandOf(call, parameter.name));
+    } else {
+      inputs.push_back(call.OptionalTensor(parameter.name));
+    }
+  }
+  Attributes attributes;
+  for (const Attribute& attribute : op.attributes) {
+    if (std::optional<Attribute> given = call.AsAttribute(attribute.name)) {
+      attributes.Set(std::move(*given));
+    }
+  }
+  std::vector<Part> outputs;
+  outputs.reserve(op.outputs.size());
+  for (const std::string& name : op.outputs) {
+    outputs.push_back(call.TensorNamed(name));
+  }
+  call.AddStep(op.name, std::move(attributes), std::move(inputs), std::move(outputs));
+}
+
+Function FunctionOf(const Definition& op) {
+  Form form{{}, BindDefinition};
+  for (const Parameter& parameter : op.inputs) {
+    form.formals.push_back(FormalOf(parameter));
+  }
+  for (const Attribute& attribute : op.attributes) {
+    form.formals.push_back(FormalOf(attribute));
+  }
+  std::ranges::transform(op.outputs, std::back_inserter(form.formals), Out);
+  return {op.name, op.summary, &op, {form}};
+}
+
+Functions DeclareAll() {
+  Functions functions;
+  DeclareElementwiseFunctions(functions);
+  DeclareMatrixFunctions(functions);
+  DeclareTransformerFunctions(functions);
+  for (const Definition* op : ListOperators()) {
+    if (std::ranges::count(functions, op->name, &Function::name) > 0) continue;
+    functions.push_back(FunctionOf(*op));
+  }
+  std::ranges::sort(functions, {}, &Function::name);
+  return functions;
+}
+
+}  // namespace
+
+const std::vector<Function>& ListFunctions() {
+  static const Functions& functions = *new Functions(DeclareAll());
+  return functions;
+}
+
+const Function& FindFunction(std::string_view name) {
+  const Functions& functions = ListFunctions();
+  const auto found = std::ranges::find(functions, name, &Function::name);
+  if (found == functions.end()) Fail(Error::Kind::kArgument, "unknown function \"{}\"", name);
+  return *found;
+}
+
+}  // namespace infini::ops

@@ -1,0 +1,115 @@
+// gemm, matmul and linear, which are all the operator matmul.
+#include "ops/defs/matmul.h"
+#include "ops/defs/rules.h"
+#include "ops/functions/functions.h"
+
+namespace infini::ops {
+namespace {
+
+using Kind = Formal::Kind;
+
+Part Factor(const Binder& call, std::string_view name, std::string_view flag) {
+  const Part part = call.TensorNamed(name);
+  return call.Flag(flag) ? part.Transposed() : part;
+}
+
+// `addend` with the product's shape. Unlike matmul's residual, it may not enlarge the result.
+Part BroadcastToProduct(Part addend, const Part& a, const Part& b) {
+  const Dims product = WithKind(Error::Kind::kShape, [&] {
+    return ProductShape(a.name, ToDims(a.shape()), b.name, ToDims(b.shape()));
+  });
+  if (!MayBroadcastTo(ToDims(addend.shape()), product)) {
+    Fail(Error::Kind::kShape, "the product is {}, which {} of shape {} does not fit",
+         ToString(product), addend.name, ListText(addend.shape()));
+  }
+  addend.operand.layout = addend.operand.layout.BroadcastTo(ToSizes(product).value());
+  return addend;
+}
+
+void AddGemm(Binder& call, std::optional<Part> c, const Part& y) {
+  const Part a = Factor(call, "a", "trans_a");
+  const Part b = Factor(call, "b", "trans_b");
+  for (const Part* factor : {&a, &b}) {
+    factor->Transposed();  // Refuses a vector, which matmul would take.
+  }
+  const double beta = c ? call.Float("beta").value_or(1) : 1;
+  if (c) c = BroadcastToProduct(*c, a, b);
+  if (beta == 0) c.reset();
+  call.AddStep("matmul", {{"alpha", call.Float("alpha").value_or(1)}, {"beta", beta}},
+               {a, b, std::nullopt, c}, {y});
+}
+
+void BindGemm(Binder& call) { AddGemm(call, call.OptionalTensor("c"), call.TensorNamed("y")); }
+
+void BindAccumulatingGemm(Binder& call) {
+  AddGemm(call, call.TensorNamed("c"), call.TensorNamed("c"));
+}
+
+void BindMatmul(Binder& call) {
+  call.AddStep("matmul", {}, {Factor(call, "input", "trans_a"), Factor(call, "other", "trans_b")},
+               {call.TensorNamed("out")});
+}
+
+void BindLinear(Binder& call) {
+  const Part weight = call.TensorNamed("weight");
+  if (weight.rank() != 2) {
+    Fail(Error::Kind::kShape, "weight must be [out, in], but is {}", ListText(weight.shape()));
+  }
+  call.AddStep("matmul", {},
+               {call.TensorNamed("input"), weight.Transposed(), call.OptionalTensor("bias")},
+               {call.TensorNamed("out")});
+}
+
+void BindEarlierLinear(Binder& call) {
+  call.AddStep(
+      "matmul", {},
+      {Factor(call, "a", "trans_a"), Factor(call, "b", "trans_b"), call.OptionalTensor("bias")},
+      {call.TensorNamed("out")});
+}
+
+}  // namespace
+
+void DeclareMatrixFunctions(Functions& functions) {
+  const Definition* matmul = &FindOperator("matmul");
+  const Formal alpha{"alpha", Kind::kFloat, "1"};
+  const Formal beta{"beta", Kind::kFloat, "1"};
+  const Formal trans_a{"trans_a", Kind::kBool, "False"};
+  const Formal trans_b{"trans_b", Kind::kBool, "False"};
+  const Formal needs_trans_a{"trans_a", Kind::kBool};
+  const Formal needs_trans_b{"trans_b", Kind::kBool};
+  constexpr Form::Style kEarlier = Form::Style::kEarlier;
+
+  functions.push_back(
+      {"gemm",
+       "y = alpha * op(a) @ op(b) + beta * c, where op transposes on request. Leading axes are a "
+       "batch, and c broadcasts to the product. y may be c, and with beta = 0, c is never read. "
+       "The earlier forms accumulate in c.",
+       matmul,
+       {{{In("a"), In("b"), Out("y")}, BindGemm},
+        {{In("a"), In("b"), OptionalIn("c"), alpha, beta, trans_a, trans_b, Out("y")},
+         BindGemm,
+         Form::Style::kInOrder},
+        {{In("a"), In("b"), alpha, beta, InOut("c")}, BindAccumulatingGemm, kEarlier},
+        {{In("a"), In("b"), alpha, beta, trans_a, trans_b, InOut("c")},
+         BindAccumulatingGemm,
+         kEarlier}}});
+
+  functions.push_back({"matmul",
+                       "input @ other, as in NumPy and PyTorch.",
+                       matmul,
+                       {{{In("input"), In("other"), Out("out")}, BindMatmul},
+                        {{In("input"), In("other"), Out("out"), needs_trans_a, needs_trans_b},
+                         BindMatmul,
+                         kEarlier}}});
+
+  functions.push_back(
+      {"linear",
+       "input @ weight.T + bias, for input [..., in], weight [out, in] and bias [out].",
+       matmul,
+       {{{In("input"), In("weight"), OptionalIn("bias"), Out("out")}, BindLinear},
+        {{In("a"), In("b"), OptionalIn("bias"), needs_trans_a, needs_trans_b, Out("out")},
+         BindEarlierLinear,
+         kEarlier}}});
+}
+
+}  // namespace infini::ops

@@ -1,0 +1,151 @@
+// fused_add_rms_norm, silu_and_mul and rotary_embedding.
+#include "base/format.h"
+#include "ops/functions/functions.h"
+
+namespace infini::ops {
+namespace {
+
+using Kind = Formal::Kind;
+
+void BindFusedAddRmsNorm(Binder& call) {
+  const Part input = call.TensorNamed("input");
+  const Part residual = call.TensorNamed("residual");
+  Attributes attributes;
+  if (const std::optional<double> epsilon = call.Float("epsilon")) {
+    attributes.Set({"eps", *epsilon});
+  }
+  call.AddStep("add_rms_norm", attributes, {input, residual, call.OptionalTensor("weight")},
+               {input, residual});
+}
+
+void BindSiluAndMul(Binder& call) {
+  const Part input = call.TensorNamed("input");
+  if (input.rank() == 0 || input.shape().back() % 2 != 0) {
+    Fail(Error::Kind::kShape, "input must end in an even size, but is {}", ListText(input.shape()));
+  }
+  const int64_t half = input.shape().back() / 2;
+  call.AddStep("swiglu", {}, {input.Narrowed(half, half), input.Narrowed(0, half)},
+               {call.TensorNamed("out")});
+}
+
+class Rotation {
+ public:
+  explicit Rotation(Binder& call)
+      : call_(call),
+        positions_(call.TensorNamed("positions")),
+        cache_(call.TensorNamed("cos_sin_cache")),
+        head_size_(call.Int("head_size").value()),
+        first_(call.Int("rope_dim_offset").value_or(0)) {
+    if (cache_.rank() != 2 || cache_.shape()[1] % 2 != 0) {
+      Fail(Error::Kind::kShape, "cos_sin_cache must be [positions, an even size], but is {}",
+           ListText(cache_.shape()));
+    }
+    length_ = call.Int("rotary_dim").value_or(cache_.shape()[1]);
+    if (length_ != cache_.shape()[1]) {
+      Fail(Error::Kind::kShape, "rotary_dim is {}, but cos_sin_cache is {}", length_,
+           ListText(cache_.shape()));
+    }
+    if (head_size_ < 1 || first_ < 0 || first_ > head_size_ - length_) {
+      Fail(Error::Kind::kArgument,
+           "head_size is {}, which does not hold cos_sin_cache's {} values from rope_dim_offset {}",
+           head_size_, length_, first_);
+    }
+  }
+
+  void Add(const Part& source, const Part& target) const {
+    call_.AddStep("rope",
+                  {{"interleaved", !call_.Flag("is_neox")}, {"inverse", call_.Flag("inverse")}},
+                  {ByHead(source).Narrowed(first_, length_), positions_,
+                   cache_.Narrowed(0, length_ / 2), cache_.Narrowed(length_ / 2, length_ / 2)},
+                  {ByHead(target).Narrowed(first_, length_)});
+  }
+
+  // For a target that is not the source.
+  void CopyUnrotated(const Part& source, const Part& target) const {
+    call_.AddStep("copy", {}, {ByHead(source).Narrowed(length_, head_size_ - length_)},
+                  {ByHead(target).Narrowed(length_, head_size_ - length_)});
+  }
+
+ private:
+  // As [tokens..., heads, head_size].
+  Part ByHead(Part part) const {
+    Layout& layout = part.operand.layout;
+    const size_t token_axes = positions_.rank();
+    if (layout.rank() == token_axes + 1 && layout.shape.back() % head_size_ == 0) {
+      layout.shape.back() /= head_size_;
+      layout.shape.push_back(head_size_);
+      layout.strides.push_back(layout.strides.back());
+      if (layout.count() > 0) layout.strides[token_axes] *= head_size_;
+    } else if (layout.rank() != token_axes + 2 || layout.shape.back() != head_size_) {
+      Fail(Error::Kind::kShape,
+           "positions is {}, so {} must add [heads * {}] or [heads, {}] to that, but is {}",
+           ListText(positions_.shape()), part.name, head_size_, head_size_, ListText(layout.shape));
+    }
+    return part;
+  }
+
+  Binder& call_;
+  Part positions_;
+  Part cache_;
+  int64_t head_size_;
+  int64_t first_;
+  int64_t length_ = 0;
+};
+
+void BindRotaryEmbedding(Binder& call) {
+  const Rotation rotation(call);
+  for (const std::string name : {"query", "key"}) {
+    const std::optional<Part> source = call.OptionalTensor(name);
+    const std::optional<Part> target = call.OptionalTensor(name + "_out");
+    if (source) rotation.Add(*source, target.value_or(*source));
+    if (target) rotation.CopyUnrotated(source.value(), *target);
+  }
+}
+
+Function RotaryEmbeddingFunction() {
+  const Formal positions = In("positions");
+  const Formal query = InOut("query");
+  const Formal key{"key", Kind::kUpdated, "None"};
+  const Formal cache = In("cos_sin_cache");
+  const Formal head_size{"head_size", Kind::kInt};
+  const Formal is_neox{"is_neox", Kind::kBool};
+  const Formal offset{"rope_dim_offset", Kind::kInt, "0"};
+  const Formal inverse{"inverse", Kind::kBool, "False"};
+  const Formal rotary_dim{"rotary_dim", Kind::kInt};
+  return {
+      "rotary_embedding",
+      "Rotates query and key in place. They add [heads * head_size] or [heads, head_size] to "
+      "the shape of positions. A row of the cache holds R / 2 cosines, then R / 2 sines, for "
+      "the R values from rope_dim_offset in each head. Pair j is (j, j + R / 2) if is_neox, "
+      "else (2j, 2j + 1).",
+      &FindOperator("rope"),
+      {{{positions, query, key, cache, head_size, is_neox, offset, inverse}, BindRotaryEmbedding},
+       {{positions, query, key, head_size, cache, is_neox, offset, inverse},
+        BindRotaryEmbedding,
+        Form::Style::kEarlier},
+       {{positions, In("query"), In("key"), cache, head_size, rotary_dim, is_neox, Out("query_out"),
+         Out("key_out")},
+        BindRotaryEmbedding,
+        Form::Style::kEarlier}}};
+}
+
+}  // namespace
+
+void DeclareTransformerFunctions(Functions& functions) {
+  functions.push_back(
+      {"fused_add_rms_norm",
+       "In place: residual gets input + residual, and input gets the RMS norm of that sum.",
+       &FindOperator("add_rms_norm"),
+       {{{InOut("input"),
+          InOut("residual"),
+          OptionalIn("weight"),
+          {"epsilon", Kind::kFloat, "1e-06"}},
+         BindFusedAddRmsNorm}}});
+  functions.push_back({"silu_and_mul",
+                       "silu(first half) * second half, along the last axis.",
+                       &FindOperator("swiglu"),
+                       {{{In("input"), Out("out")}, BindSiluAndMul}}});
+  functions.push_back(RotaryEmbeddingFunction());
+}
+
+}  // namespace infini::ops

@@ -1,0 +1,42 @@
+// The parts of the DLPack 1.x binary interface that nanobind does not declare.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include <cstdint>
+
+namespace infini::python::dlpack {
+
+using Tensor = nanobind::dlpack::dltensor;
+
+inline constexpr uint32_t kMajorVersion = 1;
+
+enum DeviceType : int32_t { kCpu = 1, kCuda = 2, kCudaHost = 3, kCudaManaged = 13 };
+enum Flag : uint64_t { kReadOnly = 1, kIsCopy = 2 };
+
+struct Version {
+  uint32_t major;
+  uint32_t minor;
+};
+
+// In a capsule named "dltensor_versioned". One named "dltensor" starts with a Tensor.
+struct VersionedTensor {
+  Version version;
+  void* owner;
+  void* deleter;
+  uint64_t flags;
+  Tensor tensor;
+};
+
+// In a capsule named "dlpack_exchange_api", which is an attribute of the tensor's class.
+struct ExchangeApi {
+  Version version;
+  const ExchangeApi* earlier_version;
+  void* allocate;
+  void* export_owned;
+  void* import_owned;
+  // May be null. On failure it sets a Python error and returns -1.
+  int (*borrow)(void* object, Tensor* tensor);
+};
+
+}  // namespace infini::python::dlpack

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string_view>
+
+namespace infini::python {
+
+// `errors` is Python's handler for bytes that are not UTF-8.
+nanobind::str Text(std::string_view text, const char* errors = "surrogateescape");
+inline nanobind::str Printable(std::string_view text) { return Text(text, "backslashreplace"); }
+
+// Adds infini.Error, which every Error then becomes.
+void DefineError(nanobind::module_& module);
+
+// For a catch block in a function that Python calls without nanobind.
+void RaiseInPython() noexcept;
+
+}  // namespace infini::python

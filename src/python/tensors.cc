@@ -1,0 +1,220 @@
+#include "python/tensors.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <bit>
+
+#include "base/format.h"
+#include "python/dlpack.h"
+
+namespace infini::python {
+namespace {
+
+namespace nb = nanobind;
+using rt::DataType;
+using rt::TensorView;
+
+// What a NumPy array's __array_struct__ holds.
+struct ArrayInterface {
+  static constexpr int kNativeOrder = 0x200;
+  static constexpr int kWriteable = 0x400;
+
+  int two;
+  int rank;
+  char kind;
+  int item_size;
+  int flags;
+  const Py_intptr_t* shape;
+  const Py_intptr_t* strides;  // In bytes.
+  void* data;
+};
+
+// These live as long as the process.
+struct Names {
+  PyObject* array_struct = PyUnicode_InternFromString("__array_struct__");
+  PyObject* exchange_api = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  PyObject* is_neg = PyUnicode_InternFromString("is_neg");
+};
+
+const Names& PythonNames() {
+  static const Names names;
+  return names;
+}
+
+bool IsNumpyArray(nb::handle object) {
+  static PyObject* type = nullptr;  // Guarded by the GIL, which an import may release.
+  if (type == nullptr)
+    type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release().ptr();
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type)) != 0;
+}
+
+[[noreturn]] void RefuseType(nb::handle object) {
+  Fail(Error::Kind::kType, "has type {}, which is not supported",
+       nb::str(nb::getattr(object, "dtype", nb::str("unknown"))).c_str());
+}
+
+// `kind` is NumPy's letter for it.
+std::optional<DataType> TypeOf(char kind, unsigned bytes) {
+  if (!std::has_single_bit(bytes) || bytes > 8) return std::nullopt;
+  const auto widened = [&](DataType narrowest) {
+    return static_cast<DataType>(static_cast<int>(narrowest) + std::countr_zero(bytes));
+  };
+  if (kind == 'i') return widened(DataType::kInt8);
+  if (kind == 'u') return widened(DataType::kUInt8);
+  if (kind == 'b' && bytes == 1) return DataType::kBool;
+  if (kind != 'f' || bytes == 1) return std::nullopt;
+  if (bytes == 2) return DataType::kFloat16;
+  return bytes == 4 ? DataType::kFloat32 : DataType::kFloat64;
+}
+
+std::optional<DataType> TypeOf(nb::dlpack::dtype dtype) {
+  using Code = nb::dlpack::dtype_code;
+  if (dtype.lanes != 1 || dtype.bits % 8 != 0) return std::nullopt;
+  switch (static_cast<Code>(dtype.code)) {
+    case Code::Int: return TypeOf('i', dtype.bits / 8);
+    case Code::UInt: return TypeOf('u', dtype.bits / 8);
+    case Code::Float: return TypeOf('f', dtype.bits / 8);
+    case Code::Bool: return TypeOf('b', dtype.bits / 8);
+    case Code::Bfloat: return dtype.bits == 16 ? std::optional(DataType::kBFloat16) : std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
+BorrowedTensor FromNumpy(nb::handle array) {
+  const nb::object capsule = nb::getattr(array, PythonNames().array_struct);
+  const auto& described = *static_cast<ArrayInterface*>(nb::cast<nb::capsule>(capsule).data());
+  std::optional<DataType> dtype = TypeOf(described.kind, described.item_size);
+  if (!dtype &&
+      nb::getattr(array.attr("dtype").attr("type"), "__name__").equal(nb::str("bfloat16"))) {
+    dtype = DataType::kBFloat16;
+  }
+  if (!dtype) RefuseType(array);
+  if ((described.flags & ArrayInterface::kNativeOrder) == 0) {
+    Fail(Error::Kind::kType, "has swapped bytes; convert it with astype");
+  }
+  TensorView::Strides strides;
+  for (int axis = 0; axis < described.rank; ++axis) {
+    const Py_intptr_t bytes = described.strides[axis];
+    if (described.shape[axis] > 1 && (bytes & (described.item_size - 1)) != 0) {
+      Fail(Error::Kind::kStrides,
+           "has a stride of {} bytes, which is no whole number of elements; copy it", bytes);
+    }
+    strides.push_back(bytes >> std::countr_zero(static_cast<unsigned>(described.item_size)));
+  }
+  return {{described.data,
+           {described.shape, described.shape + described.rank},
+           *dtype,
+           {},
+           std::move(strides)},
+          (described.flags & ArrayInterface::kWriteable) == 0};
+}
+
+// Gives nothing for a device that DLPack has no number of its own for.
+std::optional<BorrowedTensor> FromDlpack(const dlpack::Tensor& tensor, nb::handle object) {
+  rt::Device device;
+  const int32_t place = tensor.device.device_type;
+  if (place == dlpack::kCuda || place == dlpack::kCudaManaged) {
+    device = {rt::Device::Type::kNvidia, tensor.device.device_id};
+  } else if (place != dlpack::kCpu && place != dlpack::kCudaHost) {
+    return std::nullopt;
+  }
+  const std::optional<DataType> dtype = TypeOf(tensor.dtype);
+  if (!dtype) RefuseType(object);
+  void* data =
+      tensor.data == nullptr ? nullptr : static_cast<char*>(tensor.data) + tensor.byte_offset;
+  TensorView::Shape shape(tensor.shape, tensor.shape + tensor.ndim);
+  if (tensor.strides == nullptr) return BorrowedTensor{{data, shape, *dtype, device}};
+  return BorrowedTensor{
+      {data, std::move(shape), *dtype, device, {tensor.strides, tensor.strides + tensor.ndim}}};
+}
+
+// PyTorch can negate a view lazily, and exports the memory as it is.
+void RefuseLazyNegation(nb::handle object) {
+  const nb::object is_neg = nb::getattr(object.type(), PythonNames().is_neg, nb::none());
+  if (!is_neg.is_none() && is_neg(object).is(Py_True)) {
+    Fail(Error::Kind::kArgument, "is a lazily negated view; call resolve_neg() on it");
+  }
+}
+
+std::optional<BorrowedTensor> FromExchangeApi(nb::handle object) {
+  const nb::object capsule = nb::getattr(object.type(), PythonNames().exchange_api, nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return std::nullopt;
+  const auto* api =
+      static_cast<const dlpack::ExchangeApi*>(nb::borrow<nb::capsule>(capsule).data());
+  while (api != nullptr && api->version.major != dlpack::kMajorVersion) {
+    api = api->earlier_version;
+  }
+  if (api == nullptr || api->borrow == nullptr) return std::nullopt;
+  dlpack::Tensor tensor;
+  if (api->borrow(object.ptr(), &tensor) != 0) throw nb::python_error();
+  return FromDlpack(tensor, object);
+}
+
+std::optional<BorrowedTensor> FromDataPointer(nb::handle object) {
+  if (!nb::hasattr(object, "data_ptr")) return std::nullopt;
+  using Fields =
+      std::tuple<uintptr_t, std::vector<int64_t>, std::vector<int64_t>, std::string, std::string>;
+  const auto [address, shape, strides, dtype, device] =
+      nb::cast<Fields>(ForeignHelper("describe_tensor")(object));
+  return WithContext(
+      [] { return "cannot be used"; },
+      [&] {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the address comes.
+        return BorrowedTensor{{reinterpret_cast<void*>(address), shape, rt::DataTypeFromName(dtype),
+                               rt::Device::Parse(device), strides}};
+      });
+}
+
+// The capsule is not consumed, so it lets go of the memory when it dies.
+std::optional<BorrowedTensor> FromCapsule(nb::handle object) {
+  if (!nb::hasattr(object, "__dlpack__")) return std::nullopt;
+  nb::object capsule = ForeignHelper("export_dlpack")(object);
+  const dlpack::Tensor* tensor = nullptr;
+  uint64_t flags = 0;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) {
+    tensor = static_cast<const dlpack::Tensor*>(nb::borrow<nb::capsule>(capsule).data());
+  } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
+    const auto* versioned =
+        static_cast<const dlpack::VersionedTensor*>(nb::borrow<nb::capsule>(capsule).data());
+    if (versioned->version.major == dlpack::kMajorVersion) {
+      tensor = &versioned->tensor;
+      flags = versioned->flags;
+    }
+  }
+  if (tensor == nullptr) Fail(Error::Kind::kArgument, "gave no DLPack capsule of version 0 or 1");
+  std::optional<BorrowedTensor> borrowed = FromDlpack(*tensor, object);
+  if (!borrowed)
+    Fail(Error::Kind::kDeviceNotSupported, "is on DLPack device type {}, which is not supported",
+         tensor->device.device_type);
+  // What is written to a copy would be lost.
+  borrowed->is_read_only = (flags & (dlpack::kReadOnly | dlpack::kIsCopy)) != 0;
+  borrowed->owner = std::move(capsule);
+  return borrowed;
+}
+
+}  // namespace
+
+std::optional<BorrowedTensor> BorrowTensor(nb::handle object) {
+  if (IsNumpyArray(object)) return FromNumpy(object);
+  if (PyType_Check(object.ptr())) return std::nullopt;
+  try {
+    RefuseLazyNegation(object);
+    std::optional<BorrowedTensor> borrowed = FromExchangeApi(object);
+    if (!borrowed) borrowed = FromDataPointer(object);
+    if (!borrowed) borrowed = FromCapsule(object);
+    return borrowed;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    const std::string reason = nb::str(error.value()).c_str();
+    Fail(Error::Kind::kArgument, "cannot be used in place: {}",
+         reason.substr(0, reason.find('\n')));
+  }
+}
+
+nb::object ForeignHelper(const char* name) {
+  return nb::module_::import_("infini._foreign").attr(name);
+}
+
+}  // namespace infini::python

@@ -1,0 +1,55 @@
+// The kernels of language models, in float32.
+#include "kernels/kernel_check.h"
+
+namespace infini::test {
+namespace {
+
+using Transformer = KernelTest;
+
+TEST_F(Transformer, RmsNormAndSwiglu) {
+  for (const int64_t length : {1, 15, 16, 100, 5000}) {
+    const Array input = RandomFloats({3, 2, length});
+    CheckKernel({"rms_norm", {}, {input, RandomFloats({length})}, "vector", 0, 5e-7});
+    CheckKernel({"rms_norm", {{"eps", 0.1}}, {input}, "vector", 0, 5e-7});
+    CheckKernel({"swiglu", {}, {input, RandomFloats({2, length}, 10)}, "vector", 0, 5e-7});
+  }
+}
+
+TEST_F(Transformer, CausalSoftmax) {
+  for (const Sizes& shape : {Sizes{1, 1}, {5, 5}, {2, 3, 40}, {2, 2, 70, 70}}) {
+    CheckKernel({"causal_softmax", {}, {RandomFloats(shape, 10)}, "vector", 0, 3e-6});
+  }
+}
+
+TEST_F(Transformer, Rope) {
+  const Array positions = FromValues(DataType::kInt64, {3}, {4, 0, 2});
+  for (const int64_t pairs : {1, 3, 8, 37}) {
+    for (const int form : {0, 1, 2, 3}) {
+      CheckKernel({"rope",
+                   {{"interleaved", form % 2}, {"inverse", form / 2}},
+                   {RandomFloats({2, 3, 2, 2 * pairs}), positions, RandomFloats({5, pairs}),
+                    RandomFloats({5, pairs})},
+                   "vector",
+                   2e-7});
+    }
+  }
+}
+
+TEST_F(Transformer, Attention) {
+  for (int turn = 0; turn < 12; ++turn) {
+    const int64_t queries = RandomChoice({1, 3, 20, 200});
+    const int64_t keys = queries + RandomChoice({0, 1, 30});
+    const int64_t size = RandomChoice({1, 8, 21});
+    KernelCase test{"attention",
+                    {{"causal", turn % 2}},
+                    {RandomFloats({4, queries, size}), RandomFloats({2, keys, size}),
+                     RandomFloats({2, keys, 9})},
+                    "gemm",
+                    1e-6};
+    if (turn % 3 == 0) test.inputs.emplace_back(RandomFloats({queries, keys}));
+    CheckKernel(test);
+  }
+}
+
+}  // namespace
+}  // namespace infini::test
