@@ -12,7 +12,7 @@ namespace {
 
 namespace ops = infini::ops;
 
-constexpr int kRounds = 15;
+constexpr int kRounds = 51;
 
 template <typename Work>
 double SecondsPerRun(int64_t runs, const Work& work) {
@@ -78,36 +78,34 @@ ops::Array RandomMatrix(int64_t rows, int64_t columns) {
   return array;
 }
 
-// The peak is measured before every round, since a shared or throttled core's speed drifts.
+// Products and peak alternate, since a shared core's speed drifts. Another machine's thread on the
+// same core slows a product more than it slows the peak, so the best rounds are compared too.
 void PrintGemmShare(int64_t size) {
-  const std::array matrices = {RandomMatrix(size, size), RandomMatrix(size, size),
-                               RandomMatrix(size, size)};
-  const auto multiply = [&] {
-    ops::Gemm::Call(matrices[0].view, matrices[1].view, matrices[2].view);
-  };
+  const std::array matrices = {RandomMatrix(size, size), RandomMatrix(size, size), RandomMatrix(size, size)};
+  const auto multiply = [&] { ops::Gemm::Call(matrices[0].view, matrices[1].view, matrices[2].view); };
   const double operations = 2.0 * static_cast<double>(size * size * size);
-  const auto runs = static_cast<int64_t>(1 + 4e9 / operations);
+  const auto runs = static_cast<int64_t>(1 + 2e9 / operations);
   multiply();
   std::vector<double> peaks;
   std::vector<double> speeds;
   std::vector<double> shares;
   for (int round = 0; round < kRounds; ++round) {
     double spun = 0;
-    const double seconds = SecondsPerRun(4, [&] { spun = SpinWidest(); });
+    const double seconds = SecondsPerRun(2, [&] { spun = SpinWidest(); });
     peaks.push_back(spun / seconds);
     speeds.push_back(operations / SecondsPerRun(runs, multiply));
     shares.push_back(speeds.back() / peaks.back());
   }
-  std::printf("| Gemm, %d^3 | %.1f GFLOP/s, %.0f%% of the FMA peak of %.1f |\n",
-              static_cast<int>(size), Median(speeds) / 1e9, 100 * Median(shares),
-              Median(peaks) / 1e9);
+  const double best = std::ranges::max(speeds);
+  std::printf("| Gemm, %d^3, share of the FMA peak | %.0f%% (%.1f GFLOP/s) | %.0f%% (%.1f GFLOP/s) |\n", static_cast<int>(size),
+              100 * Median(shares), Median(speeds) / 1e9, 100 * best / std::ranges::max(peaks), best / 1e9);
 }
 
 template <typename Work>
 void PrintCallTime(const char* name, const Work& work) {
   std::vector<double> times(kRounds);
   std::ranges::generate(times, [&] { return SecondsPerRun(100'000, work); });
-  std::printf("| %s on [2, 4] | %.0f ns |\n", name, Median(times) * 1e9);
+  std::printf("| %s on [2, 4] | %.0f ns | %.0f ns |\n", name, Median(times) * 1e9, std::ranges::min(times) * 1e9);
 }
 
 void PrintCallTimes() {
@@ -125,7 +123,7 @@ void PrintCallTimes() {
 }  // namespace
 
 int main() {
-  std::printf("| From C++ | Measured |\n| --- | --- |\n");
+  std::printf("| From C++ | Median | Best |\n| --- | --: | --: |\n");
   PrintCallTimes();
   ops::SetThreadCount(1);
   PrintGemmShare(512);

@@ -15,7 +15,15 @@ HIDDEN = 4096
 HEAD_SIZE = 128
 EPS = 1e-6
 # The operators that PyTorch composes from several, whose geometric mean is reported.
-FUSED = ("rms_norm", "add_rms_norm", "fused_add_rms_norm", "swiglu", "silu_and_mul", "causal_softmax", "rotary_embedding")
+FUSED = (
+    "rms_norm",
+    "add_rms_norm",
+    "fused_add_rms_norm",
+    "swiglu",
+    "silu_and_mul",
+    "causal_softmax",
+    "rotary_embedding",
+)
 
 Pair = tuple[Callable[[], Any], Callable[[], Any]]
 
@@ -82,7 +90,9 @@ class Cases:
         return functional.rms_norm(x, (HIDDEN,), self.weight, EPS)
 
     def rms_norm(self) -> Pair:
-        return partial(ops.rms_norm, self.x, self.weight, EPS, self.own), partial(self._torch_rms_norm, self.x)
+        return partial(ops.rms_norm, self.x, self.weight, EPS, self.own), partial(
+            self._torch_rms_norm, self.x
+        )
 
     def add_rms_norm(self) -> Pair:
         total = torch.empty_like(self.x)
@@ -99,7 +109,9 @@ class Cases:
         )
 
     def swiglu(self) -> Pair:
-        return partial(ops.swiglu, self.x, self.y, self.own), lambda: functional.silu(self.y).mul_(self.x)
+        return partial(ops.swiglu, self.x, self.y, self.own), lambda: functional.silu(self.y).mul_(
+            self.x
+        )
 
     def silu_and_mul(self) -> Pair:
         both = self.random(self.rows, 2 * HIDDEN)
@@ -131,7 +143,10 @@ class Cases:
             rotate(self.y, cos, sin)
             return self.x
 
-        return lambda: ops.rotary_embedding(positions, query, key, cache, HEAD_SIZE, True) or query, peer
+        return (
+            lambda: ops.rotary_embedding(positions, query, key, cache, HEAD_SIZE, True) or query,
+            peer,
+        )
 
 
 NAMES = [name for name in vars(Cases) if name in ops.__all__]

@@ -65,7 +65,9 @@ def print_tiny_call(rounds: int) -> None:
     print_row(["---"] + ["--:"] * 3)
     for kind, convert in [("PyTorch tensors", torch.clone), ("NumPy arrays", torch.Tensor.numpy)]:
         own = partial(infini.ops.add, convert(a), convert(b), out=convert(out))
-        times = [[_timing.time_block(call, BLOCK_SECONDS) for call in (own, peer)] for _ in range(rounds)]
+        times = [
+            [_timing.time_block(call, BLOCK_SECONDS) for call in (own, peer)] for _ in range(rounds)
+        ]
         medians = [f"{statistics.median(side) * 1e9:.0f} ns" for side in zip(*times, strict=True)]
         print_row([kind, *medians, f"{statistics.median(p / o for o, p in times):.2f}"])
 
@@ -79,7 +81,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     torch.manual_seed(0)
-    print(f"{cpu_name()}; Infini {infini.__version__} ({infini.cpu_instruction_set()}); PyTorch {torch.__version__}\n")
+    print(
+        f"{cpu_name()}; Infini {infini.__version__} ({infini.cpu_instruction_set()}); PyTorch {torch.__version__}\n"
+    )
     for dtype_name in arguments.dtypes:
         print_table(dtype_name, arguments)
     print_tiny_call(arguments.rounds)

@@ -14,5 +14,3 @@ def cpu_name() -> str:
 
 def print_row(cells: list[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
-
-

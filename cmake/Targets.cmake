@@ -30,7 +30,7 @@ function(infini_configure_target target)
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
   # The hot loops are vectorised by hand, so -O3 would only lengthen the build. A parent project
   # that names no build type still gets fast kernels.
-  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<CONFIG:Release,>:-O2>
+  target_compile_options(${target} PRIVATE -Wall -Wextra -fno-semantic-interposition $<$<CONFIG:Release,>:-O2>
     $<$<BOOL:${INFINI_WERROR}>:-Werror>)
   infini_unite_folders(${target})
   if(INFINI_SANITIZE)

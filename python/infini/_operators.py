@@ -59,6 +59,10 @@ def define_all() -> dict[str, Any]:
         defined[function.class_name] = type(
             function.class_name,
             (Operator,),
-            {"_name": function.name, "__doc__": function.class_docstring(), "__module__": "infini.ops"},
+            {
+                "_name": function.name,
+                "__doc__": function.class_docstring(),
+                "__module__": "infini.ops",
+            },
         )
     return defined

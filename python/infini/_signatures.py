@@ -78,7 +78,9 @@ class Form(NamedTuple):
         ]
 
     def signature(self) -> str:
-        return ", ".join([*map(Parameter.plain, self.in_order()), "*", *map(Parameter.plain, _OPTIONS)])
+        return ", ".join(
+            [*map(Parameter.plain, self.in_order()), "*", *map(Parameter.plain, _OPTIONS)]
+        )
 
     def annotated_signatures(self) -> list[str]:
         def annotate(parameter: Parameter) -> str:
@@ -105,7 +107,9 @@ class Function(NamedTuple):
     @classmethod
     def of(cls, description: Description) -> "Function":
         name, summary, forms = description
-        return cls(name, summary, [Form(style, [Parameter(*p) for p in rest]) for style, rest in forms])
+        return cls(
+            name, summary, [Form(style, [Parameter(*p) for p in rest]) for style, rest in forms]
+        )
 
     @property
     def class_name(self) -> str:
@@ -124,7 +128,9 @@ class Function(NamedTuple):
 
     def builtin_docstring(self) -> str:
         """With the first line from which `inspect` reads a built-in function's signature."""
-        fullest = max((f for f in self.forms if f.style != "earlier"), key=lambda f: len(f.parameters))
+        fullest = max(
+            (f for f in self.forms if f.style != "earlier"), key=lambda f: len(f.parameters)
+        )
         return f"{self.name}({fullest.signature()})\n--\n\n{self.docstring()}"
 
     def class_docstring(self) -> str:
@@ -134,8 +140,15 @@ class Function(NamedTuple):
         signatures = [text for form in self.forms for text in form.annotated_signatures()]
         decorator = "@overload\n" if len(signatures) > 1 else ""
         docstring = textwrap.indent(f'"""{self.docstring()}"""', "    ")
-        functions = [f"{decorator}def {self.name}({text}) -> Any:\n{docstring}\n" for text in signatures]
-        return "".join([*functions, f'class {self.class_name}(Operator):\n    """{self.class_docstring()}"""\n'])
+        functions = [
+            f"{decorator}def {self.name}({text}) -> Any:\n{docstring}\n" for text in signatures
+        ]
+        return "".join(
+            [
+                *functions,
+                f'class {self.class_name}(Operator):\n    """{self.class_docstring()}"""\n',
+            ]
+        )
 
 
 def stubs(descriptions: list[Description]) -> str:

@@ -165,12 +165,13 @@ ops::PreparedCall Call::Prepare() {
 
 nb::object Call::Run(const ops::PreparedCall* prepared) {
   ops::PreparedCall call(function_, config_, arguments_);
-  const size_t given = arguments_.size();
-  const ops::PreparedCall partial = call;  // It owns the names of the outputs.
-  for (const ops::Result& result : partial.results()) {
-    if (!result.argument) Allocate(result);
+  if (!std::ranges::all_of(call.results(),
+                           [](const ops::Result& result) { return result.argument.has_value(); })) {
+    for (const ops::Result& result : call.results()) {
+      if (!result.argument) Allocate(result);
+    }
+    call = {function_, config_, arguments_};
   }
-  if (arguments_.size() > given) call = {function_, config_, arguments_};
 
   std::optional<nb::gil_scoped_release> release;
   if (element_count_ >= kElementsWorthReleasingFor) release.emplace();
@@ -194,7 +195,7 @@ void Call::Allocate(const ops::Result& result) {
          "{}: {} cannot be allocated on {} for this kind of tensor; pass it", function_.name,
          result.name, result.like.device().ToString());
   }
-  Add(result.name, output);
+  Add(TextOf(Keep(nb::cast(result.name))), output);
 }
 
 nb::object Call::Outputs(const ops::PreparedCall& call) const {

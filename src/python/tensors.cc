@@ -31,17 +31,12 @@ struct ArrayInterface {
   void* data;
 };
 
-// These live as long as the process.
-struct Names {
-  PyObject* array_struct = PyUnicode_InternFromString("__array_struct__");
-  PyObject* exchange_api = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  PyObject* is_neg = PyUnicode_InternFromString("is_neg");
+// What a class offers for exporting its tensors.
+struct TensorClass {
+  nb::handle type;
+  int (*borrow)(void*, dlpack::Tensor*) = nullptr;
+  nb::handle is_neg;
 };
-
-const Names& PythonNames() {
-  static const Names names;
-  return names;
-}
 
 bool IsNumpyArray(nb::handle object) {
   static PyObject* type = nullptr;  // Guarded by the GIL, which an import may release.
@@ -83,7 +78,8 @@ std::optional<DataType> TypeOf(nb::dlpack::dtype dtype) {
 }
 
 BorrowedTensor FromNumpy(nb::handle array) {
-  const nb::object capsule = nb::getattr(array, PythonNames().array_struct);
+  static PyObject* const name = PyUnicode_InternFromString("__array_struct__");
+  const nb::object capsule = nb::getattr(array, name);
   const auto& described = *static_cast<ArrayInterface*>(nb::cast<nb::capsule>(capsule).data());
   std::optional<DataType> dtype = TypeOf(described.kind, described.item_size);
   if (!dtype &&
@@ -130,25 +126,46 @@ std::optional<BorrowedTensor> FromDlpack(const dlpack::Tensor& tensor, nb::handl
       {data, std::move(shape), *dtype, device, {tensor.strides, tensor.strides + tensor.ndim}}};
 }
 
-// PyTorch can negate a view lazily, and exports the memory as it is.
-void RefuseLazyNegation(nb::handle object) {
-  const nb::object is_neg = nb::getattr(object.type(), PythonNames().is_neg, nb::none());
-  if (!is_neg.is_none() && is_neg(object).is(Py_True)) {
-    Fail(Error::Kind::kArgument, "is a lazily negated view; call resolve_neg() on it");
-  }
-}
-
-std::optional<BorrowedTensor> FromExchangeApi(nb::handle object) {
-  const nb::object capsule = nb::getattr(object.type(), PythonNames().exchange_api, nb::none());
-  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return std::nullopt;
+TensorClass LookUp(nb::handle type) {
+  TensorClass found{type.inc_ref(), nullptr, {}};
+  if (nb::hasattr(type, "is_neg")) found.is_neg = nb::getattr(type, "is_neg").release();
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return found;
   const auto* api =
       static_cast<const dlpack::ExchangeApi*>(nb::borrow<nb::capsule>(capsule).data());
   while (api != nullptr && api->version.major != dlpack::kMajorVersion) {
     api = api->earlier_version;
   }
-  if (api == nullptr || api->borrow == nullptr) return std::nullopt;
+  if (api != nullptr) found.borrow = api->borrow;
+  return found;
+}
+
+// Each class is looked up once, and then kept alive. The GIL guards the list.
+TensorClass ClassOf(nb::handle object) {
+  static auto& known = *new std::vector<TensorClass>;
+  const auto found = std::ranges::find_if(
+      known, [&](const TensorClass& entry) { return entry.type.is(object.type()); });
+  if (found != known.end()) return *found;
+  const TensorClass entry = LookUp(object.type());
+  known.push_back(entry);
+  return entry;
+}
+
+// PyTorch can negate a view lazily, and exports the memory as it is.
+void RefuseLazyNegation(nb::handle object, nb::handle is_neg) {
+  PyObject* answer = PyObject_CallOneArg(is_neg.ptr(), object.ptr());
+  if (answer == nullptr) throw nb::python_error();
+  if (nb::steal(answer).is(Py_True)) {
+    Fail(Error::Kind::kArgument, "is a lazily negated view; call resolve_neg() on it");
+  }
+}
+
+std::optional<BorrowedTensor> FromExchangeApi(nb::handle object) {
+  const TensorClass tensor_class = ClassOf(object);
+  if (tensor_class.is_neg) RefuseLazyNegation(object, tensor_class.is_neg);
+  if (tensor_class.borrow == nullptr) return std::nullopt;
   dlpack::Tensor tensor;
-  if (api->borrow(object.ptr(), &tensor) != 0) throw nb::python_error();
+  if (tensor_class.borrow(object.ptr(), &tensor) != 0) throw nb::python_error();
   return FromDlpack(tensor, object);
 }
 
@@ -200,7 +217,6 @@ std::optional<BorrowedTensor> BorrowTensor(nb::handle object) {
   if (IsNumpyArray(object)) return FromNumpy(object);
   if (PyType_Check(object.ptr())) return std::nullopt;
   try {
-    RefuseLazyNegation(object);
     std::optional<BorrowedTensor> borrowed = FromExchangeApi(object);
     if (!borrowed) borrowed = FromDataPointer(object);
     if (!borrowed) borrowed = FromCapsule(object);

@@ -173,7 +173,8 @@ TEST_F(Devices, FailuresLeaveTheModelUsable) {
   const Array good = FromValues(DataType::kInt64, {2}, {3, -4});
   const Array bad = FromValues(DataType::kInt64, {2}, {0, 4});
 
-  EXPECT_THAT([&] { model.Run({{"ids", bad.view}}); }, FailsWith("index 4 in indices is out of range"));
+  EXPECT_THAT([&] { model.Run({{"ids", bad.view}}); },
+              FailsWith("index 4 in indices is out of range"));
   complete->is_out_of_memory = true;
   EXPECT_THAT([&] { model.Run({{"ids", good.view}}); }, FailsWith("out of memory"));
   complete->is_out_of_memory = false;

@@ -1,8 +1,7 @@
+import infini
 import numpy as np
 import pytest
 from graphs import Graph
-
-import infini
 
 
 def pytest_addoption(parser):
@@ -19,7 +18,9 @@ def device(request):
     """The name of one of --devices. A test is skipped if that is not present."""
     statuses = {status.name: status for status in infini.devices()}
     if request.param not in statuses:
-        pytest.exit(f"--devices takes {', '.join(statuses)}", returncode=pytest.ExitCode.USAGE_ERROR)
+        pytest.exit(
+            f"--devices takes {', '.join(statuses)}", returncode=pytest.ExitCode.USAGE_ERROR
+        )
     if statuses[request.param].count == 0:
         pytest.skip(f"{request.param}: {statuses[request.param].reason}")
     return request.param

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
@@ -10,7 +9,7 @@
 
 namespace infini::rt {
 
-// A list of integers that needs no allocation up to eight entries: a shape, or strides.
+// A list of integers or pointers that needs no allocation up to eight entries: a shape, or strides.
 template <typename T>
 class SmallVector {
  public:
@@ -19,15 +18,16 @@ class SmallVector {
   using iterator = T*;
   using const_iterator = const T*;
 
-  SmallVector() = default;
+  SmallVector() {}  // Not "= default", under which SmallVector() would clear the whole storage.
   explicit SmallVector(std::size_t count) { resize(count); }
   SmallVector(std::size_t count, T value) { resize(count, value); }
   SmallVector(std::initializer_list<T> values) : SmallVector(values.begin(), values.end()) {}
 
   template <typename Iterator, typename = decltype(static_cast<T>(*std::declval<Iterator>()))>
   SmallVector(Iterator first, Iterator last) {
+    T* target = resize_for_overwrite(static_cast<std::size_t>(std::distance(first, last)));
     for (; first != last; ++first) {
-      push_back(static_cast<T>(*first));
+      *target++ = static_cast<T>(*first);
     }
   }
 
@@ -36,12 +36,26 @@ class SmallVector {
             typename = decltype(static_cast<T>(*std::begin(std::declval<const Range&>())))>
   SmallVector(const Range& values) : SmallVector(std::begin(values), std::end(values)) {}
 
+  SmallVector(const SmallVector& other) { Assign(other); }
+  SmallVector(SmallVector&& other) noexcept { Take(other); }
+  ~SmallVector() { Release(); }
+
+  SmallVector& operator=(const SmallVector& other) {
+    if (this != &other) Assign(other);
+    return *this;
+  }
+
+  SmallVector& operator=(SmallVector&& other) noexcept {
+    if (this != &other) Take(other);
+    return *this;
+  }
+
   operator std::vector<T>() const { return std::vector<T>(begin(), end()); }
 
-  std::size_t size() const { return spilled_.empty() ? inline_size_ : spilled_.size(); }
-  bool empty() const { return size() == 0; }
-  T* data() { return spilled_.empty() ? inline_.data() : spilled_.data(); }
-  const T* data() const { return spilled_.empty() ? inline_.data() : spilled_.data(); }
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T* data() { return data_; }
+  const T* data() const { return data_; }
   T* begin() { return data(); }
   T* end() { return data() + size(); }
   const T* begin() const { return data(); }
@@ -56,24 +70,28 @@ class SmallVector {
   const T& back() const { return data()[size() - 1]; }
 
   void push_back(T value) {
-    if (inline_size_ < inline_.size()) {
-      inline_[inline_size_++] = value;
-    } else {
-      Spill(value);
-    }
+    reserve(size_ + 1);
+    data_[size_++] = value;
   }
 
-  void pop_back() { resize(size() - 1); }
-  void clear() { resize(0); }
-  void reserve(std::size_t /*count*/) {}
+  void pop_back() { --size_; }
+  void clear() { size_ = 0; }
+
+  void reserve(std::size_t count) {
+    if (count > capacity_) Grow(count);
+  }
 
   void resize(std::size_t count, T value = T()) {
-    if (count < size()) {
-      *this = SmallVector(begin(), begin() + count);
-    }
-    while (size() < count) {
-      push_back(value);
-    }
+    reserve(count);
+    if (count > size_) std::fill(end(), begin() + count, value);
+    size_ = count;
+  }
+
+  // New entries are left for the caller to set.
+  T* resize_for_overwrite(std::size_t count) {
+    reserve(count);
+    size_ = count;
+    return data_;
   }
 
   T* insert(const T* position, T value) {
@@ -96,14 +114,41 @@ class SmallVector {
   friend bool operator!=(const SmallVector& a, const SmallVector& b) { return !(a == b); }
 
  private:
-  __attribute__((noinline)) void Spill(T value) {
-    if (spilled_.empty()) spilled_.assign(inline_.begin(), inline_.end());
-    spilled_.push_back(value);
+  static constexpr std::size_t kInlineCount = 8;
+
+  __attribute__((noinline)) void Grow(std::size_t count) {
+    const std::size_t capacity = std::max(count, 2 * capacity_);
+    T* larger = new T[capacity];
+    std::copy(begin(), end(), larger);
+    Release();
+    data_ = larger;
+    capacity_ = capacity;
   }
 
-  std::array<T, 8> inline_{};
-  std::size_t inline_size_ = 0;
-  std::vector<T> spilled_;
+  void Release() {
+    if (capacity_ > kInlineCount) delete[] data_;
+  }
+
+  void Assign(const SmallVector& other) {
+    reserve(other.size_);
+    for (std::size_t index = 0; index < other.size_; ++index) {
+      data_[index] = other.data_[index];
+    }
+    size_ = other.size_;
+  }
+
+  void Take(SmallVector& other) noexcept {
+    if (other.capacity_ == kInlineCount) return Assign(other);
+    Release();
+    data_ = std::exchange(other.data_, other.inline_);
+    size_ = std::exchange(other.size_, 0);
+    capacity_ = std::exchange(other.capacity_, kInlineCount);
+  }
+
+  T* data_ = inline_;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = kInlineCount;
+  T inline_[kInlineCount];
 };
 
 // A borrowed list.

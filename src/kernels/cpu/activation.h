@@ -22,7 +22,8 @@ class Activation {
   const Bounds* bounds() const { return bounds_ ? &*bounds_ : nullptr; }
 
   void ApplyRest(float* data, int64_t pitch, int64_t rows, int64_t columns) const {
-    if (kernel_ != nullptr) kernel_({data, pitch, data, pitch, rows, columns, parameters_.data()});
+    if (kernel_ != nullptr)
+      kernel_({data, pitch, data, pitch, rows, columns, parameters_.data(), false});
   }
 
  private:

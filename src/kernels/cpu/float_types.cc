@@ -19,7 +19,7 @@ void CopyRun(FloatType type, const void* source, int64_t source_step, void* targ
 
 const float* Widen(const void* data, FloatType type, int64_t count, float* scratch) {
   if (type == kFloat32 || data == nullptr) return static_cast<const float*>(data);
-  Simd().elementwise->convert[kFloat32][type](data, scratch, count);
+  Simd().elementwise->convert[kFloat32][type](data, scratch, count, false);
   return scratch;
 }
 

@@ -19,10 +19,11 @@ constexpr int64_t kMaxBlockRows = 11 * kRowUnit;
 // Multiply-adds below which a task costs more to hand to another thread than to do.
 constexpr int64_t kMinTaskWork = int64_t{64} * 1024;
 constexpr int64_t kCacheLineBytes = 64;
-int64_t Tune(const char* name, int64_t value) {
-  const char* v = getenv(name);
-  return v ? atol(v) : value;
-}
+// The floats of B that a task packs at a time. For a few rows they stay in the second-level cache.
+// More rows are served from the third, in a slab so wide that A is not read too often.
+constexpr int64_t kFewRows = 48;
+constexpr int64_t kNearSlabFloats = int64_t{96} * 1024;
+constexpr int64_t kFarSlabFloats = int64_t{1536} * 1024;
 
 }  // namespace
 
@@ -106,14 +107,11 @@ void Gemm::ChooseBlocks() {
   if (!shape_.b_is_packed) ChooseBlocksForPacking(wanted);
 }
 
-// A task packs its panels one slab at a time, and every group of rows repeats that work. With one
-// block of rows the slab should stay in the second-level cache; with more it serves them all from
-// the third, and is wide so that A is not read too often.
+// A task packs its panels one slab at a time, and every group of rows repeats that work.
 void Gemm::ChooseBlocksForPacking(int64_t wanted_tasks) {
   const int64_t slab_depth = std::max<int64_t>(std::ranges::max(slabs_, {}, &Slab::depth).depth, 1);
   const int64_t panel_floats = slab_depth * kernels_->panel_width;
-  const int64_t room =
-      row_starts_.count() <= Tune("FEW", 48) ? Tune("NEAR", 48) * 1024 : Tune("FAR", 256) * 1024;
+  const int64_t room = row_starts_.count() <= kFewRows ? kNearSlabFloats : kFarSlabFloats;
   const int64_t fewest_groups = CeilDivide(panels_, std::max<int64_t>(room / panel_floats, 1));
   panel_groups_ = std::max(panel_groups_, fewest_groups);
   row_groups_ = std::min(row_blocks_, CeilDivide(wanted_tasks, panel_groups_));

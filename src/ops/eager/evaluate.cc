@@ -41,7 +41,7 @@ CheckedStep Check(const Definition& op, const Attributes& attributes, const Inpu
 std::vector<Array> Run(const CheckedStep& step, const Inputs& inputs, const Config& config) {
   Slots slots;
   for (std::optional<Tensor> input : inputs) {  // NOLINT(performance-for-range-copy): for data().
-    slots.push_back(input ? static_cast<std::byte*>(input->data()) : nullptr);
+    slots.push_back(input ? input->data() : nullptr);
   }
   std::vector<Array> outputs;
   for (const Part& output : step.outputs) {

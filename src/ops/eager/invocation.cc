@@ -33,17 +33,6 @@ std::vector<Result> ListResults(const Binder& binder, const std::vector<CheckedS
   return results;
 }
 
-Slots SlotsOf(ArgumentList arguments) {
-  Slots slots;
-  for (const Argument& argument : arguments) {
-    if (!argument.holds_tensors()) continue;
-    for (const Tensor& tensor : argument.list<Tensor>()) {
-      slots.push_back(static_cast<std::byte*>(const_cast<void*>(tensor.data())));
-    }
-  }
-  return slots;
-}
-
 }  // namespace
 
 Invocation::Invocation(const Function& function, const Config& config, ArgumentList arguments)
@@ -71,8 +60,10 @@ Invocation::Invocation(const Function& function, const Config& config, ArgumentL
   }
 }
 
+void Invocation::Complain() const { throw Error(complaint_, Error::Kind::kArgument); }
+
 size_t Invocation::workspace_bytes() const {
-  if (!checks_) Fail(Error::Kind::kArgument, "{}", complaint_);
+  if (!checks_) Complain();
   return workspace_bytes_;
 }
 
@@ -92,24 +83,32 @@ void Invocation::RequireTensorsOf(const Invocation& other) const {
   }
 }
 
-void Invocation::Run(const Handle& handle, ArgumentList arguments) const {
-  const size_t needed = workspace_bytes();
-  const Slots slots = SlotsOf(arguments);
+void Invocation::Run(ThreadState& state, const Handle& handle, const Slots& slots) const {
+  if (!checks_) Complain();
+  checks_->CheckOperands(slots);
+  if (workspace_bytes_ > 0) {
+    RunWithWorkspace(state, handle, slots);
+  } else {
+    RunSteps(slots, nullptr, handle.stream());
+  }
+  state.last_kernel = &steps_.front().kernel();
+}
+
+void Invocation::RunWithWorkspace(ThreadState& state, const Handle& handle,
+                                  const Slots& slots) const {
   auto* lent = static_cast<std::byte*>(handle.workspace());
   const size_t lent_bytes = handle.workspace_size_in_bytes();
-  checks_->Run(slots, lent, lent != nullptr && lent_bytes >= needed ? needed : 0);
-
-  if (needed == 0) return RunSteps(slots, nullptr, handle.stream());
   if (lent == nullptr && lent_bytes == 0) {
-    const OwnWorkspace own(needed, device_, handle.stream());
+    const OwnWorkspace own(state, workspace_bytes_, device_, handle.stream());
     RunSteps(slots, own.data(), handle.stream());
     return own.Finish();
   }
-  if (lent_bytes < needed) {
+  if (lent_bytes < workspace_bytes_) {
     Fail(Error::Kind::kWorkspace, "the workspace has {} bytes, but {} are needed", lent_bytes,
-         needed);
+         workspace_bytes_);
   }
   if (lent == nullptr) Fail(Error::Kind::kNullPointer, "the workspace is a null pointer");
+  checks_->CheckWorkspace(slots, lent, workspace_bytes_);
   RunSteps(slots, lent + -reinterpret_cast<uintptr_t>(lent) % kAlignment, handle.stream());
 }
 
@@ -117,7 +116,6 @@ void Invocation::RunSteps(const Slots& slots, std::byte* workspace, void* stream
   for (const PreparedStep& step : steps_) {
     step.Run(slots, workspace, stream);
   }
-  ThisThread().last_kernel = &steps_.front().kernel();
 }
 
 }  // namespace infini::ops

@@ -9,6 +9,8 @@
 
 namespace infini::ops {
 
+struct ThreadState;
+
 // Everything about an eager call that does not depend on its pointers. It is immutable.
 class Invocation {
  public:
@@ -20,16 +22,23 @@ class Invocation {
   const CallKey& key() const { return key_; }
   const std::vector<Result>& results() const { return results_; }
 
+  // If so, `slots` gets the arguments' data pointers.
+  bool Serves(const Function& function, const Config& config, ArgumentList arguments, Slots& slots) const {
+    return &function == &function_ && config.thread_count() == config_.thread_count() &&
+           config.implementation() == config_.implementation() && key_.Matches(arguments, slots);
+  }
+
   // Includes room to align it. Throws Error if an output was left out.
   size_t workspace_bytes() const;
 
   // Throws Error, naming the first tensor whose type, layout or device differs from `other`'s.
   void RequireTensorsOf(const Invocation& other) const;
 
-  // The arguments must match the key.
-  void Run(const Handle& handle, ArgumentList arguments) const;
+  void Run(ThreadState& state, const Handle& handle, const Slots& slots) const;
 
  private:
+  [[noreturn, gnu::noinline]] void Complain() const;
+  [[gnu::noinline]] void RunWithWorkspace(ThreadState& state, const Handle& handle, const Slots& slots) const;
   void RunSteps(const Slots& slots, std::byte* workspace, void* stream) const;
 
   const Function& function_;

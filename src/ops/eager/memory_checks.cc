@@ -30,90 +30,101 @@ std::vector<std::optional<int64_t>> SafeDistances(const CheckedStep& step, const
   return distances;
 }
 
-int64_t Distance(const std::byte* from, const std::byte* to) {
-  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from));
+// Distances wrap around, as addresses do.
+uint64_t Distance(const void* from, const void* to) {
+  return reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
 }
 
-// Whether the spans meet, if `b` starts `distance` bytes after `a`.
-bool SpansMeet(const Span& a, const Span& b, int64_t distance) {
-  return distance < a.begin + static_cast<int64_t>(a.bytes) - b.begin &&
-         distance > a.begin - b.begin - static_cast<int64_t>(b.bytes);
+// `distance` is between the slots' pointers.
+[[gnu::noinline]] void RefuseOverlap(const Part& written, const Part& other, uint64_t distance) {
+  const int64_t between =
+      static_cast<int64_t>(distance) + other.byte_offset() - written.byte_offset();
+  if (!Overlap(written.operand, other.operand, between)) return;
+  Fail(Error::Kind::kArgument, "{} overlaps {}, which is not safe here; give it memory of its own",
+       written.name, other.name);
+}
+
+[[noreturn, gnu::noinline]] void RefusePointer(const Part& part, const void* data) {
+  if (data == nullptr) Fail(Error::Kind::kNullPointer, "{} is a null pointer", part.name);
+  Fail(Error::Kind::kArgument, "{} is not aligned to the {} bytes of its elements", part.name,
+       SizeOf(part.operand.dtype));
 }
 
 }  // namespace
 
+MemoryChecks::Distances::Distances(const Part& from, const Part& to) {
+  const Span a(from.operand);
+  const Span b(to.operand);
+  lowest = static_cast<uint64_t>(from.byte_offset() + a.begin - to.byte_offset() - b.begin) -
+           b.bytes + 1;
+  count = a.bytes + b.bytes - 1;
+}
+
 MemoryChecks::MemoryChecks(const std::vector<CheckedStep>& steps) {
-  const auto add_use = [&](const Part& part) {
-    uses_.push_back({part, part.byte_offset(), Span(part.operand), SizeOf(part.operand.dtype)});
-  };
-  const Part unread{.name = "", .operand = {.layout = {{0}, {1}}}};
-  std::vector<size_t> first_uses;
   for (const CheckedStep& step : steps) {
-    first_uses.push_back(uses_.size());
     for (size_t index = 0; index < step.inputs.size(); ++index) {
-      add_use(step.IsRead(index) ? step.inputs[index].value() : unread);
+      if (step.IsRead(index)) AddPointer(step.inputs[index].value());
     }
-    std::ranges::for_each(step.outputs, add_use);
-  }
-  for (size_t index = 0; index < steps.size(); ++index) {
-    for (size_t output = 0; output < steps[index].outputs.size(); ++output) {
-      AddPairs(steps[index], first_uses[index], output);
+    for (const Part& output : step.outputs) {
+      AddPointer(output);
+      if (!output.empty()) AddPairs(steps, step, output);
     }
   }
 }
 
-void MemoryChecks::AddPairs(const CheckedStep& step, size_t first_use, size_t output_index) {
-  const Part& output = step.outputs[output_index];
-  if (output.empty()) return;
+void MemoryChecks::AddPointer(const Part& part) {
+  if (!part.empty()) pointers_.push_back({part.slot, SizeOf(part.operand.dtype) - 1, part});
+}
+
+void MemoryChecks::AddPairs(const std::vector<CheckedStep>& steps, const CheckedStep& step,
+                            const Part& output) {
   if (OverlapsItself(output.operand.layout)) {
     Fail(
         Error::Kind::kStrides,
         "{} has shape {} and strides {}, so some of its elements share memory; an output's may not",
         output.name, ListText(output.shape()), ListText(output.operand.strides()));
   }
-  const std::vector<std::optional<int64_t>> distances = SafeDistances(step, output);
-  const size_t own = first_use + step.inputs.size() + output_index;
-  for (size_t other = 0; other < uses_.size(); ++other) {
-    if (other == own || uses_[other].span.bytes == 0) continue;
-    const bool is_own_input = other >= first_use && other - first_use < distances.size();
-    pairs_.push_back({own, other, is_own_input ? distances[other - first_use] : std::nullopt});
+  const auto add = [&](const Part& other, std::optional<int64_t> safe_distance) {
+    if (&other == &output || other.empty()) return;
+    if (safe_distance) *safe_distance += output.byte_offset() - other.byte_offset();
+    pairs_.push_back({output, other, Distances(output, other), safe_distance});
+  };
+  const std::vector<std::optional<int64_t>> safe_distances = SafeDistances(step, output);
+  for (const CheckedStep& other_step : steps) {
+    for (size_t index = 0; index < other_step.inputs.size(); ++index) {
+      if (!other_step.IsRead(index)) continue;
+      add(other_step.inputs[index].value(),
+          &other_step == &step ? safe_distances[index] : std::nullopt);
+    }
+    for (const Part& other : other_step.outputs) {
+      add(other, std::nullopt);
+    }
   }
 }
 
-void MemoryChecks::Run(const Slots& slots, const std::byte* workspace,
-                       size_t workspace_bytes) const {
-  const auto address = [&](const Use& use) { return slots[use.part.slot] + use.byte_offset; };
-  for (const Use& use : uses_) {
-    if (use.span.bytes == 0) continue;
-    const std::byte* data = slots[use.part.slot];
-    if (data == nullptr) Fail(Error::Kind::kNullPointer, "{} is a null pointer", use.part.name);
-    if ((reinterpret_cast<uintptr_t>(data) & (use.element_size - 1)) != 0) {
-      Fail(Error::Kind::kArgument, "{} is not aligned to the {} bytes of its elements",
-           use.part.name, use.element_size);
-    }
-    if (workspace_bytes == 0) continue;
-    const Operand bytes{DataType::kUInt8, {{static_cast<int64_t>(workspace_bytes)}, {1}}};
-    const int64_t distance = Distance(workspace, address(use));
-    if (SpansMeet(Span(bytes), use.span, distance) && Overlap(bytes, use.part.operand, distance)) {
-      Fail(Error::Kind::kArgument, "the workspace overlaps {}", use.part.name);
+void MemoryChecks::CheckOperands(const Slots& slots) const {
+  for (const Pointer& pointer : pointers_) {
+    const void* data = slots[pointer.slot];
+    if (data == nullptr || (reinterpret_cast<uintptr_t>(data) & pointer.misalignment) != 0) {
+      RefusePointer(pointer.part, data);
     }
   }
   for (const Pair& pair : pairs_) {
-    const Use& output = uses_[pair.output];
-    const Use& other = uses_[pair.other];
-    const int64_t distance = Distance(address(output), address(other));
-    if (SpansMeet(output.span, other.span, distance) && distance != pair.safe_distance) {
-      CheckPair(pair, distance);
+    const uint64_t distance = Distance(slots[pair.output.slot], slots[pair.other.slot]);
+    if (pair.close.Contains(distance) && distance != pair.safe_distance) {
+      RefuseOverlap(pair.output, pair.other, distance);
     }
   }
 }
 
-void MemoryChecks::CheckPair(const Pair& pair, int64_t distance) const {
-  const Part& output = uses_[pair.output].part;
-  const Part& other = uses_[pair.other].part;
-  if (!Overlap(output.operand, other.operand, distance)) return;
-  Fail(Error::Kind::kArgument, "{} overlaps {}, which is not safe here; give it memory of its own",
-       output.name, other.name);
+void MemoryChecks::CheckWorkspace(const Slots& slots, const std::byte* workspace,
+                                  size_t bytes) const {
+  const Part whole{"the workspace", {DataType::kUInt8, {{static_cast<int64_t>(bytes)}, {1}}}};
+  for (const Pointer& pointer : pointers_) {
+    const uint64_t distance = Distance(workspace, slots[pointer.slot]);
+    if (Distances(whole, pointer.part).Contains(distance))
+      RefuseOverlap(whole, pointer.part, distance);
+  }
 }
 
 }  // namespace infini::ops

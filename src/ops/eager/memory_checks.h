@@ -14,28 +14,39 @@ class MemoryChecks {
   // Throws Error if an output overlaps itself.
   explicit MemoryChecks(const std::vector<CheckedStep>& steps);
 
-  // `workspace_bytes` of the workspace are used, and must overlap no operand either.
-  void Run(const Slots& slots, const std::byte* workspace, size_t workspace_bytes) const;
+  void CheckOperands(const Slots& slots) const;
+  // No operand may lie in the workspace either.
+  void CheckWorkspace(const Slots& slots, const std::byte* workspace, size_t bytes) const;
 
  private:
-  struct Use {
+  struct Pointer {
+    size_t slot;
+    uintptr_t misalignment;  // The bits of the address that must be 0.
     Part part;
-    int64_t byte_offset;
-    Span span;
-    size_t element_size;
+  };
+
+  // The distances between two slots' pointers at which two operands' spans meet.
+  struct Distances {
+    Distances(const Part& from, const Part& to);
+
+    bool Contains(uint64_t distance) const { return distance - lowest < count; }
+
+    uint64_t lowest;
+    uint64_t count;
   };
 
   struct Pair {
-    size_t output;
-    size_t other;
-    // The one distance between their first elements at which they may overlap.
-    std::optional<int64_t> safe_distance;
+    Part output;
+    Part other;
+    Distances close;
+    // The one distance between their slots' pointers at which they may overlap.
+    std::optional<uint64_t> safe_distance;
   };
 
-  void AddPairs(const CheckedStep& step, size_t first_use, size_t output_index);
-  void CheckPair(const Pair& pair, int64_t distance) const;
+  void AddPointer(const Part& part);
+  void AddPairs(const std::vector<CheckedStep>& steps, const CheckedStep& step, const Part& output);
 
-  std::vector<Use> uses_;  // Each step's inputs, then its outputs; empty ones span no bytes.
+  std::vector<Pointer> pointers_;  // Of the operands that are not empty.
   std::vector<Pair> pairs_;
 };
 

@@ -1,4 +1,5 @@
 // The entry points of eager calls. They put the function's name in front of every error.
+// They are flattened, since calls between their parts would take a third of a tiny operator's time.
 #include "base/format.h"
 #include "infini/ops/function.h"
 #include "ops/eager/invocation.h"
@@ -12,11 +13,20 @@ decltype(auto) ForFunction(const Function& function, const Work& work) {
   return WithContext([&] { return function.name; }, work);
 }
 
+// For arguments that differ from the preparation's, as they may in all but their tensors.
+[[gnu::noinline]] void RunVariant(const Invocation& prepared, const Handle& handle, ArgumentList arguments) {
+  Slots slots;
+  const CallCache::Pointer variant = ThisThread().cache.Get(prepared.function(), prepared.config(), arguments, slots);
+  variant->RequireTensorsOf(prepared);
+  variant->Run(ThisThread(), handle, slots);
+}
+
 }  // namespace
 
-PreparedCall::PreparedCall(const Function& function, const Config& config, ArgumentList arguments)
-    : invocation_(ForFunction(
-          function, [&] { return ThisThread().cache.Get(function, config, arguments); })) {}
+[[gnu::flatten]] PreparedCall::PreparedCall(const Function& function, const Config& config, ArgumentList arguments) {
+  Slots slots;
+  invocation_ = ForFunction(function, [&] { return ThisThread().cache.Get(function, config, arguments, slots); });
+}
 
 const std::vector<Result>& PreparedCall::results() const { return invocation_->results(); }
 
@@ -24,29 +34,29 @@ size_t PreparedCall::workspace_size_in_bytes() const {
   return ForFunction(invocation_->function(), [&] { return invocation_->workspace_bytes(); });
 }
 
-void PreparedCall::Run(const Handle& handle, ArgumentList arguments) const {
-  const Function& function = invocation_->function();
-  ForFunction(function, [&] {
-    if (invocation_->key().Matches(arguments)) return invocation_->Run(handle, arguments);
-    const std::shared_ptr<const Invocation> variant =
-        ThisThread().cache.Get(function, invocation_->config(), arguments);
-    variant->RequireTensorsOf(*invocation_);
-    variant->Run(handle, arguments);
+[[gnu::flatten]] void PreparedCall::Run(const Handle& handle, ArgumentList arguments) const {
+  ForFunction(invocation_->function(), [&] {
+    Slots slots;
+    if (!invocation_->key().Matches(arguments, slots)) return RunVariant(*invocation_, handle, arguments);
+    invocation_->Run(ThisThread(), handle, slots);
   });
 }
 
-void Invoke(const Function& function, const Handle& handle, const Config& config,
+[[gnu::flatten]] void Invoke(const Function& function, const Handle& handle, const Config& config,
             ArgumentList arguments) {
   ForFunction(function, [&] {
-    // A copy, in case the kernel makes eager calls of its own.
-    const std::shared_ptr<const Invocation> invocation =
-        ThisThread().cache.Get(function, config, arguments);
-    invocation->Run(handle, arguments);
+    ThreadState& state = ThisThread();
+    Slots slots;
+    CallCache::Pointer& place = state.cache.Get(function, config, arguments, slots);
+    // Out of the cache's reach, in case the kernel makes eager calls of its own.
+    CallCache::Pointer invocation = std::move(place);
+    invocation->Run(state, handle, slots);
+    place = std::move(invocation);
   });
 }
 
 void ClearCache(const Function& function) {
-  ThisThread().cache.Drop(function);
+  ThisThread().cache.DropIf([&](const Invocation& held) { return &held.function() == &function; });
   ThisThread().spare_workspace = {};
 }
 

@@ -97,21 +97,28 @@ PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config&
   if (std::ranges::all_of(step.outputs, &Part::empty)) return;
 
   Problem problem{step.attributes, step.InputOperands(), {}, device, ThreadsOf(config)};
-  inputs_.resize(step.inputs.size());
+  input_count_ = step.inputs.size();
+  places_.resize(input_count_);
   for (size_t index = 0; index < step.inputs.size(); ++index) {
     if (!step.IsRead(index)) continue;
     const Part& input = step.inputs[index].value();
-    inputs_[index] = {input.slot, input.byte_offset()};
+    places_[index] = {input.slot, input.byte_offset()};
     Stage(input, index, choice.support.InputAccess(index), false, problem);
   }
   for (size_t index = 0; index < step.outputs.size(); ++index) {
     const Part& output = step.outputs[index];
-    outputs_.push_back({output.slot, output.byte_offset()});
+    places_.emplace_back(Place{output.slot, output.byte_offset()});
     problem.outputs.push_back(output.operand);
     Stage(output, index, choice.support.OutputAccess(index), true, problem);
   }
   prepared_ = kernel_->prepare(problem);
   scratch_bytes_ = std::max(scratch_bytes_, prepared_.workspace_bytes);
+
+  takes_slots_ = staged_inputs_.empty() && staged_outputs_.empty();
+  for (size_t index = 0; index < places_.size(); ++index) {
+    const std::optional<Place>& place = places_[index];
+    takes_slots_ = takes_slots_ && place && place->slot == index && place->byte_offset == 0;
+  }
 }
 
 void PreparedStep::Stage(const Part& part, size_t index, Access access, bool is_output,
@@ -135,17 +142,15 @@ void PreparedStep::Stage(const Part& part, size_t index, Access access, bool is_
   staged_bytes_ = CheckedAdd(static_cast<int64_t>(staged_bytes_), static_cast<int64_t>(bytes));
 }
 
-void PreparedStep::Run(const Slots& slots, std::byte* workspace, void* stream) const {
+void PreparedStep::RunOnPlaces(const Slots& slots, std::byte* workspace, void* stream) const {
   if (!prepared_.run) return;
-  const auto address = [&](const Place& place) { return slots[place.slot] + place.byte_offset; };
-  rt::SmallVector<const void*> inputs;
-  for (const std::optional<Place>& place : inputs_) {
-    inputs.push_back(place ? address(*place) : nullptr);
-  }
-  rt::SmallVector<void*> outputs;
-  for (const Place& place : outputs_) {
-    outputs.push_back(address(place));
-  }
+  const auto address = [&](const std::optional<Place>& place) -> void* {
+    return place ? static_cast<std::byte*>(slots[place->slot]) + place->byte_offset : nullptr;
+  };
+  Slots pointers;
+  void** inputs = pointers.resize_for_overwrite(places_.size());
+  void** outputs = inputs + input_count_;
+  std::ranges::transform(places_, inputs, address);
 
   std::byte* scratch = workspace + staged_bytes_;
   for (const Staging& staging : staged_inputs_) {
@@ -156,9 +161,9 @@ void PreparedStep::Run(const Slots& slots, std::byte* workspace, void* stream) c
   for (const Staging& staging : staged_outputs_) {
     outputs[staging.index] = workspace + staging.workspace_offset;
   }
-  prepared_.run({inputs.data(), outputs.data(), scratch, stream});
+  prepared_.run({inputs, outputs, scratch, stream});
   for (const Staging& staging : staged_outputs_) {
-    void* target = address(outputs_[staging.index]);
+    void* target = address(places_[input_count_ + staging.index]);
     staging.copy.run({&outputs[staging.index], &target, scratch, stream});
   }
 }

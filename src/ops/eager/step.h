@@ -11,7 +11,7 @@
 namespace infini::ops {
 
 // The data pointer of each tensor of a call, in the order of its arguments.
-using Slots = rt::SmallVector<std::byte*>;
+using Slots = rt::SmallVector<void*>;
 
 // A tensor of the call, or a view of one. A shape operand has only its values.
 struct Part {
@@ -59,7 +59,10 @@ class PreparedStep {
   size_t workspace_bytes() const { return staged_bytes_ + scratch_bytes_; }
 
   // The workspace is aligned like a Buffer.
-  void Run(const Slots& slots, std::byte* workspace, void* stream) const;
+  void Run(const Slots& slots, std::byte* workspace, void* stream) const {
+    if (!takes_slots_) return RunOnPlaces(slots, workspace, stream);
+    prepared_.run({slots.data(), slots.data() + input_count_, workspace, stream});
+  }
 
  private:
   struct Place {
@@ -76,10 +79,13 @@ class PreparedStep {
   // Gives `operand` a layout that satisfies `access`, and notes the copy.
   void Stage(const Part& part, size_t index, Access access, bool is_output, Problem& problem);
 
+  [[gnu::noinline]] void RunOnPlaces(const Slots& slots, std::byte* workspace, void* stream) const;
+
   const Kernel* kernel_;
-  PreparedKernel prepared_;  // Has nothing to run if all outputs are empty.
-  std::vector<std::optional<Place>> inputs_;
-  std::vector<Place> outputs_;
+  PreparedKernel prepared_;                   // Has nothing to run if all outputs are empty.
+  std::vector<std::optional<Place>> places_;  // The inputs, then the outputs.
+  size_t input_count_ = 0;
+  bool takes_slots_ = false;  // The kernel's pointers are the call's, in order.
   std::vector<Staging> staged_inputs_;
   std::vector<Staging> staged_outputs_;
   size_t staged_bytes_ = 0;

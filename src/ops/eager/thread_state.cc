@@ -17,7 +17,7 @@ constexpr size_t kMaxSpareBytes = size_t{64} << 20;
 // Not a thread_local object, which would be gone by the time that a caller's destructors run.
 thread_local ThreadState* this_thread = nullptr;
 
-ThreadState& CreateThreadState() {
+[[gnu::noinline]] ThreadState& CreateThreadState() {
   static const pthread_key_t key = [] {
     pthread_key_t created{};
     pthread_key_create(&created, [](void*) { delete std::exchange(this_thread, nullptr); });
@@ -32,44 +32,52 @@ ThreadState& CreateThreadState() {
 
 ThreadState& ThisThread() { return this_thread != nullptr ? *this_thread : CreateThreadState(); }
 
-const std::shared_ptr<const Invocation>& CallCache::Get(const Function& function,
-                                                        const Config& config,
-                                                        ArgumentList arguments) {
-  if (const uint64_t count = RegisteredKernelCount(); count != registered_kernels_) {
-    sets_ = {};
+CallCache::Pointer& CallCache::Get(const Function& function, const Config& config,
+                                   ArgumentList arguments, Slots& slots) {
+  if (const uint64_t count = RegisteredKernelCount(); count != registered_kernels_) [[unlikely]] {
+    DropIf([](const Invocation&) { return true; });
     registered_kernels_ = count;
   }
-  const int threads = ThreadsOf(config);
+  Config resolved = config;
+  resolved.set_thread_count(ThreadsOf(config));
+  Pointer& latest =
+      latest_[reinterpret_cast<uintptr_t>(&function) / sizeof(Function) % latest_.size()];
+  if (!latest || !latest->Serves(function, resolved, arguments, slots)) [[unlikely]] {
+    latest = Search(function, resolved, arguments, slots);
+  }
+  return latest;
+}
+
+CallCache::Pointer CallCache::Search(const Function& function, const Config& config,
+                                     ArgumentList arguments, Slots& slots) {
   const uint64_t hash = CallKey::Hash(reinterpret_cast<uintptr_t>(&function), arguments);
   std::array<Entry, kWays>& set = sets_[hash >> (64 - kSetBits)];
   auto* found = std::ranges::find_if(set, [&](const Entry& entry) {
-    const Invocation* held = entry.invocation.get();
-    return entry.hash == hash && held != nullptr && &held->function() == &function &&
-           held->config().thread_count() == threads &&
-           held->config().implementation() == config.implementation() &&
-           held->key().Matches(arguments);
+    return entry.hash == hash && entry.invocation &&
+           entry.invocation->Serves(function, config, arguments, slots);
   });
   if (found == set.end()) {
-    Config resolved = config;
-    resolved.set_thread_count(threads);
     found = &set.back();
-    *found = {hash, std::make_shared<const Invocation>(function, resolved, arguments)};
+    *found = {hash, std::make_shared<const Invocation>(function, config, arguments)};
+    found->invocation->key().Matches(arguments, slots);
   }
   std::rotate(set.begin(), found, found + 1);
   return set.front().invocation;
 }
 
-void CallCache::Drop(const Function& function) {
+void CallCache::DropIf(const std::function<bool(const Invocation&)>& is_unwanted) {
+  const auto drop = [&](Pointer& invocation) {
+    if (invocation && is_unwanted(*invocation)) invocation = nullptr;
+  };
+  std::ranges::for_each(latest_, drop);
   for (std::array<Entry, kWays>& set : sets_) {
-    for (Entry& entry : set) {
-      if (entry.invocation && &entry.invocation->function() == &function) entry = {};
-    }
+    std::ranges::for_each(set, drop, &Entry::invocation);
   }
 }
 
-OwnWorkspace::OwnWorkspace(size_t bytes, Device device, void* stream)
-    : device_(device), stream_(stream) {
-  if (device.is_cpu()) buffer_ = std::exchange(ThisThread().spare_workspace, {});
+OwnWorkspace::OwnWorkspace(ThreadState& state, size_t bytes, Device device, void* stream)
+    : spare_(state.spare_workspace), device_(device), stream_(stream) {
+  if (device.is_cpu()) buffer_ = std::exchange(spare_, {});
   if (buffer_.size() >= bytes) return;
   buffer_ = {};
   buffer_ = rt::Buffer(bytes, device);
@@ -77,7 +85,7 @@ OwnWorkspace::OwnWorkspace(size_t bytes, Device device, void* stream)
 
 OwnWorkspace::~OwnWorkspace() {
   if (device_.is_cpu() && buffer_.size() <= kMaxSpareBytes) {
-    ThisThread().spare_workspace = std::move(buffer_);
+    spare_ = std::move(buffer_);
   }
 }
 

@@ -5,16 +5,19 @@
 #include <memory>
 
 #include "infini/ops/function.h"
+#include "ops/eager/step.h"
 
 namespace infini::ops {
 
 // The most recently used invocations, compared by their whole keys.
 class CallCache {
  public:
-  // The result is valid until the next use of the cache.
-  const std::shared_ptr<const Invocation>& Get(const Function& function, const Config& config,
-                                               ArgumentList arguments);
-  void Drop(const Function& function);
+  using Pointer = std::shared_ptr<const Invocation>;
+
+  // Where the function's latest invocation is kept, which is then the one for these arguments.
+  // A caller may move it out while it runs, and put it back. `slots` gets the data pointers.
+  Pointer& Get(const Function& function, const Config& config, ArgumentList arguments, Slots& slots);
+  [[gnu::noinline]] void DropIf(const std::function<bool(const Invocation&)>& is_unwanted);
 
  private:
   static constexpr int kSetBits = 7;
@@ -22,11 +25,15 @@ class CallCache {
 
   struct Entry {
     uint64_t hash = 0;
-    std::shared_ptr<const Invocation> invocation;
+    Pointer invocation;
   };
+
+  [[gnu::noinline]] Pointer Search(const Function& function, const Config& config, ArgumentList arguments, Slots& slots);
 
   // Within a set, the most recently used comes first.
   std::array<std::array<Entry, kWays>, size_t{1} << kSetBits> sets_;
+  // By the function's address. It spares a repeated call the hash.
+  std::array<Pointer, 128> latest_;
   uint64_t registered_kernels_ = 0;
 };
 
@@ -41,7 +48,7 @@ ThreadState& ThisThread();
 // The workspace of a call that was lent none.
 class OwnWorkspace {
  public:
-  OwnWorkspace(size_t bytes, Device device, void* stream);
+  OwnWorkspace(ThreadState& state, size_t bytes, Device device, void* stream);
   OwnWorkspace(const OwnWorkspace&) = delete;
   OwnWorkspace& operator=(const OwnWorkspace&) = delete;
   ~OwnWorkspace();
@@ -51,6 +58,7 @@ class OwnWorkspace {
   void Finish() const;
 
  private:
+  rt::Buffer& spare_;
   rt::Buffer buffer_;
   Device device_;
   void* stream_;

@@ -7,11 +7,28 @@ namespace {
 
 constexpr int64_t kTransposeBlock = 64;
 
+// memcpy cannot know that a short piece belongs to a long stream, which gains from prefetching.
+void CopyBytes(void* destination, const void* source, size_t bytes, bool is_far) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kAhead = 2048;
+  auto* to = static_cast<char*>(destination);
+  const auto* from = static_cast<const char*>(source);
+  for (; is_far && bytes >= kLine; bytes -= kLine, to += kLine, from += kLine) {
+    __builtin_prefetch(from + kAhead);
+    __builtin_prefetch(to + kAhead);
+    std::memcpy(to, from, kLine);
+  }
+  std::memcpy(to, from, bytes);
+}
+
 }  // namespace
 
 StridedCopy::StridedCopy(DataType dtype, const Layout& source, const Layout& destination,
                          int threads)
-    : element_size_(SizeOf(dtype)), threads_(threads), loop_({destination, source}) {
+    : element_size_(SizeOf(dtype)),
+      threads_(threads),
+      is_far_(IsFar(destination.count() * static_cast<int64_t>(element_size_), threads)),
+      loop_({destination, source}) {
   const int64_t source_step = loop_.steps()[1];
   if (source_step == 0 || source_step == 1) return;
   for (size_t axis = 0; axis < source.rank(); ++axis) {
@@ -31,7 +48,7 @@ void StridedCopy::CopyWords(const Word* source, Word* destination) const {
     Word* to = destination + offsets[0];
     const Word* from = source + offsets[1];
     if (cross_.size == 1 && to_step == 1 && from_step == 1) {
-      if (to != from) std::memcpy(to, from, length * sizeof(Word));
+      if (to != from) CopyBytes(to, from, length * sizeof(Word), is_far_);
       return;
     }
     if (length < 8) {  // Too short for an inner loop, as with the three channels of an image.

@@ -17,6 +17,7 @@ class StridedCopy {
 
   size_t element_size_;
   int threads_;
+  bool is_far_;
   // If the two sides are contiguous along different axes, the source's is taken out of the loop
   // and walked in blocks, so that both sides use whole cache lines.
   struct CrossAxis {

@@ -34,15 +34,21 @@ void ParallelFor(int threads, int64_t tasks, const Body& body) {
 // Enough tasks for a slow thread's share to be taken over, and few enough to cost nothing.
 inline constexpr int64_t kTasksPerThread = 8;
 
-// Calls body(begin, end, worker) on pieces of [0, count). `cost` is the work per item, in
-// element operations; work too small to pay for a second thread stays on the caller's.
+// In element operations. Less work than this costs more to hand to another thread than to do.
+inline constexpr int64_t kMinTaskCost = 8192;
+
+inline bool IsWorthSharing(int threads, int64_t count, int64_t cost) {
+  int64_t total = 0;
+  return threads > 1 && (__builtin_mul_overflow(count, cost, &total) || total >= 2 * kMinTaskCost);
+}
+
+// Calls body(begin, end, worker) on pieces of [0, count). `cost` is the work per item.
 template <typename Body>
 void ParallelRanges(int threads, int64_t count, int64_t cost, const Body& body) {
-  constexpr int64_t kMinTaskCost = 8192;
   if (count == 0) return;
-  const int64_t min_items = std::max<int64_t>(1, kMinTaskCost / std::max<int64_t>(cost, 1));
-  const int64_t tasks =
-      threads <= 1 ? 1 : std::clamp<int64_t>(count / min_items, 1, threads * kTasksPerThread);
+  if (!IsWorthSharing(threads, count, cost)) return body(0, count, 0);
+  const int64_t min_items = std::max<int64_t>(1, kMinTaskCost / cost);
+  const int64_t tasks = std::clamp<int64_t>(count / min_items, 1, threads * kTasksPerThread);
   const auto start_of = [&](int64_t task) {
     return count / tasks * task + std::min(task, count % tasks);
   };

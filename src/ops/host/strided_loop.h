@@ -11,6 +11,9 @@
 
 namespace infini::ops {
 
+// Whether an output of this size, with its inputs, exceeds the cores' own caches.
+inline bool IsFar(int64_t bytes, int threads) { return bytes / threads >= int64_t{1} << 20; }
+
 // Walks up to four layouts of one shape together, in runs along the innermost axis. Axes that are
 // neighbours in every layout are merged, so dense tensors make one long run.
 class StridedLoop {

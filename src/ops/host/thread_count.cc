@@ -68,6 +68,12 @@ int InitialThreadCount() {
 
 std::atomic<int> thread_count{0};  // 0 until first used.
 
+[[gnu::noinline]] int InitializeThreadCount() {
+  int unset = 0;
+  thread_count.compare_exchange_strong(unset, InitialThreadCount());
+  return thread_count;
+}
+
 }  // namespace
 
 int DefaultThreadCount() {
@@ -76,11 +82,8 @@ int DefaultThreadCount() {
 }
 
 int ThreadCount() {
-  if (thread_count == 0) {
-    int unset = 0;
-    thread_count.compare_exchange_strong(unset, InitialThreadCount());
-  }
-  return thread_count;
+  const int count = thread_count;
+  return count != 0 ? count : InitializeThreadCount();
 }
 
 void SetThreadCount(int count) { thread_count = CheckThreadCount(count); }

@@ -4,7 +4,16 @@ import math
 
 import numpy as np
 from record import (
-    ALL, EXACT, FLOATS, INTEGERS, NUMBERS, ONE_ROUNDING, SIGNED, Call, Record, Tolerance,
+    ALL,
+    EXACT,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    ONE_ROUNDING,
+    SIGNED,
+    Call,
+    Record,
+    Tolerance,
 )
 
 POLYNOMIAL = Tolerance(8, "a polynomial and a few steps around it each round")
@@ -30,7 +39,10 @@ def unary(name, reference, tolerance, family="vector", dtypes=FLOATS, low=-4, na
         name,
         reference,
         lambda t: [Call(t(*shape, low=low), **named or {}) for shape in SHAPES],
-        lambda t: [(Call(1.5), "input must be a tensor"), (Call(t(2), axis=0), 'no argument "axis"')],
+        lambda t: [
+            (Call(1.5), "input must be a tensor"),
+            (Call(t(2), axis=0), 'no argument "axis"'),
+        ],
         dtypes,
         tolerance,
         family,
@@ -86,7 +98,9 @@ def cast(x, to):
 
 def cast_samples(t):
     return [
-        Call(t(3, 21, low=0 if to == "float16" else -2), to).served_by(None if to in FLOATS[:3] else "reference")
+        Call(t(3, 21, low=0 if to == "float16" else -2), to).served_by(
+            None if to in FLOATS[:3] else "reference"
+        )
         for to in ALL
     ]
 
@@ -108,10 +122,17 @@ RECORDS = [
     unary("floor", np.floor, EXACT, "reference"),
     unary("gelu", lambda x: x * erfc(-x / math.sqrt(2)) / 2, GATE),
     unary("gelu_tanh", lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)), GATE),
-    unary("hard_sigmoid", lambda x, alpha: np.clip(alpha * x + 0.5, 0, 1), GATE, named={"alpha": 0.2}),
+    unary(
+        "hard_sigmoid", lambda x, alpha: np.clip(alpha * x + 0.5, 0, 1), GATE, named={"alpha": 0.2}
+    ),
     unary("hard_swish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1), GATE),
     unary("is_nan", np.isnan, EXACT, "reference", result_types=booleans),
-    unary("leaky_relu", lambda x, alpha: np.where(x < 0, x * alpha, x), ONE_ROUNDING, named={"alpha": 0.375}),
+    unary(
+        "leaky_relu",
+        lambda x, alpha: np.where(x < 0, x * alpha, x),
+        ONE_ROUNDING,
+        named={"alpha": 0.375},
+    ),
     unary("log", np.log, POLYNOMIAL, "reference", low=0.1),
     unary("logical_not", np.logical_not, EXACT, dtypes=("bool",)),
     unary("neg", np.negative, EXACT, dtypes=FLOATS + SIGNED),
@@ -140,43 +161,87 @@ RECORDS = [
         add_scaled,
         lambda t: [Call(t(*a), t(*b)) for a, b in PAIRS] + scaled_samples(t),
         lambda t: [*mismatches(t), (Call(t(2, dtype="int8"), t(2, dtype="int8"), 0.5), "alpha")],
-        ALL, TWO_TERMS, "vector", in_place=(0, 1),
+        ALL,
+        TWO_TERMS,
+        "vector",
+        in_place=(0, 1),
     ),
     Record("add_scaled", add_scaled, scaled_samples, mismatches, NUMBERS, TWO_TERMS, "vector"),
     Record(
-        "cast", cast, cast_samples,
+        "cast",
+        cast,
+        cast_samples,
         lambda t: [(Call(t(2), "complex64"), "complex64"), (Call(t(2)), "give the type")],
-        ALL, ONE_ROUNDING, "vector", result_types=lambda call, _: [call.arguments[1]], in_place=(0,),
+        ALL,
+        ONE_ROUNDING,
+        "vector",
+        result_types=lambda call, _: [call.arguments[1]],
+        in_place=(0,),
     ),
     Record(
-        "clamp", clamp,
+        "clamp",
+        clamp,
         lambda t: [
-            Call(t(3, 37), 0, 1), Call(t(5), 1, 0), Call(t(5), None, 1), Call(t(0), min=1),
-            Call(t(3, 37), t(37), t(3, 1)), Call(t(3, 37), t(), None), Call(t(9), None, t(9)),
+            Call(t(3, 37), 0, 1),
+            Call(t(5), 1, 0),
+            Call(t(5), None, 1),
+            Call(t(0), min=1),
+            Call(t(3, 37), t(37), t(3, 1)),
+            Call(t(3, 37), t(), None),
+            Call(t(9), None, t(9)),
         ],
-        lambda t: [(Call(t(2), 0, t(2)), "max must be a number"), (Call(t(2), t(3)), r"min is \[3\]")],
-        NUMBERS, EXACT, "vector", in_place=(0,),
+        lambda t: [
+            (Call(t(2), 0, t(2)), "max must be a number"),
+            (Call(t(2), t(3)), r"min is \[3\]"),
+        ],
+        NUMBERS,
+        EXACT,
+        "vector",
+        in_place=(0,),
     ),
     Record(
-        "clamp_between", clamp, lambda t: [Call(t(3, 37), t(37), t(3, 1))],
-        lambda t: [(Call(t(2), t(2)), "max is missing")], NUMBERS, EXACT, "vector",
+        "clamp_between",
+        clamp,
+        lambda t: [Call(t(3, 37), t(37), t(3, 1))],
+        lambda t: [(Call(t(2), t(2)), "max is missing")],
+        NUMBERS,
+        EXACT,
+        "vector",
     ),
     Record(
-        "multiply_add", lambda x, scale, shift, _: np.maximum(x * scale + shift, 0), multiply_add_samples,
-        lambda t: [(Call(t(2), t(2), t(2), "soft"), "unknown activation")], FLOATS, TWO_TERMS, "vector", in_place=(0,),
+        "multiply_add",
+        lambda x, scale, shift, _: np.maximum(x * scale + shift, 0),
+        multiply_add_samples,
+        lambda t: [(Call(t(2), t(2), t(2), "soft"), "unknown activation")],
+        FLOATS,
+        TWO_TERMS,
+        "vector",
+        in_place=(0,),
     ),
     Record(
-        "pow", lambda x, exponent: x ** exponent.astype(x.dtype),
+        "pow",
+        lambda x, exponent: x ** exponent.astype(x.dtype),
         lambda t: [Call(t(3, 9, low=0.1), t.indices(9, low=0, high=4))],
-        lambda t: [(Call(t(2), t(3)), r"exponent is \[3\]")], NUMBERS, POLYNOMIAL,
+        lambda t: [(Call(t(2), t(3)), r"exponent is \[3\]")],
+        NUMBERS,
+        POLYNOMIAL,
     ),
     Record(
-        "replace_nan", lambda x, value: np.where(np.isnan(x), value, x),
+        "replace_nan",
+        lambda x, value: np.where(np.isnan(x), value, x),
         lambda t: [Call(np.array([1, np.nan, -2], t.dtype), 3.0)],
-        lambda t: [(Call(t(2), "3"), "value must be a number")], FLOATS, EXACT, "vector",
+        lambda t: [(Call(t(2), "3"), "value must be a number")],
+        FLOATS,
+        EXACT,
+        "vector",
     ),
     Record(
-        "where", np.where, lambda t: [Call(t(3, 1, dtype="bool"), t(3, 9), t(9))],
-        lambda t: [(Call(t(2), t(2), t(2)), "condition")], ALL, EXACT, in_place=(1,),
+        "where",
+        np.where,
+        lambda t: [Call(t(3, 1, dtype="bool"), t(3, 9), t(9))],
+        lambda t: [(Call(t(2), t(2), t(2)), "condition")],
+        ALL,
+        EXACT,
+        in_place=(1,),
     ),
 ]

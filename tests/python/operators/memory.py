@@ -5,9 +5,8 @@ import functools
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
-
 import infini._core
+import numpy as np
 
 LAYOUTS = ("dense", "padded", "transposed", "stepped", "reversed", "broadcast")
 # As a float it is a NaN, so a stray read spoils the result too.

@@ -38,7 +38,9 @@ def conv(x, weight, bias=None, residual=None, groups=1, activation="", **window)
     rank = weight.ndim - 2
     parts = [
         np.tensordot(inputs, filters, ([1, *range(-rank, 0)], [1, *range(-rank, 0)]))
-        for inputs, filters in zip(np.split(patches, groups, 1), np.split(weight, groups), strict=True)
+        for inputs, filters in zip(
+            np.split(patches, groups, 1), np.split(weight, groups), strict=True
+        )
     ]
     result = np.moveaxis(np.concatenate(parts, -1) + (0 if bias is None else bias), -1, 1)
     result = result if residual is None else result + residual
@@ -59,44 +61,76 @@ def attention(query, key, value, mask=None, scale=None, causal=False):
 
 RECORDS = [
     Record(
-        "gemm", gemm, gemm_samples,
+        "gemm",
+        gemm,
+        gemm_samples,
         lambda t: [
             (Call(t(2, 3), t(4, 5)), r"a is \[2, 3\] and b is \[4, 5\]"),
             (Call(t(2, 3), t(3, 5), c=t(3, 2, 5)), r"c of shape \[3, 2, 5\]"),
             (Call(t(3), t(3, 5)), "a needs at least two axes"),
             (Call(t(2, 3), t(3, 5, dtype="float64")), "b is float64"),
         ],
-        NUMBERS, PRODUCT, "gemm", outputs=("y",), in_place=(2,),
+        NUMBERS,
+        PRODUCT,
+        "gemm",
+        outputs=("y",),
+        in_place=(2,),
     ),
     Record(
-        "matmul", np.matmul,
+        "matmul",
+        np.matmul,
         lambda t: [
             Call(t(*a), t(*b))
-            for a, b in [((9, 13), (13, 70)), ((2, 1, 5, 7), (3, 7, 9)), ((7,), (2, 7, 9)), ((5, 7), (7,)), ((7,), (7,)), ((2, 0), (0, 3))]
+            for a, b in [
+                ((9, 13), (13, 70)),
+                ((2, 1, 5, 7), (3, 7, 9)),
+                ((7,), (2, 7, 9)),
+                ((5, 7), (7,)),
+                ((7,), (7,)),
+                ((2, 0), (0, 3)),
+            ]
         ],
         lambda t: [(Call(t(2, 2, 3), t(3, 3, 4)), "batch axes"), (Call(t(), t(2)), "input is")],
-        NUMBERS, PRODUCT, "gemm",
+        NUMBERS,
+        PRODUCT,
+        "gemm",
     ),
     Record(
-        "linear", lambda x, weight, bias=0: x @ weight.T + bias,
-        lambda t: [Call(t(2, 5, 45), t(70, 45), t(70)), Call(t(45), t(19, 45), t(19)), Call(t(3, 45), t(19, 45))],
+        "linear",
+        lambda x, weight, bias=0: x @ weight.T + bias,
+        lambda t: [
+            Call(t(2, 5, 45), t(70, 45), t(70)),
+            Call(t(45), t(19, 45), t(19)),
+            Call(t(3, 45), t(19, 45)),
+        ],
         lambda t: [(Call(t(2, 3), t(3)), "weight must be"), (Call(t(2, 3), t(4, 3), t(3)), "bias")],
-        NUMBERS, PRODUCT, "gemm",
+        NUMBERS,
+        PRODUCT,
+        "gemm",
     ),
     Record(
-        "conv", conv,
+        "conv",
+        conv,
         lambda t: [
             Call(t(2, 3, 7, 8), t(5, 3, 3, 3), t(5), strides=[2, 1], pads=[1, 0, 1, 2]),
-            Call(t(1, 4, 9), t(6, 2, 2), None, t(1, 6, 7), groups=2, dilations=[2], activation="relu"),
+            Call(
+                t(1, 4, 9), t(6, 2, 2), None, t(1, 6, 7), groups=2, dilations=[2], activation="relu"
+            ),
             Call(t(1, 2, 3, 4, 4), t(3, 2, 2, 1, 3)),
             Call(t(1, 19, 5, 6), t(19, 1, 3, 3), t(19), groups=19).served_by("depthwise"),
             Call(t(0, 3, 4, 4), t(5, 3, 1, 1)),
         ],
-        lambda t: [(Call(t(1, 3, 4, 4), t(5, 2, 1, 1)), "weight"), (Call(t(1, 3, 4), t(5, 3, 1), strides=[0]), "strides")],
-        FLOATS, PRODUCT, "gemm",
+        lambda t: [
+            (Call(t(1, 3, 4, 4), t(5, 2, 1, 1)), "weight"),
+            (Call(t(1, 3, 4), t(5, 3, 1), strides=[0]), "strides"),
+        ],
+        FLOATS,
+        PRODUCT,
+        "gemm",
     ),
     Record(
-        "attention", attention,
+        "attention",
+        attention,
         lambda t: [
             Call(t(5, 8), t(7, 8), t(7, 3)),
             Call(t(2, 4, 9, 16), t(2, 2, 20, 16), t(2, 2, 20, 18), causal=True),
@@ -104,7 +138,12 @@ RECORDS = [
             Call(t(2, 6, 8), t(2, 6, 8), t(2, 6, 8), t(6, 6, dtype="bool") | (np.arange(6) == 0)),
             Call(t(2, 0, 8), t(2, 3, 8), t(2, 3, 8)),
         ],
-        lambda t: [(Call(t(3, 2, 8), t(2, 2, 8), t(2, 2, 8)), "heads of key"), (Call(t(2, 8), t(3, 8), t(3, 8), t(2, 2)), "mask")],
-        FLOATS, ATTENTION, "gemm",
+        lambda t: [
+            (Call(t(3, 2, 8), t(2, 2, 8), t(2, 2, 8)), "heads of key"),
+            (Call(t(2, 8), t(3, 8), t(3, 8), t(2, 2)), "mask"),
+        ],
+        FLOATS,
+        ATTENTION,
+        "gemm",
     ),
 ]

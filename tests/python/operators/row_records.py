@@ -25,9 +25,14 @@ def causal_softmax(x):
 
 def softmax_record(name, reference, tolerance, family):
     return Record(
-        name, reference,
+        name,
+        reference,
         lambda t: [*(Call(t(*shape)) for shape in ROWS), Call(t(2, 19, 3), 1)],
-        lambda t: [(Call(t(2), 1), "axis 1")], FLOATS, tolerance, family, in_place=(0,),
+        lambda t: [(Call(t(2), 1), "axis 1")],
+        FLOATS,
+        tolerance,
+        family,
+        in_place=(0,),
     )
 
 
@@ -66,7 +71,11 @@ def add_rms_norm_mistakes(t):
 
 def rope(x, positions, cos, sin, interleaved=False, inverse=False):
     pairs = cos.shape[1]
-    first, second = (np.s_[..., ::2], np.s_[..., 1::2]) if interleaved else (np.s_[..., :pairs], np.s_[..., pairs:])
+    first, second = (
+        (np.s_[..., ::2], np.s_[..., 1::2])
+        if interleaved
+        else (np.s_[..., :pairs], np.s_[..., pairs:])
+    )
     turn = (cos + (-1j if inverse else 1j) * sin)[positions][..., None, :]
     turned = (x[first] + 1j * x[second]) * turn
     result = np.empty_like(x)
@@ -76,7 +85,9 @@ def rope(x, positions, cos, sin, interleaved=False, inverse=False):
 
 def rotary_embedding(positions, query, key, cache, head_size, is_neox, offset=0, inverse=False):
     def rotate(x):
-        heads = x.reshape(*positions.shape, x.size // max(positions.size, 1) // head_size, head_size).copy()
+        heads = x.reshape(
+            *positions.shape, x.size // max(positions.size, 1) // head_size, head_size
+        ).copy()
         part = heads[..., offset : offset + cache.shape[1]]
         part[...] = rope(part, positions, *np.split(cache, 2, 1), not is_neox, inverse)
         return heads.reshape(x.shape)
@@ -99,12 +110,23 @@ def rotary_samples(t):
 
 def reduction(name, function, tolerance, family="reference", dtypes=NUMBERS):
     def reference(x, axes=None, keep_dims=True):
-        return function(x, None if axes is None else tuple(axes), keepdims=keep_dims).astype(x.dtype)
+        return function(x, None if axes is None else tuple(axes), keepdims=keep_dims).astype(
+            x.dtype
+        )
 
     return Record(
-        name, reference,
-        lambda t: [Call(t(2, 3, 4)), Call(t(2, 3, 4), [0, -1], False), Call(t(3, 19), [1]), Call(t(0, 2), [1])],
-        lambda t: [(Call(t(2), [1]), "axis 1"), (Call(t(2), [0, 0]), "axis 0")], dtypes, tolerance, family,
+        name,
+        reference,
+        lambda t: [
+            Call(t(2, 3, 4)),
+            Call(t(2, 3, 4), [0, -1], False),
+            Call(t(3, 19), [1]),
+            Call(t(0, 2), [1]),
+        ],
+        lambda t: [(Call(t(2), [1]), "axis 1"), (Call(t(2), [0, 0]), "axis 0")],
+        dtypes,
+        tolerance,
+        family,
     )
 
 
@@ -113,61 +135,126 @@ def pool(name, function, tolerance, dtypes):
         return function(windows(x, window, np.nan, **placement), tuple(range(-len(window), 0)))
 
     return Record(
-        name, reference,
+        name,
+        reference,
         lambda t: [
             Call(t(2, 19, 6, 7), window=[3, 2], strides=[2, 1], pads=[1, 0, 1, 1]),
             Call(t(1, 3, 9), window=[2], dilations=[3]),
         ],
-        lambda t: [(Call(t(1, 1, 4, 4), window=[2]), "window")], dtypes, tolerance, "vector",
+        lambda t: [(Call(t(1, 1, 4, 4), window=[2]), "window")],
+        dtypes,
+        tolerance,
+        "vector",
     )
 
 
 RECORDS = [
     softmax_record("softmax", softmax, SOFTMAX, "vector"),
-    softmax_record("log_softmax", lambda *arguments: np.log(softmax(*arguments)), CENTRED, "reference"),
-    Record(
-        "causal_softmax", causal_softmax,
-        lambda t: [Call(t(*shape)) for shape in [(1, 1), (5, 5), (2, 3, 70), (2, 2, 19, 20), (0, 3)]],
-        lambda t: [(Call(t(3, 2)), r"input .*\[3, 2\]"), (Call(t(3)), "input")],
-        FLOATS, SOFTMAX, "vector", in_place=(0,),
+    softmax_record(
+        "log_softmax", lambda *arguments: np.log(softmax(*arguments)), CENTRED, "reference"
     ),
     Record(
-        "layer_norm", layer_norm,
-        lambda t: [*(Call(t(*shape), t(shape[-1]), t(shape[-1])) for shape in ROWS), Call(t(2, 3, 9), axis=1, epsilon=0.5)],
-        lambda t: [(Call(t(2, 3), t(2)), "weight")], FLOATS, CENTRED, "vector", in_place=(0,),
-    ),
-    Record(
-        "rms_norm", rms_norm, rms_norm_samples,
-        lambda t: [(Call(t(2, 3), t(2)), "weight"), (Call(t(2, 3), t(3, dtype="int32")), "weight")],
-        FLOATS, NORM, "vector", in_place=(0,),
-    ),
-    Record("add_rms_norm", add_rms_norm, add_rms_norm_samples, add_rms_norm_mistakes, FLOATS, NORM, "vector", outputs=("out", "residual_out"), in_place=(0, 1)),
-    Record("fused_add_rms_norm", add_rms_norm, add_rms_norm_samples, add_rms_norm_mistakes, FLOATS, NORM, "vector", outputs=(), updates=(0, 1)),
-    Record(
-        "silu_and_mul", lambda x: np.prod(np.split(x, 2, -1), 0) * sigmoid(np.split(x, 2, -1)[0]),
-        lambda t: [Call(t(*shape)) for shape in [(2,), (3, 74), (2, 3, 130), (0, 4)]],
-        lambda t: [(Call(t(2, 3)), "input must end in an even size")], FLOATS, POLYNOMIAL, "vector",
-    ),
-    Record(
-        "rope", rope,
+        "causal_softmax",
+        causal_softmax,
         lambda t: [
-            Call(t(2, 3, 4, 38), t.indices(3, low=0, high=9, dtype=dtype), t(9, 19), t(9, 19), interleaved)
+            Call(t(*shape)) for shape in [(1, 1), (5, 5), (2, 3, 70), (2, 2, 19, 20), (0, 3)]
+        ],
+        lambda t: [(Call(t(3, 2)), r"input .*\[3, 2\]"), (Call(t(3)), "input")],
+        FLOATS,
+        SOFTMAX,
+        "vector",
+        in_place=(0,),
+    ),
+    Record(
+        "layer_norm",
+        layer_norm,
+        lambda t: [
+            *(Call(t(*shape), t(shape[-1]), t(shape[-1])) for shape in ROWS),
+            Call(t(2, 3, 9), axis=1, epsilon=0.5),
+        ],
+        lambda t: [(Call(t(2, 3), t(2)), "weight")],
+        FLOATS,
+        CENTRED,
+        "vector",
+        in_place=(0,),
+    ),
+    Record(
+        "rms_norm",
+        rms_norm,
+        rms_norm_samples,
+        lambda t: [(Call(t(2, 3), t(2)), "weight"), (Call(t(2, 3), t(3, dtype="int32")), "weight")],
+        FLOATS,
+        NORM,
+        "vector",
+        in_place=(0,),
+    ),
+    Record(
+        "add_rms_norm",
+        add_rms_norm,
+        add_rms_norm_samples,
+        add_rms_norm_mistakes,
+        FLOATS,
+        NORM,
+        "vector",
+        outputs=("out", "residual_out"),
+        in_place=(0, 1),
+    ),
+    Record(
+        "fused_add_rms_norm",
+        add_rms_norm,
+        add_rms_norm_samples,
+        add_rms_norm_mistakes,
+        FLOATS,
+        NORM,
+        "vector",
+        outputs=(),
+        updates=(0, 1),
+    ),
+    Record(
+        "silu_and_mul",
+        lambda x: np.prod(np.split(x, 2, -1), 0) * sigmoid(np.split(x, 2, -1)[0]),
+        lambda t: [Call(t(*shape)) for shape in [(2,), (3, 74), (2, 3, 130), (0, 4)]],
+        lambda t: [(Call(t(2, 3)), "input must end in an even size")],
+        FLOATS,
+        POLYNOMIAL,
+        "vector",
+    ),
+    Record(
+        "rope",
+        rope,
+        lambda t: [
+            Call(
+                t(2, 3, 4, 38),
+                t.indices(3, low=0, high=9, dtype=dtype),
+                t(9, 19),
+                t(9, 19),
+                interleaved,
+            )
             for dtype, interleaved in [("int32", False), ("uint8", True)]
         ],
         lambda t: [
             (Call(t(2, 1, 4), np.array([0, 9]), t(9, 2), t(9, 2)), "positions holds 9"),
             (Call(t(2, 1, 4), np.array([0, 1]), t(9, 2), t(8, 2)), "sin"),
         ],
-        FLOATS, ROTATION, "vector", in_place=(0,),
+        FLOATS,
+        ROTATION,
+        "vector",
+        in_place=(0,),
     ),
     Record(
-        "rotary_embedding", rotary_embedding, rotary_samples,
+        "rotary_embedding",
+        rotary_embedding,
+        rotary_samples,
         lambda t: [
             (Call(np.array([0, -1]), t(2, 8), t(2, 8), t(9, 8), 8, True), "positions holds -1"),
             (Call(np.array([0, 1]), t(2, 8), t(2, 9), t(9, 8), 8, True), "key must add"),
             (Call(np.array([0, 1]), t(2, 8), None, t(9, 8), 8, True, 2), "rope_dim_offset 2"),
         ],
-        FLOATS, ROTATION, "vector", outputs=(), updates=(1, 2),
+        FLOATS,
+        ROTATION,
+        "vector",
+        outputs=(),
+        updates=(1, 2),
     ),
     reduction("reduce_max", np.max, EXACT, dtypes=ALL),
     reduction("reduce_mean", np.mean, SUM, "vector"),

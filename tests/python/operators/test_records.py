@@ -5,17 +5,16 @@ import subprocess
 import sys
 
 import elementwise_records
+import infini
 import ml_dtypes
 import movement_records
 import numpy as np
 import product_records
 import pytest
 import row_records
+from infini import ops
 from memory import LAYOUTS, Guarded
 from record import FLOATS, TUNED, Random
-
-import infini
-from infini import ops
 
 MODULES = (elementwise_records, movement_records, product_records, row_records)
 RECORDS = {record.name: record for module in MODULES for record in module.RECORDS}
@@ -26,7 +25,9 @@ def typed_records():
     for record in RECORDS.values():
         for dtype in record.dtypes:
             is_tuned = dtype in TUNED and record.family != "reference"
-            marks = [pytest.mark.tuned] * is_tuned + [pytest.mark.smoke] * (dtype == record.dtypes[0])
+            marks = [pytest.mark.tuned] * is_tuned + [pytest.mark.smoke] * (
+                dtype == record.dtypes[0]
+            )
             yield pytest.param(record, dtype, id=f"{record.name}-{dtype}", marks=marks)
 
 
@@ -47,7 +48,9 @@ def assert_close(actual, expected, tolerance, context):
     if limits.bits == 16 and tolerance.units > 0:
         allowed += (abs(expected) * float(limits.eps) + float(limits.smallest_subnormal)) / 2
     with np.errstate(all="ignore"):
-        is_close = (abs(widen(actual) - expected) <= allowed) | (actual == expected.astype(actual.dtype))
+        is_close = (abs(widen(actual) - expected) <= allowed) | (
+            actual == expected.astype(actual.dtype)
+        )
     assert is_close.all(), f"{context}: {actual[~is_close]} is not {expected[~is_close]}"
 
 
@@ -59,12 +62,16 @@ class Trial:
         self.context = f"{layout} {sample.map(np.shape).arguments}"
         own_memory = "dense" if layout == "broadcast" else layout
         self.inputs = []
-        self.call = sample.map(lambda x: self._place(x, own_memory if record.updates else layout, device))
+        self.call = sample.map(
+            lambda x: self._place(x, own_memory if record.updates else layout, device)
+        )
 
         values = iter([widen(tensor.values()) for tensor in self.inputs])
         plain = sample.map(lambda _: next(values))
         expected = record.reference(*plain.arguments, **plain.named)
-        self.expected = [np.asarray(x) for x in (expected if isinstance(expected, tuple) else [expected])]
+        self.expected = [
+            np.asarray(x) for x in (expected if isinstance(expected, tuple) else [expected])
+        ]
 
         types = record.result_types(sample, dtype) if record.result_types else [dtype] * 2
         self.outputs = {
@@ -77,7 +84,9 @@ class Trial:
         return self.inputs[-1]
 
     def run(self, **options):
-        getattr(ops, self.record.name)(*self.call.arguments, **self.call.named, **self.outputs, **options)
+        getattr(ops, self.record.name)(
+            *self.call.arguments, **self.call.named, **self.outputs, **options
+        )
 
     def check(self):
         updated = [self.call.arguments[position] for position in self.record.updates]
@@ -85,7 +94,9 @@ class Trial:
         for result, expected in zip(results, self.expected, strict=True):
             assert_close(result.values(), expected, self.record.tolerance, self.context)
             assert result.has_intact_guards(), self.context
-        assert all(tensor in results or tensor.is_untouched() for tensor in self.inputs), self.context
+        assert all(tensor in results or tensor.is_untouched() for tensor in self.inputs), (
+            self.context
+        )
 
 
 def expected_kernel(record, sample, dtype):
@@ -112,7 +123,10 @@ def test_results_in_place(record, dtype, device):
                 trial = Trial(record, sample, dtype, layout, device)
                 name, output = next(iter(trial.outputs.items()))
                 shared = (*trial.call.arguments, None, None)[position]
-                if isinstance(shared, Guarded) and (shared.shape, shared.dtype) == (output.shape, output.dtype):
+                if isinstance(shared, Guarded) and (shared.shape, shared.dtype) == (
+                    output.shape,
+                    output.dtype,
+                ):
                     trial.outputs[name] = shared
                     trial.run()
                     trial.check()
@@ -154,7 +168,9 @@ def test_bad_outputs_are_named_and_left_alone(name):
     function = getattr(ops, name)
     for sample in record.samples(Random(record.dtypes[0])):
         results = function(*sample.arguments, **sample.named)
-        good = dict(zip(record.outputs, results if isinstance(results, tuple) else [results], strict=True))
+        good = dict(
+            zip(record.outputs, results if isinstance(results, tuple) else [results], strict=True)
+        )
         for output_name, output in good.items():
             for bad in bad_outputs(output):
                 with pytest.raises(infini.Error, match=f"^{name}: {output_name} "):
@@ -171,7 +187,13 @@ def test_lower_instruction_sets(instruction_set):
     environment = {**os.environ, "INFINI_CPU_ISA": instruction_set}
 
     def python(*arguments):
-        return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            [sys.executable, *arguments],
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
 
     chosen = python("-c", "import infini; print(infini.cpu_instruction_set())").stdout.strip()
     if chosen != instruction_set or chosen == infini.cpu_instruction_set():

@@ -10,10 +10,12 @@ template <typename T, auto kFunction, int kParameters = 0>
 void MapBlock(const UnaryBlock& block) {
   const float first = kParameters > 0 ? block.parameters[0] : 0.0F;
   const float second = kParameters > 1 ? block.parameters[1] : 0.0F;
+  const bool is_far = block.is_far;
   for (int64_t row = 0; row < block.rows; ++row) {
     const T* input = static_cast<const T*>(block.input) + row * block.input_pitch;
     T* output = static_cast<T*>(block.output) + row * block.output_pitch;
     ForEachVector(block.columns, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+      PrefetchAhead(is_far, input + i, output + i);
       const Vector x = Load(input + i, part);
       if constexpr (kParameters == 0) {
         Store(kFunction(x), output + i, part);
@@ -81,10 +83,7 @@ class Reader {
     data_ = repeated;
   }
 
-  template <typename Extent>
-  INFINI_INLINE Vector At(int64_t index, Extent part) const {
-    return Load(data_ + (index & index_mask_), part);
-  }
+  INFINI_INLINE const T* At(int64_t index) const { return data_ + (index & index_mask_); }
 
  private:
   const T* data_;
@@ -93,7 +92,7 @@ class Reader {
 
 // kFunction takes a vector of each input, then the parameters.
 template <typename T, auto kFunction, int kInputs = 2, int kParameters = 0>
-void Zip(const Stream* inputs, const float* parameters, void* target, int64_t count) {
+void Zip(const Stream* inputs, const float* parameters, void* target, int64_t count, bool is_far) {
   T repeated[3][kLanes];
   const Reader<T> a(inputs[0], repeated[0]);
   const Reader<T> b(inputs[1], repeated[1]);
@@ -102,17 +101,18 @@ void Zip(const Stream* inputs, const float* parameters, void* target, int64_t co
   const float second = kParameters > 1 ? parameters[1] : 0.0F;
   auto* output = static_cast<T*>(target);
   ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    PrefetchAhead(is_far, a.At(i), b.At(i), output + i);
     const auto apply = [&](auto... rest) INFINI_INLINE_LAMBDA {
-      Store(kFunction(a.At(i, part), b.At(i, part), rest...), output + i, part);
+      Store(kFunction(Load(a.At(i), part), Load(b.At(i), part), rest...), output + i, part);
     };
     if constexpr (kInputs == 2 && kParameters == 0) {
       apply();
     } else if constexpr (kInputs == 2) {
       apply(first);
     } else if constexpr (kParameters == 0) {
-      apply(c.At(i, part));
+      apply(Load(c.At(i), part));
     } else {
-      apply(c.At(i, part), first, second);
+      apply(Load(c.At(i), part), first, second);
     }
   });
 }
@@ -149,9 +149,12 @@ constexpr Named<ZipKernel> kZip[] = {
 };
 
 template <typename From, typename To>
-void Convert(const void* input, void* output, int64_t count) {
+void Convert(const void* source, void* target, int64_t count, bool is_far) {
+  const auto* input = static_cast<const From*>(source);
+  auto* output = static_cast<To*>(target);
   ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-    Store(Load(static_cast<const From*>(input) + i, part), static_cast<To*>(output) + i, part);
+    PrefetchAhead(is_far, input + i, output + i);
+    Store(Load(input + i, part), output + i, part);
   });
 }
 

@@ -108,6 +108,8 @@ class Tile {
     Vector b[kVectors];
     INFINI_UNROLL
     for (Vector& vector : b) {
+      // The panel lives in the second-level cache, from which Intel's cores fetch too late.
+      if (HWY_TARGET <= HWY_AVX3) __builtin_prefetch(panel + 8 * kFloatsPerLine);
       vector = Load(panel);
       panel += kLanes;
     }

@@ -131,6 +131,7 @@ struct UnaryBlock {
   int64_t rows;
   int64_t columns;
   const float* parameters;  // The operator's attributes, in order.
+  bool is_far;              // The elements are part of tensors too large for the nearer caches.
 };
 
 using UnaryKernel = void (*)(const UnaryBlock&);
@@ -143,9 +144,9 @@ struct Stream {
 
 // For an operator of two or three inputs.
 using ZipKernel = void (*)(const Stream* inputs, const float* parameters, void* output,
-                           int64_t count);
+                           int64_t count, bool is_far);
 
-using ConvertKernel = void (*)(const void* input, void* output, int64_t count);
+using ConvertKernel = void (*)(const void* input, void* output, int64_t count, bool is_far);
 
 template <typename Kernel>
 struct Named {

@@ -97,6 +97,14 @@ INFINI_INLINE void ForEachVector(int64_t count, const Body& body) {
   if (index < count) body(index, Part{count - index});
 }
 
+// The hardware's own prefetching stops at each page, which costs a stream from memory a third of
+// its speed. Asking for what is in the cache already is not free either, hence the flag.
+template <typename... T>
+INFINI_INLINE void PrefetchAhead(bool is_far, const T*... streams) {
+  constexpr int kAheadBytes = 2048;
+  if (is_far) (__builtin_prefetch(reinterpret_cast<const char*>(streams) + kAheadBytes), ...);
+}
+
 // These two keep a NaN in x. On x86 that is what max and min do with their second operand.
 INFINI_INLINE Vector AtLeast(Vector x, Vector low) {
 #if HWY_TARGET <= HWY_SSSE3
