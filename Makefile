@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/release
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
-CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h')
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h')
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 export PYTHON
 
@@ -24,12 +24,12 @@ test: test-build .venv/test.installed ## run the C++ and Python tests
 	$(CTEST) $(BUILD)
 	"$(BIN)/pytest"
 
-lint: test-build .venv/lint.installed ## check format, clang-tidy (since BASE=commit, or BASE=all), ruff and mypy
+lint: test-build .venv/lint.installed ## check the format, and run ruff, mypy and clang-tidy
 	@"$(BIN)/clang-format" --dry-run -Werror $(CXX_FILES)
 	"$(BIN)/ruff" format --check
 	"$(BIN)/ruff" check
 	"$(BIN)/mypy"
-	@PATH="$(BIN):$$PATH" scripts/tidy.sh $(BUILD) $(BASE)
+	@PATH="$(BIN):$$PATH" scripts/tidy.sh $(BUILD)
 
 format: .venv/lint.installed ## format the C++ and Python sources
 	@"$(BIN)/clang-format" -i $(CXX_FILES)

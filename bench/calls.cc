@@ -81,8 +81,11 @@ ops::Array RandomMatrix(int64_t rows, int64_t columns) {
 // Products and peak alternate, since a shared core's speed drifts. Another machine's thread on the
 // same core slows a product more than it slows the peak, so the best rounds are compared too.
 void PrintGemmShare(int64_t size) {
-  const std::array matrices = {RandomMatrix(size, size), RandomMatrix(size, size), RandomMatrix(size, size)};
-  const auto multiply = [&] { ops::Gemm::Call(matrices[0].view, matrices[1].view, matrices[2].view); };
+  const std::array matrices = {RandomMatrix(size, size), RandomMatrix(size, size),
+                               RandomMatrix(size, size)};
+  const auto multiply = [&] {
+    ops::Gemm::Call(matrices[0].view, matrices[1].view, matrices[2].view);
+  };
   const double operations = 2.0 * static_cast<double>(size * size * size);
   const auto runs = static_cast<int64_t>(1 + 2e9 / operations);
   multiply();
@@ -97,15 +100,18 @@ void PrintGemmShare(int64_t size) {
     shares.push_back(speeds.back() / peaks.back());
   }
   const double best = std::ranges::max(speeds);
-  std::printf("| Gemm, %d^3, share of the FMA peak | %.0f%% (%.1f GFLOP/s) | %.0f%% (%.1f GFLOP/s) |\n", static_cast<int>(size),
-              100 * Median(shares), Median(speeds) / 1e9, 100 * best / std::ranges::max(peaks), best / 1e9);
+  std::printf(
+      "| Gemm, %d^3, share of the FMA peak | %.0f%% (%.1f GFLOP/s) | %.0f%% (%.1f GFLOP/s) |\n",
+      static_cast<int>(size), 100 * Median(shares), Median(speeds) / 1e9,
+      100 * best / std::ranges::max(peaks), best / 1e9);
 }
 
 template <typename Work>
 void PrintCallTime(const char* name, const Work& work) {
   std::vector<double> times(kRounds);
   std::ranges::generate(times, [&] { return SecondsPerRun(100'000, work); });
-  std::printf("| %s on [2, 4] | %.0f ns | %.0f ns |\n", name, Median(times) * 1e9, std::ranges::min(times) * 1e9);
+  std::printf("| %s on [2, 4] | %.0f ns | %.0f ns |\n", name, Median(times) * 1e9,
+              std::ranges::min(times) * 1e9);
 }
 
 void PrintCallTimes() {

@@ -1,23 +1,13 @@
 #!/usr/bin/env bash
-# Runs clang-tidy on the C++ sources that changed since a commit, the uncommitted ones included.
-# A changed header is checked through the source of the same name.
-# usage: tidy.sh BUILD_FOLDER [BASE]
-# BASE is a commit, or "all". The default is the last commit that is six hours older than HEAD.
+# Runs clang-tidy on everything that a build compiles, and on the examples.
+# usage: tidy.sh BUILD_FOLDER
 set -euo pipefail
 
 build=$1
-base=${2:-$(git rev-list -1 --before="@$(($(git log -1 --format=%ct) - 6 * 3600))" HEAD)}
+quietly() { "$@" 2>&1 | { grep -v ' warnings\? generated\.$' || true; }; }
 
-sources() { git ls-files --cached --others --exclude-standard '*.cc'; }
-
-if [ -z "$base" ] || [ "$base" = all ]; then
-  selected=$(sources)
-else
-  changed=$({ git diff --name-only "$base"; git ls-files --others --exclude-standard; } |
-    sed -nE 's|^include/infini/|src/|; s/\.(h|cc)$/.cc/p')
-  selected=$(sources | grep -Fx -f <(echo "$changed") || true)
-fi
-
-echo "clang-tidy: $(echo "$selected" | grep -c . || true) file(s)"
-echo "$selected" | xargs -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build" 2>&1 |
-  { grep -v ' warnings\? generated\.$' || true; }
+# One instruction set stands for the others, whose sources are the same.
+sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" |
+  grep -vE 'site-packages|infini_simd_(portable|sse4|avx512)' | sort -u |
+  quietly xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy --quiet --config-file=.clang-tidy -p "$build"
+quietly clang-tidy --quiet examples/cpp/*.cc -- -std=c++17 -Iinclude

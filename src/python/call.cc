@@ -139,15 +139,16 @@ ops::Argument Call::ConvertNumbers(nb::handle list) {
 }
 
 bool Call::AppendTensor(nb::handle value, std::vector<ops::Tensor>& tensors, bool& is_read_only) {
+  const size_t count = tensors.size();
   try {
-    std::optional<BorrowedTensor> borrowed = BorrowTensor(value);
-    if (!borrowed) return false;
-    if (borrowed->owner) Keep(std::move(borrowed->owner));
-    is_read_only = borrowed->is_read_only;
-    element_count_ += tensors.emplace_back(std::move(borrowed->view)).numel();
+    std::optional<Loan> loan = BorrowTensor(value, tensors);
+    if (!loan) return false;
+    if (loan->owner) Keep(std::move(loan->owner));
+    is_read_only = loan->is_read_only;
+    element_count_ += tensors.back().numel();
   } catch (const Error& error) {
     if (!unusable_) unusable_ = {arguments_.size(), "", error};
-    tensors.emplace_back(nullptr, ops::Tensor::Shape());
+    if (tensors.size() == count) tensors.emplace_back(nullptr, ops::Tensor::Shape());
   }
   return true;
 }

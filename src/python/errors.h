@@ -10,6 +10,12 @@ namespace infini::python {
 nanobind::str Text(std::string_view text, const char* errors = "surrogateescape");
 inline nanobind::str Printable(std::string_view text) { return Text(text, "backslashreplace"); }
 
+// Takes over the result of a function of Python's C API, or throws the error that it set.
+inline nanobind::object Checked(PyObject* result) {
+  if (result == nullptr) throw nanobind::python_error();
+  return nanobind::steal(result);
+}
+
 // Adds infini.Error, which every Error then becomes.
 void DefineError(nanobind::module_& module);
 

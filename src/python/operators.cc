@@ -54,11 +54,6 @@ PyObject* CallFunction(PyObject* self, PyObject* const* values, Py_ssize_t posit
   }
 }
 
-nb::object Checked(PyObject* created) {
-  if (created == nullptr) throw nb::python_error();
-  return nb::steal(created);
-}
-
 nb::object MakeFunction(std::string_view name, const std::string& docstring) {
   static PyModuleDef self_definition{PyModuleDef_HEAD_INIT,
                                      "infini.ops",

@@ -8,6 +8,7 @@
 
 #include "base/format.h"
 #include "python/dlpack.h"
+#include "python/errors.h"
 
 namespace infini::python {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 namespace nb = nanobind;
 using rt::DataType;
 using rt::TensorView;
+using Views = std::vector<TensorView>;
 
 // What a NumPy array's __array_struct__ holds.
 struct ArrayInterface {
@@ -35,7 +37,8 @@ struct ArrayInterface {
 struct TensorClass {
   nb::handle type;
   int (*borrow)(void*, dlpack::Tensor*) = nullptr;
-  nb::handle is_neg;
+  nb::handle is_neg;  // PyTorch's method, and the getter of its `_base`.
+  nb::handle base;
 };
 
 bool IsNumpyArray(nb::handle object) {
@@ -77,7 +80,7 @@ std::optional<DataType> TypeOf(nb::dlpack::dtype dtype) {
   }
 }
 
-BorrowedTensor FromNumpy(nb::handle array) {
+Loan FromNumpy(nb::handle array, Views& views) {
   static PyObject* const name = PyUnicode_InternFromString("__array_struct__");
   const nb::object capsule = nb::getattr(array, name);
   const auto& described = *static_cast<ArrayInterface*>(nb::cast<nb::capsule>(capsule).data());
@@ -99,36 +102,39 @@ BorrowedTensor FromNumpy(nb::handle array) {
     }
     strides.push_back(bytes >> std::countr_zero(static_cast<unsigned>(described.item_size)));
   }
-  return {{described.data,
-           {described.shape, described.shape + described.rank},
-           *dtype,
-           {},
-           std::move(strides)},
-          (described.flags & ArrayInterface::kWriteable) == 0};
+  views.emplace_back(described.data, rt::ListView(described.shape, described.rank), *dtype,
+                     rt::Device(), strides);
+  return {(described.flags & ArrayInterface::kWriteable) == 0};
 }
 
-// Gives nothing for a device that DLPack has no number of its own for.
-std::optional<BorrowedTensor> FromDlpack(const dlpack::Tensor& tensor, nb::handle object) {
+// Gives false for a device that DLPack has no number of its own for.
+bool FromDlpack(const dlpack::Tensor& tensor, nb::handle object, Views& views) {
   rt::Device device;
   const int32_t place = tensor.device.device_type;
   if (place == dlpack::kCuda || place == dlpack::kCudaManaged) {
     device = {rt::Device::Type::kNvidia, tensor.device.device_id};
   } else if (place != dlpack::kCpu && place != dlpack::kCudaHost) {
-    return std::nullopt;
+    return false;
   }
   const std::optional<DataType> dtype = TypeOf(tensor.dtype);
   if (!dtype) RefuseType(object);
   void* data =
       tensor.data == nullptr ? nullptr : static_cast<char*>(tensor.data) + tensor.byte_offset;
-  TensorView::Shape shape(tensor.shape, tensor.shape + tensor.ndim);
-  if (tensor.strides == nullptr) return BorrowedTensor{{data, shape, *dtype, device}};
-  return BorrowedTensor{
-      {data, std::move(shape), *dtype, device, {tensor.strides, tensor.strides + tensor.ndim}}};
+  const rt::ListView<int64_t> shape(tensor.shape, tensor.ndim);
+  if (tensor.strides == nullptr) {
+    views.emplace_back(data, shape, *dtype, device);
+  } else {
+    views.emplace_back(data, shape, *dtype, device,
+                       rt::ListView<int64_t>(tensor.strides, tensor.ndim));
+  }
+  return true;
 }
 
 TensorClass LookUp(nb::handle type) {
-  TensorClass found{type.inc_ref(), nullptr, {}};
+  TensorClass found{type.inc_ref(), nullptr, {}, {}};
   if (nb::hasattr(type, "is_neg")) found.is_neg = nb::getattr(type, "is_neg").release();
+  nb::object base = nb::getattr(type, "_base", nb::none());
+  if (Py_TYPE(base.ptr())->tp_descr_get != nullptr) found.base = base.release();
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return found;
   const auto* api =
@@ -151,41 +157,47 @@ TensorClass ClassOf(nb::handle object) {
   return entry;
 }
 
-// PyTorch can negate a view lazily, and exports the memory as it is.
-void RefuseLazyNegation(nb::handle object, nb::handle is_neg) {
-  PyObject* answer = PyObject_CallOneArg(is_neg.ptr(), object.ptr());
-  if (answer == nullptr) throw nb::python_error();
-  if (nb::steal(answer).is(Py_True)) {
+// PyTorch can negate a view lazily, and exports the memory as it is. Asking takes as long as a
+// whole small operator, so it is skipped for a tensor that is no view and has an odd stride: the
+// flag comes from the imaginary part of a conjugate, and that keeps its even strides when detached.
+void RefuseLazyNegation(nb::handle object, const TensorClass& tensor_class,
+                        const TensorView& view) {
+  bool has_odd_stride = false;
+  for (size_t axis = 0; axis < view.ndim(); ++axis) {
+    has_odd_stride = has_odd_stride || (view.shape()[axis] > 1 && view.strides()[axis] % 2 != 0);
+  }
+  if (PyObject* base = tensor_class.base.ptr(); has_odd_stride && base != nullptr) {
+    if (Checked(Py_TYPE(base)->tp_descr_get(base, object.ptr(), nullptr)).is_none()) return;
+  }
+  if (Checked(PyObject_CallOneArg(tensor_class.is_neg.ptr(), object.ptr())).is(Py_True)) {
     Fail(Error::Kind::kArgument, "is a lazily negated view; call resolve_neg() on it");
   }
 }
 
-std::optional<BorrowedTensor> FromExchangeApi(nb::handle object) {
-  const TensorClass tensor_class = ClassOf(object);
-  if (tensor_class.is_neg) RefuseLazyNegation(object, tensor_class.is_neg);
-  if (tensor_class.borrow == nullptr) return std::nullopt;
+bool FromExchangeApi(nb::handle object, const TensorClass& tensor_class, Views& views) {
+  if (tensor_class.borrow == nullptr) return false;
   dlpack::Tensor tensor;
   if (tensor_class.borrow(object.ptr(), &tensor) != 0) throw nb::python_error();
-  return FromDlpack(tensor, object);
+  return FromDlpack(tensor, object, views);
 }
 
-std::optional<BorrowedTensor> FromDataPointer(nb::handle object) {
-  if (!nb::hasattr(object, "data_ptr")) return std::nullopt;
+bool FromDataPointer(nb::handle object, Views& views) {
+  if (!nb::hasattr(object, "data_ptr")) return false;
   using Fields =
       std::tuple<uintptr_t, std::vector<int64_t>, std::vector<int64_t>, std::string, std::string>;
   const auto [address, shape, strides, dtype, device] =
       nb::cast<Fields>(ForeignHelper("describe_tensor")(object));
-  return WithContext(
-      [] { return "cannot be used"; },
-      [&] {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the address comes.
-        return BorrowedTensor{{reinterpret_cast<void*>(address), shape, rt::DataTypeFromName(dtype),
-                               rt::Device::Parse(device), strides}};
-      });
+  WithContext([] { return "cannot be used"; },
+              [&] {
+                // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the address comes.
+                views.emplace_back(reinterpret_cast<void*>(address), shape,
+                                   rt::DataTypeFromName(dtype), rt::Device::Parse(device), strides);
+              });
+  return true;
 }
 
 // The capsule is not consumed, so it lets go of the memory when it dies.
-std::optional<BorrowedTensor> FromCapsule(nb::handle object) {
+std::optional<Loan> FromCapsule(nb::handle object, Views& views) {
   if (!nb::hasattr(object, "__dlpack__")) return std::nullopt;
   nb::object capsule = ForeignHelper("export_dlpack")(object);
   const dlpack::Tensor* tensor = nullptr;
@@ -201,26 +213,30 @@ std::optional<BorrowedTensor> FromCapsule(nb::handle object) {
     }
   }
   if (tensor == nullptr) Fail(Error::Kind::kArgument, "gave no DLPack capsule of version 0 or 1");
-  std::optional<BorrowedTensor> borrowed = FromDlpack(*tensor, object);
-  if (!borrowed)
+  if (!FromDlpack(*tensor, object, views)) {
     Fail(Error::Kind::kDeviceNotSupported, "is on DLPack device type {}, which is not supported",
          tensor->device.device_type);
+  }
   // What is written to a copy would be lost.
-  borrowed->is_read_only = (flags & (dlpack::kReadOnly | dlpack::kIsCopy)) != 0;
-  borrowed->owner = std::move(capsule);
-  return borrowed;
+  return Loan{(flags & (dlpack::kReadOnly | dlpack::kIsCopy)) != 0, std::move(capsule)};
+}
+
+std::optional<Loan> FromOtherLibrary(nb::handle object, Views& views) {
+  const TensorClass tensor_class = ClassOf(object);
+  if (!FromExchangeApi(object, tensor_class, views) && !FromDataPointer(object, views)) {
+    return FromCapsule(object, views);
+  }
+  if (tensor_class.is_neg) RefuseLazyNegation(object, tensor_class, views.back());
+  return Loan{};
 }
 
 }  // namespace
 
-std::optional<BorrowedTensor> BorrowTensor(nb::handle object) {
-  if (IsNumpyArray(object)) return FromNumpy(object);
+std::optional<Loan> BorrowTensor(nb::handle object, Views& views) {
+  if (IsNumpyArray(object)) return FromNumpy(object, views);
   if (PyType_Check(object.ptr())) return std::nullopt;
   try {
-    std::optional<BorrowedTensor> borrowed = FromExchangeApi(object);
-    if (!borrowed) borrowed = FromDataPointer(object);
-    if (!borrowed) borrowed = FromCapsule(object);
-    return borrowed;
+    return FromOtherLibrary(object, views);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     const std::string reason = nb::str(error.value()).c_str();

@@ -4,20 +4,21 @@
 #include <nanobind/nanobind.h>
 
 #include <optional>
+#include <vector>
 
 #include "infini/rt/tensor_view.h"
 
 namespace infini::python {
 
-struct BorrowedTensor {
-  rt::TensorView view;
+// What goes with a borrowed tensor.
+struct Loan {
   bool is_read_only = false;
   nanobind::object owner = {};  // What keeps the memory alive, if the tensor itself does not.
 };
 
-// Gives nothing for an object that is no tensor. For one that cannot be used in place it throws an
-// Error whose text goes on from the tensor's name.
-std::optional<BorrowedTensor> BorrowTensor(nanobind::handle object);
+// Appends a view to `views`, and gives nothing for an object that is no tensor. For one that cannot
+// be used in place it throws an Error whose text goes on from the tensor's name.
+std::optional<Loan> BorrowTensor(nanobind::handle object, std::vector<rt::TensorView>& views);
 
 // A function of infini._foreign, which serves what is too rare to need speed.
 nanobind::object ForeignHelper(const char* name);

@@ -48,12 +48,10 @@ class INFINI_API TensorView {
   TensorView(void* data, const Shape& shape, Device device)
       : TensorView(data, shape, DataType::kFloat32, device) {}
 
-  TensorView(void* data, Shape shape, DataType dtype, Device device, Strides strides)
-      : data_(data),
-        shape_(std::move(shape)),
-        strides_(std::move(strides)),
-        dtype_(dtype),
-        device_(device) {
+  template <typename ShapeRange = Shape, typename StrideRange = Strides>
+  TensorView(void* data, const ShapeRange& shape, DataType dtype, Device device,
+             const StrideRange& strides)
+      : data_(data), shape_(shape), strides_(strides), dtype_(dtype), device_(device) {
     CheckRank();
   }
 

@@ -107,7 +107,7 @@ infiniStatus_t infiniopCreateTensorDescriptor(infiniopTensorDescriptor_t* descri
     if (ndim > 0) Require(shape, "shape");
     ops::Tensor tensor(nullptr, ops::Tensor::Shape(shape, shape + ndim), FromC(dtype));
     if (strides != nullptr) {
-      tensor = {nullptr, tensor.shape(), tensor.dtype(), {}, {strides, strides + ndim}};
+      tensor = {nullptr, tensor.shape(), tensor.dtype(), {}, infini::rt::ListView(strides, ndim)};
     }
     *descriptor = new InfiniopTensorDescriptor{std::move(tensor)};
   });

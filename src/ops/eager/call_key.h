@@ -73,7 +73,8 @@ class CallKey {
   static bool Visit(const Argument& argument, Visitor& visitor) {
     using enum Argument::Kind;
     const std::string_view name = argument.name;
-    const uint64_t header = static_cast<uint64_t>(argument.kind) | uint64_t{argument.is_read_only} << 8 | name.size() << 16;
+    const uint64_t header = static_cast<uint64_t>(argument.kind) |
+                            uint64_t{argument.is_read_only} << 8 | name.size() << 16;
     if (!visitor.Word(header)) return false;
     if (!name.empty() && !Walk(rt::ListView(name.data(), name.size()), visitor)) return false;
     if (argument.kind == kTensor) [[likely]] {

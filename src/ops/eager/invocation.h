@@ -23,7 +23,8 @@ class Invocation {
   const std::vector<Result>& results() const { return results_; }
 
   // If so, `slots` gets the arguments' data pointers.
-  bool Serves(const Function& function, const Config& config, ArgumentList arguments, Slots& slots) const {
+  bool Serves(const Function& function, const Config& config, ArgumentList arguments,
+              Slots& slots) const {
     return &function == &function_ && config.thread_count() == config_.thread_count() &&
            config.implementation() == config_.implementation() && key_.Matches(arguments, slots);
   }
@@ -38,7 +39,8 @@ class Invocation {
 
  private:
   [[noreturn, gnu::noinline]] void Complain() const;
-  [[gnu::noinline]] void RunWithWorkspace(ThreadState& state, const Handle& handle, const Slots& slots) const;
+  [[gnu::noinline]] void RunWithWorkspace(ThreadState& state, const Handle& handle,
+                                          const Slots& slots) const;
   void RunSteps(const Slots& slots, std::byte* workspace, void* stream) const;
 
   const Function& function_;

@@ -14,18 +14,22 @@ decltype(auto) ForFunction(const Function& function, const Work& work) {
 }
 
 // For arguments that differ from the preparation's, as they may in all but their tensors.
-[[gnu::noinline]] void RunVariant(const Invocation& prepared, const Handle& handle, ArgumentList arguments) {
+[[gnu::noinline]] void RunVariant(const Invocation& prepared, const Handle& handle,
+                                  ArgumentList arguments) {
   Slots slots;
-  const CallCache::Pointer variant = ThisThread().cache.Get(prepared.function(), prepared.config(), arguments, slots);
+  const CallCache::Pointer variant =
+      ThisThread().cache.Get(prepared.function(), prepared.config(), arguments, slots);
   variant->RequireTensorsOf(prepared);
   variant->Run(ThisThread(), handle, slots);
 }
 
 }  // namespace
 
-[[gnu::flatten]] PreparedCall::PreparedCall(const Function& function, const Config& config, ArgumentList arguments) {
+[[gnu::flatten]] PreparedCall::PreparedCall(const Function& function, const Config& config,
+                                            ArgumentList arguments) {
   Slots slots;
-  invocation_ = ForFunction(function, [&] { return ThisThread().cache.Get(function, config, arguments, slots); });
+  invocation_ = ForFunction(
+      function, [&] { return ThisThread().cache.Get(function, config, arguments, slots); });
 }
 
 const std::vector<Result>& PreparedCall::results() const { return invocation_->results(); }
@@ -37,13 +41,14 @@ size_t PreparedCall::workspace_size_in_bytes() const {
 [[gnu::flatten]] void PreparedCall::Run(const Handle& handle, ArgumentList arguments) const {
   ForFunction(invocation_->function(), [&] {
     Slots slots;
-    if (!invocation_->key().Matches(arguments, slots)) return RunVariant(*invocation_, handle, arguments);
+    if (!invocation_->key().Matches(arguments, slots))
+      return RunVariant(*invocation_, handle, arguments);
     invocation_->Run(ThisThread(), handle, slots);
   });
 }
 
 [[gnu::flatten]] void Invoke(const Function& function, const Handle& handle, const Config& config,
-            ArgumentList arguments) {
+                             ArgumentList arguments) {
   ForFunction(function, [&] {
     ThreadState& state = ThisThread();
     Slots slots;

@@ -16,7 +16,8 @@ class CallCache {
 
   // Where the function's latest invocation is kept, which is then the one for these arguments.
   // A caller may move it out while it runs, and put it back. `slots` gets the data pointers.
-  Pointer& Get(const Function& function, const Config& config, ArgumentList arguments, Slots& slots);
+  Pointer& Get(const Function& function, const Config& config, ArgumentList arguments,
+               Slots& slots);
   [[gnu::noinline]] void DropIf(const std::function<bool(const Invocation&)>& is_unwanted);
 
  private:
@@ -28,7 +29,8 @@ class CallCache {
     Pointer invocation;
   };
 
-  [[gnu::noinline]] Pointer Search(const Function& function, const Config& config, ArgumentList arguments, Slots& slots);
+  [[gnu::noinline]] Pointer Search(const Function& function, const Config& config,
+                                   ArgumentList arguments, Slots& slots);
 
   // Within a set, the most recently used comes first.
   std::array<std::array<Entry, kWays>, size_t{1} << kSetBits> sets_;

@@ -1,0 +1,9 @@
+# Builds on its own against an installed Infini: cmake -S . -B build -DCMAKE_PREFIX_PATH=PREFIX
+cmake_minimum_required(VERSION 3.22)
+project(InfiniCExample LANGUAGES C)
+
+find_package(InfiniOps CONFIG REQUIRED)
+
+add_executable(gemm gemm.c)
+set_target_properties(gemm PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(gemm PRIVATE InfiniOps::infiniop)

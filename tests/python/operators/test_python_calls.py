@@ -1,0 +1,212 @@
+"""How `infini.ops` takes its arguments, and other libraries' tensors."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import infini
+import ml_dtypes
+import numpy as np
+import pytest
+from infini import ops
+
+
+class Exported:
+    """A tensor that offers nothing but DLPack."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+class ExportedTheOldWay(Exported):
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+def matrix(rows=3, columns=3):
+    return np.random.default_rng(rows).integers(-9, 9, (rows, columns)).astype(np.float32)
+
+
+def fails(pattern):
+    return pytest.raises(infini.Error, match=pattern)
+
+
+def test_an_output_is_returned_whether_given_or_not():
+    x, out = matrix(), np.empty((3, 3), np.float32)
+    assert ops.add(x, x, out) is ops.add(x, x, 2, out=out) is out
+    for result in (
+        ops.add(x, x, 2),
+        ops.add(x, x, 2, None),
+        ops.add(other=x, input=x, alpha=2, out=None),
+    ):
+        np.testing.assert_array_equal(result, out, strict=True)
+    normed, total = ops.add_rms_norm(x, x, out=out)
+    assert normed is out
+    assert np.array_equal(total, 2 * x)
+    assert ops.fused_add_rms_norm(out, total, None, 1e-6) is None
+
+
+def test_the_earlier_forms():
+    a, b, bias = matrix(2, 3), matrix(3, 4), matrix(1, 4)[0]
+    c = np.tile(bias, (2, 1))
+    ops.gemm(a, b, 2.0, 1.0, c)
+    assert np.array_equal(c, 2 * a @ b + bias)
+    ops.gemm(a.T, b.T, -2.0, None, 1, 1, c)
+    assert np.array_equal(c, np.tile(bias, (2, 1)))
+    assert np.array_equal(ops.matmul(a.T, b, c, True, False), a @ b)
+    assert np.array_equal(ops.linear(a, b, bias, False, False, c), a @ b + bias)
+    assert np.array_equal(ops.cat(b[:1], [b[2:]], 0, c), b[::2])
+
+    positions, cache, query, key = np.array([2, 0, 1]), matrix(4, 4), matrix(3, 12), matrix(3, 6)
+    copies = np.empty_like(query), np.empty_like(key)
+    ops.rotary_embedding(positions, query, key, cache, 6, 4, True, *copies)
+    ops.rotary_embedding(positions, query, None, cache, 6, True)
+    ops.rotary_embedding(positions, key, None, 6, cache, True)
+    np.testing.assert_equal(copies, (query, key))
+
+
+def test_numpys_scalars_and_types_are_plain_arguments():
+    x = matrix()
+    assert np.array_equal(ops.add(x, x, np.float32(2)), 3 * x)
+    assert ops.reshape(x, [np.int32(9), 1]).shape == (9, 1)
+    assert ops.reduce_sum(x, range(1), np.False_).shape == (3,)
+    for to in (ml_dtypes.bfloat16, np.dtype("uint8"), "bool", float):
+        assert ops.cast(abs(x), to).dtype == to
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "int8", "uint64", "bool"])
+def test_numpy_arrays_are_used_where_they_lie(dtype):
+    x = abs(matrix(4, 6)).astype(dtype)
+    expected = x.copy()
+    expected[::-1, 1::2] = x[:, ::2]
+    ops.copy(x[:, ::2], x[::-1, 1::2])
+    assert np.array_equal(x, expected)
+
+
+@pytest.mark.parametrize("export", [Exported, ExportedTheOldWay])
+def test_dlpack_tensors_are_used_where_they_lie_and_let_go(export):
+    x = matrix(4, 6)
+    expected = -x[:, 1::2]
+    assert np.array_equal(ops.neg(export(x[:, 1::2])), expected)
+    ops.neg(export(x[:, 1::2]), export(x[:, ::2]))
+    assert np.array_equal(x[:, ::2], expected)
+    alive = weakref.ref(x)
+    del x
+    assert alive() is None
+
+
+def test_what_cannot_be_used_in_place_is_named():
+    x = matrix()
+    frozen = np.broadcast_to(x, x.shape)
+    packed = np.zeros(3, [("flag", "u1"), ("value", "f4")])["value"]
+    for other, reason in [
+        (x.astype(">f4"), "other has swapped bytes"),
+        (x.astype(np.complex64), "other has type complex64"),
+        (x.astype(object), "other has type object"),
+        (Exported(x.astype(np.complex64)), "other has type"),
+        (Exported(x.astype(object)), "other cannot be used in place"),
+        (packed, "other has a stride of 5 bytes"),
+        (np.frombuffer(bytes(13), np.float32, offset=1), "other is not aligned"),
+        ({}, "argument 2: a dict is no tensor"),
+        ([1.0, 2.0], "other must be a tensor"),
+        (2**70, "does not fit an int64"),
+    ]:
+        with fails(f"^mul: .*{reason}"):
+            ops.mul(x, other)
+    with fails(r"tensors\[1\] has swapped bytes"):
+        ops.cat([x, x.astype(">f4")])
+    with fails("item 1 is no tensor"):
+        ops.cat([x, 1])
+    with fails("residual is read-only"):
+        ops.fused_add_rms_norm(x, frozen)
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":
+        with fails("out is read-only"):
+            ops.abs(x, Exported(frozen))
+
+
+def test_unsafe_overlaps_are_refused_even_after_a_cached_call():
+    x = matrix(4, 4)
+    before = x.copy()
+    ops.abs(before[:3], np.empty((3, 4), np.float32))
+    for call in (
+        lambda: ops.abs(x[:3], x[1:]),
+        lambda: ops.add(x, x[0], x),
+        lambda: ops.matmul(x, before, x),
+        lambda: ops.fused_add_rms_norm(x, x),
+        lambda: ops.rotary_embedding(np.arange(4), x, x, before, 4, True),
+    ):
+        with fails("overlaps"):
+            call()
+    assert np.array_equal(x, before)
+
+
+def test_options():
+    x = matrix()
+    assert ops.Exp.active_implementation_indices("cpu") == [0, 7]
+    assert ops.Exp.active_implementation_indices("cuda") == []
+    ops.exp(x, stream=0, implementation_index=7)
+    assert ops.last_kernel() == "reference"
+    with fails(r"index 8; its indices are \[0, 7\]"):
+        ops.exp(x, implementation_index=8)
+    with fails("stream: it must be an integer"):
+        ops.exp(x, stream="default")
+
+
+def test_a_prepared_operator():
+    a, b = matrix(6, 5), matrix(5, 4)
+    gemm = ops.Gemm(a, b)
+    ops.Gemm.clear_cache()
+    assert gemm.workspace_size_in_bytes() > 0
+    assert np.array_equal(gemm(a, b), a @ b)
+    assert np.array_equal(gemm(-a, b, matrix(6, 4)), -a @ b)
+    with fails("a was prepared as"):
+        gemm(a[:2], b)
+
+
+def test_the_number_of_threads_changes_no_bit():
+    a, b = np.random.default_rng(0).normal(size=(2, 300, 300)).astype(np.float32)
+    default, results = ops.get_num_threads(), []
+    for count in (1, 3, default):
+        ops.set_num_threads(count)
+        assert ops.get_num_threads() == count
+        with ThreadPoolExecutor(3) as pool:
+            results += pool.map(lambda _: ops.softmax(ops.matmul(a, b)), range(3))
+    assert all(np.array_equal(result, results[0]) for result in results)
+    with fails("threads"):
+        ops.set_num_threads(0)
+
+
+def test_large_tensors_take_the_prefetching_loops():
+    x = np.random.default_rng(0).normal(size=(2, 700, 1001)).astype(np.float32)
+    assert np.array_equal(ops.add(x[0], x[1]), x[0] + x[1])
+    assert np.array_equal(ops.abs(x), abs(x))
+    assert np.array_equal(ops.cast(x, "float16"), x.astype(np.float16))
+    assert np.array_equal(ops.cat([x, x], 2), np.concatenate([x, x], 2))
+
+
+def test_functions_describe_themselves():
+    assert str(inspect.signature(ops.rms_norm)) == (
+        "(input, weight=None, eps=1e-06, out=None, *, stream=0, implementation_index=None)"
+    )
+    assert pickle.loads(pickle.dumps(ops.gemm)) is ops.gemm
+    stubs = Path(ops.__file__).with_suffix(".pyi").read_text()
+    for name in ops.__all__:
+        assert inspect.signature(getattr(ops, name)) is not None
+        assert getattr(ops, name).__doc__
+        assert f" {name}" in stubs
+
+
+def test_pytorch_tensors():
+    """In a process of its own, since PyTorch's threads would disturb the tests that fork."""
+    script = Path(__file__).with_name("pytorch_checks.py")
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+    if "No module named 'torch'" in result.stderr:
+        pytest.skip("PyTorch is not installed")
+    assert result.returncode == 0, result.stderr
