@@ -6,6 +6,8 @@ JOBS := $(shell getconf _NPROCESSORS_ONLN)
 CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h')
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 export PYTHON
+# With relative paths in ccache, the builds of install-check reuse this one's objects.
+export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help run test lint format sanitize tsan install-check neon bench bench-ops accuracy build test-build clean
 .NOTPARALLEL:
@@ -42,7 +44,7 @@ define cpp_tests
 	cmake -S . -B $(1) -G Ninja -DINFINI_BUILD_TESTING=ON $(2) >/dev/null
 	cmake --build $(1)
 endef
-SANITIZED = -DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-O1 -g1 -D_GLIBCXX_ASSERTIONS"
+SANITIZED = -DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-O0 -g1 -D_GLIBCXX_ASSERTIONS"
 COMMA := ,
 
 sanitize: ## run the C++ tests under ASan and UBSan

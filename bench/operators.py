@@ -81,9 +81,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     torch.manual_seed(0)
-    print(
-        f"{cpu_name()}; Infini {infini.__version__} ({infini.cpu_instruction_set()}); PyTorch {torch.__version__}\n"
-    )
+    own = f"Infini {infini.__version__} ({infini.cpu_instruction_set()})"
+    print(f"{cpu_name()}; {own}; PyTorch {torch.__version__}\n")
     for dtype_name in arguments.dtypes:
         print_table(dtype_name, arguments)
     print_tiny_call(arguments.rounds)

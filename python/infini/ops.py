@@ -9,5 +9,5 @@ from infini._operators import Operator, define_all, get_num_threads, last_kernel
 _defined = define_all()
 globals().update(_defined)
 __all__ = ["Operator", "get_num_threads", "last_kernel", "set_num_threads"]
-__all__ += _defined
+__all__.extend(_defined)
 del define_all

@@ -134,9 +134,8 @@ Dim Dim::FloorDivide(int64_t divisor) const {
   }
   const Dim rest(std::move(rest_terms));
   if (rest.is_number()) return Dim(std::move(whole));
-  std::string name = Format("(({})/{})", rest.ToString(), divisor);
-  return Dim(std::move(whole)) +
-         (name.size() > kMaxSymbolLength ? Unknown() : Symbol(std::move(name)));
+  const std::string name = Format("(({})/{})", rest.ToString(), divisor);
+  return Dim(std::move(whole)) + (name.size() > kMaxSymbolLength ? Unknown() : Symbol(name));
 }
 
 std::optional<Dim> Dim::DivideExactly(const Dim& divisor) const {

@@ -68,6 +68,7 @@ DeviceStatus StatusOf(Device::Type type) { return StatusOf(type, FindDriver(type
 
 std::vector<DeviceStatus> ListDevices() {
   std::vector<DeviceStatus> devices;
+  devices.reserve(static_cast<size_t>(Device::Type::kCount));
   for (int number = 0; number < static_cast<int>(Device::Type::kCount); ++number) {
     devices.push_back(StatusOf(static_cast<Device::Type>(number)));
   }

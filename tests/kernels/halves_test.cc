@@ -55,6 +55,7 @@ void CheckInHalfTypes(const char* op, const std::vector<Sizes>& shapes, const st
   for (const DataType dtype : kHalfTypes) {
     KernelCase test{op, {}, {}, family, 0};
     std::vector<ops::Argument> arguments;
+    arguments.reserve(shapes.size() + 1);
     test.inputs.reserve(shapes.size());
     for (const Sizes& shape : shapes) {
       arguments.emplace_back(

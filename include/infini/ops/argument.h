@@ -105,6 +105,7 @@ using ItemOf = std::decay_t<decltype(FirstItem(std::declval<const T&>(), 0))>;
 // A caller's value in a type that an Argument can borrow from.
 template <typename T>
 decltype(auto) Hold(const T& value) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): these two must not reach the conversions below.
   if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, std::vector<Tensor>>) {
     return (value);
   } else if constexpr (rt::kIsTensorLike<T>) {

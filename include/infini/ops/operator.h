@@ -122,11 +122,12 @@ class Operator {
     return found;
   }
 
- protected:
+ private:
+  friend Op;
+
   explicit Operator(PreparedCall call)
       : call_(std::move(call)), workspace_bytes_(call_.workspace_size_in_bytes()) {}
 
- private:
   template <typename... Values>
   static PreparedCall Prepare(const Config& config, const Values&... values) {
     const auto prepare = [&](ArgumentList list) { return PreparedCall(function(), config, list); };

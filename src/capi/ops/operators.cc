@@ -84,8 +84,8 @@ infiniStatus_t Destroy(Descriptor descriptor) {
 ops::Tensor WithBatchOf(const ops::Tensor& c, const ops::Tensor& factor) {
   const bool is_shared = factor.ndim() == 2 || (factor.ndim() == 3 && factor.size(0) == 1);
   if (!is_shared || c.ndim() < 2 || c.ndim() > 3) return factor;
-  const ops::Tensor matrix(nullptr, {factor.size(-2), factor.size(-1)}, factor.dtype(), c.device(),
-                           {factor.stride(-2), factor.stride(-1)});
+  ops::Tensor matrix(nullptr, {factor.size(-2), factor.size(-1)}, factor.dtype(), c.device(),
+                     {factor.stride(-2), factor.stride(-1)});
   if (c.ndim() == 2) return matrix;
   return {nullptr,
           {c.size(0), matrix.size(0), matrix.size(1)},

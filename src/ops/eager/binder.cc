@@ -123,7 +123,7 @@ std::optional<Attribute> Binder::AsAttribute(std::string_view name) const {
   if (!position) return std::nullopt;
   const Argument& argument = arguments_[*position];
   const std::string own_name(name);
-  const auto items = [&]<typename List, typename Item>(List, Item) {
+  const auto items = [&]<typename List, typename Item>(const List&, Item) {
     return Attribute(own_name, List(argument.list<Item>().begin(), argument.list<Item>().end()));
   };
   switch (form_->formals[formal_of_[*position]].kind) {

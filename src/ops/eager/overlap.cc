@@ -41,7 +41,8 @@ bool Search(std::span<const Term> terms, int64_t target, int& budget) {
   const std::span<const Term> others = terms.first(terms.size() - 1);
   const int64_t fewest = CeilDivide(std::max<int64_t>(target - Reach(others), 0), step);
   for (int64_t count = fewest; count <= std::min(limit, target / step); ++count) {
-    if (--budget < 0 || Search(others, target - count * step, budget)) return true;
+    --budget;
+    if (budget < 0 || Search(others, target - count * step, budget)) return true;
   }
   return false;
 }

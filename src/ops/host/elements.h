@@ -2,6 +2,7 @@
 // uint64_t), so an operator is compiled three times rather than once per element type.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -90,12 +91,12 @@ Wide AsFactor(double factor) {
 // NaN on either side gives NaN.
 template <typename Wide>
 Wide Maximum(Wide a, Wide b) {
-  return a != a || a > b ? a : b;
+  return std::isnan(a) || a > b ? a : b;
 }
 
 template <typename Wide>
 Wide Minimum(Wide a, Wide b) {
-  return a != a || a < b ? a : b;
+  return std::isnan(a) || a < b ? a : b;
 }
 
 }  // namespace infini::ops

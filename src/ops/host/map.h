@@ -19,7 +19,7 @@ PreparedKernel PrepareChunkMap(const Problem& problem, ChunkFunction<Wide> funct
 // The reference kernel of an elementwise operator: output = function(inputs...), with
 // broadcasting, computed in Wide.
 template <typename Wide, size_t kInputs, typename Function>
-PreparedKernel PrepareMap(const Problem& problem, Function function) {
+PreparedKernel PrepareMap(const Problem& problem, const Function& function) {
   return PrepareChunkMap<Wide>(problem, [function](const auto& in, Wide* results, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       if constexpr (kInputs == 1) {

@@ -1,4 +1,4 @@
-"""Tensors in awkward layouts between guard bytes, on any device that the runtime has a driver for."""
+"""Tensors in awkward layouts between guard bytes, on any device that has a driver."""
 
 import ctypes
 import functools

@@ -39,7 +39,7 @@ RECORDS = [
     join("concat"),
     moves(
         "count_nonzero",
-        lambda x: np.count_nonzero(x),
+        np.count_nonzero,
         lambda t: [Call(t(3, 9)), Call(t(0))],
         lambda t: [(Call(), "input is missing")],
         result_types=indices,

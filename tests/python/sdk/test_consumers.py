@@ -87,7 +87,8 @@ def test_the_runtimes_package_lists_its_devices(prefix, run, tmp_path):
         cmake_minimum_required(VERSION 3.22)
         project(Probe NONE)
         find_package(InfiniRT 0.1 CONFIG REQUIRED)
-        message(STATUS "<${InfiniRT_ENABLED_BACKENDS} ${InfiniRT_WITH_CPU} ${InfiniRT_WITH_KUNLUN}>")""")
+        message(STATUS "<${InfiniRT_ENABLED_BACKENDS} ${InfiniRT_WITH_CPU} ${InfiniRT_WITH_MARS}>")
+    """)
     assert "<cpu ON OFF>" in run(
         "cmake", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}"
     )
