@@ -10,7 +10,8 @@ class Operator:
     """An operator that has checked its arguments and chosen its kernel.
 
     Build it with the arguments of its function, then call it with tensors of the same types,
-    shapes and strides. Any number of threads may call it at once.
+    shapes and strides. It keeps its settings, unless a call gives them all anew.
+    Any number of threads may call it at once.
     """
 
     _name: ClassVar[str]

@@ -96,7 +96,9 @@ class Form(NamedTuple):
         if self.style == "plain" and settings and self.parameters[-1].kind == "output":
             rest = [p._replace(default="") for p in self.parameters if p not in settings]
             signatures.append([*map(annotate, rest), "*", *map(annotate, settings), *options])
-        return [", ".join(signature) for signature in signatures]
+        texts = [", ".join(signature) for signature in signatures]
+        # The first output also answers to `out`.
+        return texts + [text.replace(" y: ", " out: ") for text in texts if " y: " in text]
 
 
 class Function(NamedTuple):
@@ -124,7 +126,7 @@ class Function(NamedTuple):
 
     def docstring(self) -> str:
         text = textwrap.fill(self.summary, 88)
-        return "\n".join([text, "", *self.usages()]) if len(self.forms) > 1 else text
+        return "\n".join([text, "", *dict.fromkeys(self.usages())]) if len(self.forms) > 1 else text
 
     def builtin_docstring(self) -> str:
         """With the first line from which `inspect` reads a built-in function's signature."""
@@ -139,9 +141,11 @@ class Function(NamedTuple):
     def stub(self) -> str:
         signatures = [text for form in self.forms for text in form.annotated_signatures()]
         decorator = "@overload\n" if len(signatures) > 1 else ""
+        returns = any(p.kind == "output" for form in self.forms for p in form.parameters)
+        result = "Any" if returns else "None"
         docstring = textwrap.indent(f'"""{self.docstring()}"""', "    ")
         functions = [
-            f"{decorator}def {self.name}({text}) -> Any:\n{docstring}\n" for text in signatures
+            f"{decorator}def {self.name}({text}) -> {result}:\n{docstring}\n" for text in signatures
         ]
         return "".join(
             [

@@ -165,6 +165,7 @@ ops::PreparedCall Call::Prepare() {
 }
 
 nb::object Call::Run(const ops::PreparedCall* prepared) {
+  if (prepared != nullptr) TakeSettingsOf(*prepared);
   ops::PreparedCall call(function_, config_, arguments_);
   if (!std::ranges::all_of(call.results(),
                            [](const ops::Result& result) { return result.argument.has_value(); })) {
@@ -179,6 +180,20 @@ nb::object Call::Run(const ops::PreparedCall* prepared) {
   (prepared != nullptr ? *prepared : call).Run(handle_, arguments_);
   release.reset();
   return Outputs(call);
+}
+
+void Call::TakeSettingsOf(const ops::PreparedCall& prepared) {
+  if (config_.implementation() && config_.implementation() != prepared.config().implementation()) {
+    Fail(Error::Kind::kArgument, "{}: give implementation_index when the operator is prepared",
+         function_.name);
+  }
+  config_ = prepared.config();
+  const std::vector<ops::Argument> given = std::exchange(arguments_, prepared.Complete(arguments_));
+  const rt::SmallVector<PyObject*> given_values = std::exchange(values_, {});
+  for (const ops::Argument& argument : arguments_) {
+    const auto found = std::ranges::find(given, argument.items, &ops::Argument::items);
+    values_.push_back(argument.holds_tensors() ? given_values[found - given.begin()] : Py_None);
+  }
 }
 
 // An output is of the kind of the first tensor.

@@ -41,6 +41,7 @@ class Call {
   // An unusable tensor is noted, and stood in for until the arguments' names are known.
   bool AppendTensor(nanobind::handle value, std::vector<ops::Tensor>& tensors, bool& is_read_only);
   nanobind::handle Keep(nanobind::object object);
+  void TakeSettingsOf(const ops::PreparedCall& prepared);
   void Allocate(const ops::Result& result);
   nanobind::object Outputs(const ops::PreparedCall& call) const;
 

@@ -110,7 +110,7 @@ TEST_F(Vector, LayerNorm) {
                  "vector",
                  1e-6});
     CheckKernel({"layer_norm",
-                 {{"axis", 1}, {"epsilon", 0.1}},
+                 {{"axis", 1}, {"eps", 0.1}},
                  {input, std::nullopt, RandomFloats({2, length})},
                  "vector",
                  1e-6});

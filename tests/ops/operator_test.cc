@@ -96,6 +96,27 @@ TEST_F(Operators, APreparedOneTakesOtherNumbersButNotOtherLayouts) {
               FailsWith("a was prepared as"));
 }
 
+TEST_F(Operators, APreparedOneKeepsItsSettings) {
+  y = b;
+  (*Gemm::Make(a, b, 2.0F, 1.0F, true, false, y))(a, b, y);
+  EXPECT_THAT(y.values, ElementsAre(57, 66, 83, 96));
+  const auto add = ops::Add::Make(a, b, 2, y);
+  (*add)(b, a, y);
+  EXPECT_THAT(y.values, ElementsAre(7, 10, 13, 16));
+  EXPECT_THAT([&] { (*add)(a, b); }, FailsWith("prepared for 3 tensors"));
+}
+
+TEST_F(Operators, TakeWhatACallerWouldNaturallyWrite) {
+  ops::Linear::Call(Handle(), a, b, nullptr, y);
+  EXPECT_THAT(y.values, ElementsAre(17, 23, 39, 53));
+  ops::Clamp::Call(Config(), a, size_t{2}, SIZE_MAX, y);
+  EXPECT_THAT(y.values, ElementsAre(2, 2, 3, 4));
+  ops::Add::Call(a, b, std::optional<ops::Tensor>(y));
+  EXPECT_EQ(ops::Add::Call(a, b, ops::Named("alpha", 1)).values, y.values);
+  const int size = static_cast<int>(y.values.size());
+  EXPECT_EQ(ops::Tensor(nullptr, {size, size}).shape().at(1), 4U);
+}
+
 TEST(Operator, UsesAWorkspaceOfJustTheStatedSizeAtAnyAlignment) {
   const Array x = RandomFloats({3, 4, 5});
   const Array expected = Array::CopyOf(x.view);

@@ -35,6 +35,7 @@ struct Argument {
   };
 
   Argument(std::nullopt_t = std::nullopt) {}
+  Argument(std::nullptr_t) {}
   Argument(const Tensor& tensor) : kind(Kind::kTensor), items(&tensor), count(1) {}
   Argument(const std::vector<Tensor>& tensors) : Argument(Kind::kTensors, tensors) {}
   Argument(const Sizes& integers) : Argument(Kind::kInts, integers) {}
@@ -45,12 +46,13 @@ struct Argument {
   template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>>
   Argument(Number number) {
     if constexpr (std::is_integral_v<Number>) {
-      kind = Kind::kInt;
       integer = static_cast<std::int64_t>(number);
-    } else {
-      kind = Kind::kFloat;
-      real = static_cast<double>(number);
+      kind = Kind::kInt;
+      if (std::is_signed_v<Number> || integer >= 0) return;
     }
+    // An integer that is too large for an int64 must not wrap around.
+    kind = Kind::kFloat;
+    real = static_cast<double>(number);
   }
 
   template <typename Value>
@@ -105,8 +107,9 @@ using ItemOf = std::decay_t<decltype(FirstItem(std::declval<const T&>(), 0))>;
 // A caller's value in a type that an Argument can borrow from.
 template <typename T>
 decltype(auto) Hold(const T& value) {
-  // NOLINTNEXTLINE(bugprone-branch-clone): these two must not reach the conversions below.
-  if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, std::vector<Tensor>>) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): these must not reach the conversions below.
+  if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, std::vector<Tensor>> ||
+                std::is_null_pointer_v<T>) {
     return (value);
   } else if constexpr (rt::kIsTensorLike<T>) {
     return Tensor(value);

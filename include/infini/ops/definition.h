@@ -86,6 +86,8 @@ struct INFINI_API Definition {
   // For a float function of one element that conv, matmul and multiply_add can apply to their
   // result. Its attributes, in order, become their "activation_parameters".
   bool is_activation = false;
+  // For an operator that is no Function, since it serves only the engine or another function.
+  bool is_internal = false;
 
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.

@@ -1,5 +1,5 @@
-// Operators as callers see them. Every definition is a function of its inputs, attributes and
-// outputs; a few more, such as gemm, run another operator on views of their arguments.
+// Operators as callers see them. Every public definition is a function of its inputs, attributes
+// and outputs; a few more, such as gemm, run another operator on views of their arguments.
 #pragma once
 
 #include <cstddef>
@@ -92,8 +92,12 @@ class INFINI_API PreparedCall {
   // Throws Error if an output was left out.
   std::size_t workspace_size_in_bytes() const;
 
-  // The tensors must have the types, shapes and strides of the preparation; other arguments may
-  // differ. If a check fails, nothing has been written.
+  const Config& config() const;
+  // Bare tensors, put among the settings of the preparation. It borrows from both.
+  std::vector<Argument> Complete(ArgumentList arguments) const;
+
+  // The tensors must have the types, shapes and strides of the preparation. Its settings are either
+  // all left out, and so kept, or all given anew. If a check fails, nothing has been written.
   void Run(const Handle& handle, ArgumentList arguments) const;
 
  private:

@@ -33,14 +33,27 @@ inline constexpr bool kCanAllocate<
     T, std::void_t<decltype(T::Empty(std::declval<const T&>().shape(), DataType(), Device()))>> =
     true;
 
-// Whether a call that starts with `inputs` tensors ends without an output.
+template <typename T>
+inline constexpr bool kHoldsTensor = rt::kIsTensorLike<T>;
+template <typename T>
+inline constexpr bool kHoldsTensor<std::optional<T>> = kHoldsTensor<T>;
+
+template <typename T>
+inline constexpr bool kIsNamedTensor = false;
+template <typename T>
+inline constexpr bool kIsNamedTensor<NamedValue<T>> = kHoldsTensor<T>;
+
+// Whether a call that starts with `inputs` tensors has no output: it has nothing more, or it ends
+// in a setting and names no tensor.
 template <typename First, typename... Rest>
 constexpr bool LeavesOutOutput(std::size_t inputs) {
   using Last = std::tuple_element_t<sizeof...(Rest), std::tuple<First, Rest...>>;
   return inputs > 0 && kCanAllocate<First> &&
-         (1 + sizeof...(Rest) == inputs || std::is_arithmetic_v<Last> || kIsOptional<Last> ||
-          std::is_same_v<Last, std::nullopt_t>);
+         (1 + sizeof...(Rest) == inputs || !(kHoldsTensor<Last> || ... || kIsNamedTensor<Rest>));
 }
+
+template <typename T>
+inline constexpr bool kIsOption = std::is_base_of_v<Handle, T> || std::is_base_of_v<Config, T>;
 
 template <typename T>
 T EmptyLike(const Tensor& like) {
@@ -81,9 +94,19 @@ class Operator {
   }
 
   template <typename First, typename... Rest,
-            typename = std::enable_if_t<!std::is_base_of_v<Handle, First>>>
+            typename = std::enable_if_t<!detail::kIsOption<First>>>
   static auto Call(const First& first, const Rest&... rest) {
     return Call(Handle(), Config(), first, rest...);
+  }
+
+  template <typename Option, typename First, typename... Rest,
+            std::enable_if_t<detail::kIsOption<Option> && !detail::kIsOption<First>, int> = 0>
+  static auto Call(const Option& option, const First& first, const Rest&... rest) {
+    if constexpr (std::is_base_of_v<Handle, Option>) {
+      return Call(option, Config(), first, rest...);
+    } else {
+      return Call(Handle(), option, first, rest...);
+    }
   }
 
   template <typename... Values>
@@ -97,7 +120,8 @@ class Operator {
     return Make(Config(), first, rest...);
   }
 
-  // The tensors must have the types, shapes and strides that Make saw.
+  // The tensors must have the types, shapes and strides that Make saw. Its settings are kept,
+  // unless they are all given anew.
   template <typename... Values>
   void operator()(const Handle& handle, const Values&... values) const {
     detail::WithArguments([&](ArgumentList list) { call_.Run(handle, list); }, values...);

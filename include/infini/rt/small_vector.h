@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
+#include <stdexcept>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -22,6 +24,10 @@ class SmallVector {
   explicit SmallVector(std::size_t count) { resize(count); }
   SmallVector(std::size_t count, T value) { resize(count, value); }
   SmallVector(std::initializer_list<T> values) : SmallVector(values.begin(), values.end()) {}
+
+  // So that {rows, columns} is a shape whatever the integers' type.
+  template <typename Integer, typename = std::enable_if_t<std::is_integral_v<Integer>>>
+  SmallVector(std::initializer_list<Integer> values) : SmallVector(values.begin(), values.end()) {}
 
   template <typename Iterator, typename = decltype(static_cast<T>(*std::declval<Iterator>()))>
   SmallVector(Iterator first, Iterator last) {
@@ -60,10 +66,14 @@ class SmallVector {
   T* end() { return data() + size(); }
   const T* begin() const { return data(); }
   const T* end() const { return data() + size(); }
+  const T* cbegin() const { return begin(); }
+  const T* cend() const { return end(); }
   auto rbegin() const { return std::make_reverse_iterator(end()); }
   auto rend() const { return std::make_reverse_iterator(begin()); }
   T& operator[](std::size_t index) { return data()[index]; }
   const T& operator[](std::size_t index) const { return data()[index]; }
+  T& at(std::size_t index) { return data_[Checked(index)]; }
+  const T& at(std::size_t index) const { return data_[Checked(index)]; }
   T& front() { return data()[0]; }
   const T& front() const { return data()[0]; }
   T& back() { return data()[size() - 1]; }
@@ -72,6 +82,16 @@ class SmallVector {
   void push_back(T value) {
     reserve(size_ + 1);
     data_[size_++] = value;
+  }
+
+  T& emplace_back(T value) {
+    push_back(value);
+    return back();
+  }
+
+  template <typename First, typename Second>
+  void assign(First first, Second second) {
+    *this = SmallVector(first, second);
   }
 
   void pop_back() { --size_; }
@@ -115,6 +135,11 @@ class SmallVector {
 
  private:
   static constexpr std::size_t kInlineCount = 8;
+
+  std::size_t Checked(std::size_t index) const {
+    if (index >= size_) throw std::out_of_range("SmallVector::at");
+    return index;
+  }
 
   __attribute__((noinline)) void Grow(std::size_t count) {
     const std::size_t capacity = std::max(count, 2 * capacity_);

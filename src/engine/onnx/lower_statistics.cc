@@ -54,7 +54,7 @@ Outputs LayerNormalization(OnnxNode& node) {
   const int64_t axis = node.Int("axis", -1);
   const double epsilon = node.Float("epsilon", 1e-5F);
   const DataType statistics_type = ToDataType(node.Int("stash_type", 1));
-  Value* y = node.Apply("layer_norm", {x}, {{"axis", axis}, {"epsilon", epsilon}});
+  Value* y = node.Apply("layer_norm", {x}, {{"axis", axis}, {"eps", epsilon}});
   y = node.Apply("mul", {y, node.Input(1)});
   if (Value* bias = node.OptionalInput(2)) y = node.Apply("add", {y, bias});
   if (!node.WantsOutput(1) && !node.WantsOutput(2)) return y;

@@ -122,7 +122,7 @@ Value* RecognizeLayerNorm(Graph& graph, const Node& node) {
         TrailingMeanAxis(variance, squares) != axis) {
       return nullptr;
     }
-    return graph.Apply("layer_norm", {x}, {{"axis", *axis}, {"epsilon", *epsilon}});
+    return graph.Apply("layer_norm", {x}, {{"axis", *axis}, {"eps", *epsilon}});
   };
   return EitherOrder(Producer(sqrt->inputs[0], "add"), match);
 }

@@ -20,7 +20,7 @@ PreparedKernel PrepareLayerNorm(const Problem& problem) {
   const int64_t length = input.Axes(axis, input.rank()).count();
   const int64_t widened = type == kFloat32 ? 0 : length;
   const auto run = [=, rows = input.Axes(0, axis).count(),
-                    epsilon = static_cast<float>(problem.attributes.GetFloat("epsilon")),
+                    epsilon = static_cast<float>(problem.attributes.GetFloat("eps")),
                     layer_norm = Simd().norms->layer_norm[type],
                     threads = problem.threads](const Arguments& arguments) {
     auto* scratch = static_cast<float*>(arguments.workspace);

@@ -110,6 +110,7 @@ Definition AddScaled() {
             })(problem);
           },
       .in_place_inputs = {0, 1},
+      .is_internal = true,
   };
 }
 

@@ -41,6 +41,7 @@ Definition Shape() {
           Store(DataType::kInt64, arguments.outputs[0], 0, step, std::ssize(sizes), sizes.data());
         }};
       },
+      .is_internal = true,
   };
 }
 

@@ -132,9 +132,8 @@ void LayerNormShape(Inference& inference) {
 }
 
 PreparedKernel PrepareLayerNorm(const Problem& problem) {
-  const auto transform = [epsilon = problem.attributes.GetFloat("epsilon"),
-                          operands = problem.inputs](std::span<double> row, int64_t,
-                                                     const Arguments& arguments) {
+  const auto transform = [epsilon = problem.attributes.GetFloat("eps"), operands = problem.inputs](
+                             std::span<double> row, int64_t, const Arguments& arguments) {
     const auto count = static_cast<double>(row.size());
     const double mean = std::accumulate(row.begin(), row.end(), 0.0) / count;
     double variance = 0;
@@ -154,10 +153,10 @@ Definition LayerNorm() {
   return {
       .name = "layer_norm",
       .summary =
-          "(input - mean) / sqrt(variance + epsilon) * weight + bias, over all axes from axis on, "
+          "(input - mean) / sqrt(variance + eps) * weight + bias, over all axes from axis on, "
           "whose shape the weight and the bias must have.",
       .inputs = {{"input"}, Optional("weight"), Optional("bias")},
-      .attributes = {{"axis", -1}, {"epsilon", 1e-5}},
+      .attributes = {{"axis", -1}, {"eps", 1e-5}},
       .type_rule = UniformType(TypeClass::kFloat),
       .shape_rule = LayerNormShape,
       .reference = PrepareLayerNorm,
@@ -183,6 +182,9 @@ void RmsNormType(Inference& inference) {
 }
 
 void RmsNormShape(Inference& inference) {
+  if (const double eps = inference.attributes.GetFloat("eps"); !(eps >= 0)) {
+    Fail(Error::Kind::kArgument, "eps must be 0 or more, but is {}", eps);
+  }
   const size_t weight = inference.inputs.size() - 1;
   const Dims& input = inference.shape(0);
   if (input.empty()) Fail("{} needs at least one axis", inference.name(0));

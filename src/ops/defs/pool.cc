@@ -57,8 +57,8 @@ void MaxPoolType(Inference& inference) {
 void DefinePools(Definitions& definitions) {
   definitions.push_back({
       .name = "max_pool",
-      .summary =
-          "The largest element of each window of [batch, channels, ...]. Padding never wins.",
+      .summary = "The largest element of each window of [batch, channels, ...]. Padding never "
+                 "wins. window is required, and strides are 1 by default.",
       .inputs = {{"input"}},
       .attributes = WithWindow({{"window", Ints{}}, {"round_up", false}}),
       .type_rule = MaxPoolType,
@@ -68,7 +68,7 @@ void DefinePools(Definitions& definitions) {
   definitions.push_back({
       .name = "average_pool",
       .summary = "The mean of each window of [batch, channels, ...]. Padding counts only with "
-                 "count_padding.",
+                 "count_padding. window is required, and strides are 1 by default.",
       .inputs = {{"input"}},
       .attributes = WithWindow({{"window", Ints{}}, {"round_up", false}, {"count_padding", false}}),
       .type_rule = UniformType(TypeClass::kFloat),

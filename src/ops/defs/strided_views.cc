@@ -219,6 +219,7 @@ Definition SplitPart() {
             const SliceRange range = ResolvePart(problem.attributes, input.shape[axis], sizes);
             return View{input.strides, range.first * input.strides[axis]};
           },
+      .is_internal = true,
   };
 }
 

@@ -37,6 +37,7 @@ Definition ClampBetween() {
       .reference = MapReference<3>(
           [](auto x, auto low, auto high) { return Minimum(Maximum(x, low), high); }),
       .in_place_inputs = {0, 1, 2},
+      .is_internal = true,
   };
 }
 

@@ -102,6 +102,8 @@ void UnaryType(const Unary& unary, Inference& inference) {
   const DataType dtype = inference.dtype(0);
   const bool takes_integer = IsSignedInteger(dtype) ? unary.of_integer != nullptr
                                                     : IsInteger(dtype) && unary.keeps_unsigned;
+  if (dtype == DataType::kBool && unary.keeps_unsigned)
+    RequireType(inference, 0, TypeClass::kNumber);
   if (!takes_integer) RequireType(inference, 0, TypeClass::kFloat);
   inference.output().dtype = dtype;
 }

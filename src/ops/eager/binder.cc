@@ -45,7 +45,7 @@ Binder::Binder(const Function& function, ArgumentList arguments)
     const Argument& argument = arguments_[position];
     first_slot_.push_back(tensors_.size());
     for (size_t index = 0; argument.holds_tensors() && index < argument.count; ++index) {
-      AddTensor(form_->formals[formal_of_[position]], argument, index);
+      AddTensor(FormalAt(position), argument, index);
     }
   }
 }
@@ -77,7 +77,7 @@ std::vector<Step> Binder::Bind() {
 std::optional<size_t> Binder::PositionOf(std::string_view name) const {
   for (size_t position = 0; position < arguments_.size(); ++position) {
     const bool is_given = arguments_[position].kind != Argument::Kind::kNone;
-    if (is_given && form_->formals[formal_of_[position]].name == name) return position;
+    if (is_given && FormalAt(position).name == name) return position;
   }
   return std::nullopt;
 }
@@ -126,7 +126,7 @@ std::optional<Attribute> Binder::AsAttribute(std::string_view name) const {
   const auto items = [&]<typename List, typename Item>(const List&, Item) {
     return Attribute(own_name, List(argument.list<Item>().begin(), argument.list<Item>().end()));
   };
-  switch (form_->formals[formal_of_[*position]].kind) {
+  switch (FormalAt(*position).kind) {
     case Formal::Kind::kFloat: return Attribute(own_name, Float(name).value());
     case Formal::Kind::kString: return items(std::string(), char());
     case Formal::Kind::kInts:

@@ -20,6 +20,7 @@ class Binder {
 
   const Function& function() const { return function_; }
   const Form& form() const { return *form_; }
+  const Formal& FormalAt(size_t position) const { return form_->formals[formal_of_[position]]; }
   Device device() const { return device_; }
   // The call's tensors, by slot.
   const std::vector<Part>& tensors() const { return tensors_; }

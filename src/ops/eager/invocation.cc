@@ -38,6 +38,7 @@ std::vector<Result> ListResults(const Binder& binder, const std::vector<CheckedS
 Invocation::Invocation(const Function& function, const Config& config, ArgumentList arguments)
     : function_(function), config_(config), key_(arguments) {
   Binder binder(function, arguments);
+  arguments_ = {binder, arguments};
   device_ = binder.device();
   tensors_ = binder.tensors();
   rt::DriverFor(device_);

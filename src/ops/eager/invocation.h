@@ -5,6 +5,7 @@
 
 #include "infini/ops/function.h"
 #include "ops/eager/call_key.h"
+#include "ops/eager/kept_arguments.h"
 #include "ops/eager/memory_checks.h"
 
 namespace infini::ops {
@@ -20,6 +21,7 @@ class Invocation {
   const Function& function() const { return function_; }
   const Config& config() const { return config_; }
   const CallKey& key() const { return key_; }
+  const KeptArguments& arguments() const { return arguments_; }
   const std::vector<Result>& results() const { return results_; }
 
   // If so, `slots` gets the arguments' data pointers.
@@ -46,6 +48,7 @@ class Invocation {
   const Function& function_;
   Config config_;
   CallKey key_;
+  KeptArguments arguments_;
   Device device_;
   std::vector<Part> tensors_;
   std::vector<Result> results_;

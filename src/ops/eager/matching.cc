@@ -125,7 +125,8 @@ Match MatchArguments(const Function& function, ArgumentList arguments) {
       most = match.formal_of.size();
       complaint = std::move(problem);
     }
-    usages.push_back(function.Describe(form));
+    std::string usage = function.Describe(form);
+    if (std::ranges::count(usages, usage) == 0) usages.push_back(std::move(usage));
   }
   Fail(Error::Kind::kArgument, "{}; call {}", complaint, Join(usages, std::identity{}, " or "));
 }

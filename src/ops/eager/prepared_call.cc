@@ -17,9 +17,10 @@ decltype(auto) ForFunction(const Function& function, const Work& work) {
 [[gnu::noinline]] void RunVariant(const Invocation& prepared, const Handle& handle,
                                   ArgumentList arguments) {
   Slots slots;
-  const CallCache::Pointer variant =
-      ThisThread().cache.Get(prepared.function(), prepared.config(), arguments, slots);
+  const CallCache::Pointer variant = ThisThread().cache.Get(
+      prepared.function(), prepared.config(), prepared.arguments().Complete(arguments), slots);
   variant->RequireTensorsOf(prepared);
+  variant->arguments().RequireSettingsOf(prepared.arguments());
   variant->Run(ThisThread(), handle, slots);
 }
 
@@ -33,6 +34,12 @@ decltype(auto) ForFunction(const Function& function, const Work& work) {
 }
 
 const std::vector<Result>& PreparedCall::results() const { return invocation_->results(); }
+
+const Config& PreparedCall::config() const { return invocation_->config(); }
+
+std::vector<Argument> PreparedCall::Complete(ArgumentList arguments) const {
+  return invocation_->arguments().Complete(arguments);
+}
 
 size_t PreparedCall::workspace_size_in_bytes() const {
   return ForFunction(invocation_->function(), [&] { return invocation_->workspace_bytes(); });

@@ -82,7 +82,7 @@ Functions DeclareAll() {
   DeclareMatrixFunctions(functions);
   DeclareTransformerFunctions(functions);
   for (const Definition* op : ListOperators()) {
-    if (std::ranges::count(functions, op->name, &Function::name) > 0) continue;
+    if (op->is_internal || std::ranges::count(functions, op->name, &Function::name) > 0) continue;
     functions.push_back(FunctionOf(*op));
   }
   std::ranges::sort(functions, {}, &Function::name);

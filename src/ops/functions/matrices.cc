@@ -55,8 +55,13 @@ void BindLinear(Binder& call) {
   if (weight.rank() != 2) {
     Fail(Error::Kind::kShape, "weight must be [out, in], but is {}", ListText(weight.shape()));
   }
-  call.AddStep("matmul", {},
-               {call.TensorNamed("input"), weight.Transposed(), call.OptionalTensor("bias")},
+  const std::optional<Part> bias = call.OptionalTensor("bias");
+  if (bias && bias->shape() != Sizes{weight.shape()[0]}) {
+    Fail(Error::Kind::kShape,
+         "bias must be [{}], but is {}; if that is the output, pass None as bias",
+         weight.shape()[0], ListText(bias->shape()));
+  }
+  call.AddStep("matmul", {}, {call.TensorNamed("input"), weight.Transposed(), bias},
                {call.TensorNamed("out")});
 }
 
@@ -83,7 +88,8 @@ void DeclareMatrixFunctions(Functions& functions) {
       {"gemm",
        "y = alpha * op(a) @ op(b) + beta * c, where op transposes on request. Leading axes are a "
        "batch, and c broadcasts to the product. y may be c, and with beta = 0, c is never read. "
-       "The earlier forms accumulate in c.",
+       "Given just three tensors, the third is y and is overwritten; name it to make it c. Only "
+       "the earlier forms accumulate in c.",
        matmul,
        {{{In("a"), In("b"), Out("y")}, BindGemm},
         {{In("a"), In("b"), OptionalIn("c"), alpha, beta, trans_a, trans_b, Out("y")},

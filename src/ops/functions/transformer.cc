@@ -71,12 +71,15 @@ class Rotation {
   Part ByHead(Part part) const {
     Layout& layout = part.operand.layout;
     const size_t token_axes = positions_.rank();
-    if (layout.rank() == token_axes + 1 && layout.shape.back() % head_size_ == 0) {
+    const bool has_tokens =
+        layout.rank() > token_axes && layout.Axes(0, token_axes).shape == positions_.shape();
+    if (has_tokens && layout.rank() == token_axes + 1 && layout.shape.back() % head_size_ == 0) {
       layout.shape.back() /= head_size_;
       layout.shape.push_back(head_size_);
       layout.strides.push_back(layout.strides.back());
       if (layout.count() > 0) layout.strides[token_axes] *= head_size_;
-    } else if (layout.rank() != token_axes + 2 || layout.shape.back() != head_size_) {
+    } else if (!has_tokens || layout.rank() != token_axes + 2 ||
+               layout.shape.back() != head_size_) {
       Fail(Error::Kind::kShape,
            "positions is {}, so {} must add [heads * {}] or [heads, {}] to that, but is {}",
            ListText(positions_.shape()), part.name, head_size_, head_size_, ListText(layout.shape));
@@ -94,6 +97,12 @@ class Rotation {
 
 void BindRotaryEmbedding(Binder& call) {
   const Rotation rotation(call);
+  const DataType dtype = call.TensorNamed("query").operand.dtype;
+  if (const std::optional<Part> key = call.OptionalTensor("key");
+      key && key->operand.dtype != dtype) {
+    Fail(Error::Kind::kType, "query is {} and key is {}; the types must be equal", NameOf(dtype),
+         NameOf(key->operand.dtype));
+  }
   for (const std::string name : {"query", "key"}) {
     const std::optional<Part> source = call.OptionalTensor(name);
     const std::optional<Part> target = call.OptionalTensor(name + "_out");

@@ -15,6 +15,18 @@ struct BoolByte {
 template <typename T>
 constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
+// A 64-bit integer may not fit a double. Its lost bits are kept as one, so that a value just past
+// a tie of a narrower type does not become that tie.
+template <typename From>
+double ForRoundingAgain(From value) {
+  if constexpr (std::is_integral_v<From> && sizeof(From) == 8) {
+    constexpr From kLostBits = 0x7ff;
+    const bool is_large = std::abs(static_cast<double>(value)) >= 0x1p53;
+    if (is_large && (value & kLostBits) != 0) value = (value & ~kLostBits) | (kLostBits + 1);
+  }
+  return static_cast<double>(value);
+}
+
 template <typename To, typename From>
 To Convert(From value) {
   if constexpr (kIsHalf<From>) {
@@ -22,7 +34,7 @@ To Convert(From value) {
   } else if constexpr (std::is_same_v<From, BoolByte>) {
     return static_cast<To>(value.byte != 0);
   } else if constexpr (kIsHalf<To>) {
-    return To::FromDouble(static_cast<double>(value));
+    return To::FromDouble(ForRoundingAgain(value));
   } else if constexpr (std::is_same_v<To, BoolByte>) {
     return {static_cast<uint8_t>(value != 0)};
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {

@@ -166,7 +166,6 @@ RECORDS = [
         "vector",
         in_place=(0, 1),
     ),
-    Record("add_scaled", add_scaled, scaled_samples, mismatches, NUMBERS, TWO_TERMS, "vector"),
     Record(
         "cast",
         cast,
@@ -198,15 +197,6 @@ RECORDS = [
         EXACT,
         "vector",
         in_place=(0,),
-    ),
-    Record(
-        "clamp_between",
-        clamp,
-        lambda t: [Call(t(3, 37), t(37), t(3, 1))],
-        lambda t: [(Call(t(2), t(2)), "max is missing")],
-        NUMBERS,
-        EXACT,
-        "vector",
     ),
     Record(
         "multiply_add",

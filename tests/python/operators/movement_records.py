@@ -101,23 +101,10 @@ RECORDS = [
         lambda t: [(Call(t(6), [4]), r"\[4\]")],
     ),
     moves(
-        "shape",
-        lambda x, start: np.array(x.shape[start:]),
-        lambda t: [Call(t(2, 0, 4), 1)],
-        lambda t: [(Call(t(2), 0.5), "start must be an integer")],
-        result_types=indices,
-    ),
-    moves(
         "slice",
         lambda x, *_: x[1:, 7:0:-2],
         lambda t: [Call(t(3, 9), [1, 7], [99, 0], [0, -1], [1, -2])],
         lambda t: [(Call(t(3), [0], [3], [0], [0]), "step")],
-    ),
-    moves(
-        "split_part",
-        lambda x, *_: x[:, 2:],
-        lambda t: [Call(t(3, 9), [2, 7], 1, 1, 2)],
-        lambda t: [(Call(t(3), [1, 1], parts=2), "sizes")],
     ),
     moves(
         "squeeze",

@@ -36,10 +36,10 @@ def softmax_record(name, reference, tolerance, family):
     )
 
 
-def layer_norm(x, weight=1, bias=0, axis=-1, epsilon=1e-5):
+def layer_norm(x, weight=1, bias=0, axis=-1, eps=1e-5):
     axes = tuple(range(axis % x.ndim, x.ndim))
     centred = x - x.mean(axes, keepdims=True)
-    return centred / np.sqrt((centred**2).mean(axes, keepdims=True) + epsilon) * weight + bias
+    return centred / np.sqrt((centred**2).mean(axes, keepdims=True) + eps) * weight + bias
 
 
 def rms_norm(x, weight=None, eps=1e-6):
@@ -170,7 +170,7 @@ RECORDS = [
         layer_norm,
         lambda t: [
             *(Call(t(*shape), t(shape[-1]), t(shape[-1])) for shape in ROWS),
-            Call(t(2, 3, 9), axis=1, epsilon=0.5),
+            Call(t(2, 3, 9), axis=1, eps=0.5),
         ],
         lambda t: [(Call(t(2, 3), t(2)), "weight")],
         FLOATS,
@@ -182,7 +182,11 @@ RECORDS = [
         "rms_norm",
         rms_norm,
         rms_norm_samples,
-        lambda t: [(Call(t(2, 3), t(2)), "weight"), (Call(t(2, 3), t(3, dtype="int32")), "weight")],
+        lambda t: [
+            (Call(t(2, 3), t(2)), "weight"),
+            (Call(t(2, 3), t(3, dtype="int32")), "weight"),
+            (Call(t(2, 3), eps=-1), "eps must be"),
+        ],
         FLOATS,
         NORM,
         "vector",
@@ -248,6 +252,11 @@ RECORDS = [
         lambda t: [
             (Call(np.array([0, -1]), t(2, 8), t(2, 8), t(9, 8), 8, True), "positions holds -1"),
             (Call(np.array([0, 1]), t(2, 8), t(2, 9), t(9, 8), 8, True), "key must add"),
+            (Call(np.array([0]), t(2, 8), None, t(9, 8), 8, True), "query must add"),
+            (
+                Call(np.array([0]), t(1, 8), t(1, 8, dtype="float16"), t(9, 8), 8, True),
+                "key is float16",
+            ),
             (Call(np.array([0, 1]), t(2, 8), None, t(9, 8), 8, True, 2), "rope_dim_offset 2"),
         ],
         FLOATS,

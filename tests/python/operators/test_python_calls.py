@@ -170,6 +170,27 @@ def test_a_prepared_operator():
         gemm(a[:2], b)
 
 
+def test_a_prepared_operator_keeps_its_settings_or_gets_them_all_anew():
+    a, b = matrix(6, 5), matrix(4, 5)
+    gemm = ops.Gemm(a, b, alpha=2, trans_b=True)
+    assert np.array_equal(gemm(a, b), 2 * a @ b.T)
+    assert np.array_equal(gemm(out=matrix(6, 4), b=-b, a=a), -2 * a @ b.T)
+    assert np.array_equal(gemm(a, b, alpha=3, trans_b=True), 3 * a @ b.T)
+    with fails("prepared with alpha"):
+        gemm(a, b, trans_b=True)
+    with fails("give implementation_index when"):
+        gemm(a, b, implementation_index=7)
+    assert np.array_equal(ops.ReduceSum(a, [0], False)(-a), -a.sum(0))
+    assert ops.Cast(a, "int8")(a).dtype == np.int8
+    assert ops.Cat([a, a], 1, matrix(6, 10))([a, -a]).shape == (6, 10)
+
+
+def test_large_integers_round_once_to_a_half_type():
+    ties = np.array([2**62 + 2**54, -(2**62) - 2**54])
+    assert ops.cast(ties, "bfloat16").tolist() == [2**62, -(2**62)]
+    assert ops.cast(ties + np.sign(ties), "bfloat16").tolist() == [2**62 + 2**55, -(2**62) - 2**55]
+
+
 def test_the_number_of_threads_changes_no_bit():
     a, b = np.random.default_rng(0).normal(size=(2, 300, 300)).astype(np.float32)
     default, results = ops.get_num_threads(), []
