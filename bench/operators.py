@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import statistics
+import time
 from functools import partial
 
 import infini
@@ -14,23 +15,26 @@ from operator_cases import FUSED, NAMES, Cases, Pair
 from report import cpu_name, print_row
 
 BLOCK_SECONDS = 0.05
-# Without half arithmetic in the CPU, PyTorch takes this long for one product. One round will do.
-SLOW_SECONDS = 1.0
+# Without half arithmetic in the CPU, PyTorch can take minutes for a product. It then runs once.
+SLOW_SECONDS = 2.0
 # PyTorch rounds a half type after each of its steps.
 TOLERANCES = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 
 
 def race(pair: Pair, dtype: torch.dtype, rounds: int) -> _timing.Race:
-    error = _timing.relative_error(*(call().double().numpy() for call in pair))
+    start = time.perf_counter()
+    expected = pair[1]()
+    peer_seconds = time.perf_counter() - start
+    error = _timing.relative_error(pair[0]().double().numpy(), expected.double().numpy())
     if not error <= TOLERANCES[dtype]:
         raise SystemExit(f"the results differ by a relative L2 error of {error:.1e}")
+    if peer_seconds > SLOW_SECONDS:
+        return _timing.Race([_timing.time_block(pair[0])], [peer_seconds], error)
     result = _timing.Race([], [], error)
     turns = list(zip(pair, (result.own, result.peer), strict=True))
     for _ in range(rounds):
         for call, times in turns:
             times.append(_timing.time_block(call, BLOCK_SECONDS))
-        if result.peer[-1] > SLOW_SECONDS:
-            break
         turns.reverse()
     return result
 

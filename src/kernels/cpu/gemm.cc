@@ -24,6 +24,8 @@ constexpr int64_t kCacheLineBytes = 64;
 constexpr int64_t kFewRows = 48;
 constexpr int64_t kNearSlabFloats = int64_t{96} * 1024;
 constexpr int64_t kFarSlabFloats = int64_t{1536} * 1024;
+// Rows of A that meet this many panels are copied together first, which spares the TLB.
+constexpr int64_t kPanelsWorthCopying = 16;
 
 }  // namespace
 
@@ -111,11 +113,20 @@ void Gemm::ChooseBlocks() {
 void Gemm::ChooseBlocksForPacking(int64_t wanted_tasks) {
   const int64_t slab_depth = std::max<int64_t>(std::ranges::max(slabs_, {}, &Slab::depth).depth, 1);
   const int64_t panel_floats = slab_depth * kernels_->panel_width;
-  const int64_t room = row_starts_.count() <= kFewRows ? kNearSlabFloats : kFarSlabFloats;
+  const bool has_many_rows = row_starts_.count() > kFewRows;
+  const int64_t room = has_many_rows ? kFarSlabFloats : kNearSlabFloats;
   const int64_t fewest_groups = CeilDivide(panels_, std::max<int64_t>(room / panel_floats, 1));
+  // Wide groups are worth more than many tasks, as long as each thread has two.
+  const int64_t wide_groups = panels_ / kPanelsWorthCopying;
+  if (has_many_rows && wide_groups >= 2 * threads_) {
+    wanted_tasks = panel_groups_ = std::min(panel_groups_, wide_groups);
+  }
   panel_groups_ = std::max(panel_groups_, fewest_groups);
   row_groups_ = std::min(row_blocks_, CeilDivide(wanted_tasks, panel_groups_));
   scratch_floats_ = CeilDivide(panels_, panel_groups_) * panel_floats;
+  if (!has_many_rows || panels_ / panel_groups_ < kPanelsWorthCopying) return;
+  copied_pitch_ = RoundUp<int64_t>(slab_depth, 32) + 16;  // An odd number of cache lines.
+  scratch_floats_ += block_rows_ * copied_pitch_;
 }
 
 void Gemm::Run(const GemmData& data) const {
@@ -140,12 +151,13 @@ void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
               .end_panel = panels_ * (group + 1) / panel_groups_,
               .slab = 0};
   const auto move_to_row = [&](int64_t first_row) {
-    if (block.first_row == first_row) return;
+    if (block.first_row == first_row && copied_pitch_ == 0) return;
     block.first_row = first_row;
     block.row_count = std::min(block_rows_, row_starts_.count() - first_row);
     const float** next_row = rows.data();
     row_starts_.ForEachElement(first_row, first_row + block.row_count,
                                [&](const auto& offsets) { *next_row++ = own.a + offsets[0]; });
+    if (copied_pitch_ > 0) CopyRows(own, block, rows.data());
   };
   for (; block.slab < slabs_.size(); ++block.slab) {
     if (!shape_.b_is_packed) PackSlab(own, block);
@@ -166,6 +178,16 @@ void Gemm::PackSlab(const GemmData& data, const Block& block) const {
   Simd().pack->pack[shape_.b_type]({Advance(data.b, shape_.b_type, offset), shape_.b_depth_step,
                                     shape_.b_column_step, slab.depth, end - first, data.workspace,
                                     slab.depth, 0});
+}
+
+// Each pointer then leads to its row's copy of the slab, at the slab's own offset.
+void Gemm::CopyRows(const GemmData& data, const Block& block, const float** rows) const {
+  const Slab& slab = slabs_[block.slab];
+  float* copy = data.workspace + scratch_floats_ - block_rows_ * copied_pitch_;
+  for (int64_t row = 0; row < block.row_count; ++row, copy += copied_pitch_) {
+    std::copy_n(rows[row] + slab.first_depth, slab.depth, copy);
+    rows[row] = copy - slab.first_depth;
+  }
 }
 
 int64_t Gemm::PanelWidth(int64_t panel) const {

@@ -89,6 +89,7 @@ class Gemm {
   void ChooseBlocksForPacking(int64_t wanted_tasks);
   void RunTask(const GemmData& data, int64_t task, int worker) const;
   void PackSlab(const GemmData& data, const Block& block) const;
+  void CopyRows(const GemmData& data, const Block& block, const float** rows) const;
   void RunPanel(const GemmData& data, const Block& block, int64_t panel) const;
   int64_t PanelWidth(int64_t panel) const;
   const float* PanelOf(const GemmData& data, const Block& block, size_t slab, int64_t panel) const;
@@ -109,6 +110,7 @@ class Gemm {
   int64_t row_groups_ = 0;
   int64_t panel_groups_ = 0;
   bool panels_outermost_ = false;
+  int64_t copied_pitch_ = 0;  // 0 if A is read in place.
   int64_t scratch_floats_ = 0;
 };
 

@@ -212,6 +212,16 @@ def test_large_tensors_take_the_prefetching_loops():
     assert np.array_equal(ops.cat([x, x], 2), np.concatenate([x, x], 2))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_product_so_wide_that_rows_are_copied(threads):
+    a, b, c = matrix(301, 900)[:, :801], matrix(801, 4100), matrix(301, 4100)
+    default = ops.get_num_threads()
+    ops.set_num_threads(threads)
+    result = ops.gemm(a, b, c, 2, -1)
+    ops.set_num_threads(default)
+    assert np.array_equal(result, 2 * a @ b - c)
+
+
 def test_functions_describe_themselves():
     assert str(inspect.signature(ops.rms_norm)) == (
         "(input, weight=None, eps=1e-06, out=None, *, stream=0, implementation_index=None)"

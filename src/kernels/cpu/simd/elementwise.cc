@@ -49,8 +49,29 @@ INFINI_INLINE Vector ReplaceNan(Vector x, float value) {
   return hn::IfThenElse(hn::Eq(x, x), x, Splat(value));
 }
 
+// Either half type has its sign in the top bit, so abs need not widen it.
+void ClearHalfSigns(const UnaryBlock& block) {
+  const hn::ScalableTag<uint16_t> tag;
+  constexpr int64_t kWords = hn::MaxLanes(hn::ScalableTag<uint16_t>());
+  constexpr uint16_t kMagnitude = 0x7fff;
+  const bool is_far = block.is_far;
+  const int64_t columns = block.columns;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const auto* input = static_cast<const uint16_t*>(block.input) + row * block.input_pitch;
+    auto* output = static_cast<uint16_t*>(block.output) + row * block.output_pitch;
+    int64_t i = 0;
+    for (; i + kWords <= columns; i += kWords) {
+      PrefetchAhead(is_far, input + i, output + i);
+      hn::StoreU(hn::And(hn::LoadU(tag, input + i), hn::Set(tag, kMagnitude)), tag, output + i);
+    }
+    for (; i < columns; ++i) {
+      output[i] = input[i] & kMagnitude;
+    }
+  }
+}
+
 constexpr Named<UnaryKernel> kUnary[] = {
-    {"abs", INFINI_BY_TYPE(MapBlock, Abs)},
+    {"abs", {MapBlock<float, Abs>, ClearHalfSigns, ClearHalfSigns}},
     {"clamp", INFINI_BY_TYPE(MapBlock, Clamp, 2)},
     {"erf", INFINI_BY_TYPE(MapBlock, Erf)},
     {"exp", INFINI_BY_TYPE(MapBlock, Exp)},

@@ -39,11 +39,15 @@ INFINI_INLINE Vector ExpFraction(Vector x, Vector& rounded) {
 INFINI_INLINE Vector Exp(Vector x) {
   Vector rounded;
   const Vector fraction = ExpFraction(Clamp(x, -104.0F, 89.0F), rounded);
-  // Scaling in two halves reaches the subnormals and infinity.
   const Vector n = hn::Sub(rounded, Splat(kRounder));
+#if HWY_TARGET <= HWY_AVX3
+  return Vector{_mm512_maskz_scalef_ps(0xffff, fraction.raw, n.raw)};
+#else
+  // Scaling in two halves reaches the subnormals and infinity.
   const Vector half = hn::MulAdd(n, Splat(0.5F), Splat(kRounder));
   const Vector rest = hn::Add(hn::Sub(rounded, half), Splat(kRounder));
   return hn::Mul(hn::Mul(fraction, PowerOfTwo(half)), PowerOfTwo(rest));
+#endif
 }
 
 // For x <= 0. A result too small to be a normal float is 0.
