@@ -9,11 +9,12 @@ export PYTHON
 # With relative paths in ccache, the builds of install-check reuse this one's objects.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help run test lint format sanitize tsan install-check neon bench bench-ops accuracy build test-build clean
+.PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
+.PHONY: bench bench-ops accuracy build test-build clean
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 23
 
 run: build ## rank sentences with a pretrained model, or run MODEL=file.onnx
 ifdef MODEL
@@ -61,6 +62,20 @@ neon: ## cross-compile for Arm, and run the kernel tests under qemu
 	  -DINFINI_GOOGLETEST_SOURCE_DIR=/usr/src/googletest)
 	$(CTEST) build/neon -R neon
 
+RUNTIME_ALONE = -DINFINI_RT_BUILD_TESTING=ON -DINFINI_WITH_DEFAULT=OFF
+# $(call runtime_tests,WITH_CPU,WITH_KUNLUN)
+define runtime_tests
+	cmake -S . -B build/runtime -G Ninja $(RUNTIME_ALONE) -DWITH_CPU=$(1) -DWITH_KUNLUN=$(2) >/dev/null
+	cmake --build build/runtime
+	$(CTEST) build/runtime
+endef
+
+runtime-check: ## build and test the runtime alone: CPU only, Kunlun only, and both
+	@scripts/system-packages.sh build test
+	$(call runtime_tests,ON,OFF)
+	$(call runtime_tests,OFF,ON)
+	$(call runtime_tests,ON,ON)
+
 install-check: build ## install HEAD as a wheel, from git and with CMake, and use each
 	@scripts/system-packages.sh test
 	scripts/check-install.sh
@@ -75,6 +90,9 @@ bench-ops: build .venv/bench.installed ## race the operators against PyTorch; op
 
 accuracy: build .venv/bench.installed ## compare pretrained and exported models with ONNX Runtime
 	@"$(BIN)/python" bench/accuracy.py
+
+simulated-models: test-build .venv/bench.installed ## run ResNet-18 and MiniLM on each simulated SDK
+	@"$(BIN)/python" bench/simulated.py
 
 # $(call install_package,WITH_TESTS) builds in $(BUILD), and installs editable into .venv.
 install_package = @mkdir -p build && echo "Building (a few minutes the first time; log in build/build.log)" && \

@@ -32,6 +32,11 @@ infini_header_library(fmt
   URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz
   SHA256 5dea48d1fcddc3ec571ce2058e13910a0d4a6bab4cc09a809d8b1dd1c88ae6f2)
 
+find_package(Threads REQUIRED)
+if(INFINI_RUNTIME_ONLY)
+  return()
+endif()
+
 # hwy/per_target.h is missing from releases that are too old.
 infini_header_library(highway
   HEADER hwy/per_target.h PACKAGE "libhwy-dev 1.0.3 or later" FOLDER highway-1.2.0
@@ -42,5 +47,3 @@ infini_header_library(protozero
   HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev FOLDER protozero-1.7.1/include
   URL https://github.com/mapbox/protozero/archive/v1.7.1.tar.gz
   SHA256 27e0017d5b3ba06d646a3ec6391d5ccc8500db821be480aefd2e4ddc3de5ff99)
-
-find_package(Threads REQUIRED)

@@ -10,4 +10,4 @@ quietly() { "$@" 2>&1 | { grep -v ' warnings\? generated\.$' || true; }; }
 sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" |
   grep -vE 'site-packages|infini_simd_(portable|sse4|avx512)' | sort -u |
   quietly xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy --quiet --config-file=.clang-tidy -p "$build"
-quietly clang-tidy --quiet examples/cpp/*.cc -- -std=c++17 -Iinclude
+quietly clang-tidy --quiet examples/*/*.cc -- -std=c++17 -Iinclude

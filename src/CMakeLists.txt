@@ -1,27 +1,17 @@
-add_library(infini_base OBJECT base/format.cc base/leaf_lock.cc)
+add_library(infini_base OBJECT base/format.cc base/last_failure.cc base/leaf_lock.cc)
 infini_configure_target(infini_base)
 target_link_libraries(infini_base PUBLIC infini_fmt)
 
-# The runtime.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS rt/*.cc capi/rt/*.cc)
-infini_add_library(infinirt PACKAGE InfiniRT SOURCES ${sources} capi/boundary.cc)
-list(JOIN INFINI_ENABLED_BACKENDS " " backends)
-set(variables "set(InfiniRT_ENABLED_BACKENDS ${backends})\n")
-foreach(device IN LISTS INFINI_DEVICES)
-  string(TOUPPER ${device} name)
-  if(device IN_LIST INFINI_ENABLED_BACKENDS)
-    string(APPEND variables "set(InfiniRT_WITH_${name} ON)\n")
-  else()
-    string(APPEND variables "set(InfiniRT_WITH_${name} OFF)\n")
-  endif()
-endforeach()
-infini_add_package(InfiniRT SETS "${variables}")
+add_subdirectory(rt)
+if(INFINI_RUNTIME_ONLY)
+  return()
+endif()
 
 # The operator library.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ops/*.cc)
 file(GLOB drivers CONFIGURE_DEPENDS kernels/cpu/*.cc)
 infini_add_library(infiniops PACKAGE InfiniOps SOURCES ${sources} ${drivers})
-target_link_libraries(infiniops PUBLIC infinirt)
+target_link_libraries(infiniops PUBLIC infinirt PRIVATE ${CMAKE_DL_LIBS})
 add_subdirectory(kernels/cpu/simd)
 # These have short names for their inputs, such as kBias, and share them.
 set_source_files_properties(ops/defs/attention.cc ops/defs/conv.cc ops/defs/matmul.cc
@@ -44,13 +34,13 @@ target_include_directories(infiniops INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINA
 file(GLOB sources CONFIGURE_DEPENDS capi/ops/*.cc)
 infini_add_library(infiniop PACKAGE InfiniOps SOURCES ${sources} capi/boundary.cc)
 target_link_libraries(infiniop PUBLIC infinirt PRIVATE infiniops)
-infini_add_package(InfiniOps BELOW InfiniRT)
+infini_add_package(InfiniOps BELOW InfiniRT CONFIG LayerConfig)
 
 # The engine.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS engine/*.cc)
 infini_add_library(infinitensor PACKAGE InfiniTensor SOURCES ${sources})
 target_link_libraries(infinitensor PUBLIC infiniops PRIVATE $<BUILD_INTERFACE:infini_protozero>)
-infini_add_package(InfiniTensor BELOW InfiniOps)
+infini_add_package(InfiniTensor BELOW InfiniOps CONFIG LayerConfig)
 
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" "${PROJECT_BINARY_DIR}/include/" DESTINATION include)
 

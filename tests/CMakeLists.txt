@@ -10,12 +10,8 @@ function(infini_configure_tests target)
   infini_configure_target(${target})
   target_compile_options(${target} PRIVATE -O0)
   target_include_directories(${target} PRIVATE .)
-  target_link_libraries(${target} PRIVATE ${ARGN} infini_protozero GTest::gmock Threads::Threads)
+  target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock Threads::Threads)
 endfunction()
-
-file(GLOB sources CONFIGURE_DEPENDS support/*.cc sim/*.cc)
-add_library(test_support STATIC ${sources})
-infini_configure_tests(test_support infiniops infini_fmt)
 
 # One program per folder, each linked against no more than the layer that it tests.
 function(infini_add_tests folder libraries)
@@ -24,13 +20,23 @@ function(infini_add_tests folder libraries)
   infini_configure_tests(${folder}_tests ${libraries} infini_base GTest::gmock_main)
 endfunction()
 
+infini_add_tests(rt "infinirt;${CMAKE_DL_LIBS}")
+add_subdirectory(sim/sdk)
+include(rt/RuntimeTests.cmake)
+if(INFINI_RUNTIME_ONLY)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cc sim/*.cc)
+add_library(test_support STATIC ${sources})
+infini_configure_tests(test_support infiniops infini_fmt infini_protozero)
+
 # The thread pool and the arena are not exported, so their tests compile them in.
-infini_add_tests(rt infinirt)
 infini_add_tests(ops "test_support;infiniops;infiniop" "${PROJECT_SOURCE_DIR}/src/ops/host/parallel.cc")
 infini_add_tests(kernels "test_support;infiniops")
-infini_add_tests(engine "test_support;infinitensor" "${PROJECT_SOURCE_DIR}/src/engine/exec/arena.cc")
+infini_add_tests(engine "test_support;infinitensor;infini_protozero" "${PROJECT_SOURCE_DIR}/src/engine/exec/arena.cc")
 
-foreach(folder rt ops engine)
+foreach(folder ops engine)
   add_test(NAME ${folder} COMMAND ${folder}_tests)
 endforeach()
 

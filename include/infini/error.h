@@ -21,15 +21,21 @@ class INFINI_API Error : public std::runtime_error {
     kWorkspace = 6,
     kDeviceNotFound = 7,
     kDeviceNotSupported = 8,
+    kOutOfMemory = 9,
+    kNotSupported = 10,  // The device is there, but cannot do this.
+    kDeviceFailure = 11,
   };
 
-  explicit Error(const std::string& message, Kind kind = Kind::kOther)
-      : std::runtime_error(message), kind_(kind) {}
+  explicit Error(const std::string& message, Kind kind = Kind::kOther, int vendor_code = 0)
+      : std::runtime_error(message), kind_(kind), vendor_code_(vendor_code) {}
 
   Kind kind() const { return kind_; }
+  // The status of the vendor's library, if that is what failed; otherwise 0.
+  int vendor_code() const { return vendor_code_; }
 
  private:
   Kind kind_;
+  int vendor_code_;
 };
 
 }  // namespace infini

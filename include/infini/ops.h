@@ -11,6 +11,7 @@
 #include "infini/ops/function.h"
 #include "infini/ops/kernel.h"
 #include "infini/ops/layout.h"
+#include "infini/ops/module.h"
 #include "infini/ops/operator.h"
 #include "infini/ops/operators.h"
 #include "infini/ops/registry.h"

@@ -1,21 +1,26 @@
 """Runs ONNX models, as in `infini.load("model.onnx").run({"x": x})`, and operators, in `ops`."""
 
 from infini import ops
+from infini._conformance import CheckResult, check_device
 from infini._core import Error
 from infini._core import version as __version__
-from infini._devices import DeviceStatus, cpu_instruction_set, devices
-from infini._model import Model, Step, load
+from infini._devices import DeviceStatus, cpu_instruction_set, devices, load_module
+from infini._model import FallbackWarning, Model, Step, load
 from infini._tensors import TensorSpec
 
 __all__ = [
+    "CheckResult",
     "DeviceStatus",
     "Error",
+    "FallbackWarning",
     "Model",
     "Step",
     "TensorSpec",
     "__version__",
+    "check_device",
     "cpu_instruction_set",
     "devices",
     "load",
+    "load_module",
     "ops",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from infini import _core
@@ -14,11 +15,24 @@ class DeviceStatus:
     name: str
     count: int
     reason: str
+    #: The vendor's library, if one was found; else the places where it was looked for.
+    library: str = ""
+    tried: tuple[str, ...] = ()
+    #: What its driver offers beyond memory, copies and streams, such as "events".
+    capabilities: tuple[str, ...] = ()
 
 
 def devices() -> list[DeviceStatus]:
-    """Returns one entry per kind of device, present or not."""
+    """Returns one entry per kind of device, present or not.
+
+    It starts every vendor's runtime that it finds, and a forked child cannot use some of those.
+    """
     return [DeviceStatus(*entry) for entry in _core.devices()]
+
+
+def load_module(path: str | os.PathLike[str]) -> None:
+    """Adds the kernels of a shared library, for models loaded and operators called from now on."""
+    _core.load_module(path)
 
 
 def cpu_instruction_set() -> str:

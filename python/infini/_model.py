@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
@@ -17,6 +18,10 @@ from infini._tensors import TensorSpec, as_input, dtype_named
 
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _INT_MAX = 2**31 - 1
+
+
+class FallbackWarning(UserWarning):
+    """Some steps of a model run on the CPU, since its device has no kernels for them."""
 
 
 @runtime_checkable
@@ -137,6 +142,22 @@ def _load_options(
     return _core.LoadOptions(str(device), threads, bool(optimize), bool(fallback))
 
 
+def _load(
+    model: str | os.PathLike[str] | bytes | ModelProto, options: _core.LoadOptions
+) -> tuple[_core.Model, str]:
+    if isinstance(model, str | os.PathLike):
+        if "\0" in os.fsdecode(model):
+            raise Error("the model's path holds a null character; pass a model's data as bytes")
+        return _core.load_file(model, options)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _core.load_bytes(bytes(model), options)
+    if isinstance(model, ModelProto):
+        return _core.load_bytes(model.SerializeToString(), options)
+    raise Error(
+        f"cannot load a model from {type(model).__name__}; pass a path, bytes or an onnx.ModelProto"
+    )
+
+
 def load(
     model: str | os.PathLike[str] | bytes | ModelProto,
     device: str = "cpu",
@@ -153,15 +174,7 @@ def load(
         optimize: If false, nodes are neither fused nor rewritten.
         fallback: If false, an operator that the device lacks is an error, not a step on the CPU.
     """
-    options = _load_options(device, threads, optimize, fallback)
-    if isinstance(model, str | os.PathLike):
-        if "\0" in os.fsdecode(model):
-            raise Error("the model's path holds a null character; pass a model's data as bytes")
-        return Model(_core.load_file(model, options))
-    if isinstance(model, bytes | bytearray | memoryview):
-        return Model(_core.load_bytes(bytes(model), options))
-    if isinstance(model, ModelProto):
-        return Model(_core.load_bytes(model.SerializeToString(), options))
-    raise Error(
-        f"cannot load a model from {type(model).__name__}; pass a path, bytes or an onnx.ModelProto"
-    )
+    core, warning = _load(model, _load_options(device, threads, optimize, fallback))
+    if warning:
+        warnings.warn(warning, FallbackWarning, stacklevel=2)
+    return Model(core)

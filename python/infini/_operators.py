@@ -38,7 +38,10 @@ class Operator:
 
 
 def last_kernel() -> str:
-    """The kernel that served this thread's last call, such as "gemm.avx2"."""
+    """The kernel that served this thread's last call, such as "gemm.avx2".
+
+    After a fallback from another device it starts with "cpu:".
+    """
     return _core.last_kernel()
 
 

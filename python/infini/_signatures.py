@@ -59,7 +59,11 @@ class Parameter(NamedTuple):
         return f"{self.name}: {annotation} | None = {self.default}"
 
 
-_OPTIONS = [Parameter("stream", "int", "0"), Parameter("implementation_index", "int", "None")]
+_OPTIONS = [
+    Parameter("stream", "int", "0"),
+    Parameter("implementation_index", "int", "None"),
+    Parameter("fallback", "bool", "True"),
+]
 
 
 class Form(NamedTuple):

@@ -1,4 +1,4 @@
-// The one list of devices. CMake reads the names from here for its WITH_* options.
+// The one list of devices. CMake reads each row's name and driver from here.
 #pragma once
 
 #include <array>
@@ -12,23 +12,24 @@ namespace infini {
 
 struct DeviceRow {
   std::string_view name;
+  std::string_view driver;  // Its file in src/rt/drivers.
   std::optional<infiniDevice_t> c_number;
   std::string_view alias = {};  // PyTorch's name, where it means no other device.
 };
 
 // In the order of Device::Type.
 inline constexpr std::array kDevices = {
-    DeviceRow{"cpu", INFINI_DEVICE_CPU},
-    DeviceRow{"nvidia", INFINI_DEVICE_NVIDIA, "cuda"},
-    DeviceRow{"cambricon", INFINI_DEVICE_CAMBRICON, "mlu"},
-    DeviceRow{"ascend", INFINI_DEVICE_ASCEND, "npu"},
-    DeviceRow{"metax", INFINI_DEVICE_METAX},
-    DeviceRow{"moore", INFINI_DEVICE_MOORE, "musa"},
-    DeviceRow{"iluvatar", INFINI_DEVICE_ILUVATAR},
-    DeviceRow{"hygon", INFINI_DEVICE_HYGON},
-    DeviceRow{"thead", INFINI_DEVICE_ALI},
-    DeviceRow{"mars", std::nullopt},
-    DeviceRow{"kunlun", INFINI_DEVICE_KUNLUN},
+    DeviceRow{"cpu", "cpu", INFINI_DEVICE_CPU},
+    DeviceRow{"nvidia", "cuda_like", INFINI_DEVICE_NVIDIA, "cuda"},
+    DeviceRow{"cambricon", "cambricon", INFINI_DEVICE_CAMBRICON, "mlu"},
+    DeviceRow{"ascend", "ascend", INFINI_DEVICE_ASCEND, "npu"},
+    DeviceRow{"metax", "cuda_like", INFINI_DEVICE_METAX},
+    DeviceRow{"moore", "cuda_like", INFINI_DEVICE_MOORE, "musa"},
+    DeviceRow{"iluvatar", "cuda_like", INFINI_DEVICE_ILUVATAR},
+    DeviceRow{"hygon", "cuda_like", INFINI_DEVICE_HYGON},
+    DeviceRow{"thead", "cuda_like", INFINI_DEVICE_ALI},
+    DeviceRow{"mars", "cuda_like", std::nullopt},
+    DeviceRow{"kunlun", "kunlun", INFINI_DEVICE_KUNLUN},
 };
 static_assert(kDevices.size() == static_cast<std::size_t>(rt::Device::Type::kCount));
 

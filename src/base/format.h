@@ -50,7 +50,16 @@ decltype(auto) WithContext(const Describe& describe, Work&& work) {
   try {
     return std::forward<Work>(work)();
   } catch (const Error& error) {
-    throw Error(std::string(describe()) + ": " + error.what(), error.kind());
+    throw Error(std::string(describe()) + ": " + error.what(), error.kind(), error.vendor_code());
+  }
+}
+
+// For cleaning up in a destructor or after another failure, where an Error has nowhere to go.
+template <typename Work>
+void IgnoringErrors(const Work& work) noexcept {
+  try {
+    work();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
   }
 }
 

@@ -1,18 +1,11 @@
 #include "capi/boundary.h"
 
-#include <array>
-#include <cstdio>
-
 #include "base/device_table.h"
 
 namespace infini::capi {
-namespace {
 
-// Of a fixed size, so that noting an error cannot fail.
-thread_local std::array<char, 1024> last_error;
-
-infiniStatus_t StatusOf(Error::Kind kind) {
-  switch (kind) {
+infiniStatus_t FailureStatus() noexcept {
+  switch (LastFailure().kind) {
     case Error::Kind::kOther:
     case Error::Kind::kArgument: return INFINI_STATUS_BAD_PARAM;
     case Error::Kind::kType: return INFINI_STATUS_BAD_TENSOR_DTYPE;
@@ -22,29 +15,11 @@ infiniStatus_t StatusOf(Error::Kind kind) {
     case Error::Kind::kWorkspace: return INFINI_STATUS_INSUFFICIENT_WORKSPACE;
     case Error::Kind::kDeviceNotFound: return INFINI_STATUS_DEVICE_NOT_FOUND;
     case Error::Kind::kDeviceNotSupported: return INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED;
+    case Error::Kind::kNotSupported: return INFINI_STATUS_NOT_IMPLEMENTED;
+    case Error::Kind::kOutOfMemory:
+    case Error::Kind::kDeviceFailure: break;
   }
   return INFINI_STATUS_INTERNAL_ERROR;
-}
-
-}  // namespace
-
-const char* LastError() { return last_error.data(); }
-
-infiniStatus_t Refuse(infiniStatus_t status, const char* message) noexcept {
-  std::snprintf(last_error.data(), last_error.size(), "%s", message);
-  return status;
-}
-
-infiniStatus_t StatusOfException() noexcept {
-  try {
-    throw;
-  } catch (const Error& error) {
-    return Refuse(StatusOf(error.kind()), error.what());
-  } catch (const std::exception& error) {
-    return Refuse(INFINI_STATUS_INTERNAL_ERROR, error.what());
-  } catch (...) {
-    return Refuse(INFINI_STATUS_INTERNAL_ERROR, "an unknown exception");
-  }
 }
 
 rt::Device::Type FromC(infiniDevice_t device) {

@@ -1,32 +1,23 @@
-// What every C function needs. Each library that compiles this has a last error of its own.
+// What every C function needs.
 #pragma once
 
-#include "base/format.h"
+#include "base/last_failure.h"
 #include "infini/rt/device.h"
 #include "infinicore.h"
 
 namespace infini::capi {
 
-const char* LastError();
-infiniStatus_t Refuse(infiniStatus_t status, const char* message) noexcept;
-// For use inside a catch block.
-infiniStatus_t StatusOfException() noexcept;
+// For this thread's last failure.
+infiniStatus_t FailureStatus() noexcept;
 
-// No exception gets past this.
-template <typename Work>
-infiniStatus_t Guard(const Work& work) noexcept {
-  try {
-    work();
-    return INFINI_STATUS_SUCCESS;
-  } catch (...) {
-    return StatusOfException();
-  }
+inline infiniStatus_t Refuse(Error::Kind kind, const char* message) noexcept {
+  NoteFailure(kind, message);
+  return FailureStatus();
 }
 
-template <typename T>
-T* Require(T* pointer, const char* name) {
-  if (pointer == nullptr) Fail(Error::Kind::kNullPointer, "{} is a null pointer", name);
-  return pointer;
+template <typename Work>
+infiniStatus_t Guard(const Work& work) noexcept {
+  return Succeeds(work) ? INFINI_STATUS_SUCCESS : FailureStatus();
 }
 
 // Both throw Error for a device that the other side has no number for.

@@ -1,5 +1,6 @@
 #include "infini/engine/model.h"
 
+#include <cstdio>
 #include <new>
 #include <utility>
 
@@ -32,12 +33,18 @@ void Optimize(Graph& graph, const InfiniOpsRuntime& runtime) {
   });
 }
 
+void Warn(const LoadOptions& options, const std::string& warning) {
+  if (warning.empty()) return;
+  if (options.warn) return options.warn(warning);
+  std::fprintf(stderr, "infini: warning: %s\n", warning.c_str());
+}
+
 template <typename Work>
 auto ReportingOutOfMemory(const Work& work) {
   try {
     return work();
   } catch (const std::bad_alloc&) {
-    Fail("out of memory");
+    Fail(Error::Kind::kOutOfMemory, "out of memory");
   }
 }
 
@@ -58,7 +65,9 @@ struct Model::Loaded {
       Graph graph(runtime.threads());
       engine::Interface interface = import(graph);
       if (options.optimize) Optimize(graph, runtime);
-      return std::make_shared<const Loaded>(std::move(interface), Compile(graph, runtime), runtime);
+      engine::Program program = Compile(graph, runtime);
+      Warn(options, DescribeFallback(program, runtime.device()));
+      return std::make_shared<const Loaded>(std::move(interface), std::move(program), runtime);
     };
     return WithContext([&] { return "cannot load " + source; },
                        [&] { return ReportingOutOfMemory(load); });
@@ -70,7 +79,7 @@ struct Model::Loaded {
       return ReportingOutOfMemory([&] { return executor.Run(bindings, observer); });
     } catch (const Error& error) {
       const std::string cause = interface.DescribeUnequalAxes(inputs);
-      if (cause.empty()) throw;
+      if (cause.empty() || error.vendor_code() != 0) throw;
       Fail("{}. It failed at {}", cause, error.what());
     }
   }

@@ -85,4 +85,18 @@ std::string FormatSteps(const std::vector<StepInfo>& steps, const InfiniOpsRunti
   return FormatTable(rows) + summary;
 }
 
+std::string DescribeFallback(const Program& program, Device device) {
+  size_t kernels = 0;
+  size_t fallbacks = 0;
+  for (const Step& step : program.steps) {
+    if (step.kind != StepKind::kKernel) continue;
+    ++kernels;
+    if (step.placement.device != device) ++fallbacks;
+  }
+  if (fallbacks == 0) return "";
+  return Format("{} of {} steps ({}%) fall back from {} to the CPU; explain() gives the reasons",
+                fallbacks, kernels, std::max<size_t>(100 * fallbacks / kernels, 1),
+                device.ToString());
+}
+
 }  // namespace infini::engine

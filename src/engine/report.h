@@ -16,4 +16,7 @@ StepInfo DescribeAction(const Action& action, double milliseconds);
 std::string FormatSteps(const std::vector<StepInfo>& steps, const InfiniOpsRuntime& runtime,
                         bool from_run);
 
+// The share of steps that are not on the device. Empty if there are none.
+std::string DescribeFallback(const Program& program, Device device);
+
 }  // namespace infini::engine

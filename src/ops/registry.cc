@@ -58,6 +58,7 @@ class KernelTable {
   }
 
   std::vector<const Kernel*> Candidates(const Definition& op, Device::Type device) const {
+    LoadModulesFor(device);
     std::vector<const Kernel*> candidates;
     const auto lock = LeafLock();
     if (const auto found = kernels_.find({&op, device}); found != kernels_.end()) {

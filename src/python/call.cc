@@ -62,6 +62,10 @@ Call::Call(const ops::Function& function, PyObject* const* values, size_t positi
 }
 
 bool Call::ReadOption(std::string_view name, nb::handle value) {
+  if (name == "fallback") {
+    config_.set_allows_fallback(value.is_none() || static_cast<bool>(nb::bool_(value)));
+    return true;
+  }
   const bool is_stream = name == "stream";
   if (!is_stream && name != "implementation_index") return false;
   if (value.is_none()) return true;
@@ -183,11 +187,14 @@ nb::object Call::Run(const ops::PreparedCall* prepared) {
 }
 
 void Call::TakeSettingsOf(const ops::PreparedCall& prepared) {
-  if (config_.implementation() && config_.implementation() != prepared.config().implementation()) {
-    Fail(Error::Kind::kArgument, "{}: give implementation_index when the operator is prepared",
+  const ops::Config& kept = prepared.config();
+  if ((config_.implementation() && config_.implementation() != kept.implementation()) ||
+      (!config_.allows_fallback() && kept.allows_fallback())) {
+    Fail(Error::Kind::kArgument,
+         "{}: give implementation_index and fallback when the operator is prepared",
          function_.name);
   }
-  config_ = prepared.config();
+  config_ = kept;
   const std::vector<ops::Argument> given = std::exchange(arguments_, prepared.Complete(arguments_));
   const rt::SmallVector<PyObject*> given_values = std::exchange(values_, {});
   for (const ops::Argument& argument : arguments_) {

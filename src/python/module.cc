@@ -10,7 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "infini/engine.h"
-#include "infini/ops/cpu.h"
+#include "python/devices.h"
 #include "python/errors.h"
 #include "python/operators.h"
 
@@ -102,32 +102,32 @@ nb::str Explain(const Model& model, const std::optional<NamedInputs>& arrays) {
   return Printable(WithoutGil([&] { return arrays ? model.Explain(inputs) : model.Explain(); }));
 }
 
-nb::list Devices() {
-  nb::list entries;
-  for (const rt::DeviceStatus& status : rt::ListDevices()) {
-    entries.append(
-        nb::make_tuple(rt::Device::StringFromType(status.type), status.count, status.reason));
-  }
-  return entries;
+// Gives the model and its warning, which may be empty.
+template <typename Load>
+nb::tuple LoadModel(LoadOptions options, const Load& load) {
+  std::string warning;
+  options.warn = [&](const std::string& text) { warning = text; };
+  Model model = WithoutGil([&] { return load(options); });
+  return nb::make_tuple(std::move(model), warning);
 }
 
 void DefineModule(nb::module_& module) {
   DefineError(module);
+  DefineDevices(module);
   DefineOperators(module);
   module.attr("version") = INFINI_VERSION;
-  module.def("devices", Devices);
-  module.def("cpu_instruction_set", ops::CpuInstructionSet);
 
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def(nb::init<std::string, std::optional<int>, bool, bool>(), nb::arg("device"),
            nb::arg("threads").none(), nb::arg("optimize"), nb::arg("fallback"));
 
   module.def("load_file", [](const std::filesystem::path& path, const LoadOptions& options) {
-    return WithoutGil([&] { return Model(path, options); });
+    return LoadModel(options, [&](const LoadOptions& chosen) { return Model(path, chosen); });
   });
   module.def("load_bytes", [](const nb::bytes& bytes, const LoadOptions& options) {
     const std::string_view view(bytes.c_str(), bytes.size());
-    return WithoutGil([&] { return Model::FromBytes(view, options); });
+    return LoadModel(options,
+                     [&](const LoadOptions& chosen) { return Model::FromBytes(view, chosen); });
   });
 
   nb::class_<Model>(module, "Model")

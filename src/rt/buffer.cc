@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "infini/rt/driver.h"
 
 namespace infini::rt {
@@ -9,8 +10,9 @@ namespace infini::rt {
 Buffer::Buffer(size_t bytes, Device device) : size_(bytes) {
   const std::shared_ptr<Driver> driver = DriverFor(device);
   void* memory = driver->Allocate(device.index(), std::max<size_t>(bytes, 1));
-  memory_.reset(static_cast<std::byte*>(memory),
-                [driver, device](std::byte* pointer) { driver->Free(device.index(), pointer); });
+  memory_.reset(static_cast<std::byte*>(memory), [driver, device](std::byte* pointer) {
+    IgnoringErrors([&] { driver->Free(device.index(), pointer); });
+  });
 }
 
 }  // namespace infini::rt

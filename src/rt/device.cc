@@ -18,7 +18,8 @@ Device::Type Device::TypeFromString(const std::string& name) {
 
 std::string_view Device::StringFromType(Type type) {
   const auto number = static_cast<size_t>(type);
-  if (number >= kDevices.size()) Fail("unknown device type number {}", static_cast<int>(type));
+  if (number >= kDevices.size())
+    Fail(Error::Kind::kDeviceNotSupported, "unknown device type number {}", static_cast<int>(type));
   return kDevices[number].name;
 }
 

@@ -1,78 +1,65 @@
+// What a driver does unless it says otherwise.
 #include "infini/rt/driver.h"
 
-#include <map>
+#include <algorithm>
+#include <array>
 
 #include "base/format.h"
-#include "base/leaf_lock.h"
-#include "rt/drivers/cpu.h"
 
 namespace infini::rt {
-namespace {
 
-// Guarded by the LeafLock.
-std::map<Device::Type, std::shared_ptr<Driver>>& RegisteredDrivers() {
-  static std::map<Device::Type, std::shared_ptr<Driver>> drivers;
-  return drivers;
+using enum Capability;
+
+std::string_view NameOf(Capability capability) {
+  static constexpr std::array<std::string_view, static_cast<size_t>(kCount)> kNames = {
+      "pinned memory", "async copies", "async fills", "async allocation", "memory info", "events",
+      "event queries", "event timing", "graphs"};
+  return kNames.at(static_cast<size_t>(capability));
 }
-
-std::shared_ptr<Driver> FindDriver(Device::Type type) {
-  if (type == Device::Type::kCpu) return CpuDriver();
-  const auto lock = LeafLock();
-  return RegisteredDrivers()[type];
-}
-
-DeviceStatus StatusOf(Device::Type type, Driver* driver) {
-  if (driver == nullptr) return {type, 0, "this build has no driver for it"};
-  try {
-    const int count = driver->DeviceCount();
-    return {type, count, count > 0 ? "" : "its driver found no device"};
-  } catch (const Error& error) {
-    return {type, 0, error.what()};
-  }
-}
-
-thread_local Device current_device;
-
-}  // namespace
 
 Driver::~Driver() = default;
 
-void RegisterDriver(Device::Type type, std::shared_ptr<Driver> driver) {
-  if (type == Device::Type::kCpu) Fail("the CPU's driver cannot be replaced");
-  const auto lock = LeafLock();
-  RegisteredDrivers()[type].swap(driver);
+void Driver::CopyNow(int index, void* destination, const void* source, size_t bytes,
+                     CopyKind kind) {
+  SynchronizeDevice(index);
+  Copy(index, destination, source, bytes, kind, nullptr);
+  Synchronize(index, nullptr);
 }
 
-std::shared_ptr<Driver> DriverFor(Device device) {
-  std::shared_ptr<Driver> driver = FindDriver(device.type());
-  const DeviceStatus status = StatusOf(device.type(), driver.get());
-  if (status.count == 0) {
-    Fail(driver == nullptr ? Error::Kind::kDeviceNotSupported : Error::Kind::kDeviceNotFound,
-         "device {} is not available: {}; use \"cpu\"", device.ToString(), status.reason);
+void Driver::FillNow(int index, void* destination, int value, size_t bytes) {
+  std::array<std::byte, 4096> staging;
+  staging.fill(static_cast<std::byte>(value));
+  for (size_t done = 0; done < bytes; done += staging.size()) {
+    CopyNow(index, static_cast<std::byte*>(destination) + done, staging.data(),
+            std::min(staging.size(), bytes - done), CopyKind::kHostToDevice);
   }
-  if (device.index() < 0 || device.index() >= status.count) {
-    Fail(Error::Kind::kDeviceNotFound, "device {} does not exist; use an index from 0 to {}",
-         device.ToString(), status.count - 1);
-  }
-  return driver;
 }
 
-Device CurrentDevice() { return current_device; }
-
-void SetCurrentDevice(Device device) {
-  DriverFor(device);
-  current_device = device;
+void Driver::RefuseCapability(Capability capability) const {
+  const int code = NotSupportedCode();
+  throw Error(Format("not supported: this device has no {}{}", NameOf(capability),
+                     code != 0 ? Format(" (vendor code {})", code) : ""),
+              Error::Kind::kNotSupported, code);
 }
 
-DeviceStatus StatusOf(Device::Type type) { return StatusOf(type, FindDriver(type).get()); }
-
-std::vector<DeviceStatus> ListDevices() {
-  std::vector<DeviceStatus> devices;
-  devices.reserve(static_cast<size_t>(Device::Type::kCount));
-  for (int number = 0; number < static_cast<int>(Device::Type::kCount); ++number) {
-    devices.push_back(StatusOf(static_cast<Device::Type>(number)));
-  }
-  return devices;
-}
+void* Driver::AllocatePinned(int, size_t) { RefuseCapability(kPinnedMemory); }
+void Driver::FreePinned(int, void*) { RefuseCapability(kPinnedMemory); }
+void Driver::Fill(int, void*, int, size_t, void*) { RefuseCapability(kAsyncFill); }
+void* Driver::AllocateOnStream(int, size_t, void*) { RefuseCapability(kAsyncAllocation); }
+void Driver::FreeOnStream(int, void*, void*) { RefuseCapability(kAsyncAllocation); }
+MemoryInfo Driver::QueryMemory(int) { RefuseCapability(kMemoryInfo); }
+void* Driver::CreateEvent(int, unsigned) { RefuseCapability(kEvents); }
+void Driver::DestroyEvent(int, void*) { RefuseCapability(kEvents); }
+void Driver::RecordEvent(int, void*, void*) { RefuseCapability(kEvents); }
+void Driver::WaitOnStream(int, void*, void*) { RefuseCapability(kEvents); }
+void Driver::WaitForEvent(int, void*) { RefuseCapability(kEvents); }
+bool Driver::IsEventDone(int, void*) { RefuseCapability(kEventQuery); }
+float Driver::MillisecondsBetween(int, void*, void*) { RefuseCapability(kEventTiming); }
+void Driver::BeginCapture(int, void*, int) { RefuseCapability(kGraphs); }
+void* Driver::EndCapture(int, void*) { RefuseCapability(kGraphs); }
+void* Driver::Instantiate(int, void*) { RefuseCapability(kGraphs); }
+void Driver::Launch(int, void*, void*) { RefuseCapability(kGraphs); }
+void Driver::DestroyGraph(int, void*) { RefuseCapability(kGraphs); }
+void Driver::DestroyExecutable(int, void*) { RefuseCapability(kGraphs); }
 
 }  // namespace infini::rt

@@ -181,7 +181,9 @@ TEST_F(Operators, RunOnADevicesStream) {
   const auto opaque = OpaqueDevice::Install(device.type());
   const rt::Buffer memory(16, device);
   const ops::Tensor x(memory.data(), {2, 2}, device);
-  EXPECT_THAT([&] { ops::Neg::Call(x, x); }, FailsWith("hygon"));
+  Config strict;
+  strict.set_allows_fallback(false);
+  EXPECT_THAT([&] { ops::Neg::Call(strict, x, x); }, FailsWith("hygon has no neg kernel"));
   opaque->AddKernel("neg");
 
   Handle handle;
@@ -193,6 +195,26 @@ TEST_F(Operators, RunOnADevicesStream) {
   EXPECT_THAT(y.values, ElementsAre(-1, -2, -3, -4));
   ops::Neg::Call(handle, Config(), x, x);
   EXPECT_EQ(opaque->counts.prepares, 1);
+}
+
+TEST(Operator, FallsBackOnAnyLayoutAndLeavesTheGapsAlone) {
+  const rt::Device device(rt::Device::Type::kMars);
+  const auto opaque = OpaqueDevice::Install(device.type());
+  for (int turn = 0; turn < 30; ++turn) {
+    const Array x = Scatter(RandomFloats({3, 2, 5}));
+    Array expected = Array::CopyOf(x.view);
+    ops::Softmax::Call(x.view, expected.view);
+
+    const rt::Buffer memory(x.storage.size(), device);
+    ops::Tensor view(nullptr, x.view.shape(), x.view.dtype(), device, x.view.strides());
+    view.data() = memory.data() + (static_cast<const std::byte*>(x.view.data()) - x.storage.data());
+    opaque->CopyNow(0, memory.data(), x.storage.data(), memory.size(), rt::CopyKind::kHostToDevice);
+    ops::Softmax::Call(view, view);
+    opaque->CopyNow(0, x.storage.data(), memory.data(), memory.size(), rt::CopyKind::kDeviceToHost);
+    EXPECT_EQ(ops::LastKernel(), "cpu:vector." + std::string(ops::CpuInstructionSet()));
+    EXPECT_EQ(Values(x.view), Values(expected.view));
+    EXPECT_TRUE(GapsAreIntact(x));
+  }
 }
 
 // More keys than the cache holds, which differ in one number alone, from threads that share a call.

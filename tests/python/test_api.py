@@ -41,7 +41,7 @@ def test_explain_says_why_a_tuned_kernel_declined(g):
 def test_devices_say_why_they_are_absent():
     cpu, *others = infini.devices()
     assert (cpu.name, cpu.count) == ("cpu", 1)
-    assert all(device.count == 0 and device.reason for device in others)
+    assert all((device.count == 0) == bool(device.reason) for device in others)
 
 
 def read_only(array):

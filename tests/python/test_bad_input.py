@@ -46,7 +46,7 @@ def test_bad_arguments(linear_path):
     assert_fails(lambda: infini.load(None), "NoneType", "a path, bytes")
     assert_fails(lambda: infini.load("a\0b"), "null character")
     assert_fails(lambda: infini.load(linear_path, device="gpu"), '"gpu"', "cpu, nvidia")
-    assert_fails(lambda: infini.load(linear_path, device="cuda"), "nvidia:0 is not available")
+    assert_fails(lambda: infini.load(linear_path, device="cuda:99"), "device nvidia:99 ")
     for threads in (0, -1, 10**12, 1.5, "2"):
         assert_fails(lambda threads=threads: infini.load(linear_path, threads=threads), "threads")
 

@@ -26,6 +26,7 @@ TEST(Device, BadOnesAreExplained) {
     EXPECT_THAT([&] { Device::Parse(text); }, FailsWith("after the colon"));
   }
   EXPECT_THAT([] { DriverFor({Device::Type::kCpu, 1}); }, FailsWith("cpu:1 does not exist"));
+  if (StatusOf(Device::Type::kAscend).count > 0) return;
   EXPECT_THAT([] { DriverFor(Device::Type::kAscend); }, FailsWith("ascend:0 is not available"));
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,6 +23,8 @@ struct LoadOptions {
   bool optimize = true;
   // Off, an operator that the device lacks is an error instead of a step on the CPU.
   bool fallback = true;
+  // Gets one line if some steps fall back to the CPU. Without it, that goes to standard error.
+  std::function<void(const std::string&)> warn = {};
 };
 
 // An input or output of a model.

@@ -22,9 +22,20 @@ class Config {
   int thread_count() const { return thread_count_; }
   void set_thread_count(int count) { thread_count_ = count; }
 
+  // Whether a call that its device has no kernel for may run on the CPU, with copies both ways.
+  // A call that names an implementation never does.
+  bool allows_fallback() const { return allows_fallback_; }
+  void set_allows_fallback(bool allows) { allows_fallback_ = allows; }
+
+  bool operator==(const Config& other) const {
+    return implementation_ == other.implementation_ && thread_count_ == other.thread_count_ &&
+           allows_fallback_ == other.allows_fallback_;
+  }
+
  private:
   std::optional<std::size_t> implementation_;
   int thread_count_ = 0;
+  bool allows_fallback_ = true;
 };
 
 class Handle {

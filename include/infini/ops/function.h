@@ -111,8 +111,8 @@ INFINI_API void Invoke(const Function& function, const Handle& handle, const Con
 // Drops this thread's preparations of the function, and the workspace that the library keeps.
 INFINI_API void ClearCache(const Function& function);
 
-// The kernel that served this thread's last eager call, such as "gemm.avx2"; empty before the
-// first.
+// The kernel that served this thread's last eager call, such as "gemm.avx2", or "cpu:gemm.avx2" if
+// it fell back; empty before the first.
 INFINI_API std::string_view LastKernel();
 
 }  // namespace infini::ops

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 import infini
-from infini.cli import commands
+from infini.cli import commands, device_commands
 
 
 def _at_least(lowest: int) -> Callable[[str], int]:
@@ -27,6 +27,11 @@ def _model_options() -> argparse.ArgumentParser:
     parser.add_argument("--device", default="cpu", help="default: cpu")
     parser.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
     parser.add_argument("--no-optimize", action="store_true", help="do not fuse or rewrite nodes")
+    parser.add_argument(
+        "--no-fallback",
+        action="store_true",
+        help="refuse to run any step on the CPU for another device",
+    )
     return parser
 
 
@@ -88,6 +93,13 @@ def _parser() -> argparse.ArgumentParser:
         help="the relative L2 error allowed between the engines; default: 1e-3",
     )
     bench.set_defaults(command=commands.bench)
+
+    devices = subparsers.add_parser("devices", help="list what is present, and why the rest is not")
+    devices.set_defaults(command=device_commands.devices)
+
+    check = subparsers.add_parser("check", help="test a device's runtime and every operator on it")
+    check.add_argument("device", metavar="DEVICE", help='such as "cpu" or "kunlun:1"')
+    check.set_defaults(command=device_commands.check)
     return parser
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import os
 import statistics
+import sys
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -21,9 +23,17 @@ _SHOWN_ELEMENTS = 6
 
 
 def _load(arguments: argparse.Namespace) -> infini.Model:
-    return infini.load(
-        arguments.model, arguments.device, arguments.threads, optimize=not arguments.no_optimize
-    )
+    with warnings.catch_warnings(record=True) as caught:
+        model = infini.load(
+            arguments.model,
+            arguments.device,
+            arguments.threads,
+            optimize=not arguments.no_optimize,
+            fallback=not arguments.no_fallback,
+        )
+    for warning in caught:
+        print(f"infini: warning: {warning.message}", file=sys.stderr)
+    return model
 
 
 def _type_text(array: NDArray[Any]) -> str:

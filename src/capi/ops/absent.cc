@@ -2,9 +2,9 @@
 // when it is imported, so they exist here to refuse. No header declares them.
 #include "capi/boundary.h"
 
-#define INFINI_ABSENT_FUNCTION(name)                                                         \
-  INFINI_C_API infiniStatus_t name() {                                                       \
-    return infini::capi::Refuse(INFINI_STATUS_NOT_IMPLEMENTED, #name " is not implemented"); \
+#define INFINI_ABSENT_FUNCTION(name)                                                              \
+  INFINI_C_API infiniStatus_t name() {                                                            \
+    return infini::capi::Refuse(infini::Error::Kind::kNotSupported, #name " is not implemented"); \
   }
 
 #define INFINI_ABSENT(Op)                                \

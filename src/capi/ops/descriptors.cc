@@ -9,8 +9,8 @@ namespace {
 namespace ops = infini::ops;
 using infini::Error;
 using infini::Fail;
+using infini::Require;
 using infini::capi::Guard;
-using infini::capi::Require;
 using infini::rt::DataType;
 
 DataType FromC(infiniDtype_t dtype) {
@@ -74,11 +74,12 @@ void InfiniopDescriptor::Run(const ops::Handle& handle, void* output_data,
                                  bound_output));
 }
 
-const char* infiniopGetLastError() { return infini::capi::LastError(); }
+const char* infiniopGetLastError() { return infini::LastFailure().message.data(); }
 
 infiniStatus_t infiniopCreateHandle(infiniopHandle_t* handle) {
   return Guard([&] {
     *Require(handle, "handle") = nullptr;
+    infini::rt::DriverFor(infini::rt::CurrentDevice());
     *handle = new InfiniopHandle{infini::rt::CurrentDevice(), {}};
   });
 }

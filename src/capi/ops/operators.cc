@@ -8,8 +8,8 @@ namespace {
 namespace ops = infini::ops;
 using infini::Error;
 using infini::Fail;
+using infini::Require;
 using infini::capi::Guard;
-using infini::capi::Require;
 using Descriptor = InfiniopDescriptor*;
 using TensorDescriptor = infiniopTensorDescriptor_t;
 
@@ -223,7 +223,7 @@ infiniStatus_t infiniopCreateRoPEDescriptor(infiniopHandle_t handle, Descriptor*
                                             TensorDescriptor positions, TensorDescriptor sin,
                                             TensorDescriptor cos, infiniopRoPEAlgo_t algo) {
   if (algo != INFINIOP_ROPE_ALGO_GPT_J && algo != INFINIOP_ROPE_ALGO_GPT_NEOX) {
-    return infini::capi::Refuse(INFINI_STATUS_BAD_PARAM, "algo must be GPT_J or GPT_NEOX");
+    return infini::capi::Refuse(Error::Kind::kArgument, "algo must be GPT_J or GPT_NEOX");
   }
   return Create<ops::Rope>(handle, descriptor, out,
                            {{"input", input}, {"positions", positions}, {"cos", cos}, {"sin", sin}},

@@ -74,11 +74,8 @@ ops::Array InfiniOpsRuntime::Read(const Binding& tensor, void* stream) const {
 
 std::shared_ptr<void> InfiniOpsRuntime::CreateStream() const {
   const auto destroy = [driver = driver_, index = device_.index()](void* stream) {
-    try {
-      driver->Synchronize(index, stream);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the run has reported its failure.
-    }
-    driver->DestroyStream(index, stream);
+    IgnoringErrors([&] { driver->Synchronize(index, stream); });
+    IgnoringErrors([&] { driver->DestroyStream(index, stream); });
   };
   return {driver_->CreateStream(device_.index()), destroy};
 }

@@ -92,7 +92,7 @@ void Invocation::Run(ThreadState& state, const Handle& handle, const Slots& slot
   } else {
     RunSteps(slots, nullptr, handle.stream());
   }
-  state.last_kernel = &steps_.front().kernel();
+  state.last_kernel = steps_.front().kernel_name();
 }
 
 void Invocation::RunWithWorkspace(ThreadState& state, const Handle& handle,

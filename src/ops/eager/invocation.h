@@ -27,8 +27,7 @@ class Invocation {
   // If so, `slots` gets the arguments' data pointers.
   bool Serves(const Function& function, const Config& config, ArgumentList arguments,
               Slots& slots) const {
-    return &function == &function_ && config.thread_count() == config_.thread_count() &&
-           config.implementation() == config_.implementation() && key_.Matches(arguments, slots);
+    return &function == &function_ && config == config_ && key_.Matches(arguments, slots);
   }
 
   // Includes room to align it. Throws Error if an output was left out.

@@ -72,9 +72,6 @@ void ClearCache(const Function& function) {
   ThisThread().spare_workspace = {};
 }
 
-std::string_view LastKernel() {
-  const Kernel* kernel = ThisThread().last_kernel;
-  return kernel != nullptr ? std::string_view(kernel->name) : std::string_view();
-}
+std::string_view LastKernel() { return ThisThread().last_kernel; }
 
 }  // namespace infini::ops

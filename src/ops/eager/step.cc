@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "infini/ops/cpu.h"
+#include "ops/eager/host_fallback.h"
 #include "ops/host/parallel.h"
 
 namespace infini::ops {
@@ -88,32 +89,30 @@ std::vector<std::optional<Operand>> CheckedStep::InputOperands() const {
   return operands;
 }
 
-PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config& config) {
-  const KernelChoice choice =
-      ChooseKernel(*step.op, device.type(), {step.attributes, step.input_infos, step.output_infos},
-                   config.implementation());
-  if (choice.kernel == nullptr) Fail(Error::Kind::kDeviceNotSupported, "{}", choice.refusals);
-  kernel_ = choice.kernel;
-  if (std::ranges::all_of(step.outputs, &Part::empty)) return;
+PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config& config)
+    : input_count_(step.inputs.size()) {
+  const std::string refusal = PrepareOnDevice(step, device, config);
+  if (!refusal.empty()) {
+    if (config.implementation()) Fail(Error::Kind::kDeviceNotSupported, "{}", refusal);
+    if (!config.allows_fallback())
+      Fail(Error::Kind::kDeviceNotSupported, "fallback is off, and {}", refusal);
+    staged_inputs_.clear();
+    staged_outputs_.clear();
+    staged_bytes_ = scratch_bytes_ = 0;
+    const HostFallback fallback(step, device, config);
+    kernel_name_ = fallback.name();
+    prepared_ = {fallback};
+  }
+  if (!prepared_.run) return;
 
-  Problem problem{step.attributes, step.InputOperands(), {}, device, ThreadsOf(config)};
-  input_count_ = step.inputs.size();
   places_.resize(input_count_);
-  for (size_t index = 0; index < step.inputs.size(); ++index) {
-    if (!step.IsRead(index)) continue;
-    const Part& input = step.inputs[index].value();
-    places_[index] = {input.slot, input.byte_offset()};
-    Stage(input, index, choice.support.InputAccess(index), false, problem);
+  for (size_t index = 0; index < input_count_; ++index) {
+    if (step.IsRead(index))
+      places_[index] = {step.inputs[index].value().slot, step.inputs[index].value().byte_offset()};
   }
-  for (size_t index = 0; index < step.outputs.size(); ++index) {
-    const Part& output = step.outputs[index];
+  for (const Part& output : step.outputs) {
     places_.emplace_back(Place{output.slot, output.byte_offset()});
-    problem.outputs.push_back(output.operand);
-    Stage(output, index, choice.support.OutputAccess(index), true, problem);
   }
-  prepared_ = kernel_->prepare(problem);
-  scratch_bytes_ = std::max(scratch_bytes_, prepared_.workspace_bytes);
-
   takes_slots_ = staged_inputs_.empty() && staged_outputs_.empty();
   for (size_t index = 0; index < places_.size(); ++index) {
     const std::optional<Place>& place = places_[index];
@@ -121,25 +120,53 @@ PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config&
   }
 }
 
-void PreparedStep::Stage(const Part& part, size_t index, Access access, bool is_output,
+std::string PreparedStep::PrepareOnDevice(const CheckedStep& step, Device device,
+                                          const Config& config) {
+  const KernelChoice choice =
+      ChooseKernel(*step.op, device.type(), {step.attributes, step.input_infos, step.output_infos},
+                   config.implementation());
+  if (choice.kernel == nullptr) return choice.refusals;
+  kernel_name_ = choice.kernel->name;
+  if (std::ranges::all_of(step.outputs, &Part::empty)) return "";
+
+  const auto describe = [&](const Part& part) {
+    return Format("{} has strides {}, which kernel {} does not take and {} cannot rearrange",
+                  part.name, ListText(part.operand.strides()), kernel_name_, device.ToString());
+  };
+  Problem problem{step.attributes, step.InputOperands(), {}, device, ThreadsOf(config)};
+  for (size_t index = 0; index < input_count_; ++index) {
+    if (!step.IsRead(index)) continue;
+    const Part& input = step.inputs[index].value();
+    if (!Stage(input, index, choice.support.InputAccess(index), false, problem))
+      return describe(input);
+  }
+  for (size_t index = 0; index < step.outputs.size(); ++index) {
+    const Part& output = step.outputs[index];
+    problem.outputs.push_back(output.operand);
+    if (!Stage(output, index, choice.support.OutputAccess(index), true, problem))
+      return describe(output);
+  }
+  prepared_ = choice.kernel->prepare(problem);
+  scratch_bytes_ = std::max(scratch_bytes_, prepared_.workspace_bytes);
+  return "";
+}
+
+bool PreparedStep::Stage(const Part& part, size_t index, Access access, bool is_output,
                          Problem& problem) {
   const Operand& own = part.operand;
-  if (own.layout.Satisfies(access)) return;
+  if (own.layout.Satisfies(access)) return true;
   const Operand staged{own.dtype, Layout::Dense(own.shape(), access)};
   std::optional<PreparedCopy> copy =
       is_output ? PrepareCopy(problem.device, staged, own.layout, problem.threads)
                 : PrepareCopy(problem.device, own, staged.layout, problem.threads);
-  if (!copy) {
-    Fail(Error::Kind::kStrides, "{} has strides {}; kernel {} needs {}, and {} cannot copy it",
-         part.name, ListText(own.strides()), kernel_->name, ListText(staged.strides()),
-         problem.device.ToString());
-  }
+  if (!copy) return false;
   scratch_bytes_ = std::max(scratch_bytes_, copy->prepared.workspace_bytes);
   (is_output ? staged_outputs_ : staged_inputs_)
       .push_back({index, staged_bytes_, std::move(copy->prepared)});
   (is_output ? problem.outputs[index] : problem.inputs[index].value()) = staged;
   const size_t bytes = RoundUp(ByteSize(own.layout.count(), own.dtype), rt::Driver::kAlignment);
   staged_bytes_ = CheckedAdd(static_cast<int64_t>(staged_bytes_), static_cast<int64_t>(bytes));
+  return true;
 }
 
 void PreparedStep::RunOnPlaces(const Slots& slots, std::byte* workspace, void* stream) const {

@@ -50,12 +50,14 @@ struct CheckedStep : Step {
   std::vector<TensorInfo> output_infos;
 };
 
-// Operands that the kernel cannot read or write in place go through the workspace.
+// Operands that the kernel cannot read or write in place go through the workspace. A step that the
+// device cannot do goes through the CPU, if the Config allows.
 class PreparedStep {
  public:
   PreparedStep(const CheckedStep& step, Device device, const Config& config);
 
-  const Kernel& kernel() const { return *kernel_; }
+  // It lives as long as the process.
+  std::string_view kernel_name() const { return kernel_name_; }
   size_t workspace_bytes() const { return staged_bytes_ + scratch_bytes_; }
 
   // The workspace is aligned like a Buffer.
@@ -76,12 +78,14 @@ class PreparedStep {
     PreparedKernel copy;
   };
 
-  // Gives `operand` a layout that satisfies `access`, and notes the copy.
-  void Stage(const Part& part, size_t index, Access access, bool is_output, Problem& problem);
+  // Gives the reason if the device cannot do the step.
+  std::string PrepareOnDevice(const CheckedStep& step, Device device, const Config& config);
+  // Gives the operand a layout that satisfies `access`, and notes the copy. False if there is none.
+  bool Stage(const Part& part, size_t index, Access access, bool is_output, Problem& problem);
 
   [[gnu::noinline]] void RunOnPlaces(const Slots& slots, std::byte* workspace, void* stream) const;
 
-  const Kernel* kernel_;
+  std::string_view kernel_name_;
   PreparedKernel prepared_;                   // Has nothing to run if all outputs are empty.
   std::vector<std::optional<Place>> places_;  // The inputs, then the outputs.
   size_t input_count_ = 0;

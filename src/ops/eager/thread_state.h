@@ -42,7 +42,7 @@ class CallCache {
 struct ThreadState {
   CallCache cache;
   rt::Buffer spare_workspace;
-  const Kernel* last_kernel = nullptr;
+  std::string_view last_kernel;
 };
 
 ThreadState& ThisThread();

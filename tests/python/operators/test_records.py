@@ -110,8 +110,9 @@ def test_results(record, dtype, device):
         for layout in LAYOUTS:
             trial = Trial(record, sample, dtype, layout, device)
             trial.run()
-            if device == "cpu":
-                assert ops.last_kernel() == expected_kernel(record, sample, dtype), trial.context
+            kernel = ops.last_kernel()
+            if device == "cpu" or kernel.startswith("cpu:"):
+                assert kernel.removeprefix("cpu:") == expected_kernel(record, sample, dtype)
             trial.check()
 
 

@@ -1,7 +1,6 @@
 """Programs that are built against an installed Infini."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -89,8 +88,9 @@ def test_the_runtimes_package_lists_its_devices(prefix, run, tmp_path):
         find_package(InfiniRT 0.1 CONFIG REQUIRED)
         message(STATUS "<${InfiniRT_ENABLED_BACKENDS} ${InfiniRT_WITH_CPU} ${InfiniRT_WITH_MARS}>")
     """)
-    assert "<cpu ON OFF>" in run(
-        "cmake", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}"
+    assert (
+        "<cpu;nvidia;cambricon;ascend;metax;moore;iluvatar;hygon;thead;mars;kunlun ON ON>"
+        in run("cmake", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     )
 
 
@@ -113,7 +113,7 @@ def test_as_a_subdirectory_the_operators_build_alone(run, tmp_path):
         assert unwanted not in commands.replace(str(tmp_path), "").replace(str(ROOT), "")
     assert "Python_EXECUTABLE" not in (tmp_path / "CMakeCache.txt").read_text()
 
-    refusal = subprocess.run(
-        [*configure, "-DWITH_ASCEND=ON"], capture_output=True, text=True, check=False
+    run(*configure, "-DWITH_KUNLUN=OFF")
+    assert "kunlun.cc" not in "".join(
+        path.read_text() for path in tmp_path.glob("infini/src/rt/**/Unity/*")
     )
-    assert "no driver for ascend" in refusal.stderr

@@ -51,6 +51,14 @@ def enum_numbers(prefix):
                     yield f"enum {header.stem}.{name}.{key} = {number}"
 
 
+def runtime_names(prefix):
+    text = without_comments(prefix / "include/infini/rt/runtime.h")
+    for name, number in re.findall(r"inline constexpr \w+ (\w+) = (\d+);", text):
+        yield f"enum runtime.{name} = {number}"
+    for name in re.findall(r" X\((\w+),", text):
+        yield f"runtime {name}"
+
+
 def parameters_of(name, function):
     """A line each, so that a parameter can be added at the end."""
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
@@ -90,6 +98,7 @@ def test_public_names(prefix, run):
     present = {
         *c_names(prefix, run),
         *enum_numbers(prefix),
+        *runtime_names(prefix),
         *python_names(),
         *operator_forms(prefix),
     }

@@ -1,0 +1,23 @@
+// Shared libraries that add kernels. See docs/porting.md.
+#pragma once
+
+#include <string>
+
+#include "infini/export.h"
+
+namespace infini::ops {
+
+// It changes whenever a module has to be built again.
+inline constexpr int kModuleVersion = 1;
+
+// Throws Error if the file is no module of this version. Loading one again does nothing.
+INFINI_API void LoadModule(const std::string& path);
+
+}  // namespace infini::ops
+
+// Defines a module's one entry. `function` calls RegisterKernel, and RegisterDriver if need be.
+#define INFINI_KERNEL_MODULE(function)                             \
+  extern "C" INFINI_API int infini_register_kernels(int version) { \
+    if (version == infini::ops::kModuleVersion) (function)();      \
+    return infini::ops::kModuleVersion;                            \
+  }

@@ -1,0 +1,113 @@
+"""A conformance run of one device: the runtime's contract, and every operator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infini import _core, ops
+from infini._samples import Sample, samples
+
+_REFERENCE_INDEX = 7
+# Relative to the largest element. A kernel may round a half type at each of its steps.
+_TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """One line of `check_device`."""
+
+    #: "runtime" or "operator".
+    part: str
+    name: str
+    #: "passed", "failed" or "not supported".
+    outcome: str
+    #: What went wrong, or the kernels of an operator that passed.
+    detail: str
+
+
+class _DeviceTensor:
+    """A copy of an array on a device. A transposed one stays transposed."""
+
+    def __init__(self, array: NDArray[Any], device: str) -> None:
+        self._host = array.copy(order="A")
+        self._memory = _core.DeviceMemory(self._host.tobytes(order="A"), device)
+        self.shape, self.dtype = array.shape, array.dtype
+        name, _, index = device.partition(":")
+        self.device = SimpleNamespace(type=name, index=index)
+
+    def data_ptr(self) -> int:
+        return self._memory.address()
+
+    def stride(self) -> list[int]:
+        return [stride // self.dtype.itemsize for stride in self._host.strides]
+
+    def read(self) -> NDArray[Any]:
+        return np.ndarray(self.shape, self.dtype, self._memory.read(), 0, self._host.strides)
+
+
+def _run(
+    sample: Sample, device: str, outputs: dict[str, NDArray[Any]], **options: Any
+) -> list[NDArray[Any]]:
+    """Every tensor of the call after it, since some operators update their arguments."""
+    tensors: list[_DeviceTensor] = []
+
+    def place(value: Any) -> Any:
+        if isinstance(value, list):
+            return [place(item) for item in value]
+        if isinstance(value, np.ndarray):
+            tensors.append(value := _DeviceTensor(value, device))
+        return value
+
+    arguments = place(list(sample.arguments))
+    named = {name: place(output) for name, output in outputs.items()}
+    getattr(ops, sample.operator)(*arguments, **sample.named, **named, **options)
+    return [tensor.read() for tensor in tensors]
+
+
+def _blank_outputs(sample: Sample, names: list[str]) -> dict[str, NDArray[Any]]:
+    if not names:
+        return {}
+    results = getattr(ops, sample.operator)(*sample.arguments, **sample.named)
+    several = results if isinstance(results, tuple) else (results,)
+    return {name: np.ones_like(result) for name, result in zip(names, several, strict=True)}
+
+
+def _check_sample(sample: Sample, device: str, names: list[str], tolerance: float) -> str:
+    """Returns the kernel that ran. Raises Error if it was wrong."""
+    outputs = _blank_outputs(sample, names)
+    expected = _run(sample, "cpu", outputs, implementation_index=_REFERENCE_INDEX)
+    actual = _run(sample, device, outputs)
+    for ours, wanted in zip(actual, expected, strict=True):
+        with np.errstate(all="ignore"):
+            distance = np.abs(ours.astype(np.float64) - wanted.astype(np.float64)).max()
+        size = 0 if wanted.dtype.kind in "biu" else np.abs(wanted.astype(np.float64)).max()
+        if not distance <= tolerance * size:
+            raise _core.Error(f"kernel {ops.last_kernel()} is {distance:.3g} from the reference")
+    return ops.last_kernel()
+
+
+def _check_operators(device: str) -> Iterator[CheckResult]:
+    typed_samples = [(dtype, sample) for dtype in _TOLERANCES for sample in samples(dtype)]
+    for name, _, forms in _core.describe_functions():
+        outputs = [formal for formal, kind, _ in forms[0][1] if kind == "output"]
+        kernels, failures = set(), []
+        for dtype, sample in typed_samples:
+            try:
+                if sample.operator == name:
+                    kernels.add(_check_sample(sample, device, outputs, _TOLERANCES[dtype]))
+            except _core.Error as error:
+                failures.append(f"{dtype}: {error}")
+        outcome = "failed" if failures or not kernels else "passed"
+        yield CheckResult(
+            "operator", name, outcome, failures[0] if failures else ", ".join(sorted(kernels))
+        )
+
+
+def check_device(device: str) -> list[CheckResult]:
+    """Tries the runtime's contract on a device, and every operator against the CPU's reference."""
+    runtime = [CheckResult("runtime", *entry) for entry in _core.check_runtime(device)]
+    return [*runtime, *_check_operators(device)]

@@ -1,0 +1,46 @@
+"""What `infini devices` and `infini check` do."""
+
+from __future__ import annotations
+
+import argparse
+import platform
+from collections import Counter
+
+import infini
+from infini import _core
+
+
+def _print_status(status: infini.DeviceStatus) -> None:
+    state = f"{status.count} device(s)" if status.count else f"absent: {status.reason}"
+    print(f"{status.name:10} {state}")
+    details = [f"tried {path}" for path in status.tried]
+    if status.library:
+        details.append(f"library {status.library}")
+    if status.capabilities:
+        details.append(f"has {', '.join(status.capabilities)}")
+    for detail in details:
+        print(f"{'':10}   {detail}")
+
+
+def devices(_: argparse.Namespace) -> None:
+    for status in sorted(infini.devices(), key=lambda status: status.count == 0):
+        _print_status(status)
+
+
+def check(arguments: argparse.Namespace) -> None:
+    results = infini.check_device(arguments.device)
+    print(f"infini {infini.__version__} on {platform.platform()}, checking {arguments.device}")
+    _print_status(infini.DeviceStatus(*_core.device_status(arguments.device)))
+    print()
+    for result in results:
+        outcome = "FAILED" if result.outcome == "failed" else result.outcome
+        print(f"{result.part:9} {result.name:22} {outcome:14} {result.detail}".rstrip())
+
+    counts = Counter(result.outcome for result in results)
+    fallbacks = sum(result.outcome == "passed" and "cpu:" in result.detail for result in results)
+    print(
+        f"\n{counts['passed']} passed, {counts['failed']} failed, {counts['not supported']} not "
+        f"supported; {fallbacks} operator(s) fell back to the CPU"
+    )
+    if counts["failed"]:
+        raise infini.Error(f"{arguments.device} failed {counts['failed']} check(s)")

@@ -1,0 +1,24 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc conformance/*.cc ../capi/rt/*.cc)
+list(TRANSFORM INFINI_DRIVERS REPLACE ".+" "drivers/\\0.cc" OUTPUT_VARIABLE drivers)
+infini_add_library(infinirt PACKAGE InfiniRT SOURCES ${sources} ${drivers} ../capi/boundary.cc)
+target_link_libraries(infinirt PRIVATE ${CMAKE_DL_LIBS})
+list(JOIN INFINI_ENABLED_BACKENDS "\",\"" names)
+target_compile_definitions(infinirt PRIVATE
+  "INFINI_BUILT_DEVICES=\"${names}\"" "INFINI_BUILT_KUNLUN_ROOT=\"${INFINI_KUNLUN_ROOT}\"")
+
+set(with_variables "")
+foreach(device IN LISTS INFINI_DEVICES)
+  string(TOUPPER ${device} name)
+  if(device IN_LIST INFINI_ENABLED_BACKENDS)
+    string(APPEND with_variables "set(InfiniRT_WITH_${name} ON)\n")
+  else()
+    string(APPEND with_variables "set(InfiniRT_WITH_${name} OFF)\n")
+  endif()
+endforeach()
+infini_add_package(InfiniRT CONFIG RuntimeConfig)
+install(FILES "${PROJECT_SOURCE_DIR}/cmake/KunlunRoot.cmake" DESTINATION lib/cmake/InfiniRT)
+
+if(INFINI_RUNTIME_ONLY)
+  install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" DESTINATION include
+    REGEX "/(infiniop|ops|engine)(\\.h)?$" EXCLUDE)
+endif()

@@ -1,0 +1,222 @@
+// Ascend's ACL. It orders nothing by itself, and takes a stream only on that stream's device.
+#include "rt/drivers/drivers.h"
+#include "rt/vendor_driver.h"
+
+namespace infini::rt {
+namespace {
+
+class AscendDriver final : public VendorDriver {
+ public:
+  // aclFinalize is never called, since it would end ACL for the whole process.
+  AscendDriver(Device::Type type, const rt::Library& library)
+      : VendorDriver(type, library, "aclrtGetDevice", "aclrtSetDevice") {
+    const VendorFunction<const char*> initialize = Required("aclInit");
+    const int status = initialize.address(nullptr);
+    if (status != kAlreadyInitialized) Check(initialize.name, status);
+    CountDevices(Required("aclrtGetDeviceCount"));
+  }
+
+  bool Has(Capability capability) const override {
+    switch (capability) {
+      case Capability::kPinnedMemory: return malloc_host_ && free_host_;
+      case Capability::kAsyncCopy: return static_cast<bool>(memcpy_async_);
+      case Capability::kAsyncFill: return static_cast<bool>(memset_async_);
+      case Capability::kMemoryInfo: return static_cast<bool>(memory_info_);
+      case Capability::kEvents:
+        return event_create_ && event_destroy_ && event_record_ && event_wait_ && stream_wait_;
+      case Capability::kEventQuery: return Has(Capability::kEvents) && event_query_;
+      case Capability::kEventTiming: return Has(Capability::kEvents) && event_time_;
+      case Capability::kGraphs: return begin_capture_ && end_capture_ && execute_ && model_destroy_;
+      default: return false;
+    }
+  }
+
+  void* Allocate(int index, size_t bytes) override {
+    return Own(index, Create(index, malloc_, bytes, kHugePagesFirst), bytes);
+  }
+
+  void Free(int index, void* pointer) override {
+    const int owner = Disown(pointer, index);
+    WaitThenRelease([&] { SynchronizeDevice(owner); }, [&] { Call(owner, free_, pointer); });
+  }
+
+  void* AllocatePinned(int index, size_t bytes) override {
+    return Create(index, malloc_host_, bytes);
+  }
+
+  void FreePinned(int index, void* pointer) override {
+    WaitThenRelease([&] { SynchronizeDevice(index); }, [&] { Call(index, free_host_, pointer); });
+  }
+
+  MemoryInfo QueryMemory(int index) override {
+    MemoryInfo info{};
+    Call(index, memory_info_, kHighBandwidthMemory, &info.free_bytes, &info.total_bytes);
+    return info;
+  }
+
+  void* CreateStream(int index) override { return Own(index, Create(index, stream_create_)); }
+
+  void DestroyStream(int index, void* stream) override {
+    WaitThenRelease([&] { Synchronize(index, stream); },
+                    [&] { Call(Disown(stream, index), stream_destroy_, stream); });
+  }
+
+  void Synchronize(int index, void* stream) override {
+    Call(OwnerOf(stream, index), stream_synchronize_, stream);
+  }
+  void SynchronizeDevice(int index) override { Call(index, device_synchronize_); }
+
+  void Copy(int index, void* destination, const void* source, size_t bytes, CopyKind kind,
+            void* stream) override {
+    if (!memcpy_async_) return CopyNow(index, destination, source, bytes, kind);
+    Call(OwnerOf(stream, index), memcpy_async_, destination, bytes, source, bytes, NumberOf(kind),
+         stream);
+  }
+
+  void CopyNow(int index, void* destination, const void* source, size_t bytes,
+               CopyKind kind) override {
+    const int owner = OwnerOfCopy(destination, source, kind, index);
+    SynchronizeDevice(owner);
+    Call(owner, memcpy_, destination, bytes, source, bytes, NumberOf(kind));
+  }
+
+  void FillNow(int index, void* destination, int value, size_t bytes) override {
+    if (!memset_) return Driver::FillNow(index, destination, value, bytes);
+    const int owner = OwnerOf(destination, index);
+    SynchronizeDevice(owner);
+    Call(owner, memset_, destination, bytes, value, bytes);
+  }
+
+  void Fill(int index, void* destination, int value, size_t bytes, void* stream) override {
+    Call(OwnerOf(stream, index), memset_async_, destination, bytes, value, bytes, stream);
+  }
+
+  // The flags only give leave to do less, so a plain event serves them all.
+  void* CreateEvent(int index, unsigned /*flags*/) override {
+    return Own(index, Create(index, event_create_));
+  }
+  void DestroyEvent(int index, void* event) override {
+    Call(Disown(event, index), event_destroy_, event);
+  }
+  void RecordEvent(int index, void* event, void* stream) override {
+    Call(OwnerOf(stream, index), event_record_, event, stream);
+  }
+  void WaitOnStream(int index, void* stream, void* event) override {
+    Call(OwnerOf(stream, index), stream_wait_, stream, event);
+  }
+  void WaitForEvent(int index, void* event) override {
+    Call(OwnerOf(event, index), event_wait_, event);
+  }
+
+  bool IsEventDone(int index, void* event) override {
+    int state = 0;
+    Call(OwnerOf(event, index), event_query_, event, &state);
+    return state == 1;
+  }
+
+  float MillisecondsBetween(int index, void* start, void* end) override {
+    float milliseconds = 0;
+    Call(OwnerOf(start, index), event_time_, &milliseconds, start, end);
+    return milliseconds;
+  }
+
+  void BeginCapture(int index, void* stream, int mode) override {
+    Call(OwnerOf(stream, index), begin_capture_, stream, mode);
+  }
+
+  void* EndCapture(int index, void* stream) override {
+    const int owner = OwnerOf(stream, index);
+    void* model = nullptr;
+    Call(owner, end_capture_, stream, &model);
+    return new SharedModel(model, [this, owner](void* unused) {
+      IgnoringErrors([&] {
+        WaitThenRelease([&] { SynchronizeDevice(owner); },
+                        [&] { Call(owner, model_destroy_, unused); });
+      });
+    });
+  }
+
+  void* Instantiate(int /*index*/, void* graph) override {
+    return new SharedModel(*static_cast<SharedModel*>(graph));
+  }
+
+  void Launch(int index, void* executable, void* stream) override {
+    Call(OwnerOf(stream, index), execute_, static_cast<SharedModel*>(executable)->get(), stream);
+  }
+
+  void DestroyGraph(int /*index*/, void* graph) override {
+    delete static_cast<SharedModel*>(graph);
+  }
+  void DestroyExecutable(int index, void* executable) override { DestroyGraph(index, executable); }
+
+ private:
+  // ACL's captured model is ready to run, so a graph and its executables share the one model.
+  using SharedModel = std::shared_ptr<void>;
+
+  static constexpr int kAlreadyInitialized = 100002;
+  static constexpr int kUnsupported = 207000;
+  static constexpr int kHugePagesFirst = 0;
+  static constexpr int kHighBandwidthMemory = 1;
+
+  static int NumberOf(CopyKind kind) {
+    if (kind == CopyKind::kDeviceToDevice) return 3;
+    return kind == CopyKind::kHostToDevice ? 1 : 2;
+  }
+
+  int NotSupportedCode() const override { return kUnsupported; }
+
+  // Each mistake has one number from ACL, and one from the runtime below it.
+  Meaning Explain(int status) override {
+    const std::string text = TextFrom(Optional("aclGetRecentErrMsg"));
+    switch (status) {
+      case 100000:
+      case 107000: return {Error::Kind::kArgument, text};
+      case 107001:
+      case 207004: return {Error::Kind::kDeviceNotFound, text};
+      case 200000:
+      case 207001: return {Error::Kind::kOutOfMemory, text};
+      case 200006:
+      case kUnsupported: return {Error::Kind::kNotSupported, text};
+      default: return {Error::Kind::kDeviceFailure, text};
+    }
+  }
+
+  VendorFunction<> device_synchronize_ = Required("aclrtSynchronizeDevice");
+  VendorFunction<void**, size_t, int> malloc_ = Required("aclrtMalloc");
+  VendorFunction<void*> free_ = Required("aclrtFree");
+  VendorFunction<void**, size_t> malloc_host_ = Optional("aclrtMallocHost");
+  VendorFunction<void*> free_host_ = Optional("aclrtFreeHost");
+  VendorFunction<int, size_t*, size_t*> memory_info_ = Optional("aclrtGetMemInfo");
+  VendorFunction<void*, size_t, const void*, size_t, int> memcpy_ = Required("aclrtMemcpy");
+  VendorFunction<void*, size_t, const void*, size_t, int, void*> memcpy_async_ =
+      Optional("aclrtMemcpyAsync");
+  VendorFunction<void*, size_t, int, size_t> memset_ = Optional("aclrtMemset");
+  VendorFunction<void*, size_t, int, size_t, void*> memset_async_ = Optional("aclrtMemsetAsync");
+  VendorFunction<void**> stream_create_ = Required("aclrtCreateStream");
+  VendorFunction<void*> stream_destroy_ = Required("aclrtDestroyStream");
+  VendorFunction<void*> stream_synchronize_ = Required("aclrtSynchronizeStream");
+  VendorFunction<void*, void*> stream_wait_ = Optional("aclrtStreamWaitEvent");
+  VendorFunction<void**> event_create_ = Optional("aclrtCreateEvent");
+  VendorFunction<void*> event_destroy_ = Optional("aclrtDestroyEvent");
+  VendorFunction<void*, void*> event_record_ = Optional("aclrtRecordEvent");
+  VendorFunction<void*> event_wait_ = Optional("aclrtSynchronizeEvent");
+  VendorFunction<void*, int*> event_query_ = Optional("aclrtQueryEventStatus");
+  VendorFunction<float*, void*, void*> event_time_ = Optional("aclrtEventElapsedTime");
+  VendorFunction<void*, int> begin_capture_ = Optional("aclmdlRICaptureBegin");
+  VendorFunction<void*, void**> end_capture_ = Optional("aclmdlRICaptureEnd");
+  VendorFunction<void*, void*> execute_ = Optional("aclmdlRIExecuteAsync");
+  VendorFunction<void*> model_destroy_ = Optional("aclmdlRIDestroy");
+};
+
+}  // namespace
+
+DriverSource AscendSource() {
+  return {{{"ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"},
+           {"/usr/local/Ascend/ascend-toolkit/latest"},
+           {"lib64"},
+           {"libacl_rt.so", "libascendcl.so"},
+           {"libacl_rt.so", "libascendcl.so"}},
+          OpenDriverOf<AscendDriver>};
+}
+
+}  // namespace infini::rt

@@ -1,0 +1,281 @@
+// NVIDIA's runtime, and those that copy its interface under their own prefix.
+#include <algorithm>
+
+#include "rt/drivers/drivers.h"
+#include "rt/vendor_driver.h"
+
+namespace infini::rt {
+namespace {
+
+struct CudaVendor {
+  Device::Type type;
+  std::string prefix;
+  LibrarySearch search;
+  bool has_async_allocation = true;
+};
+
+const CudaVendor& CudaVendorOf(Device::Type type) {
+  using enum Device::Type;
+  static const auto& vendors = *new std::vector<CudaVendor>{
+      {kNvidia,
+       "cuda",
+       {{"CUDA_HOME", "CUDA_PATH"},
+        {"/usr/local/cuda"},
+        {"lib64", "lib"},
+        {"libcudart.so*"},
+        {"libcudart.so.13", "libcudart.so.12"}}},
+      {kMetax,
+       "mc",
+       {{"MACA_PATH"}, {"/opt/maca"}, {"lib"}, {"libmcruntime.so*"}, {"libmcruntime.so"}}},
+      {kMoore,
+       "musa",
+       {{"MUSA_ROOT", "MUSA_HOME", "MUSA_PATH"},
+        {"/usr/local/musa"},
+        {"lib"},
+        {"libmusart.so*"},
+        {"libmusart.so"}},
+       false},
+      {kIluvatar,
+       "cuda",
+       {{"COREX_ROOT"}, {"/usr/local/corex"}, {"lib", "lib64"}, {"libcudart.so*"}}},
+      {kHygon,
+       "cuda",
+       {{"DTK_ROOT", "ROCM_PATH"},
+        {"/opt/dtk"},
+        {"cuda/lib64", "cuda/cuda/lib64", "cuda/cuda-*/lib64"},
+        {"libcudart.so*"}}},
+      {kThead,
+       "cuda",
+       {{"PPU_SDK", "PPU_HOME", "PPU_SDK_ROOT"},
+        {"/usr/local/PPU_SDK"},
+        {"CUDA_SDK/lib64"},
+        {"libcudart.so*"}}},
+      {kMars,
+       "hc",
+       {{"HPCC_PATH"}, {"/opt/hpcc"}, {"lib"}, {"libhcruntime.so*"}, {"libhcruntime.so"}}},
+  };
+  const auto found = std::ranges::find(vendors, type, &CudaVendor::type);
+  if (found == vendors.end()) Fail("the CUDA-like driver has no row for it");
+  return *found;
+}
+
+// Such a library waits by itself before a blocking copy or a free, and finds a handle's device.
+class CudaLikeDriver final : public VendorDriver {
+ public:
+  CudaLikeDriver(const CudaVendor& vendor, const rt::Library& library)
+      : VendorDriver(vendor.type, library, vendor.prefix + "GetDevice",
+                     vendor.prefix + "SetDevice"),
+        vendor_(vendor) {
+    CountDevices(Needs("GetDeviceCount"));
+  }
+
+  bool Has(Capability capability) const override {
+    switch (capability) {
+      case Capability::kPinnedMemory: return malloc_host_ && free_host_;
+      case Capability::kAsyncCopy: return static_cast<bool>(memcpy_async_);
+      case Capability::kAsyncFill: return static_cast<bool>(memset_async_);
+      case Capability::kAsyncAllocation:
+        return vendor_.has_async_allocation && malloc_async_ && free_async_;
+      case Capability::kMemoryInfo: return static_cast<bool>(memory_info_);
+      case Capability::kEvents:
+        return event_create_ && event_destroy_ && event_record_ && event_wait_ && stream_wait_;
+      case Capability::kEventQuery: return Has(Capability::kEvents) && event_query_;
+      case Capability::kEventTiming: return Has(Capability::kEvents) && event_time_;
+      case Capability::kGraphs:
+        return begin_capture_ && end_capture_ && instantiate_ && launch_ && graph_destroy_ &&
+               executable_destroy_;
+      default: return false;
+    }
+  }
+
+  void* Allocate(int index, size_t bytes) override { return Create(index, malloc_, bytes); }
+  void Free(int index, void* pointer) override { Call(index, free_, pointer); }
+  // MetaX takes flags here. The others ignore a third argument.
+  void* AllocatePinned(int index, size_t bytes) override {
+    return Create(index, malloc_host_, bytes, 0);
+  }
+  void FreePinned(int index, void* pointer) override { Call(index, free_host_, pointer); }
+  void* AllocateOnStream(int index, size_t bytes, void* stream) override {
+    return Create(index, malloc_async_, bytes, stream);
+  }
+  void FreeOnStream(int index, void* pointer, void* stream) override {
+    Call(index, free_async_, pointer, stream);
+  }
+
+  MemoryInfo QueryMemory(int index) override {
+    MemoryInfo info{};
+    Call(index, memory_info_, &info.free_bytes, &info.total_bytes);
+    info.free_bytes = std::min(info.free_bytes, info.total_bytes);  // T-Head can report more.
+    return info;
+  }
+
+  void* CreateStream(int index) override { return Create(index, stream_create_); }
+  void DestroyStream(int index, void* stream) override { Call(index, stream_destroy_, stream); }
+  void Synchronize(int index, void* stream) override { Call(index, stream_synchronize_, stream); }
+  void SynchronizeDevice(int index) override { Call(index, device_synchronize_); }
+
+  void Copy(int index, void* destination, const void* source, size_t bytes, CopyKind kind,
+            void* stream) override {
+    if (memcpy_async_)
+      return Call(index, memcpy_async_, destination, source, bytes, NumberOf(kind), stream);
+    Synchronize(index, stream);
+    CopyNow(index, destination, source, bytes, kind);
+  }
+
+  // These two calls may return early when they write to the device.
+  void CopyNow(int index, void* destination, const void* source, size_t bytes,
+               CopyKind kind) override {
+    Call(index, memcpy_, destination, source, bytes, NumberOf(kind));
+    if (kind != CopyKind::kDeviceToHost) Synchronize(index, nullptr);
+  }
+
+  void FillNow(int index, void* destination, int value, size_t bytes) override {
+    if (!memset_) return Driver::FillNow(index, destination, value, bytes);
+    SynchronizeDevice(index);
+    Call(index, memset_, destination, value, bytes);
+    Synchronize(index, nullptr);
+  }
+
+  void Fill(int index, void* destination, int value, size_t bytes, void* stream) override {
+    Call(index, memset_async_, destination, value, bytes, stream);
+  }
+
+  void* CreateEvent(int index, unsigned flags) override {
+    return flags == 0 ? Create(index, event_create_)
+                      : Create(index, event_create_with_flags_, flags);
+  }
+
+  void DestroyEvent(int index, void* event) override { Call(index, event_destroy_, event); }
+  void RecordEvent(int index, void* event, void* stream) override {
+    Call(index, event_record_, event, stream);
+  }
+  void WaitOnStream(int index, void* stream, void* event) override {
+    Call(index, stream_wait_, stream, event, 0);
+  }
+  void WaitForEvent(int index, void* event) override { Call(index, event_wait_, event); }
+
+  bool IsEventDone(int index, void* event) override {
+    const int status = StatusOn(index, event_query_, event);
+    if (status != kNotReady) Check(event_query_.name, status);
+    return status == 0;
+  }
+
+  float MillisecondsBetween(int index, void* start, void* end) override {
+    float milliseconds = 0;
+    Call(index, event_time_, &milliseconds, start, end);
+    return milliseconds;
+  }
+
+  void BeginCapture(int index, void* stream, int mode) override {
+    Call(index, begin_capture_, stream, mode);
+  }
+
+  void* EndCapture(int index, void* stream) override {
+    void* graph = nullptr;
+    Call(index, end_capture_, stream, &graph);
+    return graph;
+  }
+
+  // Zeros suit both forms: an error node, a log and its size, or only flags.
+  void* Instantiate(int index, void* graph) override {
+    return Create(index, instantiate_, graph, nullptr, nullptr, 0);
+  }
+  void Launch(int index, void* executable, void* stream) override {
+    Call(index, launch_, executable, stream);
+  }
+  void DestroyGraph(int index, void* graph) override { Call(index, graph_destroy_, graph); }
+  void DestroyExecutable(int index, void* executable) override {
+    Call(index, executable_destroy_, executable);
+  }
+
+ private:
+  enum Status : int {
+    kInvalidValue = 1,
+    kNoMemory = 2,
+    kNoDevice = 100,
+    kInvalidDevice = 101,
+    kNotReady = 600,
+    kUnsupported = 801
+  };
+
+  static int NumberOf(CopyKind kind) {
+    if (kind == CopyKind::kDeviceToDevice) return 3;
+    return kind == CopyKind::kHostToDevice ? 1 : 2;
+  }
+
+  Symbol Needs(const char* name) const { return Required(vendor_.prefix + name); }
+  Symbol Likes(const char* name) const { return Optional(vendor_.prefix + name); }
+  int NotSupportedCode() const override { return kUnsupported; }
+
+  Meaning Explain(int status) override {
+    // The library keeps a failure until it is fetched, and its next user would take it for theirs.
+    if (last_error_) last_error_.address();
+    const std::string text = TextFrom(Likes("GetErrorString"), status);
+    switch (status) {
+      case kInvalidValue: return {Error::Kind::kArgument, text};
+      case kNoMemory: return {Error::Kind::kOutOfMemory, text};
+      case kNoDevice:
+      case kInvalidDevice: return {Error::Kind::kDeviceNotFound, text};
+      case kUnsupported: return {Error::Kind::kNotSupported, text};
+      default: return {Error::Kind::kDeviceFailure, text};
+    }
+  }
+
+  const CudaVendor& vendor_;
+  VendorFunction<> last_error_ = Likes("GetLastError");
+  VendorFunction<> device_synchronize_ = Needs("DeviceSynchronize");
+  VendorFunction<void**, size_t> malloc_ = Needs("Malloc");
+  VendorFunction<void*> free_ = Needs("Free");
+  VendorFunction<void**, size_t, unsigned> malloc_host_ = Likes("MallocHost");
+  VendorFunction<void*> free_host_ = Likes("FreeHost");
+  VendorFunction<void**, size_t, void*> malloc_async_ = Likes("MallocAsync");
+  VendorFunction<void*, void*> free_async_ = Likes("FreeAsync");
+  VendorFunction<size_t*, size_t*> memory_info_ = Likes("MemGetInfo");
+  VendorFunction<void*, const void*, size_t, int> memcpy_ = Needs("Memcpy");
+  VendorFunction<void*, const void*, size_t, int, void*> memcpy_async_ = Likes("MemcpyAsync");
+  VendorFunction<void*, int, size_t> memset_ = Likes("Memset");
+  VendorFunction<void*, int, size_t, void*> memset_async_ = Likes("MemsetAsync");
+  VendorFunction<void**> stream_create_ = Needs("StreamCreate");
+  VendorFunction<void*> stream_destroy_ = Needs("StreamDestroy");
+  VendorFunction<void*> stream_synchronize_ = Needs("StreamSynchronize");
+  VendorFunction<void*, void*, unsigned> stream_wait_ = Likes("StreamWaitEvent");
+  VendorFunction<void**> event_create_ = Likes("EventCreate");
+  VendorFunction<void**, unsigned> event_create_with_flags_ = Likes("EventCreateWithFlags");
+  VendorFunction<void*> event_destroy_ = Likes("EventDestroy");
+  VendorFunction<void*, void*> event_record_ = Likes("EventRecord");
+  VendorFunction<void*> event_query_ = Likes("EventQuery");
+  VendorFunction<void*> event_wait_ = Likes("EventSynchronize");
+  VendorFunction<float*, void*, void*> event_time_ = Likes("EventElapsedTime");
+  VendorFunction<void*, int> begin_capture_ = Likes("StreamBeginCapture");
+  VendorFunction<void*, void**> end_capture_ = Likes("StreamEndCapture");
+  VendorFunction<void**, void*, void**, char*, size_t> instantiate_ = Likes("GraphInstantiate");
+  VendorFunction<void*, void*> launch_ = Likes("GraphLaunch");
+  VendorFunction<void*> graph_destroy_ = Likes("GraphDestroy");
+  VendorFunction<void*> executable_destroy_ = Likes("GraphExecDestroy");
+};
+
+// Every libcudart needs a libcuda.so.1 of its own, and a process can hold only one of that name.
+// One file may serve two names, since CUDA_HOME often points into another vendor's SDK.
+std::shared_ptr<Driver> OpenCudaLike(Device::Type type, const Library& library) {
+  // Drivers are opened one at a time.
+  static Device::Type provider;
+  static const void* providers_function = nullptr;
+  const CudaVendor& vendor = CudaVendorOf(type);
+  const void* function = vendor.prefix == "cuda" ? library.Find("cudaMalloc") : nullptr;
+  if (function != nullptr && providers_function != nullptr && function != providers_function) {
+    Fail("this process uses the libcudart of {}, and can have only one",
+         Device::StringFromType(provider));
+  }
+  auto driver = std::make_shared<CudaLikeDriver>(vendor, library);
+  if (function != nullptr && providers_function == nullptr) {
+    provider = type;
+    providers_function = function;
+  }
+  return driver;
+}
+
+}  // namespace
+
+DriverSource CudaLikeSource(Device::Type type) { return {CudaVendorOf(type).search, OpenCudaLike}; }
+
+}  // namespace infini::rt

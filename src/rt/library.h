@@ -1,0 +1,43 @@
+// Finding and opening a vendor's shared library.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace infini::rt {
+
+// Folders and files may hold wildcards.
+struct LibrarySearch {
+  std::vector<std::string> root_variables;
+  std::vector<std::string> default_roots;
+  std::vector<std::string> folders;  // Under a root.
+  std::vector<std::string> files;
+  // For the system's loader to find, last of all. Only for names that tell the vendor.
+  std::vector<std::string> plain_names = {};
+};
+
+struct SearchResult {
+  std::string path;  // Empty if there is none.
+  std::vector<std::string> tried;
+};
+
+// `extra_roots` come between the variables' and the default ones.
+SearchResult FindLibrary(const LibrarySearch& search, const std::vector<std::string>& extra_roots);
+
+// It is never closed, since a vendor's threads may outlive us. Its symbols are private to it, since
+// several vendors use the same names.
+class Library {
+ public:
+  // Throws Error with the loader's reason.
+  explicit Library(std::string path);
+
+  const std::string& path() const { return path_; }
+  // Null if it is absent.
+  void* Find(const std::string& symbol) const;
+
+ private:
+  std::string path_;
+  void* handle_;
+};
+
+}  // namespace infini::rt

@@ -1,0 +1,110 @@
+"""Run by test_simulated_devices.py, in a process that has one simulated SDK."""
+
+import ctypes
+import gc
+import os
+
+import infini
+import numpy as np
+import pytest
+from infini import ops
+from infini._conformance import _DeviceTensor
+
+NAME = os.environ["INFINI_TEST_DEVICE"]
+DEVICE = f"{NAME}:1"
+
+
+@pytest.fixture
+def sdk():
+    """The simulator's own controls. Nothing may be left on it after a test."""
+    library = ctypes.CDLL(infini._core.device_status(NAME)[3])
+    yield library
+    gc.collect()
+    assert library.sim_count(b"live objects") == 0
+
+
+def copies(sdk):
+    return np.array([sdk.sim_count(b"upload"), sdk.sim_count(b"download")])
+
+
+def load(model, share):
+    with pytest.warns(infini.FallbackWarning, match=share) as caught:
+        loaded = infini.load(model, device=DEVICE)
+    assert len(caught) == 1
+    return loaded
+
+
+@pytest.fixture
+def network(g):
+    """Layers on either side of a Concat, and an input for it."""
+    x = g.input("x", ["n", 3, 8, 8])
+    parts = [g.Relu(g.Conv(x, g.random(4, 3, size, size), pads=[size // 2] * 4)) for size in (1, 3)]
+    pooled = g.Flatten(g.GlobalAveragePool(g.Conv(g.Concat(*parts, axis=1), g.random(6, 8, 1, 1))))
+    return g.model(g.Softmax(g.Gemm(pooled, g.random(6, 5), g.random(5)))), {
+        "x": g.random(2, 3, 8, 8)
+    }
+
+
+def test_any_device_passes_the_check(sdk):
+    results = infini.check_device(DEVICE)
+    assert [result for result in results if result.outcome == "failed"] == []
+    assert all(result.detail.startswith("cpu:") for result in results if result.part == "operator")
+
+
+def test_any_device_runs_a_model_with_no_copy_at_all(sdk, network):
+    proto, inputs = network
+    before = copies(sdk)
+    model = load(proto, r"7 of 7 steps \(100%\)")
+    np.testing.assert_equal(model.run(inputs), infini.load(proto).run(inputs))
+    assert list(copies(sdk) - before) == [0, 0]
+    assert f"[fallback: {NAME} has no conv kernel]" in model.explain()
+    with pytest.raises(infini.Error, match="fallback is off"):
+        infini.load(proto, device=DEVICE, fallback=False)
+
+
+def test_any_device_survives_failures_of_an_eager_call(sdk):
+    x = _DeviceTensor(np.arange(4.0), DEVICE)
+    with pytest.raises(infini.Error, match=f"fallback is off, and {NAME} has no neg kernel"):
+        ops.neg(x, x, fallback=False)
+    with pytest.raises(infini.Error, match="out cannot be allocated"):
+        ops.neg(x)
+    for action in (b"download", b"upload"):
+        sdk.sim_fail(action, 0)
+        with pytest.raises(infini.Error, match=rf"^neg: \w+ failed with {NAME} code -?\d+"):
+            ops.neg(x, x)
+    ops.neg(x, x)
+    assert x.read().tolist() == [0, -1, -2, -3]
+
+
+def test_one_kernel_makes_copies_only_at_its_borders(sdk, network):
+    proto, inputs = network
+    before = copies(sdk)
+    model = load(proto, r"6 of 7 steps \(85%\)")
+    assert [(s.kernel, s.device) for s in model.steps() if s.op == "concat"] == [
+        ("example.copies", DEVICE)
+    ]
+    for run in (1, 2):
+        np.testing.assert_equal(model.run(inputs), infini.load(proto).run(inputs))
+        assert list(copies(sdk) - before) == [2 * run, run]
+
+
+@pytest.mark.parametrize(
+    "action", [b"stream", b"allocation", b"upload", b"local copy", b"download"]
+)
+def test_one_kernel_and_a_failure_in_mid_run(sdk, network, action):
+    proto, inputs = network
+    model = load(proto, "85%")
+    sdk.sim_fail(action, 0)
+    with pytest.raises(infini.Error, match=r"failed with kunlun code -(705|808) \(XPUERR_"):
+        model.run(inputs)
+    assert sdk.sim_count(b"live objects") == 0
+    np.testing.assert_equal(model.run(inputs), infini.load(proto).run(inputs))
+
+
+def test_one_kernel_serves_eager_calls_in_the_layouts_that_it_takes(sdk):
+    rows = np.arange(6.0).reshape(2, 3)
+    for array, kernel in [(rows, "example.copies"), (np.asfortranarray(rows), "cpu:reference")]:
+        x, out = _DeviceTensor(array, DEVICE), _DeviceTensor(np.zeros((2, 6)), DEVICE)
+        ops.cat([x, x], 1, out)
+        assert ops.last_kernel() == kernel
+        assert np.array_equal(out.read(), np.hstack([rows, rows]))

@@ -1,0 +1,253 @@
+// The runtime on the device that INFINI_TEST_DEVICE names, which is the CPU or a simulated SDK.
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <string>
+#include <thread>
+
+#include "infini/rt.h"
+#include "infinirt.h"
+
+namespace infini::rt {
+namespace {
+
+using runtime::kMemcpyDeviceToDevice;
+using runtime::kMemcpyDeviceToHost;
+using runtime::kMemcpyHostToDevice;
+using runtime::kSuccess;
+using testing::HasSubstr;
+
+#define EXPECT_OK(call) EXPECT_EQ(call, kSuccess) << runtime::GetLastErrorMessage()
+
+class Contract : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* name = std::getenv("INFINI_TEST_DEVICE");
+    type = Device::TypeFromString(name != nullptr ? name : "cpu");
+    set_runtime_device_type(type);
+    ASSERT_EQ(runtime::SetDevice(0), kSuccess) << runtime::GetLastErrorMessage();
+  }
+
+  void TearDown() override {
+    if (type != Device::Type::kCpu) {
+      EXPECT_EQ(Count("live objects"), 0);
+    }
+  }
+
+  // A function of the simulated SDK, called behind the runtime's back.
+  template <typename Result, typename... Parameters>
+  Result CallSdk(const char* name, Parameters... arguments) const {
+    void* library = dlopen(StatusOf(type).library.c_str(), RTLD_NOW | RTLD_NOLOAD);
+    return reinterpret_cast<Result (*)(Parameters...)>(dlsym(library, name))(arguments...);
+  }
+
+  long Count(const char* what) const { return CallSdk<long>("sim_count", what); }
+  void FailNext(const char* action) const { CallSdk<void>("sim_fail", action, 0); }
+  bool Has(Capability capability) const { return DriverFor(type)->Has(capability); }
+
+  Device::Type type{};
+};
+
+class Simulated : public Contract {
+ protected:
+  void SetUp() override {
+    Contract::SetUp();
+    if (type == Device::Type::kCpu) GTEST_SKIP();
+  }
+};
+
+class Xre : public Contract {
+ protected:
+  using Api = runtime::Runtime<Device::Type::kKunlun>;
+
+  void SetUp() override {
+    Contract::SetUp();
+    if (type != Device::Type::kKunlun) GTEST_SKIP();
+  }
+};
+
+TEST_F(Contract, HoldsOnEveryIndex) {
+  using enum CheckResult::Outcome;
+  for (int index = 0; index < StatusOf(type).count; ++index) {
+    int unsupported = 0;
+    for (const CheckResult& result : CheckRuntime({type, index})) {
+      EXPECT_NE(result.outcome, kFailed) << result.name << ": " << result.detail;
+      unsupported += result.outcome == kNotSupported ? 1 : 0;
+    }
+    // Only async copies have no check of their own, since they are stood in for.
+    const int absent =
+        static_cast<int>(Capability::kCount) - std::ssize(StatusOf(type).capabilities);
+    EXPECT_EQ(unsupported, absent - (Has(Capability::kAsyncCopy) ? 0 : 1));
+  }
+}
+
+TEST_F(Contract, BadArgumentsAreRefused) {
+  char byte = 0;
+  EXPECT_EQ(runtime::Malloc(nullptr, 1), runtime::kErrorInvalidValue);
+  EXPECT_STREQ(runtime::GetLastErrorMessage(), "pointer is a null pointer");
+  EXPECT_EQ(runtime::Memcpy(nullptr, &byte, 1, kMemcpyHostToDevice), runtime::kErrorInvalidValue);
+  EXPECT_EQ(runtime::Memcpy(&byte, &byte, 1, 9), runtime::kErrorInvalidValue);
+  EXPECT_EQ(runtime::EventRecord(nullptr, nullptr), runtime::kErrorInvalidValue);
+  EXPECT_EQ(runtime::SetDevice(-1), runtime::kErrorNoDevice);
+  EXPECT_OK(runtime::Memcpy(nullptr, nullptr, 0, kMemcpyDeviceToHost));
+  EXPECT_OK(runtime::Memset(nullptr, 0, 0));
+  EXPECT_EQ(runtime::Backend(Device::Type::kCount).DeviceSynchronize(), runtime::kErrorNoDevice);
+}
+
+TEST_F(Contract, EachThreadHasItsOwnDevice) {
+  const int last = StatusOf(type).count - 1;
+  EXPECT_OK(runtime::SetDevice(last));
+  std::thread([] {
+    const bool has_cpu = StatusOf(Device::Type::kCpu).count > 0;
+    EXPECT_EQ(CurrentDevice().is_cpu(), has_cpu);
+    EXPECT_EQ(CurrentDevice().index(), 0);
+  }).join();
+  EXPECT_EQ(CurrentDevice(), Device(type, last));
+}
+
+TEST_F(Contract, TheCApiReachesTheSameDevice) {
+  const std::string sent = "through C";
+  std::string received(sent.size(), ' ');
+  void* memory = nullptr;
+  infinirtStream_t stream = nullptr;
+  infinirtEvent_t event = nullptr;
+  EXPECT_EQ(infinirtMalloc(&memory, sent.size()), INFINI_STATUS_SUCCESS);
+  EXPECT_EQ(infinirtStreamCreate(&stream), INFINI_STATUS_SUCCESS);
+  EXPECT_EQ(infinirtEventCreate(&event), INFINI_STATUS_SUCCESS);
+  infinirtMemcpyAsync(memory, sent.data(), sent.size(), INFINIRT_MEMCPY_H2D, stream);
+  infinirtMemcpyAsync(received.data(), memory, sent.size(), INFINIRT_MEMCPY_D2H, stream);
+  infinirtEventRecord(event, stream);
+
+  infinirtEventStatus_t state{};
+  const bool can_query = Has(Capability::kEventQuery);
+  EXPECT_EQ(infinirtEventQuery(event, &state),
+            can_query ? INFINI_STATUS_SUCCESS : INFINI_STATUS_NOT_IMPLEMENTED);
+  EXPECT_EQ(state, type == Device::Type::kCpu ? INFINIRT_EVENT_COMPLETE : INFINIRT_EVENT_NOT_READY);
+  EXPECT_EQ(infinirtEventSynchronize(event), INFINI_STATUS_SUCCESS);
+  EXPECT_EQ(received, sent);
+  EXPECT_EQ(infinirtMalloc(nullptr, 1), INFINI_STATUS_NULL_POINTER);
+  infinirtEventDestroy(event);
+  infinirtStreamDestroy(stream);
+  infinirtFree(memory);
+}
+
+TEST_F(Simulated, FailuresCarryTheVendorsCodeAndPass) {
+  void* memory = &memory;
+  FailNext("allocation");
+  EXPECT_EQ(runtime::Malloc(&memory, 8), runtime::kErrorMemoryAllocation);
+  EXPECT_EQ(memory, nullptr);
+  EXPECT_NE(runtime::GetLastVendorError(), 0);
+  EXPECT_THAT(runtime::GetLastErrorMessage(),
+              HasSubstr("code " + std::to_string(runtime::GetLastVendorError())));
+
+  EXPECT_OK(runtime::Malloc(&memory, 8));
+  FailNext("upload");
+  runtime::Error code = runtime::MemcpyAsync(memory, "1234567", 8, kMemcpyHostToDevice, nullptr);
+  if (code == kSuccess) code = runtime::DeviceSynchronize();
+  EXPECT_EQ(code, runtime::kErrorUnknown);
+  EXPECT_NE(infinirtGetLastVendorError(), 0);
+  EXPECT_OK(runtime::Memset(memory, 0, 8));
+  EXPECT_OK(runtime::Free(memory));
+}
+
+TEST_F(Simulated, WhatADeviceMadeIsReleasedWhileAnotherIsCurrent) {
+  void* memory = nullptr;
+  runtime::Stream stream = nullptr;
+  runtime::Event event = nullptr;
+  EXPECT_OK(runtime::SetDevice(1));
+  EXPECT_OK(runtime::Malloc(&memory, 4));
+  EXPECT_OK(runtime::StreamCreate(&stream));
+  EXPECT_OK(runtime::EventCreate(&event));
+  EXPECT_OK(runtime::MemcpyAsync(memory, "abc", 4, kMemcpyHostToDevice, stream));
+
+  EXPECT_OK(runtime::SetDevice(0));
+  char text[4] = {};
+  EXPECT_OK(runtime::StreamDestroy(stream));
+  EXPECT_OK(runtime::Memcpy(text, memory, 4, kMemcpyDeviceToHost));
+  EXPECT_STREQ(text, "abc");
+  EXPECT_OK(runtime::EventDestroy(event));
+  EXPECT_OK(runtime::Free(memory));
+}
+
+TEST_F(Simulated, ThreadsShareADriver) {
+  const auto check = [&](int index) {
+    for (const CheckResult& result : CheckRuntime({type, index})) {
+      EXPECT_NE(result.outcome, CheckResult::Outcome::kFailed)
+          << result.name << ": " << result.detail;
+    }
+  };
+  const std::jthread other(check, 1);
+  check(0);
+}
+
+TEST_F(Xre, RefusesWhatItLacksWithItsOwnCode) {
+  void* handle = nullptr;
+  size_t bytes = 0;
+  float milliseconds = 0;
+  const auto expect_refusal = [](runtime::Error code) {
+    EXPECT_EQ(code, runtime::kErrorNotSupported);
+    EXPECT_EQ(runtime::GetLastVendorError(), 712);
+  };
+  expect_refusal(Api::MemsetAsync(&handle, 0, 1, nullptr));
+  expect_refusal(Api::MallocAsync(&handle, 1, nullptr));
+  expect_refusal(Api::FreeAsync(&handle, nullptr));
+  expect_refusal(Api::MemGetInfo(&bytes, &bytes));
+  expect_refusal(Api::EventElapsedTime(&milliseconds, &handle, &handle));
+  expect_refusal(Api::StreamBeginCapture(nullptr, {}));
+  EXPECT_EQ(Api::EventCreateWithFlags(&handle, runtime::kEventDisableTiming),
+            runtime::kErrorInvalidValue);
+}
+
+TEST_F(Xre, FillsThroughFourKibibytesAndSplitsLongCopies) {
+  constexpr size_t kBytes = size_t{345} * 1000 * 1000;
+  const Buffer memory(kBytes, type);
+  CallSdk<void>("sim_forget_largest_copy");
+  EXPECT_OK(Api::Memset(memory.data() + kBytes - 20'000, 7, 20'000));
+  EXPECT_EQ(Count("largest copy"), 4096);
+  const std::unique_ptr<char[]> host(new char[kBytes]);
+  EXPECT_OK(Api::Memcpy(host.get(), memory.data(), kBytes, kMemcpyDeviceToHost));
+  EXPECT_EQ(std::string(&host[kBytes - 20'001], 20'001), '\xff' + std::string(20'000, 7));
+}
+
+TEST_F(Xre, WaitsForItsOwnStreamsOnTheCurrentDeviceOnly) {
+  if (!Has(Capability::kAsyncCopy)) GTEST_SKIP();
+  const Buffer first(1, {type, 0});
+  const Buffer second(1, {type, 1});
+  runtime::Stream own = nullptr;
+  runtime::Stream borrowed = nullptr;
+  runtime::Stream elsewhere = nullptr;
+  std::string seen = "....";
+  EXPECT_OK(Api::SetDevice(1));
+  EXPECT_OK(Api::StreamCreate(&elsewhere));
+  EXPECT_OK(Api::MemcpyAsync(&seen[3], second.data(), 1, kMemcpyDeviceToHost, elsewhere));
+  EXPECT_OK(Api::SetDevice(0));
+  EXPECT_OK(Api::StreamCreate(&own));
+  CallSdk<int>("xpu_stream_create", &borrowed);
+  char* next = seen.data();
+  for (const runtime::Stream stream : {runtime::Stream{}, own, borrowed}) {
+    EXPECT_OK(Api::MemcpyAsync(next++, first.data(), 1, kMemcpyDeviceToHost, stream));
+  }
+
+  EXPECT_OK(Api::DeviceSynchronize());
+  EXPECT_EQ(seen, "\xff\xff..");
+  for (const runtime::Stream stream : {own, borrowed, elsewhere}) {
+    EXPECT_OK(Api::StreamDestroy(stream));
+  }
+}
+
+TEST_F(Xre, CopiesBetweenDevicesAndLeavesTheVendorsCurrentOneAlone) {
+  const Buffer first(4, {type, 0});
+  const Buffer second(4, {type, 1});
+  char text[4] = {};
+  EXPECT_OK(Api::Memcpy(first.data(), "abc", 4, kMemcpyHostToDevice));
+  EXPECT_OK(Api::MemcpyAsync(second.data(), first.data(), 4, kMemcpyDeviceToDevice, nullptr));
+  EXPECT_OK(Api::Memcpy(text, second.data(), 4, kMemcpyDeviceToHost));
+  EXPECT_STREQ(text, "abc");
+  int current = -1;
+  CallSdk<int>("xpu_current_device", &current);
+  EXPECT_EQ(current, 64);
+}
+
+}  // namespace
+}  // namespace infini::rt

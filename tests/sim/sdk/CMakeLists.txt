@@ -1,0 +1,37 @@
+# Simulated SDKs, each laid out under sim/ as its vendor lays out the real one. None is installed.
+add_library(sim_machine OBJECT machine.cc)
+infini_configure_target(sim_machine)
+target_compile_options(sim_machine PRIVATE -O0)
+
+# VARIABLE names the SDK's root to the driver of DEVICE. The remaining arguments are definitions.
+function(infini_add_sdk name device variable file source)
+  if(NOT device IN_LIST INFINI_ENABLED_BACKENDS)
+    return()
+  endif()
+  set(root "${PROJECT_BINARY_DIR}/sim/${name}")
+  cmake_path(GET file PARENT_PATH folder)
+  cmake_path(GET file FILENAME file)
+  add_library(sim_${name} MODULE ${source} $<TARGET_OBJECTS:sim_machine>)
+  infini_configure_target(sim_${name})
+  target_compile_options(sim_${name} PRIVATE -O0)
+  target_compile_definitions(sim_${name} PRIVATE ${ARGN})
+  set(environment "INFINI_TEST_DEVICE=${device}" "${variable}=${root}")
+  set_target_properties(sim_${name} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
+    LIBRARY_OUTPUT_DIRECTORY "${root}/${folder}" INFINI_ENVIRONMENT "${environment}")
+  # For the Python tests.
+  list(JOIN environment "\n" lines)
+  file(WRITE "${root}/environment.txt" "${lines}\n")
+  set_property(GLOBAL APPEND PROPERTY INFINI_SIMULATED_SDKS ${name})
+endfunction()
+
+infini_add_sdk(nvidia nvidia CUDA_HOME lib64/libcudart.so.13 cuda_like.cc SIM_PREFIX=cuda)
+infini_add_sdk(metax metax MACA_PATH lib/libmcruntime.so cuda_like.cc SIM_PREFIX=mc SIM_HOST_FLAGS)
+infini_add_sdk(moore moore MUSA_ROOT lib/libmusart.so.5 cuda_like.cc SIM_PREFIX=musa SIM_NO_POOL)
+infini_add_sdk(iluvatar iluvatar COREX_ROOT lib/libcudart.so.10.2 cuda_like.cc SIM_PREFIX=cuda SIM_NO_POOL)
+infini_add_sdk(hygon hygon DTK_ROOT cuda/cuda-12/lib64/libcudart.so.12 cuda_like.cc SIM_PREFIX=cuda SIM_NO_GRAPHS)
+infini_add_sdk(thead thead PPU_SDK CUDA_SDK/lib64/libcudart.so cuda_like.cc SIM_PREFIX=cuda SIM_EXTRA_FREE)
+infini_add_sdk(mars mars HPCC_PATH lib/libhcruntime.so cuda_like.cc SIM_PREFIX=hc SIM_HOST_FLAGS)
+infini_add_sdk(cambricon cambricon NEUWARE_HOME lib64/libcnrt.so cnrt.cc)
+infini_add_sdk(ascend ascend ASCEND_HOME_PATH lib64/libascendcl.so acl.cc)
+infini_add_sdk(kunlun kunlun InfiniRT_KUNLUN_ROOT so/libxpurt.so.2 xre.cc SIM_XRE_MAJOR=5)
+infini_add_sdk(kunlun4 kunlun XRE_ROOT lib64/libxpurt.so xre.cc SIM_XRE_MAJOR=4)

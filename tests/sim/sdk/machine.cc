@@ -1,0 +1,354 @@
+#include "machine.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+namespace sim {
+namespace {
+
+using Task = std::function<void()>;
+using Tasks = std::deque<Task>;
+
+struct Block {
+  int device;
+  size_t bytes;
+  char* storage;
+};
+
+struct Stream {
+  int device = 0;
+  Tasks queue = {};
+  std::unique_ptr<Tasks> capture = nullptr;
+};
+
+// One recording of an event.
+struct Mark {
+  std::shared_ptr<Stream> stream;
+  long tick = 0;  // 0 until it is reached.
+};
+
+struct Event {
+  int device;
+  std::shared_ptr<Mark> mark = nullptr;
+};
+
+template <typename T>
+using Handles = std::map<void*, std::shared_ptr<T>>;
+
+struct Machine {
+  std::mutex mutex;
+  std::map<const char*, Block> blocks;
+  Handles<char> pinned;
+  Handles<Stream> streams;
+  Handles<Event> events;
+  Handles<Tasks> graphs;
+  std::shared_ptr<Stream> default_streams[kDeviceCount] = {std::make_shared<Stream>(Stream{0}),
+                                                           std::make_shared<Stream>(Stream{1})};
+  long ticks = 0;
+  std::map<std::string, long> counts;
+  std::map<std::string, long> failing_count;
+};
+
+Machine& machine = *new Machine;
+thread_local int current_device = -1;
+
+bool IsPlanted(const char* fault) {
+  const char* planted = std::getenv("INFINI_SIM_FAULT");
+  return planted != nullptr && std::strcmp(planted, fault) == 0;
+}
+
+// Counts the action, and fails if sim_fail asked for that.
+void Count(const char* action, Refusal refusal = Refusal::kFailure) {
+  Demand(++machine.counts[action] != machine.failing_count[action], refusal);
+}
+
+void RequireCurrent(int device) {
+  Demand(kManners.is_like_cuda || device == CurrentDevice(), Refusal::kWrongDevice);
+}
+
+template <typename T>
+void* Add(Handles<T>& handles, T value) {
+  const auto object = std::make_shared<T>(std::move(value));
+  handles[object.get()] = object;
+  return object.get();
+}
+
+template <typename T>
+std::shared_ptr<T> Find(const Handles<T>& handles, void* handle) {
+  Demand(handles.contains(handle));
+  return handles.at(handle);
+}
+
+std::shared_ptr<Stream> StreamOf(void* handle) {
+  if (handle == nullptr) return machine.default_streams[CurrentDevice()];
+  RequireCurrent(Find(machine.streams, handle)->device);
+  return Find(machine.streams, handle);
+}
+
+// Null for host memory.
+const std::pair<const char* const, Block>* BlockAt(const void* pointer) {
+  const auto* address = static_cast<const char*>(pointer);
+  const auto next = machine.blocks.upper_bound(address);
+  if (next == machine.blocks.begin()) return nullptr;
+  const auto& entry = *std::prev(next);
+  return address < entry.first + entry.second.bytes ? &entry : nullptr;
+}
+
+// The bytes behind a pointer, which must be on the stated side.
+char* Resolve(const void* pointer, size_t bytes, bool is_on_device, int device) {
+  const auto* entry = BlockAt(pointer);
+  Demand(pointer != nullptr && bytes > 0 && is_on_device == (entry != nullptr));
+  if (!is_on_device) return static_cast<char*>(const_cast<void*>(pointer));
+  const auto offset = static_cast<size_t>(static_cast<const char*>(pointer) - entry->first);
+  Demand(bytes <= entry->second.bytes - offset);
+  Demand(kManners.is_like_cuda || entry->second.device == device, Refusal::kWrongDevice);
+  return entry->second.storage + offset;
+}
+
+// A task finds its memory when it runs, and so fails if that was freed meanwhile.
+Task CopyTask(void* to, const void* from, size_t bytes, Direction direction) {
+  Demand(direction != Direction::kUnknown);
+  const bool writes_device = direction == Direction::kToDevice || direction == Direction::kOnDevice;
+  const bool reads_device = direction == Direction::kToHost || direction == Direction::kOnDevice;
+  const int device = CurrentDevice();
+  Resolve(to, bytes, writes_device, device);
+  Resolve(from, bytes, reads_device, device);
+  long& largest = machine.counts["largest copy"];
+  largest = std::max(largest, static_cast<long>(bytes));
+  return [=] {
+    Count(reads_device == writes_device ? "local copy" : writes_device ? "upload" : "download");
+    char* target = Resolve(to, bytes, writes_device, device);
+    std::memmove(target, Resolve(from, bytes, reads_device, device), bytes);
+    if (IsPlanted("flip_bit") && writes_device && bytes > 100) target[bytes - 2] ^= 0x40;
+  };
+}
+
+Task FillTask(void* to, int value, size_t bytes) {
+  const int device = CurrentDevice();
+  Resolve(to, bytes, true, device);
+  return [=] { std::memset(Resolve(to, bytes, true, device), value, bytes); };
+}
+
+void Enqueue(void* handle, Task task) {
+  const std::shared_ptr<Stream> stream = StreamOf(handle);
+  (stream->capture ? *stream->capture : stream->queue).push_back(std::move(task));
+}
+
+// Runs the stream's work, up to the mark if there is one. A failure drops the rest.
+void Drain(Stream& stream, const Mark* mark = nullptr) {
+  Tasks rest = std::exchange(stream.queue, {});
+  for (; !rest.empty() && (mark == nullptr || mark->tick == 0); rest.pop_front()) {
+    ++machine.ticks;
+    rest.front()();
+  }
+  stream.queue = std::move(rest);
+}
+
+void Release(void* pointer) {
+  const auto found = machine.blocks.find(static_cast<char*>(pointer));
+  Demand(found != machine.blocks.end());
+  RequireCurrent(found->second.device);
+  munmap(pointer, found->second.bytes);
+  std::free(found->second.storage);
+  machine.blocks.erase(found);
+}
+
+void DrainDevice(int device) {
+  Drain(*machine.default_streams[device]);
+  for (const auto& [handle, stream] : machine.streams) {
+    if (stream->device == device) Drain(*stream);
+  }
+}
+
+void WaitIfLikeCuda() {
+  if (kManners.is_like_cuda) DrainDevice(CurrentDevice());
+}
+
+}  // namespace
+
+int RunLocked(void (*work)(const void*), const void* context) {
+  const std::lock_guard lock(machine.mutex);
+  try {
+    work(context);
+    return 0;
+  } catch (const Refusal refusal) {
+    return kManners.status_of(refusal);
+  }
+}
+
+void SetDevice(int index) {
+  Demand(index >= 0 && index < kDeviceCount, Refusal::kBadDevice);
+  current_device = index;
+}
+
+int CurrentDevice() {
+  Demand(current_device >= 0 || !kManners.needs_context, Refusal::kNoContext);
+  return std::max(current_device, 0);
+}
+
+void WaitForDevice() { DrainDevice(CurrentDevice()); }
+
+void* Allocate(size_t bytes) {
+  Demand(bytes > 0);
+  Count("allocation", Refusal::kNoMemory);
+  Demand(bytes <= FreeBytes(), Refusal::kNoMemory);
+  void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  auto* storage = static_cast<char*>(std::memset(std::malloc(bytes), 0xff, bytes));
+  machine.blocks[static_cast<char*>(address)] = {CurrentDevice(), bytes, storage};
+  return address;
+}
+
+void Free(void* pointer) {
+  WaitIfLikeCuda();
+  Release(pointer);
+}
+
+void FreeOnStream(void* pointer, void* stream) {
+  Enqueue(stream, [pointer] { Release(pointer); });
+}
+
+void* AllocatePinned(size_t bytes) {
+  Demand(bytes > 0);
+  Demand(bytes <= kCapacity, Refusal::kNoMemory);
+  const std::shared_ptr<char> memory(static_cast<char*>(std::malloc(bytes)), std::free);
+  machine.pinned[memory.get()] = memory;
+  return memory.get();
+}
+
+void FreePinned(void* pointer) {
+  WaitIfLikeCuda();
+  Demand(machine.pinned.erase(pointer) == 1);
+}
+
+size_t FreeBytes() {
+  size_t free = kCapacity;
+  for (const auto& [address, block] : machine.blocks) {
+    if (block.device == CurrentDevice()) free -= block.bytes;
+  }
+  return free;
+}
+
+void CopyNow(void* to, const void* from, size_t bytes, Direction direction) {
+  WaitIfLikeCuda();
+  CopyTask(to, from, bytes, direction)();
+}
+
+void Copy(void* to, const void* from, size_t bytes, Direction direction, void* stream) {
+  Demand(kManners.is_like_cuda || direction != Direction::kHostToHost, Refusal::kUnsupported);
+  Enqueue(stream, CopyTask(to, from, bytes, direction));
+}
+
+void CopyBetween(int to_device, void* to, int from_device, const void* from, size_t bytes) {
+  std::memmove(Resolve(to, bytes, true, to_device), Resolve(from, bytes, true, from_device), bytes);
+}
+
+void FillNow(void* to, int value, size_t bytes) {
+  WaitIfLikeCuda();
+  FillTask(to, value, bytes)();
+}
+
+void Fill(void* to, int value, size_t bytes, void* stream) {
+  Enqueue(stream, FillTask(to, value, bytes));
+}
+
+void* CreateStream() {
+  Count("stream");
+  return Add(machine.streams, Stream{CurrentDevice()});
+}
+
+void DestroyStream(void* stream) {
+  if (kManners.is_like_cuda) Drain(*StreamOf(stream));
+  Demand(stream != nullptr && StreamOf(stream)->queue.empty());
+  machine.streams.erase(stream);
+}
+
+void Wait(void* stream) {
+  Demand(!StreamOf(stream)->capture);
+  if (!IsPlanted("lazy_wait") || stream == nullptr) Drain(*StreamOf(stream));
+}
+
+void* CreateEvent() { return Add(machine.events, Event{CurrentDevice()}); }
+
+void DestroyEvent(void* event) {
+  RequireCurrent(Find(machine.events, event)->device);
+  machine.events.erase(event);
+}
+
+void Record(void* event, void* stream) {
+  const auto mark = std::make_shared<Mark>(Mark{StreamOf(stream)});
+  Find(machine.events, event)->mark = mark;
+  Enqueue(stream, [mark] { mark->tick = machine.ticks; });
+}
+
+bool WasRecorded(void* event) { return Find(machine.events, event)->mark != nullptr; }
+
+bool IsDone(void* event) {
+  return !WasRecorded(event) || Find(machine.events, event)->mark->tick > 0 ||
+         IsPlanted("early_event");
+}
+
+void WaitForEvent(void* event) {
+  const std::shared_ptr<Mark> mark = Find(machine.events, event)->mark;
+  if (!IsDone(event)) Drain(*mark->stream, mark.get());
+}
+
+void WaitOnStream(void* stream, void* event) {
+  const std::shared_ptr<Mark> mark = Find(machine.events, event)->mark;
+  if (mark && mark->stream != StreamOf(stream))
+    Enqueue(stream, [mark] { Drain(*mark->stream, mark.get()); });
+}
+
+float MillisecondsBetween(void* start, void* end) {
+  Demand(WasRecorded(start) && WasRecorded(end) && IsDone(start) && IsDone(end));
+  return static_cast<float>(Find(machine.events, end)->mark->tick -
+                            Find(machine.events, start)->mark->tick);
+}
+
+void BeginCapture(void* stream) {
+  Demand(stream != nullptr && !StreamOf(stream)->capture);
+  StreamOf(stream)->capture = std::make_unique<Tasks>();
+}
+
+void* EndCapture(void* stream) {
+  const std::unique_ptr<Tasks> tasks = std::move(StreamOf(stream)->capture);
+  Demand(tasks != nullptr);
+  return Add(machine.graphs, *tasks);
+}
+
+void* CopyGraph(void* graph) { return Add(machine.graphs, *Find(machine.graphs, graph)); }
+
+void Launch(void* graph, void* stream) {
+  for (const Task& task : *Find(machine.graphs, graph)) {
+    Enqueue(stream, task);
+  }
+}
+
+void DestroyGraph(void* graph) { Demand(machine.graphs.erase(graph) == 1); }
+
+// How often an action has happened; or the "largest copy" in bytes; or the "live objects".
+SIM_API long sim_count(const char* what) {
+  const std::lock_guard lock(machine.mutex);
+  if (std::strcmp(what, "live objects") != 0) return machine.counts[what];
+  return static_cast<long>(machine.blocks.size() + machine.pinned.size() + machine.streams.size() +
+                           machine.events.size() + machine.graphs.size());
+}
+
+// Fails the action once, after it has worked `successes` more times.
+SIM_API void sim_fail(const char* action, int successes) {
+  const std::lock_guard lock(machine.mutex);
+  machine.failing_count[action] = machine.counts[action] + successes + 1;
+}
+
+SIM_API void sim_forget_largest_copy() { machine.counts["largest copy"] = 0; }
+
+}  // namespace sim

@@ -1,0 +1,87 @@
+// The two devices behind every simulated SDK. They are stricter than hardware: the host faults on
+// their pointers, work happens only when it is waited for, and whatever a vendor leaves
+// undocumented is refused. INFINI_SIM_FAULT plants a fault: flip_bit, lazy_wait or early_event.
+#pragma once
+
+#include <cstddef>
+
+#define SIM_API extern "C" __attribute__((visibility("default")))
+
+namespace sim {
+
+// Thrown by every function below.
+enum class Refusal {
+  kInvalid,
+  kNoMemory,
+  kBadDevice,
+  kNoContext,
+  kWrongDevice,
+  kUnsupported,
+  kFailure
+};
+
+enum class Direction { kHostToHost, kToDevice, kToHost, kOnDevice, kUnknown };
+
+// How a vendor's library differs from the others.
+struct Manners {
+  // Blocking copies and frees wait by themselves, and a handle serves whichever device is current.
+  bool is_like_cuda;
+  bool needs_context;  // A thread has no device until it sets one.
+  int (*status_of)(Refusal);
+};
+
+// Each SDK defines it.
+extern const Manners kManners;
+
+int RunLocked(void (*work)(const void*), const void* context);
+
+// Runs `work` under the machine's lock, and gives the vendor's status.
+template <typename Work>
+int Status(const Work& work) {
+  return RunLocked([](const void* context) { (*static_cast<const Work*>(context))(); }, &work);
+}
+
+inline void Demand(bool holds, Refusal otherwise = Refusal::kInvalid) {
+  if (!holds) throw otherwise;
+}
+
+inline constexpr int kDeviceCount = 2;
+inline constexpr size_t kCapacity = size_t{1} << 30;
+
+void SetDevice(int index);
+int CurrentDevice();
+void WaitForDevice();
+
+void* Allocate(size_t bytes);
+void Free(void* pointer);
+void FreeOnStream(void* pointer, void* stream);
+void* AllocatePinned(size_t bytes);
+void FreePinned(void* pointer);
+size_t FreeBytes();
+
+void CopyNow(void* to, const void* from, size_t bytes, Direction direction);
+void Copy(void* to, const void* from, size_t bytes, Direction direction, void* stream);
+void CopyBetween(int to_device, void* to, int from_device, const void* from, size_t bytes);
+void FillNow(void* to, int value, size_t bytes);
+void Fill(void* to, int value, size_t bytes, void* stream);
+
+void* CreateStream();
+void DestroyStream(void* stream);
+void Wait(void* stream);
+
+void* CreateEvent();
+void DestroyEvent(void* event);
+void Record(void* event, void* stream);
+bool WasRecorded(void* event);
+bool IsDone(void* event);
+void WaitForEvent(void* event);
+void WaitOnStream(void* stream, void* event);
+float MillisecondsBetween(void* start, void* end);
+
+void BeginCapture(void* stream);
+void* EndCapture(void* stream);
+void* CopyGraph(void* graph);
+void Launch(void* graph, void* stream);
+void DestroyGraph(void* graph);
+
+}  // namespace sim
