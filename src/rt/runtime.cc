@@ -10,7 +10,8 @@
 namespace infini::rt {
 namespace {
 
-thread_local Device::Type selected_type = StartingType();
+constexpr Device::Type kStartingType = StartingType();
+thread_local Device::Type selected_type = kStartingType;
 thread_local std::array<int, kDevices.size()> selected_indices = {};
 
 Device SelectedDevice(Device::Type type) {

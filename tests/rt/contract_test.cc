@@ -133,7 +133,7 @@ TEST_F(Contract, TheCApiReachesTheSameDevice) {
 }
 
 TEST_F(Simulated, FailuresCarryTheVendorsCodeAndPass) {
-  void* memory = &memory;
+  void* memory = this;
   FailNext("allocation");
   EXPECT_EQ(runtime::Malloc(&memory, 8), runtime::kErrorMemoryAllocation);
   EXPECT_EQ(memory, nullptr);
@@ -189,11 +189,11 @@ TEST_F(Xre, RefusesWhatItLacksWithItsOwnCode) {
     EXPECT_EQ(code, runtime::kErrorNotSupported);
     EXPECT_EQ(runtime::GetLastVendorError(), 712);
   };
-  expect_refusal(Api::MemsetAsync(&handle, 0, 1, nullptr));
+  expect_refusal(Api::MemsetAsync(&bytes, 0, 1, nullptr));
   expect_refusal(Api::MallocAsync(&handle, 1, nullptr));
-  expect_refusal(Api::FreeAsync(&handle, nullptr));
+  expect_refusal(Api::FreeAsync(&bytes, nullptr));
   expect_refusal(Api::MemGetInfo(&bytes, &bytes));
-  expect_refusal(Api::EventElapsedTime(&milliseconds, &handle, &handle));
+  expect_refusal(Api::EventElapsedTime(&milliseconds, &bytes, &bytes));
   expect_refusal(Api::StreamBeginCapture(nullptr, {}));
   EXPECT_EQ(Api::EventCreateWithFlags(&handle, runtime::kEventDisableTiming),
             runtime::kErrorInvalidValue);

@@ -107,9 +107,8 @@ using ItemOf = std::decay_t<decltype(FirstItem(std::declval<const T&>(), 0))>;
 // A caller's value in a type that an Argument can borrow from.
 template <typename T>
 decltype(auto) Hold(const T& value) {
-  // NOLINTNEXTLINE(bugprone-branch-clone): these must not reach the conversions below.
   if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, std::vector<Tensor>> ||
-                std::is_null_pointer_v<T>) {
+                std::is_null_pointer_v<T>) {  // NOLINT(bugprone-branch-clone): order matters.
     return (value);
   } else if constexpr (rt::kIsTensorLike<T>) {
     return Tensor(value);

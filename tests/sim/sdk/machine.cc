@@ -59,7 +59,7 @@ struct Machine {
   std::map<std::string, long> failing_count;
 };
 
-Machine& machine = *new Machine;
+Machine& machine = *new Machine;  // NOLINT(bugprone-throwing-static-initialization)
 thread_local int current_device = -1;
 
 bool IsPlanted(const char* fault) {
