@@ -1,7 +1,8 @@
 """A conformance run of one device: the runtime's contract, and every operator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -90,24 +91,29 @@ def _check_sample(sample: Sample, device: str, names: list[str], tolerance: floa
     return ops.last_kernel()
 
 
-def _check_operators(device: str) -> Iterator[CheckResult]:
+def _check_operator(
+    device: str, outputs: list[str], calls: list[tuple[str, Sample]]
+) -> tuple[str, str]:
+    kernels = set()
+    for dtype, sample in calls:
+        try:
+            kernels.add(_check_sample(sample, device, outputs, _TOLERANCES[dtype]))
+        except _core.Error as error:
+            return "failed", f"{dtype}: {error}"
+    return ("passed", ", ".join(sorted(kernels))) if kernels else ("failed", "it has no sample")
+
+
+def pending_checks(device: str) -> Iterator[tuple[str, str, Callable[[], tuple[str, str]]]]:
+    """Each check's part and name, and a function that gives its outcome and detail."""
+    for name in _core.runtime_checks():
+        yield "runtime", name, partial(_core.check_runtime, device, name)
     typed_samples = [(dtype, sample) for dtype in _TOLERANCES for sample in samples(dtype)]
     for name, _, forms in _core.describe_functions():
         outputs = [formal for formal, kind, _ in forms[0][1] if kind == "output"]
-        kernels, failures = set(), []
-        for dtype, sample in typed_samples:
-            try:
-                if sample.operator == name:
-                    kernels.add(_check_sample(sample, device, outputs, _TOLERANCES[dtype]))
-            except _core.Error as error:
-                failures.append(f"{dtype}: {error}")
-        outcome = "failed" if failures or not kernels else "passed"
-        yield CheckResult(
-            "operator", name, outcome, failures[0] if failures else ", ".join(sorted(kernels))
-        )
+        calls = [(dtype, sample) for dtype, sample in typed_samples if sample.operator == name]
+        yield "operator", name, partial(_check_operator, device, outputs, calls)
 
 
 def check_device(device: str) -> list[CheckResult]:
     """Tries the runtime's contract on a device, and every operator against the CPU's reference."""
-    runtime = [CheckResult("runtime", *entry) for entry in _core.check_runtime(device)]
-    return [*runtime, *_check_operators(device)]
+    return [CheckResult(part, name, *run()) for part, name, run in pending_checks(device)]

@@ -3,6 +3,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <array>
 
@@ -38,14 +39,11 @@ nb::list Devices() {
   return entries;
 }
 
-nb::list CheckRuntime(const std::string& device) {
+nb::tuple CheckRuntime(const std::string& device, const std::string& name) {
   constexpr std::array kOutcomes = {"passed", "failed", "not supported"};
-  nb::list entries;
-  for (const rt::CheckResult& result : rt::CheckRuntime(rt::Device::Parse(device))) {
-    entries.append(nb::make_tuple(result.name, kOutcomes.at(static_cast<size_t>(result.outcome)),
-                                  Printable(result.detail)));
-  }
-  return entries;
+  const rt::CheckResult result = rt::CheckRuntime(rt::Device::Parse(device), name).front();
+  return nb::make_tuple(kOutcomes.at(static_cast<size_t>(result.outcome)),
+                        Printable(result.detail));
 }
 
 // A copy of some bytes on a device.
@@ -82,6 +80,7 @@ void DefineDevices(nb::module_& module) {
     return Describe(rt::StatusOf(rt::Device::Parse(device).type()));
   });
   module.def("cpu_instruction_set", ops::CpuInstructionSet);
+  module.def("runtime_checks", rt::ListRuntimeChecks);
   module.def("check_runtime", CheckRuntime);
   module.def("load_module", [](const std::filesystem::path& path) { ops::LoadModule(path); });
   nb::class_<DeviceMemory>(module, "DeviceMemory")

@@ -11,7 +11,13 @@ namespace nb = nanobind;
 
 PyObject* error_type = nullptr;
 
-void Raise(const Error& error) { PyErr_SetObject(error_type, Printable(error.what()).ptr()); }
+void Raise(const Error& error) {
+  PyObject* instance = PyObject_CallOneArg(error_type, Printable(error.what()).ptr());
+  if (instance == nullptr) return;
+  const nb::object raised = nb::steal(instance);
+  if (error.vendor_code() != 0) raised.attr("vendor_code") = error.vendor_code();
+  PyErr_SetObject(error_type, instance);
+}
 
 }  // namespace
 
@@ -24,6 +30,7 @@ void DefineError(nb::module_& module) {
   error_type = PyErr_NewExceptionWithDoc(
       "infini.Error", "Any failure of Infini. The message gives the cause and the remedy.",
       PyExc_RuntimeError, nullptr);
+  nb::handle(error_type).attr("vendor_code") = 0;
   module.attr("Error") = nb::borrow(error_type);
   nb::register_exception_translator([](const std::exception_ptr& failure, void*) {
     try {

@@ -1,10 +1,10 @@
 // What a driver does unless it says otherwise.
 #include "infini/rt/driver.h"
 
-#include <algorithm>
 #include <array>
 
 #include "base/format.h"
+#include "rt/fill.h"
 
 namespace infini::rt {
 
@@ -27,12 +27,9 @@ void Driver::CopyNow(int index, void* destination, const void* source, size_t by
 }
 
 void Driver::FillNow(int index, void* destination, int value, size_t bytes) {
-  std::array<std::byte, 4096> staging;
-  staging.fill(static_cast<std::byte>(value));
-  for (size_t done = 0; done < bytes; done += staging.size()) {
-    CopyNow(index, static_cast<std::byte*>(destination) + done, staging.data(),
-            std::min(staging.size(), bytes - done), CopyKind::kHostToDevice);
-  }
+  FillByCopies(destination, value, bytes, [&](void* piece, const void* staging, size_t size) {
+    CopyNow(index, piece, staging, size, CopyKind::kHostToDevice);
+  });
 }
 
 void Driver::RefuseCapability(Capability capability) const {

@@ -249,7 +249,11 @@ Error Backend::EventElapsedTime(float* milliseconds, Event start, Event end) con
 
 Error Backend::StreamBeginCapture(Stream stream, StreamCaptureMode mode) const noexcept {
   return OnDevice(type_, Capability::kGraphs, [&](Driver& driver, int index) {
-    driver.BeginCapture(index, stream, static_cast<int>(mode));
+    const auto number = static_cast<int>(mode);
+    if (number < 0 || mode > StreamCaptureMode::kStreamCaptureModeRelaxed) {
+      Fail(infini::Error::Kind::kArgument, "mode {} is no mode of capture", number);
+    }
+    driver.BeginCapture(index, stream, number);
   });
 }
 

@@ -14,6 +14,7 @@ VendorDriver::VendorDriver(Device::Type type, rt::Library library, const std::st
       set_device_(Required(set_device)) {}
 
 VendorDriver::OnDevice::OnDevice(VendorDriver& driver, int index) : driver_(driver) {
+  driver.is_in_use_.at(index) = true;
   // With some libraries, a thread has no device until it sets one.
   int current = 0;
   const bool has_current = driver.get_device_.address(&current) == 0;
@@ -40,6 +41,7 @@ void VendorDriver::RefuseSymbol(const std::string& name) const {
 void VendorDriver::CountDevices(const VendorFunction<int*>& count) {
   Check(count.name, count.address(&device_count_));
   if (device_count_ < 1) Fail("{} found no device", count.name);
+  is_in_use_ = std::vector<std::atomic<bool>>(device_count_);
 }
 
 void VendorDriver::Check(const std::string& function, int status) {
@@ -49,6 +51,14 @@ void VendorDriver::Check(const std::string& function, int status) {
                      kind == Error::Kind::kOutOfMemory ? "out of memory: " : "", function,
                      Device::StringFromType(type_), status, text.empty() ? "" : " (" + text + ")"),
               kind, status);
+}
+
+std::vector<int> VendorDriver::DevicesInUse() const {
+  std::vector<int> indices;
+  for (int index = 0; index < device_count_; ++index) {
+    if (is_in_use_[index]) indices.push_back(index);
+  }
+  return indices;
 }
 
 void* VendorDriver::Own(int index, void* start, size_t bytes) {

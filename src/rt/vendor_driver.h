@@ -1,9 +1,11 @@
 // What the drivers of vendors' libraries share: symbols, errors and the current device.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/format.h"
 #include "infini/rt/driver.h"
@@ -109,17 +111,8 @@ class VendorDriver : public Driver {
   // The device whose memory a copy touches; the destination's if there are two.
   int OwnerOfCopy(const void* destination, const void* source, CopyKind kind, int otherwise) const;
 
-  // For a library that does not wait by itself. `release` runs even if `wait` reports a failure.
-  template <typename Wait, typename Release>
-  static void WaitThenRelease(const Wait& wait, const Release& release) {
-    try {
-      wait();
-    } catch (const Error&) {
-      IgnoringErrors(release);
-      throw;
-    }
-    release();
-  }
+  // Those that have had a call. Waiting for any other would start it up.
+  std::vector<int> DevicesInUse() const;
 
  private:
   struct Owned {
@@ -134,6 +127,7 @@ class VendorDriver : public Driver {
   VendorFunction<int*> get_device_;
   VendorFunction<int> set_device_;
   int device_count_ = 0;
+  std::vector<std::atomic<bool>> is_in_use_;
   std::map<uintptr_t, Owned> owned_;  // Guarded by the LeafLock.
 };
 

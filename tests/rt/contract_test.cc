@@ -151,6 +151,26 @@ TEST_F(Simulated, FailuresCarryTheVendorsCodeAndPass) {
   EXPECT_OK(runtime::Free(memory));
 }
 
+// These libraries report a failure only once. Those like CUDA's keep it by themselves.
+TEST_F(Simulated, AnotherCallsWaitDoesNotHideAStreamsFailure) {
+  using enum Device::Type;
+  if ((type != kKunlun && type != kAscend && type != kCambricon) || !Has(Capability::kAsyncCopy))
+    GTEST_SKIP();
+  const Buffer memory(4, type);
+  runtime::Stream stream = nullptr;
+  char text[4] = {};
+  EXPECT_OK(runtime::StreamCreate(&stream));
+  FailNext("upload");
+  EXPECT_OK(runtime::MemcpyAsync(memory.data(), "abc", 4, kMemcpyHostToDevice, stream));
+  {
+    const Buffer unrelated(1, type);
+  }
+  EXPECT_EQ(runtime::Memcpy(text, memory.data(), 4, kMemcpyDeviceToHost), runtime::kErrorUnknown);
+  EXPECT_EQ(runtime::StreamSynchronize(stream), runtime::kErrorUnknown);
+  EXPECT_OK(runtime::DeviceSynchronize());
+  EXPECT_OK(runtime::StreamDestroy(stream));
+}
+
 TEST_F(Simulated, WhatADeviceMadeIsReleasedWhileAnotherIsCurrent) {
   void* memory = nullptr;
   runtime::Stream stream = nullptr;

@@ -16,7 +16,10 @@ struct CheckResult {
   std::string detail;  // What went wrong.
 };
 
-// Tries the runtime's contract on a device. Throws Error if the device is absent.
-INFINI_API std::vector<CheckResult> CheckRuntime(Device device);
+INFINI_API std::vector<std::string> ListRuntimeChecks();
+
+// Tries the runtime's contract on a device: one check, or all if no name is given. One check also
+// uses the next device of the type. Throws Error if the device is absent.
+INFINI_API std::vector<CheckResult> CheckRuntime(Device device, const std::string& name = "");
 
 }  // namespace infini::rt

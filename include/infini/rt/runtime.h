@@ -15,7 +15,9 @@ INFINI_API Device::Type runtime_device_type();
 INFINI_API Device CurrentDevice();
 
 #ifdef INFINI_KUNLUN_ROOT  // Set by find_package(InfiniRT), for a program that names XRE's folder.
+namespace detail {
 inline const bool kHasKunlunRoot = (AddSdkRoot(Device::Type::kKunlun, INFINI_KUNLUN_ROOT), true);
+}
 #endif
 
 namespace runtime {

@@ -7,7 +7,7 @@ import platform
 from collections import Counter
 
 import infini
-from infini import _core
+from infini import _conformance, _core
 
 
 def _print_status(status: infini.DeviceStatus) -> None:
@@ -28,13 +28,20 @@ def devices(_: argparse.Namespace) -> None:
 
 
 def check(arguments: argparse.Namespace) -> None:
-    results = infini.check_device(arguments.device)
-    print(f"infini {infini.__version__} on {platform.platform()}, checking {arguments.device}")
+    """Each name is printed before its check runs, so a crash or a hang shows where it was."""
+    print(
+        f"infini {infini.__version__} on {platform.platform()}, checking {arguments.device}",
+        flush=True,
+    )
     _print_status(infini.DeviceStatus(*_core.device_status(arguments.device)))
+    _core.check_runtime(arguments.device, _core.runtime_checks()[0])  # Refuses an absent device.
     print()
-    for result in results:
+    results = []
+    for part, name, run in _conformance.pending_checks(arguments.device):
+        print(f"{part:9} {name:22} ", end="", flush=True)
+        results.append(result := infini.CheckResult(part, name, *run()))
         outcome = "FAILED" if result.outcome == "failed" else result.outcome
-        print(f"{result.part:9} {result.name:22} {outcome:14} {result.detail}".rstrip())
+        print(f"{outcome:14} {result.detail}".rstrip())
 
     counts = Counter(result.outcome for result in results)
     fallbacks = sum(result.outcome == "passed" and "cpu:" in result.detail for result in results)

@@ -1,4 +1,5 @@
 // The runtime's contract, as checks that run on any device.
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <future>
@@ -223,6 +224,33 @@ void CheckOtherThreads(Trial& trial) {
   Expect(has_arrived(), "a new thread could not wait for a stream");
 }
 
+void CheckTwoDevices(Trial& trial) {
+  int count = 0;
+  Ok(trial.api.GetDeviceCount(&count));
+  const runtime::Stream stream = trial.NewStream();
+  const Bytes& sent = trial.RandomBytes(kOddBytes);
+  uint8_t* first = trial.Allocate(kOddBytes);
+  const auto queue_upload = [&](const void* source) {
+    Ok(trial.api.SetDevice(trial.device.index()));
+    Ok(trial.api.Memset(first, 0, kOddBytes));
+    Ok(trial.api.MemcpyAsync(first, source, kOddBytes, kMemcpyHostToDevice, stream));
+    Ok(trial.api.SetDevice((trial.device.index() + 1) % count));
+  };
+  queue_upload(sent.data());
+  Expect(trial.Download(first, kOddBytes) == sent,
+         "a copy overtook the work of the memory's device");
+  queue_upload(sent.data());
+  uint8_t* second = trial.Allocate(kOddBytes);
+  Ok(trial.api.Memcpy(second, first, kOddBytes, kMemcpyDeviceToDevice));
+  Expect(trial.Download(second, kOddBytes) == sent, "a copy between devices wrote the wrong bytes");
+
+  void* pinned = nullptr;
+  if (trial.api.MallocHost(&pinned, kOddBytes) != runtime::kSuccess) return;
+  queue_upload(std::memcpy(pinned, sent.data(), kOddBytes));
+  Ok(trial.api.FreeHost(pinned));
+  Expect(trial.Download(first, kOddBytes) == sent, "pinned memory was freed under a stream's work");
+}
+
 struct Check {
   const char* name;
   void (*run)(Trial&);
@@ -241,6 +269,7 @@ constexpr Check kChecks[] = {
     {"waiting for the device", CheckDeviceWait},
     {"implicit waits", CheckImplicitWaits},
     {"other threads", CheckOtherThreads},
+    {"two devices", CheckTwoDevices},
     {"pinned memory", CheckPinnedMemory, kOptional},
     {"async fills", CheckAsyncFill, kOptional},
     {"async allocation", CheckAsyncAllocation, kOptional},
@@ -268,15 +297,22 @@ CheckResult RunCheck(const Check& check, Device device) {
 
 }  // namespace
 
+std::vector<std::string> ListRuntimeChecks() {
+  std::vector<std::string> names(std::size(kChecks));
+  std::ranges::transform(kChecks, names.begin(), &Check::name);
+  return names;
+}
+
 // On a thread of its own, so that the caller's current device stays as it is.
-std::vector<CheckResult> CheckRuntime(Device device) {
+std::vector<CheckResult> CheckRuntime(Device device, const std::string& name) {
   DriverFor(device);
   std::vector<CheckResult> results;
   std::async(std::launch::async, [&] {
     for (const Check& check : kChecks) {
-      results.push_back(RunCheck(check, device));
+      if (name.empty() || name == check.name) results.push_back(RunCheck(check, device));
     }
   }).get();
+  if (results.empty()) Fail(Error::Kind::kArgument, "there is no check \"{}\"", name);
   return results;
 }
 

@@ -1,15 +1,15 @@
-// Ascend's ACL. It orders nothing by itself, and takes a stream only on that stream's device.
+// Ascend's ACL.
 #include "rt/drivers/drivers.h"
-#include "rt/vendor_driver.h"
+#include "rt/ordering_driver.h"
 
 namespace infini::rt {
 namespace {
 
-class AscendDriver final : public VendorDriver {
+class AscendDriver final : public OrderingDriver {
  public:
   // aclFinalize is never called, since it would end ACL for the whole process.
   AscendDriver(Device::Type type, const rt::Library& library)
-      : VendorDriver(type, library, "aclrtGetDevice", "aclrtSetDevice") {
+      : OrderingDriver(type, library, kNames) {
     const VendorFunction<const char*> initialize = Required("aclInit");
     const int status = initialize.address(nullptr);
     if (status != kAlreadyInitialized) Check(initialize.name, status);
@@ -18,12 +18,11 @@ class AscendDriver final : public VendorDriver {
 
   bool Has(Capability capability) const override {
     switch (capability) {
-      case Capability::kPinnedMemory: return malloc_host_ && free_host_;
+      case Capability::kPinnedMemory: return malloc_host_ && CanFreePinned();
       case Capability::kAsyncCopy: return static_cast<bool>(memcpy_async_);
       case Capability::kAsyncFill: return static_cast<bool>(memset_async_);
       case Capability::kMemoryInfo: return static_cast<bool>(memory_info_);
-      case Capability::kEvents:
-        return event_create_ && event_destroy_ && event_record_ && event_wait_ && stream_wait_;
+      case Capability::kEvents: return HasEventFunctions() && stream_wait_;
       case Capability::kEventQuery: return Has(Capability::kEvents) && event_query_;
       case Capability::kEventTiming: return Has(Capability::kEvents) && event_time_;
       case Capability::kGraphs: return begin_capture_ && end_capture_ && execute_ && model_destroy_;
@@ -35,17 +34,8 @@ class AscendDriver final : public VendorDriver {
     return Own(index, Create(index, malloc_, bytes, kHugePagesFirst), bytes);
   }
 
-  void Free(int index, void* pointer) override {
-    const int owner = Disown(pointer, index);
-    WaitThenRelease([&] { SynchronizeDevice(owner); }, [&] { Call(owner, free_, pointer); });
-  }
-
   void* AllocatePinned(int index, size_t bytes) override {
     return Create(index, malloc_host_, bytes);
-  }
-
-  void FreePinned(int index, void* pointer) override {
-    WaitThenRelease([&] { SynchronizeDevice(index); }, [&] { Call(index, free_host_, pointer); });
   }
 
   MemoryInfo QueryMemory(int index) override {
@@ -54,64 +44,8 @@ class AscendDriver final : public VendorDriver {
     return info;
   }
 
-  void* CreateStream(int index) override { return Own(index, Create(index, stream_create_)); }
-
-  void DestroyStream(int index, void* stream) override {
-    WaitThenRelease([&] { Synchronize(index, stream); },
-                    [&] { Call(Disown(stream, index), stream_destroy_, stream); });
-  }
-
-  void Synchronize(int index, void* stream) override {
-    Call(OwnerOf(stream, index), stream_synchronize_, stream);
-  }
-  void SynchronizeDevice(int index) override { Call(index, device_synchronize_); }
-
-  void Copy(int index, void* destination, const void* source, size_t bytes, CopyKind kind,
-            void* stream) override {
-    if (!memcpy_async_) return CopyNow(index, destination, source, bytes, kind);
-    Call(OwnerOf(stream, index), memcpy_async_, destination, bytes, source, bytes, NumberOf(kind),
-         stream);
-  }
-
-  void CopyNow(int index, void* destination, const void* source, size_t bytes,
-               CopyKind kind) override {
-    const int owner = OwnerOfCopy(destination, source, kind, index);
-    SynchronizeDevice(owner);
-    Call(owner, memcpy_, destination, bytes, source, bytes, NumberOf(kind));
-  }
-
-  void FillNow(int index, void* destination, int value, size_t bytes) override {
-    if (!memset_) return Driver::FillNow(index, destination, value, bytes);
-    const int owner = OwnerOf(destination, index);
-    SynchronizeDevice(owner);
-    Call(owner, memset_, destination, bytes, value, bytes);
-  }
-
   void Fill(int index, void* destination, int value, size_t bytes, void* stream) override {
     Call(OwnerOf(stream, index), memset_async_, destination, bytes, value, bytes, stream);
-  }
-
-  // The flags only give leave to do less, so a plain event serves them all.
-  void* CreateEvent(int index, unsigned /*flags*/) override {
-    return Own(index, Create(index, event_create_));
-  }
-  void DestroyEvent(int index, void* event) override {
-    Call(Disown(event, index), event_destroy_, event);
-  }
-  void RecordEvent(int index, void* event, void* stream) override {
-    Call(OwnerOf(stream, index), event_record_, event, stream);
-  }
-  void WaitOnStream(int index, void* stream, void* event) override {
-    Call(OwnerOf(stream, index), stream_wait_, stream, event);
-  }
-  void WaitForEvent(int index, void* event) override {
-    Call(OwnerOf(event, index), event_wait_, event);
-  }
-
-  bool IsEventDone(int index, void* event) override {
-    int state = 0;
-    Call(OwnerOf(event, index), event_query_, event, &state);
-    return state == 1;
   }
 
   float MillisecondsBetween(int index, void* start, void* end) override {
@@ -121,17 +55,18 @@ class AscendDriver final : public VendorDriver {
   }
 
   void BeginCapture(int index, void* stream, int mode) override {
-    Call(OwnerOf(stream, index), begin_capture_, stream, mode);
+    SwitchCapture(index, stream, true,
+                  [&](int owner) { Call(owner, begin_capture_, stream, mode); });
   }
 
   void* EndCapture(int index, void* stream) override {
     const int owner = OwnerOf(stream, index);
     void* model = nullptr;
-    Call(owner, end_capture_, stream, &model);
+    SwitchCapture(index, stream, false, [&](int) { Call(owner, end_capture_, stream, &model); });
     return new SharedModel(model, [this, owner](void* unused) {
       IgnoringErrors([&] {
-        WaitThenRelease([&] { SynchronizeDevice(owner); },
-                        [&] { Call(owner, model_destroy_, unused); });
+        Settle(owner);
+        Call(owner, model_destroy_, unused);
       });
     });
   }
@@ -150,6 +85,21 @@ class AscendDriver final : public VendorDriver {
   void DestroyExecutable(int index, void* executable) override { DestroyGraph(index, executable); }
 
  private:
+  static constexpr Names kNames = {
+      .get_device = "aclrtGetDevice",
+      .set_device = "aclrtSetDevice",
+      .wait_for_device = "aclrtSynchronizeDevice",
+      .free = "aclrtFree",
+      .free_pinned = "aclrtFreeHost",
+      .create_stream = "aclrtCreateStream",
+      .destroy_stream = "aclrtDestroyStream",
+      .wait_for_stream = "aclrtSynchronizeStream",
+      .create_event = "aclrtCreateEvent",
+      .destroy_event = "aclrtDestroyEvent",
+      .record_event = "aclrtRecordEvent",
+      .wait_for_event = "aclrtSynchronizeEvent",
+  };
+
   // ACL's captured model is ready to run, so a graph and its executables share the one model.
   using SharedModel = std::shared_ptr<void>;
 
@@ -161,6 +111,30 @@ class AscendDriver final : public VendorDriver {
   static int NumberOf(CopyKind kind) {
     if (kind == CopyKind::kDeviceToDevice) return 3;
     return kind == CopyKind::kHostToDevice ? 1 : 2;
+  }
+
+  void CopyBlocking(int index, void* to, const void* from, size_t bytes, CopyKind kind) override {
+    Call(index, memcpy_, to, bytes, from, bytes, NumberOf(kind));
+  }
+
+  void CopyQueued(int index, void* to, const void* from, size_t bytes, CopyKind kind,
+                  void* stream) override {
+    Call(index, memcpy_async_, to, bytes, from, bytes, NumberOf(kind), stream);
+  }
+
+  void FillBlocking(int index, void* to, int value, size_t bytes) override {
+    if (!memset_) return OrderingDriver::FillBlocking(index, to, value, bytes);
+    Call(index, memset_, to, bytes, value, bytes);
+  }
+
+  void QueueWait(int index, void* stream, void* event) override {
+    Call(index, stream_wait_, stream, event);
+  }
+
+  bool Poll(int index, void* event) override {
+    int state = 0;
+    Call(index, event_query_, event, &state);
+    return state == 1;
   }
 
   int NotSupportedCode() const override { return kUnsupported; }
@@ -181,25 +155,15 @@ class AscendDriver final : public VendorDriver {
     }
   }
 
-  VendorFunction<> device_synchronize_ = Required("aclrtSynchronizeDevice");
   VendorFunction<void**, size_t, int> malloc_ = Required("aclrtMalloc");
-  VendorFunction<void*> free_ = Required("aclrtFree");
   VendorFunction<void**, size_t> malloc_host_ = Optional("aclrtMallocHost");
-  VendorFunction<void*> free_host_ = Optional("aclrtFreeHost");
   VendorFunction<int, size_t*, size_t*> memory_info_ = Optional("aclrtGetMemInfo");
   VendorFunction<void*, size_t, const void*, size_t, int> memcpy_ = Required("aclrtMemcpy");
   VendorFunction<void*, size_t, const void*, size_t, int, void*> memcpy_async_ =
       Optional("aclrtMemcpyAsync");
   VendorFunction<void*, size_t, int, size_t> memset_ = Optional("aclrtMemset");
   VendorFunction<void*, size_t, int, size_t, void*> memset_async_ = Optional("aclrtMemsetAsync");
-  VendorFunction<void**> stream_create_ = Required("aclrtCreateStream");
-  VendorFunction<void*> stream_destroy_ = Required("aclrtDestroyStream");
-  VendorFunction<void*> stream_synchronize_ = Required("aclrtSynchronizeStream");
   VendorFunction<void*, void*> stream_wait_ = Optional("aclrtStreamWaitEvent");
-  VendorFunction<void**> event_create_ = Optional("aclrtCreateEvent");
-  VendorFunction<void*> event_destroy_ = Optional("aclrtDestroyEvent");
-  VendorFunction<void*, void*> event_record_ = Optional("aclrtRecordEvent");
-  VendorFunction<void*> event_wait_ = Optional("aclrtSynchronizeEvent");
   VendorFunction<void*, int*> event_query_ = Optional("aclrtQueryEventStatus");
   VendorFunction<float*, void*, void*> event_time_ = Optional("aclrtEventElapsedTime");
   VendorFunction<void*, int> begin_capture_ = Optional("aclmdlRICaptureBegin");

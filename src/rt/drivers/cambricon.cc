@@ -1,14 +1,14 @@
 // Cambricon's CNRT, from version 6. It calls streams queues, and events notifiers.
 #include "rt/drivers/drivers.h"
-#include "rt/vendor_driver.h"
+#include "rt/ordering_driver.h"
 
 namespace infini::rt {
 namespace {
 
-class CambriconDriver final : public VendorDriver {
+class CambriconDriver final : public OrderingDriver {
  public:
   CambriconDriver(Device::Type type, const rt::Library& library)
-      : VendorDriver(type, library, "cnrtGetDevice", "cnrtSetDevice") {
+      : OrderingDriver(type, library, kNames) {
     const VendorFunction<int*, int*, int*> get_version = Optional("cnrtGetLibVersion");
     int major = 0;
     int minor = 0;
@@ -22,12 +22,11 @@ class CambriconDriver final : public VendorDriver {
 
   bool Has(Capability capability) const override {
     switch (capability) {
-      case Capability::kPinnedMemory: return host_malloc_ && free_host_;
+      case Capability::kPinnedMemory: return host_malloc_ && CanFreePinned();
       case Capability::kAsyncCopy: return static_cast<bool>(memcpy_async_);
       case Capability::kAsyncFill: return static_cast<bool>(memset_async_);
       case Capability::kMemoryInfo: return static_cast<bool>(memory_info_);
-      case Capability::kEvents:
-        return notifier_create_ && notifier_destroy_ && place_ && notifier_wait_ && queue_wait_;
+      case Capability::kEvents: return HasEventFunctions() && queue_wait_;
       case Capability::kEventQuery: return Has(Capability::kEvents) && notifier_query_;
       case Capability::kEventTiming: return Has(Capability::kEvents) && elapsed_time_;
       case Capability::kGraphs:
@@ -41,17 +40,8 @@ class CambriconDriver final : public VendorDriver {
     return Own(index, Create(index, malloc_, bytes), bytes);
   }
 
-  void Free(int index, void* pointer) override {
-    const int owner = Disown(pointer, index);
-    WaitThenRelease([&] { SynchronizeDevice(owner); }, [&] { Call(owner, free_, pointer); });
-  }
-
   void* AllocatePinned(int index, size_t bytes) override {
     return Create(index, host_malloc_, bytes);
-  }
-
-  void FreePinned(int index, void* pointer) override {
-    WaitThenRelease([&] { SynchronizeDevice(index); }, [&] { Call(index, free_host_, pointer); });
   }
 
   MemoryInfo QueryMemory(int index) override {
@@ -60,65 +50,8 @@ class CambriconDriver final : public VendorDriver {
     return info;
   }
 
-  void* CreateStream(int index) override { return Own(index, Create(index, queue_create_)); }
-
-  void DestroyStream(int index, void* stream) override {
-    WaitThenRelease([&] { Synchronize(index, stream); },
-                    [&] { Call(Disown(stream, index), queue_destroy_, stream); });
-  }
-
-  void Synchronize(int index, void* stream) override {
-    Call(OwnerOf(stream, index), queue_sync_, stream);
-  }
-  void SynchronizeDevice(int index) override { Call(index, sync_device_); }
-
-  void Copy(int index, void* destination, const void* source, size_t bytes, CopyKind kind,
-            void* stream) override {
-    if (memcpy_async_)
-      return Call(OwnerOf(stream, index), memcpy_async_, destination, source, bytes, stream,
-                  NumberOf(kind));
-    CopyNow(index, destination, source, bytes, kind);
-  }
-
-  void CopyNow(int index, void* destination, const void* source, size_t bytes,
-               CopyKind kind) override {
-    const int owner = OwnerOfCopy(destination, source, kind, index);
-    SynchronizeDevice(owner);
-    Call(owner, memcpy_, destination, source, bytes, NumberOf(kind));
-  }
-
-  void FillNow(int index, void* destination, int value, size_t bytes) override {
-    if (!memset_) return Driver::FillNow(index, destination, value, bytes);
-    const int owner = OwnerOf(destination, index);
-    SynchronizeDevice(owner);
-    Call(owner, memset_, destination, value, bytes);
-  }
-
   void Fill(int index, void* destination, int value, size_t bytes, void* stream) override {
     Call(OwnerOf(stream, index), memset_async_, destination, value, bytes, stream);
-  }
-
-  // The flags only give leave to do less, so a plain notifier serves them all.
-  void* CreateEvent(int index, unsigned /*flags*/) override {
-    return Own(index, Create(index, notifier_create_));
-  }
-  void DestroyEvent(int index, void* event) override {
-    Call(Disown(event, index), notifier_destroy_, event);
-  }
-  void RecordEvent(int index, void* event, void* stream) override {
-    Call(OwnerOf(stream, index), place_, event, stream);
-  }
-  void WaitOnStream(int index, void* stream, void* event) override {
-    Call(OwnerOf(stream, index), queue_wait_, event, stream, 0);
-  }
-  void WaitForEvent(int index, void* event) override {
-    Call(OwnerOf(event, index), notifier_wait_, event);
-  }
-
-  bool IsEventDone(int index, void* event) override {
-    const int status = StatusOn(OwnerOf(event, index), notifier_query_, event);
-    if (status != kNotReady && status != kBusy) Check(notifier_query_.name, status);
-    return status == 0;
   }
 
   float MillisecondsBetween(int index, void* start, void* end) override {
@@ -128,12 +61,14 @@ class CambriconDriver final : public VendorDriver {
   }
 
   void BeginCapture(int index, void* stream, int mode) override {
-    Call(OwnerOf(stream, index), begin_capture_, stream, mode);
+    SwitchCapture(index, stream, true,
+                  [&](int owner) { Call(owner, begin_capture_, stream, mode); });
   }
 
   void* EndCapture(int index, void* stream) override {
     void* graph = nullptr;
-    Call(OwnerOf(stream, index), end_capture_, stream, &graph);
+    SwitchCapture(index, stream, false,
+                  [&](int owner) { Call(owner, end_capture_, stream, &graph); });
     return graph;
   }
 
@@ -149,6 +84,21 @@ class CambriconDriver final : public VendorDriver {
   }
 
  private:
+  static constexpr Names kNames = {
+      .get_device = "cnrtGetDevice",
+      .set_device = "cnrtSetDevice",
+      .wait_for_device = "cnrtSyncDevice",
+      .free = "cnrtFree",
+      .free_pinned = "cnrtFreeHost",
+      .create_stream = "cnrtQueueCreate",
+      .destroy_stream = "cnrtQueueDestroy",
+      .wait_for_stream = "cnrtQueueSync",
+      .create_event = "cnrtNotifierCreate",
+      .destroy_event = "cnrtNotifierDestroy",
+      .record_event = "cnrtPlaceNotifier",
+      .wait_for_event = "cnrtWaitNotifier",
+  };
+
   enum Status : int {
     kNotReady = 1,
     kNoDevice = 100004,
@@ -162,6 +112,30 @@ class CambriconDriver final : public VendorDriver {
   static int NumberOf(CopyKind kind) {
     if (kind == CopyKind::kDeviceToDevice) return 1;
     return kind == CopyKind::kHostToDevice ? 0 : 2;
+  }
+
+  void CopyBlocking(int index, void* to, const void* from, size_t bytes, CopyKind kind) override {
+    Call(index, memcpy_, to, from, bytes, NumberOf(kind));
+  }
+
+  void CopyQueued(int index, void* to, const void* from, size_t bytes, CopyKind kind,
+                  void* stream) override {
+    Call(index, memcpy_async_, to, from, bytes, stream, NumberOf(kind));
+  }
+
+  void FillBlocking(int index, void* to, int value, size_t bytes) override {
+    if (!memset_) return OrderingDriver::FillBlocking(index, to, value, bytes);
+    Call(index, memset_, to, value, bytes);
+  }
+
+  void QueueWait(int index, void* stream, void* event) override {
+    Call(index, queue_wait_, event, stream, 0);
+  }
+
+  bool Poll(int index, void* event) override {
+    const int status = StatusOn(index, notifier_query_, event);
+    if (status != kNotReady && status != kBusy) Check(notifier_query_.name, status);
+    return status == 0;
   }
 
   int NotSupportedCode() const override { return kUnsupported; }
@@ -178,25 +152,15 @@ class CambriconDriver final : public VendorDriver {
     }
   }
 
-  VendorFunction<> sync_device_ = Required("cnrtSyncDevice");
   VendorFunction<void**, size_t> malloc_ = Required("cnrtMalloc");
-  VendorFunction<void*> free_ = Required("cnrtFree");
   VendorFunction<void**, size_t> host_malloc_ = Optional("cnrtHostMalloc");
-  VendorFunction<void*> free_host_ = Optional("cnrtFreeHost");
   VendorFunction<size_t*, size_t*> memory_info_ = Optional("cnrtMemGetInfo");
   VendorFunction<void*, const void*, size_t, int> memcpy_ = Required("cnrtMemcpy");
   VendorFunction<void*, const void*, size_t, void*, int> memcpy_async_ =
       Optional("cnrtMemcpyAsync_V2");
   VendorFunction<void*, int, size_t> memset_ = Optional("cnrtMemset");
   VendorFunction<void*, int, size_t, void*> memset_async_ = Optional("cnrtMemsetAsync");
-  VendorFunction<void**> queue_create_ = Required("cnrtQueueCreate");
-  VendorFunction<void*> queue_destroy_ = Required("cnrtQueueDestroy");
-  VendorFunction<void*> queue_sync_ = Required("cnrtQueueSync");
   VendorFunction<void*, void*, unsigned> queue_wait_ = Optional("cnrtQueueWaitNotifier");
-  VendorFunction<void**> notifier_create_ = Optional("cnrtNotifierCreate");
-  VendorFunction<void*> notifier_destroy_ = Optional("cnrtNotifierDestroy");
-  VendorFunction<void*, void*> place_ = Optional("cnrtPlaceNotifier");
-  VendorFunction<void*> notifier_wait_ = Optional("cnrtWaitNotifier");
   VendorFunction<void*> notifier_query_ = Optional("cnrtQueryNotifier");
   VendorFunction<void*, void*, float*> elapsed_time_ = Optional("cnrtNotifierElapsedTime");
   VendorFunction<void*, int> begin_capture_ = Optional("cnrtQueueBeginCapture");

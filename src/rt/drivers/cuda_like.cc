@@ -33,7 +33,7 @@ const CudaVendor& CudaVendorOf(Device::Type type) {
         {"/usr/local/musa"},
         {"lib"},
         {"libmusart.so*"},
-        {"libmusart.so"}},
+        {"libmusart.so", "libmusart.so.5", "libmusart.so.4"}},
        false},
       {kIluvatar,
        "cuda",
@@ -59,7 +59,8 @@ const CudaVendor& CudaVendorOf(Device::Type type) {
   return *found;
 }
 
-// Such a library waits by itself before a blocking copy or a free, and finds a handle's device.
+// Such a library finds a handle's device, and a failure of queued work sticks. Before a blocking
+// copy or a free it waits by itself, but only for the current device.
 class CudaLikeDriver final : public VendorDriver {
  public:
   CudaLikeDriver(const CudaVendor& vendor, const rt::Library& library)
@@ -88,17 +89,27 @@ class CudaLikeDriver final : public VendorDriver {
     }
   }
 
-  void* Allocate(int index, size_t bytes) override { return Create(index, malloc_, bytes); }
-  void Free(int index, void* pointer) override { Call(index, free_, pointer); }
+  void* Allocate(int index, size_t bytes) override {
+    return Own(index, Create(index, malloc_, bytes), bytes);
+  }
+  void Free(int index, void* pointer) override { Call(Disown(pointer, index), free_, pointer); }
+
+  void FreePinned(int index, void* pointer) override {
+    for (const int used : DevicesInUse()) {
+      if (used != index) SynchronizeDevice(used);
+    }
+    Call(index, free_host_, pointer);
+  }
+
   // MetaX takes flags here. The others ignore a third argument.
   void* AllocatePinned(int index, size_t bytes) override {
     return Create(index, malloc_host_, bytes, 0);
   }
-  void FreePinned(int index, void* pointer) override { Call(index, free_host_, pointer); }
   void* AllocateOnStream(int index, size_t bytes, void* stream) override {
-    return Create(index, malloc_async_, bytes, stream);
+    return Own(index, Create(index, malloc_async_, bytes, stream), bytes);
   }
   void FreeOnStream(int index, void* pointer, void* stream) override {
+    Disown(pointer, index);
     Call(index, free_async_, pointer, stream);
   }
 
@@ -125,15 +136,18 @@ class CudaLikeDriver final : public VendorDriver {
   // These two calls may return early when they write to the device.
   void CopyNow(int index, void* destination, const void* source, size_t bytes,
                CopyKind kind) override {
-    Call(index, memcpy_, destination, source, bytes, NumberOf(kind));
-    if (kind != CopyKind::kDeviceToHost) Synchronize(index, nullptr);
+    const int owner = OwnerOfCopy(destination, source, kind, index);
+    if (const int source_owner = OwnerOf(source, owner); source_owner != owner)
+      SynchronizeDevice(source_owner);
+    Call(owner, memcpy_, destination, source, bytes, NumberOf(kind));
+    if (kind != CopyKind::kDeviceToHost) Synchronize(owner, nullptr);
   }
 
   void FillNow(int index, void* destination, int value, size_t bytes) override {
     if (!memset_) return Driver::FillNow(index, destination, value, bytes);
-    SynchronizeDevice(index);
-    Call(index, memset_, destination, value, bytes);
-    Synchronize(index, nullptr);
+    const int owner = OwnerOf(destination, index);
+    Call(owner, memset_, destination, value, bytes);
+    Synchronize(owner, nullptr);
   }
 
   void Fill(int index, void* destination, int value, size_t bytes, void* stream) override {

@@ -1,13 +1,9 @@
-// Kunlun's XRE, 4.33 and 5.x. It orders nothing by itself, and acts on the current device.
+// Kunlun's XRE, 4.33 and 5.x.
 #include <algorithm>
 #include <cstdlib>
-#include <mutex>
-#include <set>
-#include <shared_mutex>
 
-#include "base/leaf_lock.h"
 #include "rt/drivers/drivers.h"
-#include "rt/vendor_driver.h"
+#include "rt/ordering_driver.h"
 
 namespace infini::rt {
 namespace {
@@ -29,19 +25,18 @@ const char* XreErrorName(int magnitude) {
   }
 }
 
-class KunlunDriver final : public VendorDriver {
+class KunlunDriver final : public OrderingDriver {
  public:
   KunlunDriver(Device::Type type, const rt::Library& library)
-      : VendorDriver(type, library, "xpu_current_device", "xpu_set_device") {
+      : OrderingDriver(type, library, kNames) {
     CountDevices(Required("xpu_device_count"));
   }
 
   bool Has(Capability capability) const override {
     switch (capability) {
-      case Capability::kPinnedMemory: return host_alloc_ && host_free_;
+      case Capability::kPinnedMemory: return host_alloc_ && CanFreePinned();
       case Capability::kAsyncCopy: return static_cast<bool>(memcpy_async_);
-      case Capability::kEvents:
-        return event_create_ && event_destroy_ && event_record_ && event_wait_ && stream_wait_;
+      case Capability::kEvents: return HasEventFunctions() && stream_wait_;
       case Capability::kEventQuery: return Has(Capability::kEvents) && event_query_;
       default: return false;
     }
@@ -51,117 +46,32 @@ class KunlunDriver final : public VendorDriver {
     return Own(index, Create(index, malloc_, bytes, kMainMemory), bytes);
   }
 
-  void Free(int index, void* pointer) override {
-    const int owner = Disown(pointer, index);
-    WaitThenRelease([&] { SynchronizeDevice(owner); }, [&] { Call(owner, free_, pointer); });
-  }
-
   void* AllocatePinned(int index, size_t bytes) override {
     return Create(index, host_alloc_, bytes, 0);
   }
 
-  void FreePinned(int index, void* pointer) override {
-    WaitThenRelease([&] { SynchronizeDevice(index); }, [&] { Call(index, host_free_, pointer); });
-  }
-
-  void* CreateStream(int index) override {
-    void* stream = Own(index, Create(index, stream_create_));
-    const std::unique_lock lock(streams_mutex_);
-    streams_.insert(stream);
-    return stream;
-  }
-
-  // The stream stays listed until its work is done, for SynchronizeDevice on another thread.
-  void DestroyStream(int index, void* stream) override {
-    WaitThenRelease([&] { Synchronize(index, stream); },
-                    [&] {
-                      const std::unique_lock lock(streams_mutex_);
-                      streams_.erase(stream);
-                      Call(Disown(stream, index), stream_destroy_, stream);
-                    });
-  }
-
-  void Synchronize(int index, void* stream) override {
-    Call(OwnerOf(stream, index), wait_, stream);
-  }
-
-  // XRE has no such call. A stream that was created elsewhere is its owner's to wait for.
-  void SynchronizeDevice(int index) override {
-    const std::shared_lock lock(streams_mutex_);
-    int status = StatusOn(index, wait_, nullptr);
-    for (void* stream : streams_) {
-      if (OwnerOf(stream, index) != index) continue;
-      const int next = StatusOn(index, wait_, stream);
-      if (status == 0) status = next;
-    }
-    Check(wait_.name, status);
-  }
-
-  void Copy(int index, void* destination, const void* source, size_t bytes, CopyKind kind,
-            void* stream) override {
-    const int on = OwnerOf(stream, index);
-    const bool is_local = OwnerOf(destination, on) == on && OwnerOf(source, on) == on;
-    if (!memcpy_async_ || !is_local) {
-      Synchronize(index, stream);
-      return CopyNow(on, destination, source, bytes, kind);
-    }
-    InPieces(destination, source, bytes, [&](void* to, const void* from, size_t size) {
-      Call(on, memcpy_async_, to, from, size, NumberOf(kind), stream);
-    });
-  }
-
-  void CopyNow(int index, void* destination, const void* source, size_t bytes,
-               CopyKind kind) override {
-    const int owner = OwnerOfCopy(destination, source, kind, index);
-    const int source_owner = OwnerOf(source, owner);
-    SynchronizeDevice(owner);
-    if (source_owner != owner) SynchronizeDevice(source_owner);
-    InPieces(destination, source, bytes, [&](void* to, const void* from, size_t size) {
-      if (source_owner != owner)
-        return Call(owner, memcpy_peer_, owner, to, source_owner, from, size);
-      Call(owner, memcpy_, to, from, size, NumberOf(kind));
-    });
-    // Nothing says that a copy within the device is done when it returns.
-    if (kind == CopyKind::kDeviceToDevice) Synchronize(owner, nullptr);
-  }
-
   void* CreateEvent(int index, unsigned flags) override {
-    if (flags != 0) {
-      throw Error(Format("kunlun's events take no flags, but got {}", flags),
-                  Error::Kind::kArgument, kInvalidParameter);
-    }
-    void* event = Own(index, Create(index, event_create_));
-    const auto lock = LeafLock();
-    unrecorded_.insert(event);
-    return event;
-  }
-
-  void DestroyEvent(int index, void* event) override {
-    Forget(event);
-    Call(Disown(event, index), event_destroy_, event);
-  }
-
-  void RecordEvent(int index, void* event, void* stream) override {
-    Call(OwnerOf(stream, index), event_record_, event, stream);
-    Forget(event);
-  }
-
-  void WaitOnStream(int index, void* stream, void* event) override {
-    if (IsRecorded(event)) Call(OwnerOf(stream, index), stream_wait_, stream, event);
-  }
-
-  void WaitForEvent(int index, void* event) override {
-    if (IsRecorded(event)) Call(OwnerOf(event, index), event_wait_, event);
-  }
-
-  bool IsEventDone(int index, void* event) override {
-    const int status = IsRecorded(event) ? StatusOn(OwnerOf(event, index), event_query_, event) : 0;
-    const int magnitude = std::abs(status);
-    if (magnitude != kNotReady && magnitude != kBusy) Check(event_query_.name, status);
-    return status == 0;
+    if (flags != 0)
+      throw Error("kunlun's events take no flags", Error::Kind::kArgument, kInvalidParameter);
+    return OrderingDriver::CreateEvent(index, flags);
   }
 
  private:
+  static constexpr Names kNames = {
+      .get_device = "xpu_current_device",
+      .set_device = "xpu_set_device",
+      .wait_for_device = nullptr,
+      .free = "xpu_free",
+      .free_pinned = "xpu_host_free",
+      .create_stream = "xpu_stream_create",
+      .destroy_stream = "xpu_stream_destroy",
+      .wait_for_stream = "xpu_wait",
+      .create_event = "xpu_event_create",
+      .destroy_event = "xpu_event_destroy",
+      .record_event = "xpu_event_record",
+      .wait_for_event = "xpu_event_wait",
+  };
+
   // XRE returns these with either sign.
   enum Status : int {
     kNotReady = 600,
@@ -190,15 +100,36 @@ class KunlunDriver final : public VendorDriver {
     }
   }
 
-  // What XRE does with an event that was never recorded is not documented, so it never sees one.
-  bool IsRecorded(void* event) const {
-    const auto lock = LeafLock();
-    return !unrecorded_.contains(event);
+  void CopyBlocking(int index, void* to, const void* from, size_t bytes, CopyKind kind) override {
+    InPieces(to, from, bytes, [&](void* target, const void* source, size_t size) {
+      Call(index, memcpy_, target, source, size, NumberOf(kind));
+    });
   }
 
-  void Forget(void* event) {
-    const auto lock = LeafLock();
-    unrecorded_.erase(event);
+  void CopyQueued(int index, void* to, const void* from, size_t bytes, CopyKind kind,
+                  void* stream) override {
+    InPieces(to, from, bytes, [&](void* target, const void* source, size_t size) {
+      Call(index, memcpy_async_, target, source, size, NumberOf(kind), stream);
+    });
+  }
+
+  void CopyBetween(int to_index, void* to, int from_index, const void* from,
+                   size_t bytes) override {
+    if (!memcpy_peer_) return OrderingDriver::CopyBetween(to_index, to, from_index, from, bytes);
+    InPieces(to, from, bytes, [&](void* target, const void* source, size_t size) {
+      Call(to_index, memcpy_peer_, to_index, target, from_index, source, size);
+    });
+  }
+
+  void QueueWait(int index, void* stream, void* event) override {
+    Call(index, stream_wait_, stream, event);
+  }
+
+  bool Poll(int index, void* event) override {
+    const int status = StatusOn(index, event_query_, event);
+    const int magnitude = std::abs(status);
+    if (magnitude != kNotReady && magnitude != kBusy) Check(event_query_.name, status);
+    return status == 0;
   }
 
   int IndexOf(int current) const override { return current % 64; }  // A simulator adds 64.
@@ -220,26 +151,13 @@ class KunlunDriver final : public VendorDriver {
   }
 
   VendorFunction<void**, uint64_t, int> malloc_ = Required("xpu_malloc");
-  VendorFunction<void*> free_ = Required("xpu_free");
   VendorFunction<void**, uint64_t, unsigned> host_alloc_ = Optional("xpu_host_alloc");
-  VendorFunction<void*> host_free_ = Optional("xpu_host_free");
   VendorFunction<void*, const void*, uint64_t, int> memcpy_ = Required("xpu_memcpy");
   VendorFunction<void*, const void*, uint64_t, int, void*> memcpy_async_ =
       Optional("xpu_memcpy_async");
   VendorFunction<int, void*, int, const void*, uint64_t> memcpy_peer_ = Optional("xpu_memcpy_peer");
-  VendorFunction<void**> stream_create_ = Required("xpu_stream_create");
-  VendorFunction<void*> stream_destroy_ = Required("xpu_stream_destroy");
-  VendorFunction<void*> wait_ = Required("xpu_wait");
   VendorFunction<void*, void*> stream_wait_ = Optional("xpu_stream_wait_event");
-  VendorFunction<void**> event_create_ = Optional("xpu_event_create");
-  VendorFunction<void*> event_destroy_ = Optional("xpu_event_destroy");
-  VendorFunction<void*, void*> event_record_ = Optional("xpu_event_record");
-  VendorFunction<void*> event_wait_ = Optional("xpu_event_wait");
   VendorFunction<void*> event_query_ = Optional("xpu_event_query");
-
-  std::shared_mutex streams_mutex_;  // Keeps a stream alive while it is waited for.
-  std::set<void*> streams_;
-  std::set<void*> unrecorded_;  // Guarded by the LeafLock.
 };
 
 }  // namespace
@@ -250,7 +168,7 @@ DriverSource KunlunSource() {
            {INFINI_BUILT_KUNLUN_ROOT, "/usr/local/xpu"},
            {"xre/so", "so", "lib64", "lib"},
            {"libxpurt.so*"},
-           {"libxpurt.so"}},
+           {"libxpurt.so", "libxpurt.so.2", "libxpurt.so.1"}},
           OpenDriverOf<KunlunDriver>};
 }
 

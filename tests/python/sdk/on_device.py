@@ -95,8 +95,11 @@ def test_one_kernel_and_a_failure_in_mid_run(sdk, network, action):
     proto, inputs = network
     model = load(proto, "85%")
     sdk.sim_fail(action, 0)
-    with pytest.raises(infini.Error, match=r"failed with kunlun code -(705|808) \(XPUERR_"):
+    with pytest.raises(
+        infini.Error, match=r"failed with kunlun code -(705|808) \(XPUERR_"
+    ) as failure:
         model.run(inputs)
+    assert failure.value.vendor_code in (-705, -808)
     assert sdk.sim_count(b"live objects") == 0
     np.testing.assert_equal(model.run(inputs), infini.load(proto).run(inputs))
 

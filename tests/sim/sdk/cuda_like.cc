@@ -97,7 +97,10 @@ SIM_API int API(MemcpyAsync)(void* to, const void* from, size_t bytes, int kind,
   return Status([&] { Copy(to, from, bytes, DirectionOf(kind), stream); });
 }
 SIM_API int API(Memset)(void* to, int value, size_t bytes) {
-  return Status([&] { Fill(to, value, bytes, nullptr); });
+  return Status([&] {
+    WaitForDevice();
+    Fill(to, value, bytes, nullptr);
+  });
 }
 SIM_API int API(MemsetAsync)(void* to, int value, size_t bytes, void* stream) {
   return Status([&] { Fill(to, value, bytes, stream); });

@@ -252,10 +252,7 @@ void CopyBetween(int to_device, void* to, int from_device, const void* from, siz
   std::memmove(Resolve(to, bytes, true, to_device), Resolve(from, bytes, true, from_device), bytes);
 }
 
-void FillNow(void* to, int value, size_t bytes) {
-  WaitIfLikeCuda();
-  FillTask(to, value, bytes)();
-}
+void FillNow(void* to, int value, size_t bytes) { FillTask(to, value, bytes)(); }
 
 void Fill(void* to, int value, size_t bytes, void* stream) {
   Enqueue(stream, FillTask(to, value, bytes));
