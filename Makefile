@@ -10,7 +10,7 @@ export PYTHON
 export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
-.PHONY: bench bench-ops accuracy build test-build clean
+.PHONY: fuzz pretrained scaling bench bench-ops accuracy build test-build clean
 .NOTPARALLEL:
 
 help:
@@ -25,7 +25,7 @@ endif
 
 test: test-build .venv/test.installed ## run the C++ and Python tests
 	$(CTEST) $(BUILD)
-	"$(BIN)/pytest"
+	"$(BIN)/pytest" -n $(JOBS) --dist loadfile
 
 lint: test-build .venv/lint.installed ## check the format, and run ruff, mypy and clang-tidy
 	@"$(BIN)/clang-format" --dry-run -Werror $(CXX_FILES)
@@ -55,6 +55,17 @@ sanitize: ## run the C++ tests under ASan and UBSan
 tsan: ## run the C++ tests under ThreadSanitizer
 	$(call cpp_tests,build/tsan,$(SANITIZED) -DINFINI_SANITIZE=thread)
 	TSAN_OPTIONS="allocator_may_return_null=1 die_after_fork=0" $(CTEST) build/tsan
+
+FUZZ_SECONDS ?= 1200
+fuzz: .venv/run.installed ## feed damaged models to the engine under libFuzzer, for FUZZ_SECONDS
+	@scripts/system-packages.sh build fuzz
+	cmake -S . -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-16 -DINFINI_BUILD_FUZZER=ON \
+	  -DINFINI_WITH_DEFAULT=OFF -DCMAKE_BUILD_TYPE=Debug -DINFINI_SANITIZE=address$(COMMA)undefined \
+	  "-DCMAKE_CXX_FLAGS_DEBUG=-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link" >/dev/null
+	cmake --build build/fuzz --target reader_fuzzer
+	"$(BIN)/python" tests/fuzz/seeds.py build/fuzz/corpus
+	cd build/fuzz && tests/fuzz/reader_fuzzer corpus -max_total_time=$(FUZZ_SECONDS) -fork=1 \
+	  -max_len=8000 -timeout=10 -malloc_limit_mb=1000000000 $(ARGS)
 
 neon: ## cross-compile for Arm, and run the kernel tests under qemu
 	@scripts/system-packages.sh neon
@@ -90,6 +101,12 @@ bench-ops: build .venv/bench.installed ## race the operators against PyTorch; op
 
 accuracy: build .venv/bench.installed ## compare pretrained and exported models with ONNX Runtime
 	@"$(BIN)/python" bench/accuracy.py
+
+pretrained: build .venv/bench.installed ## check and time pretrained models of many kinds; options in ARGS
+	@"$(BIN)/python" bench/pretrained.py $(ARGS)
+
+scaling: build ## measure load time and memory on huge graphs, and over many runs
+	@"$(BIN)/python" bench/scaling.py
 
 simulated-models: test-build .venv/bench.installed ## run ResNet-18 and MiniLM on each simulated SDK
 	@"$(BIN)/python" bench/simulated.py

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the system packages that are missing, on Debian and Ubuntu. Elsewhere it names them.
-# usage: system-packages.sh GROUP...    with the groups build, test and neon
+# usage: system-packages.sh GROUP...    with the groups build, test, fuzz and neon
 set -euo pipefail
 
 python=${PYTHON:-python3}
@@ -36,6 +36,10 @@ for group in "$@"; do
       need libgtest-dev has_header gtest/gtest.h
       need libgmock-dev has_header gmock/gmock.h
       need git has_program git
+      ;;
+    fuzz)
+      need clang-16 has_program clang++-16
+      need libclang-rt-16-dev test -d /usr/lib/llvm-16/lib/clang/16/lib/linux
       ;;
     neon)
       need g++-aarch64-linux-gnu has_program aarch64-linux-gnu-g++

@@ -1,5 +1,8 @@
 """Runs ONNX models, as in `infini.load("model.onnx").run({"x": x})`, and operators, in `ops`."""
 
+import importlib as _importlib
+from types import ModuleType as _ModuleType
+
 from infini import ops
 from infini._conformance import CheckResult, check_device
 from infini._core import Error
@@ -24,3 +27,10 @@ __all__ = [
     "load_module",
     "ops",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    # It needs onnx, which is optional.
+    if name == "onnx_backend":
+        return _importlib.import_module("infini.onnx_backend")
+    raise AttributeError(f"module 'infini' has no attribute {name!r}")

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 
 from infini._signatures import Description
 
-_Inputs: TypeAlias = list[tuple[bytes, str, NDArray[Any]]]
-_Specs: TypeAlias = list[tuple[str, str, tuple[int | str | None, ...] | None]]
+_Tensors: TypeAlias = list[tuple[bytes, str, NDArray[Any]]]
+_Inputs: TypeAlias = tuple[_Tensors, list[tuple[bytes, str, list[NDArray[Any]]]]]
+_Specs: TypeAlias = list[tuple[str, str, tuple[int | str | None, ...] | None, bool, bool]]
 _Status: TypeAlias = tuple[str, int, str, str, tuple[str, ...], tuple[str, ...]]
 
 version: str
@@ -16,6 +17,8 @@ class Error(RuntimeError):
     vendor_code: int
 
 class LoadOptions:
+    reference_kernels: bool
+    show_values: bool
     def __init__(
         self, device: str, threads: int | None, optimize: bool, fallback: bool
     ) -> None: ...
@@ -25,10 +28,12 @@ class Model:
     def optional_inputs(self) -> _Specs: ...
     def outputs(self) -> _Specs: ...
     def threads(self) -> int: ...
-    def run(self, inputs: _Inputs, /) -> list[NDArray[Any]]: ...
+    def run(
+        self, inputs: _Inputs, on_value: Callable[[str, str, NDArray[Any], str], None] | None
+    ) -> list[Any]: ...
     def steps(
         self, inputs: _Inputs | None
-    ) -> list[tuple[str, str, str, tuple[str, ...], str, str, float]]: ...
+    ) -> list[tuple[str, str, str, tuple[str, ...], str, str, float, float, float]]: ...
     def explain(self, inputs: _Inputs | None) -> str: ...
 
 class DeviceMemory:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from infini import _core
 from infini._core import Error
@@ -36,27 +36,69 @@ class Step:
     """One step of a model; the rows of `Model.explain`."""
 
     op: str
-    #: A kernel's name, or "view", "in place", "transfer" or "shape" for a step that needs none.
+    #: A kernel's name, or "view", "in place", "transfer", "control" or "shape" if it needs none.
     kernel: str
     device: str
     #: The ONNX nodes that the step covers. Empty for a copy that the plan added.
     nodes: tuple[str, ...]
     #: Why it is not on the chosen device, or not on a tuned kernel. Empty if it is.
     fallback: str
-    #: The last two are set only by a run.
+    #: The rest are set only by a run.
     result: str
     milliseconds: float
+    #: Since the start of the run.
+    start_milliseconds: float = 0.0
+    #: Multiplications and additions; 0 for a step that mostly moves memory.
+    operations: float = 0.0
 
 
-def _specs(entries: list[tuple[str, str, Any]]) -> list[TensorSpec]:
-    return [TensorSpec(name, dtype_named(dtype), shape) for name, dtype, shape in entries]
+@dataclass(frozen=True)
+class _Source:
+    """Enough to load a model from its file again, in another process."""
+
+    path: str
+    stamp: tuple[int, int]
+    options: tuple[str, int | None, bool, bool]
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
+
+
+def _load_again(source: _Source) -> Model:
+    if _stamp(source.path) != source.stamp:
+        raise Error(f'cannot unpickle the model: "{source.path}" has changed since it was loaded')
+    return load(source.path, *source.options)
+
+
+def _specs(entries: list[tuple[str, str, Any, bool, bool]]) -> list[TensorSpec]:
+    return [TensorSpec(name, dtype_named(dtype), *rest) for name, dtype, *rest in entries]
+
+
+def _as_words(value: object, spec: TensorSpec) -> NDArray[Any]:
+    array = as_input(value, spec)
+    return array.view(_WORDS[array.itemsize])
+
+
+def _from_words(words: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(words, list):
+        return [element.view(dtype) for element in words]
+    return None if words is None else words.view(dtype)
 
 
 class Model:
-    """A loaded model, from `infini.load`. Any number of threads may run it at once."""
+    """A loaded model, from `infini.load`. Any number of threads may run it at once.
 
-    def __init__(self, core: _core.Model) -> None:
+    It is pickled as its path and options, so it can be passed to other processes.
+    """
+
+    def __init__(self, core: _core.Model, source: _Source | None = None) -> None:
         self._core = core
+        self._source = source
         self._outputs = _specs(core.outputs())
         self._inputs_by_name = {
             spec.name: (spec, spec.dtype.name) for spec in self.inputs + self.optional_inputs
@@ -69,7 +111,7 @@ class Model:
 
     @property
     def optional_inputs(self) -> list[TensorSpec]:
-        """The inputs that have a default in the file, which a run may override."""
+        """The inputs that a run may leave out: with a default in the file, or of optional type."""
         return _specs(self._core.optional_inputs())
 
     @property
@@ -82,25 +124,22 @@ class Model:
         """The most CPU threads that one run uses."""
         return self._core.threads()
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Returns fresh arrays by name, in the graph's output order. Releases the GIL.
 
-        Inputs may have any strides, and are only read.
+        Inputs may have any strides, and are only read. A sequence is a list of arrays, and an
+        optional without a value is None.
         """
-        words = self._core.run(self._bind(inputs))
-        return {
-            spec.name: array.view(spec.dtype)
-            for spec, array in zip(self._outputs, words, strict=True)
-        }
+        return self._run(inputs, None)
 
-    def explain(self, inputs: Mapping[str, ArrayLike] | None = None) -> str:
+    def explain(self, inputs: Mapping[str, Any] | None = None) -> str:
         """Returns a table of the steps: kernel, device, fused nodes and any reason for fallback.
 
         Given inputs, it runs the model and lists what ran, with copies, shapes and times.
         """
         return self._core.explain(None if inputs is None else self._bind(inputs))
 
-    def steps(self, inputs: Mapping[str, ArrayLike] | None = None) -> list[Step]:
+    def steps(self, inputs: Mapping[str, Any] | None = None) -> list[Step]:
         """Returns what `explain` prints, as data."""
         entries = self._core.steps(None if inputs is None else self._bind(inputs))
         return [Step(*entry) for entry in entries]
@@ -111,23 +150,48 @@ class Model:
 
         return f"<infini.Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
-    def _bind(self, inputs: Mapping[str, ArrayLike]) -> list[tuple[bytes, str, NDArray[Any]]]:
+    def __reduce__(self) -> tuple[Callable[[_Source], Model], tuple[_Source]]:
+        if self._source is None:
+            raise Error("only a model that was loaded from a path can be pickled")
+        return _load_again, (self._source,)
+
+    def _run(
+        self,
+        inputs: Mapping[str, Any],
+        on_value: Callable[[str, str, NDArray[Any], str], None] | None,
+    ) -> dict[str, Any]:
+        results = self._core.run(self._bind(inputs), on_value)
+        return {
+            spec.name: _from_words(words, spec.dtype)
+            for spec, words in zip(self._outputs, results, strict=True)
+        }
+
+    def _bind(self, inputs: Mapping[str, Any]) -> _core._Inputs:
         if not isinstance(inputs, Mapping):
             example = ", ".join(f'"{spec.name}": ...' for spec in self.inputs)
             raise Error(
                 f"the inputs must be a dict by name, not {type(inputs).__name__}; "
                 f"pass {{{example}}}"
             )
-        bound = []
+        tensors, sequences = [], []
         for name, value in inputs.items():
             encoded = str(name).encode(errors="surrogateescape")
-            if known := self._inputs_by_name.get(str(name)):
-                array = as_input(value, known[0])
-                bound.append((encoded, known[1], array.view(_WORDS[array.itemsize])))
-            else:
+            spec, dtype = self._inputs_by_name.get(str(name), (None, "uint8"))
+            if spec is None:
                 # The engine reports all wrong names together.
-                bound.append((encoded, "uint8", np.empty(0, np.uint8)))
-        return bound
+                tensors.append((encoded, dtype, np.empty(0, np.uint8)))
+            elif value is None and spec.is_optional:
+                continue
+            elif not spec.is_sequence:
+                tensors.append((encoded, dtype, _as_words(value, spec)))
+            elif isinstance(value, list | tuple):
+                sequences.append((encoded, dtype, [_as_words(part, spec) for part in value]))
+            else:
+                raise Error(
+                    f'input "{name}" must be {spec.type_text()}, but is {type(value).__name__}; '
+                    "pass a list of arrays"
+                )
+        return tensors, sequences
 
 
 def _load_options(
@@ -177,4 +241,7 @@ def load(
     core, warning = _load(model, _load_options(device, threads, optimize, fallback))
     if warning:
         warnings.warn(warning, FallbackWarning, stacklevel=2)
-    return Model(core)
+    if not isinstance(model, str | os.PathLike):
+        return Model(core)
+    path = os.path.abspath(model)
+    return Model(core, _Source(path, _stamp(path), (device, threads, optimize, fallback)))

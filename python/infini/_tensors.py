@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from infini._core import Error
 
+_FROM_ML_DTYPES = ("bfloat16", "float8_", "float4_", "int4", "uint4", "int2", "uint2")
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -22,25 +24,43 @@ class TensorSpec:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
+    #: Its value is then a list of arrays of that type and shape.
+    is_sequence: bool = False
+    #: Its value may be None.
+    is_optional: bool = False
 
     def type_text(self) -> str:
         """Returns the type and shape, as in "float32[batch, 3, 224, 224]"."""
-        if self.shape is None:
-            return f"{self.dtype}[...]"
-        return f"{self.dtype}[{', '.join('?' if s is None else str(s) for s in self.shape)}]"
+        sizes = ("...",) if self.shape is None else self.shape
+        prefix = "optional " * self.is_optional + "sequence of " * self.is_sequence
+        return f"{prefix}{self.dtype}[{', '.join('?' if s is None else str(s) for s in sizes)}]"
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
-        import ml_dtypes  # noqa: PLC0415 - slow to import, and rarely needed
+    if not name.startswith(_FROM_ML_DTYPES):
+        return np.dtype(name)
+    import ml_dtypes  # noqa: PLC0415 - slow to import, and rarely needed
 
-        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
-    return np.dtype(name)
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
+
+
+def is_native(dtype: np.dtype[Any]) -> bool:
+    """Whether NumPy itself has the type."""
+    return not dtype.name.startswith(_FROM_ML_DTYPES)
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype.name == "bfloat16"
+    return "float" in dtype.name
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    if isinstance(value, np.ndarray) or not hasattr(value, "requires_grad"):
+        return np.asarray(value)
+    # A PyTorch tensor, which may track gradients or have a type that NumPy lacks.
+    if not str(value.dtype).removeprefix("torch.").startswith(_FROM_ML_DTYPES):
+        return np.asarray(value.numpy(force=True))
+    return np.asarray(value.float().numpy(force=True))
 
 
 def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
@@ -49,13 +69,15 @@ def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
     A float may be rounded to a narrower float. Any other conversion must keep every value.
     """
     try:
-        array = np.asarray(value)
+        array = _as_array(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise Error(f'input "{spec.name}" cannot be read as an array: {error}') from None
     if array.dtype == spec.dtype:
         return array if array.flags.aligned else array.copy()
 
     needed = f'input "{spec.name}" must be {spec.type_text()}'
+    if not is_native(array.dtype):
+        array = array.astype(np.float32)  # That holds them all, and converts to every type.
     if array.dtype.kind not in "biu" and not is_float(array.dtype):
         found = type(value).__name__ if array.dtype.kind == "O" else array.dtype
         raise Error(f"{needed}, but is {found}; pass an array of numbers")

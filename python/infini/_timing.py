@@ -36,6 +36,17 @@ class Race:
         return [peer / own for own, peer in zip(self.own, self.peer, strict=True)]
 
 
+def flattened(outputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    """Names the elements of a sequence NAME.0 and so on, and drops optionals without a value."""
+    arrays = {}
+    for name, value in outputs.items():
+        if isinstance(value, list):
+            arrays |= {f"{name}.{index}": element for index, element in enumerate(value)}
+        elif value is not None:
+            arrays[name] = value
+    return arrays
+
+
 def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     """Returns the relative L2 error. NaN and infinities must be in the same places."""
     if actual.shape != expected.shape:
@@ -102,4 +113,5 @@ def onnxruntime_engine(path: str, inputs: Arrays, threads: int) -> Engine:
         session.run(None, feeds)
     except Exception as error:  # Its error classes share no narrower base.
         raise Error(f"ONNX Runtime cannot run this model: {error}") from None
-    return lambda: session.run(None, feeds)
+    names = [output.name for output in session.get_outputs()]
+    return lambda: list(flattened(dict(zip(names, session.run(None, feeds), strict=True))).values())

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/format.h"
 
@@ -12,7 +13,8 @@ std::string TensorSpec::TypeText() const {
     if (axis.size) return std::to_string(*axis.size);
     return axis.name.empty() ? std::string("?") : axis.name;
   };
-  return Format("{}[{}]", NameOf(dtype), shape ? Join(*shape, axis_text) : "...");
+  return Format("{}{}{}[{}]", is_optional ? "optional " : "", is_sequence ? "sequence of " : "",
+                NameOf(dtype), shape ? Join(*shape, axis_text) : "...");
 }
 
 namespace engine {
@@ -24,9 +26,18 @@ bool Contains(const std::vector<TensorSpec>& specs, const std::string& name) {
   return std::ranges::find(specs, name, &TensorSpec::name) != specs.end();
 }
 
-[[noreturn]] void FailOnNames(const Interface& interface, const Model::Inputs& given) {
+[[noreturn]] void FailOnNames(const Interface& interface, const Model::Inputs& tensors,
+                              const Model::Sequences& sequences) {
+  std::set<std::string> given;
+  for (const auto& [name, tensor] : tensors) {
+    given.insert(name);
+  }
   std::vector<std::string> faults;
-  for (const auto& [name, tensor] : given) {
+  for (const auto& [name, elements] : sequences) {
+    if (!given.insert(name).second)
+      faults.push_back(Format("input {} is given twice", Quoted(name)));
+  }
+  for (const std::string& name : given) {
     if (!Contains(interface.inputs, name) && !Contains(interface.optional_inputs, name)) {
       faults.push_back(Format("the model has no input {}", Quoted(name)));
     }
@@ -80,24 +91,43 @@ Binding Checked(const TensorSpec& spec, const rt::TensorView& tensor) {
   return Binding::Of(tensor);
 }
 
+Datum DatumFor(const TensorSpec& spec, const Model::Inputs& tensors,
+               const Model::Sequences& sequences) {
+  if (sequences.contains(spec.name) != spec.is_sequence) {
+    Fail("input {} must be {}, but is a {}", Quoted(spec.name), spec.TypeText(),
+         spec.is_sequence ? "tensor" : "sequence");
+  }
+  if (!spec.is_sequence) return {Checked(spec, tensors.at(spec.name))};
+  std::vector<ops::Array> elements;
+  for (const rt::TensorView& element : sequences.at(spec.name)) {
+    elements.push_back({{}, Checked(spec, element).view()});
+  }
+  return Datum::Of(std::move(elements));
+}
+
 }  // namespace
 
-std::vector<Binding> Interface::Bind(const Model::Inputs& given) const {
-  const auto is_given = [&](const TensorSpec& spec) { return given.contains(spec.name); };
+std::vector<Datum> Interface::Bind(const Model::Inputs& tensors,
+                                   const Model::Sequences& sequences) const {
+  const auto is_given = [&](const TensorSpec& spec) {
+    return tensors.contains(spec.name) || sequences.contains(spec.name);
+  };
   if (!std::ranges::all_of(inputs, is_given) ||
-      given.size() != inputs.size() + std::ranges::count_if(optional_inputs, is_given)) {
-    FailOnNames(*this, given);
+      tensors.size() + sequences.size() !=
+          inputs.size() + std::ranges::count_if(optional_inputs, is_given)) {
+    FailOnNames(*this, tensors, sequences);
   }
-  std::vector<Binding> bindings;
-  bindings.reserve(inputs.size() + optional_inputs.size());
+  std::vector<Datum> data;
+  data.reserve(inputs.size() + optional_inputs.size());
   for (const TensorSpec& spec : inputs) {
-    bindings.push_back(Checked(spec, given.at(spec.name)));
+    data.push_back(DatumFor(spec, tensors, sequences));
   }
   for (size_t index = 0; index < optional_inputs.size(); ++index) {
     const TensorSpec& spec = optional_inputs[index];
-    bindings.push_back(Checked(spec, is_given(spec) ? given.at(spec.name) : defaults[index].view));
+    data.push_back(is_given(spec) ? DatumFor(spec, tensors, sequences) : defaults[index]);
+    if (data.back().tensor) CheckShape(spec, data.back().tensor.value().view());
   }
-  return bindings;
+  return data;
 }
 
 std::string Interface::DescribeUnequalAxes(const Model::Inputs& given) const {
@@ -107,7 +137,7 @@ std::string Interface::DescribeUnequalAxes(const Model::Inputs& given) const {
   };
   std::map<std::string, Seen> seen;
   for (const TensorSpec& spec : inputs) {
-    for (size_t axis = 0; spec.shape && axis < spec.shape->size(); ++axis) {
+    for (size_t axis = 0; spec.shape && !spec.is_sequence && axis < spec.shape->size(); ++axis) {
       const std::string& name = (*spec.shape)[axis].name;
       const size_t size = given.at(spec.name).shape()[axis];
       const Seen& first = seen.try_emplace(name, Seen{&spec.name, size}).first->second;

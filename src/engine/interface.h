@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/bridge/runtime.h"
+#include "engine/exec/datum.h"
 #include "infini/engine/model.h"
 
 namespace infini::engine {
@@ -13,11 +13,11 @@ struct Interface {
   // The graph's inputs are the required ones, then the optional ones.
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> optional_inputs;
-  std::vector<ops::Array> defaults;  // One per optional input.
+  std::vector<Datum> defaults;  // One per optional input.
   std::vector<TensorSpec> outputs;
 
   // The graph's inputs in order. Throws Error for a missing, unknown or misshapen one.
-  std::vector<Binding> Bind(const Model::Inputs& given) const;
+  std::vector<Datum> Bind(const Model::Inputs& tensors, const Model::Sequences& sequences) const;
 
   // Files often give one name to axes that may differ, so equal names are not enforced. But after
   // a failure, a difference is the likely cause: this describes it, or is empty.

@@ -1,7 +1,9 @@
 #include "infini/engine/model.h"
 
+#include <chrono>
 #include <cstdio>
 #include <new>
+#include <stdexcept>
 #include <utility>
 
 #include "base/format.h"
@@ -22,7 +24,7 @@ InfiniOpsRuntime MakeRuntime(const LoadOptions& options) {
     Fail("threads must be from 1 to {}, but is {}", ops::kMaxThreads, threads);
   }
   ops::CpuInstructionSet();  // Reports a bad INFINI_CPU_ISA before any node can be blamed for it.
-  return {rt::Device::Parse(options.device), threads, options.fallback};
+  return {rt::Device::Parse(options.device), threads, options.fallback, options.reference_kernels};
 }
 
 void Optimize(Graph& graph, const InfiniOpsRuntime& runtime) {
@@ -45,7 +47,38 @@ auto ReportingOutOfMemory(const Work& work) {
     return work();
   } catch (const std::bad_alloc&) {
     Fail(Error::Kind::kOutOfMemory, "out of memory");
+  } catch (const std::length_error&) {
+    Fail(Error::Kind::kOutOfMemory, "out of memory");
   }
+}
+
+Output TensorOutput(std::string name, ops::Array array) {
+  return {std::move(name), std::move(array.view), std::move(array.storage)};
+}
+
+// What is not a plain tensor may share memory with an input, a constant or another output.
+Output ToOutput(const TensorSpec& spec, const engine::Datum& datum) {
+  if (datum.tensor) {
+    const ops::Tensor view = datum.tensor->view();
+    return TensorOutput(
+        spec.name, spec.is_optional ? ops::Array::CopyOf(view) : ops::Array{datum.storage, view});
+  }
+  Output output{spec.name, {nullptr, {0}, spec.dtype}, {}, Output::Kind::kNoValue};
+  if (!datum.sequence) return output;
+  output.kind = Output::Kind::kSequence;
+  for (const ops::Array& element : *datum.sequence) {
+    output.elements.push_back(TensorOutput("", ops::Array::CopyOf(element.view)));
+  }
+  return output;
+}
+
+engine::RunHooks HooksOf(const RunOptions& options) {
+  engine::RunHooks hooks{options.check_interrupt};
+  if (!options.on_value) return hooks;
+  hooks.on_value = [&options](const engine::Step& step, size_t output, const ops::Array& array) {
+    options.on_value(TensorOutput(step.output_names[output], array), Describe(step.origins));
+  };
+  return hooks;
 }
 
 }  // namespace
@@ -65,7 +98,7 @@ struct Model::Loaded {
       Graph graph(runtime.threads());
       engine::Interface interface = import(graph);
       if (options.optimize) Optimize(graph, runtime);
-      engine::Program program = Compile(graph, runtime);
+      engine::Program program = Compile(graph, runtime, options.show_values);
       Warn(options, DescribeFallback(program, runtime.device()));
       return std::make_shared<const Loaded>(std::move(interface), std::move(program), runtime);
     };
@@ -73,10 +106,18 @@ struct Model::Loaded {
                        [&] { return ReportingOutOfMemory(load); });
   }
 
-  std::vector<ops::Array> Run(const Inputs& inputs, const engine::Observer& observer) const {
-    const std::vector<engine::Binding> bindings = interface.Bind(inputs);
+  std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,
+                          const engine::RunHooks& hooks) const {
+    std::vector<engine::Datum> data = interface.Bind(inputs, sequences);
     try {
-      return ReportingOutOfMemory([&] { return executor.Run(bindings, observer); });
+      return ReportingOutOfMemory([&] {
+        std::vector<Output> outputs;
+        outputs.reserve(interface.outputs.size());
+        for (const engine::Datum& result : executor.Run(std::move(data), hooks)) {
+          outputs.push_back(ToOutput(interface.outputs[outputs.size()], result));
+        }
+        return outputs;
+      });
     } catch (const Error& error) {
       const std::string cause = interface.DescribeUnequalAxes(inputs);
       if (cause.empty() || error.vendor_code() != 0) throw;
@@ -104,24 +145,28 @@ const std::vector<TensorSpec>& Model::outputs() const { return loaded_->interfac
 
 int Model::threads() const { return loaded_->executor.runtime().threads(); }
 
-std::vector<Output> Model::Run(const Inputs& inputs) const {
-  std::vector<ops::Array> arrays = loaded_->Run(inputs, nullptr);
-  std::vector<Output> results;
-  results.reserve(arrays.size());
-  for (ops::Array& array : arrays) {
-    results.push_back(
-        {outputs()[results.size()].name, std::move(array.view), std::move(array.storage)});
-  }
-  return results;
+std::vector<Output> Model::Run(const Inputs& inputs) const { return Run(inputs, {}); }
+
+std::vector<Output> Model::Run(const Inputs& inputs, const Sequences& sequences,
+                               const RunOptions& options) const {
+  return loaded_->Run(inputs, sequences, HooksOf(options));
 }
 
 std::vector<StepInfo> Model::Steps() const { return DescribeSteps(loaded_->executor.program()); }
 
-std::vector<StepInfo> Model::Steps(const Inputs& inputs) const {
+std::vector<StepInfo> Model::Steps(const Inputs& inputs) const { return Steps(inputs, {}); }
+
+std::vector<StepInfo> Model::Steps(const Inputs& inputs, const Sequences& sequences,
+                                   const RunOptions& options) const {
+  using Clock = std::chrono::steady_clock;
   std::vector<StepInfo> steps;
-  loaded_->Run(inputs, [&](const engine::Action& action, double milliseconds) {
+  engine::RunHooks hooks = HooksOf(options);
+  hooks.on_action = [&, start = Clock::now()](const engine::Action& action, double milliseconds) {
+    const std::chrono::duration<double, std::milli> elapsed = Clock::now() - start;
     steps.push_back(DescribeAction(action, milliseconds));
-  });
+    steps.back().start_milliseconds = elapsed.count() - milliseconds;
+  };
+  loaded_->Run(inputs, sequences, hooks);
   return steps;
 }
 
@@ -129,8 +174,11 @@ std::string Model::Explain() const {
   return FormatSteps(Steps(), loaded_->executor.runtime(), false);
 }
 
-std::string Model::Explain(const Inputs& inputs) const {
-  return FormatSteps(Steps(inputs), loaded_->executor.runtime(), true);
+std::string Model::Explain(const Inputs& inputs) const { return Explain(inputs, {}); }
+
+std::string Model::Explain(const Inputs& inputs, const Sequences& sequences,
+                           const RunOptions& options) const {
+  return FormatSteps(Steps(inputs, sequences, options), loaded_->executor.runtime(), true);
 }
 
 }  // namespace infini

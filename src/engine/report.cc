@@ -10,8 +10,15 @@ namespace {
 constexpr std::string_view kShapeKernel = "shape";
 
 StepInfo DescribeStep(const Step& step) {
-  StepInfo info{step.op->name, "view", "", {}, step.placement.fallback};
-  if (step.kind == StepKind::kShape) {
+  StepInfo info{step.control ? std::string(NameOf(step.control->control)) : step.op->name,
+                "view",
+                "",
+                {},
+                step.placement.fallback};
+  if (step.control) {
+    info.kernel = "control";
+    info.device = Device{}.ToString();
+  } else if (step.kind == StepKind::kShape) {
     info.kernel = kShapeKernel;
     info.device = Device{}.ToString();
   } else if (step.kind == StepKind::kKernel) {
@@ -46,7 +53,9 @@ std::string FormatTable(const std::vector<std::vector<std::string>>& rows) {
 
 std::vector<StepInfo> DescribeSteps(const Program& program) {
   std::vector<StepInfo> steps;
-  std::ranges::transform(program.steps, std::back_inserter(steps), DescribeStep);
+  for (const Step* step : AllSteps(program)) {
+    steps.push_back(DescribeStep(*step));
+  }
   return steps;
 }
 
@@ -55,7 +64,9 @@ StepInfo DescribeAction(const Action& action, double milliseconds) {
       action.step != nullptr ? DescribeStep(*action.step) : StepInfo{"copy", {}, {}, {}, {}};
   info.kernel = action.work.kernel;
   info.device = action.device.ToString();
-  info.result = Format("{}{}", NameOf(action.result.dtype), ListText(action.result.shape()));
+  info.operations = action.operations;
+  if (!action.outputs.empty())
+    info.result = Format("{}{}", NameOf(action.result.dtype), ListText(action.result.shape()));
   info.milliseconds = milliseconds;
   return info;
 }
@@ -88,10 +99,10 @@ std::string FormatSteps(const std::vector<StepInfo>& steps, const InfiniOpsRunti
 std::string DescribeFallback(const Program& program, Device device) {
   size_t kernels = 0;
   size_t fallbacks = 0;
-  for (const Step& step : program.steps) {
-    if (step.kind != StepKind::kKernel) continue;
+  for (const Step* step : AllSteps(program)) {
+    if (step->kind != StepKind::kKernel) continue;
     ++kernels;
-    if (step.placement.device != device) ++fallbacks;
+    if (step->placement.device != device) ++fallbacks;
   }
   if (fallbacks == 0) return "";
   return Format("{} of {} steps ({}%) fall back from {} to the CPU; explain() gives the reasons",

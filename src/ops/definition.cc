@@ -12,6 +12,9 @@ namespace {
 constexpr std::array kAttributeTypeNames = {"an integer", "a float", "a string",
                                             "a list of integers", "a list of floats"};
 
+// It holds for views too, since a kernel would take hours to read one that large.
+constexpr size_t kMaxTensorBytes = size_t{1} << 40;
+
 void CheckShapeOperand(const std::string& name, const TensorInfo& info) {
   if (info.dtype != DataType::kInt64 && info.dtype != DataType::kInt32) {
     Fail("{} must be int64 or int32, but is {}", name, NameOf(info.dtype));
@@ -35,7 +38,10 @@ void CheckResult(TensorInfo& info) {
       Fail("the result would have the negative shape {}", ListText(*sizes));
     }
     const int64_t count = Layout::Dense(*sizes).count();
-    ByteSize(count, info.dtype);
+    if (ByteSize(count, info.dtype) > kMaxTensorBytes) {
+      Fail(Error::Kind::kOutOfMemory, "out of memory: the result would be {}{}; the limit is 1 TiB",
+           NameOf(info.dtype), ListText(*sizes));
+    }
     if (TensorInfo::CanHoldValues(info.dtype, count)) return;
   }
   info.values.reset();
@@ -99,6 +105,7 @@ std::vector<TensorInfo> Definition::Infer(const Attributes& resolved,
   WithKind(Error::Kind::kType, [&] { type_rule(inference); });
   WithKind(Error::Kind::kShape, [&] {
     if (ranks_known) shape_rule(inference);
+    if (!ranks_known && open_rank_rule) open_rank_rule(inference);
     std::ranges::for_each(inference.outputs, CheckResult);
   });
   return std::move(inference.outputs);

@@ -16,11 +16,16 @@ namespace {
 
 Definitions DefineAll() {
   Definitions definitions;
-  for (const auto define :
-       {DefineAttention, DefineBinaryOperators, DefineConcat, DefineConv, DefineCopyAndCast,
-        DefineGathers, DefineGenerators, DefineMatMul, DefineNonZero, DefineNormalizations,
-        DefinePools, DefineReductions, DefineReshapes, DefineRope, DefineStridedViews,
-        DefineTernaryOperators, DefineTopK, DefineUnaryOperators}) {
+  for (const auto define : {DefineAttention,      DefineBinaryOperators, DefineConcat,
+                            DefineConv,           DefineCopyAndCast,     DefineDeterminant,
+                            DefineFourier,        DefineGathers,         DefineGenerators,
+                            DefineGridSample,     DefineMatMul,          DefineNonZero,
+                            DefineNormalizations, DefineOverlapAdd,      DefinePadAndTile,
+                            DefinePools,          DefineRandom,          DefineReductions,
+                            DefineReshapes,       DefineResize,          DefineRoiPool,
+                            DefineRope,           DefineScans,           DefineScatters,
+                            DefineStridedViews,   DefineSuppression,     DefineTernaryOperators,
+                            DefineTopK,           DefineUnaryOperators,  DefineUnique}) {
     define(definitions);
   }
   std::sort(definitions.begin(), definitions.end(),

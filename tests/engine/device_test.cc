@@ -70,6 +70,20 @@ TEST_F(Devices, GiveTheCpusResultsWhateverKernelsTheyHave) {
   }
 }
 
+TEST_F(Devices, RunBranchesLoopsAndSequences) {
+  const std::string bytes = ControlNetwork();
+  for (const char* device : {kDriverOnly, kMatMulOnly, kComplete, kDenseOnly}) {
+    SCOPED_TRACE(device);
+    const Model model = Model::FromBytes(bytes, {.device = device});
+    for (int turn = 0; turn < 3; ++turn) {
+      const Array x = Scatter(RandomFloats({1, 3, RandomInt(1, 5), RandomInt(1, 5)}));
+      ExpectCpuResults(model, bytes, {{"x", x.view}});
+    }
+  }
+  EXPECT_THAT([&] { Model::FromBytes(bytes, {.device = kMatMulOnly, .fallback = false}); },
+              FailsWith("fallback is off"));
+}
+
 TEST_F(Devices, WithAllKernelsOnlyInputsAndOutputsCross) {
   const Model model = Model::FromBytes(MixedNetwork(), {.device = kComplete, .fallback = false});
   complete->counts = {};

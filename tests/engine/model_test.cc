@@ -14,6 +14,9 @@ std::vector<double> FirstOutput(const Model& model, const Array& x) {
 
 Array RandomImage() { return RandomFloats({RandomInt(1, 3), 3, RandomInt(1, 9), RandomInt(1, 9)}); }
 
+using Networks = testing::TestWithParam<std::string (*)()>;
+INSTANTIATE_TEST_SUITE_P(Model, Networks, testing::Values(MixedNetwork, ControlNetwork));
+
 TEST(Model, DescribesItsInputsAndOutputs) {
   const Model model = Model::FromBytes(MixedNetwork());
   EXPECT_EQ(model.inputs()[0].TypeText(), "float32[?, 3, ?, ?]");
@@ -22,22 +25,22 @@ TEST(Model, DescribesItsInputsAndOutputs) {
 }
 
 // More shapes than the cache of plans holds, in any strides, against a model that does no fusing.
-TEST(Model, OneModelServesEveryShape) {
-  const std::string bytes = MixedNetwork();
+TEST_P(Networks, OneModelServesEveryShape) {
+  const std::string bytes = GetParam()();
   const Model model = Model::FromBytes(bytes, {.threads = 2});
-  for (int turn = 0; turn < 100; ++turn) {
+  for (int turn = 0; turn < 50; ++turn) {
     const Array x = RandomImage();
     const Model fresh = Model::FromBytes(bytes, {.threads = 1, .optimize = false});
     ASSERT_TRUE(AllClose(FirstOutput(model, Scatter(x)), FirstOutput(fresh, x), 1e-5));
   }
 }
 
-TEST(Model, ConcurrentCallersGetTheirOwnResults) {
-  const std::string bytes = MixedNetwork();
+TEST_P(Networks, ConcurrentCallersGetTheirOwnResults) {
+  const std::string bytes = GetParam()();
   const Model model = Model::FromBytes(bytes, {.threads = 2});
   std::vector<std::pair<Array, std::vector<double>>> cases;
   for (int turn = 0; turn < 50; ++turn) {
-    const Array x = RandomFloats({2, 3, 10 + turn, 12});
+    const Array x = RandomFloats({1, 3, 3 + turn % 8, 20 + turn});
     cases.emplace_back(x, FirstOutput(Model::FromBytes(bytes), x));
   }
   std::atomic<int> wrong{0};
@@ -51,6 +54,21 @@ TEST(Model, ConcurrentCallersGetTheirOwnResults) {
   }
   std::ranges::for_each(callers, &std::thread::join);
   EXPECT_EQ(wrong, 0);
+}
+
+TEST_P(Networks, ARunCanBeEndedAtAnyStep) {
+  struct Interrupt {};
+  const Model model = Model::FromBytes(GetParam()());
+  const Array x = RandomFloats({1, 3, 1, 1});
+  const std::vector<double> expected = FirstOutput(model, x);
+  const int steps = static_cast<int>(model.Steps({{"x", x.view}}).size());
+  for (int allowed = 0; allowed < steps; ++allowed) {
+    const auto check = [left = allowed]() mutable {
+      if (left-- == 0) throw Interrupt();
+    };
+    ASSERT_THROW(model.Run({{"x", x.view}}, {}, {check}), Interrupt);
+  }
+  EXPECT_EQ(FirstOutput(model, x), expected);
 }
 
 TEST(Model, SizesMayDependOnData) {

@@ -4,16 +4,9 @@ import infini
 import numpy as np
 import onnx
 import pytest
-from graphs import Graph
+from graphs import Graph, assert_fails
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
-
-
-def assert_fails(action, *texts):
-    with pytest.raises(infini.Error) as raised:
-        action()
-    for text in texts:
-        assert text in str(raised.value)
 
 
 @pytest.mark.parametrize(
@@ -53,8 +46,13 @@ def test_bad_arguments(linear_path):
 
 def test_unknown_operators_are_listed_together(g):
     x = g.Frobnicate(g.Frobnicate(g.Relu(g.input("x", [2]))))
-    proto = g.model(g.Relu(g.Det(x), domain="com.example"))
-    texts = 'Frobnicate (node "n1" and 1 more)', 'Det (node "n3")', "com.example.Relu", "export"
+    proto = g.model(g.Relu(g.ImageDecoder(x), domain="com.example"))
+    texts = (
+        'Frobnicate (node "n1" and 1 more)',
+        'ImageDecoder (node "n3")',
+        "com.example.Relu",
+        "export",
+    )
     assert_fails(lambda: infini.load(proto), *texts)
 
 
@@ -158,7 +156,51 @@ def test_bad_data_names_the_node(g):
     assert_fails(lambda: model.run({"ids": ids}), 'Gather (node "n0")', "index 10", "size 10")
 
 
-def test_a_size_that_cannot_be_allocated(g):
-    model = infini.load(g.model(g.Exp(g.Expand(1.0, g.input("shape", [2], np.int64)))))
-    assert_fails(lambda: model.run({"shape": [2**25, 2**25]}), "out of memory")
-    assert_fails(lambda: model.run({"shape": [2**40, 2**40]}), "overflows")
+@pytest.mark.parametrize("reader", ["Exp", "Identity"])
+def test_a_size_that_cannot_be_allocated(g, reader):
+    model = infini.load(g.model(getattr(g, reader)(g.Expand(1.0, g.input("shape", [2], np.int64)))))
+    assert_fails(lambda: model.run({"shape": [2**19, 2**19]}), '(node "n', "out of memory")
+    assert_fails(lambda: model.run({"shape": [2**25, 2**25]}), 'Expand (node "n0")', "1 TiB")
+    assert_fails(lambda: model.run({"shape": [2**40, 2**40]}), 'Expand (node "n0")', "overflows")
+
+
+def ints(*values):
+    return np.array(values)
+
+
+@pytest.mark.parametrize(
+    ("build", "value", "text"),
+    [
+        (lambda g, x, n: g.Div(ints(4), n), 0, "division by zero"),
+        (lambda g, x, n: g.Mod(ints(4), n), 0, "division by zero"),
+        (lambda g, x, n: g.GatherElements(x, n), 3, "index 3"),
+        (lambda g, x, n: g.GatherND(x, n), -4, "index -4"),
+        (lambda g, x, n: g.ScatterElements(x, n, g.random(1)), 3, "index 3"),
+        (lambda g, x, n: g.ScatterND(x, n, 1.0), 2**62, "out of range"),
+        (lambda g, x, n: g.SequenceAt(g.SplitToSequence(x), n), 3, "position 3"),
+        (lambda g, x, n: g.ConcatFromSequence(g.SplitToSequence(x, n), axis=0), 2, "do not split"),
+        (lambda g, x, n: g.Tile(x, n), -1, "0 or more"),
+        (lambda g, x, n: g.Tile(x, n), 2**62, "overflows"),
+        (lambda g, x, n: g.Pad(x, g.Concat(n, n, axis=0)), -2, "negative shape"),
+        (lambda g, x, n: g.Pad(x, g.Concat(n, n, axis=0)), 2**62, "overflows"),
+        (lambda g, x, n: g.Resize(x, "", "", n), -1, "at least 0"),
+        (lambda g, x, n: g.CumSum(x, n), 1, "axis 1"),
+        (lambda g, x, n: g.TopK(x, n, outputs=2)[0], 4, "only 3"),
+        (lambda g, x, n: g.RoiAlign(g.random(1, 1, 2, 2), g.random(1, 4), n), 1, "image 1"),
+        (lambda g, x, n: g.DFT(g.random(1, 4, 1), n), 0, "at least 1"),
+    ],
+)
+def test_bad_values_name_their_node(g, build, value, text):
+    model = infini.load(g.model(build(g, g.random(3), g.input("n", [1], np.int64))))
+    assert_fails(lambda: model.run({"n": [value]}), '(node "n', text)
+
+
+def test_the_limit_on_rank(g):
+    x = g.input("x", [1] * 64)
+    assert infini.load(g.model(g.Relu(x))).outputs[0].shape == (1,) * 64
+    assert_fails(lambda: infini.load(g.model(g.Unsqueeze(x, ints(0)))), "the limit is 64")
+
+
+def test_an_uneven_split_needs_opset_18():
+    g = Graph(13)
+    assert_fails(lambda: infini.load(g.model(*g.Split(g.input("x", [5]), outputs=2))), "equal")

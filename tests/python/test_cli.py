@@ -1,5 +1,6 @@
 """The `infini` command."""
 
+import json
 import os
 import subprocess
 import sys
@@ -110,3 +111,40 @@ def test_the_installed_command_and_the_instruction_set_variable(linear_path):
     result = run_process(script, "run", linear_path, INFINI_CPU_ISA="mmx")
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith('infini: INFINI_CPU_ISA is "mmx"')
+
+
+def saved(g, tmp_path, *outputs):
+    (tmp_path / "model.onnx").write_bytes(g.model(*outputs).SerializeToString())
+    return "model.onnx"
+
+
+@pytest.mark.parametrize("peer", ["reference", "onnxruntime"])
+def test_verify_compares_values_inside_a_fused_model(g, command, tmp_path, peer):
+    x = g.Relu(g.Conv(g.input("x", ["n", 3, 8, 8]), g.random(4, 3, 3, 3), g.random(4)))
+    y = g.SplitToSequence(g.Softmax(g.Transpose(x)))
+    assert "3 value(s) agree" in command("verify", saved(g, tmp_path, y), "--vs", peer)
+
+
+def test_verify_names_the_first_node_that_differs(g, command, tmp_path, capsys):
+    """In float32, the ones are lost beside 1e9. The reference sums in float64."""
+    column = np.float32([1e9, *[1] * 30, -1e9])[:, None]
+    product = g.MatMul(g.Clip(g.input("x", [8, 32]), 1.0, 1.0), column)
+    path = saved(g, tmp_path, g.Sqrt(g.Relu(product)))
+    assert main(["verify", path]) == 1
+    captured = capsys.readouterr()
+    assert 'first difference: Relu (node "n2")' in captured.out
+    assert 'MatMul (node "n1") + Relu (node "n2")' in captured.out
+    assert "differ from the reference" in captured.err
+
+
+def test_profile_gives_a_table_and_a_trace(command, linear_path, tmp_path):
+    text = command("profile", linear_path, "--dim", "batch=50", "--trace", "trace.json")
+    assert "GFLOP/s" in text
+    assert "MatMul n0 + Add n1 + Relu n2" in text
+    (event,) = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert (event["name"], event["ph"], event["args"]["operations"]) == (
+        "matmul",
+        "X",
+        2 * 50 * 4 * 3,
+    )
+    assert "must end in .json" in command("profile", linear_path, "--trace", linear_path, status=1)

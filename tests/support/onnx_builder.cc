@@ -19,6 +19,9 @@ void WriteAttribute(pbf_writer& node, const ops::Attribute& attribute) {
   } else if (const auto* integer = std::get_if<int64_t>(&attribute.value)) {
     writer.add_int64(3, *integer);
     writer.add_int32(20, 2);
+  } else if (const auto* graph = std::get_if<std::string>(&attribute.value)) {
+    writer.add_message(6, *graph);
+    writer.add_int32(20, 5);
   } else {
     const auto& integers = std::get<ops::Ints>(attribute.value);
     writer.add_packed_int64(8, integers.begin(), integers.end());
@@ -43,7 +46,7 @@ std::string OnnxBuilder::Input(const std::string& name, const Sizes& shape, Data
 }
 
 std::string OnnxBuilder::Constant(const Array& array) {
-  std::string name = "c" + std::to_string(next_name_++);
+  std::string name = prefix_ + "c" + std::to_string(next_name_++);
   pbf_writer graph(graph_);
   pbf_writer tensor(graph, 5);
   tensor.add_packed_int64(1, array.view.shape().begin(), array.view.shape().end());
@@ -59,7 +62,7 @@ std::string OnnxBuilder::Integers(const std::vector<double>& values) {
 
 std::string OnnxBuilder::Node(const std::string& op_type, const std::vector<std::string>& inputs,
                               const ops::Attributes& attributes, int outputs) {
-  std::string name = "v" + std::to_string(next_name_++);
+  std::string name = prefix_ + "v" + std::to_string(next_name_++);
   pbf_writer graph(graph_);
   pbf_writer node(graph, 1);
   for (const std::string& input : inputs) {
@@ -76,16 +79,20 @@ std::string OnnxBuilder::Node(const std::string& op_type, const std::vector<std:
   return name;
 }
 
-std::string OnnxBuilder::Serialize(const std::vector<std::string>& outputs) const {
+std::string OnnxBuilder::Graph(const std::vector<std::string>& outputs) const {
   std::string graph = graph_;
   pbf_writer graph_writer(graph);
   for (const std::string& output : outputs) {
     pbf_writer(graph_writer, 12).add_string(1, output);
   }
+  return graph;
+}
+
+std::string OnnxBuilder::Serialize(const std::vector<std::string>& outputs) const {
   std::string bytes;
   pbf_writer model(bytes);
   model.add_int64(1, 9);
-  model.add_message(7, graph);
+  model.add_message(7, Graph(outputs));
   pbf_writer(model, 8).add_int64(2, 20);
   return bytes;
 }
@@ -111,6 +118,43 @@ std::string MixedNetwork() {
   const std::string logits =
       net.Node("Add", {net.Node("MatMul", {normed, weights({8, 5})}), weights({5})});
   return net.Serialize({net.Node("Softmax", {logits}), net.Node("Flatten", {pooled})});
+}
+
+std::string ControlNetwork() {
+  OnnxBuilder net;
+  const auto weights = [&](const Sizes& shape) { return net.Constant(RandomFloats(shape, 0.5)); };
+  const std::string x = net.Input("x", {kDynamic, 3, kDynamic, kDynamic});
+  const std::string padded = net.Node("Pad", {x, net.Integers({0, 0, 1, 2, 0, 0, 2, 0})});
+  const std::string grown = net.Node("ConvTranspose", {padded, weights({3, 2, 2, 2})});
+  const std::string sizes = net.Node(
+      "Concat", {net.Node("Shape", {grown}, {{"end", 3}}), net.Integers({4})}, {{"axis", 0}});
+  const std::string rows =
+      net.Node("Reshape", {net.Node("Resize", {grown, "", "", sizes}), net.Integers({-1, 2, 4})});
+  const std::string states = net.Node("LSTM", {rows, weights({1, 16, 4}), weights({1, 16, 4})});
+
+  OnnxBuilder body("body_");
+  const std::string step = body.Node("Unsqueeze", {body.Input("step", {}), body.Integers({0})});
+  const std::string goes_on = body.Input("goes_on", {});
+  const std::string total = body.Input("total", {});
+  const std::string list = body.Input("list", {});
+  const std::string row =
+      body.Node("Slice", {states, step, body.Node("Add", {step, body.Integers({1})})});
+  OnnxBuilder early("early_");
+  OnnxBuilder late("late_");
+  const std::string next =
+      body.Node("If", {body.Node("Less", {step, body.Integers({2})})},
+                {{"then_branch", early.Graph({early.Node("MatMul", {total, weights({4, 4})})})},
+                 {"else_branch", late.Graph({total})}});
+  const std::string sum = body.Node("Add", {next, row});
+  const std::string graph =
+      body.Graph({goes_on, sum, body.Node("SequenceInsert", {list, total}), row});
+
+  const std::string last = net.Node("Loop",
+                                    {net.Node("Shape", {rows}, {{"end", 1}}), "",
+                                     weights({1, 1, 2, 4}), net.Node("SequenceEmpty", {})},
+                                    {{"body", graph}}, 3);
+  const std::string joined = net.Node("ConcatFromSequence", {last + "_1"}, {{"axis", 0}});
+  return net.Serialize({net.Node("CumSum", {joined, net.Integers({0})}), last, last + "_2"});
 }
 
 }  // namespace infini::test

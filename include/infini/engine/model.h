@@ -25,6 +25,11 @@ struct LoadOptions {
   bool fallback = true;
   // Gets one line if some steps fall back to the CPU. Without it, that goes to standard error.
   std::function<void(const std::string&)> warn = {};
+  // On, every step runs on the CPU's plain reference kernels, which are slow and compute in 64
+  // bits.
+  bool reference_kernels = false;
+  // On, RunOptions::on_value can see the values between the steps.
+  bool show_values = false;
 };
 
 // An input or output of a model.
@@ -37,6 +42,10 @@ struct INFINI_API TensorSpec {
   std::string name;
   rt::DataType dtype;
   std::optional<std::vector<Axis>> shape;  // Empty if even the rank is open.
+  // The type and the shape are then those of its tensors.
+  bool is_sequence = false;
+  // It may have no value.
+  bool is_optional = false;
 
   // "float32[batch, 3, 224, 224]"
   std::string TypeText() const;
@@ -44,9 +53,13 @@ struct INFINI_API TensorSpec {
 
 // A result: dense, row-major, in host memory that belongs to the caller.
 struct Output {
+  enum class Kind { kTensor, kSequence, kNoValue };
+
   std::string name;
-  rt::TensorView tensor;
+  rt::TensorView tensor;  // It has no elements unless the kind is kTensor.
   rt::Buffer storage;
+  Kind kind = Kind::kTensor;
+  std::vector<Output> elements = {};  // Of a sequence.
 
   template <typename T>
   const T* data() const {
@@ -54,10 +67,19 @@ struct Output {
   }
 };
 
+struct RunOptions {
+  // Called before each step. An exception from it ends the run, and reaches the caller.
+  std::function<void()> check_interrupt = {};
+  // Gets each value of the main graph that the steps compute, and the nodes that its step covers,
+  // if the model was loaded with show_values. Fusion leaves some values out.
+  std::function<void(Output value, const std::string& nodes)> on_value = {};
+};
+
 struct StepInfo {
   std::string op;
-  // A kernel's name, or how the step does without one: "view", "in place", "transfer", or "shape"
-  // for arithmetic that is done once per set of input shapes.
+  // A kernel's name, or how the step does without one: "view", "in place", "transfer",
+  // "control" for branches, loops and sequences, or "shape" for arithmetic that is done once per
+  // set of input shapes.
   std::string kernel;
   std::string device;
   // The ONNX nodes that the step covers, as "Conv conv1". Empty for a copy that the plan added.
@@ -67,6 +89,8 @@ struct StepInfo {
   // Only from a run.
   std::string result = {};
   double milliseconds = 0;
+  double start_milliseconds = 0;  // Since the start of the run.
+  double operations = 0;  // Multiplications and additions; 0 for a step that mostly moves memory.
 };
 
 // A loaded model. It no longer needs its files. Copies share it, any number of threads may use it
@@ -75,28 +99,35 @@ class INFINI_API Model {
  public:
   // Host tensors of any strides, by name. They are only read.
   using Inputs = std::map<std::string, rt::TensorView>;
+  using Sequences = std::map<std::string, std::vector<rt::TensorView>>;
 
   explicit Model(const std::filesystem::path& path, const LoadOptions& options = {});
   // From a serialised ModelProto, which cannot have external data.
   static Model FromBytes(std::string_view bytes, const LoadOptions& options = {});
 
   const std::vector<TensorSpec>& inputs() const;
-  // Inputs with a default in the file, which a run may override.
+  // Inputs that a run may leave out: those with a default in the file, and those of optional type.
   const std::vector<TensorSpec>& optional_inputs() const;
   const std::vector<TensorSpec>& outputs() const;
   int threads() const;
 
   // The outputs, in the graph's order.
   std::vector<Output> Run(const Inputs& inputs) const;
+  std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,
+                          const RunOptions& options = {}) const;
 
   // The steps as settled at load.
   std::vector<StepInfo> Steps() const;
   // Runs the model, and gives what ran for these shapes, with copies and transfers.
   std::vector<StepInfo> Steps(const Inputs& inputs) const;
+  std::vector<StepInfo> Steps(const Inputs& inputs, const Sequences& sequences,
+                              const RunOptions& options = {}) const;
 
   // The same two, as a table.
   std::string Explain() const;
   std::string Explain(const Inputs& inputs) const;
+  std::string Explain(const Inputs& inputs, const Sequences& sequences,
+                      const RunOptions& options = {}) const;
 
  private:
   struct Loaded;

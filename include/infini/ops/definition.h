@@ -71,6 +71,8 @@ struct INFINI_API Definition {
   // once every input's rank is known; it may leave a shape empty if a shape operand is unknown.
   Rule type_rule = {};
   Rule shape_rule = {};
+  // For an operator that can tell its result's rank while an input's is unknown.
+  Rule open_rank_rule = {};
 
   // The plain CPU kernel, for every type and layout that the rules accept.
   PrepareFunction reference = {};
@@ -88,6 +90,9 @@ struct INFINI_API Definition {
   bool is_activation = false;
   // For an operator that is no Function, since it serves only the engine or another function.
   bool is_internal = false;
+  // The multiplications and additions for one element of the output, for reports. Only
+  // operators whose time goes on arithmetic have it.
+  std::function<double(const Problem&)> operations_per_result = {};
 
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.

@@ -26,6 +26,18 @@ enum class DataType : std::int8_t {
   kFloat32 = 10,
   kFloat64 = 11,
   kBool = 12,  // One byte; anything but 0 is true.
+  // The storage types, which are moved and converted but not computed in. An element takes one
+  // byte, with its value in the low bits, as in ml_dtypes.
+  kFloat8E4M3FN = 13,
+  kFloat8E4M3FNUZ = 14,
+  kFloat8E5M2 = 15,
+  kFloat8E5M2FNUZ = 16,
+  kFloat8E8M0FNU = 17,
+  kFloat4E2M1FN = 18,
+  kInt4 = 19,
+  kUInt4 = 20,
+  kInt2 = 21,
+  kUInt2 = 22,
 };
 
 namespace detail {
@@ -36,7 +48,7 @@ struct TypeRow {
 };
 
 // In the order of DataType.
-inline constexpr std::array<TypeRow, 13> kTypes = {{
+inline constexpr std::array<TypeRow, 23> kTypes = {{
     {"int8", 1},
     {"int16", 2},
     {"int32", 4},
@@ -50,6 +62,16 @@ inline constexpr std::array<TypeRow, 13> kTypes = {{
     {"float32", 4},
     {"float64", 8},
     {"bool", 1},
+    {"float8_e4m3fn", 1},
+    {"float8_e4m3fnuz", 1},
+    {"float8_e5m2", 1},
+    {"float8_e5m2fnuz", 1},
+    {"float8_e8m0fnu", 1},
+    {"float4_e2m1fn", 1},
+    {"int4", 1},
+    {"uint4", 1},
+    {"int2", 1},
+    {"uint2", 1},
 }};
 
 [[noreturn]] inline void RefuseType(const std::string& given) {
@@ -102,6 +124,19 @@ constexpr bool IsHalf(DataType dtype) {
 }
 constexpr bool IsFloat(DataType dtype) {
   return dtype >= DataType::kFloat16 && dtype <= DataType::kFloat64;
+}
+constexpr bool IsStorageFloat(DataType dtype) {
+  return dtype >= DataType::kFloat8E4M3FN && dtype <= DataType::kFloat4E2M1FN;
+}
+constexpr bool IsStorageInteger(DataType dtype) {
+  return dtype >= DataType::kInt4 && dtype <= DataType::kUInt2;
+}
+
+// The bits that hold the value.
+constexpr int BitsOf(DataType dtype) {
+  if (dtype == DataType::kInt2 || dtype == DataType::kUInt2) return 2;
+  if (dtype == DataType::kFloat4E2M1FN || IsStorageInteger(dtype)) return 4;
+  return 8 * static_cast<int>(SizeOf(dtype));
 }
 
 }  // namespace infini::rt

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import os
 import sys
 from collections.abc import Callable, Sequence
 
 import infini
-from infini.cli import commands, device_commands
+from infini.cli import commands, device_commands, profile, verify
 
 
 def _at_least(lowest: int) -> Callable[[str], int]:
@@ -94,6 +95,28 @@ def _parser() -> argparse.ArgumentParser:
     )
     bench.set_defaults(command=commands.bench)
 
+    compare = subparsers.add_parser(
+        "verify", parents=[model, inputs], help="find the first node whose result is off"
+    )
+    compare.add_argument(
+        "--vs",
+        choices=["reference", "onnxruntime"],
+        default="reference",
+        help="default: reference, the unfused nodes on plain kernels that compute in 64 bits",
+    )
+    compare.add_argument(
+        "--tolerance",
+        type=float,
+        help="the relative L2 error allowed; default: 1e-3, or more with half types",
+    )
+    compare.set_defaults(command=verify.verify)
+
+    timing = subparsers.add_parser("profile", parents=[model, inputs], help="time each step")
+    timing.add_argument("--runs", type=_at_least(1), default=5, help="default: 5")
+    timing.add_argument("--top", type=_at_least(1), metavar="N", help="list only the N slowest")
+    timing.add_argument("--trace", metavar="FILE.json", help="save a trace for Perfetto")
+    timing.set_defaults(command=profile.profile)
+
     devices = subparsers.add_parser("devices", help="list what is present, and why the rest is not")
     devices.set_defaults(command=device_commands.devices)
 
@@ -112,6 +135,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.command(arguments)
         sys.stdout.flush()
     except infini.Error as error:
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.flush()
         print(f"infini: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infini import Error
+from infini._tensors import is_native
 
 
 def read(path: str) -> NDArray[Any] | dict[str, NDArray[Any]]:
@@ -39,7 +40,7 @@ def write(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
         # Not numpy.savez, whose own parameters would clash with an output named "file".
         with zipfile.ZipFile(partial, "w") as archive:
             for name, array in arrays.items():
-                stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+                stored = array if is_native(array.dtype) else array.astype(np.float32)
                 printable = name.encode(errors="backslashreplace").decode()
                 with archive.open(f"{printable}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, stored)

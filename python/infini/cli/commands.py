@@ -22,7 +22,7 @@ from infini.cli import array_files, inputs
 _SHOWN_ELEMENTS = 6
 
 
-def _load(arguments: argparse.Namespace) -> infini.Model:
+def load(arguments: argparse.Namespace) -> infini.Model:
     with warnings.catch_warnings(record=True) as caught:
         model = infini.load(
             arguments.model,
@@ -40,7 +40,7 @@ def _type_text(array: NDArray[Any]) -> str:
     return f"{array.dtype}{list(array.shape)}"
 
 
-def _build_inputs(model: infini.Model, arguments: argparse.Namespace) -> inputs.Inputs:
+def build_inputs(model: infini.Model, arguments: argparse.Namespace) -> inputs.Inputs:
     given = inputs.build(model, arguments)
     for name, array in given.arrays.items():
         print(f"input   {name}: {_type_text(array)} ({given.sources[name]})")
@@ -55,13 +55,16 @@ def _summary(array: NDArray[Any]) -> str:
         return f"min {numbers.min():.6g}, mean {numbers.mean():.6g}, max {numbers.max():.6g}"
 
 
-def _setting(model: infini.Model, device: str) -> str:
+def setting(model: infini.Model, device: str) -> str:
     return f"{device}, {model.threads} thread(s), {infini.cpu_instruction_set()}"
 
 
-def _check_output_path(path: Path, sources: list[str]) -> None:
-    if path.suffix != ".npz":
-        raise infini.Error(f'the output "{path}" must end in .npz')
+def check_output_path(
+    path: Path, suffix: str, arguments: argparse.Namespace, given: inputs.Inputs
+) -> None:
+    sources = [arguments.model, *given.sources.values()]
+    if path.suffix != suffix:
+        raise infini.Error(f'the output "{path}" must end in {suffix}')
     if not path.parent.is_dir():
         raise infini.Error(f'cannot write "{path}": its folder does not exist')
     if path.exists() and any(os.path.isfile(file) and path.samefile(file) for file in sources):
@@ -69,17 +72,21 @@ def _check_output_path(path: Path, sources: list[str]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model = _load(arguments)
-    given = _build_inputs(model, arguments)
+    model = load(arguments)
+    given = build_inputs(model, arguments)
     if arguments.output is not None:
-        _check_output_path(Path(arguments.output), [arguments.model, *given.sources.values()])
+        check_output_path(Path(arguments.output), ".npz", arguments, given)
 
     start = time.perf_counter()
-    outputs = model.run(given.arrays)
+    results = model.run(given.arrays)
     milliseconds = (time.perf_counter() - start) * 1e3
+    for name, value in results.items():
+        if not isinstance(value, np.ndarray):
+            print(f"output  {name}: {'no value' if value is None else f'sequence of {len(value)}'}")
+    outputs = _timing.flattened(results)
     for name, array in outputs.items():
         print(f"output  {name}: {_type_text(array)}  {_summary(array)}")
-    print(f"first run: {milliseconds:.1f} ms ({_setting(model, arguments.device)})")
+    print(f"first run: {milliseconds:.1f} ms ({setting(model, arguments.device)})")
     if arguments.explain:
         print(model.explain(given.arrays))
     if arguments.output is None:
@@ -90,7 +97,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def inspect(arguments: argparse.Namespace) -> None:
-    model = _load(arguments)
+    model = load(arguments)
     for kind, specs in [
         ("input", model.inputs),
         ("optional input", model.optional_inputs),
@@ -115,14 +122,14 @@ def _print_times(engine: str, seconds: list[float]) -> None:
 
 
 def bench(arguments: argparse.Namespace) -> None:
-    model = _load(arguments)
-    arrays = _build_inputs(model, arguments).arrays
+    model = load(arguments)
+    arrays = build_inputs(model, arguments).arrays
 
     def own() -> list[NDArray[Any]]:
-        return list(model.run(arrays).values())
+        return list(_timing.flattened(model.run(arrays)).values())
 
     own()  # Bad inputs get our message, not the peer's.
-    print(f"{_setting(model, arguments.device)}; median of {arguments.rounds} round(s)")
+    print(f"{setting(model, arguments.device)}; median of {arguments.rounds} round(s)")
     if arguments.vs is None:
         _print_times("infini", _timing.time_alone(own, arguments.rounds))
         return

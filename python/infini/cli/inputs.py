@@ -94,6 +94,8 @@ def _random(spec: TensorSpec, shape: tuple[int, ...], rng: np.random.Generator) 
 def build(model: Model, arguments: argparse.Namespace) -> Inputs:
     """Beside files, only inputs with a --shape are random: a misnamed file must be an error."""
     specs = {spec.name: spec for spec in model.inputs + model.optional_inputs}
+    if sequence := next((spec for spec in model.inputs if spec.is_sequence), None):
+        raise Error(f'input "{sequence.name}" is a sequence, which only Python and C++ can pass')
     inputs = Inputs()
     for argument in arguments.input:
         _add_file(inputs, model, argument)

@@ -10,7 +10,12 @@ namespace {
 void CopyAndWait(rt::Driver& driver, rt::Device device, void* target, const void* source,
                  size_t bytes, rt::CopyKind kind, void* stream) {
   if (bytes == 0) return;
-  driver.Copy(device.index(), target, source, bytes, kind, stream);
+  try {
+    driver.Copy(device.index(), target, source, bytes, kind, stream);
+  } catch (const Error&) {
+    IgnoringErrors([&] { driver.Synchronize(device.index(), stream); });
+    throw;
+  }
   driver.Synchronize(device.index(), stream);
 }
 
@@ -20,14 +25,21 @@ Binding Binding::Of(ops::Tensor tensor) {
   return {{tensor.dtype(), ops::Layout::Of(tensor)}, {}, static_cast<std::byte*>(tensor.data())};
 }
 
-InfiniOpsRuntime::InfiniOpsRuntime(rt::Device device, int threads, bool allow_fallback)
+InfiniOpsRuntime::InfiniOpsRuntime(rt::Device device, int threads, bool allow_fallback,
+                                   bool reference_only)
     : device_(device),
       driver_(rt::DriverFor(device)),
       threads_(threads),
-      allow_fallback_(allow_fallback) {}
+      allow_fallback_(allow_fallback),
+      reference_only_(reference_only) {}
 
 Placement InfiniOpsRuntime::Place(const ops::Definition& op,
                                   const ops::Signature& signature) const {
+  if (reference_only_) {
+    return {{},
+            ops::ChooseKernel(op, rt::Device::Type::kCpu, signature, ops::kReferenceImplementation),
+            ""};
+  }
   ops::KernelChoice own = ops::ChooseKernel(op, device_.type(), signature);
   if (own.kernel == nullptr) {
     return {{}, ops::ChooseKernel(op, rt::Device::Type::kCpu, signature), own.refusals};

@@ -16,6 +16,9 @@ struct Binding {
   std::byte* data = nullptr;
 
   static Binding Of(ops::Tensor tensor);
+  ops::Tensor view() const {
+    return {data, operand.shape(), operand.dtype, device, operand.strides()};
+  }
 };
 
 struct Placement {
@@ -32,7 +35,8 @@ struct Work {
 class InfiniOpsRuntime {
  public:
   // Throws Error if the device is not present.
-  InfiniOpsRuntime(rt::Device device, int threads, bool allow_fallback);
+  InfiniOpsRuntime(rt::Device device, int threads, bool allow_fallback,
+                   bool reference_only = false);
 
   rt::Device device() const { return device_; }
   int threads() const { return threads_; }
@@ -60,6 +64,7 @@ class InfiniOpsRuntime {
   std::shared_ptr<rt::Driver> driver_;
   int threads_;
   bool allow_fallback_;
+  bool reference_only_;
 };
 
 }  // namespace infini::engine

@@ -14,13 +14,12 @@ std::string FormatOf(const ops::Tensor& constant, const ConstantForm& form) {
 
 }  // namespace
 
-ValueId ConstantStore::Add(const Array& constant, const ops::TensorInfo& info,
-                           const ConstantForm& form) {
+const Resident& ConstantStore::Add(const Array& constant, const ops::TensorInfo& info,
+                                   const ConstantForm& form) {
   const std::string key = Format("{} {} {} {}", constant.view.data(), constant.view.ToString(),
                                  form.device.ToString(), FormatOf(constant.view, form));
-  const auto [entry, is_new] = made_.try_emplace(key, static_cast<ValueId>(values_.size()));
-  if (is_new) values_.emplace_back(Make(constant, info, form));
-  return entry->second;
+  if (const auto found = made_.find(key); found != made_.end()) return found->second;
+  return made_.emplace(key, Make(constant, info, form)).first->second;
 }
 
 Resident ConstantStore::Make(Array constant, const ops::TensorInfo& info,

@@ -13,21 +13,19 @@ struct ConstantForm {
   const ops::Packing* packing = nullptr;
 };
 
-// Makes each (constant, format, device) once. Constants are told apart by address and layout, so
-// all of them must exist before the first is added.
+// Makes each (constant, format, device) once, for a model and all its bodies. Constants are told
+// apart by address and layout, so all of them must exist before the first is added.
 class ConstantStore {
  public:
-  ConstantStore(const InfiniOpsRuntime& runtime, std::vector<std::optional<Resident>>& values)
-      : runtime_(runtime), values_(values) {}
+  explicit ConstantStore(const InfiniOpsRuntime& runtime) : runtime_(runtime) {}
 
-  ValueId Add(const Array& constant, const ops::TensorInfo& info, const ConstantForm& form);
+  const Resident& Add(const Array& constant, const ops::TensorInfo& info, const ConstantForm& form);
 
  private:
   Resident Make(Array constant, const ops::TensorInfo& info, const ConstantForm& form) const;
 
   const InfiniOpsRuntime& runtime_;
-  std::vector<std::optional<Resident>>& values_;
-  std::unordered_map<std::string, ValueId> made_;
+  std::unordered_map<std::string, Resident> made_;
 };
 
 }  // namespace infini::engine

@@ -6,9 +6,28 @@
 
 #include "base/format.h"
 #include "base/leaf_lock.h"
-#include "engine/exec/memory_pool.h"
+#include "engine/exec/controls.h"
 
 namespace infini::engine {
+namespace {
+
+// What to blame when a plan's memory cannot be had.
+std::string DescribeLargest(const Plan& plan) {
+  const Action* largest = nullptr;
+  const auto bytes = [](const Action& action) {
+    const size_t workspace = action.work.prepared ? action.work.prepared->workspace_bytes : 0;
+    return std::max(workspace, ops::Span(action.result).bytes);
+  };
+  for (const Action& action : plan.actions) {
+    if (largest == nullptr || bytes(action) > bytes(*largest)) largest = &action;
+  }
+  if (largest == nullptr) return "the results";
+  const Step* step = largest->step != nullptr ? largest->step : largest->cause;
+  return Format("{}, which gives {}{}", step != nullptr ? Describe(step->origins) : "an output",
+                NameOf(largest->result.dtype), ListText(largest->result.shape()));
+}
+
+}  // namespace
 
 // The memory and stream of one run at a time.
 class Executor::Caller {
@@ -16,42 +35,46 @@ class Executor::Caller {
   explicit Caller(const Executor& executor)
       : executor_(executor), stream_(executor.runtime_.CreateStream()) {}
 
-  std::vector<Array> Run(const std::vector<Binding>& inputs, const Observer& observer) {
+  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks) {
+    const Program& program = executor_.program_;
     for (size_t index = 0; index < inputs.size(); ++index) {
-      values_[static_cast<ValueId>(index)] = {inputs[index], nullptr};
+      values_[static_cast<ValueId>(index)] = std::move(inputs[index]);
     }
-    outputs_.assign(executor_.program_.output_count, std::nullopt);
-    for (size_t index = 0; index < executor_.program_.stages.size(); ++index) {
-      RunStage(index, observer);
+    outputs_.assign(program.output_count, {});
+    for (size_t index = 0; index < program.stages.size(); ++index) {
+      if (hooks.check_interrupt) hooks.check_interrupt();
+      const Stage& stage = program.stages[index];
+      if (stage.is_control) {
+        RunControlStage(stage, hooks);
+      } else {
+        RunStage(index, hooks);
+      }
     }
     executor_.runtime_.Synchronize(stream_.get());
+    for (const Stage::Result& passed : program.passed_outputs) {
+      outputs_[passed.output] = values_.at(passed.value);
+    }
+    values_.clear();
     plans_.clear();
     memory_.EndRun();
-
-    std::vector<Array> outputs;
-    outputs.reserve(outputs_.size());
-    for (std::optional<Array>& output : outputs_) {
-      outputs.push_back(std::move(output.value()));
-    }
-    return outputs;
+    return std::exchange(outputs_, {});
   }
 
  private:
-  // Both have a lease if the memory outlives its stage and is the pool's.
-  struct PassedValue {
-    Binding binding;
-    MemoryPool::Lease lease;
-  };
+  using Clock = std::chrono::steady_clock;
+
+  // What keeps the memory alive goes along to the exports that lie in it.
   struct BoundRegion {
     std::byte* data;
     MemoryPool::Lease lease = nullptr;
+    rt::Buffer storage = {};
   };
 
   std::vector<ImportedValue> CollectImports(const Stage& stage) {
     std::vector<ImportedValue> imports;
     imports.reserve(stage.imports.size());
     for (const Stage::Import& import : stage.imports) {
-      const Binding& binding = values_.at(import.value).binding;
+      const Binding& binding = values_.at(import.value).tensor.value();
       imports.push_back({&binding, std::nullopt});
       if (import.is_read) imports.back().elements = executor_.runtime_.Read(binding, stream_.get());
     }
@@ -63,13 +86,14 @@ class Executor::Caller {
     switch (region.kind) {
       case Region::Kind::kFixed: break;
       case Region::Kind::kImport: {
-        const PassedValue& value = values_.at(stage.imports[region.position].value);
-        return {value.binding.data, value.lease};
+        const Datum& value = values_.at(stage.imports[region.position].value);
+        return {value.tensor.value().data, value.lease, value.storage};
       }
       case Region::Kind::kResult: {
         const ops::Operand& result = plan.results[region.position];
-        std::optional<Array>& output = outputs_[stage.results[region.position].output];
-        return {output.emplace(Array::Empty(result.dtype, result.layout)).storage.data()};
+        Datum& output = outputs_[stage.results[region.position].output];
+        output = Datum::Of(Array::Empty(result.dtype, result.layout));
+        return {output.storage.data()};
       }
       case Region::Kind::kArena: {
         MemoryPool::Lease& arena = arenas.at(region.device);
@@ -105,43 +129,97 @@ class Executor::Caller {
         });
   }
 
-  void RunStage(size_t index, const Observer& observer) {
-    using Clock = std::chrono::steady_clock;
+  template <typename Work>
+  static void Observed(const RunHooks& hooks, const Action& action, const Work& work) {
+    if (!hooks.on_action) return work();
+    const Clock::time_point start = Clock::now();
+    work();
+    hooks.on_action(action,
+                    std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  }
+
+  void Show(const RunHooks& hooks, const Step& step, size_t output, const Binding& tensor) const {
+    if (hooks.on_value)
+      hooks.on_value(step, output, executor_.runtime_.Read(tensor, stream_.get()));
+  }
+
+  Binding BindingOf(const Placed& placed) const {
+    return {placed.operand, placed.device, Resolve(placed.address)};
+  }
+
+  void RunStage(size_t index, const RunHooks& hooks) {
     const Stage& stage = executor_.program_.stages[index];
     const Plan& plan = *plans_.emplace_back(executor_.plans_[index].Get(CollectImports(stage)));
     PerSide<MemoryPool::Lease> arenas;
-    for (const Region& region : plan.regions) {
-      regions_.push_back(Bind(region, stage, plan, arenas));
-    }
+    WithContext([&] { return DescribeLargest(plan); },
+                [&] {
+                  for (const Region& region : plan.regions) {
+                    regions_.push_back(Bind(region, stage, plan, arenas));
+                  }
+                });
 
-    for (const Action& action : plan.actions) {
-      const Clock::time_point start = observer ? Clock::now() : Clock::time_point{};
-      RunAction(action);
-      if (observer) {
-        observer(action, std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    auto named = plan.named_values.begin();
+    for (size_t done = 0;; ++done) {
+      for (; named != plan.named_values.end() && named->actions == done; ++named) {
+        Show(hooks, *named->step, named->output, BindingOf(named->placed));
       }
+      if (done == plan.actions.size()) break;
+      if (hooks.check_interrupt) hooks.check_interrupt();
+      Observed(hooks, plan.actions[done], [&] { RunAction(plan.actions[done]); });
     }
-    PassOn(stage, plan);
+    for (size_t position = 0; position < stage.exports.size(); ++position) {
+      const Placed& exported = plan.exports[position];
+      const BoundRegion& region = regions_[exported.address.region];
+      values_[stage.exports[position]] = {BindingOf(exported), region.storage, region.lease};
+    }
+    DropLastUses(stage);
+    regions_.clear();
   }
 
-  // Keeps what later stages need, and lets go of the rest.
-  void PassOn(const Stage& stage, const Plan& plan) {
-    for (size_t position = 0; position < stage.exports.size(); ++position) {
-      const auto& [operand, device, address] = plan.exports[position];
-      values_[stage.exports[position]] = {{operand, device, Resolve(address)},
-                                          regions_[address.region].lease};
+  void RunControlStage(const Stage& stage, const RunHooks& hooks) {
+    const Program& program = executor_.program_;
+    const Step& step = program.steps[stage.begin];
+    std::vector<Datum> inputs(step.inputs.size());
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      const ValueId input = step.inputs[index];
+      if (input == kOmitted) continue;
+      const std::optional<Resident>& constant = program.constants[input];
+      inputs[index] = constant ? Datum{constant->binding, constant->storage} : values_.at(input);
     }
+    DropLastUses(stage);  // Now, so that a sequence can change in place.
+    executor_.runtime_.Synchronize(stream_.get());
+
+    std::vector<Datum> outputs;
+    const auto run = [&] {
+      outputs = WithContext(
+          [&] { return Describe(step.origins); },
+          [&] { return RunControl(step, std::move(inputs), executor_.runtime_, hooks); });
+    };
+    // The steps of a body report themselves.
+    if (step.control->bodies.empty() && hooks.on_action) {
+      Observed(hooks, {{nullptr, "control"}, {}, &step, {}, {}, {}}, run);
+    } else {
+      run();
+    }
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      const Datum& output = values_[step.outputs[index]] = std::move(outputs[index]);
+      if (output.tensor && !step.output_names.empty() && !step.output_names[index].empty()) {
+        Show(hooks, step, index, *output.tensor);
+      }
+    }
+  }
+
+  void DropLastUses(const Stage& stage) {
     for (const Stage::Import& import : stage.imports) {
       if (import.is_last_use) values_.erase(import.value);
     }
-    regions_.clear();
   }
 
   const Executor& executor_;
   MemoryPool memory_;
   std::vector<std::shared_ptr<const Plan>> plans_;  // Of this run; exports may point into them.
-  std::unordered_map<ValueId, PassedValue> values_;
-  std::vector<std::optional<Array>> outputs_;
+  std::unordered_map<ValueId, Datum> values_;
+  std::vector<Datum> outputs_;
   std::vector<BoundRegion> regions_;
   std::vector<void*> pointers_;
   std::shared_ptr<void> stream_;  // Last, so that it is drained before any memory is freed.
@@ -164,12 +242,11 @@ std::unique_ptr<Executor::Caller> Executor::TakeIdleCaller() const {
   return caller;
 }
 
-std::vector<Array> Executor::Run(const std::vector<Binding>& inputs,
-                                 const Observer& observer) const {
+std::vector<Datum> Executor::Run(std::vector<Datum> inputs, const RunHooks& hooks) const {
   // After a failure the caller is dropped, with whatever its stream still holds.
   std::unique_ptr<Caller> caller = TakeIdleCaller();
   if (!caller) caller = std::make_unique<Caller>(*this);
-  std::vector<Array> outputs = caller->Run(inputs, observer);
+  std::vector<Datum> outputs = caller->Run(std::move(inputs), hooks);
   const auto lock = LeafLock();
   idle_callers_.push_back(std::move(caller));
   return outputs;

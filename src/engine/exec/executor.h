@@ -5,12 +5,20 @@
 #include <functional>
 #include <memory>
 
+#include "engine/exec/datum.h"
 #include "engine/exec/plan_cache.h"
 
 namespace infini::engine {
 
-// Told of each action after it has run.
-using Observer = std::function<void(const Action&, double milliseconds)>;
+// Each may be empty.
+struct RunHooks {
+  // Called between actions. It may throw, to end the run.
+  std::function<void()> check_interrupt = {};
+  // Told of each action after it has run.
+  std::function<void(const Action&, double milliseconds)> on_action = {};
+  // Gets a dense host copy of each output that has a name.
+  std::function<void(const Step&, size_t output, const Array&)> on_value = {};
+};
 
 // Callers share the program and its plans; each has its own memory and stream.
 class Executor {
@@ -22,7 +30,8 @@ class Executor {
   const InfiniOpsRuntime& runtime() const { return runtime_; }
 
   // The inputs are in the graph's order, and have been checked against its declarations.
-  std::vector<Array> Run(const std::vector<Binding>& inputs, const Observer& observer) const;
+  // An output that is not among the program's passed ones is a dense tensor with fresh storage.
+  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks) const;
 
  private:
   class Caller;

@@ -44,6 +44,16 @@ struct Action {
   std::vector<Address> outputs;
   ops::Operand result;  // For reports.
   Address workspace = {};
+  double operations = 0;        // For reports.
+  const Step* cause = nullptr;  // For errors: the step that an added copy serves.
+};
+
+// A value of the model's file, which is complete once so many actions have run.
+struct NamedValue {
+  size_t actions;
+  const Step* step;
+  size_t output;
+  Placed placed;
 };
 
 // A model uses the host and at most one device.
@@ -56,6 +66,7 @@ struct PerSide : std::array<T, 2> {
 struct Plan {
   std::vector<Region> regions;
   std::vector<Action> actions;
+  std::vector<NamedValue> named_values;
   PerSide<size_t> arena_bytes{};
   std::vector<Placed> exports;        // In the order of the stage's.
   std::vector<ops::Operand> results;  // Likewise.

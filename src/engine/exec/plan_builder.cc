@@ -51,7 +51,13 @@ void PlanBuilder::Add(Action action) {
   for (const std::vector<Address>* addresses : {&action.inputs, &action.outputs}) {
     std::ranges::for_each(*addresses, [&](Address address) { Touch(address); });
   }
+  action.cause = cause_;
   plan_.actions.push_back(std::move(action));
+}
+
+void PlanBuilder::AddNamedValue(const Step& step, size_t output, const Placed& placed) {
+  Touch(placed.address);
+  plan_.named_values.push_back({plan_.actions.size(), &step, output, placed});
 }
 
 void PlanBuilder::AddCopy(Work work, const Placed& source, const Placed& target) {

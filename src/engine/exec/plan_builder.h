@@ -17,7 +17,10 @@ class PlanBuilder {
   // Arena memory that lives from the next action to the last one that uses it.
   Placed Temporary(const ops::Operand& operand, Device device);
 
+  // The copies that are added from now on serve this step.
+  void Serve(const Step* step) { cause_ = step; }
   void Add(Action action);
+  void AddNamedValue(const Step& step, size_t output, const Placed& placed);
 
   // A copy of `source` on `device` that satisfies `access`.
   Placed Convert(const Placed& source, Device device, ops::Access access);
@@ -38,6 +41,7 @@ class PlanBuilder {
   void LayOutArenas();
 
   const InfiniOpsRuntime& runtime_;
+  const Step* cause_ = nullptr;
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  // One per region.
 };

@@ -66,18 +66,25 @@ class Planner {
   Plan Run(PreparedSteps& prepared) && {
     for (size_t index = stage_.begin; index < stage_.end; ++index) {
       const Step& step = program_.steps[index];
+      builder_.Serve(&step);
       WithContext([&] { return Describe(step.origins); },
                   [&] {
                     if (step.kind == StepKind::kView) PlanView(step);
                     if (step.kind == StepKind::kKernel)
                       PlanKernel(step, prepared[index - stage_.begin]);
                   });
+      for (size_t output = 0; output < step.output_names.size(); ++output) {
+        if (step.output_names[output].empty()) continue;
+        builder_.AddNamedValue(step, output, CopiesOf(step.outputs[output]).front());
+      }
     }
     std::vector<ops::Operand> results;
     for (size_t index = 0; index < results_.size(); ++index) {
       const Placed source = CopiesOf(stage_.results[index].value).front();
       if (source.address != results_[index].address ||
           !source.operand.layout.Satisfies(Access::kDense)) {
+        builder_.Serve(stage_.results[index].step ? &program_.steps[*stage_.results[index].step]
+                                                  : nullptr);
         builder_.Deliver(source, results_[index]);
       }
       results.push_back(results_[index].operand);
@@ -217,6 +224,10 @@ class Planner {
       action.outputs.push_back(output.address);
     }
     action.result = problem.output();
+    if (step.op->operations_per_result) {
+      action.operations = static_cast<double>(action.result.layout.count()) *
+                          step.op->operations_per_result(problem);
+    }
 
     if (step.op->joins_inputs && PartsAreInPlace(step, action, CopiesOf(step.outputs[0]).front())) {
       action.work.kernel = "in place";

@@ -6,12 +6,15 @@
 
 #include "base/format.h"
 #include "engine/exec/constant_store.h"
+#include "engine/exec/executor.h"
 #include "engine/exec/stages.h"
 
 namespace infini::engine {
 namespace {
 
-bool ReadsOnlyShapes(const Node& node) { return node.op->inputs[0].role == ops::Role::kShapeOnly; }
+bool ReadsOnlyShapes(const Node& node) {
+  return !node.control && node.op->inputs[0].role == ops::Role::kShapeOnly;
+}
 
 std::unordered_set<const Node*> FindShapeNodes(const std::list<Node>& nodes) {
   std::unordered_set<const Node*> independent_of_data;
@@ -19,6 +22,7 @@ std::unordered_set<const Node*> FindShapeNodes(const std::list<Node>& nodes) {
     return value == nullptr || value->constant || independent_of_data.contains(value->producer);
   };
   for (const Node& node : nodes) {
+    if (node.control) continue;
     if (ReadsOnlyShapes(node) || std::ranges::all_of(node.inputs, is_independent)) {
       independent_of_data.insert(&node);
     }
@@ -27,6 +31,7 @@ std::unordered_set<const Node*> FindShapeNodes(const std::list<Node>& nodes) {
   // The rest, such as an attention mask, may be large, and would weigh on every cached plan.
   std::unordered_set<const Node*> shape_nodes;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (node->control) continue;
     if (ReadsOnlyShapes(*node)) shape_nodes.insert(&*node);
     for (size_t index = 0; index < node->inputs.size(); ++index) {
       const Value* input = node->inputs[index];
@@ -41,14 +46,14 @@ std::unordered_set<const Node*> FindShapeNodes(const std::list<Node>& nodes) {
   return shape_nodes;
 }
 
-void RefuseFallback(const std::vector<Step>& steps, Device device) {
+void RefuseFallback(const Program& program, Device device) {
   std::vector<std::string> reasons;
   const Step* first = nullptr;
-  for (const Step& step : steps) {
-    if (step.kind != StepKind::kKernel || step.placement.device == device) continue;
-    if (first == nullptr) first = &step;
-    if (std::ranges::count(reasons, step.placement.fallback) == 0) {
-      reasons.push_back(step.placement.fallback);
+  for (const Step* step : AllSteps(program)) {
+    if (step->kind != StepKind::kKernel || step->placement.device == device) continue;
+    if (first == nullptr) first = step;
+    if (std::ranges::count(reasons, step->placement.fallback) == 0) {
+      reasons.push_back(step->placement.fallback);
     }
   }
   if (first == nullptr) return;
@@ -60,8 +65,8 @@ void RefuseFallback(const std::vector<Step>& steps, Device device) {
 
 class Compiler {
  public:
-  explicit Compiler(const InfiniOpsRuntime& runtime)
-      : runtime_(runtime), store_(runtime, program_.constants) {}
+  Compiler(const InfiniOpsRuntime& runtime, ConstantStore& store, bool keep_names)
+      : runtime_(runtime), store_(store), keep_names_(keep_names) {}
 
   Program Compile(Graph& graph) && {
     for (const Value* input : graph.inputs()) {
@@ -72,15 +77,15 @@ class Compiler {
       WithContext([&] { return Describe(node.origins); },
                   [&] { AddStep(node, shape_nodes.contains(&node)); });
     }
-    if (!runtime_.allows_fallback()) RefuseFallback(program_.steps, runtime_.device());
 
-    std::vector<ValueId> outputs;
-    outputs.reserve(graph.outputs().size());
+    const auto input_count = std::ssize(graph.inputs());
+    std::vector<Stage::Result> results;
     for (Value* output : graph.outputs()) {
-      outputs.push_back(Use(output, {}));
+      const ValueId id = Use(output, {});
+      const bool is_passed = !output->is_tensor() || (graph.depth() > 0 && id < input_count);
+      (is_passed ? program_.passed_outputs : results).push_back({id, program_.output_count++});
     }
-    program_.output_count = outputs.size();
-    program_.stages = CutIntoStages(program_, outputs);
+    program_.stages = CutIntoStages(program_, results);
     return std::move(program_);
   }
 
@@ -93,9 +98,12 @@ class Compiler {
   ValueId Use(Value* value, const ConstantForm& form) {
     if (value == nullptr) return kOmitted;
     if (!value->constant) return ids_.at(value);
-    const ValueId id = store_.Add(*value->constant, value->info, form);
+    const Resident& resident = store_.Add(*value->constant, value->info, form);
+    const auto [entry, is_new] =
+        resident_ids_.try_emplace(&resident, static_cast<ValueId>(program_.constants.size()));
+    if (is_new) program_.constants.emplace_back(resident);
     if (--value->uses == 0) value->constant.reset();
-    return id;
+    return entry->second;
   }
 
   static ConstantForm FormFor(const Step& step, size_t input) {
@@ -106,9 +114,24 @@ class Compiler {
             packing != support.packings.end() ? &*packing : nullptr};
   }
 
+  std::vector<CompiledBody> CompileBodies(const Node& node) {
+    std::vector<CompiledBody> bodies;
+    for (const Body& body : node.bodies) {
+      CompiledBody& compiled = bodies.emplace_back(CompiledBody{nullptr, body.failure});
+      if (!body.graph) continue;
+      compiled.capture_count = body.graph->capture_count();
+      compiled.executor = std::make_shared<Executor>(
+          Compiler(runtime_, store_, false).Compile(*body.graph), runtime_);
+    }
+    return bodies;
+  }
+
   void AddStep(const Node& node, bool is_shape_node) {
     Step step{node.op, node.attributes, node.origins};
-    if (is_shape_node) {
+    if (node.control) {
+      step.kind = StepKind::kControl;
+      step.control.reset(new ControlStep{*node.control, CompileBodies(node)});
+    } else if (is_shape_node) {
       step.kind = StepKind::kShape;
     } else if (node.op->view) {
       step.kind = StepKind::kView;
@@ -120,20 +143,39 @@ class Compiler {
     }
     for (const Value* output : node.outputs) {
       step.outputs.push_back(Define(output));
+      if (keep_names_) step.output_names.push_back(output->name);
     }
     program_.steps.push_back(std::move(step));
   }
 
   const InfiniOpsRuntime& runtime_;
+  ConstantStore& store_;
+  bool keep_names_;
   Program program_;
-  ConstantStore store_;
   std::unordered_map<const Value*, ValueId> ids_;
+  std::unordered_map<const Resident*, ValueId> resident_ids_;
 };
 
 }  // namespace
 
-Program Compile(Graph& graph, const InfiniOpsRuntime& runtime) {
-  return Compiler(runtime).Compile(graph);
+Program Compile(Graph& graph, const InfiniOpsRuntime& runtime, bool keep_names) {
+  ConstantStore store(runtime);
+  Program program = Compiler(runtime, store, keep_names).Compile(graph);
+  if (!runtime.allows_fallback()) RefuseFallback(program, runtime.device());
+  return program;
+}
+
+std::vector<const Step*> AllSteps(const Program& program) {
+  std::vector<const Step*> steps;
+  for (const Step& step : program.steps) {
+    steps.push_back(&step);
+    if (!step.control) continue;
+    for (const CompiledBody& body : step.control->bodies) {
+      if (!body.executor) continue;
+      std::ranges::copy(AllSteps(body.executor->program()), std::back_inserter(steps));
+    }
+  }
+  return steps;
 }
 
 }  // namespace infini::engine

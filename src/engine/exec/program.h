@@ -1,6 +1,8 @@
 // What is settled once per model: each step's kernel and device, packed constants, and stages.
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -24,21 +26,42 @@ enum class StepKind {
   kView,
   // Follows from shapes and constants and decides a shape, so it is computed while planning.
   kShape,
+  kControl,
+};
+
+class Executor;
+
+struct CompiledBody {
+  std::shared_ptr<const Executor> executor;  // Null if it is known to fail.
+  std::string failure = {};
+  size_t capture_count = 0;
+};
+
+struct ControlStep {
+  Control control;
+  std::vector<CompiledBody> bodies;
+  mutable std::atomic<uint64_t> keys_drawn = 0;
 };
 
 struct Step {
-  const ops::Definition* op;
+  const ops::Definition* op;  // Null for kControl.
   ops::Attributes attributes;
   std::vector<Origin> origins;
   std::vector<ValueId> inputs = {};
   std::vector<ValueId> outputs = {};
   StepKind kind = StepKind::kKernel;
   Placement placement = {};  // For kKernel.
+  std::shared_ptr<const ControlStep> control = {};
+  // The file's names of the outputs, if the model was loaded to show its values.
+  std::vector<std::string> output_names = {};
 
-  ops::Role RoleOf(size_t input) const { return op->ParameterAt(input).role; }
+  ops::Role RoleOf(size_t input) const {
+    return op != nullptr ? op->ParameterAt(input).role : ops::Role::kData;
+  }
 };
 
 // Steps that can be planned together. A stage ends where a size depends on data that it computes.
+// A control step is a stage of its own, which needs no plan.
 struct Stage {
   struct Import {
     ValueId value;
@@ -47,7 +70,8 @@ struct Stage {
   };
   struct Result {
     ValueId value;
-    size_t output;  // Its position among the model's outputs.
+    size_t output;                    // Its position among the model's outputs.
+    std::optional<size_t> step = {};  // The one that makes it.
   };
 
   size_t begin = 0;
@@ -55,6 +79,7 @@ struct Stage {
   std::vector<Import> imports = {};  // Model inputs, and values of earlier stages.
   std::vector<ValueId> exports = {};
   std::vector<Result> results = {};
+  bool is_control = false;
 };
 
 struct Program {
@@ -63,9 +88,14 @@ struct Program {
   std::vector<Step> steps;
   std::vector<Stage> stages;
   size_t output_count = 0;
+  // The outputs that are passed on as they are: sequences, optionals, and a body's own inputs.
+  std::vector<Stage::Result> passed_outputs;
 };
 
 // Takes the graph's constants, and frees each as soon as its last user has its own form of it.
-Program Compile(Graph& graph, const InfiniOpsRuntime& runtime);
+Program Compile(Graph& graph, const InfiniOpsRuntime& runtime, bool keep_names);
+
+// The steps of the program and of all its bodies, each body after its control step.
+std::vector<const Step*> AllSteps(const Program& program);
 
 }  // namespace infini::engine

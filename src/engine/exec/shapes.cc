@@ -29,8 +29,7 @@ const ops::TensorInfo& StageShapes::info(ValueId value) const {
 Array StageShapes::elements(ValueId value) const {
   const std::optional<Resident>& constant = program_.constants[value];
   if (!constant) return entries_.at(value).elements.value();
-  const auto& [operand, device, data] = constant->binding;
-  return {constant->storage, {data, operand.shape(), operand.dtype, device, operand.strides()}};
+  return {constant->storage, constant->binding.view()};
 }
 
 void StageShapes::Infer(const Step& step) {

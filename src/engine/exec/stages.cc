@@ -16,24 +16,21 @@ class StageCutter {
   explicit StageCutter(const Program& program)
       : program_(program), sources_(program.constants.size()) {}
 
-  std::vector<Stage> Cut(const std::vector<ValueId>& outputs) && {
+  std::vector<Stage> Cut(const std::vector<Stage::Result>& results) && {
     for (size_t index = 0; index < program_.steps.size(); ++index) {
       const Step& step = program_.steps[index];
-      if (WaitsForCurrentStage(step)) {
-        CloseStage(index);
-        stages_.push_back({.begin = index});
-      }
+      const bool is_control = step.kind == StepKind::kControl;
+      if (is_control || stages_.back().is_control || WaitsForCurrentStage(step)) OpenStage(index);
+      stages_.back().is_control = is_control;
       for (size_t input = 0; input < step.inputs.size(); ++input) {
         Use(step.inputs[input], IsReadWhilePlanning(step, input));
       }
       for (const ValueId output : step.outputs) {
-        sources_[output] = {stages_.size() - 1, step.kind == StepKind::kShape};
+        sources_[output] = {stages_.size() - 1, index, step.kind == StepKind::kShape};
       }
     }
-    for (size_t index = 0; index < outputs.size(); ++index) {
-      const std::optional<size_t> stage = sources_[outputs[index]].stage;
-      if (!stage) Use(outputs[index], false);
-      stages_[stage.value_or(stages_.size() - 1)].results.push_back({outputs[index], index});
+    for (const Stage::Result& result : results) {
+      AddResult(result);
     }
     CloseStage(program_.steps.size());
     MarkLastUses();
@@ -43,6 +40,7 @@ class StageCutter {
  private:
   struct Source {
     std::optional<size_t> stage;  // Empty for inputs and constants.
+    std::optional<size_t> step;
     bool is_known_while_planning = false;
     bool is_exported = false;
   };
@@ -70,6 +68,23 @@ class StageCutter {
     source.is_exported = true;
   }
 
+  // What no plan computes is copied out by the last stage.
+  void AddResult(const Stage::Result& result) {
+    std::optional<size_t> stage = sources_[result.value].stage;
+    if (!stage || stages_[*stage].is_control) {
+      if (stages_.back().is_control) OpenStage(program_.steps.size());
+      Use(result.value, false);
+      stage = stages_.size() - 1;
+    }
+    stages_[*stage].results.push_back({result.value, result.output, sources_[result.value].step});
+  }
+
+  void OpenStage(size_t begin) {
+    if (begin == stages_.back().begin) return;
+    CloseStage(begin);
+    stages_.push_back({.begin = begin});
+  }
+
   void CloseStage(size_t end) {
     stages_.back().end = end;
     for (const auto& [value, is_read] : imports_) {
@@ -80,6 +95,9 @@ class StageCutter {
 
   void MarkLastUses() {
     std::vector<bool> is_used_later(sources_.size());
+    for (const Stage::Result& output : program_.passed_outputs) {
+      is_used_later[output.value] = true;
+    }
     for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
       for (Stage::Import& import : stage->imports) {
         import.is_last_use = !is_used_later[import.value];
@@ -96,8 +114,9 @@ class StageCutter {
 
 }  // namespace
 
-std::vector<Stage> CutIntoStages(const Program& program, const std::vector<ValueId>& outputs) {
-  return StageCutter(program).Cut(outputs);
+std::vector<Stage> CutIntoStages(const Program& program,
+                                 const std::vector<Stage::Result>& results) {
+  return StageCutter(program).Cut(results);
 }
 
 }  // namespace infini::engine

@@ -7,6 +7,6 @@
 namespace infini::engine {
 
 // There is always at least one stage.
-std::vector<Stage> CutIntoStages(const Program& program, const std::vector<ValueId>& outputs);
+std::vector<Stage> CutIntoStages(const Program& program, const std::vector<Stage::Result>& results);
 
 }  // namespace infini::engine

@@ -1,6 +1,7 @@
 #include "engine/graph/graph.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/format.h"
@@ -24,7 +25,14 @@ std::string Describe(const std::vector<Origin>& origins) {
   return Join(origins, describe, " + ");
 }
 
-std::optional<int64_t> Value::rank() const {
+std::string_view NameOf(Control control) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"if", "loop", "make_sequence", "split_to_sequence", "insert", "erase", "element_at",
+       "length", "join", "wrap", "has_value", "unwrap", "next_key"});
+  return kNames[static_cast<size_t>(control)];
+}
+
+std::optional<int64_t> ValueType::rank() const {
   if (!info.shape) return std::nullopt;
   return std::ssize(*info.shape);
 }
@@ -40,22 +48,51 @@ ops::Signature Node::signature() const {
   return signature;
 }
 
-Value* Graph::NewValue(Value value) {
-  return maybe_unused_.emplace_back(&values_.emplace_back(std::move(value)));
+Value* Graph::NewValue(ValueType type) {
+  return maybe_unused_.emplace_back(&values_.emplace_back(Value{std::move(type), this}));
 }
 
-Value* Graph::AddInput(ops::TensorInfo info) {
-  return inputs_.emplace_back(NewValue({.info = std::move(info), .uses = 1}));
+std::shared_ptr<Graph> Graph::NewBody() {
+  auto body = std::make_shared<Graph>(threads_);
+  body->parent_ = this;
+  body->depth_ = depth_ + 1;
+  body->origins_ = origins_;
+  return body;
 }
 
-void Graph::AddOutput(Value* value) {
-  ++value->uses;
-  outputs_.push_back(value);
+Value* Graph::Capture(Value* value) {
+  if (value == nullptr || value->graph == this) return value;
+  if (value->constant) return Constant(*value->constant);
+  Value* outer = parent_->Capture(value);
+  Value*& counterpart = counterparts_[outer];
+  if (counterpart == nullptr) {
+    captured_.push_back(outer);
+    counterpart = NewValue(*outer);
+    counterpart->uses = 1;
+  }
+  return counterpart;
 }
+
+Value* Graph::AddInput(ValueType type) {
+  Value* input = inputs_.emplace_back(NewValue(std::move(type)));
+  input->uses = 1;
+  return input;
+}
+
+std::vector<Value*> Graph::inputs() const {
+  std::vector<Value*> all = inputs_;
+  for (const Value* outer : captured_) {
+    all.push_back(counterparts_.at(outer));
+  }
+  return all;
+}
+
+void Graph::AddOutput(Value* value) { ++outputs_.emplace_back(Capture(value))->uses; }
 
 Value* Graph::Constant(Array array) {
-  ops::TensorInfo info = ops::TensorInfo::WithValues(array.view);
-  return NewValue({std::move(info), std::move(array)});
+  Value* value = NewValue({ops::TensorInfo::WithValues(array.view)});
+  value->constant = std::move(array);
+  return value;
 }
 
 Value* Graph::Integers(const Sizes& values) {
@@ -74,7 +111,12 @@ std::vector<Array> Graph::Fold(const Node& node,
     if (input != nullptr && !input->constant) return {};
     constants.push_back(input != nullptr ? &*input->constant : nullptr);
   }
-  return EvaluateOnHost(*node.op, node.attributes, constants, threads_);
+  try {
+    return EvaluateOnHost(*node.op, node.attributes, constants, threads_);
+  } catch (const Error&) {
+    if (parent_ == nullptr) throw;
+    return {};  // A body may never run.
+  }
 }
 
 std::vector<Value*> Graph::ApplyForAll(std::string_view op, std::vector<Value*> inputs,
@@ -84,7 +126,11 @@ std::vector<Value*> Graph::ApplyForAll(std::string_view op, std::vector<Value*> 
   Node node{&definition, definition.Resolve(attributes), std::move(inputs), {}, origins_};
   std::vector<const ops::TensorInfo*> infos;
   infos.reserve(node.inputs.size());
-  for (const Value* input : node.inputs) {
+  for (Value*& input : node.inputs) {
+    input = Capture(input);
+    if (input != nullptr && !input->is_tensor()) {
+      Fail("it needs a tensor, but got {}", input->is_sequence ? "a sequence" : "an optional");
+    }
     infos.push_back(input != nullptr ? &input->info : nullptr);
   }
   std::vector<ops::TensorInfo> results = definition.Infer(node.attributes, infos);
@@ -93,12 +139,37 @@ std::vector<Value*> Graph::ApplyForAll(std::string_view op, std::vector<Value*> 
   }
   if (!node.outputs.empty()) return node.outputs;
 
+  std::vector<ValueType> types;
+  types.reserve(results.size());
+  for (ops::TensorInfo& result : results) {
+    types.push_back({std::move(result)});
+  }
+  return Insert(std::move(node), types);
+}
+
+std::vector<Value*> Graph::AddControl(Control control, std::vector<Value*> inputs,
+                                      const std::vector<ValueType>& outputs,
+                                      ops::Attributes attributes, std::vector<Body> bodies) {
+  for (Value*& input : inputs) {
+    input = Capture(input);
+  }
+  for (const Body& body : bodies) {
+    if (!body.graph) continue;
+    body.graph->Compact();
+    inputs.insert(inputs.end(), body.graph->captured_.begin(), body.graph->captured_.end());
+  }
+  return Insert(
+      {nullptr, std::move(attributes), std::move(inputs), {}, origins_, control, std::move(bodies)},
+      outputs);
+}
+
+std::vector<Value*> Graph::Insert(Node node, const std::vector<ValueType>& outputs) {
   Node& added = *nodes_.insert(position_, std::move(node));
   for (Value* input : added.inputs) {
     if (input != nullptr) ++input->uses;
   }
-  for (ops::TensorInfo& result : results) {
-    added.outputs.push_back(NewValue({.info = std::move(result), .producer = &added}));
+  for (const ValueType& type : outputs) {
+    added.outputs.emplace_back(NewValue(type))->producer = &added;
   }
   return added.outputs;
 }
@@ -110,6 +181,7 @@ void Graph::InsertBefore(Position position, std::vector<Origin> origins) {
 
 void Graph::Replace(Value* value, Value* replacement) {
   value->replacement = replacement;
+  if (replacement->name.empty()) replacement->name = value->name;
   replacement->uses += std::exchange(value->uses, 0);
   maybe_unused_.push_back(value);
 }
@@ -117,16 +189,17 @@ void Graph::Replace(Value* value, Value* replacement) {
 void Graph::Refresh(Node& node) { std::ranges::for_each(node.inputs, FollowReplacements); }
 
 void Graph::DropUnused() {
-  const auto is_unused = [](const Value* value) { return value->uses == 0; };
   while (!maybe_unused_.empty()) {
     Value* value = maybe_unused_.back();
     maybe_unused_.pop_back();
-    if (!is_unused(value)) continue;
+    if (value->uses > 0) continue;
     value->constant.reset();
     Node* node = std::exchange(value->producer, nullptr);
-    if (node == nullptr || node->is_dead || !std::ranges::all_of(node->outputs, is_unused))
-      continue;
+    const auto is_dropped = [](const Value* output) { return output->producer == nullptr; };
+    if (node == nullptr || !std::ranges::all_of(node->outputs, is_dropped)) continue;
     node->is_dead = true;
+    node->origins = std::vector<Origin>();
+    node->attributes = {};
     for (Value* input : node->inputs) {
       if (input != nullptr && --input->uses == 0) maybe_unused_.push_back(input);
     }

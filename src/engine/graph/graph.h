@@ -3,8 +3,10 @@
 
 #include <deque>
 #include <list>
+#include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "infini/ops.h"
@@ -29,30 +31,72 @@ struct Origin {
 // For error messages: `Conv (node "conv1") + Relu (node "relu1")`.
 std::string Describe(const std::vector<Origin>& origins);
 
+class Graph;
 struct Node;
 
-struct Value {
+struct ValueType {
+  // Of the tensor. In a sequence or an optional, only the sizes that are numbers hold for all.
   ops::TensorInfo info;
+  bool is_sequence = false;
+  bool is_optional = false;
+  // It holds no tensor, so its shape says nothing.
+  bool is_vacant = false;
+
+  bool is_tensor() const { return !is_sequence && !is_optional; }
+  DataType dtype() const { return info.dtype; }
+  std::optional<int64_t> rank() const;
+};
+
+struct Value : ValueType {
+  Graph* graph = nullptr;
   std::optional<Array> constant = {};
   Node* producer = nullptr;
   // By nodes, and as an input or output of the graph.
   int64_t uses = 0;
   // Set once a rewrite has taken its place; see Graph::Refresh.
   Value* replacement = nullptr;
-
-  DataType dtype() const { return info.dtype; }
-  std::optional<int64_t> rank() const;
+  // In the model's file, if it is the result of a node there.
+  std::string name = {};
 };
 
+// What the executor does itself, since it concerns no tensor's elements. control.h makes these.
+enum class Control {
+  kIf,
+  kLoop,
+  kMakeSequence,
+  kSplitToSequence,
+  kInsert,
+  kErase,
+  kElementAt,
+  kLength,
+  kJoin,
+  kWrap,
+  kHasValue,
+  kUnwrap,
+  kNextKey,
+};
+
+std::string_view NameOf(Control control);
+
+// A branch or a loop's body. One that is known to fail has no graph, and the reason instead.
+struct Body {
+  std::shared_ptr<Graph> graph;
+  std::string failure = {};
+};
+
+// A use of an operator or, if `op` is null, of a control.
 struct Node {
   const ops::Definition* op;
   ops::Attributes attributes;
-  std::vector<Value*> inputs;  // Null where omitted.
+  // Null where omitted. A control's own are followed by what each of its bodies captures.
+  std::vector<Value*> inputs;
   std::vector<Value*> outputs;
   std::vector<Origin> origins;
+  std::optional<Control> control = {};
+  std::vector<Body> bodies = {};
   bool is_dead = false;
 
-  bool Is(std::string_view name) const { return op->name == name; }
+  bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
   ops::Signature signature() const;
 };
 
@@ -65,7 +109,14 @@ class Graph {
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  Value* AddInput(ops::TensorInfo info);
+  // A graph that may use the values of this one and of those around it.
+  std::shared_ptr<Graph> NewBody();
+  // How many graphs lie around it.
+  int depth() const { return depth_; }
+  // The same value in this graph. One from outside becomes a constant or a further input.
+  Value* Capture(Value* value);
+
+  Value* AddInput(ValueType type);
   void AddOutput(Value* value);
 
   Value* Constant(Array array);
@@ -82,6 +133,11 @@ class Graph {
     return ApplyForAll(op, std::move(inputs), attributes)[0];
   }
 
+  std::vector<Value*> AddControl(Control control, std::vector<Value*> inputs,
+                                 const std::vector<ValueType>& outputs,
+                                 ops::Attributes attributes = {}, std::vector<Body> bodies = {});
+
+  const std::vector<Origin>& origins() const { return origins_; }
   // New nodes go before `position`, and carry `origins`.
   void InsertBefore(Position position, std::vector<Origin> origins);
 
@@ -96,15 +152,22 @@ class Graph {
   void Compact();
 
   std::list<Node>& nodes() { return nodes_; }
-  const std::vector<Value*>& inputs() const { return inputs_; }
+  // The captured ones come last.
+  std::vector<Value*> inputs() const;
+  size_t capture_count() const { return captured_.size(); }
   const std::vector<Value*>& outputs() const { return outputs_; }
 
  private:
-  Value* NewValue(Value value);
+  Value* NewValue(ValueType type);
+  std::vector<Value*> Insert(Node node, const std::vector<ValueType>& outputs);
   // Empty unless the outputs can be known now.
   std::vector<Array> Fold(const Node& node, const std::vector<ops::TensorInfo>& results) const;
 
   int threads_;
+  Graph* parent_ = nullptr;
+  int depth_ = 0;
+  std::vector<Value*> captured_;  // Values of the parent, and their counterparts here.
+  std::unordered_map<const Value*, Value*> counterparts_;
   std::deque<Value> values_;
   std::list<Node> nodes_;
   std::vector<Value*> inputs_;

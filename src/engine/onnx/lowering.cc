@@ -3,41 +3,49 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/format.h"
+#include "engine/graph/sequences.h"
+#include "engine/onnx/scope.h"
 
 namespace infini::engine::onnx {
+namespace {
 
-OnnxNode::OnnxNode(const NodeProto& proto, int64_t opset, std::vector<Value*> inputs, Graph& graph,
-                   TensorReader& reader)
+// Keeps the arithmetic of lowerings on their attributes far from overflow.
+constexpr int64_t kMaxCount = (int64_t{1} << 31) - 1;
+
+}  // namespace
+
+OnnxNode::OnnxNode(const NodeProto& proto, int64_t opset, Terms inputs,
+                   std::vector<BoundAttribute> attributes, Graph& graph, TensorReader& reader)
     : proto_(proto),
       opset_(opset),
       inputs_(std::move(inputs)),
+      attributes_(std::move(attributes)),
       graph_(graph),
       reader_(reader),
-      is_read_(proto.attributes.size()) {}
+      is_read_(attributes_.size()) {}
 
-Value* OnnxNode::Cast(Value* value, DataType dtype) const {
-  if (value->dtype() == dtype) return value;
-  return Apply("cast", {value}, {{"to", std::string(NameOf(dtype))}});
-}
-
-const std::vector<Value*>& OnnxNode::inputs() {
-  inputs_read_ = inputs_.size();
-  return inputs_;
-}
-
-Value* OnnxNode::OptionalInput(size_t index) {
+Term OnnxNode::RawInput(size_t index) {
   inputs_read_ = std::max(inputs_read_, index + 1);
-  return index < inputs_.size() ? inputs_[index] : nullptr;
+  return index < inputs_.size() ? inputs_[index] : Term();
 }
 
-Value* OnnxNode::Input(size_t index) {
-  Value* input = OptionalInput(index);
+Term OnnxNode::OptionalInput(size_t index) { return Unwrap(RawInput(index)); }
+
+Term OnnxNode::Input(size_t index) {
+  const Term input = OptionalInput(index);
   if (input == nullptr) Fail("input {} is missing", index);
   return input;
 }
 
-Value* OnnxNode::IntegersSince(int64_t opset, size_t input, std::string_view attribute) {
+Terms OnnxNode::Inputs(size_t first) {
+  Terms inputs = {Input(first)};
+  for (size_t index = first + 1; index < inputs_.size(); ++index) {
+    inputs.push_back(Input(index));
+  }
+  return inputs;
+}
+
+Term OnnxNode::IntegersSince(int64_t opset, size_t input, std::string_view attribute) {
   if (opset_ >= opset) return OptionalInput(input);
   if (OptionalInput(input) != nullptr) {
     Fail("{} is an attribute before opset {}, but comes as an input in opset {}", attribute, opset,
@@ -52,17 +60,22 @@ bool OnnxNode::WantsOutput(size_t index) const {
 }
 
 bool OnnxNode::Has(std::string_view name) const {
-  return std::ranges::count(proto_.attributes, name, &AttributeProto::name) > 0;
+  return std::ranges::count(attributes_, name, &BoundAttribute::name) > 0;
+}
+
+const BoundAttribute* OnnxNode::TakeBound(std::string_view name, AttributeProto::Type type) {
+  const auto found = std::ranges::find(attributes_, name, &BoundAttribute::name);
+  if (found == attributes_.end()) return nullptr;
+  if (type != AttributeProto::kUndefined && found->proto->type != type) {
+    Fail("attribute \"{}\" has the wrong type", name);
+  }
+  is_read_[found - attributes_.begin()] = true;
+  return &*found;
 }
 
 const AttributeProto* OnnxNode::Take(std::string_view name, AttributeProto::Type type) {
-  const auto found = std::ranges::find(proto_.attributes, name, &AttributeProto::name);
-  if (found == proto_.attributes.end()) return nullptr;
-  if (type != AttributeProto::kUndefined && found->type != type) {
-    Fail("attribute \"{}\" has the wrong type", name);
-  }
-  is_read_[found - proto_.attributes.begin()] = true;
-  return &*found;
+  const BoundAttribute* bound = TakeBound(name, type);
+  return bound != nullptr ? bound->proto : nullptr;
 }
 
 void OnnxNode::Ignore(std::string_view name) { Take(name, AttributeProto::kUndefined); }
@@ -73,14 +86,40 @@ int64_t OnnxNode::Int(std::string_view name, std::optional<int64_t> otherwise) {
   return *otherwise;
 }
 
+int64_t OnnxNode::PositiveInt(std::string_view name, std::optional<int64_t> otherwise) {
+  const int64_t value = Int(name, otherwise);
+  if (value < 1 || value > kMaxCount)
+    Fail("{} must be from 1 to {}, but is {}", name, kMaxCount, value);
+  return value;
+}
+
 double OnnxNode::Float(std::string_view name, float otherwise) {
   const AttributeProto* attribute = Take(name, AttributeProto::kFloat);
   return attribute != nullptr ? attribute->number : otherwise;
 }
 
+double OnnxNode::Seed() {
+  const AttributeProto* attribute = Take("seed", AttributeProto::kUndefined);
+  return attribute != nullptr ? attribute->number + static_cast<double>(attribute->integer) : 0;
+}
+
 std::string_view OnnxNode::String(std::string_view name, std::string_view otherwise) {
   const AttributeProto* attribute = Take(name, AttributeProto::kString);
   return attribute != nullptr ? attribute->text : otherwise;
+}
+
+std::string_view OnnxNode::Choice(std::string_view name,
+                                  std::initializer_list<std::string_view> choices) {
+  const std::string_view given = String(name, *choices.begin());
+  if (std::ranges::count(choices, given) == 0) {
+    Fail("{} must be one of {}, but is \"{}\"", name, Join(choices), given);
+  }
+  return given;
+}
+
+DataType OnnxNode::Type(std::string_view name, DataType otherwise) {
+  const int64_t number = Int(name, 0);
+  return number != 0 ? ToDataType(number) : otherwise;
 }
 
 ops::Ints OnnxNode::Ints(std::string_view name) {
@@ -93,11 +132,48 @@ std::vector<float> OnnxNode::Floats(std::string_view name) {
   return attribute != nullptr ? attribute->numbers : std::vector<float>{};
 }
 
-Value* OnnxNode::Tensor(std::string_view name) {
+std::vector<std::string_view> OnnxNode::Strings(std::string_view name) {
+  const AttributeProto* attribute = Take(name, AttributeProto::kStrings);
+  return attribute != nullptr ? attribute->texts : std::vector<std::string_view>{};
+}
+
+ops::Ints OnnxNode::PerAxis(std::string_view name, int64_t length, int64_t lowest) {
+  ops::Ints values = Ints(name);
+  if (values.empty()) values.assign(length, lowest);
+  const auto in_range = [&](int64_t value) { return value >= lowest && value <= kMaxCount; };
+  if (std::ssize(values) != length || !std::ranges::all_of(values, in_range)) {
+    Fail("{} must be {} integers from {} to {}, but is {}", name, length, lowest, kMaxCount,
+         ListText(values));
+  }
+  return values;
+}
+
+Term OnnxNode::Tensor(std::string_view name) {
   const AttributeProto* attribute = Take(name, AttributeProto::kTensor);
   if (attribute == nullptr) return nullptr;
   if (!attribute->tensor) Fail("attribute \"{}\" holds no tensor", name);
   return graph_.Constant(reader_.Read(*attribute->tensor));
+}
+
+Term OnnxNode::SparseTensor(std::string_view name) {
+  const AttributeProto* attribute = Take(name, AttributeProto::kSparseTensor);
+  if (attribute == nullptr) return nullptr;
+  if (!attribute->sparse_tensor) Fail("attribute \"{}\" holds no tensor", name);
+  return graph_.Constant(reader_.Read(*attribute->sparse_tensor));
+}
+
+ValueType OnnxNode::DeclaredType(std::string_view name) {
+  const AttributeProto* attribute = Take(name, AttributeProto::kTypeProto);
+  if (attribute == nullptr || !attribute->type_proto) Fail("attribute \"{}\" is missing", name);
+  return ToValueType(*attribute->type_proto);
+}
+
+BodyImport OnnxNode::Body(std::string_view name) {
+  const BoundAttribute* bound = TakeBound(name, AttributeProto::kGraph);
+  if (bound == nullptr || !bound->proto->graph) Fail("attribute \"{}\" is missing", name);
+  return [body = *bound](Graph& target, const Terms& inputs) {
+    return body.home->ImportBody(*body.proto->graph, target, inputs);
+  };
 }
 
 void OnnxNode::CheckAllWasRead() const {
@@ -106,7 +182,7 @@ void OnnxNode::CheckAllWasRead() const {
   }
   for (size_t index = 0; index < is_read_.size(); ++index) {
     if (!is_read_[index]) {
-      Fail("attribute \"{}\" is not supported in opset {}", proto_.attributes[index].name, opset_);
+      Fail("attribute \"{}\" is not supported in opset {}", attributes_[index].name, opset_);
     }
   }
 }
@@ -114,8 +190,14 @@ void OnnxNode::CheckAllWasRead() const {
 const Lowerings& AllLowerings() {
   static const Lowerings all = [] {
     Lowerings lowerings;
-    for (const auto add : {AddElementwiseLowerings, AddGeneratorLowerings, AddLayerLowerings,
-                           AddMovementLowerings, AddStatisticsLowerings}) {
+    for (const auto add :
+         {AddActivationLowerings, AddAttentionLowerings,     AddCastLowerings,
+          AddControlLowerings,    AddEinsumLowerings,        AddElementwiseLowerings,
+          AddGeneratorLowerings,  AddImageLowerings,         AddIndexingLowerings,
+          AddLayerLowerings,      AddLossLowerings,          AddMicrosoftLowerings,
+          AddMovementLowerings,   AddNormalizationLowerings, AddQuantizationLowerings,
+          AddRandomLowerings,     AddRecurrentLowerings,     AddReductionLowerings,
+          AddResizeLowerings,     AddSequenceLowerings,      AddSignalLowerings}) {
       add(lowerings);
     }
     return lowerings;
@@ -124,14 +206,10 @@ const Lowerings& AllLowerings() {
 }
 
 Lowering As(std::string op) {
-  return [op = std::move(op)](OnnxNode& node) { return node.Apply(op, node.inputs()); };
-}
-
-Value* AxesUpToRank(OnnxNode& node, Value* value, int64_t first, int64_t past_rank) {
-  Graph& graph = node.graph();
-  Value* rank = node.Apply("shape", {node.Apply("shape", {value})});
-  Value* limit = node.Apply("add", {rank, graph.Integers({past_rank})});
-  return node.Apply("range", {graph.Integers({first}), limit, graph.Integers({1})});
+  return [op = std::move(op)](OnnxNode& node) {
+    const Terms inputs = node.Inputs();
+    return inputs[0].With(op, {inputs.begin() + 1, inputs.end()});
+  };
 }
 
 }  // namespace infini::engine::onnx

@@ -88,42 +88,6 @@ void AppendPackedFloats(std::string_view bytes, std::vector<float>& numbers) {
   }
 }
 
-AttributeProto ParseAttribute(Reader reader) {
-  AttributeProto attribute;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case Bytes(1): attribute.name = Text(reader); break;
-      case Fixed32(2): attribute.number = reader.get_float(); break;
-      case Varint(3): attribute.integer = reader.get_int64(); break;
-      case Bytes(4): attribute.text = Text(reader); break;
-      case Bytes(5): attribute.tensor = ParseTensor(reader.get_message()); break;
-      case Fixed32(7): attribute.numbers.push_back(reader.get_float()); break;
-      case Bytes(7): AppendPackedFloats(Text(reader), attribute.numbers); break;
-      case Bytes(8):
-      case Varint(8): AppendIntegers(reader, attribute.integers); break;
-      case Varint(20): attribute.type = reader.get_int32(); break;
-      default: reader.skip();
-    }
-  }
-  return attribute;
-}
-
-NodeProto ParseNode(Reader reader) {
-  NodeProto node;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case Bytes(1): node.inputs.push_back(Text(reader)); break;
-      case Bytes(2): node.outputs.push_back(Text(reader)); break;
-      case Bytes(3): node.name = Text(reader); break;
-      case Bytes(4): node.op_type = Text(reader); break;
-      case Bytes(5): node.attributes.push_back(ParseAttribute(reader.get_message())); break;
-      case Bytes(7): node.domain = Text(reader); break;
-      default: reader.skip();
-    }
-  }
-  return node;
-}
-
 TensorSpec::Axis ParseAxis(Reader reader) {
   TensorSpec::Axis axis;
   while (reader.next()) {
@@ -137,13 +101,13 @@ TensorSpec::Axis ParseAxis(Reader reader) {
   return axis;
 }
 
-void ParseTensorType(Reader reader, ValueInfoProto& info) {
-  info.is_tensor = true;
+void ParseTensorType(Reader reader, TypeProto& type) {
+  type.unsupported = {};
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case Varint(1): info.data_type = reader.get_int32(); break;
+      case Varint(1): type.data_type = reader.get_int32(); break;
       case Bytes(2): {
-        std::vector<TensorSpec::Axis>& axes = info.shape.emplace();
+        std::vector<TensorSpec::Axis>& axes = type.shape.emplace();
         for (Reader shape = reader.get_message(); shape.next(1, Wire::length_delimited);) {
           axes.push_back(ParseAxis(shape.get_message()));
         }
@@ -154,36 +118,132 @@ void ParseTensorType(Reader reader, ValueInfoProto& info) {
   }
 }
 
+void ParseType(Reader reader, TypeProto& type) {
+  // A sequence's or an optional's type holds that of its element.
+  const auto parse_element = [&](Reader holder) {
+    if (holder.next(1, Wire::length_delimited)) ParseType(holder.get_message(), type);
+  };
+  while (reader.next()) {
+    const uint32_t tag = reader.tag_and_type();
+    if (tag == Bytes(1)) {
+      ParseTensorType(reader.get_message(), type);
+    } else if (tag == Bytes(4) && !type.is_sequence) {
+      type.is_sequence = true;
+      parse_element(reader.get_message());
+    } else if (tag == Bytes(9) && !type.is_sequence && !type.is_optional) {
+      type.is_optional = true;
+      parse_element(reader.get_message());
+    } else {
+      if (tag == Bytes(4) || tag == Bytes(9)) type.unsupported = "a nested sequence or optional";
+      if (tag == Bytes(5)) type.unsupported = "a map";
+      if (tag == Bytes(8)) type.unsupported = "a sparse tensor";
+      reader.skip();
+    }
+  }
+}
+
+TypeProto ParseType(Reader reader) {
+  TypeProto type;
+  ParseType(reader, type);
+  return type;
+}
+
+SparseTensorProto ParseSparseTensor(Reader reader) {
+  SparseTensorProto tensor;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): tensor.values = ParseTensor(reader.get_message()); break;
+      case Bytes(2): tensor.indices = ParseTensor(reader.get_message()); break;
+      case Bytes(3):
+      case Varint(3): AppendIntegers(reader, tensor.dims); break;
+      default: reader.skip();
+    }
+  }
+  return tensor;
+}
+
 ValueInfoProto ParseValueInfo(Reader reader) {
   ValueInfoProto info;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case Bytes(1): info.name = Text(reader); break;
-      case Bytes(2):
-        for (Reader type = reader.get_message(); type.next(1, Wire::length_delimited);) {
-          ParseTensorType(type.get_message(), info);
-        }
-        break;
+      case Bytes(2): info.type = ParseType(reader.get_message()); break;
       default: reader.skip();
     }
   }
   return info;
 }
 
-void ParseGraph(Reader reader, GraphProto& graph) {
+template <typename Message>
+std::shared_ptr<const Message> Shared(Message message) {
+  return std::make_shared<const Message>(std::move(message));
+}
+
+GraphProto ParseGraph(Reader reader, int depth, GraphProto graph = {});
+
+AttributeProto ParseAttribute(Reader reader, int depth) {
+  AttributeProto attribute;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case Bytes(1): graph.nodes.push_back(ParseNode(reader.get_message())); break;
-      case Bytes(5): graph.initializers.push_back(ParseTensor(reader.get_message())); break;
-      case Bytes(11): graph.inputs.push_back(ParseValueInfo(reader.get_message())); break;
-      case Bytes(12): graph.outputs.push_back(ParseValueInfo(reader.get_message())); break;
-      case Bytes(15): graph.has_sparse_initializers = true; [[fallthrough]];
+      case Bytes(1): attribute.name = Text(reader); break;
+      case Fixed32(2): attribute.number = reader.get_float(); break;
+      case Varint(3): attribute.integer = reader.get_int64(); break;
+      case Bytes(4): attribute.text = Text(reader); break;
+      case Bytes(5): attribute.tensor = Shared(ParseTensor(reader.get_message())); break;
+      case Bytes(6): attribute.graph = Shared(ParseGraph(reader.get_message(), depth + 1)); break;
+      case Fixed32(7): attribute.numbers.push_back(reader.get_float()); break;
+      case Bytes(7): AppendPackedFloats(Text(reader), attribute.numbers); break;
+      case Bytes(8):
+      case Varint(8): AppendIntegers(reader, attribute.integers); break;
+      case Bytes(9): attribute.texts.push_back(Text(reader)); break;
+      case Bytes(14): attribute.type_proto = Shared(ParseType(reader.get_message())); break;
+      case Varint(20): attribute.type = reader.get_int32(); break;
+      case Bytes(21): attribute.reference = Text(reader); break;
+      case Bytes(22):
+        attribute.sparse_tensor = Shared(ParseSparseTensor(reader.get_message()));
+        break;
       default: reader.skip();
     }
   }
+  return attribute;
 }
 
-void ParseOpset(Reader reader, ModelProto& model) {
+NodeProto ParseNode(Reader reader, int depth) {
+  NodeProto node;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): node.inputs.push_back(Text(reader)); break;
+      case Bytes(2): node.outputs.push_back(Text(reader)); break;
+      case Bytes(3): node.name = Text(reader); break;
+      case Bytes(4): node.op_type = Text(reader); break;
+      case Bytes(5): node.attributes.push_back(ParseAttribute(reader.get_message(), depth)); break;
+      case Bytes(7): node.domain = Text(reader); break;
+      case Bytes(8): node.overload = Text(reader); break;
+      default: reader.skip();
+    }
+  }
+  return node;
+}
+
+// A message that comes in several parts adds to `graph`.
+GraphProto ParseGraph(Reader reader, int depth, GraphProto graph) {
+  if (depth > kMaxNesting) Fail("its graphs are nested more than {} deep", kMaxNesting);
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): graph.nodes.push_back(ParseNode(reader.get_message(), depth)); break;
+      case Bytes(5): graph.initializers.push_back(ParseTensor(reader.get_message())); break;
+      case Bytes(11): graph.inputs.push_back(ParseValueInfo(reader.get_message())); break;
+      case Bytes(12): graph.outputs.push_back(ParseValueInfo(reader.get_message())); break;
+      case Bytes(15):
+        graph.sparse_initializers.push_back(ParseSparseTensor(reader.get_message()));
+        break;
+      default: reader.skip();
+    }
+  }
+  return graph;
+}
+
+void ParseOpset(Reader reader, std::optional<int64_t>& standard) {
   std::string_view domain;
   int64_t version = 0;
   while (reader.next()) {
@@ -193,7 +253,25 @@ void ParseOpset(Reader reader, ModelProto& model) {
       default: reader.skip();
     }
   }
-  if (IsStandardDomain(domain)) model.opset = version;
+  if (IsStandardDomain(domain)) standard = version;
+}
+
+FunctionProto ParseFunction(Reader reader) {
+  FunctionProto function;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Bytes(1): function.name = Text(reader); break;
+      case Bytes(4): function.inputs.push_back(Text(reader)); break;
+      case Bytes(5): function.outputs.push_back(Text(reader)); break;
+      case Bytes(7): function.nodes.push_back(ParseNode(reader.get_message(), 1)); break;
+      case Bytes(9): ParseOpset(reader.get_message(), function.opset); break;
+      case Bytes(10): function.domain = Text(reader); break;
+      case Bytes(11): function.defaults.push_back(ParseAttribute(reader.get_message(), 1)); break;
+      case Bytes(13): function.overload = Text(reader); break;
+      default: reader.skip();
+    }
+  }
+  return function;
 }
 
 }  // namespace
@@ -207,13 +285,14 @@ ModelProto ParseModel(std::string_view bytes) {
       switch (reader.tag_and_type()) {
         case Varint(1): model.ir_version = reader.get_int64(); break;
         case Bytes(7):
-          ParseGraph(reader.get_message(), model.graph);
+          model.graph = ParseGraph(reader.get_message(), 0, std::move(model.graph));
           has_graph = true;
           break;
         case Bytes(8):
-          ParseOpset(reader.get_message(), model);
+          ParseOpset(reader.get_message(), model.opset);
           has_opsets = true;
           break;
+        case Bytes(25): model.functions.push_back(ParseFunction(reader.get_message())); break;
         default: reader.skip();
       }
     }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,23 @@ struct TensorProto {
   std::map<std::string_view, std::string_view> external_data;
 };
 
+struct SparseTensorProto {
+  TensorProto values;
+  TensorProto indices;
+  std::vector<int64_t> dims;
+};
+
+struct TypeProto {
+  // What it is instead, if not a tensor, a sequence of tensors, or an optional one of these.
+  std::string_view unsupported = "a value without a type";
+  bool is_sequence = false;
+  bool is_optional = false;
+  int32_t data_type = 0;
+  std::optional<std::vector<TensorSpec::Axis>> shape;
+};
+
+struct GraphProto;
+
 struct AttributeProto {
   // ONNX's AttributeType numbers.
   enum Type {
@@ -31,24 +49,35 @@ struct AttributeProto {
     kInt = 2,
     kString = 3,
     kTensor = 4,
+    kGraph = 5,
     kFloats = 6,
-    kInts = 7
+    kInts = 7,
+    kStrings = 8,
+    kSparseTensor = 11,
+    kTypeProto = 13,
   };
 
   std::string_view name;
+  // In a function, the name of the function's attribute that supplies the value.
+  std::string_view reference;
   int32_t type = kUndefined;
   float number = 0;
   int64_t integer = 0;
   std::string_view text;
-  std::optional<TensorProto> tensor;
   std::vector<float> numbers;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> texts;
+  std::shared_ptr<const TensorProto> tensor;
+  std::shared_ptr<const SparseTensorProto> sparse_tensor;
+  std::shared_ptr<const GraphProto> graph;
+  std::shared_ptr<const TypeProto> type_proto;
 };
 
 struct NodeProto {
   std::string_view name;
   std::string_view op_type;
   std::string_view domain;
+  std::string_view overload;
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
@@ -56,9 +85,7 @@ struct NodeProto {
 
 struct ValueInfoProto {
   std::string_view name;
-  bool is_tensor = false;
-  int32_t data_type = 0;
-  std::optional<std::vector<TensorSpec::Axis>> shape;
+  TypeProto type;
 };
 
 struct GraphProto {
@@ -66,14 +93,29 @@ struct GraphProto {
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
-  bool has_sparse_initializers = false;
+  std::vector<SparseTensorProto> sparse_initializers;
+};
+
+struct FunctionProto {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  std::optional<int64_t> opset;  // Of the standard domain.
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
 };
 
 struct ModelProto {
   int64_t ir_version = 0;
   std::optional<int64_t> opset;  // Of the standard domain.
   GraphProto graph;
+  std::vector<FunctionProto> functions;
 };
+
+// How deep bodies and function calls may lie inside each other.
+inline constexpr int kMaxNesting = 64;
 
 inline bool IsStandardDomain(std::string_view domain) {
   return domain.empty() || domain == "ai.onnx";

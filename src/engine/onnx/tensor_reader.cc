@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "engine/bridge/host_values.h"
 #include "engine/onnx/file_kind.h"
 
 namespace infini::engine::onnx {
@@ -37,27 +38,46 @@ constexpr auto kOnnxTypes = std::to_array<OnnxType>({
     {"complex64"},
     {"complex128"},
     {"bfloat16", DataType::kBFloat16},
-    {"float8e4m3fn"},
-    {"float8e4m3fnuz"},
-    {"float8e5m2"},
-    {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
-    {"float4e2m1"},
-    {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
+    {"float8e4m3fn", DataType::kFloat8E4M3FN},
+    {"float8e4m3fnuz", DataType::kFloat8E4M3FNUZ},
+    {"float8e5m2", DataType::kFloat8E5M2},
+    {"float8e5m2fnuz", DataType::kFloat8E5M2FNUZ},
+    {"uint4", DataType::kUInt4},
+    {"int4", DataType::kInt4},
+    {"float4e2m1", DataType::kFloat4E2M1FN},
+    {"float8e8m0", DataType::kFloat8E8M0FNU},
+    {"uint2", DataType::kUInt2},
+    {"int2", DataType::kInt2},
 });
+
+// In a file, elements of less than a byte share one, from its low bits up.
+size_t StoredBytes(DataType dtype, int64_t count) {
+  const int per_byte = 8 / BitsOf(dtype);
+  return per_byte > 1 ? count / per_byte + (count % per_byte != 0 ? 1 : 0)
+                      : ops::ByteSize(count, dtype);
+}
+
+void Unpack(std::string_view bytes, int bits, const rt::Buffer& elements) {
+  for (size_t index = 0; index < elements.size(); ++index) {
+    const auto byte = static_cast<unsigned char>(bytes[index * bits / 8]);
+    elements.data()[index] =
+        static_cast<std::byte>((byte >> (index * bits % 8)) & ((1 << bits) - 1));
+  }
+}
 
 // Checks the size before allocating, since the shape may be absurd.
 ops::Array FromBytes(DataType dtype, const ops::Layout& layout, std::string_view bytes) {
-  const size_t needed = ops::ByteSize(layout.count(), dtype);
+  const size_t needed = StoredBytes(dtype, layout.count());
   if (bytes.size() != needed) {
     Fail("{}{} takes {} bytes, but {} are stored; the model is damaged", NameOf(dtype),
          ListText(layout.shape), needed, bytes.size());
   }
   ops::Array array = ops::Array::Empty(dtype, layout);
-  if (needed > 0) std::memcpy(array.storage.data(), bytes.data(), needed);
+  if (BitsOf(dtype) < 8) {
+    Unpack(bytes, BitsOf(dtype), array.storage);
+  } else if (needed > 0) {
+    std::memcpy(array.storage.data(), bytes.data(), needed);
+  }
   return array;
 }
 
@@ -83,6 +103,31 @@ size_t ExternalNumber(const TensorProto& tensor, std::string_view key, size_t ot
   return number;
 }
 
+ops::Layout LayoutOf(const std::vector<int64_t>& dims) {
+  if (dims.size() > ops::kMaxRank) {
+    Fail("its rank is {}; the limit is {}", dims.size(), ops::kMaxRank);
+  }
+  if (std::ranges::any_of(dims, [](int64_t size) { return size < 0; })) {
+    Fail("its shape {} is negative", ListText(dims));
+  }
+  return ops::Layout::Dense(dims);
+}
+
+// The indices are coordinates, or a list of positions in row-major order.
+ops::Array Scattered(const ops::Array& values, ops::Array indices, const ops::Layout& layout) {
+  const DataType dtype = values.view.dtype();
+  const bool is_flat = indices.view.ndim() == 1;
+  if (is_flat)
+    indices.view = {indices.view.data(), {indices.view.numel(), size_t{1}}, indices.view.dtype()};
+  const ops::Array zeros =
+      ops::Array::Empty(dtype, is_flat ? ops::Layout::Dense({layout.count()}) : layout);
+  std::memset(zeros.storage.data(), 0, zeros.storage.size());
+  const rt::Buffer dense =
+      EvaluateOnHost(ops::FindOperator("scatter_nd"), {}, {&zeros, &indices, &values}, 1)[0]
+          .storage;
+  return {dense, {dense.data(), layout.shape, dtype}};
+}
+
 }  // namespace
 
 DataType ToDataType(int64_t onnx_type) {
@@ -94,6 +139,26 @@ DataType ToDataType(int64_t onnx_type) {
   return *type.dtype;
 }
 
+ValueType ToValueType(const TypeProto& type) {
+  if (!type.unsupported.empty()) Fail("{} is not supported", type.unsupported);
+  ValueType result{{ToDataType(type.data_type)}, type.is_sequence, type.is_optional};
+  if (!type.shape) return result;
+  if (type.shape->size() > ops::kMaxRank) Fail("its rank is above the limit of {}", ops::kMaxRank);
+  Dims& dims = result.info.shape.emplace();
+  for (const TensorSpec::Axis& axis : *type.shape) {
+    dims.push_back(axis.size ? Dim(*axis.size) : Dim::Unknown());
+  }
+  return result;
+}
+
+ops::Array TensorReader::Read(const SparseTensorProto& tensor) {
+  return WithContext([&] { return Format("sparse tensor \"{}\"", tensor.values.name); },
+                     [&] {
+                       return Scattered(ReadData(tensor.values), ReadData(tensor.indices),
+                                        LayoutOf(tensor.dims));
+                     });
+}
+
 ops::Array TensorReader::Read(const TensorProto& tensor) {
   return WithContext([&] { return Format("tensor \"{}\"", tensor.name); },
                      [&] { return ReadData(tensor); });
@@ -101,13 +166,7 @@ ops::Array TensorReader::Read(const TensorProto& tensor) {
 
 ops::Array TensorReader::ReadData(const TensorProto& tensor) {
   const DataType dtype = ToDataType(tensor.data_type);
-  if (tensor.dims.size() > ops::kMaxRank) {
-    Fail("its rank is {}; the limit is {}", tensor.dims.size(), ops::kMaxRank);
-  }
-  if (std::ranges::any_of(tensor.dims, [](int64_t size) { return size < 0; })) {
-    Fail("its shape {} is negative", ListText(tensor.dims));
-  }
-  const ops::Layout layout = ops::Layout::Dense(tensor.dims);
+  const ops::Layout layout = LayoutOf(tensor.dims);
   if (tensor.is_external) return ReadExternal(tensor, dtype, layout);
   if (tensor.raw_data) {
     ops::Array array = FromBytes(dtype, layout, *tensor.raw_data);
@@ -144,7 +203,7 @@ ops::Array TensorReader::ReadExternal(const TensorProto& tensor, DataType dtype,
     if (IsGitLfsPointer(file.bytes())) Fail("{}", kGitLfsAdvice);
     const size_t size = file.bytes().size();
     const size_t offset = ExternalNumber(tensor, "offset", 0);
-    const size_t length = ExternalNumber(tensor, "length", ops::ByteSize(layout.count(), dtype));
+    const size_t length = ExternalNumber(tensor, "length", StoredBytes(dtype, layout.count()));
     if (offset > size || length > size - offset) {
       Fail("it has {} bytes, but {} are needed at offset {}; download or export it again", size,
            length, offset);

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 
+#include "engine/graph/graph.h"
 #include "engine/onnx/mapped_file.h"
 #include "engine/onnx/proto.h"
 #include "infini/ops.h"
@@ -11,6 +12,10 @@ namespace infini::engine::onnx {
 
 // Throws Error for a type that the stack does not have.
 rt::DataType ToDataType(int64_t onnx_type);
+
+// Likewise. A dynamic axis gets its own symbol whatever its name: exporters reuse names for axes
+// that differ, and a wrong equality would make a rewrite wrong.
+ValueType ToValueType(const TypeProto& type);
 
 // Copies tensors out of the model's file and its external data files.
 class TensorReader {
@@ -22,6 +27,8 @@ class TensorReader {
 
   // Errors name the tensor.
   ops::Array Read(const TensorProto& tensor);
+  // Gives the dense tensor.
+  ops::Array Read(const SparseTensorProto& tensor);
 
  private:
   ops::Array ReadData(const TensorProto& tensor);

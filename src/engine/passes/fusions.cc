@@ -144,7 +144,8 @@ Value* FuseMultiplyAdd(Graph& graph, const Node& node) {
 
 Value* FuseActivation(Graph& graph, const Node& node) {
   const Value* input = node.inputs[0];
-  if (!node.op->is_activation || !IsFloat(input->dtype()) || input->producer == nullptr) {
+  if (!node.op->is_activation || !IsFloat(input->dtype()) || input->producer == nullptr ||
+      input->producer->control) {
     return nullptr;
   }
   const Node* producer = OpenProducer(input, input->producer->op->name);

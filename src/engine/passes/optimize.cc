@@ -8,6 +8,9 @@
 namespace infini::engine {
 namespace {
 
+// A step names its first nodes and its last, or a long chain would take cubic time to fuse.
+constexpr size_t kMaxOrigins = 32;
+
 // The nodes from `node` back to the values in `seen`, earliest first.
 void CollectCovered(const Node& node, std::unordered_set<const Value*>& seen,
                     std::vector<const Node*>& covered) {
@@ -33,7 +36,9 @@ bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_o
 
   for (const Node* old : covered) {
     for (const Origin& origin : old->origins) {
-      if (std::ranges::count(fused.origins, origin) == 0) fused.origins.push_back(origin);
+      if (std::ranges::count(fused.origins, origin) > 0) continue;
+      if (fused.origins.size() == kMaxOrigins) fused.origins.pop_back();
+      fused.origins.push_back(origin);
     }
   }
   graph.Replace(node.outputs[0], replacement);
@@ -44,6 +49,7 @@ void RunPass(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck&
   for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
     if (node->is_dead) continue;
     Graph::Refresh(*node);
+    if (node->control) continue;
     graph.InsertBefore(node, {});
     for (const Rule rule : rules) {
       const bool applied = TryRule(graph, *node, rule, has_own_kernel);
@@ -57,6 +63,11 @@ void RunPass(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck&
 }  // namespace
 
 void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
+  for (const Node& node : graph.nodes()) {
+    for (const Body& body : node.bodies) {
+      if (body.graph) Optimize(*body.graph, has_own_kernel);
+    }
+  }
   RunPass(graph,
           {SquareAsProduct, RecognizeGelu, RecognizeSilu, RecognizeReplaceNan, RecognizeLayerNorm},
           has_own_kernel);

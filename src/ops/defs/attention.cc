@@ -168,6 +168,12 @@ void DefineAttention(Definitions& definitions) {
       .type_rule = AttentionType,
       .shape_rule = AttentionShape,
       .reference = PrepareAttention,
+      .operations_per_result =
+          [](const Problem& problem) {
+            const AttentionHeads heads(problem);
+            return 2 * static_cast<double>(heads.keys * (heads.key_size + heads.value_size)) /
+                   static_cast<double>(heads.value_size);
+          },
   });
 }
 

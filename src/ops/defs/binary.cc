@@ -21,6 +21,23 @@ Wide Divide(Wide a, Wide b) {
   return a / b;
 }
 
+// With the sign of `a`.
+template <typename Wide>
+Wide TruncatedRemainder(Wide a, Wide b) {
+  if constexpr (std::is_floating_point_v<Wide>) {
+    return std::fmod(a, b);
+  } else {
+    return Subtract(a, Multiply(Divide(a, b), b));
+  }
+}
+
+// With the sign of `b`.
+template <typename Wide>
+Wide FlooredRemainder(Wide a, Wide b) {
+  const Wide rest = TruncatedRemainder(a, b);
+  return rest != 0 && (rest > 0) != (b > 0) ? rest + b : rest;
+}
+
 template <typename Wide>
 Wide Power(Wide base, Wide exponent) {
   if constexpr (std::is_floating_point_v<Wide>) {
@@ -114,6 +131,39 @@ Definition AddScaled() {
   };
 }
 
+Definition Bitwise(const char* name, const char* formula,
+                   uint64_t (*function)(uint64_t, uint64_t)) {
+  return {
+      .name = name,
+      .summary = Format("{}, with broadcasting.", formula),
+      .inputs = {{"input"}, {"other"}},
+      .type_rule = UniformType(TypeClass::kInteger),
+      .shape_rule = BroadcastShape,
+      .reference =
+          [=](const Problem& problem) { return PrepareMap<uint64_t, 2>(problem, function); },
+  };
+}
+
+void DefineInternalBinaryOperators(Definitions& definitions) {
+  using U = uint64_t;
+  const Definition::Rule numbers = UniformType(TypeClass::kNumber);
+  for (Definition definition : {
+           Binary("fmod", "The remainder with the sign of input", numbers,
+                  [](auto a, auto b) { return TruncatedRemainder(a, b); }),
+           Binary("remainder", "The remainder with the sign of other", numbers,
+                  [](auto a, auto b) { return FlooredRemainder(a, b); }),
+           Bitwise("bitwise_and", "input & other", [](U a, U b) { return a & b; }),
+           Bitwise("bitwise_or", "input | other", [](U a, U b) { return a | b; }),
+           Bitwise("bitwise_xor", "input ^ other", [](U a, U b) { return a ^ b; }),
+           Bitwise("shift_left", "input << other", [](U a, U b) { return b < 64 ? a << b : 0; }),
+           Bitwise("shift_right", "input >> other for unsigned integers",
+                   [](U a, U b) { return b < 64 ? a >> b : 0; }),
+       }) {
+    definition.is_internal = true;
+    definitions.push_back(std::move(definition));
+  }
+}
+
 Definition Swiglu() {
   return {
       .name = "swiglu",
@@ -169,6 +219,7 @@ void DefineBinaryOperators(Definitions& definitions) {
   definitions.push_back(Pow());
   definitions.push_back(AddScaled());
   definitions.push_back(Swiglu());
+  DefineInternalBinaryOperators(definitions);
 }
 
 }  // namespace infini::ops

@@ -92,6 +92,10 @@ void DefineConv(Definitions& definitions) {
           },
       .shape_rule = ConvShape,
       .reference = PrepareConv,
+      .operations_per_result =
+          [](const Problem& problem) {
+            return 2 * static_cast<double>(problem.input(kWeight).layout.WithoutAxis(0).count());
+          },
   });
 }
 

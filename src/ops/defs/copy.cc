@@ -57,6 +57,24 @@ Definition Cast() {
   };
 }
 
+void BitCastType(Inference& inference) {
+  const DataType to = rt::DataTypeFromName(inference.attributes.GetString("to"));
+  if (BitsOf(to) != BitsOf(inference.dtype(0))) {
+    Fail("{} and {} have different numbers of bits", NameOf(inference.dtype(0)), NameOf(to));
+  }
+  inference.output().dtype = to;
+}
+
+Definition BitCast() {
+  Definition definition = Copy();
+  definition.name = "bit_cast";
+  definition.summary = "The same bits, as another type.";
+  definition.attributes = {{"to", "float32"}};
+  definition.type_rule = BitCastType;
+  definition.is_internal = true;
+  return definition;
+}
+
 }  // namespace
 
 Definition WithViewReference(Definition definition) {
@@ -82,6 +100,7 @@ Definition WithViewReference(Definition definition) {
 void DefineCopyAndCast(Definitions& definitions) {
   definitions.push_back(Copy());
   definitions.push_back(Cast());
+  definitions.push_back(BitCast());
 }
 
 }  // namespace infini::ops

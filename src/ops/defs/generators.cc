@@ -34,6 +34,7 @@ Definition Shape() {
             inference.output().shape = Dims{std::ssize(sizes)};
             inference.output().values = sizes;
           },
+      .open_rank_rule = [](Inference& inference) { inference.output().shape = UnknownDims(1); },
       .reference = [](const Problem& problem) -> PreparedKernel {
         const Dims sizes = SelectSizes(ToDims(problem.input(0).shape()), problem.attributes);
         return {[sizes = ToSizes(sizes).value(),

@@ -142,6 +142,10 @@ void DefineMatMul(Definitions& definitions) {
                                 [&]<typename Wide>(Wide) { return PrepareMatMul<Wide>(problem); });
           },
       .in_place_inputs = {kResidual},
+      .operations_per_result =
+          [](const Problem& problem) {
+            return 2 * static_cast<double>(problem.input(kA).shape().back());
+          },
   });
 }
 

@@ -74,6 +74,16 @@ std::optional<Dims> ReshapeShape(const Inference& inference) {
   return shape;
 }
 
+void ReshapeOfOpenRank(Inference& inference) {
+  if (!inference.inputs[1]->shape) return;
+  const std::optional<size_t> rank = OperandLength(inference, 1);
+  if (!rank) return;
+  for (Dim& dim :
+       inference.output().shape.emplace(inference.values(1).value_or(UnknownDims(*rank)))) {
+    if (!IsKnownToExceed(dim, 0)) dim = Dim::Unknown();
+  }
+}
+
 std::optional<Dims> FlattenShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
   const int64_t given = inference.attributes.GetInt("axis");
@@ -139,6 +149,7 @@ void DefineReshapes(Definitions& definitions) {
                                   "left, and 0 for the size in input unless allow_zero.",
                                   {{"input"}, ShapeOperand("shape")}, {{"allow_zero", false}},
                                   ReshapeShape));
+  definitions.back().open_rank_rule = ReshapeOfOpenRank;
   definitions.push_back(Reshaping("flatten",
                                   "The elements as a matrix, whose rows are the axes before axis.",
                                   {{"input"}}, {{"axis", 1}}, FlattenShape));

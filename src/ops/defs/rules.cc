@@ -10,7 +10,11 @@ namespace {
 const char* Mismatch(DataType dtype, TypeClass allowed) {
   switch (allowed) {
     case TypeClass::kAny: return nullptr;
-    case TypeClass::kNumber: return dtype != DataType::kBool ? nullptr : "a numeric type";
+    case TypeClass::kNumber:
+      if (IsFloat(dtype) || IsInteger(dtype)) return nullptr;
+      return dtype == DataType::kBool ? "a numeric type" : "a type to compute in";
+    case TypeClass::kReal:
+      return IsFloat(dtype) && !IsHalf(dtype) ? nullptr : "type float32 or float64";
     case TypeClass::kFloat: return IsFloat(dtype) ? nullptr : "a floating-point type";
     case TypeClass::kInteger: return IsInteger(dtype) ? nullptr : "an integer type";
     case TypeClass::kBool: return dtype == DataType::kBool ? nullptr : "type bool";
@@ -162,6 +166,32 @@ void RequireOneNumber(const Inference& inference, size_t input) {
     Fail("{} must be one number, but is {}", inference.name(input),
          ToString(inference.shape(input)));
   }
+}
+
+Dim SizeOperand(const Inference& inference, size_t input, int64_t lowest) {
+  RequireOneNumber(inference, input);
+  const std::optional<Dims>& values = inference.values(input);
+  if (!values) return Dim::Unknown();
+  const Dim& size = values->front();
+  if (IsKnownToExceed(lowest, size)) {
+    Fail("{} must be at least {}, but is {}", inference.name(input), lowest, size.number());
+  }
+  return size;
+}
+
+void RequireRank(const Inference& inference, size_t input, size_t rank, const char* form) {
+  if (inference.shape(input).size() == rank) return;
+  Fail("{} must be {}, but is {}", inference.name(input), form, ToString(inference.shape(input)));
+}
+
+size_t ChoiceOf(const Attributes& attributes, const char* name,
+                std::initializer_list<std::string_view> choices) {
+  const std::string& given = attributes.GetString(name);
+  const auto* found = std::ranges::find(choices, given);
+  if (found == choices.end()) {
+    Fail(Error::Kind::kArgument, "{} must be one of {}, but is \"{}\"", name, Join(choices), given);
+  }
+  return found - choices.begin();
 }
 
 Dims UnknownDims(size_t rank) {

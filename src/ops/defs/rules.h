@@ -9,7 +9,8 @@
 
 namespace infini::ops {
 
-enum class TypeClass { kAny, kNumber, kFloat, kInteger, kBool };
+// Only kAny has the storage types. kReal is float32 and float64.
+enum class TypeClass { kAny, kNumber, kFloat, kReal, kInteger, kBool };
 
 void RequireType(const Inference& inference, size_t input, TypeClass allowed);
 
@@ -55,6 +56,24 @@ std::vector<bool> AxisFlags(const Sizes& axes, size_t rank);
 std::optional<size_t> OperandLength(const Inference& inference, size_t input);
 
 void RequireOneNumber(const Inference& inference, size_t input);
+
+// The one number of a shape operand, or a symbol while it is not known. Refuses less than `lowest`.
+Dim SizeOperand(const Inference& inference, size_t input, int64_t lowest = 0);
+
+// The input must have this rank; `form` names its axes.
+void RequireRank(const Inference& inference, size_t input, size_t rank, const char* form);
+
+// The position of a string attribute's value among `choices`.
+size_t ChoiceOf(const Attributes& attributes, const char* name,
+                std::initializer_list<std::string_view> choices);
+
+// An index into an axis, where a negative one counts from the end.
+inline int64_t ResolveIndex(int64_t index, int64_t size) {
+  if (index < -size || index >= size) {
+    Fail("index {} in indices is out of range for an axis of size {}", index, size);
+  }
+  return index < 0 ? index + size : index;
+}
 
 Dims UnknownDims(size_t rank);
 Dim Product(const Dims& dims, size_t begin, size_t end);

@@ -174,12 +174,15 @@ Definition Slice() {
   };
 }
 
-// Without sizes the parts are equal, except that the last may be smaller.
+// Without sizes the parts are equal, except that with "uneven" the last may be smaller.
 SliceRange ResolvePart(const Attributes& attributes, int64_t size, const Sizes* sizes) {
   const int64_t part = attributes.GetInt("part");
   const int64_t parts = attributes.GetInt("parts");
   if (part < 0 || part >= parts) Fail("there is no part {} among {}", part, parts);
   if (sizes == nullptr) {
+    if (size % parts != 0 && !attributes.GetBool("uneven")) {
+      Fail("an axis of {} does not split into {} equal parts", size, parts);
+    }
     const int64_t each = size / parts + (size % parts != 0 ? 1 : 0);
     const int64_t first = std::min(part * each, size);
     return {first, std::min(each, size - first)};
@@ -208,7 +211,7 @@ Definition SplitPart() {
       .name = "split_part",
       .summary = "One of the parts that an axis splits into, equally or by sizes.",
       .inputs = {{"input"}, Optional("sizes", Role::kShapeOperand)},
-      .attributes = {{"axis", 0}, {"part", 0}, {"parts", 1}},
+      .attributes = {{"axis", 0}, {"part", 0}, {"parts", 1}, {"uneven", false}},
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = SplitPartShape,
       .view =
@@ -223,10 +226,43 @@ Definition SplitPart() {
   };
 }
 
+void FramesShape(Inference& inference) {
+  Dims& shape = inference.output().shape.emplace(inference.shape(0));
+  Dim& size = shape[ResolveAxis(inference.attributes.GetInt("axis"), shape.size())];
+  const Dim length = SizeOperand(inference, 1, 1);
+  const Dim step = SizeOperand(inference, 2, 1);
+  if (IsKnownToExceed(length, size)) {
+    Fail("a frame has {} elements, but the axis has only {}", length.number(), size.number());
+  }
+  size = step.is_number() ? (size - length).FloorDivide(step.number()) + 1 : Dim::Unknown();
+  shape.push_back(length);
+}
+
+View FramesView(const Problem& problem) {
+  View view{problem.input(0).strides()};
+  const size_t axis = ResolveAxis(problem.attributes.GetInt("axis"), view.strides.size());
+  view.strides.push_back(problem.input(0).strides()[axis]);
+  if (problem.output().shape()[axis] > 1) view.strides[axis] *= problem.input(2).values[0];
+  return view;
+}
+
+Definition Frames() {
+  return {
+      .name = "frames",
+      .summary = "Frames of a length, a step apart along an axis. They fill a new last axis.",
+      .inputs = {{"input"}, ShapeOperand("length"), ShapeOperand("step")},
+      .attributes = {{"axis", -1}},
+      .type_rule = UniformType(TypeClass::kAny),
+      .shape_rule = FramesShape,
+      .view = FramesView,
+      .is_internal = true,
+  };
+}
+
 }  // namespace
 
 void DefineStridedViews(Definitions& definitions) {
-  for (const auto define : {Transpose, Expand, Slice, SplitPart}) {
+  for (const auto define : {Transpose, Expand, Slice, SplitPart, Frames}) {
     definitions.push_back(WithViewReference(define()));
   }
 }

@@ -91,6 +91,25 @@ const std::vector<Unary>& UnaryTable() {
   return table;
 }
 
+// These serve only the engine.
+const std::vector<Unary>& InternalUnaryTable() {
+  using P = const Floats&;
+  static const std::vector<Unary> table = {
+      {"acos", "acos(x)", [](double x, P) { return std::acos(x); }},
+      {"acosh", "acosh(x)", [](double x, P) { return std::acosh(x); }},
+      {"asin", "asin(x)", [](double x, P) { return std::asin(x); }},
+      {"asinh", "asinh(x)", [](double x, P) { return std::asinh(x); }},
+      {"atan", "atan(x)", [](double x, P) { return std::atan(x); }},
+      {"atanh", "atanh(x)", [](double x, P) { return std::atanh(x); }},
+      {"cosh", "cosh(x)", [](double x, P) { return std::cosh(x); }},
+      {"expm1", "exp(x) - 1", [](double x, P) { return std::expm1(x); }},
+      {"round", "x rounded to nearest even", [](double x, P) { return std::nearbyint(x); }},
+      {"sinh", "sinh(x)", [](double x, P) { return std::sinh(x); }},
+      {"tan", "tan(x)", [](double x, P) { return std::tan(x); }},
+  };
+  return table;
+}
+
 const Unary& FindActivation(const std::string& name) {
   for (const Unary& unary : UnaryTable()) {
     if (name == unary.name) return unary;
@@ -115,6 +134,19 @@ PreparedKernel PrepareUnary(const Unary& unary, const Problem& problem) {
   return PrepareMap<double, 1>(
       problem, [function = unary.of_float, parameters = UnaryParameters(problem.attributes)](
                    double x) { return function(x, parameters); });
+}
+
+Definition DefinitionOf(const Unary& unary) {
+  return {
+      .name = unary.name,
+      .summary = Format("{}, for each element x.", unary.formula),
+      .inputs = {{"input"}},
+      .attributes = unary.attributes,
+      .type_rule = [&unary](Inference& inference) { UnaryType(unary, inference); },
+      .shape_rule = BroadcastShape,
+      .reference = [&unary](const Problem& problem) { return PrepareUnary(unary, problem); },
+      .in_place_inputs = {0},
+  };
 }
 
 void AlsoClampIntegers(Definition& clamp) {
@@ -176,18 +208,13 @@ std::function<double(double)> ReferenceActivation(const Problem& problem) {
 
 void DefineUnaryOperators(Definitions& definitions) {
   for (const Unary& unary : UnaryTable()) {
-    definitions.push_back({
-        .name = unary.name,
-        .summary = Format("{}, for each element x.", unary.formula),
-        .inputs = {{"input"}},
-        .attributes = unary.attributes,
-        .type_rule = [&unary](Inference& inference) { UnaryType(unary, inference); },
-        .shape_rule = BroadcastShape,
-        .reference = [&unary](const Problem& problem) { return PrepareUnary(unary, problem); },
-        .in_place_inputs = {0},
-        .is_activation = true,
-    });
+    definitions.push_back(DefinitionOf(unary));
+    definitions.back().is_activation = true;
     if (definitions.back().name == "clamp") AlsoClampIntegers(definitions.back());
+  }
+  for (const Unary& unary : InternalUnaryTable()) {
+    definitions.push_back(DefinitionOf(unary));
+    definitions.back().is_internal = true;
   }
   definitions.push_back({
       .name = "is_nan",

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "ops/host/elements.h"
+
 namespace infini::ops {
 namespace {
 
@@ -73,15 +75,9 @@ void StridedCopy::CopyWords(const Word* source, Word* destination) const {
 }
 
 void StridedCopy::Run(const void* source, void* destination) const {
-  const auto copy_as = [&]<typename Word>(Word) {
+  WithWordType(element_size_, [&]<typename Word>(Word) {
     CopyWords(static_cast<const Word*>(source), static_cast<Word*>(destination));
-  };
-  switch (element_size_) {
-    case 1: return copy_as(uint8_t{});
-    case 2: return copy_as(uint16_t{});
-    case 4: return copy_as(uint32_t{});
-    default: return copy_as(uint64_t{});
-  }
+  });
 }
 
 }  // namespace infini::ops

@@ -4,11 +4,18 @@
 #include <limits>
 #include <type_traits>
 
+#include "ops/host/storage_types.h"
+
 namespace infini::ops {
 namespace {
 
 // Any byte may be read as this, which is not true of bool.
 struct BoolByte {
+  uint8_t byte;
+};
+
+// An element of any storage type.
+struct StorageByte {
   uint8_t byte;
 };
 
@@ -48,6 +55,26 @@ To Convert(From value) {
   }
 }
 
+template <typename Wide, typename T>
+Wide Decode(DataType dtype, T element) {
+  if constexpr (std::is_same_v<T, StorageByte>) {
+    return IsStorageFloat(dtype) ? Convert<Wide>(DecodeStorageFloat(dtype, element.byte))
+                                 : Convert<Wide>(DecodeStorageInteger(dtype, element.byte));
+  } else {
+    return Convert<Wide>(element);
+  }
+}
+
+template <typename T, typename Wide>
+T Encode(DataType dtype, Wide value) {
+  if constexpr (std::is_same_v<T, StorageByte>) {
+    return {IsStorageFloat(dtype) ? EncodeStorageFloat(dtype, ForRoundingAgain(value))
+                                  : EncodeStorageInteger(dtype, Convert<int64_t>(value))};
+  } else {
+    return Convert<T>(value);
+  }
+}
+
 template <typename Visit>
 void WithElementType(DataType dtype, const Visit& visit) {
   switch (dtype) {
@@ -64,6 +91,7 @@ void WithElementType(DataType dtype, const Visit& visit) {
     case DataType::kFloat32: return visit(float{});
     case DataType::kFloat64: return visit(double{});
     case DataType::kBool: return visit(BoolByte{});
+    default: return visit(StorageByte{});
   }
 }
 
@@ -75,7 +103,7 @@ void Load(DataType dtype, const void* data, int64_t offset, int64_t step, int64_
   WithElementType(dtype, [&]<typename T>(T) {
     const T* elements = static_cast<const T*>(data) + offset;
     for (int64_t i = 0; i < count; ++i) {
-      out[i] = Convert<Wide>(elements[i * step]);
+      out[i] = Decode<Wide>(dtype, elements[i * step]);
     }
   });
 }
@@ -86,7 +114,7 @@ void Store(DataType dtype, void* data, int64_t offset, int64_t step, int64_t cou
   WithElementType(dtype, [&]<typename T>(T) {
     T* elements = static_cast<T*>(data) + offset;
     for (int64_t i = 0; i < count; ++i) {
-      elements[i * step] = Convert<T>(in[i]);
+      elements[i * step] = Encode<T>(dtype, in[i]);
     }
   });
 }

@@ -53,9 +53,26 @@ Wide RoundTo(DataType dtype, double value) {
 // Calls visit(Wide{}) with the wide type that holds every value of `dtype`.
 template <typename Visit>
 decltype(auto) WithWideType(DataType dtype, const Visit& visit) {
-  if (IsFloat(dtype)) return visit(double{});
+  if (IsFloat(dtype) || IsStorageFloat(dtype)) return visit(double{});
   if (dtype == DataType::kUInt64) return visit(uint64_t{});
   return visit(int64_t{});
+}
+
+// Calls visit(Word{}) with an unsigned type of the element's size, for moving it unchanged.
+template <typename Visit>
+decltype(auto) WithWordType(size_t element_size, const Visit& visit) {
+  switch (element_size) {
+    case 1: return visit(uint8_t{});
+    case 2: return visit(uint16_t{});
+    case 4: return visit(uint32_t{});
+    default: return visit(uint64_t{});
+  }
+}
+
+// Calls visit(Real{}) for a kernel whose rules admit only float32 and float64.
+template <typename Visit>
+decltype(auto) WithRealType(DataType dtype, const Visit& visit) {
+  return dtype == DataType::kFloat32 ? visit(float{}) : visit(double{});
 }
 
 // Arithmetic in which integers wrap around, where plain signed overflow would be undefined.

@@ -1,0 +1,108 @@
+"""`infini profile`: where the time of a run goes."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+
+import infini
+from infini.cli import commands
+
+
+@dataclass
+class Row:
+    """Steps that are counted together."""
+
+    first: infini.Step
+    count: int = 0
+    milliseconds: float = 0
+    operations: float = 0
+
+    def cells(self, total_milliseconds: float) -> str:
+        share = 100 * self.milliseconds / total_milliseconds if total_milliseconds else 0
+        has_rate = self.operations > 0 and self.milliseconds > 0
+        rate = f"{self.operations / self.milliseconds / 1e6:.1f}" if has_rate else "-"
+        return (
+            f"{self.milliseconds:10.3f} {share:5.1f} {rate:>8} {self.count:6}  "
+            f"{self.first.op:18} {self.first.kernel:18}"
+        )
+
+
+_HEADER = f"{'ms':>10} {'%':>5} {'GFLOP/s':>8} {'calls':>6}  {'operator':18} {'kernel':18}"
+
+
+def _grouped(steps: list[infini.Step], key: Callable[[infini.Step], Hashable]) -> list[Row]:
+    rows: dict[Hashable, Row] = {}
+    for step in steps:
+        row = rows.setdefault(key(step), Row(step))
+        row.count += 1
+        row.milliseconds += step.milliseconds
+        row.operations += step.operations
+    return list(rows.values())
+
+
+def _slowest_first(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: -row.milliseconds)
+
+
+def _end(steps: list[infini.Step]) -> float:
+    return steps[-1].start_milliseconds + steps[-1].milliseconds if steps else 0
+
+
+def _write_trace(path: Path, steps: list[infini.Step]) -> None:
+    """Writes Chrome's trace event format, whose times are microseconds."""
+    events = [
+        {
+            "name": step.op,
+            "cat": step.kernel,
+            "ph": "X",
+            "ts": step.start_milliseconds * 1e3,
+            "dur": step.milliseconds * 1e3,
+            "pid": 1,
+            "tid": 1,
+            "args": {
+                "nodes": " + ".join(step.nodes),
+                "kernel": step.kernel,
+                "device": step.device,
+                "result": step.result,
+                "operations": step.operations,
+            },
+        }
+        for step in steps
+    ]
+    try:
+        path.write_text(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}))
+    except OSError as error:
+        raise infini.Error(f'cannot write "{path}": {error.strerror}') from None
+
+
+def profile(arguments: argparse.Namespace) -> None:
+    model = commands.load(arguments)
+    given = commands.build_inputs(model, arguments)
+    if arguments.trace is not None:
+        commands.check_output_path(Path(arguments.trace), ".json", arguments, given)
+    model.run(given.arrays)
+    runs = [model.steps(given.arrays) for _ in range(arguments.runs)]
+    steps = runs[[_end(run) for run in runs].index(statistics.median_low(map(_end, runs)))]
+    total = sum(step.milliseconds for step in steps)
+
+    rows = _grouped(steps, lambda step: (step.op, step.kernel, step.nodes, step.result))
+    print(f"\n{_HEADER} {'result':28} nodes")
+    for row in rows if arguments.top is None else _slowest_first(rows)[: arguments.top]:
+        print(f"{row.cells(total)} {row.first.result:28} {' + '.join(row.first.nodes)}".rstrip())
+    print(f"\n{_HEADER.rstrip()}")
+    for row in _slowest_first(_grouped(steps, lambda step: (step.op, step.kernel))):
+        print(row.cells(total).rstrip())
+    print(
+        f"\n{total:.3f} ms in steps, of {_end(steps):.3f} ms in the median of {len(runs)} run(s) "
+        f"({commands.setting(model, arguments.device)})"
+    )
+    if arguments.trace is None:
+        print("pass --trace FILE.json to save a trace for Perfetto")
+    else:
+        _write_trace(Path(arguments.trace), steps)
+        print(f"saved {arguments.trace}; open it in Perfetto")

@@ -1,0 +1,147 @@
+"""`infini verify`: compares each value that the optimised plan computes with a peer's."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import infini
+from infini import _model, _timing
+from infini._tensors import dtype_named, is_native
+from infini.cli import commands
+
+# Well above what rounding adds up to in a deep network of that type.
+_TOLERANCE = 1e-3
+_HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
+
+
+@dataclass
+class Run:
+    """The outputs, and the values on the way in order, each with the nodes that made it."""
+
+    outputs: dict[str, Any]
+    values: dict[str, tuple[NDArray[Any], str]]
+
+
+def _watch(model: infini.Model, arrays: _timing.Arrays, wanted: Run | None = None) -> Run:
+    values = {}
+
+    def keep(name: str, dtype: str, words: NDArray[Any], nodes: str) -> None:
+        if wanted is None or name in wanted.values:
+            values[name] = (words.view(dtype_named(dtype)), nodes)
+
+    return Run(model._run(arrays, keep), values)
+
+
+def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
+    options = _model._load_options(
+        "cpu" if as_reference else arguments.device,
+        arguments.threads,
+        optimize=not (as_reference or arguments.no_optimize),
+        fallback=not arguments.no_fallback,
+    )
+    options.show_values = True
+    options.reference_kernels = as_reference
+    return infini.Model(_model._load(arguments.model, options)[0])
+
+
+def _in_onnxruntime(path: str, arrays: _timing.Arrays, own: Run) -> Run:
+    try:
+        import onnx  # noqa: PLC0415 - optional
+        import onnxruntime  # noqa: PLC0415
+    except ImportError:
+        raise infini.Error("this needs `pip install onnx onnxruntime`") from None
+    proto = onnx.load(path, load_external_data=False)
+    nodes = {
+        name: f'{node.op_type} (node "{node.name or node.output[0]}")'
+        for node in proto.graph.node
+        for name in node.output
+    }
+    names = [name for name, (array, _) in own.values.items() if is_native(array.dtype)]
+    proto.graph.output.extend(onnx.ValueInfoProto(name=n) for n in names if n not in own.outputs)
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    folder_key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(folder_key, os.path.dirname(os.path.abspath(path)))
+    try:
+        session = onnxruntime.InferenceSession(
+            proto.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+        results = session.run(None, dict(arrays))
+    except Exception as error:  # Its error classes share no narrower base.
+        raise infini.Error(f"ONNX Runtime cannot run this model: {error}") from None
+    by_name = dict(zip((info.name for info in proto.graph.output), results, strict=True))
+    return Run(by_name, {name: (by_name[name], nodes[name]) for name in names})
+
+
+def _pairs(own: Any, peer: Any) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """Yields the arrays of a tensor, a sequence or an optional, after their counts."""
+    ours, theirs = ([] if v is None else v if isinstance(v, list) else [v] for v in (own, peer))
+    yield np.array(len(ours)), np.array(len(theirs))
+    yield from zip(ours, theirs, strict=False)
+
+
+def _error(own: Any, peer: Any) -> float:
+    with np.errstate(all="ignore"):
+        return max(_timing.relative_error(*pair) for pair in _pairs(own, peer))
+
+
+def _describe_difference(own: NDArray[Any], peer: NDArray[Any]) -> str:
+    if own.shape != peer.shape:
+        return f"its shape is {list(own.shape)}, and {list(peer.shape)} in the peer"
+    ours, theirs = own.astype(np.float64), peer.astype(np.float64)
+    with np.errstate(all="ignore"):
+        is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        worst = np.unravel_index(np.argmax(np.where(is_same, 0, np.abs(ours - theirs))), own.shape)
+    return (
+        f"relative L2 error {_error(own, peer):.1e}; at {[int(index) for index in worst]} it is "
+        f"{ours[worst]:.7g}, and {theirs[worst]:.7g} in the peer"
+    )
+
+
+def _report_first_difference(own: Run, peer: Run, tolerance: float) -> bool:
+    for name, (expected, node) in peer.values.items():
+        actual, covered = own.values[name]
+        if _error(actual, expected) <= tolerance:
+            continue
+        print(f'first difference: {node}, output "{name}"')
+        print(f"  {_describe_difference(actual, expected)}")
+        if covered != node:
+            print(f"  computed in one step for {covered}")
+        if node.startswith(("Random", "Bernoulli", "Multinomial", "Dropout")):
+            print("  this node draws random numbers, so what follows it cannot be compared")
+        return True
+    return False
+
+
+def verify(arguments: argparse.Namespace) -> None:
+    model = _load(arguments, as_reference=False)
+    arrays = commands.build_inputs(model, arguments).arrays
+    own = _watch(model, arrays)
+    if arguments.vs == "onnxruntime":
+        peer_name, peer = "ONNX Runtime", _in_onnxruntime(arguments.model, arrays, own)
+    else:
+        print("running the reference kernels, which are about 100 times slower", flush=True)
+        peer_name = "the reference"
+        peer = _watch(_load(arguments, as_reference=True), arrays, own)
+
+    tolerance = arguments.tolerance
+    if tolerance is None:
+        types = {array.dtype.name for array, _ in own.values.values()}
+        tolerance = max((_HALF_TOLERANCES.get(name, _TOLERANCE) for name in types), default=0)
+    differs_inside = _report_first_difference(own, peer, tolerance)
+    errors = {name: _error(value, peer.outputs[name]) for name, value in own.outputs.items()}
+    for name, error in errors.items():
+        print(f"output  {name}: relative L2 error {error:.1e}")
+    if not max(errors.values()) <= tolerance:
+        raise infini.Error(f"the outputs differ from {peer_name} by more than {tolerance:.0e}")
+    compared = "the outputs" if differs_inside else f"the outputs and {len(peer.values)} value(s)"
+    print(f"{compared} agree with {peer_name} within {tolerance:.0e}")

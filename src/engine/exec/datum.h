@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/bridge/runtime.h"
+#include "engine/exec/memory_pool.h"
+
+namespace infini::engine {
+
+// A value during a run: a tensor, a sequence, or neither for an optional without a value.
+struct Datum {
+  std::optional<Binding> tensor = {};
+  // The tensor's memory, if it is host memory of its own. Otherwise it lasts as long as the lease,
+  // or without one as long as the run of the program that made it.
+  rt::Buffer storage = {};
+  MemoryPool::Lease lease = nullptr;
+  // Elements are in host memory, and never change. The list changes only if it has one owner.
+  std::shared_ptr<std::vector<ops::Array>> sequence = nullptr;
+
+  static Datum Of(const ops::Array& array) { return {Binding::Of(array.view), array.storage}; }
+  static Datum Of(std::vector<ops::Array> elements) {
+    return {.sequence = std::make_shared<std::vector<ops::Array>>(std::move(elements))};
+  }
+
+  bool has_value() const { return tensor || sequence; }
+};
+
+}  // namespace infini::engine

@@ -1,0 +1,199 @@
+// Attention and what goes with it, in the standard domain.
+#include <array>
+#include <cmath>
+#include <tuple>
+
+#include "engine/graph/sequences.h"
+#include "engine/onnx/lower/shared.h"
+
+namespace infini::engine::onnx {
+namespace {
+
+constexpr const char* kByHeads = "[batch, heads, length, size]";
+
+// What is added to the scores, or null. `keys` counts the past ones too.
+Term AttentionBias(OnnxNode& node, Term query, Term keys, Term past) {
+  const DataType dtype = query.dtype();
+  Term bias;
+  const auto add = [&](Term more) { bias = bias != nullptr ? bias + more : more; };
+  if (const Term mask = node.OptionalInput(3)) {
+    bias = mask.dtype() == DataType::kBool ? BiasOf(mask, -HUGE_VAL, dtype) : mask.Cast(dtype);
+    if (node.opset() >= 24 && bias->rank() != 0) {
+      const Term missing = keys - bias.Size(-1);
+      if (ScalarOf(missing) != 0) bias = bias.Pad({-1}, {0, Max(missing, 0)}, -HUGE_VAL);
+    }
+  }
+  if (node.Flag("is_causal")) add(CausalBias(query.Size(2), keys, past, dtype));
+  if (const Term lengths = node.OptionalInput(6)) {
+    add(BiasOf(Iota(keys) < lengths.Reshape({query.Size(0), 1, 1, 1}), -HUGE_VAL, dtype));
+  }
+  return bias;
+}
+
+// With the scores in memory, for those who cap or want them. Gives the result and the scores.
+std::pair<Term, Term> AttendInSteps(OnnxNode& node, Term query, Term key, Term value, Term bias) {
+  // The query heads that share a key head count as one longer sequence.
+  const auto by_key_head = [&](Term x) {
+    return x.Reshape({x.Size(0), key.Size(1), x.Size(1) / key.Size(1) * x.Size(2), x.Size(3)});
+  };
+  const auto by_query_head = [&](Term x) { return x.Reshape({query.Shape(0, 3), x.Size(3)}); };
+  const Term scale = node.Has("scale") ? query.Like(node.Float("scale", 1))
+                                       : 1 / query.Size(3).Cast(query.dtype()).Apply("sqrt");
+  const Term scores =
+      by_query_head(MatMul(by_key_head(query * scale), key.Transpose({0, 1, 3, 2})));
+  const double cap = node.Float("softcap", 0);
+  const Term capped = cap > 0 ? (scores / cap).Apply("tanh") * cap : scores;
+  const Term biased = bias != nullptr ? capped + bias : capped;
+  const bool is_double = node.Type("softmax_precision", query.dtype()) == DataType::kFloat64;
+  const Term weights =
+      (is_double ? biased.Cast(DataType::kFloat64) : biased).Apply("softmax").Cast(query.dtype());
+  const int64_t mode = node.Int("qk_matmul_output_mode", 0);
+  if (mode < 0 || mode > 3) Fail("qk_matmul_output_mode must be from 0 to 3, but is {}", mode);
+  return {by_query_head(MatMul(by_key_head(weights), value)),
+          std::array{scores, capped, biased, weights}[mode]};
+}
+
+Outputs Attention(OnnxNode& node) {
+  const DataType dtype = node.Input(0).dtype();
+  const bool is_packed =
+      node.Input(0)->rank() ? node.Input(0).Rank() == 3 : node.Has("q_num_heads");
+  const auto by_heads = [&](size_t input, const char* heads) {
+    if (is_packed) return SplitHeads(node.Input(input), node.PositiveInt(heads));
+    node.Ignore(heads);
+    return node.Input(input).WithRank(4, kByHeads);
+  };
+  const auto with_past = [&](size_t input, size_t past_input) {
+    const Term past = node.OptionalInput(past_input);
+    const Term own = by_heads(input, "kv_num_heads");
+    return past != nullptr ? Concat({past.WithRank(4, kByHeads), own}, 2) : own;
+  };
+  const Term query = by_heads(0, "q_num_heads").Widened();
+  const Term key = with_past(1, 4);
+  const Term value = with_past(2, 5);
+  const Term past = node.OptionalInput(4) != nullptr ? node.Input(4).Size(2) : node.List({0});
+  const Term bias = AttentionBias(node, query, key.Size(2), past);
+
+  Term y;
+  Term scores;
+  if (node.WantsOutput(3) || node.Float("softcap", 0) > 0 ||
+      node.Type("softmax_precision", dtype) == DataType::kFloat64) {
+    std::tie(y, scores) =
+        AttendInSteps(node, query, key.Widened(), value.Cast(query.dtype()), bias);
+    scores = scores.Cast(dtype);
+  } else {
+    node.Ignore("qk_matmul_output_mode");
+    y = query.With("attention", {key.Widened(), value.Cast(query.dtype()), bias},
+                   {{"scale", node.Float("scale", NAN)}});
+  }
+  return {(is_packed ? MergeHeads(y) : y).Cast(dtype), key, value, scores};
+}
+
+Term RotaryEmbedding(OnnxNode& node) {
+  const Term input = node.Input(0);
+  const bool is_packed = input->rank() ? input.Rank() == 3 : node.Has("num_heads");
+  node.Ignore("num_heads");
+  const Term x =
+      (is_packed ? SplitHeads(input, node.PositiveInt("num_heads")) : input.WithRank(4, kByHeads))
+          .Widened();
+  const bool is_partial = node.Int("rotary_embedding_dim", 0) != 0;
+  const Term size = is_partial ? node.List({node.PositiveInt("rotary_embedding_dim")}) : x.Size(3);
+  const Term positions = node.OptionalInput(3);
+  const auto table = [&](size_t index) {
+    const Term cache = node.Input(index);
+    const Term rows = (positions != nullptr ? cache.Gather(0, positions) : cache)
+                          .WithRank(3, "[batch, length, size / 2]");
+    return rows.Widened().Reshape({rows.Size(0), 1, rows.Size(1), size / 2});
+  };
+  const Term cos = table(1);
+  const Term sin = table(2);
+
+  const int64_t pair_axis = node.Flag("interleaved") ? 4 : 3;
+  const Term rotated = is_partial ? x.Slice(3, 0, size) : x;
+  const Term pairs = pair_axis == 4 ? rotated.Reshape({x.Shape(0, 3), size / 2, 2})
+                                    : rotated.Reshape({x.Shape(0, 3), 2, size / 2});
+  const Term real = pairs.At(pair_axis, 0);
+  const Term imaginary = pairs.At(pair_axis, 1);
+  Term y = Concat({(cos * real - sin * imaginary).Unsqueeze({pair_axis}),
+                   (sin * real + cos * imaginary).Unsqueeze({pair_axis})},
+                  pair_axis)
+               .Reshape({rotated.Shape()});
+  if (is_partial) y = Concat({y, x.Slice(3, size)}, 3);
+  return (is_packed ? MergeHeads(y) : y).Cast(input.dtype());
+}
+
+// The recurrence as ONNX states it, token by token. The state is [batch, heads, key size, value
+// size].
+Outputs LinearAttention(OnnxNode& node) {
+  node.Ignore("chunk_size");
+  const std::string_view rule =
+      node.Choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  const int64_t heads = node.PositiveInt("kv_num_heads");
+  const int64_t query_heads = node.PositiveInt("q_num_heads");
+  const Term by_head = SplitHeads(node.Input(0), query_heads).Widened();
+  const Term batch = by_head.Size(0);
+  const Term length = by_head.Size(2);
+  const auto columns = [&](size_t input) {
+    return SplitHeads(node.Input(input), heads).Cast(by_head.dtype()).Unsqueeze({4});
+  };
+  const Term query = by_head.Reshape({batch, heads, query_heads / heads, by_head.Shape(2)});
+  const Term key = columns(1);
+  const Term value = columns(2).Transpose({0, 1, 2, 4, 3});
+  const Term decay = rule.starts_with("gated") ? columns(4).Apply("exp") : Term();
+  const Term rate = rule.ends_with("delta") ? node.Input(5)
+                                                  .WithRank(3, "[batch, length, heads]")
+                                                  .Cast(query.dtype())
+                                                  .Unsqueeze({3, 4})
+                                            : Term();
+  const Term past = node.OptionalInput(3);
+  const Pieces state_shape = {batch, heads, key.Size(3), value.Size(4)};
+  const Term first = past != nullptr ? past.Cast(query.dtype()).Reshape(state_shape)
+                                     : query.Like(0).Expand(state_shape);
+
+  const LoopState last =
+      AddLoop(node.graph(), length, {nullptr, {first}}, [&](Term step, const LoopState& before) {
+        const Term k = key.Gather(2, step);
+        Term v = value.Gather(2, step);
+        Term state = before.carried[0];
+        if (decay != nullptr) state = state * decay.Gather(2, step);
+        if (rate != nullptr)
+          v = rate.Gather(1, step) * (v - MatMul(k.Transpose({0, 1, 3, 2}), state));
+        state = state + k * v;
+        return LoopState{nullptr, {state}, {MatMul(query.Gather(3, step), state)}};
+      });
+  const double given_scale = node.Float("scale", 0);
+  const Term scale = given_scale != 0 ? query.Like(given_scale)
+                                      : 1 / key.Size(3).Cast(query.dtype()).Apply("sqrt");
+  const Term y = Stack(last.collected[0]).Reshape({length, batch, value.Size(4) * query_heads});
+  const DataType dtype = node.Input(0).dtype();
+  return {(y.Transpose({1, 0, 2}) * scale).Cast(dtype),
+          last.carried[0].Reshape(state_shape).Cast(past != nullptr ? past.dtype() : dtype)};
+}
+
+}  // namespace
+
+Term SplitHeads(Term x, int64_t heads) {
+  x = x.WithRank(3, "[batch, length, heads * size]");
+  return x.Reshape({x.Shape(0, 2), heads, x.Size(2) / heads}).Transpose({0, 2, 1, 3});
+}
+
+Term MergeHeads(Term x) {
+  return x.Transpose({0, 2, 1, 3}).Reshape({x.Size(0), x.Size(2), x.Size(1) * x.Size(3)});
+}
+
+Term CausalBias(Term queries, Term keys, Term past, DataType dtype) {
+  return BiasOf(Iota(keys) <= (Iota(queries) + past).Unsqueeze({1}), -HUGE_VAL, dtype);
+}
+
+Term BiasOf(Term is_kept, double hidden, DataType dtype) {
+  return Where(is_kept, Term(is_kept.graph().Scalar(dtype, 0)), hidden);
+}
+
+void AddAttentionLowerings(Lowerings& lowerings) {
+  lowerings.insert({
+      {"Attention", Attention},
+      {"LinearAttention", LinearAttention},
+      {"RotaryEmbedding", RotaryEmbedding},
+  });
+}
+
+}  // namespace infini::engine::onnx

@@ -1,0 +1,140 @@
+// Arithmetic and logic, element by element.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "engine/onnx/lower/shared.h"
+
+namespace infini::engine::onnx {
+namespace {
+
+Lowering Swapped(const char* op) {
+  return [op](OnnxNode& node) { return Combine(op, node.Input(1), node.Input(0)); };
+}
+
+Term Chain(const char* op, const Terms& inputs) {
+  Term result = inputs[0];
+  for (size_t index = 1; index < inputs.size(); ++index) {
+    result = Combine(op, result, inputs[index]);
+  }
+  return result;
+}
+
+Lowering Chained(const char* op) {
+  return [op](OnnxNode& node) { return Chain(op, node.Inputs()); };
+}
+
+Term Mean(OnnxNode& node) {
+  Terms inputs = node.Inputs();
+  const DataType dtype = inputs[0].dtype();
+  std::ranges::transform(inputs, inputs.begin(), &Term::Widened);
+  return (Chain("add", inputs) / inputs.size()).Cast(dtype);
+}
+
+Term Clip(OnnxNode& node) {
+  Term x = node.Input(0);
+  if (node.opset() < 11) {
+    constexpr float kLargest = std::numeric_limits<float>::max();
+    return x.Clamp(node.Float("min", -kLargest), node.Float("max", kLargest));
+  }
+  const Term low = node.OptionalInput(1);
+  const Term high = node.OptionalInput(2);
+  const double min = low != nullptr ? ScalarOf(low).value_or(NAN) : -HUGE_VAL;
+  const double max = high != nullptr ? ScalarOf(high).value_or(NAN) : HUGE_VAL;
+  if (IsFloat(x.dtype()) && !std::isnan(min) && !std::isnan(max)) return x.Clamp(min, max);
+  if (low != nullptr) x = Max(x, low.Reshape({}));
+  return high != nullptr ? Min(x, high.Reshape({})) : x;
+}
+
+Term Mod(OnnxNode& node) {
+  return Combine(node.Flag("fmod") ? "fmod" : "remainder", node.Input(0), node.Input(1));
+}
+
+Term Sign(OnnxNode& node) {
+  const Term x = node.Input(0);
+  return Where(x > 0, 1, Where(x < 0, -1, x));
+}
+
+Term IsInf(OnnxNode& node) {
+  const Term x = node.Input(0).Cast(DataType::kFloat64);
+  const double none = NAN;  // Nothing equals it.
+  return Combine("logical_or", Equal(x, node.Flag("detect_positive", true) ? HUGE_VAL : none),
+                 Equal(x, node.Flag("detect_negative", true) ? -HUGE_VAL : none));
+}
+
+Term IsNaN(OnnxNode& node) {
+  const Term x = node.Input(0);
+  return (IsStorageFloat(x.dtype()) ? x.Cast(DataType::kFloat32) : x).Apply("is_nan");
+}
+
+Term BitShift(OnnxNode& node) {
+  const Term x = node.Input(0);
+  if (!node.Has("direction")) Fail("attribute \"direction\" is missing");
+  if (IsSignedInteger(x.dtype())) Fail("the input must be unsigned, but is {}", NameOf(x.dtype()));
+  const bool is_left = node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return Combine(is_left ? "shift_left" : "shift_right", x, node.Input(1));
+}
+
+Term BitwiseNot(OnnxNode& node) {
+  const Term x = node.Input(0);
+  return Combine("bitwise_xor", x, node.Scalar(DataType::kInt64, -1).Cast(x.dtype()));
+}
+
+}  // namespace
+
+void AddElementwiseLowerings(Lowerings& lowerings) {
+  lowerings.insert({
+      {"Abs", As("abs")},
+      {"Acos", As("acos")},
+      {"Acosh", As("acosh")},
+      {"Add", As("add")},
+      {"And", As("logical_and")},
+      {"Asin", As("asin")},
+      {"Asinh", As("asinh")},
+      {"Atan", As("atan")},
+      {"Atanh", As("atanh")},
+      {"BitShift", BitShift},
+      {"BitwiseAnd", As("bitwise_and")},
+      {"BitwiseNot", BitwiseNot},
+      {"BitwiseOr", As("bitwise_or")},
+      {"BitwiseXor", As("bitwise_xor")},
+      {"Ceil", As("ceil")},
+      {"Clip", Clip},
+      {"Cos", As("cos")},
+      {"Cosh", As("cosh")},
+      {"Div", As("div")},
+      {"Equal", As("equal")},
+      {"Erf", As("erf")},
+      {"Exp", As("exp")},
+      {"Floor", As("floor")},
+      {"Greater", Swapped("less")},
+      {"GreaterOrEqual", Swapped("less_equal")},
+      {"IsInf", IsInf},
+      {"IsNaN", IsNaN},
+      {"Less", As("less")},
+      {"LessOrEqual", As("less_equal")},
+      {"Log", As("log")},
+      {"Max", Chained("maximum")},
+      {"Mean", Mean},
+      {"Min", Chained("minimum")},
+      {"Mod", Mod},
+      {"Mul", As("mul")},
+      {"Neg", As("neg")},
+      {"Not", As("logical_not")},
+      {"Or", As("logical_or")},
+      {"Pow", As("pow")},
+      {"Reciprocal", As("reciprocal")},
+      {"Round", As("round")},
+      {"Sign", Sign},
+      {"Sin", As("sin")},
+      {"Sinh", As("sinh")},
+      {"Sqrt", As("sqrt")},
+      {"Sub", As("sub")},
+      {"Sum", Chained("add")},
+      {"Tan", As("tan")},
+      {"Where", As("where")},
+      {"Xor", As("logical_xor")},
+  });
+}
+
+}  // namespace infini::engine::onnx

@@ -1,0 +1,166 @@
+// Operators that read or write by index, or find indices.
+#include <algorithm>
+
+#include "engine/onnx/lower/shared.h"
+
+namespace infini::engine::onnx {
+namespace {
+
+Lowering GatherAlongAxis(const char* op) {
+  return [op](OnnxNode& node) {
+    return node.Input(0).With(op, {node.Input(1)}, {{"axis", node.Int("axis", 0)}});
+  };
+}
+
+Term GatherND(OnnxNode& node) {
+  return node.Input(0).With("gather_nd", {node.Input(1)},
+                            {{"batch_axes", node.Int("batch_dims", 0)}});
+}
+
+Term ScatterElements(OnnxNode& node) {
+  return node.Input(0).With("scatter_elements", {node.Input(1), node.Input(2)},
+                            {{"axis", node.Int("axis", 0)},
+                             {"reduction", std::string(node.String("reduction", "none"))}});
+}
+
+Term ScatterND(OnnxNode& node) {
+  return node.Input(0).With("scatter_nd", {node.Input(1), node.Input(2)},
+                            {{"reduction", std::string(node.String("reduction", "none"))}});
+}
+
+// The number of elements in the axes after one.
+Term CountAfter(Term x, int64_t axis) {
+  x.Size(axis);  // Checks the axis.
+  return axis == -1 ? List(x.graph(), {1}) : x.Count(std::min<int64_t>(axis, ops::kMaxRank) + 1);
+}
+
+Term TensorScatter(OnnxNode& node) {
+  const Term cache = node.Input(0);
+  const Term update = node.Input(1);
+  const int64_t axis = node.Int("axis", -2);
+  if (axis == 0 || -cache->rank().value_or(0) == axis) Fail("axis must not be that of the batch");
+  const Term batch = cache.Size(0);
+  const auto in_four_axes = [&](Term x) {
+    return x.Reshape({batch, cache.Count(1, axis), x.Size(axis), CountAfter(cache, axis)});
+  };
+  const Term starts = OrElse(node.OptionalInput(2), node.List({0}).Expand({batch}));
+  Term positions = starts.Reshape({batch, 1, 1, 1}) + Iota(update.Size(axis)).Unsqueeze({1});
+  if (node.Choice("mode", {"linear", "circular"}) == "circular") {
+    positions = Combine("remainder", positions, cache.Size(axis));
+  }
+  const Term updates = in_four_axes(update);
+  return in_four_axes(cache)
+      .With("scatter_elements", {positions.Expand({updates.Shape()}), updates}, {{"axis", 2}})
+      .Reshape({cache.Shape()});
+}
+
+Term NonZeros(Term x) { return x.With("nonzero", {x.Apply("count_nonzero")}); }
+
+Term Compress(OnnxNode& node) {
+  const Term x = node.Input(0);
+  const Term indices = NonZeros(node.Input(1).WithRank(1, "a list")).At(0, 0);
+  return node.Has("axis") ? x.Gather(node.Int("axis"), indices)
+                          : x.Reshape({x.Count()}).Gather(0, indices);
+}
+
+Term OneHot(OnnxNode& node) {
+  const int64_t axis = node.Int("axis", -1);
+  Term indices = node.Input(0).Cast(DataType::kInt64).Unsqueeze({axis});
+  const Term depth = node.Input(1).Cast(DataType::kInt64).Reshape({});
+  const Term values = node.Input(2).Reshape({2});
+  if (node.opset() >= 11) indices = Where(indices < 0, indices + depth, indices);
+  return Where(IsIndex(indices, depth, axis), values.At(0, 1), values.At(0, 0));
+}
+
+Term ReverseSequence(OnnxNode& node) {
+  const int64_t batch_axis = node.Int("batch_axis", 1);
+  const int64_t time_axis = node.Int("time_axis", 0);
+  if (std::minmax(batch_axis, time_axis) != std::minmax<int64_t>(0, 1)) {
+    Fail("batch_axis and time_axis must be 0 and 1, but are {} and {}", batch_axis, time_axis);
+  }
+  const Term x = node.Input(0);
+  const Term lengths = node.Input(1).Reshape({x.Size(batch_axis), 1});
+  const Term times = Iota(x.Size(time_axis));
+  const Term sources = Where(times < lengths, lengths - 1 - times, times).Unsqueeze({2});
+  const ops::Ints order = {batch_axis, time_axis, 2};
+  return x.Reshape({x.Size(0), x.Size(1), x.Count(2)})
+      .Transpose(order)
+      .With("gather_nd", {sources}, {{"batch_axes", 1}})
+      .Transpose(order)
+      .Reshape({x.Shape()});
+}
+
+// The positions of the elements, from the smallest to the largest.
+Term RisingOrder(Term list) {
+  return list.graph().ApplyForAll("top_k", {list, list.Size(0)}, {{"largest", false}})[1];
+}
+
+Outputs Unique(OnnxNode& node) {
+  Term x = node.Input(0);
+  if (!node.Has("axis")) x = x.Reshape({x.Count()});
+  const int64_t axis = node.Int("axis", 0);
+  const Term before = x.Count(0, axis);
+  const Term after = CountAfter(x, axis);
+  const Term rows = x.Reshape({before, x.Size(axis), after})
+                        .Transpose({1, 0, 2})
+                        .Reshape({x.Size(axis), before * after});
+  const std::vector<Value*> groups = node.graph().ApplyForAll("unique_rows", {rows});
+  const Term count = groups[3];
+  Term firsts = Term(groups[0]).Slice(0, 0, count);
+  Term inverse = groups[1];
+  Term sizes = Term(groups[2]).Slice(0, 0, count);
+  if (!node.Flag("sorted", true)) {
+    const Term order = RisingOrder(firsts);
+    firsts = firsts.Gather(0, order);
+    sizes = sizes.Gather(0, order);
+    inverse = RisingOrder(order).Gather(0, inverse);
+  }
+  return {x.Gather(axis, firsts), firsts, inverse, sizes};
+}
+
+Outputs TopK(OnnxNode& node) {
+  node.Ignore("sorted");  // Without it any order will do.
+  const Term k = node.opset() < 10 ? node.List({node.Int("k")}) : node.Input(1);
+  const std::vector<Value*> outputs = node.graph().ApplyForAll(
+      "top_k", {node.Input(0), k},
+      {{"axis", node.Int("axis", -1)}, {"largest", node.Flag("largest", true)}});
+  return {outputs.begin(), outputs.end()};
+}
+
+Lowering ArgExtreme(bool largest) {
+  return [largest](OnnxNode& node) {
+    const int64_t axis = node.Int("axis", 0);
+    const Term indices = node.Input(0).Apply(
+        "arg_extreme",
+        {{"axis", axis}, {"largest", largest}, {"last", node.Flag("select_last_index")}});
+    return node.Flag("keepdims", true) ? indices : indices.Squeeze({axis});
+  };
+}
+
+}  // namespace
+
+Term IsIndex(Term indices, Term depth, int64_t axis) {
+  return Equal(indices, Iota(depth).AlongAxisOf(indices, axis));
+}
+
+void AddIndexingLowerings(Lowerings& lowerings) {
+  lowerings.insert({
+      {"ArgMax", ArgExtreme(true)},
+      {"ArgMin", ArgExtreme(false)},
+      {"Compress", Compress},
+      {"Gather", GatherAlongAxis("gather")},
+      {"GatherElements", GatherAlongAxis("gather_elements")},
+      {"GatherND", GatherND},
+      {"OneHot", OneHot},
+      {"ReverseSequence", ReverseSequence},
+      {"Scatter", ScatterElements},
+      {"ScatterElements", ScatterElements},
+      {"ScatterND", ScatterND},
+      {"TensorScatter", TensorScatter},
+      {"TopK", TopK},
+      {"Unique", Unique},
+  });
+  lowerings["NonZero"] = [](OnnxNode& node) { return NonZeros(node.Input(0)); };
+}
+
+}  // namespace infini::engine::onnx

@@ -1,0 +1,182 @@
+// Normalisations and softmax.
+#include <utility>
+
+#include "engine/onnx/lower/shared.h"
+
+namespace infini::engine::onnx {
+namespace {
+
+Lowering AlongRows(Term (*function)(Term x, int64_t axis)) {
+  return [function](OnnxNode& node) {
+    const Term x = node.Input(0);
+    const int64_t axis = node.Int("axis", node.opset() < 13 ? 1 : -1);
+    const bool is_last = axis == -1 || axis == x->rank().value_or(0) - 1;
+    if (node.opset() >= 13 || is_last) return function(x, axis);
+    // Before opset 13, a row spans all axes from `axis` on.
+    return function(x.Apply("flatten", {{"axis", axis}}), -1).Reshape({x.Shape()});
+  };
+}
+
+Term Softmax(Term x, int64_t axis) { return x.Apply("softmax", {{"axis", axis}}); }
+Term LogSoftmax(Term x, int64_t axis) { return x.Apply("log_softmax", {{"axis", axis}}); }
+
+Term Hardmax(Term x, int64_t axis) {
+  return IsIndex(x.Apply("arg_extreme", {{"axis", axis}}), x.Size(axis), axis).Cast(x.dtype());
+}
+
+struct Moments {
+  Term mean;
+  Term variance;
+
+  Moments(Term x, Term axes) : mean(MeanOf(x, axes)) {
+    const Term centred = x - mean;
+    variance = MeanOf(centred * centred, axes);
+  }
+
+  static Term MeanOf(Term x, Term axes) {
+    return x.With("reduce_mean", {axes}, {{"empty_is_none", true}});
+  }
+};
+
+Term FloatInput(OnnxNode& node) {
+  const Term x = node.Input(0);
+  if (!IsFloat(x.dtype()))
+    Fail("the input must have a floating-point type, but is {}", NameOf(x.dtype()));
+  return x;
+}
+
+Outputs BatchNormalization(OnnxNode& node) {
+  const DataType dtype = FloatInput(node).dtype();
+  const Term x = node.Input(0).Widened();
+  const bool is_per_channel = node.Flag("spatial", true);
+  const double momentum = node.Float("momentum", 0.9F);
+  const auto parameter = [&](size_t input) {
+    const Term value = node.Input(input).Cast(x.dtype());
+    return is_per_channel && x->rank() != 1 ? value.AlongAxisOf(x, 1) : value;
+  };
+  Term mean = parameter(3);
+  Term variance = parameter(4);
+  Outputs outputs(1);
+  if (node.Flag("training_mode")) {
+    const Moments batch(x, node.List({0, AxesFrom(x, 2)}));
+    const auto running = [&](Term old, Term current, Term given) {
+      return (old * momentum + current * (1 - momentum))
+          .Reshape({given.Shape()})
+          .Cast(given.dtype());
+    };
+    outputs.push_back(running(std::exchange(mean, batch.mean), batch.mean, node.Input(3)));
+    outputs.push_back(
+        running(std::exchange(variance, batch.variance), batch.variance, node.Input(4)));
+  } else if (node.WantsOutput(1)) {
+    Fail("training mode is not supported before opset 14; export the model in evaluation mode");
+  }
+  const Term scale = parameter(1) / (variance + node.Float("epsilon", 1e-5F)).Apply("sqrt");
+  const Term shift = parameter(2) - mean * scale;
+  outputs[0] = (x * scale + shift).Cast(dtype);
+  return outputs;
+}
+
+Outputs LayerNormalization(OnnxNode& node) {
+  const Term x = node.Input(0);
+  const int64_t axis = node.Int("axis", -1);
+  const double epsilon = node.Float("epsilon", 1e-5F);
+  const DataType statistics_type = node.Type("stash_type", DataType::kFloat32);
+  const Term y = LayerNorm(x, node.Input(1), node.OptionalInput(2), axis, epsilon);
+  if (!node.WantsOutput(1) && !node.WantsOutput(2)) return y;
+  const Moments moments(x.Cast(statistics_type), AxesFrom(x, axis));
+  return {y, moments.mean, (moments.variance + epsilon).Apply("sqrt").Apply("reciprocal")};
+}
+
+Term RMSNormalization(OnnxNode& node) {
+  node.Ignore("stash_type");  // The statistics are never narrower than float32.
+  return RmsNorm(node.Input(0), node.Input(1), node.Int("axis", -1), node.Float("epsilon", 1e-5F));
+}
+
+// Normalises [batch, groups, rest], and applies the weight and bias to its axis 1 or to that of x.
+Term NormalizeGroups(OnnxNode& node, Term x, Term groups, bool is_per_group) {
+  const Term rows = x.Widened().Reshape({x.Size(0), groups, x.Size(1) / groups * x.Count(2)});
+  Term y = rows.Apply("layer_norm", {{"eps", node.Float("epsilon", 1e-5F)}});
+  if (!is_per_group) y = y.Reshape({x.Shape()});
+  const auto parameter = [&](size_t input) {
+    return node.Input(input).Widened().Reshape({y.Size(1)}).AlongAxisOf(y, 1);
+  };
+  const Term scaled = y * parameter(1);
+  return (scaled + parameter(2)).Reshape({x.Shape()}).Cast(x.dtype());
+}
+
+Term GroupNormalization(OnnxNode& node) {
+  node.Ignore("stash_type");
+  return NormalizeGroups(node, node.Input(0), node.List({node.PositiveInt("num_groups")}),
+                         node.opset() < 21);
+}
+
+Term InstanceNormalization(OnnxNode& node) {
+  return NormalizeGroups(node, node.Input(0), node.Input(0).Size(1), true);
+}
+
+Term MeanVarianceNormalization(OnnxNode& node) {
+  const Term x = FloatInput(node).Widened();
+  const Moments moments(
+      x, node.List(node.Has("axes") ? PiecesOf(node.Ints("axes")) : Pieces{0, 2, 3}));
+  return ((x - moments.mean) / (moments.variance.Apply("sqrt") + 1e-9)).Cast(node.Input(0).dtype());
+}
+
+Term LpNormalization(OnnxNode& node) {
+  const Term x = FloatInput(node).Widened();
+  const int64_t p = node.Int("p", 2);
+  if (p != 1 && p != 2) Fail("p must be 1 or 2, but is {}", p);
+  const Term sum =
+      (p == 1 ? x.Apply("abs") : x * x).Reduce("reduce_sum", {node.Int("axis", -1)}, true);
+  const Term norm = p == 1 ? sum : sum.Apply("sqrt");
+  return (x / Where(Equal(norm, 0), 1, norm)).Cast(node.Input(0).dtype());
+}
+
+Term LocalResponseNormalization(OnnxNode& node) {
+  const Term x = FloatInput(node).Widened();
+  const int64_t size = node.PositiveInt("size");
+  const Term sums = (x * x)
+                        .Pad({1}, {(size - 1) / 2, size / 2})
+                        .With("frames", {node.List({size}), node.List({1})}, {{"axis", 1}})
+                        .Reduce("reduce_sum", {-1}, false);
+  const Term base =
+      sums * (node.Float("alpha", 1e-4F) / static_cast<double>(size)) + node.Float("bias", 1);
+  return (x / Pow(base, node.Float("beta", 0.75F))).Cast(node.Input(0).dtype());
+}
+
+}  // namespace
+
+// The weight and bias broadcast freely in ONNX, so they are left for the optimiser to fuse.
+Term LayerNorm(Term x, Term weight, Term bias, int64_t axis, double epsilon) {
+  const Term y = x.Apply("layer_norm", {{"axis", axis}, {"eps", epsilon}}) * weight;
+  return bias != nullptr ? y + bias : y;
+}
+
+Term RmsNorm(Term x, Term weight, int64_t axis, double epsilon) {
+  const ops::Attributes attributes{{"eps", epsilon}};
+  const bool is_last = axis == -1 || axis == x->rank().value_or(0) - 1;
+  if (is_last && x.dtype() == weight.dtype() && weight->rank() == 1 && weight.KnownSize(0) > 1) {
+    return x.With("rms_norm", {weight}, attributes);
+  }
+  const Term rows = x.Apply("flatten", {{"axis", axis}}).Apply("rms_norm", attributes);
+  return rows.Reshape({x.Shape()}).Cast(weight.dtype()) * weight;
+}
+
+void AddNormalizationLowerings(Lowerings& lowerings) {
+  lowerings.insert({
+      {"BatchNormalization", BatchNormalization},
+      {"GroupNormalization", GroupNormalization},
+      {"Hardmax", AlongRows(Hardmax)},
+      {"InstanceNormalization", InstanceNormalization},
+      {"LRN", LocalResponseNormalization},
+      {"LayerNormalization", LayerNormalization},
+      {"LogSoftmax", AlongRows(LogSoftmax)},
+      {"LpNormalization", LpNormalization},
+      {"MeanVarianceNormalization", MeanVarianceNormalization},
+      {"RMSNormalization", RMSNormalization},
+      {"Softmax", AlongRows(Softmax)},
+  });
+  // ONNX Runtime's optimiser writes it into the standard domain.
+  lowerings["SimplifiedLayerNormalization"] = RMSNormalization;
+}
+
+}  // namespace infini::engine::onnx

@@ -1,0 +1,52 @@
+// What the lowerings of one family offer to those of others.
+#pragma once
+
+#include <span>
+
+#include "engine/onnx/lowering.h"
+
+namespace infini::engine::onnx {
+
+inline Term OrElse(Term given, Term otherwise) { return given != nullptr ? given : otherwise; }
+inline Pieces PiecesOf(const ops::Ints& numbers) { return {numbers.begin(), numbers.end()}; }
+
+// activations.cc: an activation that another operator names. It takes its parameters off the front
+// of the lists, and has its defaults where they run out.
+Term Activate(std::string_view name, Term x, std::span<const float>& alphas,
+              std::span<const float>& betas);
+
+// attention.cc: [batch, length, heads * size] to and from [batch, heads, length, size].
+Term SplitHeads(Term x, int64_t heads);
+Term MergeHeads(Term x);
+// What to add to the scores, [queries, keys], so that query i sees the first past + i + 1 keys.
+Term CausalBias(Term queries, Term keys, Term past, DataType dtype);
+// 0 where `is_kept`, and `hidden` elsewhere.
+Term BiasOf(Term is_kept, double hidden, DataType dtype);
+
+// casts.cc: to a float8 or float4 type, where what is too large becomes the largest value.
+Term CastSaturating(Term x, DataType to, int64_t opset);
+
+// indexing.cc: whether each index, which has size 1 along the axis, is each of 0 to `depth`.
+Term IsIndex(Term indices, Term depth, int64_t axis);
+
+// layers.cc
+Term Gemm(OnnxNode& node);
+// With the node's attributes. The bias may be null.
+Term Convolve(OnnxNode& node, Term x, Term weight, Term bias);
+
+// normalizations.cc: over the axes from `axis` on. The bias may be null.
+Term LayerNorm(Term x, Term weight, Term bias, int64_t axis, double epsilon);
+Term RmsNorm(Term x, Term weight, int64_t axis, double epsilon);
+
+// quantization.cc: the exact int32 product of two quantised matrices. A zero point may be null.
+Term IntegerMatMul(Term a, Term b, Term a_zero, Term b_zero);
+// The bytes, the scale and the zero point.
+Outputs QuantizeDynamically(Term x);
+
+// random.cc: uniform from 0 to below 1, by the node's seed.
+Term DrawUniform(OnnxNode& node, Term shape, DataType dtype);
+
+// reductions.cc: the integers from `first` up to the rank of `x`, or up to 0 if it is negative.
+Term AxesFrom(Term x, int64_t first);
+
+}  // namespace infini::engine::onnx

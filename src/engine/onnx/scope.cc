@@ -1,0 +1,148 @@
+#include "engine/onnx/scope.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "engine/onnx/node_order.h"
+
+namespace infini::engine::onnx {
+
+Scope::Scope(ImportState& state, const Call& call, Graph& graph, Scope* outer)
+    : state_(state), call_(call), graph_(graph), outer_(outer) {
+  if (state_.depth > kMaxNesting) RefuseNesting();
+  ++state_.depth;
+}
+
+void Scope::AddInitializers(const GraphProto& proto) {
+  for (const TensorProto& tensor : proto.initializers) {
+    initializers_[tensor.name] = [this, &tensor] { return state_.reader.Read(tensor); };
+  }
+  for (const SparseTensorProto& tensor : proto.sparse_initializers) {
+    initializers_[tensor.values.name] = [this, &tensor] { return state_.reader.Read(tensor); };
+  }
+}
+
+void Scope::DefineInput(std::string_view name, Value* value) {
+  if (!values_.emplace(name, value).second) Fail("the value \"{}\" is defined twice", name);
+}
+
+Value* Scope::Find(std::string_view name) {
+  if (name.empty()) return nullptr;
+  if (const auto found = values_.find(name); found != values_.end()) {
+    return graph_.Capture(found->second);
+  }
+  if (HasInitializer(name)) return values_[name] = graph_.Constant(ReadInitializer(name));
+  if (outer_ == nullptr) {
+    Fail("the value \"{}\" is not an input, an initializer or the output of a node", name);
+  }
+  return graph_.Capture(outer_->Find(name));
+}
+
+Value* Scope::FindOutput(std::string_view name) {
+  Value* value = Find(name);
+  if (value == nullptr) Fail("the output \"{}\" has no value", name);
+  return value;
+}
+
+void Scope::ImportNodes(const std::vector<NodeProto>& nodes) {
+  const std::vector<Origin> outer_origins = graph_.origins();
+  for (const NodeProto* node : SortNodes(nodes)) {
+    if (!call_.prefix.empty() && ++state_.inlined_nodes > kMaxInlinedNodes) RefuseInlinedNodes();
+    const Origin origin = OriginOf(*node);
+    WithContext([&] { return Describe({origin}); },
+                [&] { ImportNode(*node, {origin.op_type, call_.prefix + origin.name}); });
+  }
+  graph_.InsertBefore(graph_.nodes().end(), outer_origins);
+}
+
+Terms Scope::ImportBody(const GraphProto& proto, Graph& target, const Terms& inputs) {
+  Scope body(state_, call_, target, this);
+  body.AddInitializers(proto);
+  // Old files list their initializers as further inputs.
+  const auto is_initializer = [&](const ValueInfoProto& input) {
+    return body.HasInitializer(input.name);
+  };
+  if (proto.inputs.size() < inputs.size() ||
+      !std::all_of(proto.inputs.begin() + std::ssize(inputs), proto.inputs.end(), is_initializer)) {
+    Fail("its body must take {} inputs, but takes {}", inputs.size(), proto.inputs.size());
+  }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    body.DefineInput(proto.inputs[index].name, inputs[index]);
+  }
+  body.ImportNodes(proto.nodes);
+  Terms outputs;
+  for (const ValueInfoProto& output : proto.outputs) {
+    outputs.emplace_back(body.FindOutput(output.name));
+  }
+  return outputs;
+}
+
+// One that refers to an attribute which the call leaves out is left out too.
+std::vector<BoundAttribute> Scope::BindAttributes(const NodeProto& node) {
+  std::vector<BoundAttribute> bound;
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      bound.push_back({attribute.name, &attribute, this});
+      continue;
+    }
+    const auto given =
+        std::ranges::find(call_.attributes, attribute.reference, &BoundAttribute::name);
+    if (given == call_.attributes.end()) continue;
+    bound.push_back({attribute.name, given->proto, given->home != nullptr ? given->home : this});
+  }
+  return bound;
+}
+
+void Scope::ImportNode(const NodeProto& proto, const Origin& origin) {
+  Terms inputs;
+  inputs.reserve(proto.inputs.size());
+  for (const std::string_view name : proto.inputs) {
+    inputs.emplace_back(Find(name));
+  }
+  graph_.InsertBefore(graph_.nodes().end(), {origin});
+  Terms outputs;
+  if (const FunctionProto* function = state_.operators.FunctionOf(proto)) {
+    outputs =
+        Inline(*function, inputs,
+               {function->opset.value_or(call_.opset), BindAttributes(proto), origin.name + "/"});
+  } else {
+    const Lowering* lowering = OperatorSet::LoweringOf(proto);
+    if (lowering == nullptr) Fail("the operator is not supported");
+    OnnxNode node(proto, call_.opset, std::move(inputs), BindAttributes(proto), graph_,
+                  state_.reader);
+    outputs = (*lowering)(node);
+    node.CheckAllWasRead();
+  }
+
+  for (size_t index = 0; index < proto.outputs.size(); ++index) {
+    const std::string_view name = proto.outputs[index];
+    if (name.empty()) continue;
+    if (index >= outputs.size() || outputs[index] == nullptr) {
+      Fail("its output {} (\"{}\") is not supported", index, name);
+    }
+    if (HasInitializer(name)) Fail("the value \"{}\" is defined twice", name);
+    DefineInput(name, outputs[index]);
+    if (state_.depth == 1 && outputs[index]->name.empty()) outputs[index]->name = name;
+  }
+}
+
+Terms Scope::Inline(const FunctionProto& function, const Terms& inputs, Call call) {
+  if (inputs.size() > function.inputs.size()) {
+    Fail("the function takes {} inputs, but gets {}", function.inputs.size(), inputs.size());
+  }
+  for (const AttributeProto& fallback : function.defaults) {
+    call.attributes.push_back({fallback.name, &fallback, nullptr});
+  }
+  Scope body(state_, call, graph_, nullptr);
+  for (size_t index = 0; index < function.inputs.size(); ++index) {
+    body.DefineInput(function.inputs[index], index < inputs.size() ? inputs[index] : Term());
+  }
+  body.ImportNodes(function.nodes);
+  Terms outputs;
+  for (const std::string_view name : function.outputs) {
+    outputs.emplace_back(body.Find(name));
+  }
+  return outputs;
+}
+
+}  // namespace infini::engine::onnx

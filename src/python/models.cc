@@ -1,0 +1,200 @@
+#include "python/models.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+
+#include "infini/engine.h"
+#include "python/errors.h"
+
+namespace infini::python {
+namespace {
+
+namespace nb = nanobind;
+
+// Arrays cross as unsigned words beside their type's name, since bfloat16 has no buffer format.
+// Names cross as bytes, since a file's names need not be valid UTF-8.
+using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
+template <typename Value>
+using Named = std::vector<std::tuple<nb::bytes, std::string, Value>>;
+using NamedInputs = std::pair<Named<InputArray>, Named<std::vector<InputArray>>>;
+
+rt::TensorView ViewOf(const InputArray& array, const std::string& dtype) {
+  rt::TensorView::Shape shape;
+  rt::TensorView::Strides strides;
+  for (size_t axis = 0; axis < array.ndim(); ++axis) {
+    shape.push_back(array.shape(axis));
+    strides.push_back(array.stride(axis));
+  }
+  return {const_cast<void*>(array.data()), shape, rt::DataTypeFromName(dtype), {}, strides};
+}
+
+// Runs Python's signal handlers now and then, so that Ctrl-C ends a long run.
+class SignalCheck {
+ public:
+  void operator()() {
+    if (Clock::now() < next_) return;
+    const nb::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    // Only the main thread handles signals, so the others need not wait for the GIL again.
+    const nb::module_ threading = nb::module_::import_("threading");
+    const bool is_main =
+        threading.attr("main_thread")().attr("ident").equal(threading.attr("get_ident")());
+    next_ = is_main ? Clock::now() + kInterval : Clock::time_point::max();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kInterval{100};
+
+  Clock::time_point next_ = Clock::now() + kInterval;
+};
+
+struct Request {
+  Model::Inputs tensors;
+  Model::Sequences sequences;
+  RunOptions options{SignalCheck()};
+
+  explicit Request(const NamedInputs& given) {
+    for (const auto& [name, dtype, array] : given.first) {
+      tensors.emplace(std::string(name.c_str(), name.size()), ViewOf(array, dtype));
+    }
+    for (const auto& [name, dtype, arrays] : given.second) {
+      std::vector<rt::TensorView>& elements = sequences[{name.c_str(), name.size()}];
+      for (const InputArray& array : arrays) {
+        elements.push_back(ViewOf(array, dtype));
+      }
+    }
+  }
+};
+
+nb::object ToNumpy(const Output& output) {
+  if (output.kind == Output::Kind::kNoValue) return nb::none();
+  if (output.kind == Output::Kind::kSequence) {
+    nb::list elements;
+    for (const Output& element : output.elements) {
+      elements.append(ToNumpy(element));
+    }
+    return elements;
+  }
+  const nb::capsule owner(new rt::Buffer(output.storage),
+                          [](void* buffer) noexcept { delete static_cast<rt::Buffer*>(buffer); });
+  const nb::dlpack::dtype word{static_cast<uint8_t>(nb::dlpack::dtype_code::UInt),
+                               static_cast<uint8_t>(output.tensor.element_size() * 8), 1};
+  return nb::ndarray<nb::numpy>(output.storage.data(), output.tensor.ndim(),
+                                output.tensor.shape().data(), owner, nullptr, word)
+      .cast();
+}
+
+template <typename Work>
+auto WithoutGil(const Work& work) {
+  const nb::gil_scoped_release release;
+  return work();
+}
+
+// `on_value` is None, or takes a value's name, type and words, and the nodes of its step.
+nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value) {
+  Request request(arrays);
+  if (!on_value.is_none()) {
+    request.options.on_value = [on_value](const Output& value, const std::string& nodes) {
+      const nb::gil_scoped_acquire acquire;
+      on_value(Text(value.name), NameOf(value.tensor.dtype()), ToNumpy(value), Printable(nodes));
+    };
+  }
+  nb::list results;
+  for (const Output& output :
+       WithoutGil([&] { return model.Run(request.tensors, request.sequences, request.options); })) {
+    results.append(ToNumpy(output));
+  }
+  return results;
+}
+
+nb::list Specs(const std::vector<TensorSpec>& specs) {
+  nb::list entries;
+  for (const TensorSpec& spec : specs) {
+    nb::list axes;
+    for (const TensorSpec::Axis& axis : spec.shape.value_or(std::vector<TensorSpec::Axis>{})) {
+      if (axis.size || axis.name.empty()) {
+        axes.append(axis.size);
+      } else {
+        axes.append(Text(axis.name));
+      }
+    }
+    entries.append(nb::make_tuple(Text(spec.name), NameOf(spec.dtype),
+                                  spec.shape ? nb::object(nb::tuple(axes)) : nb::none(),
+                                  spec.is_sequence, spec.is_optional));
+  }
+  return entries;
+}
+
+nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays) {
+  const Request request(arrays.value_or(NamedInputs{}));
+  nb::list entries;
+  for (const StepInfo& step : WithoutGil([&] {
+         return arrays ? model.Steps(request.tensors, request.sequences, request.options)
+                       : model.Steps();
+       })) {
+    nb::list nodes;
+    for (const std::string& node : step.nodes) {
+      nodes.append(Printable(node));
+    }
+    entries.append(nb::make_tuple(step.op, step.kernel, step.device, nb::tuple(nodes),
+                                  step.fallback, step.result, step.milliseconds,
+                                  step.start_milliseconds, step.operations));
+  }
+  return entries;
+}
+
+nb::str Explain(const Model& model, const std::optional<NamedInputs>& arrays) {
+  const Request request(arrays.value_or(NamedInputs{}));
+  return Printable(WithoutGil([&] {
+    return arrays ? model.Explain(request.tensors, request.sequences, request.options)
+                  : model.Explain();
+  }));
+}
+
+// Gives the model and its warning, which may be empty.
+template <typename Load>
+nb::tuple LoadModel(LoadOptions options, const Load& load) {
+  std::string warning;
+  options.warn = [&](const std::string& text) { warning = text; };
+  Model model = WithoutGil([&] { return load(options); });
+  return nb::make_tuple(std::move(model), warning);
+}
+
+}  // namespace
+
+void DefineModels(nb::module_& module) {
+  nb::class_<LoadOptions>(module, "LoadOptions")
+      .def(nb::init<std::string, std::optional<int>, bool, bool>(), nb::arg("device"),
+           nb::arg("threads").none(), nb::arg("optimize"), nb::arg("fallback"))
+      .def_rw("reference_kernels", &LoadOptions::reference_kernels)
+      .def_rw("show_values", &LoadOptions::show_values);
+
+  module.def("load_file", [](const std::filesystem::path& path, const LoadOptions& options) {
+    return LoadModel(options, [&](const LoadOptions& chosen) { return Model(path, chosen); });
+  });
+  module.def("load_bytes", [](const nb::bytes& bytes, const LoadOptions& options) {
+    const std::string_view view(bytes.c_str(), bytes.size());
+    return LoadModel(options,
+                     [&](const LoadOptions& chosen) { return Model::FromBytes(view, chosen); });
+  });
+
+  nb::class_<Model>(module, "Model")
+      .def("inputs", [](const Model& model) { return Specs(model.inputs()); })
+      .def("optional_inputs", [](const Model& model) { return Specs(model.optional_inputs()); })
+      .def("outputs", [](const Model& model) { return Specs(model.outputs()); })
+      .def("threads", &Model::threads)
+      .def("run", Run, nb::arg("inputs"), nb::arg("on_value").none())
+      .def("steps", Steps, nb::arg("inputs").none())
+      .def("explain", Explain, nb::arg("inputs").none());
+}
+
+}  // namespace infini::python

@@ -1,0 +1,4 @@
+add_executable(reader_fuzzer reader_fuzzer.cc)
+infini_configure_target(reader_fuzzer)
+target_link_libraries(reader_fuzzer PRIVATE infinitensor)
+target_link_options(reader_fuzzer PRIVATE -fsanitize=fuzzer)

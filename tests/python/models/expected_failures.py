@@ -1,0 +1,67 @@
+"""The cases of ONNX's backend suite that do not pass, each with its reason."""
+
+
+def _each(reason, prefix, endings):
+    return {f"{prefix}{ending}".rstrip("_"): reason for ending in endings.split()}
+
+
+#: By case, the text that its refusal must have.
+REFUSED = {
+    # Strings, and the operators for text.
+    **_each("string is not supported", "equal_string", "_ _broadcast"),
+    **_each("RegexFullMatch", "regex_full_match_", "basic email_domain empty"),
+    **_each("StringConcat", "string_concat", "_ _broadcasting _empty_string _utf8"),
+    **_each("StringConcat", "string_concat", "_zero_dimensional"),
+    **_each("StringSplit", "string_split_", "basic consecutive_delimiters empty_string_delimiter"),
+    **_each("StringSplit", "string_split_", "empty_tensor maxsplit no_delimiter"),
+    **{
+        f"{prefix}_{ending}": "StringNormalizer"
+        for prefix in ("strnormalizer_export", "strnorm_model")
+        for ending in (
+            "monday_casesensintive_lower",
+            "monday_casesensintive_nochangecase",
+            "monday_casesensintive_upper",
+            "monday_empty_output",
+            "monday_insensintive_upper_twodim",
+        )
+    },
+    **_each("StringNormalizer", "strnorm", "alizer_nostopwords_nochangecase"),
+    **_each("StringNormalizer", "strnorm", "_model_nostopwords_nochangecase"),
+    **_each("TfIdfVectorizer", "tfidfvectorizer_tf_batch_", "onlybigrams_skip0 onlybigrams_skip5"),
+    **_each(
+        "TfIdfVectorizer", "tfidfvectorizer_tf_", "batch_uniandbigrams_skip5 only_bigrams_skip0"
+    ),
+    **_each("TfIdfVectorizer", "tfidfvectorizer_tf_onlybigrams_", "levelempty skip5"),
+    **_each("TfIdfVectorizer", "tfidfvectorizer_tf_", "uniandbigrams_skip5"),
+    # It would need a library of codecs.
+    **_each("ImageDecoder", "image_decoder_decode_", "bmp_rgb jpeg2k_rgb jpeg_bgr jpeg_grayscale"),
+    **_each("ImageDecoder", "image_decoder_decode_", "jpeg_rgb png_rgb pnm_rgb tiff_rgb webp_rgb"),
+    # Other domains.
+    **_each("ai.onnx.ml.", "ai_onnx_ml_", "array_feature_extractor binarizer"),
+    **_each("ai.onnx.ml.", "ai_onnx_ml_tree_ensemble_", "set_membership single_tree"),
+    **_each("ai.onnx.ml.", "ai_onnx_ml_label_encoder_string_int", "_ _no_default"),
+    **_each("ai.onnx.ml.", "ai_onnx_ml_label_encoder_tensor_", "mapping value_only_mapping"),
+    **_each("ai.onnx.preview.", "flexattention", "_ _causal_mask _diff_head_sizes _double _fp16"),
+    **_each("ai.onnx.preview.", "flexattention_", "gqa prob_mod relative_positional scaled"),
+    **_each("ai.onnx.preview.", "flexattention_", "score_mod soft_cap"),
+    **_each("ai.onnx.preview.training.", "ada", "grad grad_multiple m m_multiple"),
+    **_each("ai.onnx.preview.training.", "", "momentum momentum_multiple nesterov_momentum"),
+    **_each("ai.onnx.preview.training.", "gradient_of_add", "_ _and_mul"),
+    # onnx's converter leaves these slopes in the shape of opset 6.
+    **_each("do not broadcast", "PReLU_", "1d_multiparam 2d_multiparam 3d_multiparam"),
+    # Older than the oldest opset.
+    **_each("uses opset 1,", "not_", "2d 3d 4d"),
+}
+
+_NUMPY_DRAWS = "it expects the random numbers that NumPy drew"
+_FRACTIONAL = "it divides by the fractional length, where the specification has the tensor's"
+
+#: By case, why its expected output is not ours.
+WRONG_EXPECTATION = {
+    **_each(_NUMPY_DRAWS, "bernoulli", "_ _expanded _double _double_expanded _seed _seed_expanded"),
+    **_each(_NUMPY_DRAWS, "training_dropout", "_ _default _default_mask _mask"),
+    **_each("it expects 2e-7 of float32 noise where the result is 0", "dft_inverse", "_ _opset19"),
+    **_each(_FRACTIONAL, "resize_downsample_scales_", "cubic_align_corners linear_align_corners"),
+    "maxunpool_export_with_output_shape": "its indices do not count in the shape that it asks for",
+    "loop16_seq_none": "the runner cannot compare a sequence that holds a scalar",
+}

@@ -1,0 +1,79 @@
+"""ONNX's own backend tests. Each expected failure is listed with its reason, and must fail."""
+
+import re
+import unittest
+import warnings
+
+import infini
+import numpy as np
+import onnx.backend.test
+import pytest
+from expected_failures import REFUSED, WRONG_EXPECTATION
+from infini import onnx_backend
+
+
+class Strict(onnx_backend.Backend):
+    @classmethod
+    def is_compatible(cls, *_, **__):
+        return True  # Or the runner would skip a model that does not load.
+
+
+class Converting(Strict):
+    """For PyTorch's cases, most of which have opset 6."""
+
+    @classmethod
+    def prepare(cls, model, device="CPU"):
+        if model.opset_import[0].version < 7:
+            model = onnx.version_converter.convert_version(model, 7)
+        return super().prepare(model, device)
+
+
+def cases(backend, *kinds):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Making the cases overflows on purpose.
+        classes = onnx.backend.test.BackendTest(backend, __name__).test_cases
+    return {
+        name.removeprefix("test_").removesuffix("_cpu"): getattr(case(name), name)
+        for case in (classes[f"OnnxBackend{kind}ModelTest"] for kind in kinds)
+        for name in vars(case)
+        if name.endswith("_cpu")
+    }
+
+
+SUITE = cases(Strict, "Node", "Simple") | cases(Converting, "PyTorchConverted", "PyTorchOperator")
+
+
+@pytest.mark.parametrize("name", SUITE)
+def test_case(name):
+    try:
+        if name in REFUSED:
+            with pytest.raises(infini.Error, match=re.escape(REFUSED[name])):
+                SUITE[name]()
+            pytest.xfail(f"refused: {REFUSED[name]}")
+        if name in WRONG_EXPECTATION:
+            with pytest.raises((AssertionError, TypeError)):
+                SUITE[name]()
+            pytest.xfail(WRONG_EXPECTATION[name])
+        SUITE[name]()
+    except unittest.SkipTest as skipped:
+        pytest.fail(f"skipped: {skipped}")
+
+
+def test_every_expected_failure_is_a_case():
+    assert not (REFUSED.keys() | WRONG_EXPECTATION.keys()) - SUITE.keys()
+
+
+def test_the_interface(linear, g):
+    proto, function = linear
+    x = g.random(2, 4)
+    prepared = infini.onnx_backend.prepare(proto, threads=1)
+    for inputs in (x, [x], {"x": x}):
+        np.testing.assert_allclose(prepared.run(inputs)["y"], function(x), rtol=1e-5)
+    with pytest.raises(infini.Error, match="takes 1 input"):
+        prepared.run([x, x])
+    (y,) = onnx_backend.run_node(onnx.helper.make_node("Neg", ["a"], ["b"]), [x])
+    np.testing.assert_array_equal(y, -x)
+    assert onnx_backend.supports_device("CPU")
+    assert not onnx_backend.supports_device("CUDA:99")
+    assert onnx_backend.is_compatible(proto)
+    assert not onnx_backend.is_compatible(g.model(g.Frobnicate()))

@@ -1,0 +1,87 @@
+"""ONNX's node tests again, in the other forms that a real model has them in."""
+
+import re
+from pathlib import Path
+
+import infini
+import numpy as np
+import onnx
+import pytest
+from expected_failures import REFUSED, WRONG_EXPECTATION
+from onnx import numpy_helper
+
+ROOT = Path(__file__).parents[3]
+CASES = [
+    folder
+    for folder in sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+    if folder.name.removeprefix("test_") not in REFUSED | WRONG_EXPECTATION
+]
+# The only refusal that hiding a shape may bring.
+NEEDS_MORE = re.compile("known before the run")
+
+
+def dynamic_sizes(graph, _):
+    for info in graph.input:
+        for axis in info.type.tensor_type.shape.dim:
+            axis.dim_param = "all_one_name"
+
+
+def unknown_ranks(graph, _):
+    for info in graph.input:
+        info.type.tensor_type.ClearField("shape")
+
+
+def constant_inputs(graph, inputs):
+    graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in inputs.items())
+    del graph.input[:]
+    inputs.clear()
+
+
+def scattered_inputs(_, inputs):
+    """In reverse order of axes, backwards, and with gaps."""
+    for name, array in inputs.items():
+        if array.ndim > 0:
+            inputs[name] = np.zeros([2 * size for size in array.shape], array.dtype, "F")[
+                (slice(None, None, -2),) * array.ndim
+            ]
+            inputs[name][...] = array
+
+
+def tensors(folder, kind, infos):
+    return {
+        info.name: numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{index}.pb"))
+        for index, info in enumerate(infos)
+    }
+
+
+@pytest.mark.parametrize("vary", [dynamic_sizes, unknown_ranks, constant_inputs, scattered_inputs])
+def test_all_cases(vary):
+    failures, passes = [], 0
+    for folder in CASES:
+        proto = onnx.load(folder / "model.onnx")
+        graph = proto.graph
+        if not all(info.type.HasField("tensor_type") for info in [*graph.input, *graph.output]):
+            continue
+        inputs = tensors(folder / "test_data_set_0", "input", graph.input)
+        vary(graph, inputs)
+        try:
+            outputs = infini.load(proto, threads=2).run(inputs)
+            for name, array in tensors(folder / "test_data_set_0", "output", graph.output).items():
+                assert (outputs[name].dtype, outputs[name].shape) == (array.dtype, array.shape)
+                np.testing.assert_allclose(outputs[name], array, rtol=1e-3, atol=1e-7)
+            passes += 1
+        except (infini.Error, AssertionError) as error:
+            if vary not in (dynamic_sizes, unknown_ranks) or not NEEDS_MORE.search(str(error)):
+                failures.append(f"{folder.name}: {str(error)[:300]}")
+    assert not failures, "\n".join(failures)
+    assert passes >= (1590 if vary is unknown_ranks else 1620)
+
+
+def test_the_documented_operators_are_the_supported_ones(g):
+    table = (ROOT / "docs/operators.md").read_text().split("## ")[1]
+    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    outputs = [getattr(g, op_type)() for op_type in sorted(standard)]
+    with pytest.raises(infini.Error, match="not supported") as raised:
+        infini.load(g.model(*outputs))
+    unknown = set(re.findall(r"(\w+) \(node", str(raised.value)))
+    assert standard - unknown == set(re.findall(r"`([A-Z]\w+)`", table))
