@@ -10,7 +10,7 @@ export PYTHON
 export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
-.PHONY: fuzz pretrained scaling bench bench-ops accuracy build test-build clean
+.PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .NOTPARALLEL:
 
 help:
@@ -91,8 +91,11 @@ install-check: build ## install HEAD as a wheel, from git and with CMake, and us
 	@scripts/system-packages.sh test
 	scripts/check-install.sh
 
-bench: build .venv/bench.installed ## export the benchmark set and race ONNX Runtime; options in ARGS
+bench: build .venv/bench.installed ## export the benchmark set and race ONNX Runtime and OpenVINO; options in ARGS
 	@"$(BIN)/python" bench/compare.py $(ARGS)
+
+bench-startup: build .venv/bench.installed ## race ONNX Runtime on load time and peak memory
+	@"$(BIN)/python" bench/startup.py $(ARGS)
 
 bench-ops: build .venv/bench.installed ## race the operators against PyTorch; options in ARGS
 	@cmake --build $(BUILD) --target infini_bench_calls >/dev/null

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from models import BENCHMARK_SET, PRETRAINED, Recipe
+from models import BENCHMARK_SET, FURTHER_SET, PRETRAINED, Recipe
 
 EXPORTERS = ("torchscript", "dynamo")
 
@@ -44,7 +44,7 @@ def export(name: str, exporter: str, folder: Path) -> Path:
     print(f"exporting {path}", flush=True)
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
-    recipe = (BENCHMARK_SET | PRETRAINED)[name]()
+    recipe = (BENCHMARK_SET | FURTHER_SET | PRETRAINED)[name]()
     with torch.no_grad():
         torch.onnx.export(
             recipe.module,

@@ -83,6 +83,10 @@ def torchvision_model(name: str, **options: Any) -> Recipe:
     return image_classifier(module)
 
 
+def with_batch(recipe: Recipe, batch: int) -> Recipe:
+    return Recipe(recipe.module, {"image": torch.randn(batch, 3, 224, 224)}, recipe.output_names)
+
+
 def bert(**sizes: int) -> Recipe:
     encoder = transformers.BertModel(transformers.BertConfig(**sizes), add_pooling_layer=False)
     inputs = {
@@ -143,6 +147,17 @@ BENCHMARK_SET: dict[str, Callable[[], Recipe]] = {
     "bert_base": bert,
     "whisper_tiny_encoder": whisper_tiny_encoder,
     "smollm2_step": smollm2_step,
+}
+
+# Raced on request, to show that the gains are not those of the set above alone.
+FURTHER_SET: dict[str, Callable[[], Recipe]] = {
+    "convnext_tiny": lambda: image_classifier(
+        timm.create_model("convnext_tiny", ls_init_value=0.5)
+    ),
+    "swin_tiny": lambda: image_classifier(timm.create_model("swin_tiny_patch4_window7_224")),
+    "regnet_y_800mf": lambda: torchvision_model("regnet_y_800mf"),
+    "mobilenet_v3_large": lambda: torchvision_model("mobilenet_v3_large"),
+    "resnet50_batch8": lambda: with_batch(torchvision_model("resnet50"), 8),
 }
 
 PRETRAINED: dict[str, Callable[[], Recipe]] = {

@@ -63,6 +63,24 @@ def _as_array(value: Any) -> NDArray[Any]:
     return np.asarray(value.float().numpy(force=True))
 
 
+def _keep_integers(value: object, array: NDArray[Any], spec: TensorSpec) -> NDArray[Any]:
+    """Reads a list again if NumPy has made floats of its integers, which rounds the large ones."""
+    if not isinstance(value, list | tuple) or array.dtype.kind != "f" or is_float(spec.dtype):
+        return array
+    if not (np.abs(array) >= 2**53).any():
+        return array
+    numbers = np.asarray(value, dtype=object)
+    try:
+        integers = np.vectorize(int, otypes=[object])(numbers)
+        if (integers == numbers).all():
+            return np.asarray(integers.astype(np.int64 if integers.min() < 0 else np.uint64))
+    except (OverflowError, ValueError):
+        pass
+    raise Error(
+        f'input "{spec.name}" must be {spec.type_text()}, which cannot hold all of the list'
+    )
+
+
 def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
     """Returns `value` in the declared type, without a copy if it has that type already.
 
@@ -72,6 +90,7 @@ def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
         array = _as_array(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise Error(f'input "{spec.name}" cannot be read as an array: {error}') from None
+    array = _keep_integers(value, array, spec)
     if array.dtype == spec.dtype:
         return array if array.flags.aligned else array.copy()
 

@@ -38,7 +38,7 @@ class Race:
 
 def flattened(outputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     """Names the elements of a sequence NAME.0 and so on, and drops optionals without a value."""
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for name, value in outputs.items():
         if isinstance(value, list):
             arrays |= {f"{name}.{index}": element for index, element in enumerate(value)}

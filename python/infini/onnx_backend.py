@@ -47,12 +47,27 @@ class Prepared(base.BackendRep):
         return outputs
 
 
+def _declare(name: str, value: Any) -> onnx.ValueInfoProto:
+    """A list of arrays is a sequence."""
+    if isinstance(value, list) and value and all(isinstance(v, np.ndarray) for v in value):
+        element_type = onnx.helper.np_dtype_to_tensor_dtype(value[0].dtype)
+        return onnx.helper.make_tensor_sequence_value_info(name, element_type, None)
+    array = np.asarray(value)
+    element_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    return onnx.helper.make_tensor_value_info(name, element_type, array.shape)
+
+
 class Backend(base.Backend):
     """Devices are ONNX's "CPU" and "CUDA:0", or any name from `infini.devices()`."""
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> Prepared:
         """Loads the model. `threads`, `optimize` and `fallback` go to `infini.load`."""
+        if not isinstance(model, onnx.ModelProto):
+            raise infini.Error(
+                f"the model must be an onnx.ModelProto, not {type(model).__name__}; "
+                "read it with onnx.load, or use infini.load"
+            )
         own = {key: options[key] for key in ("threads", "optimize", "fallback") if key in options}
         return Prepared(infini.load(model, device.lower(), **own), model.graph)
 
@@ -89,20 +104,14 @@ class Backend(base.Backend):
             if len(inputs) != len(names):
                 raise infini.Error(f"the node takes {len(names)} input(s), but got {len(inputs)}")
             inputs = dict(zip(names, inputs, strict=True))
-        arrays = {name: np.asarray(value) for name, value in inputs.items()}
-        declared = [
-            onnx.helper.make_tensor_value_info(
-                name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
-            )
-            for name, array in arrays.items()
-        ]
+        declared = [_declare(name, value) for name, value in inputs.items()]
         outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
         opset: Any = options.get("opset_version", onnx.defs.onnx_opset_version())
         model = onnx.helper.make_model(
             onnx.helper.make_graph([node], "node", declared, outputs),
             opset_imports=[onnx.helper.make_opsetid("", opset)],
         )
-        return cls.prepare(model, device, **options).run(arrays)
+        return cls.prepare(model, device, **options).run(inputs)
 
 
 is_compatible = Backend.is_compatible

@@ -66,7 +66,7 @@ Output ToOutput(const TensorSpec& spec, const engine::Datum& datum) {
   Output output{spec.name, {nullptr, {0}, spec.dtype}, {}, Output::Kind::kNoValue};
   if (!datum.sequence) return output;
   output.kind = Output::Kind::kSequence;
-  for (const ops::Array& element : *datum.sequence) {
+  for (const ops::Array& element : datum.elements()) {
     output.elements.push_back(TensorOutput("", ops::Array::CopyOf(element.view)));
   }
   return output;

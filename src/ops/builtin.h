@@ -11,6 +11,8 @@ using Definitions = std::vector<Definition>;
 
 void DefineAttention(Definitions& definitions);
 void DefineBinaryOperators(Definitions& definitions);
+void DefineChecks(Definitions& definitions);
+void DefineCoding(Definitions& definitions);
 void DefineConcat(Definitions& definitions);
 void DefineConv(Definitions& definitions);
 void DefineCopyAndCast(Definitions& definitions);
@@ -25,6 +27,7 @@ void DefineNormalizations(Definitions& definitions);
 void DefineOverlapAdd(Definitions& definitions);
 void DefinePadAndTile(Definitions& definitions);
 void DefinePools(Definitions& definitions);
+void DefineQuantizedProducts(Definitions& definitions);
 void DefineRandom(Definitions& definitions);
 void DefineReductions(Definitions& definitions);
 void DefineReshapes(Definitions& definitions);

@@ -37,7 +37,7 @@ void CheckInFloatRange(const KernelCase& test) {
 
 TEST_F(Vector, UnaryFunctionsHoldTheirRelativeError) {
   for (const char* op : {"abs", "erf", "exp", "leaky_relu", "neg", "reciprocal", "relu",
-                         "replace_nan", "sigmoid", "silu", "sqrt", "tanh"}) {
+                         "replace_nan", "round", "sigmoid", "silu", "sqrt", "tanh"}) {
     CheckInFloatRange({op, {}, {Sweep()}, "vector", 1e-35, kFewUlps});
   }
   CheckKernel({"clamp", {{"min", -1.0}, {"max", 6.0}}, {Sweep()}, "vector", 0});
@@ -46,7 +46,7 @@ TEST_F(Vector, UnaryFunctionsHoldTheirRelativeError) {
 
 // These pass through a sum that cancels, in PyTorch too, so their error is absolute near zero.
 TEST_F(Vector, GatesHoldTheirAbsoluteError) {
-  for (const char* op : {"gelu", "gelu_tanh", "hard_sigmoid", "hard_swish"}) {
+  for (const char* op : {"cos", "gelu", "gelu_tanh", "hard_sigmoid", "hard_swish", "sin"}) {
     CheckKernel({op, {}, {Sweep()}, "vector", 2e-7, kFewUlps});
   }
 }
@@ -135,6 +135,18 @@ TEST_F(Vector, ReductionsOverAnyAxes) {
     const ops::Attributes attributes = {{"keep_dims", RandomInt(0, 1)}};
     CheckKernel({"reduce_mean", attributes, inputs, "vector", 2e-7});
     CheckKernel({"reduce_sum", attributes, inputs, "vector", 1e-4, kFewUlps});
+  }
+}
+
+TEST_F(Vector, ExtremesOfRowsKeepNan) {
+  const Array last_axis = FromValues(DataType::kInt64, {1}, {-1});
+  for (const int64_t length : {1, 7, 16, 65, 3000}) {
+    std::vector<double> values = Values(RandomFloats({3, length}).view);
+    values[RandomInt(0, length - 1)] = NAN;
+    for (const char* op : {"reduce_max", "reduce_min"}) {
+      CheckKernel(
+          {op, {}, {FromValues(DataType::kFloat32, {3, length}, values), last_axis}, "vector", 0});
+    }
   }
 }
 

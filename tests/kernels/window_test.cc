@@ -92,6 +92,10 @@ void CheckConv(const Geometry& geometry, int64_t groups, int64_t group_inputs,
                   {input, weight, std::nullopt, std::nullopt},
                   family,
                   ProductTolerance(depth)};
+  if (family.starts_with("winograd")) {
+    test.may_rearrange_sums = true;
+    test.absolute *= 8;  // The transforms have coefficients of several times 1.
+  }
   test.attributes.Set({"groups", groups});
   const auto activate = AddRandomActivation(test.attributes);
 
@@ -129,6 +133,30 @@ TEST_F(Conv, WindowsDeeperThanASlab) {
   for (const int64_t channels : {130, 300, 800}) {
     CheckConv(Geometry(1, 5), 1, channels, 70, "gemm");
   }
+}
+
+Geometry PlainThreeByThree(int64_t rows, int64_t columns) {
+  Geometry geometry(2);
+  geometry.kernel = {3, 3};
+  geometry.strides = geometry.dilations = {1, 1};
+  geometry.output = {rows, columns};
+  for (size_t axis = 0; axis < 2; ++axis) {
+    geometry.pads[axis] = RandomInt(0, 2);
+    geometry.pads[2 + axis] = RandomInt(0, 2);
+    geometry.input[axis] =
+        geometry.output[axis] + 2 - geometry.pads[axis] - geometry.pads[2 + axis];
+  }
+  return geometry;
+}
+
+// Few tiles share their inputs between panels, and many are cut into blocks.
+TEST_F(Conv, Winograd) {
+  for (const int64_t filters : {16, 37, 133}) {
+    CheckConv(PlainThreeByThree(7, 6), 1, RandomChoice({16, 19}), filters, "winograd2");
+  }
+  CheckConv(PlainThreeByThree(11, 16), 1, 17, 70, "winograd4");
+  CheckConv(PlainThreeByThree(14, 14), 1, 16, 16, "winograd4");
+  CheckConv(PlainThreeByThree(17, 35), 1, 16, 18, "winograd4");
 }
 
 TEST_F(Conv, Depthwise) {

@@ -26,7 +26,7 @@ def test_conv_takes_batch_norm_residual_and_activation(g):
 
 def test_folding_leaves_shared_weights_alone(g):
     x, weight = g.input("x", [1, 3, 5, 5]), g.constant(g.random(4, 3, 3, 3))
-    outputs = batch_norm(g, g.Conv(x, weight), 4), g.Conv(x, weight)
+    outputs = batch_norm(g, g.Conv(x, weight), 4), g.Conv(x, weight, strides=[2, 2])
     model = check(g.model(*outputs), {"x": g.random(1, 3, 5, 5)})
     assert computing_ops(model) == ["conv", "conv"]
 
@@ -145,7 +145,7 @@ def test_silu_needs_the_same_value_twice(g):
     x, y = g.input("x", [5]), g.input("y", [5])
     outputs = g.Mul(g.Sigmoid(x), x), g.Mul(g.Sigmoid(x), y)
     model = check(g.model(*outputs), {"x": g.random(5), "y": g.random(5)})
-    assert computing_ops(model) == ["silu", "sigmoid", "mul"]
+    assert computing_ops(model) == ["sigmoid", "silu", "mul"]
 
 
 @pytest.mark.parametrize("masked", [-np.inf, np.finfo(np.float32).min, -1e4])
@@ -166,3 +166,84 @@ def test_constants_and_static_shape_chains_fold(g):
     model = check(g.model(y), {"x": g.random(2, 6)})
     assert [step.op for step in model.steps()] == ["reshape", "matmul"]
     assert model.outputs[0].shape == (None, 5)
+
+
+def conv_kernels(model):
+    return [step.kernel.partition(".")[0] for step in model.steps() if step.op == "conv"]
+
+
+@pytest.mark.parametrize(
+    ("size", "kernel"), [(16, "winograd4"), (7, "winograd2"), (3, "gemm"), ("n", "winograd4")]
+)
+def test_winograd_is_chosen_by_size_and_only_when_optimising(g, size, kernel):
+    x = g.input("x", [1, 16, size, size])
+    proto = g.model(g.Relu(g.Add(g.Conv(x, g.random(16, 16, 3, 3), pads=[1] * 4), x)))
+    sizes = [1, 5, 21] if size == "n" else [size]
+    assert conv_kernels(check(proto, *({"x": g.random(1, 16, n, n)} for n in sizes))) == [kernel]
+    assert conv_kernels(infini.load(proto, optimize=False)) == ["gemm"]
+
+
+def test_integer_convolutions_keep_the_direct_form(g):
+    x, weight = (
+        g.rng.integers(0, 256, shape, np.uint8) for shape in [(1, 16, 18, 18), (16, 16, 3, 3)]
+    )
+    y = g.ConvInteger(g.input("x", x.shape, x.dtype), weight)
+    assert not any("winograd" in kernel for kernel in conv_kernels(check(g.model(y), {"x": x})))
+
+
+@pytest.mark.parametrize("scaled", ["scores", "operands", "not"])
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_fused_attention_broadcasts_like_the_graph(g, scaled, has_mask):
+    query, key, value, mask = (g.input(name, [None] * 4) for name in "qkvm")
+    key = g.Transpose(key, perm=[0, 1, 3, 2])
+    scores = g.MatMul(
+        *((g.Mul(query, 0.5), g.Mul(0.7, key)) if scaled == "operands" else (query, key))
+    )
+    scores = g.Div(scores, 3.0) if scaled == "scores" else scores
+    proto = g.model(g.MatMul(g.Softmax(g.Add(mask, scores) if has_mask else scores), value))
+    shapes = [
+        [(2, 3, 70, 8), (2, 3, 90, 8), (2, 3, 90, 5), (2, 1, 1, 90)],
+        [(1, 3, 1, 8), (2, 1, 9, 8), (1, 1, 9, 5), (1, 3, 6, 9)],
+        [(1, 1, 250, 4), (1, 1, 1 if has_mask else 7, 4), (3, 2, 7, 4), (1, 1, 250, 7)],
+    ]
+    runs = [{name: g.random(*s) for name, s in zip("qkvm", run, strict=True)} for run in shapes]
+    model = check(proto, *runs)
+    assert computing_ops(model) == ["broadcast_attention"]
+    assert all(step.fallback == "" for step in model.steps())
+
+
+def test_the_heads_of_fused_attention_split_and_merge_without_a_copy(g):
+    x = g.input("x", ["n", "length", 12])
+
+    def heads(order):
+        return g.Transpose(
+            g.Reshape(g.MatMul(x, g.random(12, 12) / 3), np.array([0, 0, 3, 4])), perm=order
+        )
+
+    y = g.MatMul(g.Softmax(g.MatMul(heads([0, 2, 1, 3]), heads([0, 2, 3, 1]))), heads([0, 2, 1, 3]))
+    y = g.MatMul(
+        g.Reshape(g.Transpose(y, perm=[0, 2, 1, 3]), np.array([0, 0, 12])), g.random(12, 12)
+    )
+    inputs = {"x": g.random(2, 9, 12)}
+    assert "copy" not in computing_ops(check(g.model(y), inputs), inputs)
+
+
+@pytest.mark.parametrize("cube", [lambda g, x: g.Pow(x, 3.0), lambda g, x: g.Mul(x, g.Mul(x, x))])
+@pytest.mark.parametrize("factor", [0.044715, 0.045])
+def test_gelu_by_tanh(g, cube, factor):
+    x = g.input("x", ["n"])
+    inner = g.Mul(g.Add(x, g.Mul(cube(g, x), factor)), (2 / np.pi) ** 0.5)
+    model = check(g.model(g.Mul(g.Mul(x, 0.5), g.Add(g.Tanh(inner), 1.0))), {"x": g.random(99) * 3})
+    assert (computing_ops(model) == ["gelu_tanh"]) == (factor == 0.044715)
+
+
+def test_only_nodes_that_are_the_same_are_merged(g):
+    x = g.input("x", ["n", 2])
+    outputs = [g.Add(x, constant) for constant in (1.0, 1.0, 2.0, np.ones((1, 1, 1), "f"))]
+    outputs += [g.Softmax(x, axis=axis) for axis in (0, 0, 1)]
+    model = check(g.model(*outputs), {"x": g.random(2, 2)})
+    assert computing_ops(model) == ["add"] * 3 + ["softmax"] * 2
+    draws = infini.load(g.model(*(g.RandomUniformLike(x) for _ in range(2)))).run(
+        {"x": g.random(9, 2)}
+    )
+    assert not np.array_equal(*draws.values())

@@ -23,6 +23,9 @@ struct Signature {
   const Attributes& attributes;
   std::vector<std::optional<TensorInfo>> inputs;
   std::vector<TensorInfo> outputs;
+  // The caller allows a method such as Winograd's, which rounds several times more and lets an
+  // infinity spoil the results near it.
+  bool may_rearrange_sums = false;
 };
 
 // Rearranges a constant input into a kernel's own format.

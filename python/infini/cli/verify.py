@@ -89,9 +89,16 @@ def _pairs(own: Any, peer: Any) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
     yield from zip(ours, theirs, strict=False)
 
 
-def _error(own: Any, peer: Any) -> float:
+def _array_error(own: NDArray[Any], peer: NDArray[Any]) -> float:
+    # Narrower integers are quantised values, in which rounding may flip a step.
+    if own.dtype.kind in "iu" and own.dtype.itemsize == np.dtype(np.int64).itemsize:
+        return 0 if np.array_equal(own, peer) else np.inf
     with np.errstate(all="ignore"):
-        return max(_timing.relative_error(*pair) for pair in _pairs(own, peer))
+        return _timing.relative_error(own, peer)
+
+
+def _error(own: Any, peer: Any) -> float:
+    return max(_array_error(*pair) for pair in _pairs(own, peer))
 
 
 def _describe_difference(own: NDArray[Any], peer: NDArray[Any]) -> str:
@@ -136,7 +143,8 @@ def verify(arguments: argparse.Namespace) -> None:
     tolerance = arguments.tolerance
     if tolerance is None:
         types = {array.dtype.name for array, _ in own.values.values()}
-        tolerance = max((_HALF_TOLERANCES.get(name, _TOLERANCE) for name in types), default=0)
+        types |= {spec.dtype.name for spec in model.outputs}
+        tolerance = max(_HALF_TOLERANCES.get(name, _TOLERANCE) for name in types)
     differs_inside = _report_first_difference(own, peer, tolerance)
     errors = {name: _error(value, peer.outputs[name]) for name, value in own.outputs.items()}
     for name, error in errors.items():

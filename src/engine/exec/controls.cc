@@ -113,7 +113,7 @@ class ControlRun {
     return {std::make_move_iterator(carried), std::make_move_iterator(captured)};
   }
 
-  const std::vector<Array>& Elements() const { return *inputs_[0].sequence; }
+  std::span<const Array> Elements() const { return inputs_[0].elements(); }
   int64_t Length() const { return std::ssize(Elements()); }
 
   // From 0 to `last`, which is also the default.
@@ -126,8 +126,11 @@ class ControlRun {
   }
 
   // In place where that can be, or a loop that appends would take quadratic time.
-  Datum SequenceToChange() {
-    return inputs_[0].sequence.use_count() == 1 ? std::move(inputs_[0]) : Datum::Of(Elements());
+  Datum SequenceToChange(bool appends) {
+    Datum& old = inputs_[0];
+    if (old.length == old.sequence->size() && (appends || old.sequence.use_count() == 1))
+      return std::move(old);
+    return Datum::Of(std::vector(Elements().begin(), Elements().end()));
   }
 
   Datum MakeSequence() const {
@@ -141,15 +144,17 @@ class ControlRun {
 
   Datum Insert() {
     const int64_t position = Position(2, Length());
-    Datum result = SequenceToChange();
+    Datum result = SequenceToChange(position == Length());
     result.sequence->insert(result.sequence->begin() + position, Owned(inputs_[1]));
+    ++result.length;
     return result;
   }
 
   Datum Erase() {
     const int64_t position = Position(1, Length() - 1);
-    Datum result = SequenceToChange();
+    Datum result = SequenceToChange(false);
     result.sequence->erase(result.sequence->begin() + position);
+    --result.length;
     return result;
   }
 
@@ -190,7 +195,7 @@ class ControlRun {
                                     ops::Layout::Dense(attributes.GetInts("empty_shape"))));
     }
     const int64_t axis = attributes.GetInt("axis");
-    std::vector<Array> parts = Elements();
+    std::vector<Array> parts(Elements().begin(), Elements().end());
     std::vector<const Array*> inputs;
     for (Array& part : parts) {
       if (attributes.GetBool("new_axis")) part = ViewWith("unsqueeze", part, {axis});
@@ -223,7 +228,11 @@ class ControlRun {
 
 std::vector<Datum> RunControl(const Step& step, std::vector<Datum> inputs,
                               const InfiniOpsRuntime& runtime, const RunHooks& hooks) {
-  return ControlRun(step, std::move(inputs), runtime, hooks).Run();
+  try {
+    return ControlRun(step, std::move(inputs), runtime, hooks).Run();
+  } catch (const std::bad_alloc&) {
+    Fail(Error::Kind::kOutOfMemory, "out of memory");
+  }
 }
 
 }  // namespace infini::engine

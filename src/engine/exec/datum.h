@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/bridge/runtime.h"
@@ -16,14 +17,19 @@ struct Datum {
   // or without one as long as the run of the program that made it.
   rt::Buffer storage = {};
   MemoryPool::Lease lease = nullptr;
-  // Elements are in host memory, and never change. The list changes only if it has one owner.
+  // Elements are in host memory, and never change. A sequence is the first `length` of the list, so
+  // it stays as it is when another owner appends.
   std::shared_ptr<std::vector<ops::Array>> sequence = nullptr;
+  size_t length = 0;
 
   static Datum Of(const ops::Array& array) { return {Binding::Of(array.view), array.storage}; }
   static Datum Of(std::vector<ops::Array> elements) {
-    return {.sequence = std::make_shared<std::vector<ops::Array>>(std::move(elements))};
+    const size_t count = elements.size();
+    return {.sequence = std::make_shared<std::vector<ops::Array>>(std::move(elements)),
+            .length = count};
   }
 
+  std::span<const ops::Array> elements() const { return std::span(*sequence).first(length); }
   bool has_value() const { return tensor || sequence; }
 };
 

@@ -15,8 +15,14 @@ using ops::Layout;
 using Operands = std::vector<std::optional<ops::Operand>>;
 
 // The order that the kernel asks for. A kernel that takes any follows its largest input, which is
-// how channels-last flows through a network without a copy.
+// how channels-last flows through a network without a copy. One that fixes only the last axis
+// follows its first input, so that the heads of attention merge again without one.
 Layout NaturalLayout(Access access, const Operands& inputs, const Sizes& shape) {
+  if (access == Access::kUnitLastStride && inputs[0] &&
+      inputs[0].value().layout.rank() == shape.size()) {
+    Layout like_first = Layout::Dense(shape, inputs[0].value().layout.Order());
+    if (like_first.Satisfies(access)) return like_first;
+  }
   const Layout* largest = nullptr;
   for (size_t index = 0; access == Access::kAnyStrides && index < inputs.size(); ++index) {
     const std::optional<ops::Operand>& input = inputs[index];

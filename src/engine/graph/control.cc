@@ -8,9 +8,11 @@
 namespace infini::engine {
 namespace {
 
-// Each attempt at a loop repeats those at the loops inside it, so deep ones get only the last.
-constexpr int kAttempts = 3;
-constexpr int kMaxDepthOfAttempts = 3;
+// A loop's body is built for the sizes that enter it, then for their ranks until those settle, and
+// at last for anything. Each attempt repeats those at the loops inside it, so within several
+// repeated attempts only the last is made.
+constexpr int kAttempts = 4;
+constexpr int kMaxNestedRetries = 3;
 
 std::string KindText(const ValueType& type) {
   return Format("{} of {}", type.is_sequence ? "a sequence" : "a tensor", NameOf(type.dtype()));
@@ -21,7 +23,6 @@ void RequireScalar(Term value, DataType dtype, const char* name) {
   Fail("{} must be one {}, but is {}", name, NameOf(dtype), KindText(*value));
 }
 
-// What a loop's body may assume: no size, since that may change from one iteration to the next.
 ValueType RankOnly(ValueType type) {
   type.info.values.reset();
   if (type.info.shape) std::ranges::generate(*type.info.shape, Dim::Unknown);
@@ -30,8 +31,17 @@ ValueType RankOnly(ValueType type) {
 
 ValueType MostGeneral(const ValueType& type) { return {{type.dtype()}, type.is_sequence, true}; }
 
-bool SameButForSizes(const ValueType& a, const ValueType& b) {
-  return a.is_optional == b.is_optional && a.is_vacant == b.is_vacant && a.rank() == b.rank();
+// Whether a body that was built for `assumed` also serves `joined`, which is at least as general.
+bool Serves(const ValueType& assumed, const ValueType& joined) {
+  if (assumed.is_optional != joined.is_optional || assumed.is_vacant != joined.is_vacant ||
+      assumed.rank() != joined.rank()) {
+    return false;
+  }
+  const auto holds = [](const Dim& size, const Dim& now) {
+    return !size.is_number() || size == now;
+  };
+  return std::ranges::equal(assumed.info.shape.value_or(Dims{}), joined.info.shape.value_or(Dims{}),
+                            holds);
 }
 
 Body BuildBranch(Graph& graph, const BranchBuilder& build) {
@@ -52,13 +62,13 @@ struct LoopBody {
   LoopState result;
 };
 
-LoopBody BuildLoopBody(Graph& graph, const std::vector<ValueType>& types,
-                       const LoopBuilder& build) {
-  const std::shared_ptr<Graph> body = graph.NewBody();
+LoopBody BuildLoopBody(Graph& graph, const std::vector<ValueType>& types, const LoopBuilder& build,
+                       bool is_retry) {
+  const std::shared_ptr<Graph> body = graph.NewBody(is_retry);
   const Term iteration = body->AddInput({ops::TensorInfo::Of(DataType::kInt64, {})});
   LoopState state{body->AddInput({ops::TensorInfo::Of(DataType::kBool, {})}), {}};
   for (const ValueType& type : types) {
-    state.carried.emplace_back(body->AddInput(RankOnly(type)));
+    state.carried.emplace_back(body->AddInput(WithFreshSymbols(type)));
   }
   LoopState result = build(iteration, state);
   if (result.condition == nullptr) result.condition = state.condition;
@@ -72,10 +82,21 @@ bool Settle(std::vector<ValueType>& types, const Terms& results) {
   for (size_t index = 0; index < types.size(); ++index) {
     ValueType joined = WithContext([&] { return Format("carried value {}", index); },
                                    [&] { return Joined(types[index], *results[index]); });
-    is_settled = is_settled && SameButForSizes(joined, types[index]);
+    is_settled = is_settled && Serves(types[index], joined);
     types[index] = std::move(joined);
   }
   return is_settled;
+}
+
+LoopBody BuildSettledBody(Graph& graph, std::vector<ValueType>& types, const LoopBuilder& build) {
+  for (int attempt = 0;; ++attempt) {
+    if (attempt > 0) std::ranges::transform(types, types.begin(), RankOnly);
+    if (attempt == kAttempts || graph.retries() >= kMaxNestedRetries) {
+      std::ranges::transform(types, types.begin(), MostGeneral);
+    }
+    LoopBody body = BuildLoopBody(graph, types, build, attempt > 0);
+    if (Settle(types, body.result.carried)) return body;
+  }
 }
 
 }  // namespace
@@ -140,13 +161,7 @@ LoopState AddLoop(Graph& graph, Term trips, const LoopState& initial, const Loop
     types.push_back(*value);
   }
 
-  LoopBody body;
-  int attempts = graph.depth() < kMaxDepthOfAttempts ? kAttempts : 0;
-  do {
-    if (attempts-- == 0) std::ranges::transform(types, types.begin(), MostGeneral);
-    body = BuildLoopBody(graph, types, build);
-  } while (!Settle(types, body.result.carried));
-
+  const LoopBody body = BuildSettledBody(graph, types, build);
   body.graph->AddOutput(body.result.condition);
   for (const Term value : body.result.carried) {
     body.graph->AddOutput(value);

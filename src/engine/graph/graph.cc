@@ -38,7 +38,7 @@ std::optional<int64_t> ValueType::rank() const {
 }
 
 ops::Signature Node::signature() const {
-  ops::Signature signature{attributes, {}, {}};
+  ops::Signature signature{attributes, {}, {}, sums == Sums::kFree};
   for (const Value* input : inputs) {
     signature.inputs.push_back(input != nullptr ? std::optional(input->info) : std::nullopt);
   }
@@ -52,10 +52,11 @@ Value* Graph::NewValue(ValueType type) {
   return maybe_unused_.emplace_back(&values_.emplace_back(Value{std::move(type), this}));
 }
 
-std::shared_ptr<Graph> Graph::NewBody() {
+std::shared_ptr<Graph> Graph::NewBody(bool is_retry) {
   auto body = std::make_shared<Graph>(threads_);
   body->parent_ = this;
   body->depth_ = depth_ + 1;
+  body->retries_ = retries_ + (is_retry ? 1 : 0);
   body->origins_ = origins_;
   return body;
 }

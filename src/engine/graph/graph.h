@@ -94,6 +94,8 @@ struct Node {
   std::vector<Origin> origins;
   std::optional<Control> control = {};
   std::vector<Body> bodies = {};
+  // The optimiser frees those that need not be exact.
+  enum class Sums { kAsWritten, kFree, kExact } sums = Sums::kAsWritten;
   bool is_dead = false;
 
   bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
@@ -110,7 +112,9 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
 
   // A graph that may use the values of this one and of those around it.
-  std::shared_ptr<Graph> NewBody();
+  std::shared_ptr<Graph> NewBody(bool is_retry = false);
+  // How many of it and those around it are a repeated attempt at a body.
+  int retries() const { return retries_; }
   // How many graphs lie around it.
   int depth() const { return depth_; }
   // The same value in this graph. One from outside becomes a constant or a further input.
@@ -166,6 +170,7 @@ class Graph {
   int threads_;
   Graph* parent_ = nullptr;
   int depth_ = 0;
+  int retries_ = 0;
   std::vector<Value*> captured_;  // Values of the parent, and their counterparts here.
   std::unordered_map<const Value*, Value*> counterparts_;
   std::deque<Value> values_;

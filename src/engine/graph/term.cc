@@ -17,7 +17,12 @@ int64_t Piece::integer() const {
 int64_t Term::Rank() const {
   const std::optional<int64_t> rank = value_->rank();
   if (!rank) {
-    Fail("the rank of an input must be known before the run; declare the model's input shapes");
+    const Node* producer = value_->producer;
+    Fail(
+        "it must know before the run how many axes {} has; declare the shapes of the model's "
+        "inputs, "
+        "and put a Reshape after a node whose rank depends on data",
+        producer != nullptr ? "the result of " + Describe(producer->origins) : "its input");
   }
   return *rank;
 }
@@ -33,6 +38,18 @@ Term Term::WithRank(int64_t rank, std::string_view form) const {
   if (!value_->info.shape) return Reshape({Shape().Reshape({rank})});
   if (value_->rank() == rank) return *this;
   Fail(Error::Kind::kShape, "an input must be {}, but is {}", form, ToString(*value_->info.shape));
+}
+
+Term Term::WithShape(const Pieces& shape, const char* name) const {
+  const Term needed = List(graph(), shape);
+  if (value_->info.shape && value_->info.shape == needed->info.values) return *this;
+  const std::optional<int64_t> rank = needed.KnownSize(0);
+  const Term ranked = rank && !value_->rank() ? WithRank(*rank, name) : *this;
+  return ranked.With("require_shape", {needed}, {{"name", name}});
+}
+
+Term Term::UpTo(Term highest, const char* name) const {
+  return Cast(DataType::kInt64).With("require_range", {highest}, {{"name", name}});
 }
 
 Term Term::Apply(std::string_view op, const ops::Attributes& attributes) const {

@@ -29,6 +29,9 @@ class Term {
   std::optional<int64_t> KnownSize(int64_t axis) const;
   // The same tensor, checked now or in the run to have this rank. `form` names its axes.
   Term WithRank(int64_t rank, std::string_view form) const;
+  // The same for the whole shape, and for integers from 0 to `highest`. Errors use `name`.
+  Term WithShape(const Pieces& shape, const char* name) const;
+  Term UpTo(Term highest, const char* name) const;
 
   Term Apply(std::string_view op, const ops::Attributes& attributes = {}) const;
   // With further inputs, which may be null.

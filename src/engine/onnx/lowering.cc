@@ -176,10 +176,20 @@ BodyImport OnnxNode::Body(std::string_view name) {
   };
 }
 
-void OnnxNode::CheckAllWasRead() const {
+void OnnxNode::ReplaceInputs(Terms inputs) {
+  CheckInputsWereRead();
+  inputs_ = std::move(inputs);
+  inputs_read_ = 0;
+}
+
+void OnnxNode::CheckInputsWereRead() const {
   for (size_t index = inputs_read_; index < inputs_.size(); ++index) {
     if (inputs_[index] != nullptr) Fail("input {} is not supported in opset {}", index, opset_);
   }
+}
+
+void OnnxNode::CheckAllWasRead() const {
+  CheckInputsWereRead();
   for (size_t index = 0; index < is_read_.size(); ++index) {
     if (!is_read_[index]) {
       Fail("attribute \"{}\" is not supported in opset {}", attributes_[index].name, opset_);
@@ -190,14 +200,28 @@ void OnnxNode::CheckAllWasRead() const {
 const Lowerings& AllLowerings() {
   static const Lowerings all = [] {
     Lowerings lowerings;
-    for (const auto add :
-         {AddActivationLowerings, AddAttentionLowerings,     AddCastLowerings,
-          AddControlLowerings,    AddEinsumLowerings,        AddElementwiseLowerings,
-          AddGeneratorLowerings,  AddImageLowerings,         AddIndexingLowerings,
-          AddLayerLowerings,      AddLossLowerings,          AddMicrosoftLowerings,
-          AddMovementLowerings,   AddNormalizationLowerings, AddQuantizationLowerings,
-          AddRandomLowerings,     AddRecurrentLowerings,     AddReductionLowerings,
-          AddResizeLowerings,     AddSequenceLowerings,      AddSignalLowerings}) {
+    for (const auto add : {AddActivationLowerings,
+                           AddAttentionLowerings,
+                           AddCastLowerings,
+                           AddControlLowerings,
+                           AddEinsumLowerings,
+                           AddElementwiseLowerings,
+                           AddGeneratorLowerings,
+                           AddImageLowerings,
+                           AddIndexingLowerings,
+                           AddLayerLowerings,
+                           AddLossLowerings,
+                           AddMicrosoftLowerings,
+                           AddMicrosoftQuantizedLowerings,
+                           AddMovementLowerings,
+                           AddNormalizationLowerings,
+                           AddQuantizationLowerings,
+                           AddRandomLowerings,
+                           AddRecurrentLowerings,
+                           AddReductionLowerings,
+                           AddResizeLowerings,
+                           AddSequenceLowerings,
+                           AddSignalLowerings}) {
       add(lowerings);
     }
     return lowerings;

@@ -44,6 +44,8 @@ class OnnxNode {
   Terms Inputs(size_t first = 0);
   // As it comes, or null.
   Term RawInput(size_t index);
+  // So that another lowering can go on with these. The present ones must all have been read.
+  void ReplaceInputs(Terms inputs);
   // A list of integers that was an attribute before `opset`, and is an input since. Null if absent.
   Term IntegersSince(int64_t opset, size_t input, std::string_view attribute);
 
@@ -81,6 +83,7 @@ class OnnxNode {
   void CheckAllWasRead() const;
 
  private:
+  void CheckInputsWereRead() const;
   const BoundAttribute* TakeBound(std::string_view name, AttributeProto::Type type);
   const AttributeProto* Take(std::string_view name, AttributeProto::Type type);
 
@@ -122,6 +125,7 @@ void AddIndexingLowerings(Lowerings& lowerings);
 void AddLayerLowerings(Lowerings& lowerings);
 void AddLossLowerings(Lowerings& lowerings);
 void AddMicrosoftLowerings(Lowerings& lowerings);
+void AddMicrosoftQuantizedLowerings(Lowerings& lowerings);
 void AddMovementLowerings(Lowerings& lowerings);
 void AddNormalizationLowerings(Lowerings& lowerings);
 void AddQuantizationLowerings(Lowerings& lowerings);

@@ -10,38 +10,6 @@ namespace {
 // Input positions of conv and matmul; layer_norm has the first three.
 enum Input : size_t { kInput, kWeight, kBias, kResidual };
 
-// The node that makes `value`, if nothing else needs the value and no activation has closed it.
-const Node* OpenProducer(const Value* value, std::string_view op) {
-  const Node* node = Producer(value, op);
-  if (node == nullptr || value->uses != 1 || !value->info.shape) return nullptr;
-  const bool is_closed = node->attributes.Find("activation") != nullptr &&
-                         !node->attributes.GetString("activation").empty();
-  return is_closed ? nullptr : node;
-}
-
-Value* WithInput(Graph& graph, const Node& node, Input position, Value* input) {
-  std::vector<Value*> inputs = node.inputs;
-  inputs[position] = input;
-  return graph.Apply(node.op->name, inputs, node.attributes);
-}
-
-// `value` as a list of one number per index of the result's axis, if it is a constant that varies
-// along no other axis and leaves the result's shape as it is.
-Value* AlongAxis(Graph& graph, Value* value, const Value* result, size_t axis) {
-  const Dims& target = result->info.shape.value();
-  if (!value->constant || value->rank() > result->rank() || !target[axis].is_number()) {
-    return nullptr;
-  }
-  const Dims& shape = value->info.shape.value();
-  for (size_t own = 0; own < shape.size(); ++own) {
-    const size_t aligned = own + target.size() - shape.size();
-    if (!(shape[own] == 1 || (aligned == axis && shape[own] == target[axis]))) return nullptr;
-  }
-  const auto count = static_cast<int64_t>(value->constant->view.numel());
-  Value* flat = graph.Apply("reshape", {value, graph.Integers({count})}, {{"allow_zero", true}});
-  return graph.Apply("expand", {flat, graph.Integers({target[axis].number()})});
-}
-
 // One infinity or NaN spoils the sum.
 bool IsFinite(Graph& graph, Value* constant) {
   return std::isfinite(ScalarOf(graph.Apply("reduce_sum", {constant})).value());
@@ -57,6 +25,35 @@ bool RepeatsProduct(const Dims& addend, const Dims& product) {
 }
 
 }  // namespace
+
+const Node* OpenProducer(const Value* value, std::string_view op) {
+  const Node* node = Producer(value, op);
+  if (node == nullptr || value->uses != 1 || !value->info.shape) return nullptr;
+  const bool is_closed = node->attributes.Find("activation") != nullptr &&
+                         !node->attributes.GetString("activation").empty();
+  return is_closed ? nullptr : node;
+}
+
+Value* WithInput(Graph& graph, const Node& node, size_t position, Value* input) {
+  std::vector<Value*> inputs = node.inputs;
+  inputs[position] = input;
+  return graph.Apply(node.op->name, inputs, node.attributes);
+}
+
+Value* AlongAxis(Graph& graph, Value* value, const Value* result, size_t axis) {
+  const Dims& target = result->info.shape.value();
+  if (!value->constant || value->rank() > result->rank() || !target[axis].is_number()) {
+    return nullptr;
+  }
+  const Dims& shape = value->info.shape.value();
+  for (size_t own = 0; own < shape.size(); ++own) {
+    const size_t aligned = own + target.size() - shape.size();
+    if (!(shape[own] == 1 || (aligned == axis && shape[own] == target[axis]))) return nullptr;
+  }
+  const auto count = static_cast<int64_t>(value->constant->view.numel());
+  Value* flat = graph.Apply("reshape", {value, graph.Integers({count})}, {{"allow_zero", true}});
+  return graph.Apply("expand", {flat, graph.Integers({target[axis].number()})});
+}
 
 // conv(x, w, b) * s = conv(x, w * s, b * s), which is most of a batch normalisation.
 Value* FoldScaleIntoConv(Graph& graph, const Node& node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "engine/passes/repeats.h"
 #include "engine/passes/rules.h"
 
 namespace infini::engine {
@@ -68,13 +69,21 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
       if (body.graph) Optimize(*body.graph, has_own_kernel);
     }
   }
+  RemoveRepeats(graph);
   RunPass(graph,
-          {SquareAsProduct, RecognizeGelu, RecognizeSilu, RecognizeReplaceNan, RecognizeLayerNorm},
+          {SquareAsProduct, RecognizeGelu, RecognizeGeluTanh, RecognizeSilu, RecognizeReplaceNan,
+           RecognizeLayerNorm, RecognizeAttention, RecognizeQuantize, RecognizeDequantize},
           has_own_kernel);
   RunPass(graph,
-          {FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseLayerNormAffine,
-           FuseMultiplyAdd, FuseActivation},
+          {FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoQuantizedProduct,
+           FuseLayerNormAffine, FuseMultiplyAdd, FuseActivation},
           has_own_kernel);
+  RunPass(graph, {MultiplyAsBytes, FuseQuantize}, has_own_kernel);
+  // That pays only for weights that can be transformed at load.
+  for (Node& node : graph.nodes()) {
+    if (node.Is("conv") && node.inputs[1]->constant && node.sums == Node::Sums::kAsWritten)
+      node.sums = Node::Sums::kFree;
+  }
 }
 
 }  // namespace infini::engine

@@ -42,6 +42,73 @@ Value* GeluGateInput(const Value* value) {
   });
 }
 
+bool IsCubeOf(const Value* value, const Value* x) {
+  if (const Node* pow = Producer(value, "pow"))
+    return pow->inputs[0] == x && ScalarBeside(pow->inputs[1], x) == 3;
+  return EitherOrder(Producer(value, "mul"), [&](const Value* square, Value* third) {
+           const Node* mul = Producer(square, "mul");
+           return mul != nullptr && mul->inputs[0] == x && mul->inputs[1] == x && third == x
+                      ? third
+                      : nullptr;
+         }) != nullptr;
+}
+
+// x, if `value` is 1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3)).
+Value* TanhGateInput(const Value* value) {
+  return EitherOrder(Producer(value, "add"), [](const Value* term, const Value* one) -> Value* {
+    const Node* tanh = Producer(term, "tanh");
+    if (tanh == nullptr || !IsScalar(one, term, 1)) return nullptr;
+    const Value* sum = Undivided(tanh->inputs[0], std::sqrt(std::numbers::pi / 2));
+    if (sum == nullptr) return nullptr;
+    return EitherOrder(Producer(sum, "add"), [](Value* x, const Value* scaled_cube) {
+      const Value* cube = Undivided(scaled_cube, 1 / 0.044715);
+      return cube != nullptr && IsCubeOf(cube, x) ? x : nullptr;
+    });
+  });
+}
+
+// The product of x, 0.5 and a gate of x, in any order and grouping.
+Value* RecognizeGated(Graph& graph, const Node& node, Value* (*gate_input)(const Value*),
+                      const char* op) {
+  return EitherOrder(If(node, "mul"), [&](const Value* pair, Value* third) -> Value* {
+    const Node* inner = Producer(pair, "mul");
+    if (inner == nullptr) return nullptr;
+    const std::array<Value*, 3> factors = {inner->inputs[0], inner->inputs[1], third};
+    for (const Value* gate : factors) {
+      Value* x = gate_input(gate);
+      const auto is_half = [&](const Value* factor) { return IsScalar(factor, x, 0.5); };
+      if (x != nullptr && std::ranges::count(factors, x) == 1 &&
+          std::ranges::any_of(factors, is_half)) {
+        return graph.Apply(op, {x});
+      }
+    }
+    return nullptr;
+  });
+}
+
+// Takes a moderate constant factor off `value`, which only one node reads, and into `scale`.
+Value* Unscaled(Value* value, double& scale) {
+  const auto take = [&](Value* x, const Value* constant, bool divides) -> Value* {
+    const double factor = ScalarBeside(constant, x).value_or(0);
+    if (!(std::abs(factor) > 1e-6 && std::abs(factor) < 1e6)) return nullptr;
+    scale *= divides ? 1 / factor : factor;
+    return x;
+  };
+  const Node* div = SoleProducer(value, "div");
+  Value* rest = div != nullptr
+                    ? take(div->inputs[0], div->inputs[1], true)
+                    : EitherOrder(SoleProducer(value, "mul"), [&](Value* x, const Value* factor) {
+                        return take(x, factor, false);
+                      });
+  return rest != nullptr ? rest : value;
+}
+
+bool IsPlainProduct(const Node* node) {
+  return node != nullptr && node->inputs[0]->rank() >= 2 && node->inputs[1]->rank() >= 2 &&
+         node->inputs[2] == nullptr && node->inputs[3] == nullptr &&
+         node->attributes.GetString("activation").empty();
+}
+
 // The first axis, if `value` is a mean of `input` over its trailing axes that keeps the rank.
 std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input) {
   const Node* mean = Producer(value, "reduce_mean");
@@ -67,22 +134,12 @@ Value* SquareAsProduct(Graph& graph, const Node& node) {
   return graph.Apply("mul", {node.inputs[0], node.inputs[0]});
 }
 
-// The product of x, 0.5 and the gate, in any order and grouping.
 Value* RecognizeGelu(Graph& graph, const Node& node) {
-  return EitherOrder(If(node, "mul"), [&](const Value* pair, Value* third) -> Value* {
-    const Node* inner = Producer(pair, "mul");
-    if (inner == nullptr) return nullptr;
-    const std::array<Value*, 3> factors = {inner->inputs[0], inner->inputs[1], third};
-    for (const Value* gate : factors) {
-      Value* x = GeluGateInput(gate);
-      const auto is_half = [&](const Value* factor) { return IsScalar(factor, x, 0.5); };
-      if (x != nullptr && std::ranges::count(factors, x) == 1 &&
-          std::ranges::any_of(factors, is_half)) {
-        return graph.Apply("gelu", {x});
-      }
-    }
-    return nullptr;
-  });
+  return RecognizeGated(graph, node, GeluGateInput, "gelu");
+}
+
+Value* RecognizeGeluTanh(Graph& graph, const Node& node) {
+  return RecognizeGated(graph, node, TanhGateInput, "gelu_tanh");
 }
 
 Value* RecognizeSilu(Graph& graph, const Node& node) {
@@ -125,6 +182,33 @@ Value* RecognizeLayerNorm(Graph& graph, const Node& node) {
     return graph.Apply("layer_norm", {x}, {{"axis", *axis}, {"eps", *epsilon}});
   };
   return EitherOrder(Producer(sqrt->inputs[0], "add"), match);
+}
+
+// softmax(query @ key + mask) @ value, with constant factors on the product or its operands, and
+// maybe with NaN weights set to 0. Constant keys or values are better packed once, by a matmul.
+Value* RecognizeAttention(Graph& graph, const Node& node) {
+  if (!IsPlainProduct(If(node, "matmul")) || node.outputs[0]->dtype() != DataType::kFloat32)
+    return nullptr;
+  const Value* weights = node.inputs[0];
+  const Node* guard = SoleProducer(weights, "replace_nan");
+  if (guard != nullptr && guard->attributes.GetFloat("value") == 0) weights = guard->inputs[0];
+  const Node* softmax = SoleProducer(weights, "softmax");
+  if (softmax == nullptr) return nullptr;
+  const int64_t axis = softmax->attributes.GetInt("axis");
+  if (axis != -1 && axis + 1 != weights->rank()) return nullptr;
+
+  const auto match = [&](Value* scores, Value* mask) -> Value* {
+    double scale = 1;
+    const Node* product = SoleProducer(Unscaled(scores, scale), "matmul");
+    if (!IsPlainProduct(product) || product->inputs[1]->constant || node.inputs[1]->constant)
+      return nullptr;
+    Value* query = Unscaled(product->inputs[0], scale);
+    Value* key = Unscaled(product->inputs[1], scale);
+    return graph.Apply("broadcast_attention", {query, key, node.inputs[1], mask},
+                       {{"scale", scale}, {"drop_nan_weights", guard != nullptr}});
+  };
+  const Node* add = SoleProducer(softmax->inputs[0], "add");
+  return add != nullptr ? EitherOrder(add, match) : match(softmax->inputs[0], nullptr);
 }
 
 }  // namespace infini::engine

@@ -11,9 +11,11 @@ using Rule = Value* (*)(Graph & graph, const Node& node);
 // patterns.cc: long forms of single operators.
 Value* SquareAsProduct(Graph& graph, const Node& node);
 Value* RecognizeGelu(Graph& graph, const Node& node);
+Value* RecognizeGeluTanh(Graph& graph, const Node& node);
 Value* RecognizeSilu(Graph& graph, const Node& node);
 Value* RecognizeReplaceNan(Graph& graph, const Node& node);
 Value* RecognizeLayerNorm(Graph& graph, const Node& node);
+Value* RecognizeAttention(Graph& graph, const Node& node);
 
 // fusions.cc: work that an operator can do on its own result.
 Value* FoldScaleIntoConv(Graph& graph, const Node& node);
@@ -23,9 +25,28 @@ Value* FuseLayerNormAffine(Graph& graph, const Node& node);
 Value* FuseMultiplyAdd(Graph& graph, const Node& node);
 Value* FuseActivation(Graph& graph, const Node& node);
 
+// quantized.cc: work on bytes.
+Value* RecognizeQuantize(Graph& graph, const Node& node);
+Value* RecognizeDequantize(Graph& graph, const Node& node);
+Value* MultiplyAsBytes(Graph& graph, const Node& node);
+Value* FuseIntoQuantizedProduct(Graph& graph, const Node& node);
+Value* FuseQuantize(Graph& graph, const Node& node);
+
+// The node that makes `value`, if nothing else needs the value and no activation has closed it.
+const Node* OpenProducer(const Value* value, std::string_view op);
+// The node again, with one input changed.
+Value* WithInput(Graph& graph, const Node& node, size_t position, Value* input);
+// `value` as a list of one number per index of the result's axis, if it is a constant that varies
+// along no other axis and leaves the result's shape as it is.
+Value* AlongAxis(Graph& graph, Value* value, const Value* result, size_t axis);
+
 // The node that makes `value`, if it is of this operator.
 inline const Node* Producer(const Value* value, std::string_view op) {
   return value->producer != nullptr && value->producer->Is(op) ? value->producer : nullptr;
+}
+
+inline const Node* SoleProducer(const Value* value, std::string_view op) {
+  return value->uses == 1 ? Producer(value, op) : nullptr;
 }
 
 // Tries match(a, b) on the inputs of a commutative node, in both orders.

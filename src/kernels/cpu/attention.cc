@@ -3,7 +3,10 @@
 #include "ops/defs/attention.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <limits>
+#include <memory>
 
 #include "base/arithmetic.h"
 #include "kernels/cpu/kernels.h"
@@ -15,11 +18,12 @@ namespace {
 using ops::AttentionHeads;
 using enum AttentionHeads::Input;
 
-// A block's scores should fit the second-level cache, and have rows enough to repay packing.
-constexpr int64_t kScoreFloats = int64_t{96} * 1024;
-constexpr int64_t kMinBlockRows = 48;
-constexpr int64_t kMaxBlockRows = 192;
-constexpr int64_t kFloatsPerLine = 16;
+// A block's scores should fit the second-level cache, beside a head's keys and values.
+constexpr int64_t kScoreFloats = int64_t{48} * 1024;
+constexpr int64_t kRowUnit = 24;
+constexpr int64_t kMaxBlockRows = 8 * kRowUnit;
+// Up to this many queries read the keys and values once, where they are.
+constexpr int64_t kFewQueries = 4;
 
 Support SupportsAttention(const Signature& /*signature*/) {
   return {.inputs = {Access::kUnitLastStride}, .outputs = {Access::kUnitLastStride}};
@@ -32,40 +36,62 @@ class Attention {
         type_(FloatTypeOf(problem.input(kKey).dtype)),
         has_bool_mask_(problem.has_input(kMask) && !IsFloat(problem.input(kMask).dtype)),
         threads_(problem.threads),
+        // Causal blocks each see their own number of keys, and pack those themselves.
+        packs_heads_(heads_.queries > kFewQueries && !heads_.is_causal && heads_.keys > 0),
         score_pitch_(RoundUp(heads_.keys + 1, kFloatsPerLine)) {
-    const int64_t most_rows = std::clamp(kScoreFloats / score_pitch_, kMinBlockRows, kMaxBlockRows);
-    const int64_t count = CeilDivide(heads_.queries, most_rows);
-    for (int64_t index = 0; index < count; ++index) {
-      AddBlock(heads_.queries * index / count, heads_.queries * (index + 1) / count);
+    const int64_t fewest_rows = packs_heads_ ? kRowUnit : 2 * kRowUnit;
+    const int64_t most_rows = std::clamp(kScoreFloats / score_pitch_, fewest_rows, kMaxBlockRows);
+    const int64_t rows =
+        RoundUp(CeilDivide(heads_.queries, CeilDivide(heads_.queries, most_rows)), int64_t{6});
+    for (int64_t first = 0; first < heads_.queries; first += rows) {
+      AddBlock(first, std::min(first + rows, heads_.queries));
+    }
+    if (packs_heads_) {
+      key_floats_ = RoundUp(PackedFloats(heads_.key_size, heads_.keys), kFloatsPerLine);
+      value_floats_ = RoundUp(PackedFloats(heads_.keys, heads_.value_size), kFloatsPerLine);
     }
   }
 
-  size_t workspace_bytes() const { return FloatBytes(CheckedMultiply(task_floats_, threads_)); }
+  size_t workspace_bytes() const { return FloatBytes(CheckedMultiply(WorkerFloats(), threads_)); }
 
   void operator()(const Arguments& arguments) const {
     const int64_t count = std::ssize(blocks_);
     const int64_t cost = blocks_[0].rows * heads_.keys * heads_.key_size / 4;
     const auto compute = [&](int64_t begin, int64_t end, int worker) {
+      float* packed = static_cast<float*>(arguments.workspace) + worker * WorkerFloats();
+      Head head;
       for (int64_t task = begin; task < end; ++task) {
-        RunBlock(arguments, task / count, blocks_[task % count],
-                 static_cast<float*>(arguments.workspace) + worker * task_floats_);
+        if (task / count != head.index) head = HeadAt(arguments, task / count, packed);
+        RunBlock(arguments, head, blocks_[task % count], packed + key_floats_ + value_floats_);
       }
     };
     ops::ParallelRanges(threads_, heads_.count() * count, cost, compute);
   }
 
  private:
+  struct Head {
+    int64_t index = -1;
+    const void* keys = nullptr;
+    const void* values = nullptr;
+  };
+
   struct Block {
     int64_t first_row;
     int64_t rows;
-    int64_t keys;  // Those that its last query sees.
-    std::optional<MatrixProduct> scores;
-    MatrixProduct values;
+    int64_t keys;                                 // Those that its last query sees.
+    std::shared_ptr<const MatrixProduct> scores;  // Null without keys.
+    std::shared_ptr<const MatrixProduct> values;
   };
+
+  int64_t WorkerFloats() const { return key_floats_ + value_floats_ + block_floats_; }
 
   void AddBlock(int64_t first_row, int64_t end_row) {
     const int64_t rows = end_row - first_row;
     const int64_t keys = heads_.VisibleKeys(end_row - 1);
+    if (!blocks_.empty() && blocks_.back().rows == rows && blocks_.back().keys == keys) {
+      blocks_.push_back({first_row, rows, keys, blocks_.back().scores, blocks_.back().values});
+      return;
+    }
     GemmShape shape{.rows = {{rows}, {heads_.query.row_step}},
                     .segments = {{0, heads_.key_size}},
                     .columns = keys,
@@ -73,12 +99,12 @@ class Attention {
                     .residual_pitch = 0,
                     .batch = {},
                     .alpha = static_cast<float>(heads_.scale),
-                    .b_is_packed = false,
-                    .b_type = type_,
+                    .b_is_packed = packs_heads_,
+                    .b_type = packs_heads_ ? kFloat32 : type_,
                     .b_depth_step = heads_.key.column_step,
                     .b_column_step = heads_.key.row_step};
-    std::optional<MatrixProduct> scores;
-    if (keys > 0) scores.emplace(shape, Activation(), 1);
+    const auto scores =
+        keys > 0 ? std::make_shared<MatrixProduct>(shape, Activation(), 1) : nullptr;
 
     shape.rows.strides = {score_pitch_};
     shape.segments = {{0, keys}};
@@ -87,12 +113,26 @@ class Attention {
     shape.alpha = 1;
     shape.b_depth_step = heads_.value.row_step;
     shape.b_column_step = heads_.value.column_step;
-    const MatrixProduct values(shape, Activation(), 1);
+    const auto values = std::make_shared<MatrixProduct>(shape, Activation(), 1);
 
     const int64_t scratch =
-        std::max(scores ? scores->workspace_floats() : 0, values.workspace_floats());
-    task_floats_ = std::max(task_floats_, RoundUp(rows * score_pitch_ + scratch, kFloatsPerLine));
-    blocks_.push_back({first_row, rows, keys, std::move(scores), values});
+        std::max(scores ? scores->workspace_floats() : 0, values->workspace_floats());
+    block_floats_ = std::max(block_floats_, RoundUp(rows * score_pitch_ + scratch, kFloatsPerLine));
+    blocks_.push_back({first_row, rows, keys, scores, values});
+  }
+
+  Head HeadAt(const Arguments& arguments, int64_t index, float* packed) const {
+    const Head head{index,
+                    Advance(arguments.inputs[kKey], type_, heads_.key.starts.OffsetOf(index)),
+                    Advance(arguments.inputs[kValue], type_, heads_.value.starts.OffsetOf(index))};
+    if (!packs_heads_) return head;
+    PackRows(head.keys, type_,
+             {{heads_.key_size, heads_.keys}, {heads_.key.column_step, heads_.key.row_step}}, 0,
+             heads_.key_size, packed);
+    PackRows(head.values, type_,
+             {{heads_.keys, heads_.value_size}, {heads_.value.row_step, heads_.value.column_step}},
+             0, heads_.keys, packed + key_floats_);
+    return {index, packed, packed + key_floats_};
   }
 
   void ApplyMask(const void* mask, int64_t offset, float* scores, int64_t count) const {
@@ -110,36 +150,56 @@ class Attention {
     }
   }
 
-  void RunBlock(const Arguments& arguments, int64_t head, const Block& block, float* scores) const {
-    const auto start = [&](const AttentionHeads::Matrices& matrices, int64_t row) {
-      return matrices.starts.OffsetOf(head) + row * matrices.row_step;
+  // Turns scores into weights that still have to be multiplied by the result.
+  float Weigh(const void* mask, int64_t mask_offset, float* scores, int64_t count) const {
+    const bool is_plain = mask != nullptr && !has_bool_mask_ && heads_.mask.column_step == 1;
+    if (mask != nullptr && !is_plain) ApplyMask(mask, mask_offset, scores, count);
+    const float sum = Simd().norms->exponentials(
+        scores, is_plain ? static_cast<const float*>(mask) + mask_offset : nullptr, count);
+    if (heads_.drops_nan_weights && std::isnan(sum)) {
+      std::fill_n(scores, count, 0.0F);
+      return 1;
+    }
+    return count > 0 ? 1 / sum : 1;
+  }
+
+  void RunBlock(const Arguments& arguments, const Head& head, const Block& block,
+                float* scores) const {
+    const auto start = [&](const AttentionHeads::Matrices& matrices) {
+      return matrices.starts.OffsetOf(head.index) + block.first_row * matrices.row_step;
     };
     float* scratch = scores + block.rows * score_pitch_;
     if (block.scores) {
-      block.scores->Run({arguments.input<float>(kQuery) + start(heads_.query, block.first_row),
-                         Advance(arguments.inputs[kKey], type_, start(heads_.key, 0)), nullptr,
+      block.scores->Run({arguments.input<float>(kQuery) + start(heads_.query), head.keys, nullptr,
                          nullptr, scores, scratch});
     }
-    for (int64_t row = block.first_row; row < block.first_row + block.rows; ++row) {
-      float* weights = scores + (row - block.first_row) * score_pitch_;
-      const int64_t visible = heads_.VisibleKeys(row);
-      if (arguments.inputs[kMask] != nullptr) {
-        ApplyMask(arguments.inputs[kMask], start(heads_.mask, row), weights, visible);
-      }
-      Simd().norms->softmax[kFloat32](weights, weights, nullptr, visible);
+    std::array<float, kMaxBlockRows> factors;
+    const int64_t mask_start = start(heads_.mask);
+    for (int64_t row = 0; row < block.rows; ++row) {
+      float* weights = scores + row * score_pitch_;
+      const int64_t visible = heads_.VisibleKeys(block.first_row + row);
+      factors[row] =
+          Weigh(arguments.inputs[kMask], mask_start + row * heads_.mask.row_step, weights, visible);
       std::fill(weights + visible, weights + block.keys, 0.0F);
     }
-    block.values.Run({scores, Advance(arguments.inputs[kValue], type_, start(heads_.value, 0)),
-                      nullptr, nullptr,
-                      arguments.output<float>() + start(heads_.output, block.first_row), scratch});
+    float* output = arguments.output<float>() + start(heads_.output);
+    block.values->Run({scores, head.values, nullptr, nullptr, output, scratch});
+    for (int64_t row = 0; row < block.rows; ++row, output += heads_.output.row_step) {
+      Simd().gemv->finish_row(output, {factors[row], 1, nullptr, nullptr, nullptr}, output,
+                              heads_.value_size);
+    }
   }
 
   AttentionHeads heads_;
   FloatType type_;  // Of the keys and the values.
   bool has_bool_mask_;
   int threads_;
+  bool packs_heads_;
   int64_t score_pitch_;
-  int64_t task_floats_ = 0;
+  // A worker's scratch, in order.
+  int64_t key_floats_ = 0;
+  int64_t value_floats_ = 0;
+  int64_t block_floats_ = 0;
   std::vector<Block> blocks_;
 };
 
@@ -151,7 +211,9 @@ PreparedKernel PrepareAttention(const Problem& problem) {
 }  // namespace
 
 void AddAttention(KernelList& list) {
-  list.AddWidening("attention", "gemm", SupportsAttention, PrepareAttention, {kKey, kValue});
+  for (const char* op : {"attention", "broadcast_attention"}) {
+    list.AddWidening(op, "gemm", SupportsAttention, PrepareAttention, {kKey, kValue});
+  }
 }
 
 }  // namespace infini::cpu

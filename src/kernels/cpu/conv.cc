@@ -11,8 +11,6 @@ namespace {
 
 enum Input : size_t { kInput, kWeight, kBias, kResidual };
 
-constexpr int64_t kFloatsPerLine = 16;
-
 // One packed matrix per group, whose depth runs over taps and, within each, input channels.
 class WeightPacker {
  public:
@@ -59,44 +57,6 @@ Support SupportsConv(const Signature& signature) {
     support.packings = {{kWeight, PanelFormat(Format("conv.{}_groups", groups)), pack}};
   }
   return support;
-}
-
-// One segment per tap; taps that follow each other in memory become one.
-std::vector<Segment> WindowSegments(const Layout& source, const ops::Window& window,
-                                    int64_t channels) {
-  Layout taps;
-  for (size_t index = 0; index < window.axes().size(); ++index) {
-    taps.shape.push_back(window.axes()[index].kernel);
-    taps.strides.push_back(window.axes()[index].dilation * source.strides[index + 2]);
-  }
-  std::vector<Segment> segments;
-  for (int64_t tap = 0; tap < window.tap_count(); ++tap) {
-    const int64_t offset = taps.OffsetOf(tap);
-    if (!segments.empty() && segments.back().offset + segments.back().depth == offset) {
-      segments.back().depth += channels;
-    } else {
-      segments.push_back({offset, channels});
-    }
-  }
-  return segments;
-}
-
-// Where each output pixel's window starts.
-Layout WindowStarts(const Layout& source, const ops::Window& window) {
-  Layout starts = source.WithoutAxis(1);
-  for (size_t index = 0; index < window.axes().size(); ++index) {
-    starts.shape[index + 1] = window.axes()[index].output;
-    starts.strides[index + 1] *= window.axes()[index].stride;
-  }
-  return starts;
-}
-
-bool CanReadInPlace(const Layout& input, const ops::Window& window) {
-  const auto is_padded = [](const ops::WindowAxis& axis) {
-    return axis.pad_begin + axis.pad_end > 0;
-  };
-  return (input.shape[1] == 1 || input.strides[1] == 1) &&
-         std::ranges::none_of(window.axes(), is_padded);
 }
 
 PreparedKernel PrepareConv(const Problem& problem) {

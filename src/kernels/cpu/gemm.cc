@@ -41,6 +41,25 @@ void PackRows(const void* source, FloatType type, const ops::Layout& layout, int
                            layout.shape[1], packed, depth, first_row});
 }
 
+TileDeal::TileDeal(int64_t rows, int64_t columns) {
+  const GemmKernels& kernels = *Simd().gemm;
+  const int64_t width_index = CeilDivide(columns, kernels.lanes) - 1;
+  tiles_ = CeilDivide(rows, kernels.tile_rows[width_index]);
+  int64_t first_row = 0;
+  const auto add = [&](int64_t tiles, int64_t height) {
+    if (tiles == 0) return;
+    strips_[strip_count_++] = {first_row, tiles * height, tiles,
+                               kernels.strips[width_index][height - 1]};
+    first_row += tiles * height;
+  };
+  add(rows % tiles_, rows / tiles_ + 1);
+  add(tiles_ - rows % tiles_, rows / tiles_);
+}
+
+int64_t TileDeal::PrefetchStep(int64_t floats, int64_t depth) const {
+  return std::min(CeilDivide(floats * int64_t{sizeof(float)}, tiles_ * depth), kCacheLineBytes);
+}
+
 GemmData GemmData::ForProduct(const GemmShape& shape, int64_t product) const {
   const GemmShape::Batch& batch = shape.batch;
   return {
@@ -207,7 +226,7 @@ const float* Gemm::PanelOf(const GemmData& data, const Block& block, size_t slab
 
 // Panels usually come from far away, so each one's tiles share the work of fetching the next.
 void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
-                       GemmStrip& strip) const {
+                       const TileDeal& deal, GemmStrip& strip) const {
   size_t next_slab = block.slab;
   int64_t next_panel = panel + 1;
   if (next_panel == block.end_panel && !shape_.b_is_packed) {
@@ -219,11 +238,9 @@ void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
   strip.prefetch = reinterpret_cast<const char*>(strip.panel);
   if (next_panel == panels_ || depth_ == 0) return;
 
-  const int64_t tile_rows = kernels_->tile_rows[PanelWidth(panel) / kernels_->lanes - 1];
-  const int64_t steps = CeilDivide(block.row_count, tile_rows) * slabs_[block.slab].depth;
-  const auto bytes = slabs_[next_slab].depth * PanelWidth(next_panel) * int64_t{sizeof(float)};
   strip.prefetch = reinterpret_cast<const char*>(PanelOf(data, block, next_slab, next_panel));
-  strip.prefetch_step = std::min(CeilDivide(bytes, steps), kCacheLineBytes);
+  strip.prefetch_step =
+      deal.PrefetchStep(slabs_[next_slab].depth * PanelWidth(next_panel), slabs_[block.slab].depth);
 }
 
 void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) const {
@@ -246,29 +263,22 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) con
                     .bounds = is_last ? activation_.bounds() : nullptr};
   strip.residual_pitch = shape_.residual_pitch;
   strip.panel = PanelOf(data, block, block.slab, panel);
-  AimPrefetch(data, block, panel, strip);
+  const TileDeal deal(block.row_count, strip.columns);
+  AimPrefetch(data, block, panel, deal, strip);
 
-  // Rows are dealt out evenly, since a last tile of one or two rows would stall on latency.
-  const int64_t width_index = PanelWidth(panel) / kernels_->lanes - 1;
-  const int64_t tiles = CeilDivide(block.row_count, kernels_->tile_rows[width_index]);
-  const int64_t fewest_rows = block.row_count / tiles;
-  const int64_t taller_tiles = block.row_count % tiles;
-  const auto run_strip = [&](int64_t first, int64_t tile_count, int64_t tile_rows) {
-    if (tile_count == 0) return;
-    const int64_t row = block.first_row + first;
-    strip.rows = block.rows + first;
-    strip.row_count = tile_count * tile_rows;
+  for (const TileDeal::Strip& part : deal.strips()) {
+    const int64_t row = block.first_row + part.first_row;
+    strip.rows = block.rows + part.first_row;
+    strip.row_count = part.rows;
     strip.output = data.output + row * shape_.output_pitch + first_column;
     if (adds_residual) {
       strip.epilogue.residual = data.residual + row * shape_.residual_pitch + first_column;
     }
-    kernels_->strips[width_index][tile_rows - 1](strip);
+    part.compute(strip);
     if (is_last)
       activation_.ApplyRest(strip.output, strip.output_pitch, strip.row_count, strip.columns);
-    strip.prefetch += strip.prefetch_step * slab.depth * tile_count;
-  };
-  run_strip(0, taller_tiles, fewest_rows + 1);
-  run_strip(taller_tiles * (fewest_rows + 1), tiles - taller_tiles, fewest_rows);
+    strip.prefetch += strip.prefetch_step * slab.depth * part.tiles;
+  }
 }
 
 }  // namespace infini::cpu

@@ -1,6 +1,8 @@
 // The GEMM driver that matmul and convolution share: blocking, threads and the epilogue.
 #pragma once
 
+#include <array>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,8 @@
 
 namespace infini::cpu {
 
+inline constexpr int64_t kFloatsPerLine = 16;
+
 // Packed B is a row of panels, each [depth][panel_width]. The last panel is only as wide as the
 // whole vectors that it needs.
 int64_t PackedFloats(int64_t depth, int64_t columns);
@@ -18,6 +22,29 @@ std::string PanelFormat(std::string_view kind);
 // Fills the packed rows from `first_row` on with `source`, which is [rows, columns].
 void PackRows(const void* source, FloatType type, const ops::Layout& layout, int64_t first_row,
               int64_t depth, float* packed);
+
+// Rows dealt out evenly to the tiles for one panel, since a last tile of one or two rows would
+// stall on latency. That makes one strip of taller tiles and one of shorter ones.
+class TileDeal {
+ public:
+  struct Strip {
+    int64_t first_row;
+    int64_t rows;
+    int64_t tiles;
+    void (*compute)(const GemmStrip&);
+  };
+
+  TileDeal(int64_t rows, int64_t columns);
+
+  std::span<const Strip> strips() const { return {strips_.data(), strip_count_}; }
+  // With which the tiles, going through `depth`, share the fetching of so many floats.
+  int64_t PrefetchStep(int64_t floats, int64_t depth) const;
+
+ private:
+  int64_t tiles_;
+  std::array<Strip, 2> strips_{};
+  size_t strip_count_ = 0;
+};
 
 // A batch of products A * B. The rows of A are pointers, and each row's inner dimension is the same
 // list of segments, which is how a convolution reads its windows without an im2col buffer.
@@ -93,7 +120,8 @@ class Gemm {
   void RunPanel(const GemmData& data, const Block& block, int64_t panel) const;
   int64_t PanelWidth(int64_t panel) const;
   const float* PanelOf(const GemmData& data, const Block& block, size_t slab, int64_t panel) const;
-  void AimPrefetch(const GemmData& data, const Block& block, int64_t panel, GemmStrip& strip) const;
+  void AimPrefetch(const GemmData& data, const Block& block, int64_t panel, const TileDeal& deal,
+                   GemmStrip& strip) const;
 
   const GemmKernels* kernels_;
   GemmShape shape_;

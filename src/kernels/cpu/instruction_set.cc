@@ -81,6 +81,17 @@ const Microkernels& Simd() {
   return table;
 }
 
+bool HasByteProducts() {
+#ifdef __x86_64__
+  const char* setting = std::getenv("INFINI_CPU_VNNI");
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512vnni") &&
+         (setting == nullptr || std::string_view(setting) != "0");
+#else
+  return false;
+#endif
+}
+
 }  // namespace infini::cpu
 
 std::string_view infini::ops::CpuInstructionSet() { return cpu::Simd().name; }

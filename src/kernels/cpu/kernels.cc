@@ -23,17 +23,24 @@ void KernelList::Add(std::string op, std::string_view family, const SupportsFunc
     }
     return supports(signature);
   };
+  AddForAnyType(std::move(op), family, checked, std::move(prepare));
+}
+
+void KernelList::AddForAnyType(std::string op, std::string_view family, SupportsFunction supports,
+                               ops::PrepareFunction prepare) {
   kernels.push_back({std::move(op), rt::Device::Type::kCpu, Format("{}.{}", family, Simd().name),
-                     checked, std::move(prepare)});
+                     std::move(supports), std::move(prepare)});
 }
 
 }  // namespace infini::cpu
 
 std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
   cpu::KernelList list;
-  for (const auto add : {cpu::AddAttention, cpu::AddConv, cpu::AddDepthwiseConv,
-                         cpu::AddElementwise, cpu::AddMatMul, cpu::AddNormalizations, cpu::AddPools,
-                         cpu::AddReductions, cpu::AddRope, cpu::AddSoftmaxes}) {
+  for (const auto add :
+       {cpu::AddAttention, cpu::AddCoding, cpu::AddConv, cpu::AddDepthwiseConv,
+        cpu::AddIntegerCasts, cpu::AddElementwise, cpu::AddMatMul, cpu::AddNormalizations,
+        cpu::AddPools, cpu::AddQuantizedProducts, cpu::AddReductions, cpu::AddRope,
+        cpu::AddSoftmaxes, cpu::AddWinogradConv}) {
     add(list);
   }
   return std::move(list.kernels);

@@ -1,4 +1,4 @@
-// The tuned CPU kernels, by family. All compute in float32.
+// The tuned CPU kernels, by family. Those for floats compute in float32.
 #pragma once
 
 #include <string_view>
@@ -27,6 +27,10 @@ class KernelList {
   void Add(std::string op, std::string_view family, const SupportsFunction& supports,
            ops::PrepareFunction prepare);
 
+  // The same, without those checks.
+  void AddForAnyType(std::string op, std::string_view family, SupportsFunction supports,
+                     ops::PrepareFunction prepare);
+
   // For a kernel that knows only float32, except in `typed_inputs`. Half types reach it through
   // float32 copies in the workspace.
   void AddWidening(std::string op, std::string_view family, const SupportsFunction& supports,
@@ -44,15 +48,19 @@ PreparedKernel PrepareConversion(const ops::Operand& source, const ops::Operand&
                                  int threads);
 
 void AddAttention(KernelList& list);
+void AddCoding(KernelList& list);
 void AddConv(KernelList& list);
 void AddDepthwiseConv(KernelList& list);
 void AddElementwise(KernelList& list);
+void AddIntegerCasts(KernelList& list);
 void AddMatMul(KernelList& list);
 void AddNormalizations(KernelList& list);
 void AddPools(KernelList& list);
+void AddQuantizedProducts(KernelList& list);
 void AddReductions(KernelList& list);
 void AddRope(KernelList& list);
 void AddSoftmaxes(KernelList& list);
+void AddWinogradConv(KernelList& list);
 
 inline float* AsFloats(const rt::Buffer& buffer) { return reinterpret_cast<float*>(buffer.data()); }
 inline size_t FloatBytes(int64_t count) { return ops::ByteSize(count, rt::DataType::kFloat32); }

@@ -1,7 +1,8 @@
 #include "kernels/cpu/padded_input.h"
 
+#include <algorithm>
+
 namespace infini::cpu {
-namespace {
 
 ops::Layout PaddedLayout(ops::Sizes shape, const ops::Window& window) {
   for (size_t index = 0; index < window.axes().size(); ++index) {
@@ -10,7 +11,41 @@ ops::Layout PaddedLayout(ops::Sizes shape, const ops::Window& window) {
   return ops::Layout::Dense(shape, ops::Access::kChannelsLast);
 }
 
-}  // namespace
+std::vector<Segment> WindowSegments(const ops::Layout& source, const ops::Window& window,
+                                    int64_t channels) {
+  ops::Layout taps;
+  for (size_t index = 0; index < window.axes().size(); ++index) {
+    taps.shape.push_back(window.axes()[index].kernel);
+    taps.strides.push_back(window.axes()[index].dilation * source.strides[index + 2]);
+  }
+  std::vector<Segment> segments;
+  for (int64_t tap = 0; tap < window.tap_count(); ++tap) {
+    const int64_t offset = taps.OffsetOf(tap);
+    if (!segments.empty() && segments.back().offset + segments.back().depth == offset) {
+      segments.back().depth += channels;
+    } else {
+      segments.push_back({offset, channels});
+    }
+  }
+  return segments;
+}
+
+ops::Layout WindowStarts(const ops::Layout& source, const ops::Window& window) {
+  ops::Layout starts = source.WithoutAxis(1);
+  for (size_t index = 0; index < window.axes().size(); ++index) {
+    starts.shape[index + 1] = window.axes()[index].output;
+    starts.strides[index + 1] *= window.axes()[index].stride;
+  }
+  return starts;
+}
+
+bool CanReadInPlace(const ops::Layout& input, const ops::Window& window) {
+  const auto is_padded = [](const ops::WindowAxis& axis) {
+    return axis.pad_begin + axis.pad_end > 0;
+  };
+  return (input.shape[1] == 1 || input.strides[1] == 1) &&
+         std::ranges::none_of(window.axes(), is_padded);
+}
 
 PaddedInput::PaddedInput(const ops::Layout& input, const ops::Window& window, int threads)
     : layout_(PaddedLayout(input.shape, window)),

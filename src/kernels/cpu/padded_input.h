@@ -2,10 +2,20 @@
 
 #include <vector>
 
+#include "kernels/cpu/simd/microkernels.h"
 #include "ops/defs/window.h"
 #include "ops/host/copy.h"
 
 namespace infini::cpu {
+
+// Dense and channels-last, with room for the window's padding.
+ops::Layout PaddedLayout(ops::Sizes shape, const ops::Window& window);
+bool CanReadInPlace(const ops::Layout& input, const ops::Window& window);
+// Where each output pixel's window starts in a source that needs no padding.
+ops::Layout WindowStarts(const ops::Layout& source, const ops::Window& window);
+// One segment per tap; taps that follow each other in memory become one.
+std::vector<Segment> WindowSegments(const ops::Layout& source, const ops::Window& window,
+                                    int64_t channels);
 
 // A convolution's input as dense channels-last pixels with the zero padding in place, so that
 // every window has the same form.

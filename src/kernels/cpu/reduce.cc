@@ -1,10 +1,11 @@
-// Sums and means over any axes. Partial sums are float32, and meet in double.
+// Sums, means and extremes over any axes. Partial sums are float32, and meet in double.
 #include "ops/defs/reduce.h"
 
 #include <array>
 
 #include "base/arithmetic.h"
 #include "kernels/cpu/kernels.h"
+#include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cpu {
@@ -83,11 +84,37 @@ PreparedKernel PrepareReduction(bool is_mean, const Problem& problem) {
   }};
 }
 
+PreparedKernel PrepareExtreme(bool is_largest, const Problem& problem) {
+  const ops::ReductionAxes axes(problem);
+  return {[is_largest, results = StridedLoop({axes.kept, axes.output}),
+           elements = StridedLoop({axes.reduced}),
+           of_run = is_largest ? Simd().rows->largest : Simd().rows->smallest,
+           threads = problem.threads](const Arguments& arguments) {
+    results.ParallelElements(threads, elements.count(), [&](const StridedLoop::Offsets& place) {
+      const float* input = arguments.input<float>(0) + place[0];
+      float best = is_largest ? -HUGE_VALF : HUGE_VALF;
+      const auto meet = [&](float x) {
+        best = is_largest ? ops::Maximum(best, x) : ops::Minimum(best, x);
+      };
+      if (elements.steps()[0] == 1) {
+        elements.ForEachRun(0, elements.count(), [&](const auto& at, int64_t count) {
+          meet(of_run(input + at[0], count));
+        });
+      } else {
+        elements.ForEachElement(0, elements.count(), [&](const auto& at) { meet(input[at[0]]); });
+      }
+      arguments.output<float>()[place[1]] = best;
+    });
+  }};
+}
+
 }  // namespace
 
 void AddReductions(KernelList& list) {
   list.AddWidening("reduce_sum", "vector", AnyStrides, std::bind_front(PrepareReduction, false));
   list.AddWidening("reduce_mean", "vector", AnyStrides, std::bind_front(PrepareReduction, true));
+  list.AddWidening("reduce_max", "vector", AnyStrides, std::bind_front(PrepareExtreme, true));
+  list.AddWidening("reduce_min", "vector", AnyStrides, std::bind_front(PrepareExtreme, false));
 }
 
 }  // namespace infini::cpu

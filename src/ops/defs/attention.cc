@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/builtin.h"
+#include "ops/defs/matmul.h"
 #include "ops/defs/rules.h"
 #include "ops/host/dot.h"
 #include "ops/host/parallel.h"
@@ -60,6 +61,22 @@ void AttentionShape(Inference& inference) {
   inference.output().shape = std::move(shape);
 }
 
+void BroadcastAttentionShape(Inference& inference) {
+  for (const size_t input : {kQuery, kKey, kValue}) {
+    if (inference.shape(input).size() < 2)
+      Fail("{} needs at least two axes", inference.name(input));
+  }
+  std::optional<Dims> scores =
+      ProductShape("query", inference.shape(kQuery), "key", inference.shape(kKey));
+  if (inference.has_input(kMask)) scores = TryBroadcast(*scores, inference.shape(kMask));
+  if (!scores) {
+    Fail("query is {} and key is {}, whose product mask of shape {} does not fit",
+         ToString(inference.shape(kQuery)), ToString(inference.shape(kKey)),
+         ToString(inference.shape(kMask)));
+  }
+  inference.output().shape = ProductShape("the softmax", *scores, "value", inference.shape(kValue));
+}
+
 // The start of a row of one head's matrix.
 int64_t RowOffset(const AttentionHeads::Matrices& matrices, int64_t head, int64_t row) {
   return matrices.starts.OffsetOf(head) + row * matrices.row_step;
@@ -90,6 +107,8 @@ struct Reference {
       weights[column] = MaskedScore(arguments, head, row, column);
     }
     ApplySoftmax(weights, false);
+    if (heads.drops_nan_weights && !weights.empty() && std::isnan(weights[0]))
+      std::ranges::fill(weights, 0);
     for (int64_t index = 0; index < heads.value_size; ++index) {
       const int64_t first = RowOffset(heads.value, head, 0) + index * heads.value.column_step;
       double sum = 0;
@@ -132,8 +151,42 @@ AttentionHeads::Matrices MatricesOf(const Layout& layout, int64_t repeats = 1) {
 
 }  // namespace
 
-AttentionHeads::AttentionHeads(const Problem& problem)
-    : is_causal(problem.attributes.GetBool("causal")) {
+AttentionHeads::AttentionHeads(const Problem& problem) {
+  if (problem.attributes.Find("causal") != nullptr) {
+    SetGroupedHeads(problem);
+  } else {
+    SetBroadcastHeads(problem);
+  }
+}
+
+void AttentionHeads::SetBroadcastHeads(const Problem& problem) {
+  const Layout& result = problem.output().layout;
+  const size_t rows_axis = result.rank() - 2;
+  const Sizes& values = problem.input(kValue).shape();
+  queries = result.shape[rows_axis];
+  keys = values[values.size() - 2];
+  key_size = problem.input(kQuery).shape().back();
+  value_size = values.back();
+  scale = problem.attributes.GetFloat("scale");
+  drops_nan_weights = problem.attributes.GetBool("drop_nan_weights");
+
+  const auto matrices = [&](Input input, int64_t rows, int64_t columns) {
+    Sizes shape = result.shape;
+    shape[rows_axis] = rows;
+    shape.back() = columns;
+    return MatricesOf(
+        (problem.has_input(input) ? problem.input(input).layout : Layout{}).BroadcastTo(shape));
+  };
+  query = matrices(kQuery, queries, key_size);
+  key = matrices(kKey, key_size, keys);
+  std::swap(key.row_step, key.column_step);
+  value = matrices(kValue, keys, value_size);
+  mask = matrices(kMask, queries, keys);
+  output = MatricesOf(result);
+}
+
+void AttentionHeads::SetGroupedHeads(const Problem& problem) {
+  is_causal = problem.attributes.GetBool("causal");
   const Layout& query_layout = problem.input(kQuery).layout;
   const Layout& key_layout = problem.input(kKey).layout;
   const size_t rank = query_layout.rank();
@@ -175,6 +228,17 @@ void DefineAttention(Definitions& definitions) {
                    static_cast<double>(heads.value_size);
           },
   });
+
+  Definition general = definitions.back();
+  general.name = "broadcast_attention";
+  general.summary =
+      "softmax(scale * query @ key + mask) @ value, which broadcasts as those operators would. "
+      "With "
+      "drop_nan_weights, NaN in the softmax counts as 0.";
+  general.attributes = {{"scale", 1.0}, {"drop_nan_weights", false}};
+  general.shape_rule = BroadcastAttentionShape;
+  general.is_internal = true;
+  definitions.push_back(std::move(general));
 }
 
 }  // namespace infini::ops

@@ -15,6 +15,7 @@ struct AttentionHeads {
     int64_t column_step;
   };
 
+  // For attention or broadcast_attention.
   explicit AttentionHeads(const Problem& problem);
 
   int64_t count() const { return output.starts.count(); }
@@ -31,7 +32,12 @@ struct AttentionHeads {
   int64_t key_size;
   int64_t value_size;
   double scale;
-  bool is_causal;
+  bool is_causal = false;
+  bool drops_nan_weights = false;
+
+ private:
+  void SetGroupedHeads(const Problem& problem);
+  void SetBroadcastHeads(const Problem& problem);
 };
 
 }  // namespace infini::ops

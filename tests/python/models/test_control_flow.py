@@ -1,5 +1,7 @@
 """Branches, loops, functions, sequences and optionals."""
 
+import itertools
+
 import infini
 import numpy as np
 import onnx
@@ -227,7 +229,7 @@ def test_functions_have_their_own_opset_and_overloads(g):
 def test_functions_that_cannot_be_inlined(g, count, calls, last, text):
     def calling(name):
         names = ["a", "b"] if calls == 1 else ["a", "t", "b"]
-        return [node(name, [i], o, domain="local") for i, o in zip(names, names[1:], strict=False)]
+        return [node(name, [i], o, domain="local") for i, o in itertools.pairwise(names)]
 
     functions = [function(f"F{index}", calling(f"F{index + 1}")) for index in range(count)]
     functions.append(function(f"F{count}", calling(last) if last else [node("Neg", ["a"], "b")]))
@@ -280,3 +282,34 @@ def test_sequences_and_optionals_cross_both_ways(g):
     unguarded = infini.load(g.model(g.Neg(g.OptionalGetElement("maybe"))))
     assert_fails(lambda: unguarded.run({"list": []}), "OptionalGetElement", "no value")
     assert_fails(lambda: infini.load(g.model(g.Neg("list"))), "Neg", "got a sequence")
+
+
+def test_a_loop_that_never_runs_keeps_the_sizes_of_its_scan_outputs(g):
+    def step(body, _, v):
+        return None, body.Neg(v), body.Abs(v)
+
+    y = loop(g, g.input("n", [], np.int64), TRUE, [g.input("x", [2, 3])], step, outputs=2)[1]
+    model = infini.load(g.model(y))
+    for trips in (0, 2):
+        assert model.run({"n": np.array(trips), "x": g.random(2, 3)})[y].shape == (trips, 2, 3)
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_a_recurrent_layer_deep_inside_loops(g, grows):
+    x, weights = g.input("x", [4, 1, 3]), [g.constant(g.random(1, 8, n)) for n in (3, 2)]
+
+    def nest(outer, depth, v):
+        if depth == 0:
+            last = outer.LSTM(x, *weights, hidden_size=2, outputs=2)[1]
+            return outer.Concat(v, last, axis=0) if grows else outer.Add(v, last)
+        step = lambda body, _, u: (None, nest(body, depth - 1, u))  # noqa: E731
+        return loop(outer, np.array(2), TRUE, [v], step)
+
+    check(g.model(nest(g, 5, g.random(1, 1, 2))), {"x": g.random(4, 1, 3)})
+
+
+def test_appending_leaves_the_older_sequences_as_they_were(g):
+    x = g.input("x", ["n"])
+    old = g.SplitToSequence(x)
+    first, second = g.SequenceInsert(old, g.Neg(x)), g.SequenceInsert(old, g.Abs(x))
+    check(g.model(first, second, old, g.SequenceErase(old)), {"x": g.random(3)})

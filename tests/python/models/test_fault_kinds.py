@@ -6,7 +6,7 @@ import infini
 import numpy as np
 import onnx
 import pytest
-from graphs import Fed, Graph, assert_close, check, check_node, reference_results
+from graphs import Fed, Graph, assert_close, assert_fails, check, check_node, reference_results
 from onnx import helper
 
 INT64_MAX = 2**63 - 1
@@ -239,3 +239,62 @@ def test_stale_declarations_are_ignored(g):
     proto.graph.output[0].CopyFrom(helper.make_tensor_value_info(y, onnx.TensorProto.FLOAT, [1]))
     proto.ir_version = 99
     assert infini.load(proto).run({"x": [0, 0]})[y].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("is_static", [False, True])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ((2, 1, 3), (3, 1, 4)),
+        ((2, 1, 3), (5, 3, 4)),
+        ((2, 5, 3), (5, 1, 4)),
+        ((2, 2, 3), (3, 2, 4)),
+    ],
+)
+def test_summed_labels_broadcast_one_by_one(g, a, b, is_static):
+    inputs = {"a": g.random(*a), "b": g.random(*b)}
+    names = [g.input(k, v.shape if is_static else [None] * 3) for k, v in inputs.items()]
+    y = g.Einsum(*names, equation="ijk,jkl->il")
+    run = lambda: infini.load(g.model(y)).run(inputs)[y]  # noqa: E731
+    if a[1:] == (2, 3):
+        assert_fails(run, "Einsum")
+    else:
+        assert_close(run(), np.einsum("ijk,jkl->il", *inputs.values()))
+
+
+def lstm(g, lengths="", first=""):
+    return g.LSTM(g.input("x", [4, 3, 5]), g.random(1, 8, 5), g.random(1, 8, 2), "", lengths, first)
+
+
+@pytest.mark.parametrize(
+    ("build", "text"),
+    [
+        (lambda g: lstm(g, np.int32([4, 5, 1])), "sequence_lens holds 5"),
+        (lambda g: lstm(g, np.int32([4, -1, 1])), "sequence_lens holds -1"),
+        (lambda g: lstm(g, first=g.random(1, 2, 3)), "initial_h must have shape [1, 3, 2]"),
+        (lambda g: g.ReverseSequence(g.input("x", [4, 3, 5]), np.array([1, -1, 2])), "holds -1"),
+        (
+            lambda g: g.TensorScatter(
+                g.input("x", [4, 3, 5]), g.random(4, 1, 5), np.array([0, 1, -1, 2])
+            ),
+            "write_indices holds -1",
+        ),
+        (lambda g: g.DequantizeLinear(np.int8([[1], [2]]), g.random(3)), "must have shape [1]"),
+        (lambda g: g.QuantizeLinear(g.random(2, 1), g.random(3)), "must have shape [1]"),
+    ],
+)
+def test_operands_that_would_only_fit_by_accident_are_refused(build, text):
+    g = Graph(24)
+    proto = g.model(build(g))
+    inputs = {"x": g.random(4, 3, 5)} if g.inputs else {}
+    assert_fails(lambda: infini.load(proto).run(inputs), text)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "dtype"), [([2**63 + 1, 1], np.uint64), ([[2**53 + 1], [-1.0]], np.int64)]
+)
+def test_a_list_keeps_its_large_integers(g, numbers, dtype):
+    y = g.Identity(g.input("x", None, dtype))
+    model = infini.load(g.model(y))
+    assert model.run({"x": numbers})[y].tolist() == numbers
+    assert_fails(lambda: model.run({"x": [2**53 + 1, 0.5]}), 'input "x"')

@@ -17,7 +17,7 @@ CASES = [
     if folder.name.removeprefix("test_") not in REFUSED | WRONG_EXPECTATION
 ]
 # The only refusal that hiding a shape may bring.
-NEEDS_MORE = re.compile("known before the run")
+NEEDS_MORE = re.compile("before the run")
 
 
 def dynamic_sizes(graph, _):

@@ -97,11 +97,13 @@ def cast(x, to):
 
 
 def cast_samples(t):
+    def family(to):
+        if {t.dtype, to} in ({"float32", other} for other in ("int8", "uint8", "int32")):
+            return "integers"
+        return None if to in FLOATS[:3] else "reference"
+
     return [
-        Call(t(3, 21, low=0 if to == "float16" else -2), to).served_by(
-            None if to in FLOATS[:3] else "reference"
-        )
-        for to in ALL
+        Call(t(3, 21, low=0 if to == "float16" else -2), to).served_by(family(to)) for to in ALL
     ]
 
 
@@ -116,7 +118,7 @@ RECORDS = [
     unary("abs", np.abs, EXACT, dtypes=NUMBERS),
     unary("ceil", np.ceil, EXACT, "reference"),
     unary("copy", np.copy, EXACT, "reference", ALL),
-    unary("cos", np.cos, POLYNOMIAL, "reference"),
+    unary("cos", np.cos, POLYNOMIAL),
     unary("erf", erf, POLYNOMIAL),
     unary("exp", np.exp, POLYNOMIAL),
     unary("floor", np.floor, EXACT, "reference"),
@@ -140,7 +142,7 @@ RECORDS = [
     unary("relu", lambda x: np.maximum(x, 0), EXACT, dtypes=NUMBERS),
     unary("sigmoid", sigmoid, POLYNOMIAL),
     unary("silu", lambda x: x * sigmoid(x), POLYNOMIAL),
-    unary("sin", np.sin, POLYNOMIAL, "reference"),
+    unary("sin", np.sin, POLYNOMIAL),
     unary("softplus", lambda x: np.log1p(np.exp(x)), POLYNOMIAL, "reference"),
     unary("sqrt", np.sqrt, ONE_ROUNDING, low=0),
     unary("tanh", np.tanh, POLYNOMIAL),

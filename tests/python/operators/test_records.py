@@ -100,7 +100,8 @@ class Trial:
 
 
 def expected_kernel(record, sample, dtype):
-    family = (sample.family or record.family) if dtype in TUNED else "reference"
+    is_tuned = dtype in TUNED or sample.family == "integers"
+    family = (sample.family or record.family) if is_tuned else "reference"
     return family if family == "reference" else f"{family}.{infini.cpu_instruction_set()}"
 
 

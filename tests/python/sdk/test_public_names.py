@@ -67,7 +67,7 @@ def parameters_of(name, function):
 
 
 def python_names():
-    for module in (infini, infini.ops):
+    for module in (infini, infini.ops, infini.onnx_backend):
         for name in module.__all__:
             value, full_name = getattr(module, name), f"{module.__name__}.{name}"
             yield f"python {full_name}"

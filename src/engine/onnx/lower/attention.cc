@@ -146,14 +146,14 @@ Outputs LinearAttention(OnnxNode& node) {
                                             : Term();
   const Term past = node.OptionalInput(3);
   const Pieces state_shape = {batch, heads, key.Size(3), value.Size(4)};
-  const Term first = past != nullptr ? past.Cast(query.dtype()).Reshape(state_shape)
+  const Term first = past != nullptr ? past.Cast(query.dtype()).WithShape(state_shape, "past_state")
                                      : query.Like(0).Expand(state_shape);
 
   const LoopState last =
       AddLoop(node.graph(), length, {nullptr, {first}}, [&](Term step, const LoopState& before) {
         const Term k = key.Gather(2, step);
         Term v = value.Gather(2, step);
-        Term state = before.carried[0];
+        Term state = Unwrap(before.carried[0]);
         if (decay != nullptr) state = state * decay.Gather(2, step);
         if (rate != nullptr)
           v = rate.Gather(1, step) * (v - MatMul(k.Transpose({0, 1, 3, 2}), state));
@@ -165,8 +165,9 @@ Outputs LinearAttention(OnnxNode& node) {
                                       : 1 / key.Size(3).Cast(query.dtype()).Apply("sqrt");
   const Term y = Stack(last.collected[0]).Reshape({length, batch, value.Size(4) * query_heads});
   const DataType dtype = node.Input(0).dtype();
-  return {(y.Transpose({1, 0, 2}) * scale).Cast(dtype),
-          last.carried[0].Reshape(state_shape).Cast(past != nullptr ? past.dtype() : dtype)};
+  return {
+      (y.Transpose({1, 0, 2}) * scale).Cast(dtype),
+      Unwrap(last.carried[0]).Reshape(state_shape).Cast(past != nullptr ? past.dtype() : dtype)};
 }
 
 }  // namespace

@@ -44,10 +44,24 @@ struct Labelled {
   Term value;
   Labels labels;
 
+  int64_t AxisOf(int label) const { return std::ranges::find(labels, label) - labels.begin(); }
+
+  // A size of 1 takes that of the other operand, and sizes that differ otherwise are an error.
+  void RepeatToMatch(const Labelled& other, int label) {
+    const int64_t axis = AxisOf(label);
+    const Dim& size = value->info.shape.value()[axis];
+    const Dim& other_size = other.value->info.shape.value()[other.AxisOf(label)];
+    // With a known size, the other one is checked when it is repeated, and a weight stays constant.
+    if (size == other_size || (size.Differs(1) && !other_size.is_number())) return;
+    Pieces shape(labels.size(), 1);
+    shape[axis] = other.value.Size(other.AxisOf(label));
+    value = value.Expand(shape);
+  }
+
   Term Ordered(const Labels& order) const {
     ops::Ints permutation;
     for (const int label : order) {
-      permutation.push_back(std::ranges::find(labels, label) - labels.begin());
+      permutation.push_back(AxisOf(label));
     }
     return value.Transpose(permutation);
   }
@@ -56,7 +70,7 @@ struct Labelled {
   void TakeDiagonals() {
     for (int64_t second = std::ssize(labels) - 1; second > 0; --second) {
       const int label = labels[second];
-      const int64_t first = std::ranges::find(labels, label) - labels.begin();
+      const int64_t first = AxisOf(label);
       if (first == second) continue;
       const Term square = value.MoveAxis(second, -1).MoveAxis(first, -1);
       const Term size = square.Size(-1);
@@ -101,6 +115,10 @@ Labelled Contract(Labelled a, Labelled b, const std::function<bool(int)>& is_nee
   std::ranges::copy_if(b.labels, std::back_inserter(columns),
                        [&](int label) { return !Contains(a.labels, label); });
 
+  for (const int label : summed) {
+    a.RepeatToMatch(b, label);
+    b.RepeatToMatch(a, label);
+  }
   const Term left = a.Ordered(InOrder({batch, rows, summed}));
   const Term right = b.Ordered(InOrder({batch, summed, columns}));
   const int64_t begin = std::ssize(batch);

@@ -45,9 +45,9 @@ Term TensorScatter(OnnxNode& node) {
   };
   const Term starts = OrElse(node.OptionalInput(2), node.List({0}).Expand({batch}));
   Term positions = starts.Reshape({batch, 1, 1, 1}) + Iota(update.Size(axis)).Unsqueeze({1});
-  if (node.Choice("mode", {"linear", "circular"}) == "circular") {
-    positions = Combine("remainder", positions, cache.Size(axis));
-  }
+  positions = node.Choice("mode", {"linear", "circular"}) == "circular"
+                  ? Combine("remainder", positions, cache.Size(axis))
+                  : positions.UpTo(cache.Size(axis) - 1, "the range from write_indices");
   const Term updates = in_four_axes(update);
   return in_four_axes(cache)
       .With("scatter_elements", {positions.Expand({updates.Shape()}), updates}, {{"axis", 2}})
@@ -79,7 +79,8 @@ Term ReverseSequence(OnnxNode& node) {
     Fail("batch_axis and time_axis must be 0 and 1, but are {} and {}", batch_axis, time_axis);
   }
   const Term x = node.Input(0);
-  const Term lengths = node.Input(1).Reshape({x.Size(batch_axis), 1});
+  const Term lengths =
+      node.Input(1).Reshape({x.Size(batch_axis), 1}).UpTo(x.Size(time_axis), "sequence_lens");
   const Term times = Iota(x.Size(time_axis));
   const Term sources = Where(times < lengths, lengths - 1 - times, times).Unsqueeze({2});
   const ops::Ints order = {batch_axis, time_axis, 2};

@@ -235,13 +235,14 @@ Term Gemm(OnnxNode& node) {
   return result.Cast(dtype);
 }
 
-Term Convolve(OnnxNode& node, Term x, Term weight, Term bias) {
+Term Convolve(OnnxNode& node, Term x, Term weight, Term bias, std::string_view op, Terms further) {
   weight = CheckedWeight(node, weight);
   // With its rank known, the weight can be packed at load.
   if (!x->rank() && weight->rank()) x = x.WithRank(weight.Rank(), "of the weight's rank");
   ops::Attributes attributes = WindowAttributes(node);
   attributes.Set({"groups", node.Int("group", 1)});
-  return x.With("conv", {weight, bias}, attributes);
+  further.insert(further.begin(), {weight, bias});
+  return x.With(op, further, attributes);
 }
 
 void AddLayerLowerings(Lowerings& lowerings) {

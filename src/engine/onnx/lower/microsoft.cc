@@ -6,8 +6,6 @@
 namespace infini::engine::onnx {
 namespace {
 
-Term WithBias(Term x, Term bias) { return bias != nullptr ? x + bias : x; }
-
 Lowering BiasedGelu(const char* op) {
   return [op](OnnxNode& node) { return WithBias(node.Input(0), node.OptionalInput(1)).Apply(op); };
 }
@@ -55,20 +53,6 @@ Term FusedGemm(OnnxNode& node) {
     parameters.push_back(static_cast<float>(node.Float(name, 0)));
   }
   return ActivateAsNamed(node, Gemm(node), parameters);
-}
-
-Term MatMulIntegerToFloat(OnnxNode& node) {
-  const Term sums =
-      IntegerMatMul(node.Input(0), node.Input(1), node.OptionalInput(4), node.OptionalInput(5));
-  const Term y =
-      sums.Cast(DataType::kFloat32) * (node.Input(2).Widened() * node.Input(3).Widened());
-  return WithBias(y.Cast(node.Input(2).dtype()), node.OptionalInput(6));
-}
-
-Term DynamicQuantizeMatMul(OnnxNode& node) {
-  const Outputs a = QuantizeDynamically(node.Input(0));
-  const Term sums = IntegerMatMul(a[0], node.Input(1), a[2], node.OptionalInput(3));
-  return WithBias(sums.Cast(DataType::kFloat32) * (a[1] * node.Input(2)), node.OptionalInput(4));
 }
 
 // Outputs 1 and 2 are statistics for training.
@@ -124,26 +108,9 @@ Term AttendWithMask(OnnxNode& node, const Terms& query_key_value, Term past, Ter
 }
 
 Outputs ProjectAndAttend(OnnxNode& node) {
-  for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.Flag(name)) Fail("{} is not supported", name);
-  }
-  node.Ignore("rotary_embedding_dim");
-  const int64_t heads = node.PositiveInt("num_heads");
   const Term projected = WithBias(MatMul(node.Input(0), node.Input(1)), node.OptionalInput(2));
-  const Term sizes =
-      node.Has("qkv_hidden_sizes") ? node.List(PiecesOf(node.Ints("qkv_hidden_sizes"))) : Term();
-  const Term past = node.OptionalInput(4);
-  Terms parts;
-  for (int64_t index = 0; index < 3; ++index) {
-    const Term own = SplitHeads(
-        projected.With("split_part", {sizes}, {{"axis", -1}, {"part", index}, {"parts", 3}}),
-        heads);
-    parts.push_back(past != nullptr && index > 0 ? Concat({past.At(0, index - 1), own}, 2) : own);
-  }
-  const Term y = AttendWithMask(node, parts, parts[1].Size(2) - parts[0].Size(2),
-                                node.OptionalInput(3), node.OptionalInput(5));
-  if (!node.WantsOutput(1)) return y;
-  return {y, Concat({parts[1].Unsqueeze({0}), parts[2].Unsqueeze({0})}, 0)};
+  return AttendProjected(node, projected, node.OptionalInput(3), node.OptionalInput(4),
+                         node.OptionalInput(5));
 }
 
 // The query, the key and the value by heads, from any of their packed forms.
@@ -187,18 +154,36 @@ Outputs MultiHeadAttention(OnnxNode& node) {
 
 }  // namespace
 
+Outputs AttendProjected(OnnxNode& node, Term projected, Term mask, Term past, Term bias) {
+  for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
+    if (node.Flag(name)) Fail("{} is not supported", name);
+  }
+  node.Ignore("rotary_embedding_dim");
+  const int64_t heads = node.PositiveInt("num_heads");
+  const Term sizes =
+      node.Has("qkv_hidden_sizes") ? node.List(PiecesOf(node.Ints("qkv_hidden_sizes"))) : Term();
+  Terms parts;
+  for (int64_t index = 0; index < 3; ++index) {
+    const Term own = SplitHeads(
+        projected.With("split_part", {sizes}, {{"axis", -1}, {"part", index}, {"parts", 3}}),
+        heads);
+    parts.push_back(past != nullptr && index > 0 ? Concat({past.At(0, index - 1), own}, 2) : own);
+  }
+  const Term y = AttendWithMask(node, parts, parts[1].Size(2) - parts[0].Size(2), mask, bias);
+  if (!node.WantsOutput(1)) return y;
+  return {y, Concat({parts[1].Unsqueeze({0}), parts[2].Unsqueeze({0})}, 0)};
+}
+
 void AddMicrosoftLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"com.microsoft.Attention", ProjectAndAttend},
       {"com.microsoft.BiasGelu", BiasedGelu("gelu")},
-      {"com.microsoft.DynamicQuantizeMatMul", DynamicQuantizeMatMul},
       {"com.microsoft.EmbedLayerNormalization", EmbedLayerNormalization},
       {"com.microsoft.FastGelu", BiasedGelu("gelu_tanh")},
       {"com.microsoft.FusedConv", FusedConv},
       {"com.microsoft.FusedGemm", FusedGemm},
       {"com.microsoft.FusedMatMul", FusedMatMul},
       {"com.microsoft.Gelu", As("gelu")},
-      {"com.microsoft.MatMulIntegerToFloat", MatMulIntegerToFloat},
       {"com.microsoft.MultiHeadAttention", MultiHeadAttention},
       {"com.microsoft.QuickGelu", QuickGelu},
       {"com.microsoft.SkipLayerNormalization", SkipNorm(false)},

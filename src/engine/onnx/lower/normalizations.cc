@@ -116,8 +116,12 @@ Term InstanceNormalization(OnnxNode& node) {
 
 Term MeanVarianceNormalization(OnnxNode& node) {
   const Term x = FloatInput(node).Widened();
-  const Moments moments(
-      x, node.List(node.Has("axes") ? PiecesOf(node.Ints("axes")) : Pieces{0, 2, 3}));
+  Pieces axes = node.Has("axes") ? PiecesOf(node.Ints("axes")) : Pieces{0, 2, 3};
+  if (node.opset() < 9 && node.Flag("across_channels")) axes = {0, 1, 2, 3};
+  const Moments moments(x, node.List(axes));
+  if (node.opset() < 9 && !node.Flag("normalize_variance", true)) {
+    return (x - moments.mean).Cast(node.Input(0).dtype());
+  }
   return ((x - moments.mean) / (moments.variance.Apply("sqrt") + 1e-9)).Cast(node.Input(0).dtype());
 }
 

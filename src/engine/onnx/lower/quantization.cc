@@ -1,4 +1,5 @@
-// Quantised operators. Integer products are exact: they run in floats, in parts small enough.
+// Quantised operators. Integer products are exact: with constant weights they run on bytes, and
+// otherwise in floats, in parts small enough.
 #include <algorithm>
 #include <cmath>
 
@@ -25,7 +26,14 @@ Term PerIndex(Term parameter, Term x, int64_t axis) {
   const bool lacks_axis = x->rank() && (axis >= x.Rank() || axis < -x.Rank());
   if (IsOneNumber(parameter) || (lacks_axis && !parameter.KnownSize(0)))
     return parameter.Reshape({});
-  return parameter->rank() > 1 ? parameter : parameter.AlongAxisOf(x, axis);
+  if (parameter->rank() > 1) return parameter;
+  // A longer list must not stretch an axis of size 1.
+  const Term count = parameter.Count();
+  const Term size = x.Count(axis, axis == -1 ? Term::kEnd : axis + 1);
+  const Term needed = parameter.KnownSize(0) ? size : Where(Equal(count, 1), 1, size);
+  return parameter.Reshape({count})
+      .WithShape({needed}, "a scale or zero point")
+      .AlongAxisOf(x, axis);
 }
 
 // The same by the node's attributes, which may also ask for one per block along the axis.
@@ -127,6 +135,28 @@ void RequireBytes(Term x) {
   Fail("the factors must be int8 or uint8, but one is {}", NameOf(x.dtype()));
 }
 
+// A constant weight less its zero point, if that fits int8 and there is one zero point for the
+// input, as the quantised operators need. Otherwise null.
+Term SignedWeight(Term weight, Term zero, Term input_zero) {
+  if (!weight->constant || (zero != nullptr && !zero->constant) ||
+      (input_zero != nullptr && !IsOneNumber(input_zero)) || weight->constant->view.numel() == 0) {
+    return nullptr;
+  }
+  const auto extreme = [](const char* op, Term x) {
+    return ScalarOf(x.Reduce(op, {}, false)).value();
+  };
+  const bool is_centred =
+      zero == nullptr || (zero.dtype() == weight.dtype() && extreme("reduce_max", zero) == 0 &&
+                          extreme("reduce_min", zero) == 0);
+  if (is_centred && weight.dtype() == DataType::kInt8) return weight;
+  const Term centred = Centred(weight, zero);
+  const bool fits = centred.Shape()->info.values == weight.Shape()->info.values &&
+                    extreme("reduce_min", centred) >= -128 && extreme("reduce_max", centred) <= 127;
+  return fits ? centred.Cast(DataType::kInt8) : Term();
+}
+
+Term AsScalar(Term parameter) { return parameter != nullptr ? parameter.Reshape({}) : parameter; }
+
 Term PerRow(Term parameter, Term a) {
   return parameter != nullptr ? PerIndex(parameter, a, -2) : parameter;
 }
@@ -134,12 +164,19 @@ Term PerRow(Term parameter, Term a) {
 Term IntegerConv(OnnxNode& node, Term x, Term weight, Term x_zero, Term weight_zero) {
   RequireBytes(x);
   RequireBytes(weight);
+  if (weight_zero != nullptr) weight_zero = PerIndex(weight_zero, weight, 0);
+  const bool has_one_group = node.Int("group", 1) == 1;
+  if (const Term codes = has_one_group ? SignedWeight(weight, weight_zero, x_zero) : Term()) {
+    return Convolve(node, x, codes, nullptr, "quantized_conv", {nullptr, AsScalar(x_zero)});
+  }
   const Term taps = weight.Count(2);
-  return ExactProduct(
-      {Centred(x, x_zero != nullptr ? x_zero.Reshape({}) : x_zero), 1},
-      {Centred(weight, weight_zero != nullptr ? PerIndex(weight_zero, weight, 0) : weight_zero), 1},
-      taps->constant ? ScalarOf(taps) : std::nullopt, node.Int("group", 1) == 1,
-      [&](Term a, Term b) { return Convolve(node, a, b, nullptr); });
+  const auto convolve = [&](Term a, Term b) {
+    const Term sums = Convolve(node, a, b, nullptr);
+    if (sums->producer != nullptr) sums->producer->sums = Node::Sums::kExact;
+    return sums;
+  };
+  return ExactProduct({Centred(x, AsScalar(x_zero)), 1}, {Centred(weight, weight_zero), 1},
+                      taps->constant ? ScalarOf(taps) : std::nullopt, has_one_group, convolve);
 }
 
 Term MatMulInteger(OnnxNode& node) {
@@ -178,8 +215,23 @@ Term IntegerMatMul(Term a, Term b, Term a_zero, Term b_zero) {
   RequireBytes(a);
   RequireBytes(b);
   if (b_zero != nullptr) b_zero = PerIndex(b_zero, b, -1);
+  if (const Term codes =
+          a->rank() >= 2 && b->rank() == 2 ? SignedWeight(b, b_zero, a_zero) : Term()) {
+    return a.With("quantized_matmul", {codes, nullptr, nullptr, AsScalar(a_zero)});
+  }
   return ExactProduct({Centred(a, PerRow(a_zero, a)), -1},
                       {Centred(b, b_zero), b->rank() == 1 ? 0 : -2}, 1, true, MatMul);
+}
+
+Term Dequantized(Term x, Term scale, Term zero) {
+  return Centred(x, AsScalar(zero)) * scale.Reshape({});
+}
+
+Term Quantized(Term x, Term scale, Term zero, DataType to) {
+  const Term steps = (x / scale.Reshape({})).Apply("round");
+  const Term bytes = (zero != nullptr ? steps + zero.Reshape({}).Cast(kSingle) : steps).Cast(to);
+  RequireBytes(bytes);
+  return bytes;
 }
 
 Outputs QuantizeDynamically(Term x) {

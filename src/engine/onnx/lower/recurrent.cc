@@ -1,4 +1,7 @@
 // RNN, GRU and LSTM, as loops. The product with the input is done for all steps before the loop.
+#include <algorithm>
+#include <array>
+
 #include "engine/graph/sequences.h"
 #include "engine/onnx/lower/shared.h"
 
@@ -106,8 +109,10 @@ class RecurrentLayer {
     Term value = node_.OptionalInput(input);
     if (value == nullptr) return value;
     value = value.WithRank(std::ssize(shape) + 1, "one entry per direction").Widened();
+    constexpr std::array kNames = {"X",         "W",         "R", "B", "sequence_lens",
+                                   "initial_h", "initial_c", "P"};
     return (has_batch ? TimeFirst(value) : value)
-        .Reshape({directions_, node_.List(shape)})
+        .WithShape({directions_, node_.List(shape)}, kNames[input])
         .At(0, direction);
   }
 
@@ -170,7 +175,7 @@ class RecurrentLayer {
     Term is_active;
     if (const Term lengths = node_.OptionalInput(4)) {
       is_active = in_order(Iota(x_.Size(0))).Unsqueeze({1, 2}) <
-                  lengths.Cast(DataType::kInt64).Reshape({x_.Size(1), 1});
+                  lengths.Reshape({x_.Size(1), 1}).UpTo(x_.Size(0), "sequence_lens");
     }
     LoopState initial;
     for (size_t input = 5; input < (cell_ == Cell::kLstm ? 7U : 6U); ++input) {
@@ -180,11 +185,13 @@ class RecurrentLayer {
 
     const LoopState last =
         AddLoop(node_.graph(), x_.Size(0), initial, [&](Term step, const LoopState& state) {
-          LoopState next{nullptr, prepared.first.Step(projected.Gather(0, step), state.carried)};
+          Terms states;
+          std::ranges::transform(state.carried, std::back_inserter(states), Unwrap);
+          LoopState next{nullptr, prepared.first.Step(projected.Gather(0, step), states)};
           const Term output = next.carried[0];
           const Term active = is_active != nullptr ? is_active.Gather(0, step) : Term();
           for (size_t index = 0; active != nullptr && index < next.carried.size(); ++index) {
-            next.carried[index] = Where(active, next.carried[index], state.carried[index]);
+            next.carried[index] = Where(active, next.carried[index], states[index]);
           }
           if (node_.WantsOutput(0))
             next.collected = {active != nullptr ? Where(active, output, 0) : output};
@@ -194,7 +201,7 @@ class RecurrentLayer {
     if (node_.WantsOutput(0))
       results[0] = in_order(Stack(last.collected[0]).Reshape({x_.Shape(0, 2), hidden_size_}));
     for (const Term state : last.carried) {
-      results.push_back(state.Reshape(state_shape));
+      results.push_back(Unwrap(state).Reshape(state_shape));
     }
     return results;
   }

@@ -8,6 +8,7 @@
 namespace infini::engine::onnx {
 
 inline Term OrElse(Term given, Term otherwise) { return given != nullptr ? given : otherwise; }
+inline Term WithBias(Term x, Term bias) { return bias != nullptr ? x + bias : x; }
 inline Pieces PiecesOf(const ops::Ints& numbers) { return {numbers.begin(), numbers.end()}; }
 
 // activations.cc: an activation that another operator names. It takes its parameters off the front
@@ -32,7 +33,11 @@ Term IsIndex(Term indices, Term depth, int64_t axis);
 // layers.cc
 Term Gemm(OnnxNode& node);
 // With the node's attributes. The bias may be null.
-Term Convolve(OnnxNode& node, Term x, Term weight, Term bias);
+Term Convolve(OnnxNode& node, Term x, Term weight, Term bias, std::string_view op = "conv",
+              Terms further = {});
+
+// microsoft.cc: its Attention, from the joined query, key and value on. The last three may be null.
+Outputs AttendProjected(OnnxNode& node, Term projected, Term mask, Term past, Term bias);
 
 // normalizations.cc: over the axes from `axis` on. The bias may be null.
 Term LayerNorm(Term x, Term weight, Term bias, int64_t axis, double epsilon);
@@ -40,6 +45,9 @@ Term RmsNorm(Term x, Term weight, int64_t axis, double epsilon);
 
 // quantization.cc: the exact int32 product of two quantised matrices. A zero point may be null.
 Term IntegerMatMul(Term a, Term b, Term a_zero, Term b_zero);
+// With one scale and one zero point, which may be null.
+Term Dequantized(Term x, Term scale, Term zero);
+Term Quantized(Term x, Term scale, Term zero, DataType to);
 // The bytes, the scale and the zero point.
 Outputs QuantizeDynamically(Term x);
 

@@ -30,6 +30,7 @@ void MapBlock(const UnaryBlock& block) {
 
 INFINI_INLINE Vector Abs(Vector x) { return hn::Abs(x); }
 INFINI_INLINE Vector Neg(Vector x) { return hn::Neg(x); }
+INFINI_INLINE Vector Round(Vector x) { return hn::Round(x); }
 INFINI_INLINE Vector Sqrt(Vector x) { return hn::Sqrt(x); }
 INFINI_INLINE Vector Reciprocal(Vector x) { return hn::Div(Splat(1.0F), x); }
 INFINI_INLINE Vector Relu(Vector x) { return AtLeast(x, Zeros()); }
@@ -73,6 +74,7 @@ void ClearHalfSigns(const UnaryBlock& block) {
 constexpr Named<UnaryKernel> kUnary[] = {
     {"abs", {MapBlock<float, Abs>, ClearHalfSigns, ClearHalfSigns}},
     {"clamp", INFINI_BY_TYPE(MapBlock, Clamp, 2)},
+    {"cos", INFINI_BY_TYPE(MapBlock, Sine<true>)},
     {"erf", INFINI_BY_TYPE(MapBlock, Erf)},
     {"exp", INFINI_BY_TYPE(MapBlock, Exp)},
     {"gelu", INFINI_BY_TYPE(MapBlock, Gelu)},
@@ -84,8 +86,10 @@ constexpr Named<UnaryKernel> kUnary[] = {
     {"reciprocal", INFINI_BY_TYPE(MapBlock, Reciprocal)},
     {"relu", INFINI_BY_TYPE(MapBlock, Relu)},
     {"replace_nan", INFINI_BY_TYPE(MapBlock, ReplaceNan, 1)},
+    {"round", INFINI_BY_TYPE(MapBlock, Round)},
     {"sigmoid", INFINI_BY_TYPE(MapBlock, Sigmoid)},
     {"silu", INFINI_BY_TYPE(MapBlock, Silu)},
+    {"sin", INFINI_BY_TYPE(MapBlock, Sine<false>)},
     {"sqrt", INFINI_BY_TYPE(MapBlock, Sqrt)},
     {"tanh", INFINI_BY_TYPE(MapBlock, Tanh)},
     {nullptr, {}},

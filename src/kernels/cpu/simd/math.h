@@ -75,6 +75,36 @@ INFINI_INLINE Vector Tanh(Vector x) {
   return hn::IfThenElse(hn::Lt(magnitude, Splat(0.625F)), near_zero, far);
 }
 
+template <bool kIsCosine>
+INFINI_INLINE Vector SineOfSmall(Vector x) {
+  const Vector shift = Splat(kIsCosine ? 0.5F : 0.0F);
+  const Vector rounded = hn::Add(hn::MulAdd(x, Splat(0.318309886F), shift), Splat(kRounder));
+  const Vector turns = hn::Sub(hn::Sub(rounded, Splat(kRounder)), shift);
+  // pi in four parts, the first three of 11 bits or fewer.
+  Vector r = hn::NegMulAdd(turns, Splat(0x1.92p1F), x);
+  r = hn::NegMulAdd(turns, Splat(0x1.fb4p-11F), r);
+  r = hn::NegMulAdd(turns, Splat(0x1.444p-23F), r);
+  r = hn::NegMulAdd(turns, Splat(0x1.68c234p-38F), r);
+  // Taylor's series, for |r| <= pi / 2.
+  const Vector sine =
+      hn::Mul(r, Polynomial(hn::Mul(r, r), 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880,
+                            -1.0F / 39916800, 1.0F / 6227020800.0F));
+  return hn::Xor(sine, hn::BitCast(kTag, hn::ShiftLeft<31>(hn::BitCast(IntTag{}, rounded))));
+}
+
+template <bool kIsCosine>
+INFINI_INLINE Vector Sine(Vector x) {
+  const auto is_large = hn::Gt(hn::Abs(x), Splat(8192.0F));
+  const Vector of_small = SineOfSmall<kIsCosine>(x);
+  if (hn::AllFalse(kTag, is_large)) return of_small;
+  float lanes[kLanes];
+  Store(x, lanes);
+  for (float& lane : lanes) {
+    lane = kIsCosine ? __builtin_cosf(lane) : __builtin_sinf(lane);
+  }
+  return hn::IfThenElse(is_large, Load(lanes), of_small);
+}
+
 // The chance that a standard normal variable exceeds t >= 0. Past 6 it is below 1e-9, taken as 0.
 INFINI_INLINE Vector NormalTail(Vector t) {
   const Vector limit = Splat(6.0F);

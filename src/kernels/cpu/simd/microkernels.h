@@ -122,6 +122,33 @@ struct DepthwiseRow {
   int64_t output_width;
 };
 
+// The transforms of Winograd's method, for output tiles of `size` squared and 3x3 windows. A tile
+// reads (size + 2) squared pixels, which become as many points. Channels are contiguous.
+struct WinogradOutput {
+  const float* points;
+  int64_t point_pitch;
+  int64_t channels;
+  int64_t rows;  // Those of the tile that lie in the image.
+  int64_t columns;
+  const float* bias;
+  const float* residual;
+  int64_t residual_row_pitch;
+  int64_t residual_pitch;
+  const Bounds* bounds;
+  float* output;
+  int64_t output_row_pitch;
+  int64_t output_pitch;
+};
+
+struct WinogradKernels {
+  int64_t size;
+  // From 9 blocks of `count` floats, one per tap, to one block per point.
+  void (*transform_weights)(const float* taps, int64_t count, float* points);
+  // The points lie `channels` apart.
+  void (*transform_input)(const float* const* pixels, int64_t channels, float* points);
+  void (*transform_output)(const WinogradOutput&);
+};
+
 // Rows of contiguous elements. Here and below, an output may be an input.
 struct UnaryBlock {
   const void* input;
@@ -152,6 +179,62 @@ template <typename Kernel>
 struct Named {
   const char* op;  // Null ends a list.
   ByType<Kernel> kernels;
+};
+
+// Between float32 and an integer type, by the rules of the cast operator.
+struct IntegerConversion {
+  void (*to_float)(const void* input, void* output, int64_t count);
+  void (*from_float)(const void* input, void* output, int64_t count);
+};
+
+// Bytes that stand for (byte - zero) * scale.
+struct Coding {
+  float scale;
+  float zero;
+  bool is_signed;
+};
+
+struct IntegerKernels {
+  IntegerConversion int8;
+  IntegerConversion uint8;
+  IntegerConversion int32;
+  void (*quantize)(const float* input, Coding, uint8_t* output, int64_t count);
+  void (*dequantize)(const uint8_t* input, Coding, float* output, int64_t count);
+  // The three codings are those of a, b and the output, whose scale must be 1.
+  void (*add)(const uint8_t* a, const uint8_t* b, const Coding* codings, uint8_t* output,
+              int64_t count);
+};
+
+// Rows of unsigned A times one panel of signed B, summed exactly in int32. Depth is counted in
+// words of 32 bits, which hold several values. Offsets count bytes, and pitches elements.
+struct IntegerStrip {
+  enum Result : uint8_t { kSums, kFloats, kBytes };
+
+  const uint8_t* const* rows;
+  int64_t row_count;
+  const Segment* segments;
+  int64_t segment_count;
+  const int32_t* panel;  // Depth by columns, the columns padded to whole vectors.
+  int64_t columns;
+  // real = clamp((start + product) * scale + bias + residual). These three are padded too.
+  const int32_t* starts;
+  const float* scales;
+  const float* biases;
+  const float* residual;  // May be null.
+  int64_t residual_pitch;
+  Bounds bounds;
+  Result result;
+  Coding coding;
+  void* output;
+  int64_t output_pitch;
+  const char* prefetch;
+  int64_t prefetch_step;
+};
+
+struct IntegerGemmKernels {
+  int64_t tile_rows;
+  void (*of_halves)(const IntegerStrip&);  // A word is two values of 16 bits.
+  void (*of_bytes)(const IntegerStrip&);   // Four bytes. Null, or only if HasByteProducts().
 };
 
 struct ElementwiseKernels {
@@ -190,6 +273,8 @@ struct RopeToken {
 struct NormKernels {
   // Half types need `count` floats of scratch.
   ByType<void (*)(const void* input, void* output, float* scratch, int64_t count)> softmax;
+  // A softmax in place, but for the division by the sum, which it gives. `addends` may be null.
+  float (*exponentials)(float* row, const float* addends, int64_t count);
   ByType<void (*)(const NormRow&)> layer_norm;
   ByType<void (*)(const NormRow&)> rms_norm;
   ByType<void (*)(const RopeToken&)> rope;
@@ -197,6 +282,9 @@ struct NormKernels {
 
 struct RowKernels {
   float (*sum)(const float* input, int64_t count);
+  // NaN wins.
+  float (*largest)(const float* input, int64_t count);
+  float (*smallest)(const float* input, int64_t count);
   void (*sum_columns)(const float* input, int64_t pitch, int64_t rows, int64_t columns,
                       float* sums);
   // Combine the channels of several pixels into those of one.
@@ -214,9 +302,15 @@ struct Microkernels {
   const NormKernels* norms;
   const RowKernels* rows;
   void (*depthwise_row)(const DepthwiseRow&);
+  const WinogradKernels* winograd_2;
+  const WinogradKernels* winograd_4;
+  const IntegerKernels* integers;
+  const IntegerGemmKernels* integer_gemm;
 };
 
 // The table for this CPU, chosen once.
 const Microkernels& Simd();
+// Whether the CPU has AVX-512 VNNI, and INFINI_CPU_VNNI is not 0.
+bool HasByteProducts();
 
 }  // namespace infini::cpu

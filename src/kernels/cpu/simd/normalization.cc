@@ -27,6 +27,21 @@ void Softmax(const void* source, void* target, float* scratch, int64_t count) {
   });
 }
 
+float Exponentials(float* row, const float* addends, int64_t count) {
+  const auto score = [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector x = Load(row + i, part);
+    return addends != nullptr ? hn::Add(x, Load(addends + i, part)) : x;
+  };
+  const Vector largest = hn::MaxOfLanes(
+      kTag, Fold(count, Splat(-__builtin_inff()), score,
+                 [](Vector a, Vector b) INFINI_INLINE_LAMBDA { return AtLeast(a, b); }));
+  return SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector power = ExpOfNegative(hn::Sub(score(i, part), largest));
+    Store(power, row + i, part);
+    return power;
+  });
+}
+
 template <typename T>
 void LayerNorm(const NormRow& row) {
   const auto* input = static_cast<const T*>(row.input);
@@ -122,7 +137,8 @@ void Rotate(const RopeToken& token) {
 
 }  // namespace
 
-constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax), INFINI_BY_TYPE(LayerNorm),
-                                         INFINI_BY_TYPE(RmsNorm), INFINI_BY_TYPE(Rotate)};
+constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax), Exponentials,
+                                         INFINI_BY_TYPE(LayerNorm), INFINI_BY_TYPE(RmsNorm),
+                                         INFINI_BY_TYPE(Rotate)};
 
 }  // namespace infini::cpu::INFINI_ISA

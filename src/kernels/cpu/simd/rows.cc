@@ -6,6 +6,18 @@ namespace {
 
 float Sum(const float* input, int64_t count) { return SumOfRow(input, count); }
 
+template <bool kIsLargest>
+float Extreme(const float* input, int64_t count) {
+  const auto combine = [](Vector a, Vector b) INFINI_INLINE_LAMBDA {
+    return kIsLargest ? Maximum(a, b) : Minimum(a, b);
+  };
+  const Vector best = Fold(
+      count, Splat(kIsLargest ? -__builtin_inff() : __builtin_inff()),
+      [&](int64_t i, auto part) INFINI_INLINE_LAMBDA { return Load(input + i, part); }, combine);
+  if (!hn::AllTrue(kTag, hn::Eq(best, best))) return __builtin_nanf("");
+  return hn::GetLane(kIsLargest ? hn::MaxOfLanes(kTag, best) : hn::MinOfLanes(kTag, best));
+}
+
 void SumColumns(const float* input, int64_t pitch, int64_t rows, int64_t columns, float* sums) {
   ForEachVector(columns, [&](int64_t i, auto part) { Store(Zeros(), sums + i, part); });
   // Four rows at a time: the memory is read in order, and the sums are rarely rewritten.
@@ -47,6 +59,7 @@ void MeanPixels(const float* const* pixels, int64_t count, int64_t channels, flo
 
 }  // namespace
 
-constinit const RowKernels kRowKernels{Sum, SumColumns, MaxPixels, MeanPixels};
+constinit const RowKernels kRowKernels{Sum,        Extreme<true>, Extreme<false>,
+                                       SumColumns, MaxPixels,     MeanPixels};
 
 }  // namespace infini::cpu::INFINI_ISA

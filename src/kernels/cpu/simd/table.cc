@@ -2,8 +2,9 @@
 
 namespace infini::cpu::INFINI_ISA {
 
-constinit const Microkernels kMicrokernels{INFINI_ISA_NAME, &kGemmKernels,        &kPackKernels,
-                                           &kGemvKernels,   &kElementwiseKernels, &kNormKernels,
-                                           &kRowKernels,    ComputeDepthwiseRow};
+constinit const Microkernels kMicrokernels{
+    INFINI_ISA_NAME,      &kGemmKernels,      &kPackKernels,    &kGemvKernels,
+    &kElementwiseKernels, &kNormKernels,      &kRowKernels,     ComputeDepthwiseRow,
+    &kWinograd2Kernels,   &kWinograd4Kernels, &kIntegerKernels, &kIntegerGemmKernels};
 
 }  // namespace infini::cpu::INFINI_ISA

@@ -35,6 +35,10 @@ extern const GemvKernels kGemvKernels;
 extern const NormKernels kNormKernels;
 extern const ElementwiseKernels kElementwiseKernels;
 extern const RowKernels kRowKernels;
+extern const WinogradKernels kWinograd2Kernels;
+extern const WinogradKernels kWinograd4Kernels;
+extern const IntegerKernels kIntegerKernels;
+extern const IntegerGemmKernels kIntegerGemmKernels;
 extern const Microkernels kMicrokernels;
 void ComputeDepthwiseRow(const DepthwiseRow& row);
 
@@ -57,12 +61,13 @@ INFINI_INLINE Vector FillRest(Vector x, Vector fill, Part part) {
 }
 
 // In pieces of fixed size, because a call to memcpy would spill every vector register.
-INFINI_INLINE void CopyLanes(const float* source, float* target, Part part) {
+template <typename T>
+INFINI_INLINE void CopyLanes(const T* source, T* target, Part part) {
   INFINI_UNROLL
   for (int64_t piece = kLanes; piece > 0; piece /= 2) {
     if ((part.lanes & piece) == 0) continue;
     const int64_t done = part.lanes & (kLanes - 1) & ~(2 * piece - 1);
-    __builtin_memcpy(target + done, source + done, piece * sizeof(float));
+    __builtin_memcpy(target + done, source + done, piece * sizeof(T));
   }
 }
 

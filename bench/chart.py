@@ -1,0 +1,50 @@
+"""Draws speed ratios as bars, with one panel for each thread count."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+COLOURS = ("#2b6cb0", "#dd8a2e")
+LABEL_WIDTH, PANEL_WIDTH, PANEL_GAP = 160, 280, 40
+TOP, BAR_HEIGHT, ROW_GAP = 50, 11, 9
+
+
+def text(x: float, y: float, content: str, anchor: str = "start", size: int = 12) -> str:
+    return (
+        f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" font-size="{size}">{content}</text>'
+    )
+
+
+def bar(x: float, y: float, length: float, colour: str) -> str:
+    return f'<rect x="{x:.0f}" y="{y:.0f}" width="{length:.0f}" height="{BAR_HEIGHT}" fill="{colour}"/>'
+
+
+def write_chart(path: Path, ratios: dict[int, dict[str, list[float]]], peers: list[str]) -> None:
+    """`ratios` goes by thread count, then model, then peer."""
+    models = list(next(iter(ratios.values())))
+    unit = PANEL_WIDTH / max(max(row) for panel in ratios.values() for row in panel.values())
+    row_height = BAR_HEIGHT * len(peers) + ROW_GAP
+    width = LABEL_WIDTH + len(ratios) * (PANEL_WIDTH + PANEL_GAP)
+    bottom = TOP + len(models) * row_height
+    parts = [f'<rect width="{width}" height="{bottom + 20}" fill="white"/>']
+    for index, peer in enumerate(peers):
+        left = LABEL_WIDTH + index * 220
+        parts += [
+            bar(left, 8, BAR_HEIGHT, COLOURS[index]),
+            text(left + 16, 18, f"Speed against {peer}"),
+        ]
+    for index, model in enumerate(models):
+        parts.append(text(LABEL_WIDTH - 8, TOP + (index + 0.5) * row_height, model, "end"))
+    for panel, (threads, by_model) in enumerate(ratios.items()):
+        left = LABEL_WIDTH + panel * (PANEL_WIDTH + PANEL_GAP)
+        parts.append(text(left, TOP - 8, f"{threads} thread(s)"))
+        for index, row in enumerate(by_model.values()):
+            for peer_index, ratio in enumerate(row):
+                top = TOP + index * row_height + peer_index * BAR_HEIGHT
+                parts.append(bar(left, top, ratio * unit, COLOURS[peer_index]))
+                parts.append(text(left + ratio * unit + 4, top + 9, f"{ratio:.2f}", size=10))
+        parts.append(f'<path d="M{left + unit:.0f} {TOP - 4}V{bottom}" stroke="black"/>')
+        parts.append(text(left + unit, bottom + 14, "equal", "middle"))
+    size = f'width="{width}" height="{bottom + 20}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif">'
+    path.write_text("\n".join([opening, *parts, "</svg>\n"]))

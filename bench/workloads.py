@@ -1,0 +1,89 @@
+"""What is raced: a file, and the inputs that one timed run goes through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from export import export
+from huggingface_hub import hf_hub_download
+from infini._timing import Arrays
+from models import BENCHMARK_SET, FURTHER_SET
+from onnxruntime import quantization
+from published import MINILM, minilm_inputs, minilm_path
+
+
+@dataclass
+class Workload:
+    path: str
+    inputs: list[Arrays]
+    #: Random weights leave a network less well conditioned than trained ones do.
+    tolerance: float = 5e-4
+
+
+# One flip in rounding spreads through a quantised network.
+QUANTISED_TOLERANCE = 0.2
+
+
+def exported(name: str, exporter: str, folder: Path) -> Workload:
+    return Workload(str(export(name, exporter, folder)), [dict(np.load(folder / f"{name}.npz"))])
+
+
+class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, inputs: list[Arrays]) -> None:
+        self.left = iter(inputs)
+
+    def get_next(self) -> Arrays | None:
+        return next(self.left, None)
+
+
+def resnet50_int8(exporter: str, folder: Path) -> Workload:
+    """As ONNX Runtime's quantiser writes it, with the unsigned activations that it runs fastest."""
+    floats = exported("resnet50", exporter, folder)
+    path = folder / f"resnet50_int8.{exporter}.onnx"
+    if not path.exists():
+        quantization.quantize_static(
+            floats.path,
+            path,
+            Calibration(floats.inputs),
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+    return Workload(str(path), floats.inputs, QUANTISED_TOLERANCE)
+
+
+def minilm_int8(*_: object) -> Workload:
+    path = hf_hub_download(MINILM, "onnx/model_quantized.onnx")
+    return Workload(path, [minilm_inputs(1, 128)], QUANTISED_TOLERANCE)
+
+
+def minilm(*shapes: tuple[int, int]) -> Callable[..., Workload]:
+    return lambda *_: Workload(minilm_path(), [minilm_inputs(*shape) for shape in shapes], 1e-4)
+
+
+RANDOM_LENGTHS = np.random.default_rng(0).integers(5, 257, 100)
+SPECIAL: dict[str, Callable[[str, Path], Workload]] = {
+    "minilm_pretrained": minilm((1, 128)),
+    "minilm_batch8": minilm((8, 128)),
+    "minilm_512_tokens": minilm((1, 512)),
+    "minilm_100_random_lengths": minilm(*((1, int(length)) for length in RANDOM_LENGTHS)),
+    "minilm_int8": minilm_int8,
+    "resnet50_int8": resnet50_int8,
+}
+GROUPS = {
+    "main": [name for name in BENCHMARK_SET if name != "smollm2_step"],
+    "further": [*FURTHER_SET, *SPECIAL, "smollm2_step"],
+}
+
+
+def workloads(names: list[str], exporter: str, folder: Path) -> dict[str, Workload]:
+    """A name is that of a group or of one workload."""
+    members = [member for name in names for member in GROUPS.get(name, [name])]
+    return {
+        name: SPECIAL[name](exporter, folder)
+        if name in SPECIAL
+        else exported(name, exporter, folder)
+        for name in members
+    }

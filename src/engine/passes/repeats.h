@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/graph/graph.h"
+
+namespace infini::engine {
+
+// Keeps one of each set of nodes that compute the same, such as a mask that every layer makes anew.
+void RemoveRepeats(Graph& graph);
+
+}  // namespace infini::engine
