@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "engine/exec/executor.h"
 #include "engine/onnx/importer.h"
+#include "engine/passes/bands.h"
 #include "engine/passes/optimize.h"
 #include "engine/report.h"
 
@@ -33,6 +34,9 @@ void Optimize(Graph& graph, const InfiniOpsRuntime& runtime) {
     return placement.device == runtime.device() &&
            placement.choice.kernel->name != ops::kReferenceKernel;
   });
+  // About what the second-level cache of one core holds.
+  constexpr int64_t kCacheBytesPerThread = int64_t{1} << 20;
+  if (runtime.device().is_cpu()) RunChainsInBands(graph, kCacheBytesPerThread * runtime.threads());
 }
 
 void Warn(const LoadOptions& options, const std::string& warning) {

@@ -247,3 +247,13 @@ def test_only_nodes_that_are_the_same_are_merged(g):
         {"x": g.random(9, 2)}
     )
     assert not np.array_equal(*draws.values())
+
+
+@pytest.mark.parametrize(("batch", "size", "moves"), [(1, 12, True), (2, 12, False), (1, 2, False)])
+def test_a_gate_moves_to_the_weights_where_those_are_fewer(g, batch, size, moves):
+    x = g.input("x", [batch, 6, size, size])
+    gated = g.Mul(g.Sigmoid(g.GlobalAveragePool(x)), x)
+    y = g.Relu(g.Conv(gated, g.random(5, 6, 1, 1), g.random(5)))
+    inputs = {"x": g.random(batch, 6, size, size)}
+    [product] = [step for step in check(g.model(y), inputs).steps(inputs) if step.op == "mul"]
+    assert (product.result == "float32[5, 6, 1, 1]") == moves

@@ -79,6 +79,32 @@ Value* FoldScaleIntoConv(Graph& graph, const Node& node) {
   });
 }
 
+// conv(x * s, w) = conv(x, w * s) for one factor per channel, as squeeze-and-excite gives. It pays
+// where the weights are far fewer than the pixels' elements.
+Value* MoveGateToWeights(Graph& graph, const Node& node) {
+  if (!node.Is("conv") || node.attributes.GetInt("groups") != 1 ||
+      node.outputs[0]->dtype() != DataType::kFloat32)
+    return nullptr;
+  Value* weight = node.inputs[kWeight];
+  return EitherOrder(
+      SoleProducer(node.inputs[kInput], "mul"), [&](Value* x, Value* gate) -> Value* {
+        const std::optional<Sizes> shape = ToSizes(x->info.shape.value_or(Dims{Dim::Unknown()}));
+        if (!shape || !weight->constant || x->rank() != weight->rank()) return nullptr;
+        Dims per_channel(shape->size(), 1);
+        per_channel[1] = (*shape)[1];
+        constexpr int64_t kMinSaving = 4;
+        const auto weights = static_cast<int64_t>(weight->constant->view.numel());
+        if (gate->info.shape != per_channel || x->info.shape != node.inputs[kInput]->info.shape ||
+            weights * kMinSaving > ops::Layout::Dense(*shape).count()) {
+          return nullptr;
+        }
+        std::vector<Value*> inputs = node.inputs;
+        inputs[kInput] = x;
+        inputs[kWeight] = graph.Apply("mul", {weight, gate});
+        return graph.Apply("conv", inputs, node.attributes);
+      });
+}
+
 Value* FuseConvAddend(Graph& graph, const Node& node) {
   return EitherOrder(If(node, "add"), [&](const Value* result, Value* addend) -> Value* {
     const Node* conv = OpenProducer(result, "conv");

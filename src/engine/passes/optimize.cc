@@ -27,9 +27,16 @@ bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_o
   Value* replacement = rule(graph, node);
   if (replacement == nullptr) return false;
 
-  // Every rule makes one node; whatever else it builds is constant.
+  // A rule makes one node, and maybe helpers that feed it directly. Those have no origins yet.
   Node& fused = *replacement->producer;
   std::unordered_set<const Value*> seen(fused.inputs.begin(), fused.inputs.end());
+  std::vector<Node*> helpers;
+  for (const Value* input : fused.inputs) {
+    if (input == nullptr || input->producer == nullptr || !input->producer->origins.empty())
+      continue;
+    helpers.push_back(input->producer);
+    seen.insert(input->producer->inputs.begin(), input->producer->inputs.end());
+  }
   std::vector<const Node*> covered;
   CollectCovered(node, seen, covered);
   const auto had_own_kernel = [&](const Node* old) { return has_own_kernel(*old); };
@@ -41,6 +48,9 @@ bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_o
       if (fused.origins.size() == kMaxOrigins) fused.origins.pop_back();
       fused.origins.push_back(origin);
     }
+  }
+  for (Node* helper : helpers) {
+    helper->origins = fused.origins;
   }
   graph.Replace(node.outputs[0], replacement);
   return true;
@@ -78,7 +88,7 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
           {FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoQuantizedProduct,
            FuseLayerNormAffine, FuseMultiplyAdd, FuseActivation},
           has_own_kernel);
-  RunPass(graph, {MultiplyAsBytes, FuseQuantize}, has_own_kernel);
+  RunPass(graph, {MultiplyAsBytes, FuseQuantize, MoveGateToWeights}, has_own_kernel);
   // That pays only for weights that can be transformed at load.
   for (Node& node : graph.nodes()) {
     if (node.Is("conv") && node.inputs[1]->constant && node.sums == Node::Sums::kAsWritten)

@@ -43,7 +43,9 @@ std::optional<ConstantCoding> CodingOf(const Node* node) {
   const double scale = ScalarOf(node->inputs[1]).value_or(0);
   const double zero = ScalarOf(node->inputs[2]).value_or(NAN);
   // Beyond these, products of scales could leave the range of float32.
-  if (!(scale > 1e-15 && scale < 1e15) || !std::isfinite(zero)) return std::nullopt;
+  if (!(scale > 1e-15 && scale < 1e15) || !(zero >= -128 && zero <= 255) ||
+      zero != std::trunc(zero))
+    return std::nullopt;
   return ConstantCoding{scale, zero};
 }
 

@@ -19,6 +19,7 @@ Value* RecognizeAttention(Graph& graph, const Node& node);
 
 // fusions.cc: work that an operator can do on its own result.
 Value* FoldScaleIntoConv(Graph& graph, const Node& node);
+Value* MoveGateToWeights(Graph& graph, const Node& node);
 Value* FuseConvAddend(Graph& graph, const Node& node);
 Value* FuseMatMulAddend(Graph& graph, const Node& node);
 Value* FuseLayerNormAffine(Graph& graph, const Node& node);

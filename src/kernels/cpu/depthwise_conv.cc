@@ -12,17 +12,22 @@ namespace {
 
 enum Input : size_t { kInput, kWeight, kBias, kResidual };
 
-int64_t WeightPitch(const Layout& weight) { return RoundUp(weight.shape[0], Simd().gemm->lanes); }
+// A block's input is read once for each vector of channels, and should stay in the cache meanwhile.
+constexpr int64_t kBlockFloats = int64_t{32} * 1024;
 
 size_t PackedBytes(const Layout& weight) {
-  return FloatBytes(ops::SpatialAxes(weight).count() * WeightPitch(weight));
+  return FloatBytes(PackedFloats(ops::SpatialAxes(weight).count(), weight.shape[0]));
 }
 
-// To [taps][channels, padded to whole vectors].
+// To [vector of channels][tap][lane].
 void PackWeights(const float* weight, const Layout& layout, const Layout& taps, float* packed) {
-  for (int64_t tap = 0; tap < taps.count(); ++tap) {
-    PackRows(weight + taps.OffsetOf(tap), kFloat32, {{1, layout.shape[0]}, {0, layout.strides[0]}},
-             0, 1, packed + tap * WeightPitch(layout));
+  const int64_t lanes = Simd().gemm->lanes;
+  for (int64_t first = 0; first < layout.shape[0]; first += lanes) {
+    const Layout one_tap{{1, std::min(lanes, layout.shape[0] - first)}, {0, layout.strides[0]}};
+    for (int64_t tap = 0; tap < taps.count(); ++tap) {
+      PackRows(weight + first * layout.strides[0] + taps.OffsetOf(tap), kFloat32, one_tap, tap,
+               taps.count(), packed + first * taps.count());
+    }
   }
 }
 
@@ -46,67 +51,100 @@ Support SupportsDepthwise(const Signature& signature) {
       .packings = {{kWeight, Format("depthwise.{}", Simd().name), pack}}};
 }
 
-// Everything but the pointers and the window's rows.
-DepthwiseRow RowGeometry(const Problem& problem, const ops::WindowAxis& across,
-                         int64_t row_dilation) {
-  DepthwiseRow row{};
-  row.input_pitch = problem.input(kInput).layout.PixelPitch();
-  row.input_width = across.input;
-  row.input_row_step = row_dilation * across.input * row.input_pitch;
-  row.weight_pitch = WeightPitch(problem.input(kWeight).layout);
-  row.channels = problem.output().shape()[1];
-  row.window_width = across.kernel;
-  row.stride = across.stride;
-  row.dilation = across.dilation;
-  row.pad_begin = across.pad_begin;
-  if (problem.has_input(kResidual))
-    row.residual_pitch = problem.input(kResidual).layout.PixelPitch();
-  row.output_pitch = problem.output().layout.PixelPitch();
-  row.output_width = across.output;
-  return row;
+SlidingAxis Sliding(const ops::WindowAxis& axis) {
+  return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_begin};
 }
 
-PreparedKernel PrepareDepthwise(const Problem& problem) {
-  const ops::Operand& weight = problem.input(kWeight);
-  const Layout taps = ops::SpatialAxes(weight.layout);
-  const ops::Window window(problem, taps.shape);
-  constexpr ops::WindowAxis kOneRow{1, 1, 1, 1, 1, 0, 0};
-  const ops::WindowAxis down = window.axes().size() == 2 ? window.axes()[0] : kOneRow;
-  const DepthwiseRow geometry = RowGeometry(problem, window.axes().back(), down.dilation);
-  const int64_t row_count = problem.output().shape()[0] * down.output;
-  const int64_t row_cost = geometry.output_width * geometry.channels;
+class DepthwiseConv {
+ public:
+  explicit DepthwiseConv(const Problem& problem)
+      : weight_(problem.input(kWeight)),
+        taps_(ops::SpatialAxes(weight_.layout)),
+        activation_(problem.attributes),
+        threads_(problem.threads),
+        images_(problem.output().shape()[0]) {
+    const ops::Window window(problem, taps_.shape);
+    whole_.down =
+        window.axes().size() == 2 ? Sliding(window.axes()[0]) : SlidingAxis{1, 1, 1, 1, 1, 0};
+    whole_.across = Sliding(window.axes().back());
+    whole_.channels = problem.output().shape()[1];
+    whole_.input_pitch = problem.input(kInput).layout.PixelPitch();
+    whole_.output_pitch = problem.output().layout.PixelPitch();
+    if (problem.has_input(kResidual))
+      whole_.residual_pitch = problem.input(kResidual).layout.PixelPitch();
 
-  const auto run = [=, activation = Activation(problem.attributes), compute = Simd().depthwise_row,
-                    threads = problem.threads](const Arguments& arguments) {
+    // Threads share the larger of pixels and channels, as in the products before and after.
+    const int64_t rows = whole_.down.output;
+    const int64_t pixels = rows * whole_.across.output;
+    const int64_t vectors = CeilDivide(whole_.channels, Simd().gemm->lanes);
+    const int64_t row_floats = whole_.across.input * whole_.down.stride * whole_.channels;
+    const int64_t blocks = std::max(CeilDivide(rows * row_floats, kBlockFloats),
+                                    CeilDivide<int64_t>(2 * threads_, images_));
+    const bool splits_channels = whole_.channels > pixels || rows == 1;
+    row_blocks_ = splits_channels ? 1
+                                  : std::clamp<int64_t>(RoundUp<int64_t>(blocks, threads_), 1,
+                                                        CeilDivide(rows, whole_.down.window));
+    block_channels_ = CeilDivide(vectors, splits_channels ? blocks : 1) * Simd().gemm->lanes;
+  }
+
+  size_t workspace_bytes() const { return weight_.packed ? 0 : PackedBytes(weight_.layout); }
+
+  void operator()(const Arguments& arguments) const {
     const auto* weights = arguments.input<float>(kWeight);
-    if (!weight.packed) {
-      PackWeights(weights, weight.layout, taps, static_cast<float*>(arguments.workspace));
+    if (!weight_.packed) {
+      PackWeights(weights, weight_.layout, taps_, static_cast<float*>(arguments.workspace));
       weights = static_cast<float*>(arguments.workspace);
     }
-    ops::ParallelRanges(threads, row_count, row_cost, [&](int64_t begin, int64_t end, int) {
-      DepthwiseRow row = geometry;
-      row.bias = arguments.input<float>(kBias);
-      row.bounds = activation.bounds();
-      for (int64_t index = begin; index < end; ++index) {
-        const int64_t y = index % down.output;
-        const ops::WindowAxis::Taps inside = down.TapsInside(y);
-        row.window_rows = inside.end - inside.begin;
-        const int64_t input_y =
-            row.window_rows > 0 ? down.Origin(y) + inside.begin * down.dilation : 0;
-        const int64_t input_row = index / down.output * down.input + input_y;
-        row.input = arguments.input<float>(kInput) + input_row * row.input_width * row.input_pitch;
-        row.weights = weights + inside.begin * row.window_width * row.weight_pitch;
-        const int64_t first_pixel = index * row.output_width;
-        if (const auto* residual = arguments.input<float>(kResidual)) {
-          row.residual = residual + first_pixel * row.residual_pitch;
-        }
-        row.output = arguments.output<float>() + first_pixel * row.output_pitch;
-        compute(row);
-        activation.ApplyRest(row.output, row.output_pitch, row.output_width, row.channels);
-      }
-    });
-  };
-  return {run, weight.packed ? 0 : PackedBytes(weight.layout)};
+    const int64_t channel_blocks = CeilDivide(whole_.channels, block_channels_);
+    const int64_t cost =
+        CeilDivide(whole_.down.output, row_blocks_) * whole_.across.output * block_channels_;
+    ops::ParallelRanges(threads_, images_ * row_blocks_ * channel_blocks, cost,
+                        [&](int64_t begin, int64_t end, int) {
+                          for (int64_t task = begin; task < end; ++task) {
+                            RunBlock(arguments, weights, task / channel_blocks,
+                                     task % channel_blocks * block_channels_);
+                          }
+                        });
+  }
+
+ private:
+  // `row_block` counts through the images.
+  void RunBlock(const Arguments& arguments, const float* weights, int64_t row_block,
+                int64_t channel) const {
+    const int64_t image = row_block / row_blocks_;
+    const int64_t width = whole_.across.output;
+    const int64_t first_pixel = image * whole_.down.output * width;
+    DepthwiseBlock block = whole_;
+    block.first_row = whole_.down.output * (row_block % row_blocks_) / row_blocks_;
+    block.end_row = whole_.down.output * (row_block % row_blocks_ + 1) / row_blocks_;
+    block.channels = std::min(block_channels_, whole_.channels - channel);
+    block.input = arguments.input<float>(kInput) +
+                  image * block.down.input * block.across.input * block.input_pitch + channel;
+    block.weights = weights + channel * taps_.count();
+    block.bounds = activation_.bounds();
+    block.output = arguments.output<float>() + first_pixel * block.output_pitch + channel;
+    if (const auto* bias = arguments.input<float>(kBias)) block.bias = bias + channel;
+    if (const auto* residual = arguments.input<float>(kResidual))
+      block.residual = residual + first_pixel * block.residual_pitch + channel;
+    Simd().depthwise(block);
+    activation_.ApplyRest(block.output + block.first_row * width * block.output_pitch,
+                          block.output_pitch, (block.end_row - block.first_row) * width,
+                          block.channels);
+  }
+
+  ops::Operand weight_;
+  Layout taps_;
+  Activation activation_;
+  int threads_;
+  int64_t images_;
+  DepthwiseBlock whole_{};  // Without the pointers.
+  int64_t row_blocks_;
+  int64_t block_channels_;
+};
+
+PreparedKernel PrepareDepthwise(const Problem& problem) {
+  const DepthwiseConv conv(problem);
+  return {conv, conv.workspace_bytes()};
 }
 
 }  // namespace

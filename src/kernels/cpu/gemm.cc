@@ -13,6 +13,9 @@ namespace {
 constexpr int64_t kMaxSlabDepth = 768;
 // A block's rows of one slab stay in the second-level cache while the panels pass by.
 constexpr int64_t kBlockFloats = int64_t{96} * 1024;
+// A B of this size stays there too, if the blocks are small, and then it is A that comes from afar.
+constexpr int64_t kResidentFloats = int64_t{160} * 1024;
+constexpr int64_t kStreamedBlockFloats = int64_t{24} * 1024;
 // Blocks come in multiples of this, which every tile's number of rows divides.
 constexpr int64_t kRowUnit = 24;
 constexpr int64_t kMaxBlockRows = 11 * kRowUnit;
@@ -106,8 +109,13 @@ void Gemm::ChooseBlocks() {
   const int64_t batch = shape_.batch.output.count();
   const int64_t slab_depth = std::clamp<int64_t>(depth_, 1, kMaxSlabDepth);
   const int64_t row_units = CeilDivide(rows, kRowUnit);
+  const int64_t row_pitch = row_starts_.steps()[0];
+  streams_rows_ = shape_.b_is_packed && rows > kMaxBlockRows && segments_.size() == 1 &&
+                  depth_ * shape_.columns <= kResidentFloats && row_starts_.run_length() == rows &&
+                  row_pitch > 0 && row_pitch <= 2 * depth_;
+  const int64_t block_floats = streams_rows_ ? kStreamedBlockFloats : kBlockFloats;
   const int64_t max_units =
-      std::min(kMaxBlockRows, kBlockFloats / slab_depth + kRowUnit) / kRowUnit;
+      std::min(kMaxBlockRows, block_floats / slab_depth + kRowUnit) / kRowUnit;
   int64_t row_blocks = CeilDivide(row_units, max_units);
   const double work = static_cast<double>(rows * shape_.columns) * static_cast<double>(depth_);
   const auto affordable = static_cast<int64_t>(std::clamp(work / kMinTaskWork, 1.0, 1e9));
@@ -224,9 +232,18 @@ const float* Gemm::PanelOf(const GemmData& data, const Block& block, size_t slab
          slabs_[slab].first_depth * PanelWidth(panel);
 }
 
-// Panels usually come from far away, so each one's tiles share the work of fetching the next.
+// Panels usually come from far away, so each one's tiles share the work of fetching the next,
+// or else the next block of rows.
 void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
                        const TileDeal& deal, GemmStrip& strip) const {
+  if (streams_rows_ && block.first_row > 0) {
+    const int64_t block_floats = block.row_count * row_starts_.steps()[0];
+    const int64_t share = block_floats / (block.end_panel - block.first_panel);
+    strip.prefetch = reinterpret_cast<const char*>(block.rows[0] + block_floats +
+                                                   (panel - block.first_panel) * share);
+    strip.prefetch_step = deal.PrefetchStep(share, depth_);
+    return;
+  }
   size_t next_slab = block.slab;
   int64_t next_panel = panel + 1;
   if (next_panel == block.end_panel && !shape_.b_is_packed) {

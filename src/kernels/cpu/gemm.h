@@ -138,6 +138,7 @@ class Gemm {
   int64_t row_groups_ = 0;
   int64_t panel_groups_ = 0;
   bool panels_outermost_ = false;
+  bool streams_rows_ = false;
   int64_t copied_pitch_ = 0;  // 0 if A is read in place.
   int64_t scratch_floats_ = 0;
 };

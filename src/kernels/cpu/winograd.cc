@@ -22,6 +22,8 @@ constexpr int64_t kMinChannels = 16;
 constexpr int64_t kMinTiles = 12;
 // Weights of up to this many floats stay in the second-level cache, beside a small block of tiles.
 constexpr int64_t kNearWeightFloats = int64_t{160} * 1024;
+constexpr int64_t kMaxTransformedFloats = int64_t{1024} * 1024;
+constexpr int64_t kChunkFloats = int64_t{72} * 1024;
 
 int64_t PointCount(int64_t size) { return (size + 2) * (size + 2); }
 
@@ -45,35 +47,64 @@ int64_t BestTileSize(const ops::Dims& output) {
   return best;
 }
 
-// The result is one packed matrix, whose depth runs over points and, within each, input channels.
-class WeightTransform {
+// For each panel of filters and each chunk of channels, one packed matrix per tap or point. Weights
+// too large for the cache stay as taps, which are up to four times less to read from memory, and
+// each chunk is transformed when it is needed.
+class WinogradWeights {
  public:
-  WeightTransform(const WinogradKernels& method, const Layout& weight)
-      : method_(method), weight_(weight) {}
-
-  int64_t floats() const {
-    return PackedFloats(PointCount(method_.size) * weight_.shape[1], weight_.shape[0]);
+  WinogradWeights(const WinogradKernels& method, const Layout& weight)
+      : method_(method),
+        weight_(weight),
+        points_(PointCount(method.size)),
+        is_transformed_(PackedFloats(points_ * channels(), weight.shape[0]) <=
+                        kMaxTransformedFloats),
+        chunk_channels_(is_transformed_
+                            ? channels()
+                            : std::min(channels(), kChunkFloats / PanelWidth() / points_ / 8 * 8)) {
   }
-  int64_t scratch_floats() const { return kTaps * weight_.shape[1] * Simd().gemm->panel_width; }
 
-  void Run(const float* weight, float* scratch, float* packed) const {
-    const int64_t channels = weight_.shape[1];
+  bool is_transformed() const { return is_transformed_; }
+  int64_t chunk_channels() const { return chunk_channels_; }
+  int64_t floats() const { return PackedFloats(Matrices() * channels(), weight_.shape[0]); }
+  int64_t scratch_floats() const {
+    return (is_transformed_ ? kTaps : points_) * chunk_channels_ * PanelWidth();
+  }
+
+  // Where a chunk of the panel starts that has these filters.
+  int64_t OffsetOf(int64_t first_filter, int64_t filters, int64_t first_channel) const {
+    return Matrices() * (first_filter * channels() + PackedFloats(first_channel, filters));
+  }
+
+  void Pack(const float* weight, float* scratch, float* packed) const {
     const Layout taps = ops::SpatialAxes(weight_);
-    for (int64_t first = 0; first < weight_.shape[0]; first += Simd().gemm->panel_width) {
-      const int64_t filters = std::min(Simd().gemm->panel_width, weight_.shape[0] - first);
-      const Layout one_tap{{channels, filters}, {weight_.strides[1], weight_.strides[0]}};
-      for (int64_t tap = 0; tap < kTaps; ++tap) {
-        PackRows(weight + first * weight_.strides[0] + taps.OffsetOf(tap), kFloat32, one_tap,
-                 tap * channels, kTaps * channels, scratch);
+    for (int64_t first = 0; first < weight_.shape[0]; first += PanelWidth()) {
+      const int64_t filters = std::min(PanelWidth(), weight_.shape[0] - first);
+      for (int64_t channel = 0; channel < channels(); channel += chunk_channels_) {
+        const int64_t depth = std::min(chunk_channels_, channels() - channel);
+        const float* source = weight + first * weight_.strides[0] + channel * weight_.strides[1];
+        float* chunk = packed + OffsetOf(first, filters, channel);
+        for (int64_t tap = 0; tap < kTaps; ++tap) {
+          PackRows(source + taps.OffsetOf(tap), kFloat32,
+                   {{depth, filters}, {weight_.strides[1], weight_.strides[0]}}, tap * depth,
+                   kTaps * depth, is_transformed_ ? scratch : chunk);
+        }
+        if (is_transformed_)
+          method_.transform_weights(scratch, PackedFloats(depth, filters),
+                                    PackedFloats(depth, filters), chunk);
       }
-      method_.transform_weights(scratch, PackedFloats(channels, filters),
-                                packed + first * PointCount(method_.size) * channels);
     }
   }
 
  private:
+  static int64_t PanelWidth() { return Simd().gemm->panel_width; }
+  int64_t channels() const { return weight_.shape[1]; }
+  int64_t Matrices() const { return is_transformed_ ? points_ : kTaps; }
+
   const WinogradKernels& method_;
   Layout weight_;
+  int64_t points_;
+  bool is_transformed_;
+  int64_t chunk_channels_;
 };
 
 Support SupportsWinograd(const WinogradKernels* method, const Signature& signature) {
@@ -94,10 +125,10 @@ Support SupportsWinograd(const WinogradKernels* method, const Signature& signatu
     return Support::Decline("is not the fastest for these sizes");
   }
   const auto pack = [method](const ops::Tensor& tensor) {
-    const WeightTransform transform(*method, Layout::Of(tensor));
-    rt::Buffer packed(FloatBytes(transform.floats()));
-    transform.Run(static_cast<const float*>(tensor.data()),
-                  AsFloats(rt::Buffer(FloatBytes(transform.scratch_floats()))), AsFloats(packed));
+    const WinogradWeights weights(*method, Layout::Of(tensor));
+    rt::Buffer packed(FloatBytes(weights.floats()));
+    weights.Pack(static_cast<const float*>(tensor.data()),
+                 AsFloats(rt::Buffer(FloatBytes(weights.scratch_floats()))), AsFloats(packed));
     return packed;
   };
   return {
@@ -131,7 +162,8 @@ class WinogradConv {
         zeros_(channels_) {
     // Each task reads all the weights of its panels, so with few tiles it is those that are split.
     splits_panels_ = tiles_ <= kMaxBlockTiles && panels_ >= threads_ && output_.shape[1] > tiles_;
-    const int64_t most_tiles = weights_.floats() <= kNearWeightFloats ? 18 : 48;
+    const int64_t most_tiles =
+        weights_.floats() <= kNearWeightFloats && weights_.is_transformed() ? 18 : 54;
     blocks_ = splits_panels_
                   ? 1
                   : std::min(RoundUp<int64_t>(CeilDivide(tiles_, most_tiles), threads_), tiles_);
@@ -145,14 +177,14 @@ class WinogradConv {
 
   void operator()(const Arguments& arguments) const {
     auto* const sums = static_cast<float*>(arguments.workspace);
-    float* const inputs = sums + threads_ * block_tiles_ * sums_pitch_;
+    float* const inputs = sums + threads_ * WorkerFloats();
     const auto* weights = arguments.input<float>(kWeight);
     if (!is_packed_) {
-      float* transformed = sums + TileFloats();
-      weights_.Run(weights, transformed + weights_.floats(), transformed);
-      weights = transformed;
+      float* packed = sums + TileFloats();
+      weights_.Pack(weights, packed + weights_.floats(), packed);
+      weights = packed;
     }
-    const auto own_sums = [&](int worker) { return sums + worker * block_tiles_ * sums_pitch_; };
+    const auto own_sums = [&](int worker) { return sums + worker * WorkerFloats(); };
     if (splits_panels_) {
       ops::ParallelRanges(
           threads_, tiles_, points_ * channels_, [&](int64_t first, int64_t end, int) {
@@ -193,8 +225,17 @@ class WinogradConv {
     }
   };
 
+  // The sums of a block, and then a chunk of transformed weights.
+  int64_t WorkerFloats() const {
+    return block_tiles_ * sums_pitch_ +
+           (weights_.is_transformed()
+                ? 0
+                : RoundUp(weights_.scratch_floats(), kFloatsPerLine) + points_ * kFloatsPerLine);
+  }
+
   int64_t TileFloats() const {
-    return block_tiles_ * (threads_ * sums_pitch_ + (splits_panels_ ? 1 : threads_) * input_pitch_);
+    return threads_ * WorkerFloats() +
+           block_tiles_ * (splits_panels_ ? 1 : threads_) * input_pitch_;
   }
 
   Corner CornerOf(int64_t tile) const {
@@ -222,33 +263,65 @@ class WinogradConv {
     }
   }
 
-  // `panel` holds the weights of these filters for all points.
-  void MultiplyPoints(const Block& block, const float* panel, int64_t filters, float* sums) const {
+  // Some channels of one panel's weights, at all points.
+  struct Chunk {
+    Segment channels;
+    const float* weights;
+    int64_t point_pitch;
+    const float* next;  // What to fetch meanwhile, `next_floats` for each point.
+    int64_t next_floats;
+  };
+
+  void MultiplyChunk(const Block& block, const Chunk& chunk, int64_t filters, float* sums) const {
     std::array<const float*, kMaxBlockTiles> rows;
     for (int64_t tile = 0; tile < block.count; ++tile) {
       rows[tile] = block.inputs + tile * input_pitch_;
     }
-    const int64_t point_floats = PackedFloats(channels_, filters);
     const TileDeal deal(block.count, filters);
-    Segment segment{0, channels_};
+    Segment segment = chunk.channels;
     GemmStrip strip{};
     strip.segments = &segment;
     strip.segment_count = 1;
     strip.columns = filters;
     strip.output_pitch = sums_pitch_;
+    strip.accumulate = segment.offset > 0;
     strip.epilogue.alpha = 1;
-    strip.prefetch_step = deal.PrefetchStep(point_floats, channels_);
-    for (int64_t point = 0; point < points_;
-         ++point, panel += point_floats, segment.offset += channels_) {
-      strip.panel = panel;
-      strip.prefetch = reinterpret_cast<const char*>(panel + point_floats);
+    strip.prefetch_step = deal.PrefetchStep(chunk.next_floats, segment.depth);
+    for (int64_t point = 0; point < points_; ++point, segment.offset += channels_) {
+      strip.panel = chunk.weights + point * chunk.point_pitch;
+      strip.prefetch = reinterpret_cast<const char*>(chunk.next + point * chunk.next_floats);
       for (const TileDeal::Strip& part : deal.strips()) {
         strip.rows = rows.data() + part.first_row;
         strip.row_count = part.rows;
         strip.output = sums + part.first_row * sums_pitch_ + point * gemm_.panel_width;
         part.compute(strip);
-        strip.prefetch += strip.prefetch_step * channels_ * part.tiles;
+        strip.prefetch += strip.prefetch_step * segment.depth * part.tiles;
       }
+    }
+  }
+
+  void MultiplyPoints(const Block& block, const float* weights, int64_t first, int64_t filters,
+                      float* sums) const {
+    for (int64_t channel = 0; channel < channels_; channel += weights_.chunk_channels()) {
+      const int64_t depth = std::min(weights_.chunk_channels(), channels_ - channel);
+      const int64_t floats = PackedFloats(depth, filters);
+      const float* stored = weights + weights_.OffsetOf(first, filters, channel);
+      if (weights_.is_transformed()) {
+        MultiplyChunk(block, {{channel, depth}, stored, floats, stored + floats, floats}, filters,
+                      sums);
+        continue;
+      }
+      // A line more keeps the points out of each other's cache sets.
+      const int64_t pitch = floats + kFloatsPerLine;
+      float* transformed = sums + block_tiles_ * sums_pitch_;
+      method_.transform_weights(stored, floats, pitch, transformed);
+      MultiplyChunk(block,
+                    {{channel, depth},
+                     transformed,
+                     pitch,
+                     stored + (kTaps + kFetchedTaps) * floats,
+                     floats * (kTaps - kFetchedTaps) / points_},
+                    filters, sums);
     }
   }
 
@@ -256,7 +329,7 @@ class WinogradConv {
                 float* sums) const {
     const int64_t first = panel * gemm_.panel_width;
     const int64_t filters = std::min(gemm_.panel_width, output_.shape[1] - first);
-    MultiplyPoints(block, weights + first * points_ * channels_, filters, sums);
+    MultiplyPoints(block, weights, first, filters, sums);
 
     const auto input_at = [&](Input input, int64_t offset) {
       const auto* data = arguments.input<float>(input);
@@ -293,7 +366,7 @@ class WinogradConv {
   Layout input_;
   Layout output_;
   Layout residual_;
-  WeightTransform weights_;
+  WinogradWeights weights_;
   bool is_packed_;
   Activation activation_;
   int threads_;

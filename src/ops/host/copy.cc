@@ -23,6 +23,17 @@ void CopyBytes(void* destination, const void* source, size_t bytes, bool is_far)
   std::memcpy(to, from, bytes);
 }
 
+// The planes of a colour image become its pixels.
+template <typename Word>
+void InterleaveThree(const Word* __restrict planes, int64_t plane_step, Word* __restrict pixels,
+                     int64_t count) {
+  for (int64_t pixel = 0; pixel < count; ++pixel) {
+    for (int64_t plane = 0; plane < 3; ++plane) {
+      pixels[3 * pixel + plane] = planes[plane * plane_step + pixel];
+    }
+  }
+}
+
 }  // namespace
 
 StridedCopy::StridedCopy(DataType dtype, const Layout& source, const Layout& destination,
@@ -53,7 +64,10 @@ void StridedCopy::CopyWords(const Word* source, Word* destination) const {
       if (to != from) CopyBytes(to, from, length * sizeof(Word), is_far_);
       return;
     }
-    if (length < 8) {  // Too short for an inner loop, as with the three channels of an image.
+    if (length == 3 && to_step == 1 && cross_.destination_stride == 3) {
+      return InterleaveThree(from, from_step, to, cross_.size);
+    }
+    if (length < 8) {  // Too short for an inner loop.
       for (int64_t i = 0; i < length; ++i) {
         for (int64_t j = 0; j < cross_.size; ++j) {
           to[i * to_step + j * cross_.destination_stride] = from[i * from_step + j];

@@ -3,6 +3,7 @@
 
 #include "infini/ops/registry.h"
 #include "kernels/cpu/kernels.h"
+#include "ops/defs/quantized/coding.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cpu {
@@ -27,9 +28,11 @@ template <typename From, typename To>
 PreparedKernel PrepareRecoding(const char* op, const Problem& problem, bool is_signed,
                                void (*convert)(const From*, Coding, To*, int64_t)) {
   const ops::StridedLoop loop = ops::StridedLoop::Elementwise(problem);
-  if (loop.steps()[0] != 1 || loop.steps()[1] != 1) return ops::FindOperator(op).reference(problem);
+  PreparedKernel plain = ops::FindOperator(op).reference(problem);
+  if (loop.steps()[0] != 1 || loop.steps()[1] != 1) return plain;
   return {[=, threads = problem.threads](const Arguments& arguments) {
     const Coding coding{*arguments.input<float>(1), *arguments.input<float>(2), is_signed};
+    if (!ops::IsZeroPoint(coding.zero)) return plain.run(arguments);
     loop.ParallelRuns(threads, [&](const RunOffsets& at, int64_t count) {
       convert(arguments.input<From>(0) + at[1], coding, arguments.output<To>() + at[0], count);
     });

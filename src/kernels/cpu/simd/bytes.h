@@ -62,23 +62,29 @@ class Decoder {
 // For values that are already divided by the scale. It saturates, with NaN as 0.
 class Encoder {
  public:
-  INFINI_INLINE explicit Encoder(Coding coding)
-      : zero_(Splat(coding.zero)),
-        low_(Splat(coding.is_signed ? -128 : 0)),
-        high_(Splat(coding.is_signed ? 127 : 255)) {}
+  INFINI_INLINE explicit Encoder(Coding coding,
+                                 Bounds bounds = {-__builtin_inff(), __builtin_inff()})
+      : zero_(hn::Set(IntTag(), static_cast<int32_t>(coding.zero))) {
+    const float lowest = (coding.is_signed ? -128.0F : 0.0F) - coding.zero;
+    low_ = Clamp(Splat(bounds.low), lowest, lowest + 255);
+    high_ = Clamp(Splat(bounds.high), lowest, lowest + 255);
+  }
 
   INFINI_INLINE IntVector operator()(Vector steps) const {
-    const Vector bounded = AtMost(AtLeast(hn::Add(hn::Round(steps), zero_), low_), high_);
+    const Vector bounded = AtMost(AtLeast(steps, low_), high_);
+    const auto is_number = hn::Eq(steps, steps);
 #if HWY_TARGET <= HWY_AVX3
-    return IntVector{
-        _mm512_maskz_cvttps_epi32(0xffff, bounded.raw)};  // NaN gives a lowest byte of 0.
+    const __m512i whole = _mm512_maskz_cvtps_epi32(is_number.raw, bounded.raw);
+    return IntVector{_mm512_maskz_add_epi32(is_number.raw, whole, zero_.raw)};
 #else
-    return hn::ConvertTo(IntTag(), hn::IfThenElseZero(hn::Eq(bounded, bounded), bounded));
+    const IntVector whole =
+        hn::ConvertTo(IntTag(), hn::Round(hn::IfThenElseZero(is_number, bounded)));
+    return hn::IfThenElseZero(hn::RebindMask(IntTag(), is_number), hn::Add(whole, zero_));
 #endif
   }
 
  private:
-  Vector zero_;
+  IntVector zero_;
   Vector low_;
   Vector high_;
 };

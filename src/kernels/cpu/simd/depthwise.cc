@@ -1,133 +1,165 @@
-// Depthwise convolution, with channels in the lanes.
+// Depthwise convolution, with channels in the lanes. One vector of channels goes through all the
+// rows of a block, so that its weights and the rows it comes back to stay in the first-level cache.
 #include "kernels/cpu/simd/vector.h"
 
 namespace infini::cpu::INFINI_ISA {
 namespace {
 
-constexpr int kBlockPixels = 4;
+constexpr int kRunPixels = kHas32Registers ? 7 : 4;
 
-// Computes kPixels neighbouring outputs from `x` on. `add_row(sums, offset, weights, part)` adds
-// one row of the window, whose first column is at `offset` in the input and may lie in the padding.
-template <int kPixels, typename AddRow>
-INFINI_INLINE void ComputePixels(const DepthwiseRow& row, int64_t x, const AddRow& add_row) {
-  const int64_t origin = (x * row.stride - row.pad_begin) * row.input_pitch;
-  ForEachVector(row.channels, [&](int64_t channel, auto part) INFINI_INLINE_LAMBDA {
-    Vector sums[kPixels];
-    INFINI_UNROLL
-    for (Vector& sum : sums) {
-      sum = Zeros();
-    }
-    for (int64_t y = 0; y < row.window_rows; ++y) {
-      add_row(sums, origin + y * row.input_row_step + channel,
-              row.weights + y * row.window_width * row.weight_pitch + channel, part);
-    }
-    const Vector bias = row.bias != nullptr ? Load(row.bias + channel, part) : Zeros();
-    INFINI_UNROLL
-    for (int pixel = 0; pixel < kPixels; ++pixel) {
-      Vector sum = hn::Add(sums[pixel], bias);
-      if (row.residual != nullptr) {
-        sum = hn::Add(sum, Load(row.residual + (x + pixel) * row.residual_pitch + channel, part));
-      }
-      if (row.bounds != nullptr) sum = Clamp(sum, row.bounds->low, row.bounds->high);
-      Store(sum, row.output + (x + pixel) * row.output_pitch + channel, part);
-    }
-  });
-}
-
-// The columns of a window that lie inside the input, counted from the window's first.
-struct Inside {
-  int64_t begin;
-  int64_t end;
-
-  INFINI_INLINE Inside(const DepthwiseRow& row, int64_t x)
-      : begin(row.pad_begin - x * row.stride), end(begin + row.input_width) {}
-
-  INFINI_INLINE bool Has(int64_t column) const { return column >= begin && column < end; }
+// The part of one output row's window that lies inside the image, for one vector of channels.
+struct WindowRows {
+  const float* input;
+  const float* weights;
+  int64_t count;
+  int64_t step;
 };
 
-template <int kPixels>
-void ComputeAnyWindow(const DepthwiseRow& shared, int64_t x) {
-  const DepthwiseRow row = shared;  // A copy, which stores to the output cannot alias.
-  const Inside inside(row, x);
-  const auto add_row = [&](Vector* sums, int64_t offset, const float* weights,
-                           auto part) INFINI_INLINE_LAMBDA {
-    for (int64_t tap = 0; tap < row.window_width; ++tap) {
-      const Vector weight = Load(weights + tap * row.weight_pitch);
-      INFINI_UNROLL
-      for (int pixel = 0; pixel < kPixels; ++pixel) {
-        const int64_t column = pixel * row.stride + tap * row.dilation;
-        if (!inside.Has(column)) continue;
-        const Vector value = Load(row.input + (offset + column * row.input_pitch), part);
-        sums[pixel] = hn::MulAdd(value, weight, sums[pixel]);
+// These add the window's rows to kPixels sums. `origin` is the first one's first column, which may
+// lie in the padding.
+struct AnyWindow {
+  template <int kPixels, typename Lanes>
+  static INFINI_INLINE void AddRows(const DepthwiseBlock& block, const WindowRows& rows,
+                                    int64_t origin, Lanes lanes, Vector* sums) {
+    const SlidingAxis& across = block.across;
+    for (int64_t y = 0; y < rows.count; ++y) {
+      for (int64_t tap = 0; tap < across.window; ++tap) {
+        const Vector weight = Load(rows.weights + (y * across.window + tap) * kLanes);
+        INFINI_UNROLL
+        for (int pixel = 0; pixel < kPixels; ++pixel) {
+          const int64_t column = origin + pixel * across.stride + tap * across.dilation;
+          if (column < 0 || column >= across.input) continue;
+          sums[pixel] =
+              hn::MulAdd(Load(rows.input + y * rows.step + column * block.input_pitch, lanes),
+                         weight, sums[pixel]);
+        }
       }
     }
-  };
-  ComputePixels<kPixels>(row, x, add_row);
-}
+  }
+};
 
 // A window known at compile time, where neighbouring outputs share each input that is loaded.
 template <int kWidth, int kStride>
-void ComputeFixedWindow(const DepthwiseRow& shared, int64_t x) {
-  constexpr int kColumns = (kBlockPixels - 1) * kStride + kWidth;
-  const DepthwiseRow row = shared;
-  const Inside inside(row, x);
-  const auto compute = [&](const auto& has) INFINI_INLINE_LAMBDA {
-    const auto add_row = [&](Vector* sums, int64_t offset, const float* weights,
-                             auto part) INFINI_INLINE_LAMBDA {
+struct FixedWindow {
+  template <int kPixels, typename Lanes>
+  static INFINI_INLINE void AddRows(const DepthwiseBlock& block, const WindowRows& rows,
+                                    int64_t origin, Lanes lanes, Vector* sums) {
+    constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
+    const auto columns_below = [&](int64_t bound) INFINI_INLINE_LAMBDA {
+      const int64_t count = bound - origin;
+      return count <= 0 ? 0U : (1U << (count < kColumns ? count : kColumns)) - 1;
+    };
+    unsigned inside = columns_below(block.across.input) & ~columns_below(0);
+    const float* weights = rows.weights;
+    int64_t row_offset = origin * block.input_pitch;
+    for (int64_t y = 0; y < rows.count; ++y, weights += kWidth * kLanes, row_offset += rows.step) {
       Vector taps[kWidth];
       INFINI_UNROLL
       for (int tap = 0; tap < kWidth; ++tap) {
-        taps[tap] = Load(weights + tap * row.weight_pitch);
+        taps[tap] = Load(weights + tap * kLanes);
       }
+      int64_t offset = row_offset;
       INFINI_UNROLL
-      for (int column = 0; column < kColumns; ++column) {
-        if (!has(column)) continue;
-        const Vector value = Load(row.input + (offset + column * row.input_pitch), part);
+      for (int column = 0; column < kColumns; ++column, offset += block.input_pitch) {
+        // Or the compiler works out each column's offset and test ahead, and keeps all on the
+        // stack.
+        asm("" : "+r"(offset), "+r"(inside));
+        if (__builtin_expect((inside & (1U << column)) == 0, 0)) continue;
+        const Vector value = Load(rows.input + offset, lanes);
         INFINI_UNROLL
-        for (int pixel = 0; pixel < kBlockPixels; ++pixel) {
+        for (int pixel = 0; pixel < kPixels; ++pixel) {
           const int tap = column - pixel * kStride;
           if (tap >= 0 && tap < kWidth) sums[pixel] = hn::MulAdd(value, taps[tap], sums[pixel]);
         }
       }
-    };
-    ComputePixels<kBlockPixels>(row, x, add_row);
-  };
-  if (inside.Has(0) && inside.Has(kColumns - 1)) {
-    compute([](int) { return true; });
-  } else {
-    compute([&](int column) { return inside.Has(column); });
+    }
+  }
+};
+
+// Computes kPixels neighbouring outputs from `x` on, in the output row that starts at
+// `first_pixel`.
+template <typename Window, int kPixels, typename Lanes>
+INFINI_INLINE void ComputeRun(const DepthwiseBlock& block, const WindowRows& rows,
+                              int64_t first_pixel, int64_t x, Lanes lanes) {
+  Vector sums[kPixels];
+  INFINI_UNROLL
+  for (Vector& sum : sums) {
+    sum = Zeros();
+  }
+  Window::template AddRows<kPixels>(block, rows, x * block.across.stride - block.across.pad_begin,
+                                    lanes, sums);
+  const Vector bias = block.bias != nullptr ? Load(block.bias, lanes) : Zeros();
+  if (block.residual != nullptr) {
+    INFINI_UNROLL
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+      sums[pixel] =
+          hn::Add(sums[pixel],
+                  Load(block.residual + (first_pixel + x + pixel) * block.residual_pitch, lanes));
+    }
+  }
+  const Bounds bounds = *block.bounds;
+  int64_t offset = (first_pixel + x) * block.output_pitch;
+  INFINI_UNROLL
+  for (int pixel = 0; pixel < kPixels; ++pixel, offset += block.output_pitch) {
+    asm("" : "+r"(offset));
+    Store(Clamp(hn::Add(sums[pixel], bias), bounds.low, bounds.high), block.output + offset, lanes);
   }
 }
 
-using BlockFunction = void (*)(const DepthwiseRow&, int64_t x);
+// The block has one vector of channels, and bounds.
+template <typename Window, int kPixels, typename Lanes>
+__attribute__((noinline)) void ComputePlane(const DepthwiseBlock& shared, Lanes lanes) {
+  const DepthwiseBlock block = shared;  // A copy, which stores to the output cannot alias.
+  const SlidingAxis& down = block.down;
+  const int64_t width = block.across.output;
+  const int64_t row_floats = block.across.input * block.input_pitch;
+  for (int64_t y = block.first_row; y < block.end_row; ++y) {
+    int64_t top = y * down.stride - down.pad_begin;
+    WindowRows rows{block.input, block.weights, down.window, down.dilation * row_floats};
+    for (; top < 0 && rows.count > 0; top += down.dilation, --rows.count) {
+      rows.weights += block.across.window * kLanes;
+    }
+    while (rows.count > 0 && top + (rows.count - 1) * down.dilation >= down.input) {
+      --rows.count;
+    }
+    if (rows.count > 0) rows.input += top * row_floats;
+    // The last run steps back to end with the row, and computes some pixels again.
+    for (int64_t x = 0; x < width; x += kPixels) {
+      ComputeRun<Window, kPixels>(block, rows, y * width,
+                                  x + kPixels <= width ? x : width - kPixels, lanes);
+    }
+  }
+}
 
-BlockFunction ChooseBlockFunction(const DepthwiseRow& row) {
+template <typename Lanes>
+void ComputeChannels(const DepthwiseBlock& block, Lanes lanes) {
+  const SlidingAxis& across = block.across;
+  if (across.output < kRunPixels) return ComputePlane<AnyWindow, 1>(block, lanes);
   const auto is = [&](int width, int stride) {
-    return row.dilation == 1 && row.window_width == width && row.stride == stride;
+    return across.dilation == 1 && across.window == width && across.stride == stride;
   };
-  if (is(3, 1)) return ComputeFixedWindow<3, 1>;
-  if (is(3, 2)) return ComputeFixedWindow<3, 2>;
-  if (is(5, 1)) return ComputeFixedWindow<5, 1>;
-  if (is(5, 2)) return ComputeFixedWindow<5, 2>;
-  if (is(7, 1)) return ComputeFixedWindow<7, 1>;
-  return ComputeAnyWindow<kBlockPixels>;
+  if (is(3, 1)) return ComputePlane<FixedWindow<3, 1>, kRunPixels>(block, lanes);
+  if (is(3, 2)) return ComputePlane<FixedWindow<3, 2>, kRunPixels>(block, lanes);
+  if (is(5, 1)) return ComputePlane<FixedWindow<5, 1>, kRunPixels>(block, lanes);
+  if (is(5, 2)) return ComputePlane<FixedWindow<5, 2>, kRunPixels>(block, lanes);
+  if (is(7, 1)) return ComputePlane<FixedWindow<7, 1>, kRunPixels>(block, lanes);
+  ComputePlane<AnyWindow, kRunPixels>(block, lanes);
 }
 
 }  // namespace
 
-void ComputeDepthwiseRow(const DepthwiseRow& row) {
-  if (row.output_width < kBlockPixels) {
-    for (int64_t x = 0; x < row.output_width; ++x) {
-      ComputeAnyWindow<1>(row, x);
-    }
-    return;
-  }
-  // The last block steps back to end with the row, and computes some pixels again.
-  const BlockFunction compute_block = ChooseBlockFunction(row);
-  for (int64_t x = 0; x + kBlockPixels < row.output_width; x += kBlockPixels) {
-    compute_block(row, x);
-  }
-  compute_block(row, row.output_width - kBlockPixels);
+void ComputeDepthwise(const DepthwiseBlock& block) {
+  static constexpr Bounds kUnbounded{-__builtin_inff(), __builtin_inff()};
+  DepthwiseBlock plane = block;
+  if (plane.bounds == nullptr) plane.bounds = &kUnbounded;
+  ForEachVector(block.channels, [&](int64_t channel, auto lanes) {
+    plane.input = block.input + channel;
+    plane.weights = block.weights + channel * block.down.window * block.across.window;
+    plane.output = block.output + channel;
+    if (block.bias != nullptr) plane.bias = block.bias + channel;
+    if (block.residual != nullptr) plane.residual = block.residual + channel;
+    ComputeChannels(plane, lanes);
+  });
 }
 
 }  // namespace infini::cpu::INFINI_ISA

@@ -87,26 +87,28 @@ __attribute__((noinline)) void SumTile(const IntegerStrip& strip, const uint8_t*
 template <IntegerStrip::Result kResult>
 void FinishTile(const IntegerStrip& shared, const int32_t* tile, int64_t first_row, int64_t rows) {
   const IntegerStrip strip = shared;  // A copy, which stores to the output cannot alias.
-  const Encoder encode(strip.coding);
-  const Vector factor = Splat(1 / strip.coding.scale);
+  // Bytes count steps of their scale.
+  const float factor = kResult == IntegerStrip::kBytes ? 1 / strip.coding.scale : 1;
+  const Encoder encode(strip.coding, {strip.bounds.low * factor, strip.bounds.high * factor});
   ForEachVector(strip.columns, [&](int64_t column, auto part) INFINI_INLINE_LAMBDA {
-    const Vector scale = Load(strip.scales + column);
-    const Vector bias = Load(strip.biases + column);
+    const Vector scale = hn::Mul(Load(strip.scales + column), Splat(factor));
+    const Vector bias = hn::Mul(Load(strip.biases + column), Splat(factor));
     for (int64_t row = 0; row < rows; ++row) {
       const IntVector sum = hn::LoadU(IntTag(), tile + row * kPanelVectors * kLanes + column);
       const int64_t at = (first_row + row) * strip.output_pitch + column;
-      Vector y = hn::BitCast(kTag, sum);
-      if constexpr (kResult != IntegerStrip::kSums) {
-        y = hn::MulAdd(hn::ConvertTo(kTag, sum), scale, bias);
-        if (strip.residual != nullptr)
-          y = hn::Add(
-              y, Load(strip.residual + (first_row + row) * strip.residual_pitch + column, part));
-        y = Clamp(y, strip.bounds.low, strip.bounds.high);
+      Vector y = hn::MulAdd(hn::ConvertTo(kTag, sum), scale, bias);
+      if (strip.residual != nullptr) {
+        y = hn::MulAdd(
+            Load(strip.residual + (first_row + row) * strip.residual_pitch + column, part),
+            Splat(factor), y);
       }
       if constexpr (kResult == IntegerStrip::kBytes) {
-        StoreBytes(encode(hn::Mul(y, factor)), static_cast<uint8_t*>(strip.output) + at, part);
+        StoreBytes(encode(y), static_cast<uint8_t*>(strip.output) + at, part);
+      } else if constexpr (kResult == IntegerStrip::kFloats) {
+        Store(Clamp(y, strip.bounds.low, strip.bounds.high), static_cast<float*>(strip.output) + at,
+              part);
       } else {
-        Store(y, static_cast<float*>(strip.output) + at, part);
+        Store(hn::BitCast(kTag, sum), static_cast<float*>(strip.output) + at, part);
       }
     }
   });

@@ -6,14 +6,27 @@
 
 namespace infini::cpu::INFINI_ISA {
 
-// Coefficients start with the constant term.
+// In pairs of terms, which halves the chain of steps that wait for each other.
 template <typename... Higher>
-INFINI_INLINE Vector Polynomial(Vector x, float constant, Higher... higher) {
+INFINI_INLINE Vector PairsOfTerms(Vector x, Vector square, float constant, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
     return Splat(constant);
   } else {
-    return hn::MulAdd(Polynomial(x, higher...), x, Splat(constant));
+    return [&](float linear, auto... rest) INFINI_INLINE_LAMBDA {
+      const Vector pair = hn::MulAdd(Splat(linear), x, Splat(constant));
+      if constexpr (sizeof...(rest) == 0) {
+        return pair;
+      } else {
+        return hn::MulAdd(PairsOfTerms(x, square, rest...), square, pair);
+      }
+    }(higher...);
   }
+}
+
+// Coefficients start with the constant term, which is added last to round least.
+template <typename... Higher>
+INFINI_INLINE Vector Polynomial(Vector x, float constant, Higher... higher) {
+  return hn::MulAdd(PairsOfTerms(x, hn::Mul(x, x), higher...), x, Splat(constant));
 }
 
 // Adding this rounds a small float to an integer, and leaves that integer in the low bits.
@@ -50,17 +63,33 @@ INFINI_INLINE Vector Exp(Vector x) {
 #endif
 }
 
+// fraction * 2^n, given n + kRounder, for a result that is a normal float.
+INFINI_INLINE Vector Scaled(Vector fraction, Vector rounded) {
+#if HWY_TARGET <= HWY_AVX3
+  return Vector{
+      _mm512_maskz_scalef_ps(0xffff, fraction.raw, hn::Sub(rounded, Splat(kRounder)).raw)};
+#else
+  return hn::Mul(fraction, PowerOfTwo(rounded));
+#endif
+}
+
 // For x <= 0. A result too small to be a normal float is 0.
 INFINI_INLINE Vector ExpOfNegative(Vector x) {
   const Vector lowest = Splat(-87.0F);
   Vector rounded;
   const Vector fraction = ExpFraction(AtLeast(x, lowest), rounded);
-  return hn::IfThenZeroElse(hn::Lt(x, lowest), hn::Mul(fraction, PowerOfTwo(rounded)));
+#if HWY_TARGET <= HWY_AVX3
+  const __mmask16 is_kept = _mm512_cmp_ps_mask(x.raw, lowest.raw, _CMP_NLT_UQ);
+  return Vector{
+      _mm512_maskz_scalef_ps(is_kept, fraction.raw, hn::Sub(rounded, Splat(kRounder)).raw)};
+#else
+  return hn::IfThenZeroElse(hn::Lt(x, lowest), Scaled(fraction, rounded));
+#endif
 }
 
 INFINI_INLINE Vector Sigmoid(Vector x) {
   const Vector one = Splat(1.0F);
-  const Vector small = ExpOfNegative(hn::Neg(hn::Abs(x)));
+  const Vector small = ExpOfNegative(hn::Or(x, Splat(-0.0F)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, Zeros()), small, one), hn::Add(one, small));
 }
 
@@ -116,7 +145,7 @@ INFINI_INLINE Vector NormalTail(Vector t) {
   // 2^rest for |rest| <= 1/2
   const Vector fraction = Polynomial(rest, 1.0F, 0.693147203F, 0.240226479F, 0.0555033247F,
                                      0.00961843736F, 0.00133988744F, 0.000153533619F);
-  return hn::IfThenZeroElse(hn::Gt(t, limit), hn::Mul(fraction, PowerOfTwo(rounded)));
+  return hn::IfThenZeroElse(hn::Gt(t, limit), Scaled(fraction, rounded));
 }
 
 INFINI_INLINE Vector Erf(Vector x) {

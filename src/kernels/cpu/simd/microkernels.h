@@ -98,28 +98,33 @@ struct GemvKernels {
   void (*finish_row)(const float* sums, const Epilogue&, float* output, int64_t count);
 };
 
-// One output row of a channels-last depthwise convolution.
-struct DepthwiseRow {
-  // Both start at the first row of the window that lies inside the image.
-  const float* input;
-  const float* weights;  // [row][column][weight_pitch]
-  int64_t window_rows;
-  int64_t input_row_step;
-  int64_t input_pitch;
-  int64_t input_width;
-  int64_t weight_pitch;  // The channels, padded to whole vectors.
-  int64_t channels;
-  int64_t window_width;
+// A sliding window along one axis.
+struct SlidingAxis {
+  int64_t input;
+  int64_t output;
+  int64_t window;
   int64_t stride;
   int64_t dilation;
   int64_t pad_begin;
+};
+
+// Some output rows and channels of one image in a channels-last depthwise convolution. Pointers
+// are those of the image's first pixel, at the first of the channels.
+struct DepthwiseBlock {
+  SlidingAxis down;
+  SlidingAxis across;
+  int64_t first_row;
+  int64_t end_row;
+  int64_t channels;
+  const float* input;
+  int64_t input_pitch;
+  const float* weights;  // [vector of channels][row][column][lane]
   const float* bias;
   const float* residual;
   int64_t residual_pitch;
   const Bounds* bounds;
   float* output;
   int64_t output_pitch;
-  int64_t output_width;
 };
 
 // The transforms of Winograd's method, for output tiles of `size` squared and 3x3 windows. A tile
@@ -140,10 +145,13 @@ struct WinogradOutput {
   int64_t output_pitch;
 };
 
+inline constexpr int64_t kFetchedTaps = 3;
+
 struct WinogradKernels {
   int64_t size;
-  // From 9 blocks of `count` floats, one per tap, to one block per point.
-  void (*transform_weights)(const float* taps, int64_t count, float* points);
+  // From 9 blocks of `count` floats, one per tap, to one block per point. On the way it fetches
+  // the kFetchedTaps blocks that follow them.
+  void (*transform_weights)(const float* taps, int64_t count, int64_t point_pitch, float* points);
   // The points lie `channels` apart.
   void (*transform_input)(const float* const* pixels, int64_t channels, float* points);
   void (*transform_output)(const WinogradOutput&);
@@ -187,7 +195,7 @@ struct IntegerConversion {
   void (*from_float)(const void* input, void* output, int64_t count);
 };
 
-// Bytes that stand for (byte - zero) * scale.
+// Bytes that stand for (byte - zero) * scale. To encode, the zero must pass ops::IsZeroPoint.
 struct Coding {
   float scale;
   float zero;
@@ -301,7 +309,7 @@ struct Microkernels {
   const ElementwiseKernels* elementwise;
   const NormKernels* norms;
   const RowKernels* rows;
-  void (*depthwise_row)(const DepthwiseRow&);
+  void (*depthwise)(const DepthwiseBlock&);
   const WinogradKernels* winograd_2;
   const WinogradKernels* winograd_4;
   const IntegerKernels* integers;

@@ -4,7 +4,7 @@ namespace infini::cpu::INFINI_ISA {
 
 constinit const Microkernels kMicrokernels{
     INFINI_ISA_NAME,      &kGemmKernels,      &kPackKernels,    &kGemvKernels,
-    &kElementwiseKernels, &kNormKernels,      &kRowKernels,     ComputeDepthwiseRow,
+    &kElementwiseKernels, &kNormKernels,      &kRowKernels,     ComputeDepthwise,
     &kWinograd2Kernels,   &kWinograd4Kernels, &kIntegerKernels, &kIntegerGemmKernels};
 
 }  // namespace infini::cpu::INFINI_ISA

@@ -40,7 +40,7 @@ extern const WinogradKernels kWinograd4Kernels;
 extern const IntegerKernels kIntegerKernels;
 extern const IntegerGemmKernels kIntegerGemmKernels;
 extern const Microkernels kMicrokernels;
-void ComputeDepthwiseRow(const DepthwiseRow& row);
+void ComputeDepthwise(const DepthwiseBlock& block);
 
 INFINI_INLINE Vector Splat(float value) { return hn::Set(kTag, value); }
 INFINI_INLINE Vector Zeros() { return hn::Zero(kTag); }

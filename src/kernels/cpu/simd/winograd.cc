@@ -100,6 +100,7 @@ INFINI_INLINE void TransformSquare(const Read& read, const Write& write) {
       half[row][column] = after[row];
     }
   }
+  INFINI_UNROLL
   for (int row = 0; row < kTo; ++row) {
     Vector after[kTo];
     kTransform(half[row], after);
@@ -112,13 +113,17 @@ INFINI_INLINE void TransformSquare(const Read& read, const Write& write) {
 
 // `count` is a whole number of vectors.
 template <typename Method, int kSpan = Method::kSize + 2>
-void TransformWeights(const float* taps, int64_t count, float* points) {
+void TransformWeights(const float* taps, int64_t count, int64_t point_pitch, float* points) {
   for (int64_t i = 0; i < count; i += kLanes) {
+    INFINI_UNROLL
+    for (int64_t line = 0; line < kFetchedTaps; ++line) {
+      __builtin_prefetch(taps + 9 * count + i * kFetchedTaps + line * kLanes, 0, 2);
+    }
     TransformSquare<3, kSpan, Method::Weights>(
         [&](int row, int column)
             INFINI_INLINE_LAMBDA { return Load(taps + (row * 3 + column) * count + i); },
         [&](int row, int column, Vector x)
-            INFINI_INLINE_LAMBDA { Store(x, points + (row * kSpan + column) * count + i); });
+            INFINI_INLINE_LAMBDA { Store(x, points + (row * kSpan + column) * point_pitch + i); });
   }
 }
 

@@ -82,6 +82,7 @@ Definition QuantizedAdd() {
           [](Inference& inference) {
             RequireByte(inference, 0);
             RequireByte(inference, 1);
+            RequireZeroPoint(inference, "zero");
             inference.output().dtype = ByteResultType(inference);
           },
       .shape_rule = BroadcastShape,
@@ -100,6 +101,12 @@ Definition QuantizedAdd() {
 }
 
 }  // namespace
+
+void RequireZeroPoint(const Inference& inference, const char* attribute) {
+  const double zero = inference.attributes.GetFloat(attribute);
+  if (!IsZeroPoint(zero))
+    Fail("{} must be a whole number that a byte holds, but is {}", attribute, zero);
+}
 
 void RequireByte(const Inference& inference, size_t input) {
   if (IsByte(inference.dtype(input))) return;

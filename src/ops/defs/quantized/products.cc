@@ -16,6 +16,8 @@ void ProductType(Inference& inference) {
     return !inference.has_input(input) || inference.dtype(input) == dtype;
   };
   RequireByte(inference, kInput);
+  RequireZeroPoint(inference, "output_zero");
+  if (!(inference.attributes.GetFloat("output_scale") > 0)) Fail("output_scale must be positive");
   const bool is_real = to == DataType::kFloat32 || IsByte(to);
   if (inference.dtype(kWeight) != DataType::kInt8 ||
       !is_absent_or(kZero, inference.dtype(kInput)) || !is_absent_or(kScale, DataType::kFloat32) ||

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engine/graph/graph.h"
+
+namespace infini::engine {
+
+// Where cheap steps pass on images that are larger than `cache_bytes`, their time goes on memory.
+// Such a chain is run in bands of rows instead, each from its first step to its last.
+void RunChainsInBands(Graph& graph, int64_t cache_bytes);
+
+}  // namespace infini::engine

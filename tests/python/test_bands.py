@@ -1,0 +1,50 @@
+"""Chains of cheap steps on large images, which run in bands of rows."""
+
+import infini
+import numpy as np
+import pytest
+from graphs import Graph, assert_close, peer_results
+
+CHANNELS, WIDTH = 24, 150
+
+
+def random_step(g, x, residual):
+    rng = g.rng
+    size, stride = int(rng.choice([1, 2, 3, 5])), int(rng.choice([1, 1, 2]))
+    window = {"strides": [stride, 1], "pads": [int(pad) for pad in rng.integers(0, size, 4)]}
+    match rng.integers(5):
+        case 0:
+            weight = g.random(CHANNELS, 1, size, size) / size
+            return g.Conv(
+                x, weight, group=CHANNELS, dilations=[int(rng.integers(1, 3)), 1], **window
+            )
+        case 1:
+            return g.MaxPool(x, kernel_shape=[size, size], ceil_mode=int(rng.integers(2)), **window)
+        case 2:
+            counts = int(rng.integers(2))
+            return g.AveragePool(x, kernel_shape=[size, size], count_include_pad=counts, **window)
+        case 3:
+            y = g.Conv(x, g.random(CHANNELS, CHANNELS, 1, 1) / 5, g.random(CHANNELS))
+            return g.Tanh(g.Add(y, residual) if residual else y)
+    return g.Mul(g.Tanh(x), g.random(CHANNELS, 1, 1))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_bands_give_the_results_of_whole_images(seed):
+    g = Graph(seed=seed)
+    batch, height = 1 + seed % 2, int(g.rng.integers(90, 110))
+    inputs = {"x": g.random(batch, 3, height, WIDTH), "r": g.random(1, CHANNELS, height, WIDTH)}
+    x, residual = (g.input(name, array.shape) for name, array in inputs.items())
+    y = random_step(g, g.Conv(x, g.random(CHANNELS, 3, 3, 3) / 5, pads=[1] * 4), residual)
+    proto = g.model(random_step(g, y, None))
+    model = infini.load(proto, threads=1)
+    [actual] = model.run(inputs).values()
+    assert_close(actual, peer_results(proto, inputs)[0])
+    assert sum(step.op == "conv" for step in model.steps()) > 2
+    np.testing.assert_array_equal(actual, *infini.load(proto, threads=8).run(inputs).values())
+
+
+def test_an_image_that_others_read_stays_whole(g):
+    x = g.Conv(g.input("x", [1, 3, 100, WIDTH]), g.random(CHANNELS, 3, 1, 1))
+    model = infini.load(g.model(x, g.MaxPool(x, kernel_shape=[2, 2])), threads=1)
+    assert [step.op for step in model.steps()] == ["conv", "max_pool"]
