@@ -157,8 +157,7 @@ TEST_F(Conv, Winograd) {
   CheckConv(PlainThreeByThree(11, 16), 1, 17, 70, "winograd4");
   CheckConv(PlainThreeByThree(14, 14), 1, 16, 16, "winograd4");
   CheckConv(PlainThreeByThree(17, 35), 1, 16, 18, "winograd4");
-  // These weights are too large to be kept transformed.
-  CheckConv(PlainThreeByThree(9, 16), 1, 70, 67, "winograd4");
+  CheckConv(PlainThreeByThree(9, 16), 3, 17, 19, "winograd4");
 }
 
 TEST_F(Conv, Depthwise) {

@@ -257,3 +257,17 @@ def test_a_gate_moves_to_the_weights_where_those_are_fewer(g, batch, size, moves
     inputs = {"x": g.random(batch, 6, size, size)}
     [product] = [step for step in check(g.model(y), inputs).steps(inputs) if step.op == "mul"]
     assert (product.result == "float32[5, 6, 1, 1]") == moves
+
+
+@pytest.mark.parametrize(
+    ("size", "channels", "filters", "groups", "family"),
+    [(7, 300, 270, 1, "winograd2"), (13, 210, 170, 1, "winograd4"), (21, 150, 130, 2, "winograd4")],
+)
+def test_winograd_on_weights_too_large_to_keep_transformed(
+    g, size, channels, filters, groups, family
+):
+    inputs = {"x": g.random(2, channels * groups, size, size)}
+    x, weight = g.input("x", inputs["x"].shape), g.random(filters * groups, channels, 3, 3)
+    y = g.Relu(g.Conv(x, weight, g.random(filters * groups), pads=[1] * 4, group=groups))
+    kernels = [step.kernel for step in check(g.model(y), inputs, tolerance=2e-5).steps()]
+    assert kernels[0].startswith(family)

@@ -83,7 +83,8 @@ PreparedKernel PrepareConv(const Problem& problem) {
                  .b = per_group(packer.group_floats()),
                  .output = per_group(group_outputs),
                  .residual = per_group(group_outputs),
-                 .bias_step = group_outputs}},
+                 .bias_step = group_outputs,
+                 .shares_rows = true}},
       Activation(problem.attributes), problem.threads);
 
   // The workspace holds the weights if they arrive unpacked, then the padded input.

@@ -162,12 +162,15 @@ void Gemm::Run(const GemmData& data) const {
 }
 
 void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
-  const int64_t within = task % (row_groups_ * panel_groups_);
+  const int64_t batch = shape_.batch.output.count();
+  const int64_t parts = row_groups_ * panel_groups_;
+  const bool products_innermost = shape_.batch.shares_rows && !panels_outermost_;
+  const int64_t within = products_innermost ? task / batch : task % parts;
   const int64_t row_group = panels_outermost_ ? within % row_groups_ : within / panel_groups_;
   const int64_t group = panels_outermost_ ? within / row_groups_ : within % panel_groups_;
   const int64_t first_block = row_blocks_ * row_group / row_groups_;
   const int64_t end_block = row_blocks_ * (row_group + 1) / row_groups_;
-  GemmData own = data.ForProduct(shape_, task / (row_groups_ * panel_groups_));
+  GemmData own = data.ForProduct(shape_, products_innermost ? task % batch : task / parts);
   own.workspace += worker * scratch_floats_;
 
   std::array<const float*, kMaxBlockRows> rows;

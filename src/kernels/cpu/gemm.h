@@ -59,6 +59,8 @@ struct GemmShape {
   struct Batch {
     ops::Layout a, b, output, residual;
     int64_t bias_step = 0;
+    // The products lie side by side in each row, as the groups of a convolution do.
+    bool shares_rows = false;
   } batch;
 
   // output = activation(alpha * A * B + bias + beta * residual)

@@ -47,16 +47,17 @@ int64_t BestTileSize(const ops::Dims& output) {
   return best;
 }
 
-// For each panel of filters and each chunk of channels, one packed matrix per tap or point. Weights
-// too large for the cache stay as taps, which are up to four times less to read from memory, and
-// each chunk is transformed when it is needed.
+// For each group, panel of filters and chunk of channels, one packed matrix per tap or point.
+// Weights too large for the cache stay as taps, which are up to four times less to read from
+// memory, and each chunk is transformed when it is needed.
 class WinogradWeights {
  public:
-  WinogradWeights(const WinogradKernels& method, const Layout& weight)
+  WinogradWeights(const WinogradKernels& method, const Layout& weight, int64_t groups)
       : method_(method),
-        weight_(weight),
+        weight_{{weight.shape[0] / groups, weight.shape[1], 3, 3}, weight.strides},
+        groups_(groups),
         points_(PointCount(method.size)),
-        is_transformed_(PackedFloats(points_ * channels(), weight.shape[0]) <=
+        is_transformed_(groups * PackedFloats(points_ * channels(), weight_.shape[0]) <=
                         kMaxTransformedFloats),
         chunk_channels_(is_transformed_
                             ? channels()
@@ -65,7 +66,8 @@ class WinogradWeights {
 
   bool is_transformed() const { return is_transformed_; }
   int64_t chunk_channels() const { return chunk_channels_; }
-  int64_t floats() const { return PackedFloats(Matrices() * channels(), weight_.shape[0]); }
+  int64_t group_floats() const { return PackedFloats(Matrices() * channels(), weight_.shape[0]); }
+  int64_t floats() const { return groups_ * group_floats(); }
   int64_t scratch_floats() const {
     return (is_transformed_ ? kTaps : points_) * chunk_channels_ * PanelWidth();
   }
@@ -76,6 +78,14 @@ class WinogradWeights {
   }
 
   void Pack(const float* weight, float* scratch, float* packed) const {
+    for (int64_t group = 0; group < groups_; ++group) {
+      PackGroup(weight + group * weight_.shape[0] * weight_.strides[0], scratch,
+                packed + group * group_floats());
+    }
+  }
+
+ private:
+  void PackGroup(const float* weight, float* scratch, float* packed) const {
     const Layout taps = ops::SpatialAxes(weight_);
     for (int64_t first = 0; first < weight_.shape[0]; first += PanelWidth()) {
       const int64_t filters = std::min(PanelWidth(), weight_.shape[0] - first);
@@ -95,13 +105,13 @@ class WinogradWeights {
     }
   }
 
- private:
   static int64_t PanelWidth() { return Simd().gemm->panel_width; }
   int64_t channels() const { return weight_.shape[1]; }
   int64_t Matrices() const { return is_transformed_ ? points_ : kTaps; }
 
   const WinogradKernels& method_;
-  Layout weight_;
+  Layout weight_;  // Of one group.
+  int64_t groups_;
   int64_t points_;
   bool is_transformed_;
   int64_t chunk_channels_;
@@ -117,15 +127,16 @@ Support SupportsWinograd(const WinogradKernels* method, const Signature& signatu
   const Sizes weight =
       ToSizes(signature.inputs[kWeight].value().shape.value_or(ops::Dims{})).value_or(Sizes{});
   if (signature.outputs[0].dtype != rt::DataType::kFloat32 || !output || weight.size() != 4 ||
-      weight[2] != 3 || weight[3] != 3 || !is_ones("strides") || !is_ones("dilations") ||
-      signature.attributes.GetInt("groups") != 1) {
+      weight[2] != 3 || weight[3] != 3 || !is_ones("strides") || !is_ones("dilations")) {
     return Support::Decline("needs a plain 3x3 window in float32");
   }
-  if (std::min(weight[0], weight[1]) < kMinChannels || BestTileSize(*output) != method->size) {
+  const int64_t groups = signature.attributes.GetInt("groups");
+  if (std::min(weight[0] / groups, weight[1]) < kMinChannels ||
+      BestTileSize(*output) != method->size) {
     return Support::Decline("is not the fastest for these sizes");
   }
-  const auto pack = [method](const ops::Tensor& tensor) {
-    const WinogradWeights weights(*method, Layout::Of(tensor));
+  const auto pack = [method, groups](const ops::Tensor& tensor) {
+    const WinogradWeights weights(*method, Layout::Of(tensor), groups);
     rt::Buffer packed(FloatBytes(weights.floats()));
     weights.Pack(static_cast<const float*>(tensor.data()),
                  AsFloats(rt::Buffer(FloatBytes(weights.scratch_floats()))), AsFloats(packed));
@@ -134,7 +145,8 @@ Support SupportsWinograd(const WinogradKernels* method, const Signature& signatu
   return {
       .inputs = {Access::kChannelsLast, Access::kAnyStrides, Access::kDense, Access::kChannelsLast},
       .outputs = {Access::kChannelsLast},
-      .packings = {{kWeight, PanelFormat(Format("winograd_{}", method->size)), pack}}};
+      .packings = {
+          {kWeight, PanelFormat(Format("winograd_{}.{}_groups", method->size, groups)), pack}}};
 }
 
 class WinogradConv {
@@ -146,13 +158,15 @@ class WinogradConv {
         input_(problem.input(kInput).layout),
         output_(problem.output().layout),
         residual_(problem.has_input(kResidual) ? problem.input(kResidual).layout : output_),
-        weights_(method, problem.input(kWeight).layout),
+        groups_(problem.attributes.GetInt("groups")),
+        weights_(method, problem.input(kWeight).layout, groups_),
         is_packed_(problem.input(kWeight).packed),
         activation_(problem.attributes),
         threads_(problem.threads),
-        channels_(input_.shape[1]),
+        channels_(input_.shape[1] / groups_),
+        filters_(output_.shape[1] / groups_),
         points_(PointCount(method.size)),
-        panels_(CeilDivide(output_.shape[1], gemm_.panel_width)),
+        panels_(CeilDivide(filters_, gemm_.panel_width)),
         tile_rows_(CeilDivide(output_.shape[2], method.size)),
         tile_columns_(CeilDivide(output_.shape[3], method.size)),
         tiles_(output_.shape[0] * tile_rows_ * tile_columns_),
@@ -161,12 +175,14 @@ class WinogradConv {
         sums_pitch_(RoundUp(points_ * gemm_.panel_width, 2 * kFloatsPerLine) + kFloatsPerLine),
         zeros_(channels_) {
     // Each task reads all the weights of its panels, so with few tiles it is those that are split.
-    splits_panels_ = tiles_ <= kMaxBlockTiles && panels_ >= threads_ && output_.shape[1] > tiles_;
+    splits_panels_ =
+        groups_ == 1 && tiles_ <= kMaxBlockTiles && panels_ >= threads_ && filters_ > tiles_;
     const int64_t most_tiles =
-        weights_.floats() <= kNearWeightFloats && weights_.is_transformed() ? 18 : 54;
-    blocks_ = splits_panels_
-                  ? 1
-                  : std::min(RoundUp<int64_t>(CeilDivide(tiles_, most_tiles), threads_), tiles_);
+        weights_.group_floats() <= kNearWeightFloats && weights_.is_transformed() ? 18 : 54;
+    blocks_ = splits_panels_ ? 1
+                             : std::min(RoundUp<int64_t>(CeilDivide(tiles_, most_tiles),
+                                                         CeilDivide<int64_t>(threads_, groups_)),
+                                        tiles_);
     block_tiles_ = CeilDivide(tiles_, blocks_);
   }
 
@@ -188,16 +204,17 @@ class WinogradConv {
     if (splits_panels_) {
       ops::ParallelRanges(
           threads_, tiles_, points_ * channels_, [&](int64_t first, int64_t end, int) {
-            TransformInputs(arguments, {first, end - first, inputs + first * input_pitch_});
+            TransformInputs(arguments, {0, first, end - first, inputs + first * input_pitch_});
           });
       ops::ParallelFor(threads_, panels_, [&](int64_t panel, int worker) {
-        RunPanel(arguments, {0, tiles_, inputs}, weights, panel, own_sums(worker));
+        RunPanel(arguments, {0, 0, tiles_, inputs}, weights, panel, own_sums(worker));
       });
       return;
     }
-    ops::ParallelFor(threads_, blocks_, [&](int64_t index, int worker) {
+    ops::ParallelFor(threads_, blocks_ * groups_, [&](int64_t task, int worker) {
+      const int64_t index = task / groups_;
       const int64_t first = tiles_ * index / blocks_;
-      const Block block{first, tiles_ * (index + 1) / blocks_ - first,
+      const Block block{task % groups_, first, tiles_ * (index + 1) / blocks_ - first,
                         inputs + worker * block_tiles_ * input_pitch_};
       TransformInputs(arguments, block);
       for (int64_t panel = 0; panel < panels_; ++panel) {
@@ -207,8 +224,9 @@ class WinogradConv {
   }
 
  private:
-  // Consecutive tiles, and where their transformed inputs are.
+  // Consecutive tiles of one group, and where their transformed inputs are.
   struct Block {
+    int64_t group;
     int64_t first;
     int64_t count;
     float* inputs;
@@ -244,6 +262,7 @@ class WinogradConv {
   }
 
   void TransformInputs(const Arguments& arguments, const Block& block) const {
+    const float* input = arguments.input<float>(kInput) + block.group * channels_;
     std::array<const float*, kMaxPoints> pixels;
     for (int64_t tile = 0; tile < block.count; ++tile) {
       const Corner corner = CornerOf(block.first + tile);
@@ -254,8 +273,7 @@ class WinogradConv {
         for (int64_t column = left; column < left + method_.size + 2; ++column) {
           const bool is_inside =
               row >= 0 && row < input_.shape[2] && column >= 0 && column < input_.shape[3];
-          *next++ = is_inside ? arguments.input<float>(kInput) +
-                                    Corner{corner.image, row, column}.OffsetIn(input_)
+          *next++ = is_inside ? input + Corner{corner.image, row, column}.OffsetIn(input_)
                               : zeros_.data();
         }
       }
@@ -327,9 +345,11 @@ class WinogradConv {
 
   void RunPanel(const Arguments& arguments, const Block& block, const float* weights, int64_t panel,
                 float* sums) const {
-    const int64_t first = panel * gemm_.panel_width;
-    const int64_t filters = std::min(gemm_.panel_width, output_.shape[1] - first);
-    MultiplyPoints(block, weights, first, filters, sums);
+    const int64_t first_in_group = panel * gemm_.panel_width;
+    const int64_t first = block.group * filters_ + first_in_group;
+    const int64_t filters = std::min(gemm_.panel_width, filters_ - first_in_group);
+    MultiplyPoints(block, weights + block.group * weights_.group_floats(), first_in_group, filters,
+                   sums);
 
     const auto input_at = [&](Input input, int64_t offset) {
       const auto* data = arguments.input<float>(input);
@@ -366,11 +386,13 @@ class WinogradConv {
   Layout input_;
   Layout output_;
   Layout residual_;
+  int64_t groups_;
   WinogradWeights weights_;
   bool is_packed_;
   Activation activation_;
   int threads_;
-  int64_t channels_;
+  int64_t channels_;  // Of one group, as are the filters and panels.
+  int64_t filters_;
   int64_t points_;
   int64_t panels_;
   int64_t tile_rows_;
