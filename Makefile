@@ -71,7 +71,7 @@ neon: ## cross-compile for Arm, and run the kernel tests under qemu
 	@scripts/system-packages.sh neon
 	$(call cpp_tests,build/neon,--toolchain cmake/aarch64-linux-gnu.cmake \
 	  -DINFINI_GOOGLETEST_SOURCE_DIR=/usr/src/googletest)
-	$(CTEST) build/neon -R neon
+	$(CTEST) build/neon -R "neon|without_dot"
 
 RUNTIME_ALONE = -DINFINI_RT_BUILD_TESTING=ON -DINFINI_WITH_DEFAULT=OFF
 # $(call runtime_tests,WITH_CPU,WITH_KUNLUN)

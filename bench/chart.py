@@ -16,7 +16,8 @@ def text(x: float, y: float, content: str, anchor: str = "start", size: int = 12
 
 
 def bar(x: float, y: float, length: float, colour: str) -> str:
-    return f'<rect x="{x:.0f}" y="{y:.0f}" width="{length:.0f}" height="{BAR_HEIGHT}" fill="{colour}"/>'
+    size = f'width="{length:.0f}" height="{BAR_HEIGHT}"'
+    return f'<rect x="{x:.0f}" y="{y:.0f}" {size} fill="{colour}"/>'
 
 
 def write_chart(path: Path, ratios: dict[int, dict[str, list[float]]], peers: list[str]) -> None:

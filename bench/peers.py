@@ -1,4 +1,4 @@
-"""The engines that Infini is raced against. Each loads a file and gives a function of the inputs."""
+"""The engines of a race. Each loads a file and gives a function of the inputs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,6 @@
 // Kernels on bytes, against reference kernels that compute in double.
+#include <sys/auxv.h>
+
 #include <cmath>
 #include <cstdlib>
 
@@ -120,15 +122,17 @@ TEST_F(Quantized, Convolutions) {
   }
 }
 
-TEST_F(Quantized, TheProductUsesVnniOnlyWhereAllowed) {
+TEST_F(Quantized, TheProductUsesDotInstructionsOnlyWhereAllowed) {
   const Array bytes = RandomBytes({4, 4}, DataType::kInt8);
-  bool has_vnni = false;
-#ifdef __x86_64__
-  has_vnni = ops::CpuInstructionSet() == "avx512" && __builtin_cpu_supports("avx512vnni") &&
-             std::getenv("INFINI_CPU_VNNI") == nullptr;
+  bool has_dot = false;
+#if defined(__x86_64__)
+  has_dot = ops::CpuInstructionSet() == "avx512" && __builtin_cpu_supports("avx512vnni");
+#elif defined(HWCAP_ASIMDDP)
+  has_dot = ops::CpuInstructionSet() == "neon" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
+  const bool uses_dot = has_dot && std::getenv("INFINI_CPU_DOT") == nullptr;
   EXPECT_TRUE(
-      KernelFor("quantized_matmul", {}, {bytes, bytes}).starts_with(has_vnni ? "vnni." : "int16."));
+      KernelFor("quantized_matmul", {}, {bytes, bytes}).starts_with(uses_dot ? "int8." : "int16."));
 }
 
 TEST_F(Quantized, CodingAndAdding) {

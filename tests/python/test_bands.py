@@ -36,12 +36,13 @@ def test_bands_give_the_results_of_whole_images(seed):
     inputs = {"x": g.random(batch, 3, height, WIDTH), "r": g.random(1, CHANNELS, height, WIDTH)}
     x, residual = (g.input(name, array.shape) for name, array in inputs.items())
     y = random_step(g, g.Conv(x, g.random(CHANNELS, 3, 3, 3) / 5, pads=[1] * 4), residual)
-    proto = g.model(random_step(g, y, None))
+    y = random_step(g, y, None)
+    proto = g.model(y, g.GlobalAveragePool(y))  # Its order of sums follows the layout of y.
     model = infini.load(proto, threads=1)
-    [actual] = model.run(inputs).values()
-    assert_close(actual, peer_results(proto, inputs)[0])
+    actual = list(model.run(inputs).values())
+    assert_close(actual, peer_results(proto, inputs))
     assert sum(step.op == "conv" for step in model.steps()) > 2
-    np.testing.assert_array_equal(actual, *infini.load(proto, threads=8).run(inputs).values())
+    np.testing.assert_equal(actual, list(infini.load(proto, threads=8).run(inputs).values()))
 
 
 def test_an_image_that_others_read_stays_whole(g):

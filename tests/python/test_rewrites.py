@@ -183,6 +183,21 @@ def test_winograd_is_chosen_by_size_and_only_when_optimising(g, size, kernel):
     assert conv_kernels(infini.load(proto, optimize=False)) == ["gemm"]
 
 
+@pytest.mark.parametrize("kind", ["counts", "averages", "negative", "differences"])
+def test_filters_that_are_not_learnt_keep_exact_zeros(g, kind):
+    shape = (16, 16, 3, 3)
+    weight = {
+        "counts": np.ones(shape),
+        "averages": np.abs(g.random(*shape)),
+        "negative": -np.abs(g.random(*shape)),
+        "differences": g.rng.integers(-2, 3, shape),
+    }[kind].astype(np.float32)
+    x = g.random(1, 16, 20, 20)
+    x[:, :, 5:, 6:] = 0
+    y = g.Conv(g.input("x", x.shape), weight)
+    assert not check(g.model(y), {"x": x}).run({"x": x})[y][:, :, 5:, 6:].any()
+
+
 def test_integer_convolutions_keep_the_direct_form(g):
     x, weight = (
         g.rng.integers(0, 256, shape, np.uint8) for shape in [(1, 16, 18, 18), (16, 16, 3, 3)]
@@ -257,6 +272,12 @@ def test_a_gate_moves_to_the_weights_where_those_are_fewer(g, batch, size, moves
     inputs = {"x": g.random(batch, 6, size, size)}
     [product] = [step for step in check(g.model(y), inputs).steps(inputs) if step.op == "mul"]
     assert (product.result == "float32[5, 6, 1, 1]") == moves
+
+
+def test_a_gate_leaves_the_weights_of_winograd_constant(g):
+    x = g.input("x", [1, 16, 32, 32])
+    y = g.Conv(g.Mul(g.Sigmoid(g.GlobalAveragePool(x)), x), g.random(16, 16, 3, 3))
+    assert conv_kernels(check(g.model(y), {"x": g.random(1, 16, 32, 32)})) == ["winograd4"]
 
 
 @pytest.mark.parametrize(

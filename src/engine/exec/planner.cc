@@ -174,11 +174,16 @@ class Planner {
     return builder_.Temporary({shapes_.info(value).dtype, layout}, writer.device);
   }
 
+  Placed PlaceWhole(ValueId value, const ops::Problem& writer, Access access) {
+    const std::optional<Placed> result = ResultOn(writer.device, value);
+    return result && result->operand.layout.Satisfies(access) ? *result
+                                                              : Temporary(value, writer, access);
+  }
+
   // The first part to be written decides the layout of the whole.
   const Placed& Root(ValueId root, const ops::Problem& writer, Access access) {
     if (const auto found = roots_.find(root); found != roots_.end()) return found->second;
-    const std::optional<Placed> result = ResultOn(writer.device, root);
-    return roots_[root] = result ? *result : Temporary(root, writer, access);
+    return roots_[root] = PlaceWhole(root, writer, access);
   }
 
   Placed PlaceOutput(ValueId value, const ops::Problem& writer, Access access) {
@@ -187,9 +192,7 @@ class Planner {
       Placed part = PartOf(Root(slot.root, writer, access), slot.origin, shapes_.shape(value));
       if (part.operand.layout.Satisfies(access)) return part;
     }
-    const std::optional<Placed> result = ResultOn(writer.device, value);
-    return result && result->operand.layout.Satisfies(access) ? *result
-                                                              : Temporary(value, writer, access);
+    return PlaceWhole(value, writer, access);
   }
 
   bool PartsAreInPlace(const Step& concat, const Action& action, const Placed& output) const {

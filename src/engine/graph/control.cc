@@ -91,11 +91,15 @@ bool Settle(std::vector<ValueType>& types, const Terms& results) {
 LoopBody BuildSettledBody(Graph& graph, std::vector<ValueType>& types, const LoopBuilder& build) {
   for (int attempt = 0;; ++attempt) {
     if (attempt > 0) std::ranges::transform(types, types.begin(), RankOnly);
-    if (attempt == kAttempts || graph.retries() >= kMaxNestedRetries) {
-      std::ranges::transform(types, types.begin(), MostGeneral);
+    const bool is_last = attempt == kAttempts || graph.retries() >= kMaxNestedRetries;
+    if (is_last) std::ranges::transform(types, types.begin(), MostGeneral);
+    try {
+      LoopBody body = BuildLoopBody(graph, types, build, attempt > 0);
+      if (Settle(types, body.result.carried)) return body;
+    } catch (const Error& error) {
+      // The sizes that enter a loop may be ones at which its body never runs.
+      if (attempt > 0 || is_last || error.kind() != Error::Kind::kShape) throw;
     }
-    LoopBody body = BuildLoopBody(graph, types, build, attempt > 0);
-    if (Settle(types, body.result.carried)) return body;
   }
 }
 

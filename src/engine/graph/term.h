@@ -18,7 +18,7 @@ class Term {
  public:
   static constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
 
-  Term(Value* value = nullptr) : value_(value) {}
+  constexpr Term(Value* value = nullptr) noexcept : value_(value) {}
   operator Value*() const { return value_; }
   Value* operator->() const { return value_; }
 
@@ -85,7 +85,7 @@ class Piece {
   Piece(Term term) : term_(term) {}
   template <typename Number>
     requires std::is_arithmetic_v<Number>
-  Piece(Number number) : number_(static_cast<double>(number)) {}
+  constexpr Piece(Number number) noexcept : number_(static_cast<double>(number)) {}
 
   Term term() const { return term_; }
   Term Beside(Term other) const { return term_ != nullptr ? term_ : other.Like(number_); }

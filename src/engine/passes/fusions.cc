@@ -94,7 +94,11 @@ Value* MoveGateToWeights(Graph& graph, const Node& node) {
         per_channel[1] = (*shape)[1];
         constexpr int64_t kMinSaving = 4;
         const auto weights = static_cast<int64_t>(weight->constant->view.numel());
-        if (gate->info.shape != per_channel || x->info.shape != node.inputs[kInput]->info.shape ||
+        // A larger window may have a faster method, which needs constant weights.
+        const bool is_pointwise =
+            weights == static_cast<int64_t>(weight->constant->view.size(0)) * (*shape)[1];
+        if (!is_pointwise || gate->info.shape != per_channel ||
+            x->info.shape != node.inputs[kInput]->info.shape ||
             weights * kMinSaving > ops::Layout::Dense(*shape).count()) {
           return nullptr;
         }

@@ -1,6 +1,8 @@
 #include "engine/passes/optimize.h"
 
 #include <algorithm>
+#include <cmath>
+#include <span>
 #include <unordered_set>
 
 #include "engine/passes/repeats.h"
@@ -71,6 +73,19 @@ void RunPass(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck&
   graph.Compact();
 }
 
+// Winograd's method pays only for weights that are known at load. It also turns an exact 0 into a
+// small number of either sign, which matters for filters that count, average or take differences.
+// Learnt filters are told from those by having fractions and both signs.
+bool HasLearntFilters(const Node& conv) {
+  const std::optional<Array>& constant = conv.inputs[1]->constant;
+  if (!constant || constant->view.dtype() != DataType::kFloat32) return false;
+  const Array dense = constant->view.IsContiguous() ? *constant : Array::CopyOf(constant->view);
+  const std::span weights(static_cast<const float*>(dense.view.data()), dense.view.numel());
+  return std::ranges::any_of(weights, [](float weight) { return weight < 0; }) &&
+         std::ranges::any_of(weights, [](float weight) { return weight > 0; }) &&
+         std::ranges::any_of(weights, [](float weight) { return weight != std::trunc(weight); });
+}
+
 }  // namespace
 
 void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
@@ -89,9 +104,8 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
            FuseLayerNormAffine, FuseMultiplyAdd, FuseActivation},
           has_own_kernel);
   RunPass(graph, {MultiplyAsBytes, FuseQuantize, MoveGateToWeights}, has_own_kernel);
-  // That pays only for weights that can be transformed at load.
   for (Node& node : graph.nodes()) {
-    if (node.Is("conv") && node.inputs[1]->constant && node.sums == Node::Sums::kAsWritten)
+    if (node.Is("conv") && node.sums == Node::Sums::kAsWritten && HasLearntFilters(node))
       node.sums = Node::Sums::kFree;
   }
 }

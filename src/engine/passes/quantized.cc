@@ -62,23 +62,24 @@ Value* WithAttributes(Graph& graph, const Node& node, const ops::Attributes& cha
   return graph.Apply(node.op->name, node.inputs, attributes);
 }
 
-// A step of which all the weights are multiples that int8 holds, or 0 if there is none.
+// The largest step of which all the weights are multiples that int8 holds, or 0 if there is none.
 float CommonStep(std::span<const float> weights) {
   float largest = 0;
   for (const float weight : weights) {
     largest = std::max(largest, std::abs(weight));
   }
-  // The tolerance covers the rounding of a weight and of the step, and no more.
-  constexpr float kTolerance = 5e-5F;
+  // It covers the rounding of a weight and of the step. Being relative, it makes no small weight 0.
+  constexpr float kTolerance = 4e-7F;
   constexpr float kRounder = 0x1.8p23F;
   const auto fits = [&](float inverse) {
     return std::ranges::all_of(weights, [&](float weight) {
       const float code = weight * inverse;
-      return std::abs(code + kRounder - kRounder - code) <= kTolerance && code < 127.5F;
+      return std::abs(code + kRounder - kRounder - code) <= kTolerance * std::abs(code) &&
+             code < 127.5F;
     });
   };
   if (largest == 0) return fits(1) ? 1 : 0;
-  for (int count = 128; count > 0; --count) {
+  for (int count = 1; count <= 128; ++count) {
     if (fits(static_cast<float>(count) / largest)) return largest / static_cast<float>(count);
   }
   return 0;

@@ -5,6 +5,7 @@
 namespace infini::engine {
 
 // Keeps one of each set of nodes that compute the same, such as a mask that every layer makes anew.
+// Nodes with several outputs, branches and loops stay.
 void RemoveRepeats(Graph& graph);
 
 }  // namespace infini::engine

@@ -8,8 +8,10 @@
 #include "infini/ops/cpu.h"
 #include "kernels/cpu/simd/microkernels.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 namespace infini::cpu {
@@ -82,11 +84,13 @@ const Microkernels& Simd() {
 }
 
 bool HasByteProducts() {
-#ifdef __x86_64__
-  const char* setting = std::getenv("INFINI_CPU_VNNI");
+  const char* setting = std::getenv("INFINI_CPU_DOT");
+  if (setting != nullptr && std::string_view(setting) == "0") return false;
+#if defined(__x86_64__)
   __builtin_cpu_init();
-  return __builtin_cpu_supports("avx512vnni") &&
-         (setting == nullptr || std::string_view(setting) != "0");
+  return __builtin_cpu_supports("avx512vnni");
+#elif defined(HWCAP_ASIMDDP)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #else
   return false;
 #endif

@@ -313,3 +313,16 @@ def test_appending_leaves_the_older_sequences_as_they_were(g):
     old = g.SplitToSequence(x)
     first, second = g.SequenceInsert(old, g.Neg(x)), g.SequenceInsert(old, g.Abs(x))
     check(g.model(first, second, old, g.SequenceErase(old)), {"x": g.random(3)})
+
+
+def test_a_body_may_be_invalid_for_sizes_at_which_it_never_runs(g):
+    x = g.input("x", [3])
+
+    def add_position(body, _, v):
+        return None, body.Add(v, body.Cast(body.ArgMax(v), to=onnx.TensorProto.FLOAT))
+
+    def grow(body, iteration, v):
+        return None, body.Concat(loop(body, iteration, TRUE, [v], add_position), x, axis=0)
+
+    y = loop(g, np.array(3), TRUE, [np.zeros(0, np.float32)], grow)
+    check(g.model(y), {"x": g.random(3)})

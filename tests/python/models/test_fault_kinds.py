@@ -26,7 +26,7 @@ def test_an_explicit_pad_keeps_its_meaning_before_a_window(g, mode, op_type, val
     check(g.model(y), {"x": -2 - np.abs(g.random(1, 2, 5, 5))})
 
 
-@pytest.mark.parametrize("first", itertools.permutations(range(3)))
+@pytest.mark.parametrize("first", list(itertools.permutations(range(3))))
 def test_permutations_matter_where_all_sizes_are_equal(g, first):
     x = g.Transpose(g.input("x", [4, 4, 4]), perm=first)
     seconds = [g.Transpose(x, perm=second) for second in itertools.permutations(range(3))]

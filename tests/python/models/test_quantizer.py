@@ -153,3 +153,11 @@ def test_weights_that_are_not_quantised_stay_floats(g):
     inputs = {"x": RNG.integers(0, 256, (5, 24), np.uint8)}
     model = graphs.check(g.model(g.MatMul(x, g.random(24, 8))), inputs)
     assert graphs.computing_ops(model) == ["dequantize", "matmul"]
+
+
+@pytest.mark.parametrize("small", [1, 1e-3, 1e-12])
+def test_a_small_weight_beside_a_large_one_is_not_rounded_to_zero(g, small):
+    x = g.DequantizeLinear(g.input("x", [1, 2], np.uint8), 1.0, np.uint8(0))
+    y = g.MatMul(x, np.float32([[30000], [small]]))
+    actual = infini.load(g.model(y)).run({"x": np.uint8([[0, 200]])})[y]
+    np.testing.assert_allclose(actual, [[200 * small]], rtol=1e-6)

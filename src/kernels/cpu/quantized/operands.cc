@@ -67,7 +67,8 @@ void IntegerWeights::PackAs(const int8_t* weight, int32_t* packed) const {
 
 IntegerInput::IntegerInput(const ops::Operand& input, const std::optional<ops::Window>& window,
                            int64_t value_bytes, int threads)
-    : flip_(input.dtype == rt::DataType::kInt8 ? 128 : 0),
+    : is_signed_(value_bytes == 1 && Simd().integer_gemm->has_signed_bytes),
+      flip_((input.dtype == rt::DataType::kInt8) != is_signed_ ? 128 : 0),
       value_bytes_(value_bytes),
       threads_(threads) {
   const size_t channel_axis = window ? 1 : input.layout.rank() - 1;

@@ -36,7 +36,8 @@ class IntegerWeights {
   int64_t words_;
 };
 
-// Unsigned values with the padding in place, and channels that fill whole words.
+// Values of the sign that the tile takes, with the padding in place, and channels that fill whole
+// words.
 class IntegerInput {
  public:
   // Without a window, the channels are the last axis.
@@ -49,13 +50,16 @@ class IntegerInput {
   size_t workspace_bytes() const;
 
   // A byte of the input as the tile sees it.
-  int32_t Unsigned(uint8_t byte) const { return byte ^ flip_; }
+  int32_t ValueOf(uint8_t byte) const {
+    return is_signed_ ? static_cast<int8_t>(byte ^ flip_) : byte ^ flip_;
+  }
   // Gives the input itself if that will do.
   const uint8_t* Stage(const uint8_t* input, uint8_t zero, uint8_t* workspace) const;
 
  private:
   bool IsRecoded() const { return flip_ != 0 || value_bytes_ > 1; }
 
+  bool is_signed_;
   uint8_t flip_;
   int64_t value_bytes_;
   int threads_;

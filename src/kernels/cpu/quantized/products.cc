@@ -113,7 +113,7 @@ class IntegerProduct {
     }
     const uint8_t zero = arguments.inputs[kZero] != nullptr ? *arguments.input<uint8_t>(kZero) : 0;
     const Run run{arguments, input_.Stage(arguments.input<uint8_t>(kInput), zero, workspace),
-                  packed, input_.Unsigned(zero)};
+                  packed, input_.ValueOf(zero)};
     ops::ParallelFor(threads_, row_blocks_ * panel_groups_,
                      [&](int64_t task, int) { RunTask(run, task); });
   }
@@ -250,5 +250,5 @@ void infini::cpu::AddQuantizedProducts(KernelList& list) {
   const IntegerGemmKernels& kernels = *Simd().integer_gemm;
   quantized::AddMethod(list, "int16", 2, kernels.of_halves);
   if (kernels.of_bytes != nullptr && HasByteProducts())
-    quantized::AddMethod(list, "vnni", 1, kernels.of_bytes);
+    quantized::AddMethod(list, "int8", 1, kernels.of_bytes);
 }

@@ -23,10 +23,19 @@ INFINI_INLINE IntVector AddProductsOfHalves(IntVector sum, IntVector a, IntVecto
 #endif
 }
 
+// In assembly, so that nothing else in this build needs the extension.
 #if HWY_TARGET <= HWY_AVX3
-// In assembly, so that nothing else in this build needs VNNI.
+#define INFINI_HAS_BYTE_PRODUCTS
 INFINI_INLINE IntVector AddProductsOfBytes(IntVector sum, IntVector a, IntVector b) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+}
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR
+#define INFINI_HAS_BYTE_PRODUCTS
+INFINI_INLINE IntVector AddProductsOfBytes(IntVector sum, IntVector a, IntVector b) {
+  asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(a.raw), "w"(b.raw));
   return sum;
 }
 #endif
@@ -140,11 +149,12 @@ void MultiplyStrip(const IntegerStrip& strip) {
 constinit const IntegerGemmKernels kIntegerGemmKernels{
     kIntegerTileRows,
     MultiplyStrip<AddProductsOfHalves>,
-#if HWY_TARGET <= HWY_AVX3
+#ifdef INFINI_HAS_BYTE_PRODUCTS
     MultiplyStrip<AddProductsOfBytes>,
 #else
     nullptr,
 #endif
+    HWY_ARCH_ARM_A64 != 0,
 };
 
 }  // namespace infini::cpu::INFINI_ISA

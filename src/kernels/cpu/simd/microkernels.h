@@ -213,7 +213,7 @@ struct IntegerKernels {
               int64_t count);
 };
 
-// Rows of unsigned A times one panel of signed B, summed exactly in int32. Depth is counted in
+// Rows of A times one panel of signed B, summed exactly in int32. Depth is counted in
 // words of 32 bits, which hold several values. Offsets count bytes, and pitches elements.
 struct IntegerStrip {
   enum Result : uint8_t { kSums, kFloats, kBytes };
@@ -243,6 +243,7 @@ struct IntegerGemmKernels {
   int64_t tile_rows;
   void (*of_halves)(const IntegerStrip&);  // A word is two values of 16 bits.
   void (*of_bytes)(const IntegerStrip&);   // Four bytes. Null, or only if HasByteProducts().
+  bool has_signed_bytes;                   // In A. Otherwise its values are unsigned.
 };
 
 struct ElementwiseKernels {
@@ -318,7 +319,7 @@ struct Microkernels {
 
 // The table for this CPU, chosen once.
 const Microkernels& Simd();
-// Whether the CPU has AVX-512 VNNI, and INFINI_CPU_VNNI is not 0.
+// Whether the CPU has AVX-512 VNNI or Arm's dot product, and INFINI_CPU_DOT is not 0.
 bool HasByteProducts();
 
 }  // namespace infini::cpu
