@@ -152,12 +152,20 @@ Geometry PlainThreeByThree(int64_t rows, int64_t columns) {
 // Few tiles share their inputs between panels, and many are cut into blocks.
 TEST_F(Conv, Winograd) {
   for (const int64_t filters : {16, 37, 133}) {
-    CheckConv(PlainThreeByThree(7, 6), 1, RandomChoice({16, 19}), filters, "winograd2");
+    CheckConv(PlainThreeByThree(2, 26), 1, RandomChoice({16, 19}), filters, "winograd2");
   }
   CheckConv(PlainThreeByThree(11, 16), 1, 17, 70, "winograd4");
   CheckConv(PlainThreeByThree(14, 14), 1, 16, 16, "winograd4");
   CheckConv(PlainThreeByThree(17, 35), 1, 16, 18, "winograd4");
   CheckConv(PlainThreeByThree(9, 16), 3, 17, 19, "winograd4");
+}
+
+TEST_F(Conv, WinogradOnSmallImages) {
+  const char* family = ops::CpuInstructionSet() == "avx512" ? "winograd4_small" : "winograd2";
+  for (const int64_t filters : {16, 37, 133}) {
+    CheckConv(PlainThreeByThree(7, 6), 1, RandomChoice({16, 19}), filters, family);
+  }
+  CheckConv(PlainThreeByThree(7, 7), 2, 70, 19, family);
 }
 
 TEST_F(Conv, Depthwise) {

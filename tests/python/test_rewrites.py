@@ -172,8 +172,11 @@ def conv_kernels(model):
     return [step.kernel.partition(".")[0] for step in model.steps() if step.op == "conv"]
 
 
+FOR_SMALL_IMAGES = "winograd4_small" if infini.cpu_instruction_set() == "avx512" else "winograd2"
+
+
 @pytest.mark.parametrize(
-    ("size", "kernel"), [(16, "winograd4"), (7, "winograd2"), (3, "gemm"), ("n", "winograd4")]
+    ("size", "kernel"), [(16, "winograd4"), (7, FOR_SMALL_IMAGES), (3, "gemm"), ("n", "winograd4")]
 )
 def test_winograd_is_chosen_by_size_and_only_when_optimising(g, size, kernel):
     x = g.input("x", [1, 16, size, size])
@@ -181,6 +184,12 @@ def test_winograd_is_chosen_by_size_and_only_when_optimising(g, size, kernel):
     sizes = [1, 5, 21] if size == "n" else [size]
     assert conv_kernels(check(proto, *({"x": g.random(1, 16, n, n)} for n in sizes))) == [kernel]
     assert conv_kernels(infini.load(proto, optimize=False)) == ["gemm"]
+
+
+def test_winograd_on_small_images_serves_any_batch(g):
+    proto = g.model(g.Conv(g.input("x", ["n", 40, 8, 7]), g.random(70, 40, 3, 3), pads=[1] * 4))
+    model = check(proto, *({"x": g.random(batch, 40, 8, 7)} for batch in (1, 3, 17, 0, 37)))
+    assert conv_kernels(model) == [FOR_SMALL_IMAGES]
 
 
 @pytest.mark.parametrize("kind", ["counts", "averages", "negative", "differences"])
@@ -282,7 +291,12 @@ def test_a_gate_leaves_the_weights_of_winograd_constant(g):
 
 @pytest.mark.parametrize(
     ("size", "channels", "filters", "groups", "family"),
-    [(7, 300, 270, 1, "winograd2"), (13, 210, 170, 1, "winograd4"), (21, 150, 130, 2, "winograd4")],
+    [
+        (7, 300, 270, 1, FOR_SMALL_IMAGES),
+        (9, 300, 270, 1, "winograd2"),
+        (13, 210, 170, 1, "winograd4"),
+        (21, 150, 130, 2, "winograd4"),
+    ],
 )
 def test_winograd_on_weights_too_large_to_keep_transformed(
     g, size, channels, filters, groups, family

@@ -28,9 +28,9 @@ template <typename Word>
 void InterleaveThree(const Word* __restrict planes, int64_t plane_step, Word* __restrict pixels,
                      int64_t count) {
   for (int64_t pixel = 0; pixel < count; ++pixel) {
-    for (int64_t plane = 0; plane < 3; ++plane) {
-      pixels[3 * pixel + plane] = planes[plane * plane_step + pixel];
-    }
+    pixels[3 * pixel] = planes[pixel];
+    pixels[3 * pixel + 1] = planes[plane_step + pixel];
+    pixels[3 * pixel + 2] = planes[2 * plane_step + pixel];
   }
 }
 

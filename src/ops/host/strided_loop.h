@@ -64,9 +64,11 @@ class StridedLoop {
   // Calls visit(offsets) for each element from `begin` up to `end`.
   template <typename Visit>
   void ForEachElement(int64_t begin, int64_t end, const Visit& visit) const {
-    ForEachRun(begin, end, [&](Offsets offsets, int64_t length) {
-      for (int64_t i = 0; i < length; ++i, Move(offsets, 0, 1)) {
-        visit(offsets);
+    // Offsets that were moved along would live in memory, and each element would wait for a store.
+    ForEachRun(begin, end, [&visit, step = steps()](const Offsets first, int64_t length) {
+      for (int64_t i = 0; i < length; ++i) {
+        visit(Offsets{first[0] + i * step[0], first[1] + i * step[1], first[2] + i * step[2],
+                      first[3] + i * step[3]});
       }
     });
   }

@@ -87,10 +87,19 @@ INFINI_INLINE Vector ExpOfNegative(Vector x) {
 #endif
 }
 
+// 1 / (1 + e^-x), with a Padé quotient for the exponential, which shares the one division.
 INFINI_INLINE Vector Sigmoid(Vector x) {
-  const Vector one = Splat(1.0F);
-  const Vector small = ExpOfNegative(hn::Or(x, Splat(-0.0F)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, Zeros()), small, one), hn::Add(one, small));
+  // At the lower bound the exponential is infinite, and the result 0.
+  const Vector bounded = Clamp(x, -89.0F, 32.0F);
+  const Vector rounded = hn::MulAdd(bounded, Splat(-1.44269504F), Splat(kRounder));
+  const Vector n = hn::Sub(rounded, Splat(kRounder));
+  const Vector r =
+      hn::MulAdd(n, Splat(-2.12194440e-4F), hn::MulAdd(n, Splat(0.693359375F), bounded));
+  const Vector square = hn::Mul(r, r);
+  const Vector even = hn::MulAdd(square, Splat(0.1F), Splat(1.0F));
+  const Vector odd = hn::MulAdd(square, Splat(1.0F / 120), Splat(0.5F));
+  const Vector above = hn::MulAdd(r, odd, even);
+  return hn::Div(above, hn::Add(above, Scaled(hn::NegMulAdd(r, odd, even), rounded)));
 }
 
 INFINI_INLINE Vector Tanh(Vector x) {

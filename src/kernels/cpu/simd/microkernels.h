@@ -146,6 +146,19 @@ struct WinogradOutput {
 };
 
 inline constexpr int64_t kFetchedTaps = 3;
+inline constexpr int64_t kSmallImageTiles = 4;
+
+// The sums of one image's tiles at all points, for a vector of filters and some channels.
+struct SmallImageProduct {
+  const float* taps;  // [channel][tap][lane]. As much again is fetched from behind them.
+  int64_t depth;
+  const float* inputs;
+  int64_t input_tile_pitch;
+  int64_t input_point_pitch;
+  float* sums;  // The points lie a panel's width apart.
+  int64_t sums_tile_pitch;
+  bool accumulate;
+};
 
 struct WinogradKernels {
   int64_t size;
@@ -155,6 +168,7 @@ struct WinogradKernels {
   // The points lie `channels` apart.
   void (*transform_input)(const float* const* pixels, int64_t channels, float* points);
   void (*transform_output)(const WinogradOutput&);
+  void (*multiply_taps)(const SmallImageProduct&);  // Null where it does not pay.
 };
 
 // Rows of contiguous elements. Here and below, an output may be an input.

@@ -41,16 +41,20 @@ struct FourOutputs {
   static constexpr float kB = 1.5F;
   static constexpr float kAA = kA * kA;
   static constexpr float kBB = kB * kB;
+  // The factors of the weights at each point.
+  static constexpr float kAtZero = 1 / (kAA * kBB);
+  static constexpr float kAtA = 1 / (2 * kAA * (kAA - kBB));
+  static constexpr float kAtB = 1 / (2 * kBB * (kBB - kAA));
 
   static INFINI_INLINE void Weights(const Vector* g, Vector* u) {
-    const auto pair = [&](float point, float divisor, Vector* both) INFINI_INLINE_LAMBDA {
+    const auto pair = [&](float point, float factor, Vector* both) INFINI_INLINE_LAMBDA {
       const Vector even = PlusTimes(g[0], point * point, g[2]);
-      both[0] = hn::Mul(PlusTimes(even, point, g[1]), Splat(1 / divisor));
-      both[1] = hn::Mul(PlusTimes(even, -point, g[1]), Splat(1 / divisor));
+      both[0] = hn::Mul(PlusTimes(even, point, g[1]), Splat(factor));
+      both[1] = hn::Mul(PlusTimes(even, -point, g[1]), Splat(factor));
     };
-    u[0] = hn::Mul(g[0], Splat(1 / (kAA * kBB)));
-    pair(kA, 2 * kAA * (kAA - kBB), u + 1);
-    pair(kB, 2 * kBB * (kBB - kAA), u + 3);
+    u[0] = hn::Mul(g[0], Splat(kAtZero));
+    pair(kA, kAtA, u + 1);
+    pair(kB, kAtB, u + 3);
     u[5] = g[2];
   }
 
@@ -164,14 +168,111 @@ void TransformOutput(const WinogradOutput& given) {
   });
 }
 
+#if HWY_TARGET <= HWY_AVX3
+// One row of points, whose weights are made from the taps as they are needed. Their constant
+// factors, which FourOutputs::Weights applies, are left for the sums.
+class PointRow {
+ public:
+  static constexpr int kSpan = FourOutputs::kSize + 2;
+
+  INFINI_INLINE PointRow(const SmallImageProduct& product, int row)
+      : product_(product), row_(row) {}
+
+  // `down(taps)` combines one column of a filter for this row.
+  template <typename Down>
+  INFINI_INLINE void Compute(const Down& down) {
+    ForEachSum([](Vector& sum, int, int) INFINI_INLINE_LAMBDA { sum = Zeros(); });
+    const float* taps = product_.taps;
+    const float* next = taps + product_.depth * (9 * kLanes + row_ * kFetchedFloats);
+    const float* inputs = product_.inputs + row_ * kSpan * product_.input_point_pitch;
+    for (int64_t channel = 0; channel < product_.depth; ++channel) {
+      __builtin_prefetch(next, 0, 2);
+      __builtin_prefetch(next + kLanes, 0, 2);
+      AddChannel(down(taps), down(taps + kLanes), down(taps + 2 * kLanes), inputs + channel);
+      taps += 9 * kLanes;
+      next += kFetchedFloats;
+    }
+    ForEachSum([&](Vector& sum, int tile, int column) INFINI_INLINE_LAMBDA {
+      float* target = product_.sums + tile * product_.sums_tile_pitch +
+                      (row_ * kSpan + column) * kPanelVectors * kLanes;
+      const Vector before = product_.accumulate ? Load(target) : Zeros();
+      Store(PlusTimes(before, kFactors[row_] * kFactors[column], sum), target);
+    });
+  }
+
+ private:
+  using Four = FourOutputs;
+  static constexpr int64_t kFetchedFloats = 9 * kLanes / kSpan;
+  static constexpr float kFactors[kSpan] = {Four::kAtZero, Four::kAtA, Four::kAtA,
+                                            Four::kAtB,    Four::kAtB, 1};
+
+  template <typename Visit>
+  INFINI_INLINE void ForEachSum(const Visit& visit) {
+    INFINI_UNROLL
+    for (int tile = 0; tile < kSmallImageTiles; ++tile) {
+      INFINI_UNROLL
+      for (int column = 0; column < kSpan; ++column) {
+        visit(sums_[tile][column], tile, column);
+      }
+    }
+  }
+
+  INFINI_INLINE void AddChannel(Vector left, Vector middle, Vector right, const float* inputs) {
+    const auto add = [&](int column, Vector weight) INFINI_INLINE_LAMBDA {
+      INFINI_UNROLL
+      for (int tile = 0; tile < kSmallImageTiles; ++tile) {
+        const float input =
+            inputs[tile * product_.input_tile_pitch + column * product_.input_point_pitch];
+        sums_[tile][column] = PlusTimes(sums_[tile][column], input, weight);
+      }
+    };
+    const auto add_pair = [&](int column, float point) INFINI_INLINE_LAMBDA {
+      const Vector even = PlusTimes(left, point * point, right);
+      add(column, PlusTimes(even, point, middle));
+      add(column + 1, hn::NegMulAdd(Splat(point), middle, even));
+    };
+    add(0, left);
+    add(5, right);
+    add_pair(1, Four::kA);
+    add_pair(3, Four::kB);
+  }
+
+  SmallImageProduct product_;
+  int row_;
+  Vector sums_[kSmallImageTiles][kSpan];
+};
+
+void MultiplyTaps(const SmallImageProduct& product) {
+  constexpr int64_t kTapRow = 3 * kLanes;
+  constexpr float kPoints[] = {FourOutputs::kA, -FourOutputs::kA, FourOutputs::kB,
+                               -FourOutputs::kB};
+  for (int end = 0; end < 2; ++end) {
+    PointRow(product, end * 5).Compute([&](const float* taps) INFINI_INLINE_LAMBDA {
+      return Load(taps + end * 2 * kTapRow);
+    });
+  }
+  for (int row = 1; row < 5; ++row) {
+    PointRow(product, row)
+        .Compute([point = kPoints[row - 1]](const float* taps) INFINI_INLINE_LAMBDA {
+          const Vector lower = PlusTimes(Load(taps + kTapRow), point, Load(taps + 2 * kTapRow));
+          return PlusTimes(Load(taps), point, lower);
+        });
+  }
+}
+constexpr auto kMultiplyTaps = MultiplyTaps;
+#else
+constexpr auto kMultiplyTaps = nullptr;
+#endif
+
 template <typename Method>
-constexpr WinogradKernels KernelsOf() {
-  return {Method::kSize, TransformWeights<Method>, TransformInput<Method>, TransformOutput<Method>};
+constexpr WinogradKernels KernelsOf(void (*multiply_taps)(const SmallImageProduct&)) {
+  return {Method::kSize, TransformWeights<Method>, TransformInput<Method>, TransformOutput<Method>,
+          multiply_taps};
 }
 
 }  // namespace
 
-constinit const WinogradKernels kWinograd2Kernels = KernelsOf<TwoOutputs>();
-constinit const WinogradKernels kWinograd4Kernels = KernelsOf<FourOutputs>();
+constinit const WinogradKernels kWinograd2Kernels = KernelsOf<TwoOutputs>(nullptr);
+constinit const WinogradKernels kWinograd4Kernels = KernelsOf<FourOutputs>(kMultiplyTaps);
 
 }  // namespace infini::cpu::INFINI_ISA

@@ -1,0 +1,180 @@
+#include "kernels/cpu/winograd_weights.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/arithmetic.h"
+#include "base/format.h"
+#include "ops/defs/window.h"
+
+namespace infini::cpu {
+namespace {
+
+constexpr int64_t kMaxTransformedFloats = int64_t{1024} * 1024;
+constexpr int64_t kChunkFloats = int64_t{72} * 1024;
+// Their taps stay in the first-level cache while each row of points reads them.
+constexpr int64_t kVectorChunkChannels = 32;
+
+int64_t PanelWidth() { return Simd().gemm->panel_width; }
+
+}  // namespace
+
+std::string WinogradMethod::name() const {
+  return Format("winograd{}{}", size(), is_for_small_images ? "_small" : "");
+}
+
+WinogradWeights::WinogradWeights(WinogradMethod method, const ops::Layout& weight, int64_t groups)
+    : method_(method),
+      weight_{{weight.shape[0] / groups, weight.shape[1], 3, 3}, weight.strides},
+      groups_(groups),
+      chunk_channels_(channels()) {
+  if (method.is_for_small_images) {
+    form_ = Form::kTapVectors;
+    chunk_channels_ = kVectorChunkChannels;
+  } else if (floats() > kMaxTransformedFloats) {
+    form_ = Form::kTapPanels;
+    chunk_channels_ = std::min(channels(), kChunkFloats / PanelWidth() / method.points() / 8 * 8);
+  }
+}
+
+int64_t WinogradWeights::packing_scratch_floats() const {
+  return is_transformed() ? kTaps * channels() * PanelWidth() : 0;
+}
+
+int64_t WinogradWeights::product_scratch_floats() const {
+  if (form_ != Form::kTapPanels) return 0;
+  return method_.points() *
+         (RoundUp(chunk_channels_ * PanelWidth(), kFloatsPerLine) + kFloatsPerLine);
+}
+
+int64_t WinogradWeights::OffsetOf(int64_t first_filter, int64_t filters,
+                                  int64_t first_channel) const {
+  return Matrices() * (first_filter * channels() + PackedFloats(first_channel, filters));
+}
+
+void WinogradWeights::Pack(const float* weight, float* scratch, float* packed) const {
+  for (int64_t group = 0; group < groups_; ++group) {
+    if (form_ == Form::kTapVectors) {
+      PackVectors(weight, packed);
+    } else {
+      PackPanels(weight, scratch, packed);
+    }
+    weight += weight_.shape[0] * weight_.strides[0];
+    packed += group_floats();
+  }
+}
+
+void WinogradWeights::PackPanels(const float* weight, float* scratch, float* packed) const {
+  const ops::Layout taps = ops::SpatialAxes(weight_);
+  for (int64_t first = 0; first < weight_.shape[0]; first += PanelWidth()) {
+    const int64_t filters = std::min(PanelWidth(), weight_.shape[0] - first);
+    for (int64_t channel = 0; channel < channels(); channel += chunk_channels_) {
+      const int64_t depth = std::min(chunk_channels_, channels() - channel);
+      const float* source = weight + first * weight_.strides[0] + channel * weight_.strides[1];
+      float* chunk = packed + OffsetOf(first, filters, channel);
+      for (int64_t tap = 0; tap < kTaps; ++tap) {
+        PackRows(source + taps.OffsetOf(tap), kFloat32,
+                 {{depth, filters}, {weight_.strides[1], weight_.strides[0]}}, tap * depth,
+                 kTaps * depth, is_transformed() ? scratch : chunk);
+      }
+      const int64_t floats = PackedFloats(depth, filters);
+      if (is_transformed()) method_.kernels->transform_weights(scratch, floats, floats, chunk);
+    }
+  }
+}
+
+void WinogradWeights::PackVectors(const float* weight, float* packed) const {
+  const int64_t lanes = Simd().gemm->lanes;
+  const int64_t depth = channels() * kTaps;
+  const ops::StridedLoop taps({weight_.WithoutAxis(0)}, ops::StridedLoop::Walk::kRowMajor);
+  for (int64_t first = 0; first < weight_.shape[0]; first += lanes) {
+    const int64_t filters = std::min(lanes, weight_.shape[0] - first);
+    int64_t row = 0;
+    taps.ForEachRun(0, depth, [&](const ops::StridedLoop::Offsets& offsets, int64_t length) {
+      PackRows(weight + first * weight_.strides[0] + offsets[0], kFloat32,
+               {{length, filters}, {taps.steps()[0], weight_.strides[0]}}, row, depth,
+               packed + first * depth);
+      row += length;
+    });
+  }
+}
+
+void WinogradWeights::Multiply(const TileBlock& tiles, const float* packed, int64_t first_filter,
+                               int64_t filters, float* scratch) const {
+  if (form_ == Form::kTapVectors)
+    return MultiplyVectors(tiles, packed + OffsetOf(first_filter, filters, 0), filters);
+  for (int64_t channel = 0; channel < channels(); channel += chunk_channels_) {
+    const int64_t depth = std::min(chunk_channels_, channels() - channel);
+    const int64_t floats = PackedFloats(depth, filters);
+    const float* stored = packed + OffsetOf(first_filter, filters, channel);
+    if (is_transformed()) {
+      MultiplyChunk(tiles, {{channel, depth}, stored, floats, stored + floats, floats}, filters);
+      continue;
+    }
+    // A line more keeps the points out of each other's cache sets.
+    const int64_t pitch = floats + kFloatsPerLine;
+    method_.kernels->transform_weights(stored, floats, pitch, scratch);
+    MultiplyChunk(tiles,
+                  {{channel, depth},
+                   scratch,
+                   pitch,
+                   stored + (kTaps + kFetchedTaps) * floats,
+                   floats * (kTaps - kFetchedTaps) / method_.points()},
+                  filters);
+  }
+}
+
+void WinogradWeights::MultiplyChunk(const TileBlock& tiles, const Chunk& chunk,
+                                    int64_t filters) const {
+  std::array<const float*, kMaxBlockTiles> rows;
+  for (int64_t tile = 0; tile < tiles.count; ++tile) {
+    rows[tile] = tiles.inputs + tile * tiles.input_pitch;
+  }
+  const TileDeal deal(tiles.count, filters);
+  Segment segment = chunk.channels;
+  GemmStrip strip{};
+  strip.segments = &segment;
+  strip.segment_count = 1;
+  strip.columns = filters;
+  strip.output_pitch = tiles.sums_pitch;
+  strip.accumulate = segment.offset > 0;
+  strip.epilogue.alpha = 1;
+  strip.prefetch_step = deal.PrefetchStep(chunk.next_floats, segment.depth);
+  const int64_t panel_width = PanelWidth();
+  for (int64_t point = 0; point < method_.points(); ++point, segment.offset += channels()) {
+    strip.panel = chunk.weights + point * chunk.point_pitch;
+    strip.prefetch = reinterpret_cast<const char*>(chunk.next + point * chunk.next_floats);
+    for (const TileDeal::Strip& part : deal.strips()) {
+      strip.rows = rows.data() + part.first_row;
+      strip.row_count = part.rows;
+      strip.output = tiles.sums + part.first_row * tiles.sums_pitch + point * panel_width;
+      part.compute(strip);
+      strip.prefetch += strip.prefetch_step * segment.depth * part.tiles;
+    }
+  }
+}
+
+void WinogradWeights::MultiplyVectors(const TileBlock& tiles, const float* taps,
+                                      int64_t filters) const {
+  const int64_t lanes = Simd().gemm->lanes;
+  for (int64_t filter = 0; filter < filters; filter += lanes) {
+    for (int64_t channel = 0; channel < channels(); channel += chunk_channels_) {
+      const int64_t depth = std::min(chunk_channels_, channels() - channel);
+      for (int64_t tile = 0; tile < tiles.count; tile += kSmallImageTiles) {
+        method_.kernels->multiply_taps({
+            .taps = taps,
+            .depth = depth,
+            .inputs = tiles.inputs + tile * tiles.input_pitch + channel,
+            .input_tile_pitch = tiles.input_pitch,
+            .input_point_pitch = channels(),
+            .sums = tiles.sums + tile * tiles.sums_pitch + filter,
+            .sums_tile_pitch = tiles.sums_pitch,
+            .accumulate = channel > 0,
+        });
+      }
+      taps += depth * kTaps * lanes;
+    }
+  }
+}
+
+}  // namespace infini::cpu
