@@ -45,6 +45,16 @@ def test_bands_give_the_results_of_whole_images(seed):
     np.testing.assert_equal(actual, list(infini.load(proto, threads=8).run(inputs).values()))
 
 
+@pytest.mark.parametrize(("stride", "has_bands"), [(1, False), (2, True)])
+def test_a_window_over_groups_joins_the_bands_if_it_is_strided(g, stride, has_bands):
+    inputs = {"x": g.random(1, 3, 100, WIDTH)}
+    x = g.Conv(g.input("x", inputs["x"].shape), g.random(32, 3, 1, 1))
+    proto = g.model(g.Conv(x, g.random(32, 16, 3, 3), group=2, strides=[stride] * 2, pads=[1] * 4))
+    model = infini.load(proto, threads=1)
+    assert_close(list(model.run(inputs).values()), peer_results(proto, inputs))
+    assert any(step.op == "concat" for step in model.steps()) == has_bands
+
+
 def test_an_image_that_others_read_stays_whole(g):
     x = g.Conv(g.input("x", [1, 3, 100, WIDTH]), g.random(CHANNELS, 3, 1, 1))
     model = infini.load(g.model(x, g.MaxPool(x, kernel_shape=[2, 2])), threads=1)

@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kImageRank = 4;
 constexpr size_t kRowAxis = 2;
-// A window over more channels than this has too much arithmetic to repeat at the borders of bands.
+// A window over more channels than this, times its stride, spends its time on arithmetic.
 constexpr int64_t kFewChannels = 8;
 constexpr double kMaxRepeatedShare = 0.3;
 constexpr int64_t kMaxBands = 32;
@@ -78,8 +78,10 @@ std::optional<BandStep> AsBandStep(const Node& node) {
   if (!std::ranges::all_of(node.inputs, has_known_shape)) return std::nullopt;
   if (node.Is("conv") && node.inputs[1]->constant) {
     const Sizes weight = ImageShape(node.inputs[1]).value();
-    const bool is_cheap = weight[1] <= kFewChannels || weight[2] * weight[3] == 1;
-    return is_cheap ? WindowStep(node, weight[kRowAxis]) : std::nullopt;
+    const std::optional<BandStep> step = WindowStep(node, weight[kRowAxis]);
+    const bool is_cheap =
+        step && (weight[1] / step->stride <= kFewChannels || weight[2] * weight[3] == 1);
+    return is_cheap ? step : std::nullopt;
   }
   if (node.Is("max_pool") || (node.Is("average_pool") && !node.attributes.GetBool("round_up"))) {
     return WindowStep(node, node.attributes.GetInts("window")[0]);
