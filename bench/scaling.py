@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import multiprocessing
-import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,7 +18,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from published import minilm_inputs, minilm_path
-from report import cpu_name, print_row
+from report import cpu_name, print_row, resident_megabytes
 
 NODE_COUNTS = (10_000, 100_000)
 RUNS = 10_000
@@ -93,18 +92,13 @@ def write_model(path: Path, nodes: Nodes, count: int) -> None:
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)]), path)
 
 
-def megabytes(field: str) -> float:
-    found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(found[1]) / 1024 if found else float("nan")
-
-
 def load_and_run(path: Path) -> list[str]:
-    before, start = megabytes("VmRSS"), time.perf_counter()
+    before, start = resident_megabytes("VmRSS"), time.perf_counter()
     model = infini.load(path, threads=1)
     loaded = time.perf_counter()
     model.run({"v0": np.ones((2, 1, WIDTH)), "flag": True})
     seconds = loaded - start, time.perf_counter() - loaded
-    return [*(f"{value:.2f}" for value in seconds), f"{megabytes('VmHWM') - before:.0f}"]
+    return [*(f"{value:.2f}" for value in seconds), f"{resident_megabytes('VmHWM') - before:.0f}"]
 
 
 def serve(path: str) -> str:
@@ -114,7 +108,7 @@ def serve(path: str) -> str:
         batch = int(rng.integers(1, 9))
         model.run(minilm_inputs(batch, int(rng.integers(1, 64 // batch + 1))))
         if run % (RUNS // 5) == 0:
-            marks.append(f"{megabytes('VmRSS'):.1f} after {run}")
+            marks.append(f"{resident_megabytes('VmRSS'):.1f} after {run}")
     time.sleep(0.1)
     start = time.process_time()
     time.sleep(5)

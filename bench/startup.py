@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import multiprocessing
-import re
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,14 +11,9 @@ from pathlib import Path
 
 from infini._timing import Arrays
 from peers import ENGINES
-from report import print_row
+from report import print_row, resident_megabytes
 
 NAMES = ("Infini", "ONNX Runtime")
-
-
-def resident_megabytes(field: str) -> float:
-    match = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
-    return int(match[1]) / 1024 if match else float("nan")
 
 
 def start(engine: str, path: str, inputs: Arrays, threads: int) -> tuple[float, float]:

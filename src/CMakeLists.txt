@@ -7,7 +7,7 @@ if(INFINI_RUNTIME_ONLY)
   return()
 endif()
 
-#The operator library.
+# The operator library.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ops/*.cc)
 file(GLOB drivers CONFIGURE_DEPENDS kernels/cpu/*.cc kernels/cpu/quantized/*.cc)
 infini_add_library(infiniops PACKAGE InfiniOps SOURCES ${sources} ${drivers})
@@ -17,7 +17,6 @@ add_subdirectory(kernels/cpu/simd)
 set_source_files_properties(ops/defs/attention.cc ops/defs/conv.cc ops/defs/matmul.cc
   kernels/cpu/attention.cc kernels/cpu/conv.cc kernels/cpu/depthwise_conv.cc kernels/cpu/matmul.cc
   kernels/cpu/winograd.cc
-  kernels/cpu/winograd_weights.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Programs may include one operator at a time, as in <base/gemm.h>.

@@ -38,7 +38,7 @@ std::optional<int64_t> ValueType::rank() const {
 }
 
 ops::Signature Node::signature() const {
-  ops::Signature signature{attributes, {}, {}, sums == Sums::kFree};
+  ops::Signature signature{attributes, {}, {}, may_rearrange_sums};
   for (const Value* input : inputs) {
     signature.inputs.push_back(input != nullptr ? std::optional(input->info) : std::nullopt);
   }

@@ -94,8 +94,7 @@ struct Node {
   std::vector<Origin> origins;
   std::optional<Control> control = {};
   std::vector<Body> bodies = {};
-  // The optimiser frees those that need not be exact.
-  enum class Sums { kAsWritten, kFree, kExact } sums = Sums::kAsWritten;
+  bool may_rearrange_sums = false;  // As in ops::Signature. The optimiser sets it last.
   bool is_dead = false;
 
   bool Is(std::string_view name) const { return op != nullptr && op->name == name; }

@@ -75,7 +75,7 @@ void RunPass(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck&
 
 // Winograd's method pays only for weights that are known at load. It also turns an exact 0 into a
 // small number of either sign, which matters for filters that count, average or take differences.
-// Learnt filters are told from those by having fractions and both signs.
+// Learnt filters are told from those, and from ConvInteger's, by having fractions and both signs.
 bool HasLearntFilters(const Node& conv) {
   const std::optional<Array>& constant = conv.inputs[1]->constant;
   if (!constant || constant->view.dtype() != DataType::kFloat32) return false;
@@ -105,8 +105,7 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
           has_own_kernel);
   RunPass(graph, {MultiplyAsBytes, FuseQuantize, MoveGateToWeights}, has_own_kernel);
   for (Node& node : graph.nodes()) {
-    if (node.Is("conv") && node.sums == Node::Sums::kAsWritten && HasLearntFilters(node))
-      node.sums = Node::Sums::kFree;
+    node.may_rearrange_sums = node.Is("conv") && HasLearntFilters(node);
   }
 }
 

@@ -14,7 +14,6 @@ class NodeKey {
  public:
   explicit NodeKey(const Node& node) {
     Add(reinterpret_cast<uintptr_t>(node.op));
-    Add(node.sums);
     for (const ops::Attribute& attribute : node.attributes) {
       std::visit([&](const auto& value) { Add(value); }, attribute.value);
     }

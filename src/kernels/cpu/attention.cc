@@ -20,7 +20,6 @@ using enum AttentionHeads::Input;
 
 // A block's scores should fit the second-level cache, beside a head's keys and values.
 constexpr int64_t kScoreFloats = int64_t{48} * 1024;
-constexpr int64_t kRowUnit = 24;
 constexpr int64_t kMaxBlockRows = 8 * kRowUnit;
 // Up to this many queries read the keys and values once, where they are.
 constexpr int64_t kFewQueries = 4;

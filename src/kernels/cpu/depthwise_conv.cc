@@ -19,18 +19,6 @@ size_t PackedBytes(const Layout& weight) {
   return FloatBytes(PackedFloats(ops::SpatialAxes(weight).count(), weight.shape[0]));
 }
 
-// To [vector of channels][tap][lane].
-void PackWeights(const float* weight, const Layout& layout, const Layout& taps, float* packed) {
-  const int64_t lanes = Simd().gemm->lanes;
-  for (int64_t first = 0; first < layout.shape[0]; first += lanes) {
-    const Layout one_tap{{1, std::min(lanes, layout.shape[0] - first)}, {0, layout.strides[0]}};
-    for (int64_t tap = 0; tap < taps.count(); ++tap) {
-      PackRows(weight + first * layout.strides[0] + taps.OffsetOf(tap), kFloat32, one_tap, tap,
-               taps.count(), packed + first * taps.count());
-    }
-  }
-}
-
 Support SupportsDepthwise(const Signature& signature) {
   const std::optional<ops::Dims>& weight = signature.inputs[kWeight].value().shape;
   const int64_t groups = signature.attributes.GetInt("groups");
@@ -41,8 +29,7 @@ Support SupportsDepthwise(const Signature& signature) {
   const auto pack = [](const ops::Tensor& tensor) {
     const Layout layout = Layout::Of(tensor);
     rt::Buffer packed(PackedBytes(layout));
-    PackWeights(static_cast<const float*>(tensor.data()), layout, ops::SpatialAxes(layout),
-                AsFloats(packed));
+    PackFilterVectors(static_cast<const float*>(tensor.data()), layout, AsFloats(packed));
     return packed;
   };
   return {
@@ -92,7 +79,7 @@ class DepthwiseConv {
   void operator()(const Arguments& arguments) const {
     const auto* weights = arguments.input<float>(kWeight);
     if (!weight_.packed) {
-      PackWeights(weights, weight_.layout, taps_, static_cast<float*>(arguments.workspace));
+      PackFilterVectors(weights, weight_.layout, static_cast<float*>(arguments.workspace));
       weights = static_cast<float*>(arguments.workspace);
     }
     const int64_t channel_blocks = CeilDivide(whole_.channels, block_channels_);

@@ -1,7 +1,6 @@
 // Elementwise operators on any strides.
 #include <array>
 #include <cmath>
-#include <limits>
 
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/kernels.h"
@@ -139,9 +138,8 @@ Support SupportsMultiplyAdd(const Signature& signature) {
 }
 
 PreparedKernel PrepareMultiplyAdd(const Problem& problem) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const Activation activation(problem.attributes);
-  const Bounds bounds = activation.bounds() ? *activation.bounds() : Bounds{-kInfinity, kInfinity};
+  const Bounds bounds = activation.bounds() ? *activation.bounds() : kUnbounded;
   const auto compute = [activation, limits = std::array{bounds.low, bounds.high},
                         kernel = Simd().elementwise->multiply_add](
                            const Stream* inputs, void* output, int64_t count, bool is_far) {

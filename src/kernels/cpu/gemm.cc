@@ -16,8 +16,6 @@ constexpr int64_t kBlockFloats = int64_t{96} * 1024;
 // A B of this size stays there too, if the blocks are small, and then it is A that comes from afar.
 constexpr int64_t kResidentFloats = int64_t{160} * 1024;
 constexpr int64_t kStreamedBlockFloats = int64_t{24} * 1024;
-// Blocks come in multiples of this, which every tile's number of rows divides.
-constexpr int64_t kRowUnit = 24;
 constexpr int64_t kMaxBlockRows = 11 * kRowUnit;
 // Multiply-adds below which a task costs more to hand to another thread than to do.
 constexpr int64_t kMinTaskWork = int64_t{64} * 1024;
@@ -42,6 +40,22 @@ void PackRows(const void* source, FloatType type, const ops::Layout& layout, int
               int64_t depth, float* packed) {
   Simd().pack->pack[type]({source, layout.strides[0], layout.strides[1], layout.shape[0],
                            layout.shape[1], packed, depth, first_row});
+}
+
+void PackFilterVectors(const float* weight, const ops::Layout& layout, float* packed) {
+  const int64_t lanes = Simd().gemm->lanes;
+  const ops::StridedLoop taps({layout.WithoutAxis(0)}, ops::StridedLoop::Walk::kRowMajor);
+  const int64_t depth = taps.count();
+  for (int64_t first = 0; first < layout.shape[0]; first += lanes) {
+    const int64_t filters = std::min(lanes, layout.shape[0] - first);
+    int64_t row = 0;
+    taps.ForEachRun(0, depth, [&](const ops::StridedLoop::Offsets& offsets, int64_t length) {
+      PackRows(weight + first * layout.strides[0] + offsets[0], kFloat32,
+               {{length, filters}, {taps.steps()[0], layout.strides[0]}}, row, depth,
+               packed + first * depth);
+      row += length;
+    });
+  }
 }
 
 TileDeal::TileDeal(int64_t rows, int64_t columns) {

@@ -13,6 +13,8 @@
 namespace infini::cpu {
 
 inline constexpr int64_t kFloatsPerLine = 16;
+// Blocks come in multiples of this, which every tile's number of rows divides.
+inline constexpr int64_t kRowUnit = 24;
 
 // Packed B is a row of panels, each [depth][panel_width]. The last panel is only as wide as the
 // whole vectors that it needs.
@@ -22,6 +24,9 @@ std::string PanelFormat(std::string_view kind);
 // Fills the packed rows from `first_row` on with `source`, which is [rows, columns].
 void PackRows(const void* source, FloatType type, const ops::Layout& layout, int64_t first_row,
               int64_t depth, float* packed);
+
+// From [filters, channels, taps...] to [vector of filters][channel][tap][lane].
+void PackFilterVectors(const float* weight, const ops::Layout& layout, float* packed);
 
 // Rows dealt out evenly to the tiles for one panel, since a last tile of one or two rows would
 // stall on latency. That makes one strip of taller tiles and one of shorter ones.

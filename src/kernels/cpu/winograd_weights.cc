@@ -55,7 +55,7 @@ int64_t WinogradWeights::OffsetOf(int64_t first_filter, int64_t filters,
 void WinogradWeights::Pack(const float* weight, float* scratch, float* packed) const {
   for (int64_t group = 0; group < groups_; ++group) {
     if (form_ == Form::kTapVectors) {
-      PackVectors(weight, packed);
+      PackFilterVectors(weight, weight_, packed);
     } else {
       PackPanels(weight, scratch, packed);
     }
@@ -80,22 +80,6 @@ void WinogradWeights::PackPanels(const float* weight, float* scratch, float* pac
       const int64_t floats = PackedFloats(depth, filters);
       if (is_transformed()) method_.kernels->transform_weights(scratch, floats, floats, chunk);
     }
-  }
-}
-
-void WinogradWeights::PackVectors(const float* weight, float* packed) const {
-  const int64_t lanes = Simd().gemm->lanes;
-  const int64_t depth = channels() * kTaps;
-  const ops::StridedLoop taps({weight_.WithoutAxis(0)}, ops::StridedLoop::Walk::kRowMajor);
-  for (int64_t first = 0; first < weight_.shape[0]; first += lanes) {
-    const int64_t filters = std::min(lanes, weight_.shape[0] - first);
-    int64_t row = 0;
-    taps.ForEachRun(0, depth, [&](const ops::StridedLoop::Offsets& offsets, int64_t length) {
-      PackRows(weight + first * weight_.strides[0] + offsets[0], kFloat32,
-               {{length, filters}, {taps.steps()[0], weight_.strides[0]}}, row, depth,
-               packed + first * depth);
-      row += length;
-    });
   }
 }
 

@@ -65,7 +65,6 @@ class WinogradWeights {
   // Where a chunk of the panel starts that has these filters.
   int64_t OffsetOf(int64_t first_filter, int64_t filters, int64_t first_channel) const;
   void PackPanels(const float* weight, float* scratch, float* packed) const;
-  void PackVectors(const float* weight, float* packed) const;
   void MultiplyChunk(const TileBlock& tiles, const Chunk& chunk, int64_t filters) const;
   void MultiplyVectors(const TileBlock& tiles, const float* taps, int64_t filters) const;
 

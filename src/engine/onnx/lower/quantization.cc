@@ -170,11 +170,7 @@ Term IntegerConv(OnnxNode& node, Term x, Term weight, Term x_zero, Term weight_z
     return Convolve(node, x, codes, nullptr, "quantized_conv", {nullptr, AsScalar(x_zero)});
   }
   const Term taps = weight.Count(2);
-  const auto convolve = [&](Term a, Term b) {
-    const Term sums = Convolve(node, a, b, nullptr);
-    if (sums->producer != nullptr) sums->producer->sums = Node::Sums::kExact;
-    return sums;
-  };
+  const auto convolve = [&](Term a, Term b) { return Convolve(node, a, b, nullptr); };
   return ExactProduct({Centred(x, AsScalar(x_zero)), 1}, {Centred(weight, weight_zero), 1},
                       taps->constant ? ScalarOf(taps) : std::nullopt, has_one_group, convolve);
 }

@@ -1,7 +1,6 @@
 // Convolution and matrix product of bytes: blocking, threads and what each column adds.
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/kernels.h"
@@ -89,8 +88,7 @@ class IntegerProduct {
     common_.output_pitch = pitch(problem.output().layout);
     if (problem.has_input(kResidual))
       common_.residual_pitch = pitch(problem.input(kResidual).layout);
-    common_.bounds =
-        activation_.bounds() != nullptr ? *activation_.bounds() : Bounds{-INFINITY, INFINITY};
+    common_.bounds = activation_.bounds() != nullptr ? *activation_.bounds() : kUnbounded;
     common_.result = output_type_ == DataType::kInt32 ? IntegerStrip::kSums : IntegerStrip::kFloats;
     if (ops::IsByte(output_type_)) common_.result = IntegerStrip::kBytes;
     common_.coding = {static_cast<float>(problem.attributes.GetFloat("output_scale")),

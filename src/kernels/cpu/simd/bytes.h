@@ -62,8 +62,7 @@ class Decoder {
 // For values that are already divided by the scale. It saturates, with NaN as 0.
 class Encoder {
  public:
-  INFINI_INLINE explicit Encoder(Coding coding,
-                                 Bounds bounds = {-__builtin_inff(), __builtin_inff()})
+  INFINI_INLINE explicit Encoder(Coding coding, Bounds bounds = kUnbounded)
       : zero_(hn::Set(IntTag(), static_cast<int32_t>(coding.zero))) {
     const float lowest = (coding.is_signed ? -128.0F : 0.0F) - coding.zero;
     low_ = Clamp(Splat(bounds.low), lowest, lowest + 255);

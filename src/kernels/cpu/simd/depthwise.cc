@@ -149,7 +149,6 @@ void ComputeChannels(const DepthwiseBlock& block, Lanes lanes) {
 }  // namespace
 
 void ComputeDepthwise(const DepthwiseBlock& block) {
-  static constexpr Bounds kUnbounded{-__builtin_inff(), __builtin_inff()};
   DepthwiseBlock plane = block;
   if (plane.bounds == nullptr) plane.bounds = &kUnbounded;
   ForEachVector(block.channels, [&](int64_t channel, auto lanes) {

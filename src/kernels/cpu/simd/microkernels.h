@@ -19,6 +19,8 @@ struct Bounds {
   float high;
 };
 
+constexpr Bounds kUnbounded{-__builtin_inff(), __builtin_inff()};
+
 // A stretch of the GEMM's inner dimension that is contiguous in every row of A.
 struct Segment {
   int64_t offset;  // From the row's pointer, in floats.

@@ -5,23 +5,28 @@
 namespace infini::cpu::INFINI_ISA {
 namespace {
 
-// The maximum may miss a NaN, which reaches every output through the sum.
+// Stores e^(score - largest score) and gives the sum. The maximum may miss a NaN, which reaches the
+// sum all the same.
+template <typename Score>
+INFINI_INLINE float StorePowers(const Score& score, float* powers, int64_t count) {
+  const Vector largest = hn::MaxOfLanes(
+      kTag, Fold(count, Splat(-__builtin_inff()), score,
+                 [](Vector a, Vector b) INFINI_INLINE_LAMBDA { return AtLeast(a, b); }));
+  return SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector power = ExpOfNegative(hn::Sub(score(i, part), largest));
+    Store(power, powers + i, part);
+    return power;
+  });
+}
+
 template <typename T>
 void Softmax(const void* source, void* target, float* scratch, int64_t count) {
   const auto* input = static_cast<const T*>(source);
   auto* output = static_cast<T*>(target);
   float* powers = sizeof(T) == sizeof(float) ? static_cast<float*>(target) : scratch;
-  const Vector largest = hn::MaxOfLanes(
-      kTag, Fold(
-                count, Splat(-__builtin_inff()),
-                [&](int64_t i, auto part) INFINI_INLINE_LAMBDA { return Load(input + i, part); },
-                [](Vector a, Vector b) INFINI_INLINE_LAMBDA { return AtLeast(a, b); }));
-  const float sum = SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-    const Vector power = ExpOfNegative(hn::Sub(Load(input + i, part), largest));
-    Store(power, powers + i, part);
-    return power;
-  });
-  const Vector scale = Splat(1.0F / sum);
+  const auto score = [&](int64_t i, auto part)
+                         INFINI_INLINE_LAMBDA { return Load(input + i, part); };
+  const Vector scale = Splat(1.0F / StorePowers(score, powers, count));
   ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
     Store(hn::Mul(Load(powers + i, part), scale), output + i, part);
   });
@@ -32,14 +37,7 @@ float Exponentials(float* row, const float* addends, int64_t count) {
     const Vector x = Load(row + i, part);
     return addends != nullptr ? hn::Add(x, Load(addends + i, part)) : x;
   };
-  const Vector largest = hn::MaxOfLanes(
-      kTag, Fold(count, Splat(-__builtin_inff()), score,
-                 [](Vector a, Vector b) INFINI_INLINE_LAMBDA { return AtLeast(a, b); }));
-  return SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-    const Vector power = ExpOfNegative(hn::Sub(score(i, part), largest));
-    Store(power, row + i, part);
-    return power;
-  });
+  return StorePowers(score, row, count);
 }
 
 template <typename T>

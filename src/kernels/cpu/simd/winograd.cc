@@ -146,8 +146,7 @@ void TransformInput(const float* const* pixels, int64_t channels, float* points)
 template <typename Method, int kSpan = Method::kSize + 2>
 void TransformOutput(const WinogradOutput& given) {
   const WinogradOutput tile = given;  // A copy, which no store can change.
-  const Bounds bounds =
-      tile.bounds != nullptr ? *tile.bounds : Bounds{-__builtin_inff(), __builtin_inff()};
+  const Bounds bounds = tile.bounds != nullptr ? *tile.bounds : kUnbounded;
   ForEachVector(tile.channels, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
     const Vector bias = tile.bias != nullptr ? Load(tile.bias + i, part) : Zeros();
     const auto read = [&](int row, int column) INFINI_INLINE_LAMBDA {
