@@ -33,6 +33,7 @@ if(INFINI_RUNTIME_ONLY)
   endif()
   message(STATUS "Building Infini's runtime alone, for: ${INFINI_ENABLED_BACKENDS}")
 endif()
+include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/release
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
-CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h')
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h' '*.cu' '*.cuh')
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 export PYTHON
 # With relative paths in ccache, the builds of install-check reuse this one's objects.

@@ -31,6 +31,10 @@ foreach(name IN LISTS names)
 endforeach()
 target_include_directories(infiniops INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>")
 
+if("nvidia" IN_LIST INFINI_ENABLED_BACKENDS)
+  add_subdirectory(kernels/cuda)
+endif()
+
 # Its C API.
 file(GLOB sources CONFIGURE_DEPENDS capi/ops/*.cc)
 infini_add_library(infiniop PACKAGE InfiniOps SOURCES ${sources} capi/boundary.cc)

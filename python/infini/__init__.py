@@ -3,16 +3,18 @@
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 
-from infini import ops
+from infini import _devices, ops
 from infini._conformance import CheckResult, check_device
 from infini._core import Error
 from infini._core import version as __version__
-from infini._devices import DeviceStatus, cpu_instruction_set, devices, load_module
-from infini._model import FallbackWarning, Model, Step, load
+from infini._device_array import DeviceArray
+from infini._devices import DeviceStatus, FallbackWarning, cpu_instruction_set, devices, load_module
+from infini._model import Model, Step, load
 from infini._tensors import TensorSpec
 
 __all__ = [
     "CheckResult",
+    "DeviceArray",
     "DeviceStatus",
     "Error",
     "FallbackWarning",
@@ -27,6 +29,8 @@ __all__ = [
     "load_module",
     "ops",
 ]
+
+_devices.add_pip_libraries()
 
 
 def __getattr__(name: str) -> _ModuleType:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from infini import _core, ops
+from infini._device_array import DeviceArray
 from infini._samples import Sample, samples
 
 _REFERENCE_INDEX = 7
@@ -30,43 +30,23 @@ class CheckResult:
     detail: str
 
 
-class _DeviceTensor:
-    """A copy of an array on a device. A transposed one stays transposed."""
-
-    def __init__(self, array: NDArray[Any], device: str) -> None:
-        self._host = array.copy(order="A")
-        self._memory = _core.DeviceMemory(self._host.tobytes(order="A"), device)
-        self.shape, self.dtype = array.shape, array.dtype
-        name, _, index = device.partition(":")
-        self.device = SimpleNamespace(type=name, index=index)
-
-    def data_ptr(self) -> int:
-        return self._memory.address()
-
-    def stride(self) -> list[int]:
-        return [stride // self.dtype.itemsize for stride in self._host.strides]
-
-    def read(self) -> NDArray[Any]:
-        return np.ndarray(self.shape, self.dtype, self._memory.read(), 0, self._host.strides)
-
-
 def _run(
     sample: Sample, device: str, outputs: dict[str, NDArray[Any]], **options: Any
 ) -> list[NDArray[Any]]:
     """Every tensor of the call after it, since some operators update their arguments."""
-    tensors: list[_DeviceTensor] = []
+    tensors: list[DeviceArray] = []
 
     def place(value: Any) -> Any:
         if isinstance(value, list):
             return [place(item) for item in value]
         if isinstance(value, np.ndarray):
-            tensors.append(value := _DeviceTensor(value, device))
+            tensors.append(value := DeviceArray(value, device))
         return value
 
     arguments = place(list(sample.arguments))
     named = {name: place(output) for name, output in outputs.items()}
-    getattr(ops, sample.operator)(*arguments, **sample.named, **named, **options)
-    return [tensor.read() for tensor in tensors]
+    getattr(ops, sample.operator)(*arguments, **sample.named, **named, fallback=True, **options)
+    return [tensor.numpy() for tensor in tensors]
 
 
 def _blank_outputs(sample: Sample, names: list[str]) -> dict[str, NDArray[Any]]:

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import dataclass
 
 from infini import _core
+
+
+class FallbackWarning(UserWarning):
+    """An operator, or some steps of a model, run on the CPU since a device has no kernel for them."""
 
 
 @dataclass(frozen=True)
@@ -41,3 +46,11 @@ def cpu_instruction_set() -> str:
     It is the best that the CPU has, at most the one named by the variable INFINI_CPU_ISA.
     """
     return _core.cpu_instruction_set()
+
+
+def add_pip_libraries() -> None:
+    """Lets the runtime find NVIDIA's pip packages. PyTorch uses those, and the two must agree."""
+    for folder in sys.path:
+        root = os.path.abspath(os.path.join(folder, "nvidia"))
+        if folder and os.path.isdir(root):
+            _core.add_sdk_root("nvidia", root)

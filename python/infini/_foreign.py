@@ -1,21 +1,44 @@
 """What the operators ask Python about other libraries' objects. PyTorch is never imported here."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes  # noqa: F401  # It teaches NumPy the name "bfloat16".
 import numpy as np
 
+from infini._device_array import DeviceArray
+from infini._devices import FallbackWarning
+
 
 def _type_name(dtype: object) -> str:
     return str(dtype).rpartition(".")[2]
 
 
-def describe_tensor(tensor: Any) -> tuple[int, list[int], list[int], str, str]:
-    """The address, shape, strides, type and device of an object with PyTorch's accessors."""
+def _place_of(tensor: Any) -> tuple[str, int]:
+    if isinstance(tensor, DeviceArray):
+        return tensor.device, tensor.stream
     device = f"{tensor.device.type}:{tensor.device.index or 0}"
-    return tensor.data_ptr(), [*tensor.shape], [*tensor.stride()], _type_name(tensor.dtype), device
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(tensor, torch.Tensor) and tensor.is_cuda:
+        return device, torch.cuda.current_stream(tensor.device).cuda_stream
+    return device, 0
+
+
+def describe_tensor(tensor: Any) -> tuple[int, list[int], list[int], str, str, int]:
+    """The address, shape, strides, type, device and stream of one with PyTorch's accessors."""
+    dtype = _type_name(tensor.dtype)
+    return tensor.data_ptr(), [*tensor.shape], [*tensor.stride()], dtype, *_place_of(tensor)
+
+
+def warn_of_fallback(operator: str, device: str) -> None:
+    warnings.warn(
+        f"{operator} falls back from {device} to the CPU; pass fallback=False for the reason, or "
+        "fallback=True if that is meant",
+        FallbackWarning,
+        stacklevel=2,
+    )
 
 
 def export_dlpack(tensor: Any) -> object:
@@ -41,10 +64,12 @@ def simplify(value: object) -> object:
     return value
 
 
-def allocate(like: Any, shape: Sequence[int], dtype: str, is_on_cpu: bool) -> object:
-    """A PyTorch tensor beside one, or else a NumPy array. None if neither will do."""
+def allocate(like: Any, shape: Sequence[int], dtype: str, is_on_cpu: bool, stream: int) -> object:
+    """A PyTorch tensor or a DeviceArray beside one, or else a NumPy array. None if none will do."""
     if isinstance(like, list | tuple):
         like = like[0]
+    if isinstance(like, DeviceArray):
+        return DeviceArray.empty(shape, dtype, like.device, stream)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(like, torch.Tensor):
         return like.new_empty(shape, dtype=getattr(torch, dtype))

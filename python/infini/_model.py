@@ -6,7 +6,7 @@ import operator
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -14,14 +14,12 @@ from numpy.typing import NDArray
 
 from infini import _core
 from infini._core import Error
+from infini._device_array import DeviceArray
+from infini._devices import FallbackWarning
 from infini._tensors import TensorSpec, as_input, dtype_named
 
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _INT_MAX = 2**31 - 1
-
-
-class FallbackWarning(UserWarning):
-    """Some steps of a model run on the CPU, since its device has no kernels for them."""
 
 
 @runtime_checkable
@@ -53,12 +51,38 @@ class Step:
 
 
 @dataclass(frozen=True)
+class _Options:
+    """Those of `load`."""
+
+    device: str
+    threads: int | None
+    optimize: bool
+    fallback: bool
+    tf32: bool = False
+    capture_graphs: bool = True
+
+    def to_core(self) -> _core.LoadOptions:
+        threads = self.threads
+        if threads is not None:
+            try:
+                threads = operator.index(threads)
+            except TypeError:
+                raise Error(f"threads must be a whole number or None, but is {threads!r}") from None
+            threads = max(-_INT_MAX, min(threads, _INT_MAX))
+        core = _core.LoadOptions(
+            str(self.device), threads, bool(self.optimize), bool(self.fallback)
+        )
+        core.tf32, core.capture_graphs = bool(self.tf32), bool(self.capture_graphs)
+        return core
+
+
+@dataclass(frozen=True)
 class _Source:
     """Enough to load a model from its file again, in another process."""
 
     path: str
     stamp: tuple[int, int]
-    options: tuple[str, int | None, bool, bool]
+    options: _Options
 
 
 def _stamp(path: str) -> tuple[int, int]:
@@ -72,7 +96,7 @@ def _stamp(path: str) -> tuple[int, int]:
 def _load_again(source: _Source) -> Model:
     if _stamp(source.path) != source.stamp:
         raise Error(f'cannot unpickle the model: "{source.path}" has changed since it was loaded')
-    return load(source.path, *source.options)
+    return load(source.path, **asdict(source.options))
 
 
 def _specs(entries: list[tuple[str, str, Any, bool, bool]]) -> list[TensorSpec]:
@@ -85,6 +109,8 @@ def _as_words(value: object, spec: TensorSpec) -> NDArray[Any]:
 
 
 def _from_words(words: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(words, tuple):
+        return DeviceArray._around(words[0], words[1], dtype)
     if isinstance(words, list):
         return [element.view(dtype) for element in words]
     return None if words is None else words.view(dtype)
@@ -99,6 +125,7 @@ class Model:
     def __init__(self, core: _core.Model, source: _Source | None = None) -> None:
         self._core = core
         self._source = source
+        self._device = core.device()
         self._outputs = _specs(core.outputs())
         self._inputs_by_name = {
             spec.name: (spec, spec.dtype.name) for spec in self.inputs + self.optional_inputs
@@ -120,17 +147,32 @@ class Model:
         return list(self._outputs)
 
     @property
+    def device(self) -> str:
+        """Where it runs, as in "nvidia:0"."""
+        return self._device
+
+    @property
     def threads(self) -> int:
         """The most CPU threads that one run uses."""
         return self._core.threads()
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def run(
+        self, inputs: Mapping[str, Any], *, keep_on_device: bool = False, stream: int | None = None
+    ) -> dict[str, Any]:
         """Returns fresh arrays by name, in the graph's output order. Releases the GIL.
 
         Inputs may have any strides, and are only read. A sequence is a list of arrays, and an
         optional without a value is None.
+
+        Args:
+            inputs: By name. A tensor on the model's device is read there.
+            keep_on_device: Gives a `DeviceArray` for each tensor, unless the model is on the CPU.
+            stream: The handle of the stream whose work makes the inputs. By default it is the one
+                that their library is using. Outputs are complete when the run returns.
         """
-        return self._run(inputs, None)
+        if stream is not None and not (isinstance(stream, int) and 0 <= stream < 2**64):
+            raise Error(f"stream must be a handle as an integer from 0 up, but is {stream!r}")
+        return self._run(inputs, None, bool(keep_on_device), stream)
 
     def explain(self, inputs: Mapping[str, Any] | None = None) -> str:
         """Returns a table of the steps: kernel, device, fused nodes and any reason for fallback.
@@ -159,12 +201,20 @@ class Model:
         self,
         inputs: Mapping[str, Any],
         on_value: Callable[[str, str, NDArray[Any], str], None] | None,
+        keep_on_device: bool = False,
+        stream: int | None = None,
     ) -> dict[str, Any]:
-        results = self._core.run(self._bind(inputs), on_value)
+        results = self._core.run(self._bind(inputs), on_value, keep_on_device, stream)
         return {
             spec.name: _from_words(words, spec.dtype)
             for spec, words in zip(self._outputs, results, strict=True)
         }
+
+    def _can_stay_on_device(self, value: object, spec: TensorSpec) -> bool:
+        """Any other tensor is converted on the host."""
+        if self._device.startswith("cpu") or spec.is_optional or spec.is_sequence:
+            return False
+        return _core.locate(value) == (self._device, spec.dtype.name)
 
     def _bind(self, inputs: Mapping[str, Any]) -> _core._Inputs:
         if not isinstance(inputs, Mapping):
@@ -173,7 +223,7 @@ class Model:
                 f"the inputs must be a dict by name, not {type(inputs).__name__}; "
                 f"pass {{{example}}}"
             )
-        tensors, sequences = [], []
+        tensors, sequences, on_device = [], [], []
         for name, value in inputs.items():
             encoded = str(name).encode(errors="surrogateescape")
             spec, dtype = self._inputs_by_name.get(str(name), (None, "uint8"))
@@ -182,6 +232,8 @@ class Model:
                 tensors.append((encoded, dtype, np.empty(0, np.uint8)))
             elif value is None and spec.is_optional:
                 continue
+            elif self._can_stay_on_device(value, spec):
+                on_device.append((encoded, dtype, value))
             elif not spec.is_sequence:
                 tensors.append((encoded, dtype, _as_words(value, spec)))
             elif isinstance(value, list | tuple):
@@ -191,19 +243,7 @@ class Model:
                     f'input "{name}" must be {spec.type_text()}, but is {type(value).__name__}; '
                     "pass a list of arrays"
                 )
-        return tensors, sequences
-
-
-def _load_options(
-    device: str, threads: int | None, optimize: bool, fallback: bool
-) -> _core.LoadOptions:
-    if threads is not None:
-        try:
-            threads = operator.index(threads)
-        except TypeError:
-            raise Error(f"threads must be a whole number or None, but is {threads!r}") from None
-        threads = max(-_INT_MAX, min(threads, _INT_MAX))
-    return _core.LoadOptions(str(device), threads, bool(optimize), bool(fallback))
+        return tensors, sequences, on_device
 
 
 def _load(
@@ -228,6 +268,9 @@ def load(
     threads: int | None = None,
     optimize: bool = True,
     fallback: bool = True,
+    *,
+    tf32: bool = False,
+    capture_graphs: bool = True,
 ) -> Model:
     """Loads an ONNX model. Raises `infini.Error` if it cannot be run.
 
@@ -237,11 +280,14 @@ def load(
         threads: CPU threads per run. None means every core that the process may use.
         optimize: If false, nodes are neither fused nor rewritten.
         fallback: If false, an operator that the device lacks is an error, not a step on the CPU.
+        tf32: If true, a GPU may round the factors of float32 products to TensorFloat-32.
+        capture_graphs: If false, a GPU's steps are always launched one by one.
     """
-    core, warning = _load(model, _load_options(device, threads, optimize, fallback))
+    options = _Options(device, threads, optimize, fallback, tf32, capture_graphs)
+    core, warning = _load(model, options.to_core())
     if warning:
         warnings.warn(warning, FallbackWarning, stacklevel=2)
     if not isinstance(model, str | os.PathLike):
         return Model(core)
     path = os.path.abspath(model)
-    return Model(core, _Source(path, _stamp(path), (device, threads, optimize, fallback)))
+    return Model(core, _Source(path, _stamp(path), options))

@@ -60,9 +60,10 @@ class Parameter(NamedTuple):
 
 
 _OPTIONS = [
-    Parameter("stream", "int", "0"),
+    Parameter("stream", "int", "None"),
     Parameter("implementation_index", "int", "None"),
-    Parameter("fallback", "bool", "True"),
+    Parameter("fallback", "bool", "None"),
+    Parameter("tf32", "bool", "False"),
 ]
 
 

@@ -62,13 +62,14 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> Prepared:
-        """Loads the model. `threads`, `optimize` and `fallback` go to `infini.load`."""
+        """Loads the model. The options that `infini.load` knows go to it."""
         if not isinstance(model, onnx.ModelProto):
             raise infini.Error(
                 f"the model must be an onnx.ModelProto, not {type(model).__name__}; "
                 "read it with onnx.load, or use infini.load"
             )
-        own = {key: options[key] for key in ("threads", "optimize", "fallback") if key in options}
+        known = ("threads", "optimize", "fallback", "tf32", "capture_graphs")
+        own = {key: options[key] for key in known if key in options}
         return Prepared(infini.load(model, device.lower(), **own), model.graph)
 
     @classmethod

@@ -75,13 +75,15 @@ void CheckShape(const TensorSpec& spec, const rt::TensorView& tensor) {
   }
 }
 
-Binding Checked(const TensorSpec& spec, const rt::TensorView& tensor) {
+Binding Checked(const TensorSpec& spec, const rt::TensorView& tensor, rt::Device device) {
   CheckShape(spec, tensor);
   const auto refuse = [&](const std::string& fault) {
     Fail("input {} {}", Quoted(spec.name), fault);
   };
-  if (!tensor.device().is_cpu()) {
-    refuse(Format("is on {}; pass it in host memory", tensor.device().ToString()));
+  const bool may_be_on_device = !device.is_cpu() && !spec.is_sequence && !spec.is_optional;
+  if (!tensor.device().is_cpu() && !(may_be_on_device && tensor.device() == device)) {
+    refuse(Format("is on {}; pass it in host memory{}", tensor.device().ToString(),
+                  may_be_on_device ? " or on " + device.ToString() : ""));
   }
   if (tensor.numel() > 0 && tensor.data() == nullptr) refuse("is a null pointer");
   if (tensor.numel() > 0 &&
@@ -92,23 +94,23 @@ Binding Checked(const TensorSpec& spec, const rt::TensorView& tensor) {
 }
 
 Datum DatumFor(const TensorSpec& spec, const Model::Inputs& tensors,
-               const Model::Sequences& sequences) {
+               const Model::Sequences& sequences, rt::Device device) {
   if (sequences.contains(spec.name) != spec.is_sequence) {
     Fail("input {} must be {}, but is a {}", Quoted(spec.name), spec.TypeText(),
          spec.is_sequence ? "tensor" : "sequence");
   }
-  if (!spec.is_sequence) return {Checked(spec, tensors.at(spec.name))};
+  if (!spec.is_sequence) return {Checked(spec, tensors.at(spec.name), device)};
   std::vector<ops::Array> elements;
   for (const rt::TensorView& element : sequences.at(spec.name)) {
-    elements.push_back({{}, Checked(spec, element).view()});
+    elements.push_back({{}, Checked(spec, element, device).view()});
   }
   return Datum::Of(std::move(elements));
 }
 
 }  // namespace
 
-std::vector<Datum> Interface::Bind(const Model::Inputs& tensors,
-                                   const Model::Sequences& sequences) const {
+std::vector<Datum> Interface::Bind(const Model::Inputs& tensors, const Model::Sequences& sequences,
+                                   rt::Device device) const {
   const auto is_given = [&](const TensorSpec& spec) {
     return tensors.contains(spec.name) || sequences.contains(spec.name);
   };
@@ -120,11 +122,11 @@ std::vector<Datum> Interface::Bind(const Model::Inputs& tensors,
   std::vector<Datum> data;
   data.reserve(inputs.size() + optional_inputs.size());
   for (const TensorSpec& spec : inputs) {
-    data.push_back(DatumFor(spec, tensors, sequences));
+    data.push_back(DatumFor(spec, tensors, sequences, device));
   }
   for (size_t index = 0; index < optional_inputs.size(); ++index) {
     const TensorSpec& spec = optional_inputs[index];
-    data.push_back(is_given(spec) ? DatumFor(spec, tensors, sequences) : defaults[index]);
+    data.push_back(is_given(spec) ? DatumFor(spec, tensors, sequences, device) : defaults[index]);
     if (data.back().tensor) CheckShape(spec, data.back().tensor.value().view());
   }
   return data;

@@ -17,7 +17,9 @@ struct Interface {
   std::vector<TensorSpec> outputs;
 
   // The graph's inputs in order. Throws Error for a missing, unknown or misshapen one.
-  std::vector<Datum> Bind(const Model::Inputs& tensors, const Model::Sequences& sequences) const;
+  // Plain tensors may be on `device`, which is the model's.
+  std::vector<Datum> Bind(const Model::Inputs& tensors, const Model::Sequences& sequences,
+                          rt::Device device) const;
 
   // Files often give one name to axes that may differ, so equal names are not enforced. But after
   // a failure, a difference is the likely cause: this describes it, or is empty.

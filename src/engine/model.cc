@@ -1,5 +1,6 @@
 #include "infini/engine/model.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <new>
@@ -25,7 +26,9 @@ InfiniOpsRuntime MakeRuntime(const LoadOptions& options) {
     Fail("threads must be from 1 to {}, but is {}", ops::kMaxThreads, threads);
   }
   ops::CpuInstructionSet();  // Reports a bad INFINI_CPU_ISA before any node can be blamed for it.
-  return {rt::Device::Parse(options.device), threads, options.fallback, options.reference_kernels};
+  return {
+      rt::Device::Parse(options.device),
+      {threads, options.fallback, options.reference_kernels, options.tf32, options.capture_graphs}};
 }
 
 void Optimize(Graph& graph, const InfiniOpsRuntime& runtime) {
@@ -85,6 +88,14 @@ engine::RunHooks HooksOf(const RunOptions& options) {
   return hooks;
 }
 
+engine::Handover HandoverOf(const Model::Inputs& inputs, const RunOptions& options,
+                            rt::Device device) {
+  const auto is_on_device = [](const auto& input) { return !input.second.device().is_cpu(); };
+  const bool keeps = options.keep_on_device && !device.is_cpu();
+  if (!keeps && std::ranges::none_of(inputs, is_on_device)) return {};
+  return {keeps, options.stream};
+}
+
 }  // namespace
 
 struct Model::Loaded {
@@ -111,13 +122,15 @@ struct Model::Loaded {
   }
 
   std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,
-                          const engine::RunHooks& hooks) const {
-    std::vector<engine::Datum> data = interface.Bind(inputs, sequences);
+                          const RunOptions& options, const engine::RunHooks& hooks) const {
+    const rt::Device device = executor.runtime().device();
+    std::vector<engine::Datum> data = interface.Bind(inputs, sequences, device);
+    const engine::Handover handover = HandoverOf(inputs, options, device);
     try {
       return ReportingOutOfMemory([&] {
         std::vector<Output> outputs;
         outputs.reserve(interface.outputs.size());
-        for (const engine::Datum& result : executor.Run(std::move(data), hooks)) {
+        for (const engine::Datum& result : executor.Run(std::move(data), hooks, handover)) {
           outputs.push_back(ToOutput(interface.outputs[outputs.size()], result));
         }
         return outputs;
@@ -147,13 +160,15 @@ const std::vector<TensorSpec>& Model::optional_inputs() const {
 
 const std::vector<TensorSpec>& Model::outputs() const { return loaded_->interface.outputs; }
 
+rt::Device Model::device() const { return loaded_->executor.runtime().device(); }
+
 int Model::threads() const { return loaded_->executor.runtime().threads(); }
 
 std::vector<Output> Model::Run(const Inputs& inputs) const { return Run(inputs, {}); }
 
 std::vector<Output> Model::Run(const Inputs& inputs, const Sequences& sequences,
                                const RunOptions& options) const {
-  return loaded_->Run(inputs, sequences, HooksOf(options));
+  return loaded_->Run(inputs, sequences, options, HooksOf(options));
 }
 
 std::vector<StepInfo> Model::Steps() const { return DescribeSteps(loaded_->executor.program()); }
@@ -170,7 +185,7 @@ std::vector<StepInfo> Model::Steps(const Inputs& inputs, const Sequences& sequen
     steps.push_back(DescribeAction(action, milliseconds));
     steps.back().start_milliseconds = elapsed.count() - milliseconds;
   };
-  loaded_->Run(inputs, sequences, hooks);
+  loaded_->Run(inputs, sequences, options, hooks);
   return steps;
 }
 

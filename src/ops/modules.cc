@@ -56,14 +56,19 @@ void LoadModulesFor(Device::Type device) {
   const std::string_view name = Device::StringFromType(device);
   if (is_loaded[static_cast<size_t>(device)]) return;
   const std::string prefix = Format("libinfini_{}", name);
+  std::set<std::string> seen;  // A file hides those of its name in later folders.
   for (const std::filesystem::path& folder : ModuleFolders()) {
     std::set<std::filesystem::path> files;
     std::error_code unreadable;
     for (const std::filesystem::path& file :
          std::filesystem::directory_iterator(folder, unreadable)) {
-      if (file.filename().string().starts_with(prefix) && file.extension() == ".so")
+      const std::string file_name = file.filename();
+      if (file_name.starts_with(prefix) && file.extension() == ".so" &&
+          seen.insert(file_name).second)
         files.insert(file);
     }
+    // A module may be linked to the vendor's library, which only the driver knows where to find.
+    if (!files.empty()) rt::DriverFor(device);
     for (const std::filesystem::path& file : files) {
       LoadModule(file);
     }

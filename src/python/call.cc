@@ -64,6 +64,11 @@ Call::Call(const ops::Function& function, PyObject* const* values, size_t positi
 bool Call::ReadOption(std::string_view name, nb::handle value) {
   if (name == "fallback") {
     config_.set_allows_fallback(value.is_none() || static_cast<bool>(nb::bool_(value)));
+    expects_fallback_ = !value.is_none();
+    return true;
+  }
+  if (name == "tf32") {
+    config_.set_allows_tf32(static_cast<bool>(nb::bool_(value)));
     return true;
   }
   const bool is_stream = name == "stream";
@@ -75,7 +80,7 @@ bool Call::ReadOption(std::string_view name, nb::handle value) {
          nb::repr(value).c_str());
   }
   if (is_stream) {
-    handle_.set_stream(reinterpret_cast<void*>(number));  // NOLINT(performance-no-int-to-ptr)
+    given_stream_ = ToPointer(number);
   } else {
     config_.set_implementation_index(number);
   }
@@ -149,6 +154,8 @@ bool Call::AppendTensor(nb::handle value, std::vector<ops::Tensor>& tensors, boo
     if (!loan) return false;
     if (loan->owner) Keep(std::move(loan->owner));
     is_read_only = loan->is_read_only;
+    if (tensors_stream_ == nullptr) tensors_stream_ = loan->stream;
+    if (device_.is_cpu()) device_ = tensors.back().device();
     element_count_ += tensors.back().numel();
   } catch (const Error& error) {
     if (!unusable_) unusable_ = {arguments_.size(), "", error};
@@ -179,19 +186,26 @@ nb::object Call::Run(const ops::PreparedCall* prepared) {
     call = {function_, config_, arguments_};
   }
 
+  ops::Handle handle;
+  handle.set_stream(stream());
   std::optional<nb::gil_scoped_release> release;
-  if (element_count_ >= kElementsWorthReleasingFor) release.emplace();
-  (prepared != nullptr ? *prepared : call).Run(handle_, arguments_);
+  // Even a small call on a device may wait for its stream.
+  if (element_count_ >= kElementsWorthReleasingFor || !device_.is_cpu()) release.emplace();
+  (prepared != nullptr ? *prepared : call).Run(handle, arguments_);
   release.reset();
+  if (!device_.is_cpu() && !expects_fallback_ && ops::LastKernel().starts_with("cpu:")) {
+    ForeignHelper("warn_of_fallback")(function_.name, device_.ToString());
+  }
   return Outputs(call);
 }
 
 void Call::TakeSettingsOf(const ops::PreparedCall& prepared) {
   const ops::Config& kept = prepared.config();
   if ((config_.implementation() && config_.implementation() != kept.implementation()) ||
-      (!config_.allows_fallback() && kept.allows_fallback())) {
+      (!config_.allows_fallback() && kept.allows_fallback()) ||
+      (config_.allows_tf32() && !kept.allows_tf32())) {
     Fail(Error::Kind::kArgument,
-         "{}: give implementation_index and fallback when the operator is prepared",
+         "{}: give implementation_index, fallback and tf32 when the operator is prepared",
          function_.name);
   }
   config_ = kept;
@@ -212,7 +226,8 @@ void Call::Allocate(const ops::Result& result) {
     shape.append(size);
   }
   const nb::handle output = Keep(ForeignHelper("allocate")(like, shape, NameOf(result.like.dtype()),
-                                                           result.like.device().is_cpu()));
+                                                           result.like.device().is_cpu(),
+                                                           reinterpret_cast<uintptr_t>(stream())));
   if (output.is_none()) {
     Fail(Error::Kind::kArgument,
          "{}: {} cannot be allocated on {} for this kind of tensor; pass it", function_.name,

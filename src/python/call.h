@@ -25,6 +25,10 @@ class Call {
   // Allocates the outputs that were left out, and returns all outputs. `prepared` may be null.
   nanobind::object Run(const ops::PreparedCall* prepared);
 
+  // A fallback to the CPU gives a warning, unless the caller has asked for it.
+  bool expects_fallback() const { return expects_fallback_; }
+  void ExpectFallback() { expects_fallback_ = true; }
+
  private:
   struct Unusable {
     size_t position;
@@ -41,12 +45,16 @@ class Call {
   // An unusable tensor is noted, and stood in for until the arguments' names are known.
   bool AppendTensor(nanobind::handle value, std::vector<ops::Tensor>& tensors, bool& is_read_only);
   nanobind::handle Keep(nanobind::object object);
+  void* stream() const { return given_stream_.value_or(tensors_stream_); }
   void TakeSettingsOf(const ops::PreparedCall& prepared);
   void Allocate(const ops::Result& result);
   nanobind::object Outputs(const ops::PreparedCall& call) const;
 
   const ops::Function& function_;
-  ops::Handle handle_;
+  std::optional<void*> given_stream_;
+  void* tensors_stream_ = nullptr;
+  rt::Device device_;
+  bool expects_fallback_ = false;
   ops::Config config_;
   std::vector<ops::Argument> arguments_;
   rt::SmallVector<PyObject*> values_;  // By argument.

@@ -10,7 +10,9 @@
 #include "infini/ops/cpu.h"
 #include "infini/ops/module.h"
 #include "infini/rt.h"
+#include "python/device_memory.h"
 #include "python/errors.h"
+#include "python/tensors.h"
 
 namespace infini::python {
 namespace {
@@ -46,31 +48,16 @@ nb::tuple CheckRuntime(const std::string& device, const std::string& name) {
                         Printable(result.detail));
 }
 
-// A copy of some bytes on a device.
-class DeviceMemory {
- public:
-  DeviceMemory(const nb::bytes& bytes, const std::string& device)
-      : device_(rt::Device::Parse(device)), buffer_(bytes.size(), device_) {
-    Copy(buffer_.data(), bytes.c_str(), rt::CopyKind::kHostToDevice);
+// Its device and type, or None for what is no tensor or cannot be used in place.
+nb::object Locate(nb::handle object) {
+  std::vector<rt::TensorView> views;
+  try {
+    if (!BorrowTensor(object, views)) return nb::none();
+  } catch (const Error&) {
+    return nb::none();
   }
-
-  uintptr_t address() const { return reinterpret_cast<uintptr_t>(buffer_.data()); }
-
-  nb::bytes Read() const {
-    std::string bytes(buffer_.size(), '\0');
-    Copy(bytes.data(), buffer_.data(), rt::CopyKind::kDeviceToHost);
-    return nb::bytes(bytes.data(), bytes.size());
-  }
-
- private:
-  void Copy(void* to, const void* from, rt::CopyKind kind) const {
-    if (buffer_.size() > 0)
-      rt::DriverFor(device_)->CopyNow(device_.index(), to, from, buffer_.size(), kind);
-  }
-
-  rt::Device device_;
-  rt::Buffer buffer_;
-};
+  return nb::make_tuple(views[0].device().ToString(), NameOf(views[0].dtype()));
+}
 
 }  // namespace
 
@@ -83,10 +70,11 @@ void DefineDevices(nb::module_& module) {
   module.def("runtime_checks", rt::ListRuntimeChecks);
   module.def("check_runtime", CheckRuntime);
   module.def("load_module", [](const std::filesystem::path& path) { ops::LoadModule(path); });
-  nb::class_<DeviceMemory>(module, "DeviceMemory")
-      .def(nb::init<const nb::bytes&, const std::string&>())
-      .def("address", &DeviceMemory::address)
-      .def("read", &DeviceMemory::Read);
+  module.def("add_sdk_root", [](const std::string& device, const std::filesystem::path& root) {
+    rt::AddSdkRoot(rt::Device::Parse(device).type(), root);
+  });
+  module.def("locate", Locate, nb::arg().none());
+  DeviceMemory::Define(module);
 }
 
 }  // namespace infini::python

@@ -37,6 +37,7 @@ struct ExchangeApi {
   void* import_owned;
   // May be null. On failure it sets a Python error and returns -1.
   int (*borrow)(void* object, Tensor* tensor);
+  int (*current_stream)(int32_t device_type, int32_t device_index, void** stream);
 };
 
 }  // namespace infini::python::dlpack

@@ -3,7 +3,6 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
@@ -12,7 +11,9 @@
 #include <chrono>
 
 #include "infini/engine.h"
+#include "python/device_memory.h"
 #include "python/errors.h"
+#include "python/tensors.h"
 
 namespace infini::python {
 namespace {
@@ -24,7 +25,9 @@ namespace nb = nanobind;
 using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 template <typename Value>
 using Named = std::vector<std::tuple<nb::bytes, std::string, Value>>;
-using NamedInputs = std::pair<Named<InputArray>, Named<std::vector<InputArray>>>;
+// Arrays, sequences, and tensors that are on the model's device.
+using NamedInputs =
+    std::tuple<Named<InputArray>, Named<std::vector<InputArray>>, Named<nb::object>>;
 
 rt::TensorView ViewOf(const InputArray& array, const std::string& dtype) {
   rt::TensorView::Shape shape;
@@ -61,16 +64,23 @@ struct Request {
   Model::Inputs tensors;
   Model::Sequences sequences;
   RunOptions options{SignalCheck()};
+  std::vector<Loan> loans;
 
   explicit Request(const NamedInputs& given) {
-    for (const auto& [name, dtype, array] : given.first) {
+    for (const auto& [name, dtype, array] : std::get<0>(given)) {
       tensors.emplace(std::string(name.c_str(), name.size()), ViewOf(array, dtype));
     }
-    for (const auto& [name, dtype, arrays] : given.second) {
+    for (const auto& [name, dtype, arrays] : std::get<1>(given)) {
       std::vector<rt::TensorView>& elements = sequences[{name.c_str(), name.size()}];
       for (const InputArray& array : arrays) {
         elements.push_back(ViewOf(array, dtype));
       }
+    }
+    std::vector<rt::TensorView> views;
+    for (const auto& [name, dtype, tensor] : std::get<2>(given)) {
+      loans.push_back(BorrowTensor(tensor, views).value());
+      tensors.emplace(std::string(name.c_str(), name.size()), views.back());
+      if (options.stream == nullptr) options.stream = loans.back().stream;
     }
   }
 };
@@ -93,6 +103,16 @@ nb::object ToNumpy(const Output& output) {
       .cast();
 }
 
+// The memory and the shape.
+nb::object ToDeviceMemory(const Output& output, void* stream) {
+  nb::list shape;
+  for (const size_t size : output.tensor.shape()) {
+    shape.append(size);
+  }
+  auto* memory = new DeviceMemory(output.storage, output.tensor.device(), stream);
+  return nb::make_tuple(nb::cast(memory, nb::rv_policy::take_ownership), nb::tuple(shape));
+}
+
 template <typename Work>
 auto WithoutGil(const Work& work) {
   const nb::gil_scoped_release release;
@@ -100,8 +120,11 @@ auto WithoutGil(const Work& work) {
 }
 
 // `on_value` is None, or takes a value's name, type and words, and the nodes of its step.
-nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value) {
+nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value,
+             bool keep_on_device, std::optional<uintptr_t> stream) {
   Request request(arrays);
+  request.options.keep_on_device = keep_on_device;
+  if (stream) request.options.stream = ToPointer(*stream);
   if (!on_value.is_none()) {
     request.options.on_value = [on_value](const Output& value, const std::string& nodes) {
       const nb::gil_scoped_acquire acquire;
@@ -111,7 +134,9 @@ nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value)
   nb::list results;
   for (const Output& output :
        WithoutGil([&] { return model.Run(request.tensors, request.sequences, request.options); })) {
-    results.append(ToNumpy(output));
+    results.append(output.tensor.device().is_cpu()
+                       ? ToNumpy(output)
+                       : ToDeviceMemory(output, request.options.stream));
   }
   return results;
 }
@@ -176,6 +201,8 @@ void DefineModels(nb::module_& module) {
       .def(nb::init<std::string, std::optional<int>, bool, bool>(), nb::arg("device"),
            nb::arg("threads").none(), nb::arg("optimize"), nb::arg("fallback"))
       .def_rw("reference_kernels", &LoadOptions::reference_kernels)
+      .def_rw("tf32", &LoadOptions::tf32)
+      .def_rw("capture_graphs", &LoadOptions::capture_graphs)
       .def_rw("show_values", &LoadOptions::show_values);
 
   module.def("load_file", [](const std::filesystem::path& path, const LoadOptions& options) {
@@ -191,8 +218,10 @@ void DefineModels(nb::module_& module) {
       .def("inputs", [](const Model& model) { return Specs(model.inputs()); })
       .def("optional_inputs", [](const Model& model) { return Specs(model.optional_inputs()); })
       .def("outputs", [](const Model& model) { return Specs(model.outputs()); })
+      .def("device", [](const Model& model) { return model.device().ToString(); })
       .def("threads", &Model::threads)
-      .def("run", Run, nb::arg("inputs"), nb::arg("on_value").none())
+      .def("run", Run, nb::arg("inputs"), nb::arg("on_value").none(), nb::arg("keep_on_device"),
+           nb::arg("stream").none())
       .def("steps", Steps, nb::arg("inputs").none())
       .def("explain", Explain, nb::arg("inputs").none());
 }

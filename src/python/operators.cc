@@ -85,17 +85,23 @@ Call ToCall(const ops::Function& function, const nb::tuple& values, const nb::tu
 class Prepared {
  public:
   Prepared(std::string_view name, const nb::tuple& values, const nb::tuple& keywords)
-      : function_(ops::FindFunction(name)), call_(ToCall(function_, values, keywords).Prepare()) {}
+      : Prepared(ops::FindFunction(name), ToCall(ops::FindFunction(name), values, keywords)) {}
 
   nb::object Run(const nb::tuple& values, const nb::tuple& keywords) const {
-    return ToCall(function_, values, keywords).Run(&call_);
+    Call call = ToCall(function_, values, keywords);
+    if (expects_fallback_) call.ExpectFallback();
+    return call.Run(&call_);
   }
 
   size_t workspace_bytes() const { return call_.workspace_size_in_bytes(); }
 
  private:
+  Prepared(const ops::Function& function, Call&& call)
+      : function_(function), call_(call.Prepare()), expects_fallback_(call.expects_fallback()) {}
+
   const ops::Function& function_;
   ops::PreparedCall call_;
+  bool expects_fallback_;
 };
 
 std::vector<size_t> ListImplementations(std::string_view name, const std::string& device) {

@@ -36,7 +36,7 @@ struct ArrayInterface {
 // What a class offers for exporting its tensors.
 struct TensorClass {
   nb::handle type;
-  int (*borrow)(void*, dlpack::Tensor*) = nullptr;
+  const dlpack::ExchangeApi* api = nullptr;
   nb::handle is_neg;  // PyTorch's method, and the getter of its `_base`.
   nb::handle base;
 };
@@ -142,7 +142,7 @@ TensorClass LookUp(nb::handle type) {
   while (api != nullptr && api->version.major != dlpack::kMajorVersion) {
     api = api->earlier_version;
   }
-  if (api != nullptr) found.borrow = api->borrow;
+  if (api != nullptr && api->borrow != nullptr) found.api = api;
   return found;
 }
 
@@ -174,26 +174,32 @@ void RefuseLazyNegation(nb::handle object, const TensorClass& tensor_class,
   }
 }
 
-bool FromExchangeApi(nb::handle object, const TensorClass& tensor_class, Views& views) {
-  if (tensor_class.borrow == nullptr) return false;
+std::optional<Loan> FromExchangeApi(nb::handle object, const dlpack::ExchangeApi* api,
+                                    Views& views) {
+  if (api == nullptr) return std::nullopt;
   dlpack::Tensor tensor;
-  if (tensor_class.borrow(object.ptr(), &tensor) != 0) throw nb::python_error();
-  return FromDlpack(tensor, object, views);
+  if (api->borrow(object.ptr(), &tensor) != 0) throw nb::python_error();
+  if (!FromDlpack(tensor, object, views)) return std::nullopt;
+  Loan loan;
+  if (!views.back().device().is_cpu() &&
+      api->current_stream(dlpack::kCuda, tensor.device.device_id, &loan.stream) != 0) {
+    throw nb::python_error();
+  }
+  return loan;
 }
 
-bool FromDataPointer(nb::handle object, Views& views) {
-  if (!nb::hasattr(object, "data_ptr")) return false;
-  using Fields =
-      std::tuple<uintptr_t, std::vector<int64_t>, std::vector<int64_t>, std::string, std::string>;
-  const auto [address, shape, strides, dtype, device] =
+std::optional<Loan> FromDataPointer(nb::handle object, Views& views) {
+  if (!nb::hasattr(object, "data_ptr")) return std::nullopt;
+  using Fields = std::tuple<uintptr_t, std::vector<int64_t>, std::vector<int64_t>, std::string,
+                            std::string, uintptr_t>;
+  const auto [address, shape, strides, dtype, device, stream] =
       nb::cast<Fields>(ForeignHelper("describe_tensor")(object));
   WithContext([] { return "cannot be used"; },
               [&] {
-                // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the address comes.
-                views.emplace_back(reinterpret_cast<void*>(address), shape,
-                                   rt::DataTypeFromName(dtype), rt::Device::Parse(device), strides);
+                views.emplace_back(ToPointer(address), shape, rt::DataTypeFromName(dtype),
+                                   rt::Device::Parse(device), strides);
               });
-  return true;
+  return Loan{.stream = ToPointer(stream)};
 }
 
 // The capsule is not consumed, so it lets go of the memory when it dies.
@@ -223,11 +229,11 @@ std::optional<Loan> FromCapsule(nb::handle object, Views& views) {
 
 std::optional<Loan> FromOtherLibrary(nb::handle object, Views& views) {
   const TensorClass tensor_class = ClassOf(object);
-  if (!FromExchangeApi(object, tensor_class, views) && !FromDataPointer(object, views)) {
-    return FromCapsule(object, views);
-  }
+  std::optional<Loan> loan = FromExchangeApi(object, tensor_class.api, views);
+  if (!loan) loan = FromDataPointer(object, views);
+  if (!loan) return FromCapsule(object, views);
   if (tensor_class.is_neg) RefuseLazyNegation(object, tensor_class, views.back());
-  return Loan{};
+  return loan;
 }
 
 }  // namespace

@@ -14,11 +14,17 @@ namespace infini::python {
 struct Loan {
   bool is_read_only = false;
   nanobind::object owner = {};  // What keeps the memory alive, if the tensor itself does not.
+  void* stream = nullptr;       // Where its library is queueing work on its device.
 };
 
 // Appends a view to `views`, and gives nothing for an object that is no tensor. For one that cannot
 // be used in place it throws an Error whose text goes on from the tensor's name.
 std::optional<Loan> BorrowTensor(nanobind::handle object, std::vector<rt::TensorView>& views);
+
+// Addresses and streams cross as integers.
+inline void* ToPointer(uintptr_t number) {
+  return reinterpret_cast<void*>(number);  // NOLINT(performance-no-int-to-ptr)
+}
 
 // A function of infini._foreign, which serves what is too rare to need speed.
 nanobind::object ForeignHelper(const char* name);

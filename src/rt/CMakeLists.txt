@@ -5,6 +5,9 @@ target_link_libraries(infinirt PRIVATE ${CMAKE_DL_LIBS})
 list(JOIN INFINI_ENABLED_BACKENDS "\",\"" names)
 target_compile_definitions(infinirt PRIVATE
   "INFINI_BUILT_DEVICES=\"${names}\"" "INFINI_BUILT_KUNLUN_ROOT=\"${INFINI_KUNLUN_ROOT}\"")
+if(INFINI_CUDA_MAJOR)
+  target_compile_definitions(infinirt PRIVATE INFINI_CUDA_MAJOR=${INFINI_CUDA_MAJOR})
+endif()
 
 set(with_variables "")
 foreach(device IN LISTS INFINI_DEVICES)

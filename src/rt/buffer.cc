@@ -7,12 +7,36 @@
 
 namespace infini::rt {
 
-Buffer::Buffer(size_t bytes, Device device) : size_(bytes) {
+template <typename Release>
+Buffer::Buffer(void* memory, size_t bytes, Release release)
+    : memory_(static_cast<std::byte*>(memory),
+              [release](std::byte* pointer) { IgnoringErrors([&] { release(pointer); }); }),
+      size_(bytes) {}
+
+Buffer::Buffer(size_t bytes, Device device) {
   const std::shared_ptr<Driver> driver = DriverFor(device);
-  void* memory = driver->Allocate(device.index(), std::max<size_t>(bytes, 1));
-  memory_.reset(static_cast<std::byte*>(memory), [driver, device](std::byte* pointer) {
-    IgnoringErrors([&] { driver->Free(device.index(), pointer); });
-  });
+  *this = {driver->Allocate(device.index(), std::max<size_t>(bytes, 1)), bytes,
+           [=](void* memory) { driver->Free(device.index(), memory); }};
+}
+
+Buffer Buffer::Pinned(size_t bytes, Device device) {
+  const std::shared_ptr<Driver> driver = DriverFor(device);
+  return {driver->AllocatePinned(device.index(), std::max<size_t>(bytes, 1)), bytes,
+          [=](void* memory) { driver->FreePinned(device.index(), memory); }};
+}
+
+Buffer Buffer::OnStream(size_t bytes, Device device, void* stream, void* last_stream) {
+  const std::shared_ptr<Driver> driver = DriverFor(device);
+  try {
+    if (driver->Has(Capability::kAsyncAllocation)) {
+      return {driver->AllocateOnStream(device.index(), std::max<size_t>(bytes, 1), stream), bytes,
+              [=](void* memory) { driver->FreeOnStream(device.index(), memory, last_stream); }};
+    }
+  } catch (const Error& error) {
+    // A library may have the call while the device, such as a virtual one, cannot do it.
+    if (error.kind() != Error::Kind::kNotSupported) throw;
+  }
+  return Buffer(bytes, device);
 }
 
 }  // namespace infini::rt

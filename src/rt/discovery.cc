@@ -1,5 +1,6 @@
 // Which driver serves each type of device. A vendor's is opened when it is first asked for.
 #include <array>
+#include <filesystem>
 #include <mutex>
 #include <utility>
 
@@ -31,6 +32,11 @@ std::shared_ptr<Driver> KnownDriver(Device::Type type) {
   return driver;
 }
 
+std::vector<std::string> AddedRoots(Device::Type type) {
+  const auto lock = LeafLock();
+  return EntryOf(type).roots;
+}
+
 // The file of a driver that no built device needs is not compiled.
 DriverSource SourceOf(Device::Type type) {
   [[maybe_unused]] const std::string_view driver = kDevices[static_cast<size_t>(type)].driver;
@@ -59,12 +65,7 @@ std::shared_ptr<Driver> OpenDriver(DeviceStatus& status) {
   if (std::shared_ptr<Driver> opened = KnownDriver(status.type)) return opened;
 
   const DriverSource source = SourceOf(status.type);
-  std::vector<std::string> roots;
-  {
-    const auto brief_lock = LeafLock();
-    roots = EntryOf(status.type).roots;
-  }
-  SearchResult found = FindLibrary(source.search, roots);
+  SearchResult found = FindLibrary(source.search, AddedRoots(status.type));
   status.library = found.path;
   status.tried = std::move(found.tried);
   if (found.path.empty()) {
@@ -116,6 +117,17 @@ std::shared_ptr<Driver> DriverFor(Device device) {
          device.ToString(), status.count - 1);
   }
   return driver;
+}
+
+void* OpenSdkLibrary(Device::Type type, const std::string& file) {
+  const std::filesystem::path drivers_library = DriverFor(type)->Library();
+  LibrarySearch search = SourceOf(type).search;
+  search.files = search.plain_names = {file};
+  const SearchResult found = FindLibrary(search, AddedRoots(type), drivers_library.parent_path());
+  if (found.path.empty()) {
+    Fail(Error::Kind::kDeviceNotFound, "{} was not found; tried {}", file, Join(found.tried));
+  }
+  return WithContext([&] { return file; }, [&] { return Library(found.path).handle(); });
 }
 
 DeviceStatus StatusOf(Device::Type type) {

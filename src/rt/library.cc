@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <link.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -43,22 +44,39 @@ std::vector<std::string> RootsOf(const LibrarySearch& search,
   return roots;
 }
 
+// Empty if the loader gives no library of that name.
+std::string PathFromLoader(const std::string& name, int flags) {
+  void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
+  if (handle == nullptr) return "";
+  const link_map* entry = nullptr;
+  return dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&entry)) == 0 ? entry->l_name : name;
+}
+
 }  // namespace
 
-SearchResult FindLibrary(const LibrarySearch& search, const std::vector<std::string>& extra_roots) {
-  std::vector<std::string> tried;
+SearchResult FindLibrary(const LibrarySearch& search, const std::vector<std::string>& extra_roots,
+                         const std::string& first_folder) {
+  for (const std::string& name : search.plain_names) {
+    if (std::string path = PathFromLoader(name, RTLD_NOLOAD); !path.empty()) return {path, {}};
+  }
+  std::vector<std::pair<std::string, std::string>> places;  // A root, and a pattern below it.
+  if (!first_folder.empty()) places.emplace_back(first_folder, "/");
   for (const std::string& root : RootsOf(search, extra_roots)) {
     for (const std::string& folder : search.folders) {
-      for (const std::string& file : search.files) {
-        const std::string below = Format("/{}/{}", folder, file);
-        std::string path = FirstMatch(WithoutWildcards(root) + below);
-        if (!path.empty()) return {std::move(path), {}};
-        tried.push_back(root + below);
-      }
+      places.emplace_back(root, Format("/{}/", folder));
+    }
+  }
+  std::vector<std::string> tried;
+  for (const auto& [root, folder] : places) {
+    for (const std::string& file : search.files) {
+      const std::string below = folder + file;
+      std::string path = FirstMatch(WithoutWildcards(root) + below);
+      if (!path.empty()) return {std::move(path), {}};
+      if (std::ranges::count(tried, root + below) == 0) tried.push_back(root + below);
     }
   }
   for (const std::string& name : search.plain_names) {
-    if (dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return {name, {}};
+    if (std::string path = PathFromLoader(name, 0); !path.empty()) return {path, {}};
     tried.push_back(name + " on the loader's path");
   }
   return {"", std::move(tried)};

@@ -12,7 +12,8 @@ struct LibrarySearch {
   std::vector<std::string> default_roots;
   std::vector<std::string> folders;  // Under a root.
   std::vector<std::string> files;
-  // For the system's loader to find, last of all. Only for names that tell the vendor.
+  // Only names that tell the vendor. One that the process has loaded comes first, since that is
+  // what other libraries are then linked to. The system's loader looks for them last of all.
   std::vector<std::string> plain_names = {};
 };
 
@@ -21,8 +22,9 @@ struct SearchResult {
   std::vector<std::string> tried;
 };
 
-// `extra_roots` come between the variables' and the default ones.
-SearchResult FindLibrary(const LibrarySearch& search, const std::vector<std::string>& extra_roots);
+// `extra_roots` come between the variables' and the default ones, and `first_folder` before all.
+SearchResult FindLibrary(const LibrarySearch& search, const std::vector<std::string>& extra_roots,
+                         const std::string& first_folder = "");
 
 // It is never closed, since a vendor's threads may outlive us. Its symbols are private to it, since
 // several vendors use the same names.
@@ -32,6 +34,7 @@ class Library {
   explicit Library(std::string path);
 
   const std::string& path() const { return path_; }
+  void* handle() const { return handle_; }
   // Null if it is absent.
   void* Find(const std::string& symbol) const;
 

@@ -17,6 +17,8 @@ ALLOWED = {
     "src/ops": f"{RUNTIME}|infini/ops|ops/",
     "src/kernels": f"{RUNTIME}|infini/ops|ops/|kernels/",
     "src/kernels/cpu/simd": "kernels/cpu/simd/",
+    "src/kernels/cuda/device": "infini/|kernels/cuda/device/",
+    "src/kernels/cuda/operators": f"{RUNTIME}|infini/ops|ops/|kernels/cuda/(device/\\w+\\.h$|operators/)",
     "src/engine": f"{RUNTIME}|infini/ops|infini/engine|engine/",
     "src/capi/rt": f"{RUNTIME}|capi/boundary|infinirt",
     "src/capi/ops": f"{RUNTIME}|infini/ops|capi/(boundary|ops/)|infiniop",
@@ -26,7 +28,9 @@ ALLOWED = {
 
 @pytest.mark.parametrize("folder", ALLOWED)
 def test_includes_point_downward(folder):
-    paths = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cc")]
+    paths = [
+        path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cc", ".cu", ".cuh")
+    ]
     assert paths
     for path in paths:
         for header in re.findall(r'#include "(.+)"', path.read_text()):

@@ -101,7 +101,15 @@ void* OpaqueDevice::Allocate(int /*device_index*/, size_t bytes) {
 }
 
 void OpaqueDevice::Free(int /*device_index*/, void* pointer) noexcept {
-  munmap(pointer, blocks_.extract(static_cast<std::byte*>(pointer)).mapped().size());
+  freed_.push_back(pointer);
+  ReleaseIfIdle();
+}
+
+void OpaqueDevice::ReleaseIfIdle() {
+  if (!std::ranges::all_of(queues_, [](const auto& queue) { return queue.second.empty(); })) return;
+  for (void* pointer : std::exchange(freed_, {})) {
+    munmap(pointer, blocks_.extract(static_cast<std::byte*>(pointer)).mapped().size());
+  }
 }
 
 size_t OpaqueDevice::live_bytes() const {
@@ -126,6 +134,7 @@ void OpaqueDevice::Synchronize(int /*device_index*/, void* stream) {
   for (const std::function<void()>& work : std::exchange(queues_[stream], {})) {
     work();
   }
+  ReleaseIfIdle();
 }
 
 void OpaqueDevice::Copy(int /*device_index*/, void* destination, const void* source, size_t bytes,

@@ -46,8 +46,10 @@ class OpaqueDevice final : public rt::Driver {
   std::byte* Behind(const void* pointer, size_t bytes = 0);
   // Queues `kernel`, which gets host pointers.
   ops::PreparedKernel OnDevice(const ops::Problem& problem, ops::PreparedKernel kernel);
+  void ReleaseIfIdle();
 
   rt::Device::Type type_{};
+  std::vector<void*> freed_;  // Queued work may still use them.
   std::map<const std::byte*, rt::Buffer> blocks_;
   std::map<void*, std::vector<std::function<void()>>> queues_;
 };

@@ -30,6 +30,10 @@ struct LoadOptions {
   bool reference_kernels = false;
   // On, RunOptions::on_value can see the values between the steps.
   bool show_values = false;
+  // On, a GPU may round the factors of float32 products to TensorFloat-32, for speed.
+  bool tf32 = false;
+  // On, the steps for shapes that come again are replayed as graphs, if the device has those.
+  bool capture_graphs = true;
 };
 
 // An input or output of a model.
@@ -51,7 +55,7 @@ struct INFINI_API TensorSpec {
   std::string TypeText() const;
 };
 
-// A result: dense, row-major, in host memory that belongs to the caller.
+// A result: dense, row-major, in memory that belongs to the caller.
 struct Output {
   enum class Kind { kTensor, kSequence, kNoValue };
 
@@ -73,6 +77,12 @@ struct RunOptions {
   // Gets each value of the main graph that the steps compute, and the nodes that its step covers,
   // if the model was loaded with show_values. Fusion leaves some values out.
   std::function<void(Output value, const std::string& nodes)> on_value = {};
+  // On, outputs are in the memory of the model's device, except for sequences and optionals.
+  bool keep_on_device = false;
+  // The caller's stream on that device; null is the default one. Inputs on the device are read
+  // after its work so far. Outputs that are kept there are released behind its work, so it must
+  // outlive them. Either way, the outputs are complete when the run returns.
+  void* stream = nullptr;
 };
 
 struct StepInfo {
@@ -97,7 +107,7 @@ struct StepInfo {
 // at once, and every failure is an Error that leaves it usable.
 class INFINI_API Model {
  public:
-  // Host tensors of any strides, by name. They are only read.
+  // Tensors of any strides, by name, on the host or the model's device. They are only read.
   using Inputs = std::map<std::string, rt::TensorView>;
   using Sequences = std::map<std::string, std::vector<rt::TensorView>>;
 
@@ -109,6 +119,7 @@ class INFINI_API Model {
   // Inputs that a run may leave out: those with a default in the file, and those of optional type.
   const std::vector<TensorSpec>& optional_inputs() const;
   const std::vector<TensorSpec>& outputs() const;
+  rt::Device device() const;
   int threads() const;
 
   // The outputs, in the graph's order.

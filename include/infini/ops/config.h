@@ -27,15 +27,20 @@ class Config {
   bool allows_fallback() const { return allows_fallback_; }
   void set_allows_fallback(bool allows) { allows_fallback_ = allows; }
 
+  // Whether a GPU may round the factors of float32 products to TensorFloat-32, for speed.
+  bool allows_tf32() const { return allows_tf32_; }
+  void set_allows_tf32(bool allows) { allows_tf32_ = allows; }
+
   bool operator==(const Config& other) const {
     return implementation_ == other.implementation_ && thread_count_ == other.thread_count_ &&
-           allows_fallback_ == other.allows_fallback_;
+           allows_fallback_ == other.allows_fallback_ && allows_tf32_ == other.allows_tf32_;
   }
 
  private:
   std::optional<std::size_t> implementation_;
   int thread_count_ = 0;
   bool allows_fallback_ = true;
+  bool allows_tf32_ = false;
 };
 
 class Handle {

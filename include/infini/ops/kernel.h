@@ -9,10 +9,12 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "infini/ops/attributes.h"
+#include "infini/ops/finding.h"
 #include "infini/ops/layout.h"
 #include "infini/ops/tensor_info.h"
 
@@ -95,7 +97,8 @@ struct Problem {
   std::vector<std::optional<Operand>> inputs;
   std::vector<Operand> outputs;
   Device device = {};
-  int threads = 1;  // The most CPU threads that a run may use.
+  int threads = 1;           // The most CPU threads that a run may use.
+  bool allows_tf32 = false;  // Products of float32 may round their factors to TensorFloat-32.
 
   bool has_input(std::size_t index) const { return inputs[index].has_value(); }
   const Operand& input(std::size_t index) const { return inputs[index].value(); }
@@ -108,6 +111,9 @@ struct Arguments {
   void* const* outputs;
   void* workspace;  // Aligned like a Buffer.
   void* stream;
+  // For a kernel that has `report`: an empty one in pinned memory, which the caller looks at after
+  // its next wait. If it is null, `run` itself has to wait and report.
+  Finding* finding = nullptr;
 
   template <typename T>
   const T* input(std::size_t index) const {
@@ -125,6 +131,12 @@ struct Arguments {
 struct PreparedKernel {
   std::function<void(const Arguments&)> run;
   std::size_t workspace_bytes = 0;
+  // For a kernel that can meet bad data on its device. It throws the Error for a Finding.
+  std::function<void(const Finding&)> report = {};
+  // `run` only queues work, and the same work for the same Arguments, so a graph can replay it.
+  bool can_be_captured = false;
+  // Shown in place of the Kernel's name, if the shapes decide between methods. It must be static.
+  std::string_view name = {};
 };
 
 using PrepareFunction = std::function<PreparedKernel(const Problem&)>;

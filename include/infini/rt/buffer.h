@@ -16,10 +16,19 @@ class INFINI_API Buffer {
   // Throws Error if the memory cannot be had. The pointer is never null, even for 0 bytes.
   explicit Buffer(std::size_t bytes, Device device = {});
 
+  // Host memory that the device copies to and from without waiting. It needs that Capability.
+  static Buffer Pinned(std::size_t bytes, Device device);
+  // Memory for the work that `stream` gets from now on. It is released without a wait, behind the
+  // work of `last_stream`, which must exist until then. A device that cannot gives a plain Buffer.
+  static Buffer OnStream(std::size_t bytes, Device device, void* stream, void* last_stream);
+
   std::byte* data() const { return memory_.get(); }
   std::size_t size() const { return size_; }
 
  private:
+  template <typename Release>
+  Buffer(void* memory, std::size_t bytes, Release release);
+
   std::shared_ptr<std::byte> memory_;
   std::size_t size_ = 0;
 };

@@ -64,6 +64,9 @@ class INFINI_API Driver {
   virtual std::string Library() const { return ""; }
   // Makes the device the thread's current one for the vendor's own calls too.
   virtual void Select(int /*index*/) {}
+  // A stream that neither the default stream nor CopyNow and FillNow need wait for. Other users of
+  // the default stream then cannot spoil a capture on it.
+  virtual void* CreateDetachedStream(int index) { return CreateStream(index); }
   // Waits for all of the device's streams. The default knows only the default stream.
   virtual void SynchronizeDevice(int index) { Synchronize(index, nullptr); }
   // These two come after all earlier work on the device, and are done when they return.
@@ -113,6 +116,11 @@ INFINI_API void RegisterDriver(Device::Type type, std::shared_ptr<Driver> driver
 
 // Adds a folder to look for the vendor's SDK in, after those that the environment names.
 INFINI_API void AddSdkRoot(Device::Type type, const std::string& root);
+
+// Opens another library of the vendor's SDK for good, and gives its handle from dlopen. One that
+// the process has loaded comes first, then one beside the driver's, then the SDK's folders and the
+// loader's path. Throws Error with the places that were tried.
+INFINI_API void* OpenSdkLibrary(Device::Type type, const std::string& file);
 
 // Opens the vendor's library on first use. Throws Error, with the reason, if the device is absent.
 INFINI_API std::shared_ptr<Driver> DriverFor(Device device);

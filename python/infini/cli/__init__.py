@@ -33,6 +33,9 @@ def _model_options() -> argparse.ArgumentParser:
         action="store_true",
         help="refuse to run any step on the CPU for another device",
     )
+    parser.add_argument(
+        "--tf32", action="store_true", help="let a GPU round float32 factors to TensorFloat-32"
+    )
     return parser
 
 

@@ -30,6 +30,7 @@ def load(arguments: argparse.Namespace) -> infini.Model:
             arguments.threads,
             optimize=not arguments.no_optimize,
             fallback=not arguments.no_fallback,
+            tf32=arguments.tf32,
         )
     for warning in caught:
         print(f"infini: warning: {warning.message}", file=sys.stderr)

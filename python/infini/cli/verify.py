@@ -40,12 +40,13 @@ def _watch(model: infini.Model, arrays: _timing.Arrays, wanted: Run | None = Non
 
 
 def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
-    options = _model._load_options(
+    options = _model._Options(
         "cpu" if as_reference else arguments.device,
         arguments.threads,
         optimize=not (as_reference or arguments.no_optimize),
         fallback=not arguments.no_fallback,
-    )
+        tf32=arguments.tf32,
+    ).to_core()
     options.show_values = True
     options.reference_kernels = as_reference
     return infini.Model(_model._load(arguments.model, options)[0])

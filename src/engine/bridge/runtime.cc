@@ -22,20 +22,17 @@ void CopyAndWait(rt::Driver& driver, rt::Device device, void* target, const void
 }  // namespace
 
 Binding Binding::Of(ops::Tensor tensor) {
-  return {{tensor.dtype(), ops::Layout::Of(tensor)}, {}, static_cast<std::byte*>(tensor.data())};
+  return {{tensor.dtype(), ops::Layout::Of(tensor)},
+          tensor.device(),
+          static_cast<std::byte*>(tensor.data())};
 }
 
-InfiniOpsRuntime::InfiniOpsRuntime(rt::Device device, int threads, bool allow_fallback,
-                                   bool reference_only)
-    : device_(device),
-      driver_(rt::DriverFor(device)),
-      threads_(threads),
-      allow_fallback_(allow_fallback),
-      reference_only_(reference_only) {}
+InfiniOpsRuntime::InfiniOpsRuntime(rt::Device device, const RuntimeSettings& settings)
+    : device_(device), driver_(rt::DriverFor(device)), settings_(settings) {}
 
 Placement InfiniOpsRuntime::Place(const ops::Definition& op,
                                   const ops::Signature& signature) const {
-  if (reference_only_) {
+  if (settings_.reference_only) {
     return {{},
             ops::ChooseKernel(op, rt::Device::Type::kCpu, signature, ops::kReferenceImplementation),
             ""};
@@ -50,18 +47,25 @@ Placement InfiniOpsRuntime::Place(const ops::Definition& op,
 
 std::optional<Work> InfiniOpsRuntime::PrepareCopy(rt::Device device, const ops::Operand& source,
                                                   const ops::Layout& target) const {
-  std::optional<ops::PreparedCopy> copy = ops::PrepareCopy(device, source, target, threads_);
+  std::optional<ops::PreparedCopy> copy = ops::PrepareCopy(device, source, target, threads());
   if (!copy) return std::nullopt;
   return Work{std::make_shared<ops::PreparedKernel>(std::move(copy->prepared)), copy->kernel->name};
 }
 
-Work InfiniOpsRuntime::PrepareTransfer(size_t bytes, rt::Device target) const {
-  const rt::CopyKind kind =
-      target.is_cpu() ? rt::CopyKind::kDeviceToHost : rt::CopyKind::kHostToDevice;
-  const auto run = [driver = driver_, device = device_, bytes, kind](const ops::Arguments& call) {
-    CopyAndWait(*driver, device, call.outputs[0], call.inputs[0], bytes, kind, call.stream);
+Work InfiniOpsRuntime::PrepareTransfer(size_t bytes, rt::Device source, rt::Device target,
+                                       bool is_queued) const {
+  rt::CopyKind kind = rt::CopyKind::kDeviceToDevice;
+  if (source.is_cpu()) kind = rt::CopyKind::kHostToDevice;
+  if (target.is_cpu()) kind = rt::CopyKind::kDeviceToHost;
+  const auto run = [=, driver = driver_, device = device_](const ops::Arguments& call) {
+    if (is_queued) {
+      driver->Copy(device.index(), call.outputs[0], call.inputs[0], bytes, kind, call.stream);
+    } else {
+      CopyAndWait(*driver, device, call.outputs[0], call.inputs[0], bytes, kind, call.stream);
+    }
   };
-  return {std::make_shared<ops::PreparedKernel>(ops::PreparedKernel{run}), "transfer"};
+  const ops::PreparedKernel transfer{.run = run, .can_be_captured = is_queued};
+  return {std::make_shared<ops::PreparedKernel>(transfer), "transfer"};
 }
 
 rt::Buffer InfiniOpsRuntime::Upload(const std::byte* data, size_t bytes) const {
@@ -82,14 +86,6 @@ ops::Array InfiniOpsRuntime::Read(const Binding& tensor, void* stream) const {
   }
   const ops::Operand& operand = tensor.operand;
   return ops::Array::CopyOf({data, operand.shape(), operand.dtype, {}, operand.strides()});
-}
-
-std::shared_ptr<void> InfiniOpsRuntime::CreateStream() const {
-  const auto destroy = [driver = driver_, index = device_.index()](void* stream) {
-    IgnoringErrors([&] { driver->Synchronize(index, stream); });
-    IgnoringErrors([&] { driver->DestroyStream(index, stream); });
-  };
-  return {driver_->CreateStream(device_.index()), destroy};
 }
 
 }  // namespace infini::engine

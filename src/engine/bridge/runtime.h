@@ -32,15 +32,28 @@ struct Work {
   std::string kernel;
 };
 
+struct RuntimeSettings {
+  int threads = 1;
+  bool allows_fallback = true;
+  bool reference_only = false;
+  bool allows_tf32 = false;
+  bool captures_graphs = true;
+};
+
 class InfiniOpsRuntime {
  public:
   // Throws Error if the device is not present.
-  InfiniOpsRuntime(rt::Device device, int threads, bool allow_fallback,
-                   bool reference_only = false);
+  InfiniOpsRuntime(rt::Device device, const RuntimeSettings& settings);
 
   rt::Device device() const { return device_; }
-  int threads() const { return threads_; }
-  bool allows_fallback() const { return allow_fallback_; }
+  int threads() const { return settings_.threads; }
+  bool allows_fallback() const { return settings_.allows_fallback; }
+  bool allows_tf32() const { return settings_.allows_tf32; }
+  // Whether host data should reach the device through pinned memory.
+  bool stages_transfers() const { return Offers(rt::Capability::kPinnedMemory); }
+  bool captures_graphs() const {
+    return settings_.captures_graphs && Offers(rt::Capability::kGraphs);
+  }
 
   // The device's own kernel if one accepts, else the CPU's.
   Placement Place(const ops::Definition& op, const ops::Signature& signature) const;
@@ -48,23 +61,23 @@ class InfiniOpsRuntime {
   // A change of strides within one device. Empty if that device has no kernel for it.
   std::optional<Work> PrepareCopy(rt::Device device, const ops::Operand& source,
                                   const ops::Layout& target) const;
-  // A copy of plain bytes between the host and the device. It is complete when it returns.
-  Work PrepareTransfer(size_t bytes, rt::Device target) const;
+  // A copy of plain bytes to, from or within the device. It is complete when it returns, unless
+  // it `is_queued`, which needs the host's side to be pinned.
+  Work PrepareTransfer(size_t bytes, rt::Device source, rt::Device target, bool is_queued) const;
 
   rt::Buffer Upload(const std::byte* data, size_t bytes) const;
   // A dense host copy of a tensor on either side.
   ops::Array Read(const Binding& tensor, void* stream) const;
 
-  // The stream is drained and destroyed with its last owner.
-  std::shared_ptr<void> CreateStream() const;
-  void Synchronize(void* stream) const { driver_->Synchronize(device_.index(), stream); }
-
  private:
+  bool Offers(rt::Capability capability) const {
+    return !device_.is_cpu() && driver_->Has(capability) &&
+           driver_->Has(rt::Capability::kAsyncCopy);
+  }
+
   rt::Device device_;
   std::shared_ptr<rt::Driver> driver_;
-  int threads_;
-  bool allow_fallback_;
-  bool reference_only_;
+  RuntimeSettings settings_;
 };
 
 }  // namespace infini::engine

@@ -60,8 +60,10 @@ class ControlRun {
  private:
   // In host memory that outlives the run.
   Array Owned(const Datum& datum) const {
-    if (datum.storage.data() != nullptr) return {datum.storage, datum.tensor.value().view()};
-    return runtime_.Read(datum.tensor.value(), nullptr);
+    const Binding& tensor = datum.tensor.value();
+    if (datum.storage.data() != nullptr && tensor.device.is_cpu())
+      return {datum.storage, tensor.view()};
+    return runtime_.Read(tensor, nullptr);
   }
 
   // Of a bool or an int64.

@@ -13,7 +13,7 @@ namespace infini::engine {
 // A value during a run: a tensor, a sequence, or neither for an optional without a value.
 struct Datum {
   std::optional<Binding> tensor = {};
-  // The tensor's memory, if it is host memory of its own. Otherwise it lasts as long as the lease,
+  // The tensor's memory, if it has its own. Otherwise it lasts as long as the lease,
   // or without one as long as the run of the program that made it.
   rt::Buffer storage = {};
   MemoryPool::Lease lease = nullptr;

@@ -1,12 +1,12 @@
 #include "engine/exec/executor.h"
 
-#include <chrono>
 #include <unordered_map>
 #include <utility>
 
 #include "base/format.h"
 #include "base/leaf_lock.h"
 #include "engine/exec/controls.h"
+#include "engine/exec/plan_runner.h"
 
 namespace infini::engine {
 namespace {
@@ -33,10 +33,15 @@ std::string DescribeLargest(const Plan& plan) {
 class Executor::Caller {
  public:
   explicit Caller(const Executor& executor)
-      : executor_(executor), stream_(executor.runtime_.CreateStream()) {}
+      : executor_(executor),
+        graphs_(executor.program_.stages.size()),
+        stream_(executor.runtime_.device()) {}
 
-  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks) {
+  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
+                         const Handover& handover) {
     const Program& program = executor_.program_;
+    handover_ = handover;
+    if (handover.stream) stream_.Follow(*handover.stream);
     for (size_t index = 0; index < inputs.size(); ++index) {
       values_[static_cast<ValueId>(index)] = std::move(inputs[index]);
     }
@@ -50,7 +55,6 @@ class Executor::Caller {
         RunStage(index, hooks);
       }
     }
-    executor_.runtime_.Synchronize(stream_.get());
     for (const Stage::Result& passed : program.passed_outputs) {
       outputs_[passed.output] = values_.at(passed.value);
     }
@@ -61,8 +65,6 @@ class Executor::Caller {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   // What keeps the memory alive goes along to the exports that lie in it.
   struct BoundRegion {
     std::byte* data;
@@ -70,19 +72,34 @@ class Executor::Caller {
     rt::Buffer storage = {};
   };
 
+  // The working memory of one stage.
+  struct Blocks {
+    PerSide<MemoryPool::Lease> arenas;
+    MemoryPool::Lease pinned;
+  };
+
+  Device device() const { return executor_.runtime_.device(); }
+
+  Datum NewResult(const ops::Operand& result, Device place) {
+    if (place.is_cpu()) return Datum::Of(Array::Empty(result.dtype, result.layout));
+    const rt::Buffer storage = rt::Buffer::OnStream(
+        ops::Span(result).bytes, place, stream_.ForWork(), handover_.stream.value_or(nullptr));
+    return {Binding{result, place, storage.data()}, storage};
+  }
+
   std::vector<ImportedValue> CollectImports(const Stage& stage) {
     std::vector<ImportedValue> imports;
     imports.reserve(stage.imports.size());
     for (const Stage::Import& import : stage.imports) {
       const Binding& binding = values_.at(import.value).tensor.value();
       imports.push_back({&binding, std::nullopt});
-      if (import.is_read) imports.back().elements = executor_.runtime_.Read(binding, stream_.get());
+      if (import.is_read)
+        imports.back().elements = executor_.runtime_.Read(binding, stream_.ForWork());
     }
     return imports;
   }
 
-  BoundRegion Bind(const Region& region, const Stage& stage, const Plan& plan,
-                   PerSide<MemoryPool::Lease>& arenas) {
+  BoundRegion Bind(const Region& region, const Stage& stage, const Plan& plan, Blocks& blocks) {
     switch (region.kind) {
       case Region::Kind::kFixed: break;
       case Region::Kind::kImport: {
@@ -90,16 +107,18 @@ class Executor::Caller {
         return {value.tensor.value().data, value.lease, value.storage};
       }
       case Region::Kind::kResult: {
-        const ops::Operand& result = plan.results[region.position];
         Datum& output = outputs_[stage.results[region.position].output];
-        output = Datum::Of(Array::Empty(result.dtype, result.layout));
+        output = NewResult(plan.results[region.position], region.device);
         return {output.storage.data()};
       }
       case Region::Kind::kArena: {
-        MemoryPool::Lease& arena = arenas.at(region.device);
+        MemoryPool::Lease& arena = blocks.arenas.at(region.device);
         if (!arena) arena = memory_.Take(plan.arena_bytes.at(region.device), region.device);
         return {arena->data() + region.position};
       }
+      case Region::Kind::kStaged:
+        if (!blocks.pinned) blocks.pinned = memory_.TakePinned(plan.staged_bytes, device());
+        return {blocks.pinned->data() + region.position};
       case Region::Kind::kExported: {
         const MemoryPool::Lease block = memory_.Take(region.exported_bytes, region.device);
         return {block->data(), block};
@@ -108,72 +127,39 @@ class Executor::Caller {
     return {region.fixed};
   }
 
-  std::byte* Resolve(Address address) const {
-    if (address.region == Address::kNowhere) return nullptr;
-    return regions_[address.region].data + address.offset;
-  }
-
-  void RunAction(const Action& action) {
-    if (!action.work.prepared) return;
-    pointers_.clear();
-    for (const std::vector<Address>* addresses : {&action.inputs, &action.outputs}) {
-      for (const Address address : *addresses) {
-        pointers_.push_back(Resolve(address));
-      }
-    }
-    WithContext(
-        [&] { return action.step ? Describe(action.step->origins) : action.work.kernel; },
-        [&] {
-          action.work.prepared->run({pointers_.data(), pointers_.data() + action.inputs.size(),
-                                     Resolve(action.workspace), stream_.get()});
-        });
-  }
-
-  template <typename Work>
-  static void Observed(const RunHooks& hooks, const Action& action, const Work& work) {
-    if (!hooks.on_action) return work();
-    const Clock::time_point start = Clock::now();
-    work();
-    hooks.on_action(action,
-                    std::chrono::duration<double, std::milli>(Clock::now() - start).count());
-  }
-
-  void Show(const RunHooks& hooks, const Step& step, size_t output, const Binding& tensor) const {
-    if (hooks.on_value)
-      hooks.on_value(step, output, executor_.runtime_.Read(tensor, stream_.get()));
-  }
-
-  Binding BindingOf(const Placed& placed) const {
-    return {placed.operand, placed.device, Resolve(placed.address)};
+  GraphCache::Entry* GraphsFor(size_t stage, const Blocks& blocks, const RunHooks& hooks) {
+    if (plans_.back()->replayable.empty() || hooks.on_action || hooks.on_value) return nullptr;
+    const auto address = [](const MemoryPool::Lease& block) {
+      return block ? block->data() : nullptr;
+    };
+    return graphs_[stage].Find(
+        {plans_.back(), address(blocks.arenas.at(device())), address(blocks.pinned)});
   }
 
   void RunStage(size_t index, const RunHooks& hooks) {
     const Stage& stage = executor_.program_.stages[index];
-    const Plan& plan = *plans_.emplace_back(executor_.plans_[index].Get(CollectImports(stage)));
-    PerSide<MemoryPool::Lease> arenas;
-    WithContext([&] { return DescribeLargest(plan); },
-                [&] {
-                  for (const Region& region : plan.regions) {
-                    regions_.push_back(Bind(region, stage, plan, arenas));
-                  }
-                });
+    const Device result_device = handover_.keeps_results_on_device ? device() : Device{};
+    const Plan& plan =
+        *plans_.emplace_back(executor_.plans_[index].Get(CollectImports(stage), result_device));
+    Blocks blocks;
+    WithContext(
+        [&] { return DescribeLargest(plan); },
+        [&] {
+          for (const Region& region : plan.regions) {
+            addresses_.push_back(regions_.emplace_back(Bind(region, stage, plan, blocks)).data);
+          }
+        });
 
-    auto named = plan.named_values.begin();
-    for (size_t done = 0;; ++done) {
-      for (; named != plan.named_values.end() && named->actions == done; ++named) {
-        Show(hooks, *named->step, named->output, BindingOf(named->placed));
-      }
-      if (done == plan.actions.size()) break;
-      if (hooks.check_interrupt) hooks.check_interrupt();
-      Observed(hooks, plan.actions[done], [&] { RunAction(plan.actions[done]); });
-    }
+    PlanRunner runner(plan, addresses_, executor_.runtime_, stream_, hooks);
+    runner.Run(GraphsFor(index, blocks, hooks));
     for (size_t position = 0; position < stage.exports.size(); ++position) {
       const Placed& exported = plan.exports[position];
       const BoundRegion& region = regions_[exported.address.region];
-      values_[stage.exports[position]] = {BindingOf(exported), region.storage, region.lease};
+      values_[stage.exports[position]] = {runner.BindingOf(exported), region.storage, region.lease};
     }
     DropLastUses(stage);
     regions_.clear();
+    addresses_.clear();
   }
 
   void RunControlStage(const Stage& stage, const RunHooks& hooks) {
@@ -187,7 +173,7 @@ class Executor::Caller {
       inputs[index] = constant ? Datum{constant->binding, constant->storage} : values_.at(input);
     }
     DropLastUses(stage);  // Now, so that a sequence can change in place.
-    executor_.runtime_.Synchronize(stream_.get());
+    stream_.Wait();
 
     std::vector<Datum> outputs;
     const auto run = [&] {
@@ -197,14 +183,15 @@ class Executor::Caller {
     };
     // The steps of a body report themselves.
     if (step.control->bodies.empty() && hooks.on_action) {
-      Observed(hooks, {{nullptr, "control"}, {}, &step, {}, {}, {}}, run);
+      hooks.Observe({{nullptr, "control"}, {}, &step, {}, {}, {}}, run);
     } else {
       run();
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
       const Datum& output = values_[step.outputs[index]] = std::move(outputs[index]);
-      if (output.tensor && !step.output_names.empty() && !step.output_names[index].empty()) {
-        Show(hooks, step, index, *output.tensor);
+      const bool has_name = !step.output_names.empty() && !step.output_names[index].empty();
+      if (hooks.on_value && output.tensor && has_name) {
+        hooks.on_value(step, index, executor_.runtime_.Read(*output.tensor, nullptr));
       }
     }
   }
@@ -221,8 +208,10 @@ class Executor::Caller {
   std::unordered_map<ValueId, Datum> values_;
   std::vector<Datum> outputs_;
   std::vector<BoundRegion> regions_;
-  std::vector<void*> pointers_;
-  std::shared_ptr<void> stream_;  // Last, so that it is drained before any memory is freed.
+  std::vector<std::byte*> addresses_;  // Of the regions.
+  std::vector<GraphCache> graphs_;     // One per stage.
+  Handover handover_;
+  Stream stream_;  // Last, so that it is drained before any memory is freed.
 };
 
 Executor::Executor(Program program, InfiniOpsRuntime runtime)
@@ -242,11 +231,12 @@ std::unique_ptr<Executor::Caller> Executor::TakeIdleCaller() const {
   return caller;
 }
 
-std::vector<Datum> Executor::Run(std::vector<Datum> inputs, const RunHooks& hooks) const {
+std::vector<Datum> Executor::Run(std::vector<Datum> inputs, const RunHooks& hooks,
+                                 const Handover& handover) const {
   // After a failure the caller is dropped, with whatever its stream still holds.
   std::unique_ptr<Caller> caller = TakeIdleCaller();
   if (!caller) caller = std::make_unique<Caller>(*this);
-  std::vector<Datum> outputs = caller->Run(std::move(inputs), hooks);
+  std::vector<Datum> outputs = caller->Run(std::move(inputs), hooks, handover);
   const auto lock = LeafLock();
   idle_callers_.push_back(std::move(caller));
   return outputs;

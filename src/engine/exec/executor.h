@@ -2,22 +2,20 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <memory>
+#include <optional>
 
 #include "engine/exec/datum.h"
 #include "engine/exec/plan_cache.h"
+#include "engine/exec/run_hooks.h"
 
 namespace infini::engine {
 
-// Each may be empty.
-struct RunHooks {
-  // Called between actions. It may throw, to end the run.
-  std::function<void()> check_interrupt = {};
-  // Told of each action after it has run.
-  std::function<void(const Action&, double milliseconds)> on_action = {};
-  // Gets a dense host copy of each output that has a name.
-  std::function<void(const Step&, size_t output, const Array&)> on_value = {};
+// How a run meets the caller's own work on the device.
+struct Handover {
+  bool keeps_results_on_device = false;
+  // If set, the run comes after that stream's work, and so does the release of its results.
+  std::optional<void*> stream = {};
 };
 
 // Callers share the program and its plans; each has its own memory and stream.
@@ -31,7 +29,8 @@ class Executor {
 
   // The inputs are in the graph's order, and have been checked against its declarations.
   // An output that is not among the program's passed ones is a dense tensor with fresh storage.
-  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks) const;
+  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
+                         const Handover& handover = {}) const;
 
  private:
   class Caller;

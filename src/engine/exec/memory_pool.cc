@@ -12,9 +12,9 @@ constexpr int kMaxIdleRuns = 16;
 
 }  // namespace
 
-MemoryPool::Lease MemoryPool::Take(size_t bytes, rt::Device device) {
+MemoryPool::Lease MemoryPool::Take(size_t bytes, rt::Device device, bool is_pinned) {
   const auto is_free = [&](const Block& block) {
-    return block.device == device && block.buffer.use_count() == 1;
+    return block.device == device && block.is_pinned == is_pinned && block.buffer.use_count() == 1;
   };
   Block* best = nullptr;
   for (Block& block : blocks_) {
@@ -27,7 +27,9 @@ MemoryPool::Lease MemoryPool::Take(size_t bytes, rt::Device device) {
     std::erase_if(blocks_, [&](const Block& block) {
       return is_free(block) && block.idle_runs > 0 && block.buffer->size() < bytes;
     });
-    best = &blocks_.emplace_back(Block{std::make_shared<rt::Buffer>(bytes, device), device});
+    const auto buffer = std::make_shared<rt::Buffer>(is_pinned ? rt::Buffer::Pinned(bytes, device)
+                                                               : rt::Buffer(bytes, device));
+    best = &blocks_.emplace_back(Block{buffer, device, is_pinned});
   }
   best->idle_runs = 0;
   return best->buffer;

@@ -15,7 +15,9 @@ class MemoryPool {
   // it may be leased again before that work is done.
   using Lease = std::shared_ptr<const rt::Buffer>;
 
-  Lease Take(size_t bytes, rt::Device device);
+  Lease Take(size_t bytes, rt::Device device) { return Take(bytes, device, false); }
+  // The host writes to this, so the stream must have finished with it before it is given up.
+  Lease TakePinned(size_t bytes, rt::Device device) { return Take(bytes, device, true); }
 
   // The stream must be idle.
   void EndRun();
@@ -24,8 +26,11 @@ class MemoryPool {
   struct Block {
     Lease buffer;
     rt::Device device;
+    bool is_pinned;
     int idle_runs = 0;
   };
+
+  Lease Take(size_t bytes, rt::Device device, bool is_pinned);
 
   std::vector<Block> blocks_;
 };

@@ -11,12 +11,14 @@ namespace infini::engine {
 // A block of memory, whose address is filled in for each run.
 struct Region {
   // The arena is reused by the next stage, so memory that holds an export is a block of its own.
-  enum class Kind { kFixed, kImport, kResult, kArena, kExported };
+  // Staged memory is a part of the stage's pinned block.
+  enum class Kind { kFixed, kImport, kResult, kArena, kExported, kStaged };
 
   Kind kind;
   Device device = {};
   std::byte* fixed = nullptr;
-  // The position among the stage's imports or results, or the byte offset in the device's arena.
+  // The position among the stage's imports or results, or the byte offset in the device's arena or
+  // the pinned block.
   size_t position = 0;
   size_t exported_bytes = 0;
 };
@@ -44,6 +46,7 @@ struct Action {
   std::vector<Address> outputs;
   ops::Operand result;  // For reports.
   Address workspace = {};
+  Address finding = {};         // Where its kernel notes bad data.
   double operations = 0;        // For reports.
   const Step* cause = nullptr;  // For errors: the step that an added copy serves.
 };
@@ -54,6 +57,19 @@ struct NamedValue {
   const Step* step;
   size_t output;
   Placed placed;
+};
+
+// Between the caller's memory and the pinned block.
+struct HostCopy {
+  Address source;
+  Address target;
+  size_t bytes;
+};
+
+// The actions from `begin` up to `end`.
+struct Segment {
+  size_t begin;
+  size_t end;
 };
 
 // A model uses the host and at most one device.
@@ -67,7 +83,13 @@ struct Plan {
   std::vector<Region> regions;
   std::vector<Action> actions;
   std::vector<NamedValue> named_values;
+  std::vector<HostCopy> copies_in;   // Before the first action.
+  std::vector<HostCopy> copies_out;  // Once the last one is complete.
+  std::vector<size_t> checked;       // The actions that have a finding.
+  // What a graph can replay for as long as the arena and the pinned block stay where they are.
+  std::vector<Segment> replayable;
   PerSide<size_t> arena_bytes{};
+  size_t staged_bytes = 0;
   std::vector<Placed> exports;        // In the order of the stage's.
   std::vector<ops::Operand> results;  // Likewise.
   std::vector<rt::Buffer> storage;    // Keeps the outputs of shape steps alive.

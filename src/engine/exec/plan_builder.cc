@@ -3,9 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/format.h"
 
 namespace infini::engine {
+namespace {
+
+// Pinned memory is scarce. Beyond this, the driver copies through its own.
+constexpr size_t kMaxStagedBytes = size_t{64} << 20;
+
+}  // namespace
 
 Address PlanBuilder::AddRegion(Region region, size_t bytes) {
   plan_.regions.push_back(region);
@@ -28,8 +35,8 @@ Placed PlanBuilder::Import(size_t position, const Binding& binding) {
           AddRegion({Region::Kind::kImport, binding.device, nullptr, position})};
 }
 
-Placed PlanBuilder::Result(size_t position, const ops::Operand& operand) {
-  return {operand, {}, AddRegion({Region::Kind::kResult, {}, nullptr, position})};
+Placed PlanBuilder::Result(size_t position, const ops::Operand& operand, Device device) {
+  return {operand, device, AddRegion({Region::Kind::kResult, device, nullptr, position})};
 }
 
 Placed PlanBuilder::Temporary(const ops::Operand& operand, Device device) {
@@ -37,6 +44,18 @@ Placed PlanBuilder::Temporary(const ops::Operand& operand, Device device) {
   Address address = AddRegion({Region::Kind::kArena, device}, span.bytes);
   address.offset = -span.begin;
   return {operand, device, address};
+}
+
+Address PlanBuilder::Staged(size_t bytes) {
+  const Address address = AddRegion({Region::Kind::kStaged, {}, nullptr, plan_.staged_bytes});
+  plan_.staged_bytes += RoundUp(bytes, rt::Driver::kAlignment);
+  return address;
+}
+
+// Staging happens before and after the actions, so it is not for the memory that they work in.
+bool PlanBuilder::CanStage(Address host, size_t bytes) const {
+  return runtime_.stages_transfers() && plan_.regions[host.region].kind != Region::Kind::kArena &&
+         plan_.staged_bytes + bytes <= kMaxStagedBytes;
 }
 
 void PlanBuilder::Touch(Address address) {
@@ -47,6 +66,10 @@ void PlanBuilder::Add(Action action) {
   if (action.work.prepared && action.work.prepared->workspace_bytes > 0) {
     action.workspace =
         AddRegion({Region::Kind::kArena, action.device}, action.work.prepared->workspace_bytes);
+  }
+  if (action.work.prepared && action.work.prepared->report && runtime_.stages_transfers()) {
+    action.finding = Staged(sizeof(ops::Finding));
+    plan_.checked.push_back(plan_.actions.size());
   }
   for (const std::vector<Address>* addresses : {&action.inputs, &action.outputs}) {
     std::ranges::for_each(*addresses, [&](Address address) { Touch(address); });
@@ -85,7 +108,19 @@ void PlanBuilder::Transfer(const Placed& source, const Placed& target) {
   Placed to = target;
   from.address.offset += span.begin;
   to.address.offset += span.begin;
-  AddCopy(runtime_.PrepareTransfer(span.bytes, target.device), from, to);
+  bool is_queued = true;
+  const Region::Kind origin = plan_.regions[from.address.region].kind;
+  if (from.device.is_cpu() && origin != Region::Kind::kResult &&
+      CanStage(from.address, span.bytes)) {
+    plan_.copies_in.push_back({from.address, Staged(span.bytes), span.bytes});
+    from.address = plan_.copies_in.back().target;
+  } else if (to.device.is_cpu() && CanStage(to.address, span.bytes)) {
+    plan_.copies_out.push_back({Staged(span.bytes), to.address, span.bytes});
+    to.address = plan_.copies_out.back().source;
+  } else {
+    is_queued = from.device == to.device;
+  }
+  AddCopy(runtime_.PrepareTransfer(span.bytes, from.device, to.device, is_queued), from, to);
 }
 
 Placed PlanBuilder::Transfer(const Placed& source, Device device) {
@@ -114,13 +149,14 @@ Placed PlanBuilder::Densify(const Placed& source) {
 
 void PlanBuilder::Deliver(const Placed& source, const Placed& target) {
   if (source.operand.layout.count() == 0) return;
-  if (!source.device.is_cpu() && source.operand.layout.Satisfies(ops::Access::kDense)) {
-    Transfer(source, target);
-    return;
+  if (source.device == target.device) {
+    if (auto work = runtime_.PrepareCopy(source.device, source.operand, target.operand.layout)) {
+      return AddCopy(std::move(*work), source, target);
+    }
   }
-  const Placed on_host = Transfer(source, Device{});
-  AddCopy(runtime_.PrepareCopy({}, on_host.operand, target.operand.layout).value(), on_host,
-          target);
+  if (source.operand.layout.Satisfies(ops::Access::kDense)) return Transfer(source, target);
+  const std::optional<Placed> dense = TryRelayout(source, ops::Access::kDense);
+  Deliver(dense ? *dense : Transfer(source, Device{}), target);
 }
 
 void PlanBuilder::LayOutArenas() {
@@ -141,6 +177,35 @@ void PlanBuilder::LayOutArenas() {
   }
 }
 
+bool PlanBuilder::IsReplayable(const Action& action) const {
+  if (!action.work.prepared) return true;
+  const auto stays = [&](Address address) {
+    if (address.region == Address::kNowhere) return true;
+    const Region::Kind kind = plan_.regions[address.region].kind;
+    return kind == Region::Kind::kFixed || kind == Region::Kind::kArena ||
+           kind == Region::Kind::kStaged;
+  };
+  const ops::PreparedKernel& kernel = *action.work.prepared;
+  const bool waits_to_report = kernel.report && action.finding.region == Address::kNowhere;
+  return kernel.can_be_captured && !waits_to_report && std::ranges::all_of(action.inputs, stays) &&
+         std::ranges::all_of(action.outputs, stays);
+}
+
+void PlanBuilder::FindReplayable() {
+  constexpr size_t kFewestWorthAGraph = 3;
+  size_t begin = 0;
+  size_t launches = 0;
+  for (size_t end = 0; end <= plan_.actions.size(); ++end) {
+    if (end < plan_.actions.size() && IsReplayable(plan_.actions[end])) {
+      if (plan_.actions[end].work.prepared) ++launches;
+      continue;
+    }
+    if (launches >= kFewestWorthAGraph) plan_.replayable.push_back({begin, end});
+    begin = end + 1;
+    launches = 0;
+  }
+}
+
 Plan PlanBuilder::Finish(std::vector<Placed> exports, std::vector<ops::Operand> results) && {
   for (const Placed& exported : exports) {
     Region& region = plan_.regions[exported.address.region];
@@ -149,6 +214,7 @@ Plan PlanBuilder::Finish(std::vector<Placed> exports, std::vector<ops::Operand> 
     region.exported_bytes = lifetimes_[exported.address.region].bytes;
   }
   LayOutArenas();
+  if (runtime_.captures_graphs()) FindReplayable();
   plan_.exports = std::move(exports);
   plan_.results = std::move(results);
   return std::move(plan_);

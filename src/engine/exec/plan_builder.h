@@ -13,7 +13,7 @@ class PlanBuilder {
   Placed Fixed(const Binding& binding);
   Placed Keep(const Array& array);
   Placed Import(size_t position, const Binding& binding);
-  Placed Result(size_t position, const ops::Operand& operand);
+  Placed Result(size_t position, const ops::Operand& operand, Device device);
   // Arena memory that lives from the next action to the last one that uses it.
   Placed Temporary(const ops::Operand& operand, Device device);
 
@@ -26,19 +26,23 @@ class PlanBuilder {
   Placed Convert(const Placed& source, Device device, ops::Access access);
   // A dense copy, on the source's device if that can make it and on the host otherwise.
   Placed Densify(const Placed& source);
-  // Into host memory that is dense and row-major.
+  // Into a result, which is dense and row-major.
   void Deliver(const Placed& source, const Placed& target);
 
   Plan Finish(std::vector<Placed> exports, std::vector<ops::Operand> results) &&;
 
  private:
   Address AddRegion(Region region, size_t bytes = 0);
+  Address Staged(size_t bytes);
+  bool CanStage(Address host, size_t bytes) const;
   void Touch(Address address);
   void AddCopy(Work work, const Placed& source, const Placed& target);
   std::optional<Placed> TryRelayout(const Placed& source, ops::Access access);
   void Transfer(const Placed& source, const Placed& target);
   Placed Transfer(const Placed& source, Device device);
   void LayOutArenas();
+  bool IsReplayable(const Action& action) const;
+  void FindReplayable();
 
   const InfiniOpsRuntime& runtime_;
   const Step* cause_ = nullptr;

@@ -33,8 +33,9 @@ std::shared_ptr<const Plan> PlanCache::Find(const std::string& key) {
   return found->plan;
 }
 
-std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imports) {
-  std::string key = KeyOf(imports);
+std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imports,
+                                           Device result_device) {
+  std::string key = KeyOf(imports) + static_cast<char>(result_device.is_cpu());
   // Declared before the lock, so that what they end up holding is destroyed outside it.
   PreparedSteps prepared;
   std::list<Entry> evicted;
@@ -43,7 +44,8 @@ std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imp
   prepared = last_prepared_;
 
   lock.unlock();
-  auto plan = std::make_shared<const Plan>(MakePlan(program_, stage_, runtime_, imports, prepared));
+  auto plan = std::make_shared<const Plan>(
+      MakePlan(program_, stage_, runtime_, imports, result_device, prepared));
   lock.lock();
 
   last_prepared_.swap(prepared);

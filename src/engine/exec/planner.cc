@@ -52,10 +52,10 @@ Placed PartOf(const Placed& whole, const Sizes& origin, const Sizes& shape) {
 class Planner {
  public:
   Planner(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
-          const std::vector<ImportedValue>& imports)
+          const std::vector<ImportedValue>& imports, Device result_device)
       : program_(program),
         stage_(stage),
-        threads_(runtime.threads()),
+        runtime_(runtime),
         shapes_(program, stage, imports),
         slots_(AssignSlots(program, stage, shapes_)),
         builder_(runtime) {
@@ -64,7 +64,7 @@ class Planner {
     }
     for (size_t index = 0; index < stage.results.size(); ++index) {
       const ValueId value = stage.results[index].value;
-      results_.push_back(builder_.Result(index, DenseOperand(value)));
+      results_.push_back(builder_.Result(index, DenseOperand(value), result_device));
       result_of_.try_emplace(value, index);
     }
   }
@@ -165,7 +165,7 @@ class Planner {
   // The caller's own memory, if the value is a result.
   std::optional<Placed> ResultOn(Device device, ValueId value) const {
     const auto found = result_of_.find(value);
-    if (found == result_of_.end() || !device.is_cpu()) return std::nullopt;
+    if (found == result_of_.end() || results_[found->second].device != device) return std::nullopt;
     return results_[found->second];
   }
 
@@ -216,7 +216,8 @@ class Planner {
       return;
     }
 
-    ops::Problem problem{step.attributes, ShapeOperands(step), {}, device, threads_};
+    ops::Problem problem{step.attributes, ShapeOperands(step), {},
+                         device,          runtime_.threads(),  runtime_.allows_tf32()};
     Action action{{nullptr, choice.kernel->name},           device, &step,
                   std::vector<Address>(step.inputs.size()), {},     {}};
     for (size_t index = 0; index < step.inputs.size(); ++index) {
@@ -246,13 +247,14 @@ class Planner {
             PreparedStep{problem.inputs, problem.outputs, choice.kernel->prepare(problem)});
       }
       action.work.prepared = {last, &last->kernel};
+      if (!last->kernel.name.empty()) action.work.kernel = last->kernel.name;
     }
     builder_.Add(std::move(action));
   }
 
   const Program& program_;
   const Stage& stage_;
-  int threads_;
+  const InfiniOpsRuntime& runtime_;
   StageShapes shapes_;
   std::unordered_map<ValueId, Slot> slots_;
   PlanBuilder builder_;
@@ -265,8 +267,9 @@ class Planner {
 }  // namespace
 
 Plan MakePlan(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
-              const std::vector<ImportedValue>& imports, PreparedSteps& prepared) {
-  return Planner(program, stage, runtime, imports).Run(prepared);
+              const std::vector<ImportedValue>& imports, Device result_device,
+              PreparedSteps& prepared) {
+  return Planner(program, stage, runtime, imports, result_device).Run(prepared);
 }
 
 }  // namespace infini::engine

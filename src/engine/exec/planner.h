@@ -21,6 +21,7 @@ using PreparedSteps = std::vector<std::shared_ptr<const PreparedStep>>;
 // The second half of planning a stage: gives each value a layout and memory, and each step its
 // action. It reuses the entries of `prepared` that still fit, and replaces the others.
 Plan MakePlan(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
-              const std::vector<ImportedValue>& imports, PreparedSteps& prepared);
+              const std::vector<ImportedValue>& imports, Device result_device,
+              PreparedSteps& prepared);
 
 }  // namespace infini::engine

@@ -46,6 +46,23 @@ std::unordered_set<const Node*> FindShapeNodes(const std::list<Node>& nodes) {
   return shape_nodes;
 }
 
+// The values that the device's kernels read, directly or through views.
+std::unordered_set<const Value*> FindReadOnDevice(
+    const std::list<Node>& nodes, const std::unordered_set<const Node*>& shape_nodes,
+    const InfiniOpsRuntime& runtime) {
+  std::unordered_set<const Value*> read;
+  for (auto node = nodes.rbegin(); node != nodes.rend() && !runtime.device().is_cpu(); ++node) {
+    if (node->control || shape_nodes.contains(&*node)) continue;
+    const bool reads = node->op->view
+                           ? read.contains(node->outputs[0])
+                           : !runtime.Place(*node->op, node->signature()).device.is_cpu();
+    for (size_t index = 0; reads && index < node->inputs.size(); ++index) {
+      if (node->op->ParameterAt(index).role == ops::Role::kData) read.insert(node->inputs[index]);
+    }
+  }
+  return read;
+}
+
 void RefuseFallback(const Program& program, Device device) {
   std::vector<std::string> reasons;
   const Step* first = nullptr;
@@ -73,6 +90,7 @@ class Compiler {
       Define(input);
     }
     const std::unordered_set<const Node*> shape_nodes = FindShapeNodes(graph.nodes());
+    read_on_device_ = FindReadOnDevice(graph.nodes(), shape_nodes, runtime_);
     for (const Node& node : graph.nodes()) {
       WithContext([&] { return Describe(node.origins); },
                   [&] { AddStep(node, shape_nodes.contains(&node)); });
@@ -106,7 +124,10 @@ class Compiler {
     return entry->second;
   }
 
-  static ConstantForm FormFor(const Step& step, size_t input) {
+  ConstantForm FormFor(const Node& node, const Step& step, size_t input) const {
+    if (step.kind == StepKind::kView && input == 0 && read_on_device_.contains(node.outputs[0])) {
+      return {runtime_.device()};
+    }
     if (step.kind != StepKind::kKernel || step.RoleOf(input) != ops::Role::kData) return {};
     const ops::Support& support = step.placement.choice.support;
     const auto packing = std::ranges::find(support.packings, input, &ops::Packing::input);
@@ -139,7 +160,7 @@ class Compiler {
       step.placement = runtime_.Place(*node.op, node.signature());
     }
     for (size_t index = 0; index < node.inputs.size(); ++index) {
-      step.inputs.push_back(Use(node.inputs[index], FormFor(step, index)));
+      step.inputs.push_back(Use(node.inputs[index], FormFor(node, step, index)));
     }
     for (const Value* output : node.outputs) {
       step.outputs.push_back(Define(output));
@@ -152,6 +173,7 @@ class Compiler {
   ConstantStore& store_;
   bool keep_names_;
   Program program_;
+  std::unordered_set<const Value*> read_on_device_;
   std::unordered_map<const Value*, ValueId> ids_;
   std::unordered_map<const Resident*, ValueId> resident_ids_;
 };

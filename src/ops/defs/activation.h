@@ -17,6 +17,6 @@ void CheckActivation(const Inference& inference);
 std::function<double(double)> ReferenceActivation(const Problem& problem);
 
 // The values of a unary operator's attributes, in order.
-Floats UnaryParameters(const Attributes& attributes);
+INFINI_API Floats UnaryParameters(const Attributes& attributes);
 
 }  // namespace infini::ops

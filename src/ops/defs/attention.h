@@ -5,7 +5,7 @@
 namespace infini::ops {
 
 // An attention problem as a batch of heads.
-struct AttentionHeads {
+struct INFINI_API AttentionHeads {
   enum Input : size_t { kQuery, kKey, kValue, kMask };
 
   // Where each head's matrix starts, and the strides within it.

@@ -15,7 +15,7 @@ using Symbolic = std::optional<Dim> (*)(const Dim& a, const Dim& b);
 template <typename Wide>
 Wide Divide(Wide a, Wide b) {
   if constexpr (std::is_integral_v<Wide>) {
-    if (b == 0) Fail("integer division by zero");
+    if (b == 0) RefuseZeroDivisor();
     if (std::is_signed_v<Wide> && b == static_cast<Wide>(-1)) return Subtract<Wide>(0, a);
   }
   return a / b;

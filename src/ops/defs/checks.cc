@@ -47,8 +47,7 @@ Definition RequireRangeOperator() {
           [](const Problem& problem) {
             const auto checked = [name = problem.attributes.GetString("name")](int64_t x,
                                                                                int64_t highest) {
-              if (x < 0 || x > highest)
-                Fail("{} holds {}, which is not from 0 to {}", name, x, highest);
+              if (x < 0 || x > highest) RefuseOutOfRange(name, x, highest);
               return x;
             };
             return PrepareMap<int64_t, 2>(problem, checked);

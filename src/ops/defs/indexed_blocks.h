@@ -8,7 +8,7 @@
 
 namespace infini::ops {
 
-struct IndexedBlocks {
+struct INFINI_API IndexedBlocks {
   // Strides along the leading axes.
   Sizes data_strides;
   Sizes index_strides;

@@ -10,7 +10,7 @@ Dims ProductShape(const std::string& a_name, const Dims& a, const std::string& b
 
 // A matmul's operands with every special case resolved: all have the same batch axes, then
 // a is [M, K], b is [K, N], and residual and output are [M, N]. Repeats have stride 0.
-struct MatMulLayouts {
+struct INFINI_API MatMulLayouts {
   Layout a;
   Layout b;
   Layout residual;

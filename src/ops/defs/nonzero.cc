@@ -62,7 +62,7 @@ PreparedKernel PrepareNonZero(const Problem& problem) {
         index /= shape[axis];
       }
     });
-    if (found != expected) Fail("count is {}, but {} elements are not zero", expected, found);
+    if (found != expected) RefuseNonzeroCount(found, expected);
   }};
 }
 

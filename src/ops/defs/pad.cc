@@ -1,4 +1,6 @@
 // Extending a tensor at the ends of its axes.
+#include "ops/defs/pad.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -11,7 +13,7 @@
 namespace infini::ops {
 namespace {
 
-enum class PadMode { kConstant, kEdge, kReflect, kWrap };
+using PadMode = PadGeometry::Mode;
 
 PadMode PadModeOf(const Attributes& attributes) {
   return static_cast<PadMode>(
@@ -55,29 +57,16 @@ class Padder {
         threads_(problem.threads),
         mode_(PadModeOf(problem.attributes)),
         box_(problem.output().layout) {
-    const Layout& input = problem.input(0).layout;
-    const auto pads =
-        PadsByAxis(ToDims(problem.input(1).values),
-                   problem.has_input(3) ? &problem.input(3).values : nullptr, input.rank());
-    Sizes before;
-    int64_t first_kept = 0;
-    for (size_t axis = 0; axis < input.rank(); ++axis) {
-      const int64_t size = input.shape[axis];
-      const int64_t begin = pads[axis].first.number();
-      const int64_t cut = -std::clamp<int64_t>(begin, -size, 0);
-      const int64_t cut_at_end = -std::clamp<int64_t>(pads[axis].second.number(), cut - size, 0);
-      box_.shape[axis] = size - cut - cut_at_end;
-      before.push_back(std::clamp<int64_t>(begin, 0, problem.output().shape()[axis]));
-      first_kept += cut * input.strides[axis];
-      origin_ += before[axis] * box_.strides[axis];
-    }
+    const PadGeometry geometry(problem);
+    const Sizes& before = geometry.before;
+    box_.shape = geometry.kept.shape;
     if (box_.count() == 0) {
-      if (mode_ != PadMode::kConstant) Fail("only a constant can pad an axis with no elements");
-      AddMove(Source::kValue, Sizes(input.rank(), 0), 0, problem.output().layout, 0);
+      AddMove(Source::kValue, Sizes(box_.rank(), 0), 0, problem.output().layout, 0);
       return;
     }
-    AddMove(Source::kInput, input.strides, first_kept, box_, origin_);
-    for (size_t axis = 0; axis < input.rank(); ++axis) {
+    origin_ = std::inner_product(before.begin(), before.end(), box_.strides.begin(), int64_t{0});
+    AddMove(Source::kInput, geometry.kept.strides, geometry.first_kept, box_, origin_);
+    for (size_t axis = 0; axis < box_.rank(); ++axis) {
       const int64_t size = box_.shape[axis];
       Extend(axis, 0, -1, before[axis]);
       Extend(axis, size - 1, 1, problem.output().shape()[axis] - before[axis] - size);
@@ -164,9 +153,35 @@ void TileShape(Inference& inference) {
 }
 
 PreparedKernel PrepareTile(const Problem& problem) {
+  const TileLayouts layouts(problem);
+  const StridedCopy copy(problem.output().dtype, layouts.source, layouts.target, problem.threads);
+  return {
+      [copy](const Arguments& arguments) { copy.Run(arguments.inputs[0], arguments.outputs[0]); }};
+}
+
+}  // namespace
+
+PadGeometry::PadGeometry(const Problem& problem)
+    : mode(PadModeOf(problem.attributes)), kept(problem.input(0).layout) {
+  const auto pads =
+      PadsByAxis(ToDims(problem.input(1).values),
+                 problem.has_input(3) ? &problem.input(3).values : nullptr, kept.rank());
+  for (size_t axis = 0; axis < kept.rank(); ++axis) {
+    const int64_t size = kept.shape[axis];
+    const int64_t begin = pads[axis].first.number();
+    const int64_t cut = -std::clamp<int64_t>(begin, -size, 0);
+    const int64_t cut_at_end = -std::clamp<int64_t>(pads[axis].second.number(), cut - size, 0);
+    kept.shape[axis] = size - cut - cut_at_end;
+    before.push_back(std::clamp<int64_t>(begin, 0, problem.output().shape()[axis]));
+    first_kept += cut * kept.strides[axis];
+  }
+  if (kept.count() == 0 && mode != Mode::kConstant) {
+    Fail("only a constant can pad an axis with no elements");
+  }
+}
+
+TileLayouts::TileLayouts(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
-  Layout source;
-  Layout target;
   const auto add_axis = [&](int64_t size, int64_t source_stride, int64_t target_stride) {
     if (size == 1) return;
     source.shape.push_back(size);
@@ -179,11 +194,7 @@ PreparedKernel PrepareTile(const Problem& problem) {
     add_axis(input.shape[axis], input.strides[axis], stride);
   }
   target.shape = source.shape;
-  return {[copy = StridedCopy(problem.output().dtype, source, target, problem.threads)](
-              const Arguments& arguments) { copy.Run(arguments.inputs[0], arguments.outputs[0]); }};
 }
-
-}  // namespace
 
 void DefinePadAndTile(Definitions& definitions) {
   definitions.push_back({

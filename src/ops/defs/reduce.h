@@ -5,7 +5,7 @@
 namespace infini::ops {
 
 // A reduction's input, split by axis. `output` has the shape of `kept`.
-struct ReductionAxes {
+struct INFINI_API ReductionAxes {
   Layout kept;
   Layout reduced;
   Layout output;

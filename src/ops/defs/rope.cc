@@ -83,10 +83,7 @@ RopeTokens::RopeTokens(const Problem& problem)
 
 int64_t RopeTokens::Position(const void* positions, int64_t offset) const {
   const auto position = LoadOne<int64_t>(position_type_, positions, offset);
-  if (position < 0 || position >= table_rows_) {
-    Fail(Error::Kind::kArgument, "positions holds {}, but the table has {} rows", position,
-         table_rows_);
-  }
+  if (position < 0 || position >= table_rows_) RefusePosition(position, table_rows_);
   return position;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "infini/ops/definition.h"
+#include "ops/defs/bad_data.h"
 
 namespace infini::ops {
 
@@ -47,7 +48,7 @@ void FollowValues(Inference& inference,
                   const std::function<std::optional<Dim>(const Dims&)>& combine);
 
 // A negative axis counts from the end.
-size_t ResolveAxis(int64_t axis, size_t rank);
+INFINI_API size_t ResolveAxis(int64_t axis, size_t rank);
 
 // One flag per axis of the tensor. Refuses repeats.
 std::vector<bool> AxisFlags(const Sizes& axes, size_t rank);
@@ -69,9 +70,7 @@ size_t ChoiceOf(const Attributes& attributes, const char* name,
 
 // An index into an axis, where a negative one counts from the end.
 inline int64_t ResolveIndex(int64_t index, int64_t size) {
-  if (index < -size || index >= size) {
-    Fail("index {} in indices is out of range for an axis of size {}", index, size);
-  }
+  if (index < -size || index >= size) RefuseIndex(index, size);
   return index < 0 ? index + size : index;
 }
 

@@ -47,7 +47,7 @@ struct WindowAxis {
   Taps TapsInside(int64_t position) const { return TapsWithin(position, 0, input); }
 };
 
-class Window {
+class INFINI_API Window {
  public:
   // From the problem's input 0 and output, and the kernel's spatial sizes.
   Window(const Problem& problem, const Sizes& kernel);

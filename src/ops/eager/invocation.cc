@@ -101,8 +101,7 @@ void Invocation::RunWithWorkspace(ThreadState& state, const Handle& handle,
   const size_t lent_bytes = handle.workspace_size_in_bytes();
   if (lent == nullptr && lent_bytes == 0) {
     const OwnWorkspace own(state, workspace_bytes_, device_, handle.stream());
-    RunSteps(slots, own.data(), handle.stream());
-    return own.Finish();
+    return RunSteps(slots, own.data(), handle.stream());
   }
   if (lent_bytes < workspace_bytes_) {
     Fail(Error::Kind::kWorkspace, "the workspace has {} bytes, but {} are needed", lent_bytes,

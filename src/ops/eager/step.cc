@@ -133,7 +133,8 @@ std::string PreparedStep::PrepareOnDevice(const CheckedStep& step, Device device
     return Format("{} has strides {}, which kernel {} does not take and {} cannot rearrange",
                   part.name, ListText(part.operand.strides()), kernel_name_, device.ToString());
   };
-  Problem problem{step.attributes, step.InputOperands(), {}, device, ThreadsOf(config)};
+  Problem problem{step.attributes, step.InputOperands(), {},
+                  device,          ThreadsOf(config),    config.allows_tf32()};
   for (size_t index = 0; index < input_count_; ++index) {
     if (!step.IsRead(index)) continue;
     const Part& input = step.inputs[index].value();
@@ -147,6 +148,7 @@ std::string PreparedStep::PrepareOnDevice(const CheckedStep& step, Device device
       return describe(output);
   }
   prepared_ = choice.kernel->prepare(problem);
+  if (!prepared_.name.empty()) kernel_name_ = prepared_.name;
   scratch_bytes_ = std::max(scratch_bytes_, prepared_.workspace_bytes);
   return "";
 }

@@ -76,21 +76,21 @@ void CallCache::DropIf(const std::function<bool(const Invocation&)>& is_unwanted
 }
 
 OwnWorkspace::OwnWorkspace(ThreadState& state, size_t bytes, Device device, void* stream)
-    : spare_(state.spare_workspace), device_(device), stream_(stream) {
-  if (device.is_cpu()) buffer_ = std::exchange(spare_, {});
+    : spare_(state.spare_workspace), device_(device) {
+  if (!device.is_cpu()) {
+    buffer_ = rt::Buffer::OnStream(bytes, device, stream, stream);
+    return;
+  }
+  buffer_ = std::exchange(spare_, {});
   if (buffer_.size() >= bytes) return;
   buffer_ = {};
-  buffer_ = rt::Buffer(bytes, device);
+  buffer_ = rt::Buffer(bytes);
 }
 
 OwnWorkspace::~OwnWorkspace() {
   if (device_.is_cpu() && buffer_.size() <= kMaxSpareBytes) {
     spare_ = std::move(buffer_);
   }
-}
-
-void OwnWorkspace::Finish() const {
-  if (!device_.is_cpu()) rt::DriverFor(device_)->Synchronize(device_.index(), stream_);
 }
 
 }  // namespace infini::ops

@@ -56,14 +56,11 @@ class OwnWorkspace {
   ~OwnWorkspace();
 
   std::byte* data() const { return buffer_.data(); }
-  // Waits for a device's work, since the memory is about to be freed.
-  void Finish() const;
 
  private:
   rt::Buffer& spare_;
   rt::Buffer buffer_;
   Device device_;
-  void* stream_;
 };
 
 }  // namespace infini::ops

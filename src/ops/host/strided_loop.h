@@ -16,11 +16,16 @@ inline bool IsFar(int64_t bytes, int threads) { return bytes / threads >= int64_
 
 // Walks up to four layouts of one shape together, in runs along the innermost axis. Axes that are
 // neighbours in every layout are merged, so dense tensors make one long run.
-class StridedLoop {
+class INFINI_API StridedLoop {
  public:
   static constexpr size_t kMaxOperands = 4;
   // One entry per layout, in elements.
   using Offsets = std::array<int64_t, kMaxOperands>;
+
+  struct Axis {
+    int64_t size;
+    Offsets strides;
+  };
 
   enum class Walk { kRowMajor, kMemoryOrderOfFirst };
 
@@ -30,6 +35,8 @@ class StridedLoop {
   static StridedLoop Elementwise(const Problem& problem);
 
   int64_t count() const { return count_; }
+  // The innermost comes first. There is at least one.
+  const std::vector<Axis>& axes() const { return axes_; }
   // The length of a whole run, and the distance between its elements.
   int64_t run_length() const { return axes_[0].size; }
   const Offsets& steps() const { return axes_[0].strides; }
@@ -97,18 +104,13 @@ class StridedLoop {
   }
 
  private:
-  struct Axis {
-    int64_t size;
-    Offsets strides;
-  };
-
   void Move(Offsets& offsets, size_t axis, int64_t distance) const {
     for (size_t operand = 0; operand < kMaxOperands; ++operand) {
       offsets[operand] += distance * axes_[axis].strides[operand];
     }
   }
 
-  std::vector<Axis> axes_;  // Innermost first; never empty.
+  std::vector<Axis> axes_;
   int64_t count_;
 };
 

@@ -14,16 +14,24 @@ struct CudaVendor {
   bool has_async_allocation = true;
 };
 
+// The last folder is for NVIDIA's pip packages. A kernel module needs the version that it was built
+// for.
+LibrarySearch NvidiaSearch() {
+  LibrarySearch search{{"CUDA_HOME", "CUDA_PATH"},
+                       {"/usr/local/cuda"},
+                       {"lib64", "lib", "*/lib"},
+                       {"libcudart.so*"},
+                       {"libcudart.so.13", "libcudart.so.12"}};
+#ifdef INFINI_CUDA_MAJOR
+  search.files = search.plain_names = {Format("libcudart.so.{}", INFINI_CUDA_MAJOR)};
+#endif
+  return search;
+}
+
 const CudaVendor& CudaVendorOf(Device::Type type) {
   using enum Device::Type;
   static const auto& vendors = *new std::vector<CudaVendor>{
-      {kNvidia,
-       "cuda",
-       {{"CUDA_HOME", "CUDA_PATH"},
-        {"/usr/local/cuda"},
-        {"lib64", "lib"},
-        {"libcudart.so*"},
-        {"libcudart.so.13", "libcudart.so.12"}}},
+      {kNvidia, "cuda", NvidiaSearch()},
       {kMetax,
        "mc",
        {{"MACA_PATH"}, {"/opt/maca"}, {"lib"}, {"libmcruntime.so*"}, {"libmcruntime.so"}}},
@@ -68,6 +76,7 @@ class CudaLikeDriver final : public VendorDriver {
                      vendor.prefix + "SetDevice"),
         vendor_(vendor) {
     CountDevices(Needs("GetDeviceCount"));
+    has_raised_reserve_ = std::vector<std::atomic<bool>>(DeviceCount());
   }
 
   bool Has(Capability capability) const override {
@@ -106,7 +115,9 @@ class CudaLikeDriver final : public VendorDriver {
     return Create(index, malloc_host_, bytes, 0);
   }
   void* AllocateOnStream(int index, size_t bytes, void* stream) override {
-    return Own(index, Create(index, malloc_async_, bytes, stream), bytes);
+    void* memory = Own(index, Create(index, malloc_async_, bytes, stream), bytes);
+    if (!has_raised_reserve_[index].exchange(true)) IgnoringErrors([&] { RaiseReserve(index); });
+    return memory;
   }
   void FreeOnStream(int index, void* pointer, void* stream) override {
     Disown(pointer, index);
@@ -121,6 +132,11 @@ class CudaLikeDriver final : public VendorDriver {
   }
 
   void* CreateStream(int index) override { return Create(index, stream_create_); }
+  void* CreateDetachedStream(int index) override {
+    constexpr unsigned kNonBlocking = 1;
+    return stream_create_with_flags_ ? Create(index, stream_create_with_flags_, kNonBlocking)
+                                     : CreateStream(index);
+  }
   void DestroyStream(int index, void* stream) override { Call(index, stream_destroy_, stream); }
   void Synchronize(int index, void* stream) override { Call(index, stream_synchronize_, stream); }
   void SynchronizeDevice(int index) override { Call(index, device_synchronize_); }
@@ -217,6 +233,16 @@ class CudaLikeDriver final : public VendorDriver {
     return kind == CopyKind::kHostToDevice ? 1 : 2;
   }
 
+  // By default a pool gives all its free memory back at each wait, and has to map it again.
+  void RaiseReserve(int index) {
+    constexpr int kReleaseThreshold = 4;
+    uint64_t wanted = uint64_t{256} << 20;
+    uint64_t present = 0;
+    void* pool = Create(index, default_pool_, index);
+    Call(index, get_pool_attribute_, pool, kReleaseThreshold, &present);
+    if (present < wanted) Call(index, set_pool_attribute_, pool, kReleaseThreshold, &wanted);
+  }
+
   Symbol Needs(const char* name) const { return Required(vendor_.prefix + name); }
   Symbol Likes(const char* name) const { return Optional(vendor_.prefix + name); }
   int NotSupportedCode() const override { return kUnsupported; }
@@ -236,6 +262,7 @@ class CudaLikeDriver final : public VendorDriver {
   }
 
   const CudaVendor& vendor_;
+  std::vector<std::atomic<bool>> has_raised_reserve_;
   VendorFunction<> last_error_ = Likes("GetLastError");
   VendorFunction<> device_synchronize_ = Needs("DeviceSynchronize");
   VendorFunction<void**, size_t> malloc_ = Needs("Malloc");
@@ -244,12 +271,16 @@ class CudaLikeDriver final : public VendorDriver {
   VendorFunction<void*> free_host_ = Likes("FreeHost");
   VendorFunction<void**, size_t, void*> malloc_async_ = Likes("MallocAsync");
   VendorFunction<void*, void*> free_async_ = Likes("FreeAsync");
+  VendorFunction<void**, int> default_pool_ = Likes("DeviceGetDefaultMemPool");
+  VendorFunction<void*, int, void*> get_pool_attribute_ = Likes("MemPoolGetAttribute");
+  VendorFunction<void*, int, void*> set_pool_attribute_ = Likes("MemPoolSetAttribute");
   VendorFunction<size_t*, size_t*> memory_info_ = Likes("MemGetInfo");
   VendorFunction<void*, const void*, size_t, int> memcpy_ = Needs("Memcpy");
   VendorFunction<void*, const void*, size_t, int, void*> memcpy_async_ = Likes("MemcpyAsync");
   VendorFunction<void*, int, size_t> memset_ = Likes("Memset");
   VendorFunction<void*, int, size_t, void*> memset_async_ = Likes("MemsetAsync");
   VendorFunction<void**> stream_create_ = Needs("StreamCreate");
+  VendorFunction<void**, unsigned> stream_create_with_flags_ = Likes("StreamCreateWithFlags");
   VendorFunction<void*> stream_destroy_ = Needs("StreamDestroy");
   VendorFunction<void*> stream_synchronize_ = Needs("StreamSynchronize");
   VendorFunction<void*, void*, unsigned> stream_wait_ = Likes("StreamWaitEvent");

@@ -85,7 +85,7 @@ class Trial:
 
     def run(self, **options):
         getattr(ops, self.record.name)(
-            *self.call.arguments, **self.call.named, **self.outputs, **options
+            *self.call.arguments, **self.call.named, **self.outputs, **{"fallback": True, **options}
         )
 
     def check(self):

@@ -7,8 +7,7 @@ import os
 import infini
 import numpy as np
 import pytest
-from infini import ops
-from infini._conformance import _DeviceTensor
+from infini import DeviceArray, ops
 
 NAME = os.environ["INFINI_TEST_DEVICE"]
 DEVICE = f"{NAME}:1"
@@ -63,17 +62,17 @@ def test_any_device_runs_a_model_with_no_copy_at_all(sdk, network):
 
 
 def test_any_device_survives_failures_of_an_eager_call(sdk):
-    x = _DeviceTensor(np.arange(4.0), DEVICE)
+    x = DeviceArray(np.arange(4.0), DEVICE)
     with pytest.raises(infini.Error, match=f"fallback is off, and {NAME} has no neg kernel"):
         ops.neg(x, x, fallback=False)
-    with pytest.raises(infini.Error, match="out cannot be allocated"):
-        ops.neg(x)
+    with pytest.warns(infini.FallbackWarning, match=f"neg falls back from {DEVICE} to the CPU"):
+        assert ops.neg(x).numpy().tolist() == [0, -1, -2, -3]
     for action in (b"download", b"upload"):
         sdk.sim_fail(action, 0)
         with pytest.raises(infini.Error, match=rf"^neg: \w+ failed with {NAME} code -?\d+"):
             ops.neg(x, x)
-    ops.neg(x, x)
-    assert x.read().tolist() == [0, -1, -2, -3]
+    ops.neg(x, x, fallback=True)
+    assert x.numpy().tolist() == [0, -1, -2, -3]
 
 
 def test_one_kernel_makes_copies_only_at_its_borders(sdk, network):
@@ -107,7 +106,7 @@ def test_one_kernel_and_a_failure_in_mid_run(sdk, network, action):
 def test_one_kernel_serves_eager_calls_in_the_layouts_that_it_takes(sdk):
     rows = np.arange(6.0).reshape(2, 3)
     for array, kernel in [(rows, "example.copies"), (np.asfortranarray(rows), "cpu:reference")]:
-        x, out = _DeviceTensor(array, DEVICE), _DeviceTensor(np.zeros((2, 6)), DEVICE)
-        ops.cat([x, x], 1, out)
+        x, out = DeviceArray(array, DEVICE), DeviceArray(np.zeros((2, 6)), DEVICE)
+        ops.cat([x, x], 1, out, fallback=True)
         assert ops.last_kernel() == kernel
-        assert np.array_equal(out.read(), np.hstack([rows, rows]))
+        assert np.array_equal(out.numpy(), np.hstack([rows, rows]))

@@ -1,5 +1,5 @@
 # Simulated SDKs, each laid out under sim/ as its vendor lays out the real one. None is installed.
-add_library(sim_machine OBJECT machine.cc)
+add_library(sim_machine OBJECT machine.cc hidden_memory.cc)
 infini_configure_target(sim_machine)
 target_compile_options(sim_machine PRIVATE -O0)
 
@@ -11,11 +11,12 @@ function(infini_add_sdk name device variable file source)
   set(root "${PROJECT_BINARY_DIR}/sim/${name}")
   cmake_path(GET file PARENT_PATH folder)
   cmake_path(GET file FILENAME file)
-  add_library(sim_${name} MODULE ${source} $<TARGET_OBJECTS:sim_machine>)
+  add_library(sim_${name} SHARED ${source} $<TARGET_OBJECTS:sim_machine>)
   infini_configure_target(sim_${name})
   target_compile_options(sim_${name} PRIVATE -O0)
   target_compile_definitions(sim_${name} PRIVATE ${ARGN})
-  set(environment "INFINI_TEST_DEVICE=${device}" "${variable}=${root}")
+  set(environment "INFINI_TEST_DEVICE=${device}" "${variable}=${root}"
+    "INFINI_MODULE_PATH=${root}/modules")
   set_target_properties(sim_${name} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
     LIBRARY_OUTPUT_DIRECTORY "${root}/${folder}" INFINI_ENVIRONMENT "${environment}")
   # For the Python tests.
@@ -24,7 +25,14 @@ function(infini_add_sdk name device variable file source)
   set_property(GLOBAL APPEND PROPERTY INFINI_SIMULATED_SDKS ${name})
 endfunction()
 
-infini_add_sdk(nvidia nvidia CUDA_HOME lib64/libcudart.so.13 cuda_like.cc SIM_PREFIX=cuda)
+set(SIM_CUDA_MAJOR 13)
+if(INFINI_CUDA_MAJOR)
+  set(SIM_CUDA_MAJOR ${INFINI_CUDA_MAJOR})
+endif()
+infini_add_sdk(nvidia nvidia CUDA_HOME lib64/libcudart.so.${SIM_CUDA_MAJOR} cuda_like.cc SIM_PREFIX=cuda)
+if(TARGET sim_nvidia AND NOT INFINI_RUNTIME_ONLY)
+  add_subdirectory(../cuda cuda)
+endif()
 infini_add_sdk(metax metax MACA_PATH lib/libmcruntime.so cuda_like.cc SIM_PREFIX=mc SIM_HOST_FLAGS)
 infini_add_sdk(moore moore MUSA_ROOT lib/libmusart.so.5 cuda_like.cc SIM_PREFIX=musa SIM_NO_POOL)
 infini_add_sdk(iluvatar iluvatar COREX_ROOT lib/libcudart.so.10.2 cuda_like.cc SIM_PREFIX=cuda SIM_NO_POOL)

@@ -35,6 +35,7 @@ const Manners kManners{.is_like_cuda = true, .needs_context = false, .status_of 
 SIM_API const char* API(GetErrorString)(int status) {
   return status == 2 ? "out of memory" : "simulated failure";
 }
+SIM_API int API(GetLastError)() { return 0; }
 SIM_API int API(GetDeviceCount)(int* count) {
   return Status([&] { *count = kDeviceCount; });
 }
@@ -109,6 +110,12 @@ SIM_API int API(MemsetAsync)(void* to, int value, size_t bytes, void* stream) {
 SIM_API int API(StreamCreate)(void** stream) {
   return Status([&] { *stream = CreateStream(); });
 }
+SIM_API int API(StreamCreateWithFlags)(void** stream, unsigned flags) {
+  return Status([&] {
+    Demand(flags <= 1);
+    *stream = CreateStream(flags == 1);
+  });
+}
 SIM_API int API(StreamDestroy)(void* stream) {
   return Status([&] { DestroyStream(stream); });
 }
@@ -152,6 +159,9 @@ SIM_API int API(EventQuery)(void* event) {
 #ifndef SIM_NO_GRAPHS
 SIM_API int API(StreamBeginCapture)(void* stream, int /*mode*/) {
   return Status([&] { BeginCapture(stream); });
+}
+SIM_API int API(StreamIsCapturing)(void* stream, int* is_capturing) {
+  return Status([&] { *is_capturing = IsCapturing(stream) ? 1 : 0; });
 }
 SIM_API int API(StreamEndCapture)(void* stream, void** graph) {
   return Status([&] { *graph = EndCapture(stream); });

@@ -1,7 +1,5 @@
 #include "machine.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -13,6 +11,8 @@
 #include <string>
 #include <utility>
 
+#include "hidden_memory.h"
+
 namespace sim {
 namespace {
 
@@ -22,13 +22,13 @@ using Tasks = std::deque<Task>;
 struct Block {
   int device;
   size_t bytes;
-  char* storage;
 };
 
 struct Stream {
   int device = 0;
   Tasks queue = {};
   std::unique_ptr<Tasks> capture = nullptr;
+  bool is_detached = false;
 };
 
 // One recording of an event.
@@ -48,7 +48,7 @@ using Handles = std::map<void*, std::shared_ptr<T>>;
 struct Machine {
   std::mutex mutex;
   std::map<const char*, Block> blocks;
-  Handles<char> pinned;
+  std::map<const char*, size_t> pinned;
   Handles<Stream> streams;
   Handles<Event> events;
   Handles<Tasks> graphs;
@@ -61,11 +61,6 @@ struct Machine {
 
 Machine& machine = *new Machine;  // NOLINT(bugprone-throwing-static-initialization)
 thread_local int current_device = -1;
-
-bool IsPlanted(const char* fault) {
-  const char* planted = std::getenv("INFINI_SIM_FAULT");
-  return planted != nullptr && std::strcmp(planted, fault) == 0;
-}
 
 // Counts the action, and fails if sim_fail asked for that.
 void Count(const char* action, Refusal refusal = Refusal::kFailure) {
@@ -104,15 +99,24 @@ const std::pair<const char* const, Block>* BlockAt(const void* pointer) {
   return address < entry.first + entry.second.bytes ? &entry : nullptr;
 }
 
-// The bytes behind a pointer, which must be on the stated side.
+// Checks that the bytes are on the stated side, and opens them until the library returns.
 char* Resolve(const void* pointer, size_t bytes, bool is_on_device, int device) {
   const auto* entry = BlockAt(pointer);
   Demand(pointer != nullptr && bytes > 0 && is_on_device == (entry != nullptr));
-  if (!is_on_device) return static_cast<char*>(const_cast<void*>(pointer));
+  char* address = static_cast<char*>(const_cast<void*>(pointer));
+  if (!is_on_device) return address;
   const auto offset = static_cast<size_t>(static_cast<const char*>(pointer) - entry->first);
   Demand(bytes <= entry->second.bytes - offset);
   Demand(kManners.is_like_cuda || entry->second.device == device, Refusal::kWrongDevice);
-  return entry->second.storage + offset;
+  Expose(entry->first, entry->second.bytes);
+  return address;
+}
+
+bool IsPinned(const void* pointer) {
+  const auto* address = static_cast<const char*>(pointer);
+  const auto next = machine.pinned.upper_bound(address);
+  return next != machine.pinned.begin() &&
+         address < std::prev(next)->first + std::prev(next)->second;
 }
 
 // A task finds its memory when it runs, and so fails if that was freed meanwhile.
@@ -158,32 +162,38 @@ void Release(void* pointer) {
   const auto found = machine.blocks.find(static_cast<char*>(pointer));
   Demand(found != machine.blocks.end());
   RequireCurrent(found->second.device);
-  munmap(pointer, found->second.bytes);
-  std::free(found->second.storage);
+  UnmapHidden(found->first, found->second.bytes);
   machine.blocks.erase(found);
 }
 
-void DrainDevice(int device) {
+void DrainDevice(int device, bool with_detached = true) {
   Drain(*machine.default_streams[device]);
   for (const auto& [handle, stream] : machine.streams) {
-    if (stream->device == device) Drain(*stream);
+    if (stream->device == device && (with_detached || !stream->is_detached)) Drain(*stream);
   }
 }
 
-void WaitIfLikeCuda() {
-  if (kManners.is_like_cuda) DrainDevice(CurrentDevice());
+void WaitIfLikeCuda(bool with_detached = true) {
+  if (kManners.is_like_cuda) DrainDevice(CurrentDevice(), with_detached);
 }
 
 }  // namespace
 
+bool IsPlanted(const char* fault) {
+  const char* planted = std::getenv("INFINI_SIM_FAULT");
+  return planted != nullptr && std::strcmp(planted, fault) == 0;
+}
+
 int RunLocked(void (*work)(const void*), const void* context) {
   const std::lock_guard lock(machine.mutex);
+  int status = 0;
   try {
     work(context);
-    return 0;
   } catch (const Refusal refusal) {
-    return kManners.status_of(refusal);
+    status = kManners.status_of(refusal);
   }
+  HideAll();
+  return status;
 }
 
 void SetDevice(int index) {
@@ -202,9 +212,8 @@ void* Allocate(size_t bytes) {
   Demand(bytes > 0);
   Count("allocation", Refusal::kNoMemory);
   Demand(bytes <= FreeBytes(), Refusal::kNoMemory);
-  void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  auto* storage = static_cast<char*>(std::memset(std::malloc(bytes), 0xff, bytes));
-  machine.blocks[static_cast<char*>(address)] = {CurrentDevice(), bytes, storage};
+  char* address = MapHidden(bytes);
+  machine.blocks[address] = {CurrentDevice(), bytes};
   return address;
 }
 
@@ -220,14 +229,15 @@ void FreeOnStream(void* pointer, void* stream) {
 void* AllocatePinned(size_t bytes) {
   Demand(bytes > 0);
   Demand(bytes <= kCapacity, Refusal::kNoMemory);
-  const std::shared_ptr<char> memory(static_cast<char*>(std::malloc(bytes)), std::free);
-  machine.pinned[memory.get()] = memory;
-  return memory.get();
+  auto* memory = static_cast<char*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+  machine.pinned[memory] = bytes;
+  return memory;
 }
 
 void FreePinned(void* pointer) {
   WaitIfLikeCuda();
-  Demand(machine.pinned.erase(pointer) == 1);
+  Demand(machine.pinned.erase(static_cast<char*>(pointer)) == 1);
+  std::free(pointer);
 }
 
 size_t FreeBytes() {
@@ -239,12 +249,16 @@ size_t FreeBytes() {
 }
 
 void CopyNow(void* to, const void* from, size_t bytes, Direction direction) {
-  WaitIfLikeCuda();
+  WaitIfLikeCuda(false);
   CopyTask(to, from, bytes, direction)();
 }
 
 void Copy(void* to, const void* from, size_t bytes, Direction direction, void* stream) {
   Demand(kManners.is_like_cuda || direction != Direction::kHostToHost, Refusal::kUnsupported);
+  const bool is_pageable = (direction == Direction::kToDevice && !IsPinned(from)) ||
+                           (direction == Direction::kToHost && !IsPinned(to));
+  Demand(!is_pageable || !IsCapturing(stream));
+  if (is_pageable) ++machine.counts["pageable copy"];
   Enqueue(stream, CopyTask(to, from, bytes, direction));
 }
 
@@ -258,9 +272,34 @@ void Fill(void* to, int value, size_t bytes, void* stream) {
   Enqueue(stream, FillTask(to, value, bytes));
 }
 
-void* CreateStream() {
+void RequireReachable(const std::vector<Reach>& reaches, int device) {
+  for (const auto& [pointer, bytes] : reaches) {
+    if (IsPinned(pointer)) continue;
+    Resolve(pointer, bytes, true, device);
+    Demand(BlockAt(pointer)->second.device == device, Refusal::kWrongDevice);
+  }
+}
+
+void ExposeIfOn(int device, const void* pointer) {
+  const auto* entry = BlockAt(pointer);
+  if (entry != nullptr && entry->second.device == device) Expose(entry->first, entry->second.bytes);
+}
+
+void Compute(void* stream, const std::vector<Reach>& reaches, std::function<void()> work) {
+  const int device = CurrentDevice();
+  Demand(StreamOf(stream)->device == device, Refusal::kWrongDevice);
+  Count("launch");
+  RequireReachable(reaches, device);
+  Enqueue(stream, [reaches, device, work = std::move(work)] {
+    Count("kernel");
+    RequireReachable(reaches, device);
+    work();
+  });
+}
+
+void* CreateStream(bool is_detached) {
   Count("stream");
-  return Add(machine.streams, Stream{CurrentDevice()});
+  return Add(machine.streams, Stream{.device = CurrentDevice(), .is_detached = is_detached});
 }
 
 void DestroyStream(void* stream) {
@@ -271,6 +310,7 @@ void DestroyStream(void* stream) {
 
 void Wait(void* stream) {
   Demand(!StreamOf(stream)->capture);
+  Count("wait");
   if (!IsPlanted("lazy_wait") || stream == nullptr) Drain(*StreamOf(stream));
 }
 
@@ -316,15 +356,19 @@ void BeginCapture(void* stream) {
   StreamOf(stream)->capture = std::make_unique<Tasks>();
 }
 
+bool IsCapturing(void* stream) { return StreamOf(stream)->capture != nullptr; }
+
 void* EndCapture(void* stream) {
   const std::unique_ptr<Tasks> tasks = std::move(StreamOf(stream)->capture);
   Demand(tasks != nullptr);
+  Count("capture");
   return Add(machine.graphs, *tasks);
 }
 
 void* CopyGraph(void* graph) { return Add(machine.graphs, *Find(machine.graphs, graph)); }
 
 void Launch(void* graph, void* stream) {
+  Count("replay");
   for (const Task& task : *Find(machine.graphs, graph)) {
     Enqueue(stream, task);
   }

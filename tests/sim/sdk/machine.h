@@ -4,13 +4,16 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <vector>
 
-#define SIM_API extern "C" __attribute__((visibility("default")))
+#define SIM_EXPORT __attribute__((visibility("default")))
+#define SIM_API extern "C" SIM_EXPORT
 
 namespace sim {
 
 // Thrown by every function below.
-enum class Refusal {
+enum class SIM_EXPORT Refusal {
   kInvalid,
   kNoMemory,
   kBadDevice,
@@ -33,7 +36,9 @@ struct Manners {
 // Each SDK defines it.
 extern const Manners kManners;
 
-int RunLocked(void (*work)(const void*), const void* context);
+SIM_EXPORT bool IsPlanted(const char* fault);
+
+SIM_EXPORT int RunLocked(void (*work)(const void*), const void* context);
 
 // Runs `work` under the machine's lock, and gives the vendor's status.
 template <typename Work>
@@ -49,7 +54,7 @@ inline constexpr int kDeviceCount = 2;
 inline constexpr size_t kCapacity = size_t{1} << 30;
 
 void SetDevice(int index);
-int CurrentDevice();
+SIM_EXPORT int CurrentDevice();
 void WaitForDevice();
 
 void* Allocate(size_t bytes);
@@ -65,7 +70,22 @@ void CopyBetween(int to_device, void* to, int from_device, const void* from, siz
 void FillNow(void* to, int value, size_t bytes);
 void Fill(void* to, int value, size_t bytes, void* stream);
 
-void* CreateStream();
+// Memory that a kernel or a library is given.
+struct Reach {
+  const void* pointer;
+  size_t bytes;
+};
+
+// All of it must be pinned, or on the device.
+SIM_EXPORT void RequireReachable(const std::vector<Reach>& reaches, int device);
+// Lets the running work use the allocation that the pointer is in, if that is one of the device's.
+SIM_EXPORT void ExposeIfOn(int device, const void* pointer);
+// Queues work that uses what it reaches in place. The stream must be the current device's.
+SIM_EXPORT void Compute(void* stream, const std::vector<Reach>& reaches,
+                        std::function<void()> work);
+
+// A blocking copy does not wait for one that is detached.
+void* CreateStream(bool is_detached = false);
 void DestroyStream(void* stream);
 void Wait(void* stream);
 
@@ -79,6 +99,7 @@ void WaitOnStream(void* stream, void* event);
 float MillisecondsBetween(void* start, void* end);
 
 void BeginCapture(void* stream);
+bool IsCapturing(void* stream);
 void* EndCapture(void* stream);
 void* CopyGraph(void* graph);
 void Launch(void* graph, void* stream);

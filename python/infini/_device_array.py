@@ -1,0 +1,142 @@
+"""Arrays in the memory of a device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from infini import _core
+from infini._core import Error
+from infini._tensors import is_native
+
+_DLPACK_DEVICES = {"cpu": 1, "nvidia": 2}
+_DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}
+_DLPACK_BFLOAT = 4
+_DLPACK_DEFAULT_STREAM = 1
+
+
+def _bytes_of(array: NDArray[Any], order: Any) -> NDArray[np.uint8]:
+    return array.ravel(order).view(np.uint8)
+
+
+def _checked_type(dtype: DTypeLike) -> np.dtype[Any]:
+    checked: np.dtype[Any] = np.dtype(dtype)
+    if is_native(checked) and checked.kind not in _DLPACK_KINDS:
+        raise Error(f"a DeviceArray holds real numbers or booleans, not {checked}")
+    return checked.newbyteorder("=")
+
+
+class DeviceArray:
+    """A dense array on a device, for models, `infini.ops`, and any library that takes DLPack.
+
+    `DeviceArray(array, "cuda")` copies an array there. One in column-major order stays so.
+    """
+
+    def __init__(self, array: ArrayLike, device: str) -> None:
+        host = np.asarray(array)
+        host = host.astype(_checked_type(host.dtype), copy=False)
+        self._order = "F" if np.isfortran(host) else "C"
+        self._shape, self._dtype = host.shape, host.dtype
+        self._memory = _core.DeviceMemory(host.nbytes, str(device), 0)
+        self._memory.write(_bytes_of(host, self._order))
+
+    @classmethod
+    def empty(
+        cls, shape: Sequence[int], dtype: DTypeLike, device: str, stream: int = 0
+    ) -> DeviceArray:
+        """Returns an array whose elements are not set, for work on a stream."""
+        if any(size < 0 for size in shape):
+            raise Error(f"a shape cannot hold a negative size, but is {list(shape)}")
+        checked = _checked_type(dtype)
+        memory = _core.DeviceMemory(
+            min(math.prod(shape) * checked.itemsize, 2**63), str(device), stream
+        )
+        return cls._around(memory, tuple(shape), checked)
+
+    @classmethod
+    def _around(
+        cls, memory: _core.DeviceMemory, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> DeviceArray:
+        array = cls.__new__(cls)
+        array._memory, array._shape, array._dtype, array._order = memory, shape, dtype, "C"
+        return array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
+        return self._dtype
+
+    @property
+    def device(self) -> str:
+        """Where it is, as in "nvidia:0"."""
+        return self._memory.device()
+
+    @property
+    def stream(self) -> int:
+        """The handle of the stream that operators queue their work on it to; 0 is the default one."""
+        return self._memory.stream()
+
+    def data_ptr(self) -> int:
+        """Returns the address of its first element on the device."""
+        return self._memory.address()
+
+    def stride(self) -> tuple[int, ...]:
+        """Returns the step of each axis, in elements."""
+        sizes = [max(size, 1) for size in self._shape]
+        if self._order == "F":
+            return tuple(math.prod(sizes[:axis]) for axis in range(len(sizes)))
+        return tuple(math.prod(sizes[axis + 1 :]) for axis in range(len(sizes)))
+
+    def numpy(self) -> NDArray[Any]:
+        """Returns a copy in host memory, once the work on its stream is done."""
+        host = np.empty(self._shape, self._dtype, "F" if self._order == "F" else "C")
+        self._memory.read(_bytes_of(host, self._order))
+        return host
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a DeviceArray cannot become a NumPy array without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        name, _, index = self.device.partition(":")
+        if name not in _DLPACK_DEVICES:
+            raise BufferError(f"DLPack has no number for {name}; use data_ptr() or numpy()")
+        return _DLPACK_DEVICES[name], int(index or 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if self.__dlpack_device__() != (dl_device or self.__dlpack_device__()) or copy:
+            raise BufferError("a DeviceArray is exported only in place; use numpy() for a copy")
+        if self._dtype.name != "bfloat16" and not is_native(self._dtype):
+            raise BufferError(f"{self._dtype} is not exported through DLPack; use numpy()")
+        code = _DLPACK_KINDS[self._dtype.kind] if is_native(self._dtype) else _DLPACK_BFLOAT
+        consumers_stream = 0 if stream in (None, _DLPACK_DEFAULT_STREAM) else stream
+        return self._memory.export(
+            self._shape,
+            self.stride(),
+            code,
+            8 * self._dtype.itemsize,
+            consumers_stream != self.stream,
+        )
+
+    def __reduce__(self) -> tuple[type[DeviceArray], tuple[NDArray[Any], str]]:
+        return DeviceArray, (self.numpy(), self.device)
+
+    def __repr__(self) -> str:
+        return f"<infini.DeviceArray {self._dtype}{list(self._shape)} on {self.device}>"

@@ -1,0 +1,112 @@
+// Functions of one to three elements.
+#pragma once
+
+#include "infini/ops/finding.h"
+#include "kernels/cuda/device/walk.h"
+
+namespace infini::cuda {
+
+// Functions of one float, as X(name, expression of x, p and q), where p and q are the operator's
+// attributes. Kernels have the common ones inline, and call one copy of the rare ones.
+#define INFINI_COMMON_UNARY(X)                                                              \
+  X(abs, fabs(x))                                                                           \
+  X(clamp, Minimum(Maximum(x, p), q))                                                       \
+  X(exp, exp(x))                                                                            \
+  X(gelu, x*(Real(0.5) + Real(0.5) * erf(x * Real(0.70710678118654752440))))                \
+  X(gelu_tanh, x* Sigmoid(Real(1.59576912160573071176) * (x + Real(0.044715) * x * x * x))) \
+  X(hard_sigmoid, ToUnitRange(p* x + q))                                                    \
+  X(hard_swish, x* ToUnitRange(x* Real(1.0 / 6) + Real(0.5)))                               \
+  X(leaky_relu, x < 0 ? p * x : x)                                                          \
+  X(neg, -x)                                                                                \
+  X(relu, Maximum(x, Real(0)))                                                              \
+  X(sigmoid, Sigmoid(x))                                                                    \
+  X(silu, x* Sigmoid(x))                                                                    \
+  X(tanh, tanh(x))
+
+#define INFINI_RARE_UNARY(X)                              \
+  X(acos, acos(x))                                        \
+  X(acosh, acosh(x))                                      \
+  X(asin, asin(x))                                        \
+  X(asinh, asinh(x))                                      \
+  X(atan, atan(x))                                        \
+  X(atanh, atanh(x))                                      \
+  X(ceil, ceil(x))                                        \
+  X(cos, cos(x))                                          \
+  X(cosh, cosh(x))                                        \
+  X(erf, erf(x))                                          \
+  X(expm1, expm1(x))                                      \
+  X(floor, floor(x))                                      \
+  X(log, log(x))                                          \
+  X(reciprocal, 1 / x)                                    \
+  X(replace_nan, x != x ? p : x)                          \
+  X(round, rint(x))                                       \
+  X(sin, sin(x))                                          \
+  X(sinh, sinh(x))                                        \
+  X(softplus, Maximum(x, Real(0)) + log1p(exp(-fabs(x)))) \
+  X(sqrt, sqrt(x))                                        \
+  X(tan, tan(x))
+
+// Its names are the operators'.
+enum class Unary {
+  kNone,
+#define INFINI_ENUMERATE(name, expression) name,
+  INFINI_COMMON_UNARY(INFINI_ENUMERATE) INFINI_RARE_UNARY(INFINI_ENUMERATE)
+#undef INFINI_ENUMERATE
+};
+
+struct Activation {
+  Unary function = Unary::kNone;
+  double p = 0;
+  double q = 0;
+};
+
+enum class MapKind {
+  // Of one input.
+  kActivation,
+  kCast,
+  kCopy,
+  // Of two, which have the output's type unless the kind is kPow.
+  kAdd,
+  kAddScaled,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kMaximum,
+  kMinimum,
+  kSwiglu,
+  kPow,
+  kTruncatedRemainder,
+  kFlooredRemainder,
+  kBitwiseAnd,
+  kBitwiseOr,
+  kBitwiseXor,
+  kShiftLeft,
+  kShiftRight,
+  kRequireRange,
+  // Of two, with a bool result.
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  // Of three. The first two end with the activation.
+  kMultiplyAdd,
+  kSumOfThree,
+  kClampBetween,
+  kWhere,
+};
+
+struct MapCall {
+  MapKind kind;
+  Walk walk;  // Over the output, then the inputs.
+  Target output;
+  Source inputs[3];  // After the first, one that is null counts as 0.
+  Activation activation;
+  double alpha;
+  ops::Finding* finding;  // Gets a divisor of 0, or a number out of its range.
+};
+
+// The lanes that the walk must have, given the call's kind and types.
+int MapLanes(const MapCall& call);
+void LaunchMap(const MapCall& call, void* stream);
+
+}  // namespace infini::cuda

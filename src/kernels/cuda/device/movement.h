@@ -1,0 +1,70 @@
+// Kernels that move elements unchanged, or make them up.
+#pragma once
+
+#include "infini/ops/finding.h"
+#include "kernels/cuda/device/walk.h"
+
+namespace infini::cuda {
+
+// Copies matrices whose rows are contiguous in the output, and whose columns are in the input.
+struct TransposeCall {
+  Walk matrices;  // Over the output and the input.
+  int64_t rows;
+  int64_t columns;
+  int64_t output_row_step;
+  int64_t input_column_step;
+  Target output;
+  Source input;
+};
+
+void LaunchTranspose(const TransposeCall& call, void* stream);
+
+// What has an index out of range becomes 0.
+struct GatherCall {
+  Walk
+      walk;  // Over the output, the input and the indices. The lanes of a pack share their indices.
+  int depth;  // The indices of one element.
+  int64_t index_step;
+  int64_t sizes[kMaxAxes];  // Of the axes that they select along.
+  int64_t strides[kMaxAxes];
+  Target output;
+  Source input;
+  Source indices;
+  ops::Finding* finding;
+};
+
+void LaunchGather(const GatherCall& call, void* stream);
+
+enum class PadMode { kConstant, kEdge, kReflect, kWrap };
+
+struct PadCall {
+  struct Axis {
+    Divisor size;    // Of the output.
+    int64_t before;  // The output's position of the first kept element.
+    int64_t kept;
+    int64_t output_stride;
+    int64_t input_stride;
+  };
+
+  PadMode mode;
+  int64_t count;
+  int rank;
+  Axis axes[kMaxAxes];  // The innermost comes first.
+  Target output;
+  Source input;       // Its first kept element.
+  const void* value;  // Null for zeros.
+};
+
+void LaunchPad(const PadCall& call, void* stream);
+
+struct RangeCall {
+  int64_t count;
+  int64_t start;
+  int64_t step;
+  int64_t output_step;
+  Target output;
+};
+
+void LaunchRange(const RangeCall& call, void* stream);
+
+}  // namespace infini::cuda

@@ -1,0 +1,64 @@
+// Matrix products of any strides and batch axes, on a library that takes only some.
+#pragma once
+
+#include <optional>
+
+#include "kernels/cuda/operators/libraries.h"
+#include "kernels/cuda/operators/maps.h"
+#include "kernels/cuda/operators/walks.h"
+
+namespace infini::cuda {
+
+class BatchedProduct {
+ public:
+  // output = activation(alpha * a @ b + beta * addend + bias). All layouts have the same batch
+  // axes, and then a is [M, K], b is [K, N] and the others are [M, N]. The bias is dense.
+  struct Form {
+    DataType input_type;
+    DataType output_type;
+    Layout a;
+    Layout b;
+    Layout output;
+    std::optional<Layout> addend = {};
+    bool has_bias = false;
+    double alpha = 1;
+    double beta = 1;
+    Activation activation = {};
+  };
+
+  BatchedProduct(Form form, bool allows_tf32);
+
+  size_t workspace_bytes() const { return scratch_.bytes(); }
+  std::string_view kernel_name() const { return library_ ? library_->kernel_name : "tiled.cuda"; }
+
+  // The addend may be the output.
+  void Run(ProductData data, void* workspace, void* stream) const;
+
+ private:
+  // An operand that goes through the workspace.
+  struct Staged {
+    Copy copy;
+    size_t offset;
+  };
+
+  std::optional<Staged> StageFactor(Layout& layout, DataType dtype);
+  void StageResult(Form& form);
+  // Sets the product, and leaves the axes that are looped over.
+  Axes Arrange(const Form& form);
+
+  Scratch scratch_;
+  std::optional<Staged> a_;
+  std::optional<Staged> b_;
+  std::optional<Staged> output_;
+  std::optional<Copy> addend_to_output_;
+  Product product_{};
+  std::optional<ops::StridedLoop> calls_;
+  std::optional<LibraryCall<ProductData>> library_;
+  size_t library_offset_ = 0;
+  std::optional<Map> activation_;
+};
+
+// For a problem whose inputs are a, b, the bias and the addend.
+PreparedKernel PrepareProduct(const BatchedProduct::Form& form, bool allows_tf32);
+
+}  // namespace infini::cuda

@@ -1,0 +1,79 @@
+// The operators' kernels, by family. This folder is the host's side: it fills in the calls that
+// ../device declares, and includes no vendor's header.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/arithmetic.h"
+#include "infini/ops/kernel.h"
+#include "kernels/cuda/device/walk.h"
+
+namespace infini::cuda {
+
+using ops::Access;
+using ops::Arguments;
+using ops::Layout;
+using ops::Operand;
+using ops::PreparedKernel;
+using ops::Problem;
+using ops::Signature;
+using ops::Sizes;
+using ops::Support;
+
+// For a module's entry.
+void RegisterKernels(rt::Device::Type device);
+
+// The types of element that a kernel takes.
+enum class Types {
+  kTuned,     // The result has one of these, and so has every other float.
+  kComputed,  // All but the storage types.
+  kAll,
+};
+
+class KernelList {
+ public:
+  using Supports = std::function<Support(const Signature&)>;
+
+  explicit KernelList(rt::Device::Type device) : device_(device) {}
+
+  // The kernel is named "family.cuda". Other types, and ranks above kMaxAxes, are declined before
+  // `supports` is asked. Both `prepare` and its result run with the problem's device current, and
+  // a kernel that has `report` always gets a Finding.
+  void Add(std::string op, std::string_view family, Types types, ops::PrepareFunction prepare,
+           Supports supports = nullptr) const;
+
+ private:
+  rt::Device::Type device_;
+};
+
+void AddAttention(const KernelList& list);
+void AddConv(const KernelList& list);
+void AddElementwise(const KernelList& list);
+void AddMatMul(const KernelList& list);
+void AddMovement(const KernelList& list);
+void AddPools(const KernelList& list);
+void AddReductions(const KernelList& list);
+void AddRows(const KernelList& list);
+
+// The places of a kernel's temporary tensors in its workspace.
+class Scratch {
+ public:
+  // Gives the offset.
+  size_t Reserve(size_t bytes) {
+    const size_t offset = bytes_;
+    bytes_ = CheckedAdd(static_cast<int64_t>(offset),
+                        static_cast<int64_t>(RoundUp(bytes, rt::Driver::kAlignment)));
+    return offset;
+  }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  size_t bytes_ = 0;
+};
+
+inline void* At(void* workspace, size_t offset) {
+  return static_cast<std::byte*>(workspace) + offset;
+}
+
+}  // namespace infini::cuda

@@ -1,0 +1,50 @@
+// What a vendor's libraries do for the kernels. A port defines these two functions.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "kernels/cuda/device/product.h"
+#include "ops/defs/window.h"
+
+namespace infini::cuda {
+
+// A call that is prepared for the current device. Any number of threads may run it at once.
+template <typename Data>
+struct LibraryCall {
+  std::string_view kernel_name;
+  size_t workspace_bytes;
+  // It gives false, and does nothing, if it has no method for pointers that are aligned like these.
+  std::function<bool(const Data& data, void* workspace, void* stream)> run;
+};
+
+// Of a and b, either the rows or the columns are contiguous, and do not overlap. Of the addend and
+// the output, the rows are. No step is negative, and no size or factor is 0.
+// Empty if the library has no method for it.
+std::optional<LibraryCall<ProductData>> PrepareLibraryProduct(const Product& product,
+                                                              bool allows_tf32);
+
+// The input is [images, pixels..., channels], the weight is [output channels, taps..., channels of
+// a group], and both are dense, as is the output. Each axis has `pad_begin` zeros at both ends.
+struct Convolution {
+  DataType type;
+  int64_t images;
+  int64_t input_channels;
+  int64_t output_channels;
+  int64_t groups;
+  std::vector<ops::WindowAxis> axes;  // Two or three.
+};
+
+struct ConvolutionData {
+  const void* input;
+  const void* weight;
+  void* output;
+};
+
+// Empty if the library has no method for it.
+std::optional<LibraryCall<ConvolutionData>> PrepareLibraryConvolution(
+    const Convolution& convolution, bool allows_tf32);
+
+}  // namespace infini::cuda

@@ -1,0 +1,174 @@
+// Operators that move elements unchanged, or make them up.
+#include <algorithm>
+
+#include "infini/ops/registry.h"
+#include "kernels/cuda/operators/maps.h"
+#include "kernels/cuda/operators/walks.h"
+#include "ops/defs/indexed_blocks.h"
+#include "ops/defs/pad.h"
+
+namespace infini::cuda {
+namespace {
+
+using ops::Advance;
+using ops::IndexedBlocks;
+
+PreparedKernel PrepareCopyOf(DataType dtype, const Layout& source, const Layout& target,
+                             int64_t offset = 0) {
+  return {[=, copy = Copy(dtype, source, target)](const Arguments& arguments) {
+    copy.Run(Advance(arguments.inputs[0], dtype, offset), arguments.outputs[0], arguments.stream);
+  }};
+}
+
+PreparedKernel PreparePlainCopy(const Problem& problem) {
+  return PrepareCopyOf(problem.output().dtype, problem.input(0).layout, problem.output().layout);
+}
+
+PreparedKernel PrepareTile(const Problem& problem) {
+  const ops::TileLayouts layouts(problem);
+  return PrepareCopyOf(problem.output().dtype, layouts.source, layouts.target);
+}
+
+// Each axis becomes two.
+Support SupportsTile(const Signature& signature) {
+  const std::optional<ops::Dims>& shape = signature.outputs[0].shape;
+  if (!shape || shape->size() <= kMaxAxes / 2) return {};
+  return Support::Decline(Format("takes at most {} axes", kMaxAxes / 2));
+}
+
+PreparedKernel PrepareView(const ops::Definition* op, const Problem& problem) {
+  const Operand& output = problem.output();
+  if (const std::optional<ops::View> view = op->view(problem)) {
+    return PrepareCopyOf(output.dtype, {output.shape(), view->strides}, output.layout,
+                         view->offset);
+  }
+  // Every view rule accepts a dense input.
+  const Layout& input = problem.input(0).layout;
+  Problem of_dense = problem;
+  of_dense.inputs[0].value().layout = Layout::Dense(input.shape);
+  return {[densify = Copy(output.dtype, input, of_dense.input(0).layout),
+           copy = PrepareView(op, of_dense)](const Arguments& arguments) {
+            densify.Run(arguments.inputs[0], arguments.workspace, arguments.stream);
+            copy.run({&arguments.workspace, arguments.outputs, nullptr, arguments.stream});
+          },
+          ops::ByteSize(input.count(), output.dtype)};
+}
+
+PreparedKernel PrepareConcat(const Problem& problem) {
+  const Operand& output = problem.output();
+  const size_t axis = ops::ResolveAxis(problem.attributes.GetInt("axis"), output.layout.rank());
+  std::vector<std::pair<Copy, int64_t>> parts;  // Each with its offset in the output.
+  int64_t position = 0;
+  for (size_t index = 0; index < problem.inputs.size(); ++index) {
+    const Layout& input = problem.input(index).layout;
+    parts.emplace_back(Copy(output.dtype, input, {input.shape, output.strides()}),
+                       position * output.strides()[axis]);
+    position += input.shape[axis];
+  }
+  return {[parts, dtype = output.dtype](const Arguments& arguments) {
+    for (size_t index = 0; index < parts.size(); ++index) {
+      const auto& [copy, offset] = parts[index];
+      void* place = Advance(arguments.outputs[0], dtype, offset);
+      if (place != arguments.inputs[index])
+        copy.Run(arguments.inputs[index], place, arguments.stream);
+    }
+  }};
+}
+
+PadMode ModeOf(const ops::PadGeometry& geometry) {
+  using enum ops::PadGeometry::Mode;
+  if (geometry.mode == kConstant) return PadMode::kConstant;
+  if (geometry.mode == kEdge) return PadMode::kEdge;
+  return geometry.mode == kReflect ? PadMode::kReflect : PadMode::kWrap;
+}
+
+PreparedKernel PreparePad(const Problem& problem) {
+  const ops::PadGeometry geometry(problem);
+  const Operand& output = problem.output();
+  return {[prepared = PadCallOf(output.dtype, ModeOf(geometry), geometry.kept, geometry.before,
+                                output.layout),
+           first_kept = geometry.first_kept](const Arguments& arguments) {
+    PadCall call = prepared;
+    call.output.data = arguments.outputs[0];
+    call.input.data = Advance(arguments.inputs[0], call.input.type, first_kept);
+    call.value = arguments.inputs[2];
+    LaunchPad(call, arguments.stream);
+  }};
+}
+
+PreparedKernel PrepareGatherOf(const Problem& problem, const IndexedBlocks& blocks) {
+  const Operand& output = problem.output();
+  const Sizes leading = output.layout.Axes(0, blocks.data_strides.size()).shape;
+  const ops::StridedLoop loop(
+      {output.layout, Joined({leading, blocks.data_strides}, blocks.block),
+       Joined({leading, blocks.index_strides}, Nowhere(blocks.block.shape))});
+  GatherCall prepared{};
+  prepared.walk = WalkAlong(loop.axes(), loop.steps()[2] == 0 ? LanesOf(output.dtype) : 1);
+  const Layout& indexed = blocks.indexed_axes;
+  if (indexed.rank() > kMaxAxes) {
+    Fail(Error::Kind::kNotSupported, "an index has {} entries, but the limit is {}", indexed.rank(),
+         kMaxAxes);
+  }
+  prepared.depth = static_cast<int>(indexed.rank());
+  prepared.index_step = blocks.index_step;
+  std::ranges::copy(indexed.shape, prepared.sizes);
+  std::ranges::copy(indexed.strides, prepared.strides);
+
+  const auto run = [prepared, dtype = output.dtype,
+                    index_type = problem.input(1).dtype](const Arguments& arguments) {
+    GatherCall call = prepared;
+    call.output = {arguments.outputs[0], dtype};
+    call.input = {arguments.inputs[0], dtype};
+    call.indices = {arguments.inputs[1], index_type};
+    call.finding = arguments.finding;
+    LaunchGather(call, arguments.stream);
+  };
+  return {run, 0, [](const ops::Finding& found) { ops::RefuseIndex(found.value, found.limit); }};
+}
+
+template <auto kBlocksOf>
+PreparedKernel PrepareGatherAlongAxis(const Problem& problem) {
+  const Layout& input = problem.input(0).layout;
+  const size_t axis = ops::ResolveAxis(problem.attributes.GetInt("axis"), input.rank());
+  return PrepareGatherOf(problem, kBlocksOf(input, problem.input(1).layout, axis));
+}
+
+PreparedKernel PrepareGatherNd(const Problem& problem) {
+  return PrepareGatherOf(
+      problem, IndexedBlocks::Coordinates(problem.input(0).layout, problem.input(1).layout,
+                                          problem.attributes.GetInt("batch_axes")));
+}
+
+PreparedKernel PrepareRange(const Problem& problem) {
+  const Operand& output = problem.output();
+  const RangeCall prepared{output.shape()[0],
+                           problem.input(0).values[0],
+                           problem.input(2).values[0],
+                           output.strides()[0],
+                           {nullptr, output.dtype}};
+  return {[prepared](const Arguments& arguments) {
+    RangeCall call = prepared;
+    call.output.data = arguments.outputs[0];
+    LaunchRange(call, arguments.stream);
+  }};
+}
+
+}  // namespace
+
+void AddMovement(const KernelList& list) {
+  list.Add("copy", "copy", Types::kAll, PreparePlainCopy);
+  list.Add("bit_cast", "copy", Types::kAll, PreparePlainCopy);
+  list.Add("concat", "copy", Types::kAll, PrepareConcat);
+  list.Add("tile", "copy", Types::kAll, PrepareTile, SupportsTile);
+  for (const ops::Definition* op : ops::ListOperators()) {
+    if (op->view) list.Add(op->name, "copy", Types::kAll, std::bind_front(PrepareView, op));
+  }
+  list.Add("pad", "pad", Types::kAll, PreparePad);
+  list.Add("gather", "gather", Types::kAll, PrepareGatherAlongAxis<IndexedBlocks::Slices>);
+  list.Add("gather_elements", "gather", Types::kAll,
+           PrepareGatherAlongAxis<IndexedBlocks::Elements>);
+  list.Add("gather_nd", "gather", Types::kAll, PrepareGatherNd);
+  list.Add("range", "range", Types::kComputed, PrepareRange);
+}
+
+}  // namespace infini::cuda

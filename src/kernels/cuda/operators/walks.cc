@@ -1,0 +1,47 @@
+#include "kernels/cuda/operators/walks.h"
+
+#include <algorithm>
+
+namespace infini::cuda {
+
+Walk WalkAlong(Axes axes, int lanes) {
+  if (axes.empty()) axes.push_back({1, {}});
+  if (axes.size() > kMaxAxes) {
+    Fail(Error::Kind::kNotSupported,
+         "its tensors have {} axes that do not merge, but the limit is {}", axes.size(), kMaxAxes);
+  }
+  Walk walk{};
+  walk.count = 1;
+  walk.lanes = lanes;
+  walk.run_length = axes[0].size;
+  std::ranges::copy(axes[0].strides, walk.steps);
+  axes[0].size = CeilDivide<int64_t>(axes[0].size, lanes);
+  for (int64_t& stride : axes[0].strides) {
+    stride = axes[0].size > 1 ? stride * lanes : 0;
+  }
+  for (const ops::StridedLoop::Axis& axis : axes) {
+    Walk::Axis& own = walk.axes[walk.rank++];
+    own.size = Divisor(axis.size);
+    std::ranges::copy(axis.strides, own.strides);
+    walk.count *= axis.size;
+  }
+  return walk;
+}
+
+Walk WalkOf(const std::vector<Layout>& layouts, int lanes) {
+  return WalkAlong(ops::StridedLoop(layouts).axes(), lanes);
+}
+
+Walk RowMajorWalkOf(const std::vector<Layout>& layouts) {
+  return WalkAlong(ops::StridedLoop(layouts, ops::StridedLoop::Walk::kRowMajor).axes());
+}
+
+Layout Joined(Layout outer, const Layout& inner) {
+  for (size_t axis = 0; axis < inner.rank(); ++axis) {
+    outer.shape.push_back(inner.shape[axis]);
+    outer.strides.push_back(inner.strides[axis]);
+  }
+  return outer;
+}
+
+}  // namespace infini::cuda

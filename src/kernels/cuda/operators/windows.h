@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/cuda/device/windows.h"
+#include "kernels/cuda/operators/kernels.h"
+#include "ops/defs/window.h"
+
+namespace infini::cuda {
+
+// For a problem whose input 0 and output are channels-last.
+Windows WindowsOf(const Problem& problem, const ops::Window& window);
+
+}  // namespace infini::cuda

@@ -1,0 +1,3 @@
+#include "infini/ops/module.h"
+
+INFINI_KERNEL_MODULE([] {})
