@@ -11,6 +11,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
+.PHONY: cuda-check cuda-build cuda-models gpu-check emulator
 .NOTPARALLEL:
 
 help:
@@ -90,6 +91,30 @@ runtime-check: ## build and test the runtime alone: CPU only, Kunlun only, and b
 install-check: build ## install HEAD as a wheel, from git and with CMake, and use each
 	@scripts/system-packages.sh test
 	scripts/check-install.sh
+
+emulator: test-build .venv/test.installed
+	cmake --build $(BUILD) --target cuda_emulation
+
+CUDA_CHECKS := tests/python/cuda
+cuda-check: emulator ## test the CUDA module on the emulator, at warp sizes 32 and 64
+	scripts/emulated.sh 32 "$(BIN)/pytest" -n $(JOBS) --dist loadfile \
+	  @$(CUDA_CHECKS)/everywhere.args $(CUDA_CHECKS)/check_simulated.py
+	scripts/emulated.sh 64 "$(BIN)/pytest" -n $(JOBS) --dist loadfile --devices=nvidia \
+	  -k "not lower_instruction_sets" tests/python/operators/test_records.py \
+	  $(CUDA_CHECKS)/check_operators.py $(CUDA_CHECKS)/check_models.py
+
+cuda-build: ## compile and link the CUDA module with nvcc
+	@scripts/system-packages.sh build
+	cmake -S . -B build/cuda -G Ninja -DWITH_NVIDIA=ON -DINFINI_WERROR=ON >/dev/null
+	cmake --build build/cuda --target infini_nvidia
+
+cuda-models: emulator .venv/bench.installed ## run the benchmark set on the emulator, with no fallback
+	"$(BIN)/python" bench/export.py --folder build/cuda-models
+	"$(BIN)/python" bench/export.py --folder build/cuda-models --exporter dynamo
+	scripts/emulated.sh 32 "$(BIN)/python" bench/on_device.py --runs 1 build/cuda-models/*.onnx
+
+gpu-check: ## build, test and time the CUDA module on a GPU, with no network; parts in ARGS
+	@scripts/check-gpu.sh $(ARGS)
 
 bench: build .venv/bench.installed ## export the benchmark set and race ONNX Runtime and OpenVINO; options in ARGS
 	@"$(BIN)/python" bench/compare.py $(ARGS)

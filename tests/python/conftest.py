@@ -1,11 +1,15 @@
+import graphs
 import infini
 import numpy as np
 import pytest
-from graphs import Graph
 
 
 def pytest_addoption(parser):
-    parser.addoption("--devices", nargs="+", default=["cpu"], help="where the operator records run")
+    parser.addoption("--devices", nargs="+", default=["cpu"], help="where records and models run")
+
+
+def pytest_configure(config):
+    graphs.further_devices = [name for name in config.getoption("devices") if name != "cpu"]
 
 
 def pytest_generate_tests(metafunc):
@@ -28,13 +32,13 @@ def device(request):
 
 @pytest.fixture
 def g():
-    return Graph()
+    return graphs.Graph()
 
 
 @pytest.fixture
 def linear():
     """y = relu(x @ w + 1) for x of shape [batch, 4], and the same function in NumPy."""
-    graph = Graph()
+    graph = graphs.Graph()
     weight = graph.random(4, 3)
     graph.Relu(graph.Add(graph.MatMul(graph.input("x", ["batch", 4]), weight), 1.0))
     graph.nodes[-1].output[0] = "y"

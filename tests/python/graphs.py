@@ -1,5 +1,7 @@
 """Builds small ONNX models and compares Infini's results with a peer's."""
 
+import warnings
+
 import infini
 import numpy as np
 import onnx
@@ -7,6 +9,9 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+
+# Beside the CPU, `check` runs each model on these.
+further_devices = []
 
 
 class Graph:
@@ -90,6 +95,9 @@ def reference_results(proto, inputs):
 def check(proto, *input_sets, tolerance=1e-5, peer=peer_results):
     """Runs one loaded model on each set, optimised and not, and returns the optimised model."""
     models = [infini.load(proto, threads=2, optimize=optimize) for optimize in (True, False)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", infini.FallbackWarning)
+        models += [infini.load(proto, device) for device in further_devices]
     for inputs in input_sets:
         expected = peer(proto, inputs)
         for model in models:

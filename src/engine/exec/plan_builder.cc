@@ -130,9 +130,22 @@ Placed PlanBuilder::Transfer(const Placed& source, Device device) {
   return target;
 }
 
+// A device is faster at it than the host, unless the tensor's gaps would have to cross too.
+bool PlanBuilder::IsBetterRearrangedOn(Device device, const Placed& source,
+                                       ops::Access access) const {
+  const ops::Operand dense{source.operand.dtype,
+                           ops::Layout::Dense(source.operand.shape(), access)};
+  return source.device.is_cpu() && !device.is_cpu() &&
+         ops::Span(source.operand).bytes <= ops::Span(dense).bytes &&
+         runtime_.PrepareCopy(device, source.operand, dense.layout);
+}
+
 Placed PlanBuilder::Convert(const Placed& source, Device device, ops::Access access) {
   if (source.operand.layout.count() == 0) return Temporary(source.operand, device);
   if (source.operand.layout.Satisfies(access)) return Transfer(source, device);
+  if (IsBetterRearrangedOn(device, source, access)) {
+    return TryRelayout(Transfer(source, device), access).value();
+  }
   if (const std::optional<Placed> copy = TryRelayout(source, access))
     return Transfer(*copy, device);
   if (!runtime_.allows_fallback()) {

@@ -38,6 +38,7 @@ class PlanBuilder {
   void Touch(Address address);
   void AddCopy(Work work, const Placed& source, const Placed& target);
   std::optional<Placed> TryRelayout(const Placed& source, ops::Access access);
+  bool IsBetterRearrangedOn(Device device, const Placed& source, ops::Access access) const;
   void Transfer(const Placed& source, const Placed& target);
   Placed Transfer(const Placed& source, Device device);
   void LayOutArenas();

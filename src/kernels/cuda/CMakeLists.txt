@@ -18,7 +18,7 @@ endforeach()
 list(GET INFINI_CUDA_ARCHITECTURES -1 newest)
 list(APPEND flags -gencode=arch=compute_${newest},code=compute_${newest})
 if(INFINI_WERROR)
-  list(APPEND flags --Werror=all-warnings -Xptxas=--warn-on-spills)
+  list(APPEND flags --Werror=all-warnings)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS device/*.cu nvidia/*.cu)

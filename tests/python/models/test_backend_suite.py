@@ -13,6 +13,12 @@ from infini import onnx_backend
 
 
 class Strict(onnx_backend.Backend):
+    device = "CPU"
+
+    @classmethod
+    def prepare(cls, model, device="CPU"):
+        return super().prepare(model, Strict.device)
+
     @classmethod
     def is_compatible(cls, *_, **__):
         return True  # Or the runner would skip a model that does not load.
@@ -43,8 +49,10 @@ def cases(backend, *kinds):
 SUITE = cases(Strict, "Node", "Simple") | cases(Converting, "PyTorchConverted", "PyTorchOperator")
 
 
+@pytest.mark.filterwarnings("ignore::infini.FallbackWarning")
 @pytest.mark.parametrize("name", SUITE)
-def test_case(name):
+def test_case(name, device, monkeypatch):
+    monkeypatch.setattr(Strict, "device", device)
     try:
         if name in REFUSED:
             with pytest.raises(infini.Error, match=re.escape(REFUSED[name])):

@@ -1,5 +1,6 @@
 """Tensors in awkward layouts between guard bytes, on any device that has a driver."""
 
+import contextlib
 import ctypes
 import functools
 from pathlib import Path
@@ -27,6 +28,16 @@ def _call(name, *arguments):
     assert getattr(_runtime(), f"infinirt{name}")(*words) == 0, name
 
 
+@contextlib.contextmanager
+def _on(device):
+    """The garbage collector may enter this while another device is current."""
+    kind, index = ctypes.c_int(), ctypes.c_int()
+    _call("GetDevice", ctypes.byref(kind), ctypes.byref(index))
+    _call("SetDevice", C_DEVICES.index(device), 0)
+    yield
+    _call("SetDevice", kind.value, index.value)
+
+
 def _strides(shape, layout):
     order = range(len(shape)) if layout == "transposed" else reversed(range(len(shape)))
     strides, step = [0] * len(shape), 2 if layout == "stepped" else 1
@@ -51,12 +62,13 @@ class Guarded:
         self._initial = np.full(size, GUARD_BYTE, np.uint8)
         self._view(self._initial)[...] = array
         self._memory = ctypes.c_void_p()
-        _call("SetDevice", C_DEVICES.index(device), 0)
-        _call("Malloc", ctypes.byref(self._memory), size)
-        _call("Memcpy", self._memory, self._initial.ctypes.data, size, HOST_TO_DEVICE)
+        with _on(device):
+            _call("Malloc", ctypes.byref(self._memory), size)
+            _call("Memcpy", self._memory, self._initial.ctypes.data, size, HOST_TO_DEVICE)
 
     def __del__(self):
-        _call("Free", self._memory)
+        with _on(self.device.type):
+            _call("Free", self._memory)
 
     def _view(self, memory):
         strides = [stride * self.dtype.itemsize for stride in self._strides]
@@ -64,8 +76,9 @@ class Guarded:
 
     def _download(self):
         memory = np.empty_like(self._initial)
-        _call("DeviceSynchronize")
-        _call("Memcpy", memory.ctypes.data, self._memory, memory.size, DEVICE_TO_HOST)
+        with _on(self.device.type):
+            _call("DeviceSynchronize")
+            _call("Memcpy", memory.ctypes.data, self._memory, memory.size, DEVICE_TO_HOST)
         return memory
 
     def data_ptr(self):

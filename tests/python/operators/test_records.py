@@ -12,6 +12,7 @@ import numpy as np
 import product_records
 import pytest
 import row_records
+from cuda_kernels import ROUNDS_TWICE, cuda_kernels
 from infini import ops
 from memory import LAYOUTS, Guarded
 from record import FLOATS, TUNED, Random
@@ -47,6 +48,8 @@ def assert_close(actual, expected, tolerance, context):
     allowed = units * unit * np.maximum(abs(expected), tolerance.terms)
     if limits.bits == 16 and tolerance.units > 0:
         allowed += (abs(expected) * float(limits.eps) + float(limits.smallest_subnormal)) / 2
+        if (excess := ROUNDS_TWICE.get(ops.last_kernel())) is not None:
+            allowed += (abs(expected) + excess) * float(limits.eps) / 2
     with np.errstate(all="ignore"):
         is_close = (abs(widen(actual) - expected) <= allowed) | (
             actual == expected.astype(actual.dtype)
@@ -107,12 +110,15 @@ def expected_kernel(record, sample, dtype):
 
 @pytest.mark.parametrize(("record", "dtype"), list(typed_records()))
 def test_results(record, dtype, device):
+    on_gpu = cuda_kernels(record.name, dtype) if device == "nvidia" else []
     for sample in record.samples(Random(dtype)):
         for layout in LAYOUTS:
             trial = Trial(record, sample, dtype, layout, device)
-            trial.run()
+            trial.run(fallback=not on_gpu)
             kernel = ops.last_kernel()
-            if device == "cpu" or kernel.startswith("cpu:"):
+            if on_gpu:
+                assert kernel in on_gpu
+            elif device == "cpu" or kernel.startswith("cpu:"):
                 assert kernel.removeprefix("cpu:") == expected_kernel(record, sample, dtype)
             trial.check()
 

@@ -1,0 +1,87 @@
+"""Races models at batch 1 against eager PyTorch on a GPU, and against its graph replay.
+
+Inputs and outputs stay on the GPU, and each run is waited for.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import infini
+import torch
+from export import EXPORTERS, exporter_options
+from gpu_timing import median_seconds, require_agreement, set_up
+from models import BENCHMARK_SET, Recipe
+from report import print_row
+
+# Random weights magnify the rounding of a half type from layer to layer.
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-1}
+
+
+def placed(recipe: Recipe, device: str, dtype: torch.dtype) -> Recipe:
+    inputs = {
+        name: tensor.to(device, dtype if tensor.is_floating_point() else None)
+        for name, tensor in recipe.inputs.items()
+    }
+    return Recipe(recipe.module.to(device, dtype), inputs, recipe.output_names, recipe.dynamic_axes)
+
+
+def exported(recipe: Recipe) -> bytes:
+    file: Any = io.BytesIO()
+    torch.onnx.export(
+        recipe.module,
+        tuple(recipe.inputs.values()),
+        file,
+        input_names=list(recipe.inputs),
+        output_names=recipe.output_names,
+        **exporter_options(recipe, EXPORTERS[0]),
+    )
+    return bytes(file.getvalue())
+
+
+def replay_of(eager: Callable[[], Any]) -> Callable[[], Any] | None:
+    """None for a module that PyTorch cannot capture."""
+    if not torch.cuda.is_initialized():
+        return None
+    graph = torch.cuda.CUDAGraph()
+    try:
+        with torch.cuda.graph(graph):
+            eager()
+    except RuntimeError as error:
+        print(f"PyTorch cannot capture it: {str(error).splitlines()[0]}")
+        return None
+    return graph.replay
+
+
+def race(name: str, device: str, dtype: torch.dtype) -> None:
+    recipe = placed(BENCHMARK_SET[name](), device, dtype)
+    model = infini.load(exported(recipe), device, fallback=False)
+    own = partial(model.run, recipe.inputs, keep_on_device=True)
+    eager = partial(recipe.module, *recipe.inputs.values())
+    result = torch.from_dlpack(own()[recipe.output_names[0]])
+    require_agreement(name, result, eager(), TOLERANCES[dtype])
+    calls: list[Callable[[], Any]] = [own, eager, *filter(None, [replay_of(eager)])]
+    ours, *theirs = median_seconds(calls, calls_per_wait=1)
+    ratios = [f"{seconds / ours:.2f}" for seconds in theirs] + [""]
+    print_row([name, str(dtype), f"{ours * 1e3:.3f}", *ratios[:2]])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=["resnet50", "bert_base"])
+    parser.add_argument("--device", default="cuda")
+    arguments = parser.parse_args()
+    set_up(arguments.device)
+    print_row(["Model", "Type", "Infini, ms", "Eager's time over ours", "Replay's time over ours"])
+    print_row(["---"] * 2 + ["--:"] * 3)
+    for name in arguments.models:
+        for dtype in TOLERANCES:
+            race(name, arguments.device, dtype)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Races large operators against PyTorch's on a GPU, and against the bandwidth of a copy."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from gpu_timing import median_seconds, require_agreement, set_up
+from infini import ops
+from report import print_row
+from torch.nn import functional
+
+EPS = 1e-6
+CALLS_PER_WAIT = 10
+TOLERANCES = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
+
+
+class Case(NamedTuple):
+    own: Callable[..., Any]  # It takes `out` and `fallback`.
+    peer: Callable[[], torch.Tensor]
+    # The large tensors that it has to read or write. None if arithmetic sets its speed.
+    tensors: int | None
+
+
+def cases(rows: int, width: int, dtype: torch.dtype) -> dict[str, Case]:
+    x, y = torch.randn(2, rows, width).to(dtype)
+    a, b = torch.randn(2, width, width).to(dtype)
+    weight, bias = torch.randn(2, width).to(dtype)
+    return {
+        "gemm": Case(partial(ops.gemm, a, b), lambda: a @ b, None),
+        "linear": Case(
+            partial(ops.linear, a, b, bias), lambda: functional.linear(a, b, bias), None
+        ),
+        "add": Case(partial(ops.add, x, y), lambda: x + y, 3),
+        "gelu": Case(partial(ops.gelu, x), lambda: functional.gelu(x), 2),
+        "swiglu": Case(partial(ops.swiglu, x, y), lambda: functional.silu(y).mul_(x), 3),
+        "softmax": Case(partial(ops.softmax, x), lambda: x.softmax(-1), 2),
+        "rms_norm": Case(
+            partial(ops.rms_norm, x, weight, EPS),
+            lambda: functional.rms_norm(x, [width], weight, EPS),
+            2,
+        ),
+        "layer_norm": Case(
+            partial(ops.layer_norm, x, weight, bias),
+            lambda: functional.layer_norm(x, [width], weight, bias),
+            2,
+        ),
+    }
+
+
+def print_table(rows: int, width: int, dtype: torch.dtype) -> None:
+    source = torch.randn(rows, width).to(dtype)
+    copy = partial(torch.empty_like(source).copy_, source)
+    print_row([str(dtype), "Infini, µs", "PyTorch's time over ours", "Share of copy bandwidth"])
+    print_row(["---"] + ["--:"] * 3)
+    for name, case in cases(rows, width, dtype).items():
+        expected = case.peer()
+        own = partial(case.own, out=torch.empty_like(expected), fallback=False)
+        require_agreement(name, own(), expected, TOLERANCES[dtype])
+        ours, theirs, copying = median_seconds([own, case.peer, copy], CALLS_PER_WAIT)
+        share = f"{case.tensors / 2 * copying / ours:.0%}" if case.tensors else ""
+        print_row([name, f"{ours * 1e6:,.0f}", f"{theirs / ours:.2f}", share])
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--rows", type=int, default=32768, help="enough to outgrow the caches")
+    parser.add_argument("--width", type=int, default=4096)
+    arguments = parser.parse_args()
+    set_up(arguments.device)
+    with torch.device(arguments.device):
+        for dtype in TOLERANCES:
+            print_table(arguments.rows, arguments.width, dtype)
+
+
+if __name__ == "__main__":
+    main()

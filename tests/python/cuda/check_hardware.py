@@ -1,0 +1,66 @@
+"""What needs a real GPU: PyTorch in the same process, and tensors beyond 32-bit indices."""
+
+import pytest
+import torch
+from graphs import assert_close
+from infini import ops
+from networks import load
+
+CYCLES_OF_DELAY = 200_000_000
+
+
+def late_ones(*shape):
+    """Ones that are zeros until the current stream has caught up."""
+    x = torch.zeros(shape, device="cuda")
+    torch.cuda._sleep(CYCLES_OF_DELAY)
+    return x.add_(1)
+
+
+@pytest.fixture(params=["default", "side"])
+def stream(request):
+    chosen = torch.cuda.Stream() if request.param == "side" else torch.cuda.default_stream()
+    with torch.cuda.stream(chosen):
+        yield chosen
+
+
+def test_an_operator_joins_pytorchs_stream(stream):
+    assert ops.neg(late_ones(1000), fallback=False).sum().item() == -1000
+
+
+def test_a_model_follows_pytorchs_stream_and_hands_its_output_over(stream, linear):
+    proto, function = linear
+    model = load(proto)
+    for _ in range(3):
+        output = model.run({"x": late_ones(2, 4)}, keep_on_device=True)["y"]
+        tensor = torch.from_dlpack(output)
+        assert tensor.data_ptr() == output.data_ptr()
+        del output
+        assert_close(tensor.cpu().numpy(), function(torch.ones(2, 4)))
+
+
+def test_pytorch_can_capture_operators():
+    x, weight = torch.randn(2, 64, 64, device="cuda")
+    ops.softmax(ops.matmul(x, weight))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = ops.softmax(ops.matmul(x, weight))
+    x.normal_()
+    graph.replay()
+    torch.testing.assert_close(y, (x @ weight).softmax(-1), rtol=1e-4, atol=1e-5)
+
+
+def test_the_libraries_still_serve_pytorch():
+    x, weight = torch.randn(1, 8, 9, 9, device="cuda"), torch.randn(8, 8, 3, 3, device="cuda")
+    ours = ops.conv(x, weight, fallback=False)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        torch.testing.assert_close(ours, torch.conv2d(x, weight), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.skipif(torch.cuda.mem_get_info()[0] < 24 << 30, reason="it needs 24 GiB")
+def test_more_elements_than_32_bits_count():
+    x = torch.rand(2**16 + 3, 2**15 + 8, dtype=torch.float16, device="cuda")
+    row, last = x[0].clone(), torch.tensor([len(x) - 1], device="cuda")
+    torch.testing.assert_close(ops.add(x, row)[-2:], x[-2:] + row)
+    torch.testing.assert_close(ops.softmax(x)[-2:], x[-2:].softmax(-1))
+    torch.testing.assert_close(ops.reduce_max(x, [0]).flatten(), x.amax(0))
+    torch.testing.assert_close(ops.gather(x, last), x[-1:])
