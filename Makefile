@@ -103,9 +103,14 @@ cuda-check: emulator ## test the CUDA module on the emulator, at warp sizes 32 a
 	  -k "not lower_instruction_sets" tests/python/operators/test_records.py \
 	  $(CUDA_CHECKS)/check_operators.py $(CUDA_CHECKS)/check_models.py
 
-cuda-build: ## compile and link the CUDA module with nvcc
+PIP_NVCC := $(CURDIR)/build/pip-nvcc/nvidia/cu13/bin/nvcc
+NVCC ?= $(or $(shell command -v nvcc),$(PIP_NVCC))
+$(PIP_NVCC): | .venv/bin/pip
+	"$(BIN)/pip" install -q --target build/pip-nvcc -r requirements/nvcc.txt
+
+cuda-build: $(NVCC) ## compile and link the CUDA module with NVCC, which is downloaded if there is none
 	@scripts/system-packages.sh build
-	cmake -S . -B build/cuda -G Ninja -DWITH_NVIDIA=ON -DINFINI_WERROR=ON >/dev/null
+	cmake -S . -B build/cuda -G Ninja -DWITH_NVIDIA=ON -DINFINI_WERROR=ON "-DINFINI_NVCC=$(NVCC)" >/dev/null
 	cmake --build build/cuda --target infini_nvidia
 
 cuda-models: emulator .venv/bench.installed ## run the benchmark set on the emulator, with no fallback

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds with the CUDA kernels, then tests and times them on this machine's GPU. It downloads
-# nothing; CONTRIBUTING.md lists what it needs. A part that fails does not stop the later ones.
+# nothing; docs/cuda.md lists what it needs. A part that fails does not stop the later ones.
 # usage: check-gpu.sh [PART...]    with the parts build, tests, sanitizer, models and bench
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
