@@ -82,7 +82,7 @@ class DeviceArray:
 
     @property
     def stream(self) -> int:
-        """The handle of the stream that operators queue their work on it to; 0 is the default one."""
+        """The handle of the stream that operators use for it; 0 is the default one."""
         return self._memory.stream()
 
     def data_ptr(self) -> int:

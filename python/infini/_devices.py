@@ -10,7 +10,7 @@ from infini import _core
 
 
 class FallbackWarning(UserWarning):
-    """An operator, or some steps of a model, run on the CPU since a device has no kernel for them."""
+    """An operator, or a part of a model, runs on the CPU, since its device has no kernel."""
 
 
 @dataclass(frozen=True)

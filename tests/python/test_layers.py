@@ -18,7 +18,9 @@ ALLOWED = {
     "src/kernels": f"{RUNTIME}|infini/ops|ops/|kernels/",
     "src/kernels/cpu/simd": "kernels/cpu/simd/",
     "src/kernels/cuda/device": "infini/|kernels/cuda/device/",
-    "src/kernels/cuda/operators": f"{RUNTIME}|infini/ops|ops/|kernels/cuda/(device/\\w+\\.h$|operators/)",
+    "src/kernels/cuda/operators": (
+        f"{RUNTIME}|infini/ops|ops/|kernels/cuda/(device/\\w+\\.h$|operators/)"
+    ),
     "src/engine": f"{RUNTIME}|infini/ops|infini/engine|engine/",
     "src/capi/rt": f"{RUNTIME}|capi/boundary|infinirt",
     "src/capi/ops": f"{RUNTIME}|infini/ops|capi/(boundary|ops/)|infiniop",
