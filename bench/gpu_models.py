@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import infini
 import torch
 from export import EXPORTERS, exporter_options
-from gpu_timing import median_seconds, require_agreement, set_up
+from gpu_timing import agrees, median_seconds, set_up
 from models import BENCHMARK_SET, Recipe
 from report import print_row
 
@@ -52,36 +53,42 @@ def replay_of(eager: Callable[[], Any]) -> Callable[[], Any] | None:
         with torch.cuda.graph(graph):
             eager()
     except RuntimeError as error:
+        torch.cuda.set_stream(torch.cuda.default_stream())  # The failure leaves its own current.
         print(f"PyTorch cannot capture it: {str(error).splitlines()[0]}")
         return None
     return graph.replay
 
 
-def race(name: str, device: str, dtype: torch.dtype) -> None:
+def race(name: str, device: str, dtype: torch.dtype) -> bool:
+    """Returns whether the results agree."""
     recipe = placed(BENCHMARK_SET[name](), device, dtype)
     model = infini.load(exported(recipe), device, fallback=False)
     own = partial(model.run, recipe.inputs, keep_on_device=True)
     eager = partial(recipe.module, *recipe.inputs.values())
-    result = torch.from_dlpack(own()[recipe.output_names[0]])
-    require_agreement(name, result, eager(), TOLERANCES[dtype])
+    eager()  # A capture needs the libraries to be warm.
     calls: list[Callable[[], Any]] = [own, eager, *filter(None, [replay_of(eager)])]
     ours, *theirs = median_seconds(calls, calls_per_wait=1)
     ratios = [f"{seconds / ours:.2f}" for seconds in theirs] + [""]
-    print_row([name, str(dtype), f"{ours * 1e3:.3f}", *ratios[:2]])
+    print_row(
+        [name, str(dtype), f"{ours * 1e3:.3f}", *ratios[:2], str(model._core.graph_counts()[1])]
+    )
+    for tensor in recipe.inputs.values():
+        tensor.copy_(tensor.flip(-1))  # A replay must not give the last result again.
+    result = torch.from_dlpack(own()[recipe.output_names[0]])
+    return agrees(name, result, eager(), TOLERANCES[dtype])
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["resnet50", "bert_base"])
     parser.add_argument("--device", default="cuda")
     arguments = parser.parse_args()
     set_up(arguments.device)
-    print_row(["Model", "Type", "Infini, ms", "Eager's time over ours", "Replay's time over ours"])
-    print_row(["---"] * 2 + ["--:"] * 3)
-    for name in arguments.models:
-        for dtype in TOLERANCES:
-            race(name, arguments.device, dtype)
+    print_row(["Model", "Type", "Infini, ms", "Eager over ours", "Replay over ours", "Our graphs"])
+    print_row(["---"] * 2 + ["--:"] * 4)
+    results = [race(name, arguments.device, t) for name in arguments.models for t in TOLERANCES]
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

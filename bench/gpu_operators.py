@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from gpu_timing import median_seconds, require_agreement, set_up
+from gpu_timing import agrees, median_seconds, set_up
 from infini import ops
 from report import print_row
 from torch.nn import functional
@@ -51,7 +52,9 @@ def cases(rows: int, width: int, dtype: torch.dtype) -> dict[str, Case]:
     }
 
 
-def print_table(rows: int, width: int, dtype: torch.dtype) -> None:
+def print_table(rows: int, width: int, dtype: torch.dtype) -> bool:
+    """Returns whether all results agree."""
+    all_agree = True
     source = torch.randn(rows, width).to(dtype)
     copy = partial(torch.empty_like(source).copy_, source)
     print_row([str(dtype), "Infini, µs", "PyTorch's time over ours", "Share of copy bandwidth"])
@@ -59,14 +62,15 @@ def print_table(rows: int, width: int, dtype: torch.dtype) -> None:
     for name, case in cases(rows, width, dtype).items():
         expected = case.peer()
         own = partial(case.own, out=torch.empty_like(expected), fallback=False)
-        require_agreement(name, own(), expected, TOLERANCES[dtype])
+        all_agree &= agrees(name, own(), expected, TOLERANCES[dtype])
         ours, theirs, copying = median_seconds([own, case.peer, copy], CALLS_PER_WAIT)
         share = f"{case.tensors / 2 * copying / ours:.0%}" if case.tensors else ""
         print_row([name, f"{ours * 1e6:,.0f}", f"{theirs / ours:.2f}", share])
     print()
+    return all_agree
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--rows", type=int, default=32768, help="enough to outgrow the caches")
@@ -74,9 +78,9 @@ def main() -> None:
     arguments = parser.parse_args()
     set_up(arguments.device)
     with torch.device(arguments.device):
-        for dtype in TOLERANCES:
-            print_table(arguments.rows, arguments.width, dtype)
+        results = [print_table(arguments.rows, arguments.width, dtype) for dtype in TOLERANCES]
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -24,12 +24,11 @@ def set_up(device: str) -> None:
     print(f"{name}; Infini {infini.__version__}; PyTorch {torch.__version__}\n")
 
 
-def require_agreement(
-    name: str, ours: torch.Tensor, theirs: torch.Tensor, tolerance: float
-) -> None:
+def agrees(name: str, ours: torch.Tensor, theirs: torch.Tensor, tolerance: float) -> bool:
     error = ((ours.float() - theirs.float()).norm() / theirs.float().norm()).item()
     if not error <= tolerance:
-        raise SystemExit(f"{name}: the results differ by a relative L2 error of {error:.1e}")
+        print(f"FAILED: {name} differs by a relative L2 error of {error:.1e}")
+    return error <= tolerance
 
 
 def _time_block(call: Callable[[], Any], calls_per_wait: int) -> float:

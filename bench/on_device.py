@@ -18,7 +18,7 @@ TOLERANCE = 1e-4
 
 def check(path: Path, device: str, runs: int) -> bool:
     inputs = dict(np.load(path.with_name(path.name.partition(".")[0] + ".npz")))
-    expected = infini.load(path).run(inputs)
+    peer = infini.load(path)
     model = infini.load(path, device, fallback=False)
     steps = model.steps(inputs)
     on_cpu = [
@@ -26,7 +26,8 @@ def check(path: Path, device: str, runs: int) -> bool:
     ]
     error = 0.0
     for _ in range(runs):
-        outputs = model.run(inputs).items()
+        inputs = {name: np.roll(x, 1) if x.size > 1 else x for name, x in inputs.items()}
+        outputs, expected = model.run(inputs).items(), peer.run(inputs)
         error = max(error, *(_timing.relative_error(x, expected[name]) for name, x in outputs))
     is_good = error <= TOLERANCE and not on_cpu
     print(

@@ -25,18 +25,19 @@ part_tests() {
   return $status
 }
 
-# sanitize TOOL PYTEST_ARGUMENT...
+# sanitize TOOL FILE TESTS [OPTION...]
 sanitize() {
-  compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no \
-    --kernel-name kns=infini "$python" -m pytest --tb=short "${@:2}"
+  compute-sanitizer --tool "$1" "${@:4}" --error-exitcode 1 --report-api-errors no \
+    "$python" -m pytest --tb=short "$checks/$2" -k "$3"
 }
 
 part_sanitizer() {
-  local status=0 runs=() shared=("$checks/check_operators.py" -k "float32 and (rows or reductions or attention)")
-  sanitize memcheck "$checks/check_operators.py" -k "float16 or bad_data" & runs+=($!)
-  sanitize memcheck "$checks/check_models.py" -k "which_kernels or out_of_range" & runs+=($!)
-  sanitize racecheck "${shared[@]}" & runs+=($!)
-  sanitize synccheck "${shared[@]}" & runs+=($!)
+  local status=0 runs=() with_barriers="float32 and (rows or reductions or attention or ranks)"
+  local ours=(--kernel-name kns=infini)
+  sanitize memcheck check_operators.py "float16 or bad_data" "${ours[@]}" & runs+=($!)
+  sanitize memcheck check_models.py "which_kernels or out_of_range" & runs+=($!)
+  sanitize racecheck check_operators.py "$with_barriers" "${ours[@]}" & runs+=($!)
+  sanitize synccheck check_operators.py "$with_barriers" "${ours[@]}" & runs+=($!)
   for run in "${runs[@]}"; do
     wait "$run" || status=1
   done

@@ -9,7 +9,7 @@ from infini._core import Error
 from infini._core import version as __version__
 from infini._device_array import DeviceArray
 from infini._devices import DeviceStatus, FallbackWarning, cpu_instruction_set, devices, load_module
-from infini._model import Model, Step, load
+from infini._model import Metadata, Model, Step, load
 from infini._tensors import TensorSpec
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "DeviceStatus",
     "Error",
     "FallbackWarning",
+    "Metadata",
     "Model",
     "Step",
     "TensorSpec",
@@ -34,7 +35,7 @@ _devices.add_pip_libraries()
 
 
 def __getattr__(name: str) -> _ModuleType:
-    # It needs onnx, which is optional.
-    if name == "onnx_backend":
-        return _importlib.import_module("infini.onnx_backend")
+    # The first needs onnx, which is optional, and few programs need the second.
+    if name in ("onnx_backend", "onnxruntime"):
+        return _importlib.import_module(f"infini.{name}")
     raise AttributeError(f"module 'infini' has no attribute {name!r}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ _DLPACK_DEVICES = {"cpu": 1, "nvidia": 2}
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DLPACK_BFLOAT = 4
 _DLPACK_DEFAULT_STREAM = 1
+_DLPACK_NO_ORDERING = -1
 
 
 def _bytes_of(array: NDArray[Any], order: Any) -> NDArray[np.uint8]:
@@ -28,6 +30,22 @@ def _checked_type(dtype: DTypeLike) -> np.dtype[Any]:
     if is_native(checked) and checked.kind not in _DLPACK_KINDS:
         raise Error(f"a DeviceArray holds real numbers or booleans, not {checked}")
     return checked.newbyteorder("=")
+
+
+def checked_stream(stream: Any) -> int:
+    if not (hasattr(stream, "__index__") and 0 <= operator.index(stream) < 2**64):
+        raise Error(f"stream must be a handle as an integer from 0 up, but is {stream!r}")
+    return operator.index(stream)
+
+
+def _checked_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape))
+    except TypeError:
+        raise Error(f"a shape must be a list of whole numbers, but is {shape!r}") from None
+    if any(size < 0 for size in sizes):
+        raise Error(f"a shape cannot hold a negative size, but is {list(sizes)}")
+    return sizes
 
 
 class DeviceArray:
@@ -49,13 +67,11 @@ class DeviceArray:
         cls, shape: Sequence[int], dtype: DTypeLike, device: str, stream: int = 0
     ) -> DeviceArray:
         """Returns an array whose elements are not set, for work on a stream."""
-        if any(size < 0 for size in shape):
-            raise Error(f"a shape cannot hold a negative size, but is {list(shape)}")
-        checked = _checked_type(dtype)
-        memory = _core.DeviceMemory(
-            min(math.prod(shape) * checked.itemsize, 2**63), str(device), stream
+        sizes, checked = _checked_shape(shape), _checked_type(dtype)
+        size = min(math.prod(sizes) * checked.itemsize, 2**63)
+        return cls._around(
+            _core.DeviceMemory(size, str(device), checked_stream(stream)), sizes, checked
         )
-        return cls._around(memory, tuple(shape), checked)
 
     @classmethod
     def _around(
@@ -82,7 +98,7 @@ class DeviceArray:
 
     @property
     def stream(self) -> int:
-        """The handle of the stream that operators use for it; 0 is the default one."""
+        """The handle of the stream that all work on it is ordered in; 0 is the default one."""
         return self._memory.stream()
 
     def data_ptr(self) -> int:
@@ -127,13 +143,15 @@ class DeviceArray:
             raise BufferError(f"{self._dtype} is not exported through DLPack; use numpy()")
         code = _DLPACK_KINDS[self._dtype.kind] if is_native(self._dtype) else _DLPACK_BFLOAT
         consumers_stream = 0 if stream in (None, _DLPACK_DEFAULT_STREAM) else stream
+        if stream == _DLPACK_NO_ORDERING:
+            consumers_stream = self.stream
+        bits = 8 * self._dtype.itemsize
         return self._memory.export(
-            self._shape,
-            self.stride(),
-            code,
-            8 * self._dtype.itemsize,
-            consumers_stream != self.stream,
+            self._shape, self.stride(), code, bits, checked_stream(consumers_stream)
         )
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
 
     def __reduce__(self) -> tuple[type[DeviceArray], tuple[NDArray[Any], str]]:
         return DeviceArray, (self.numpy(), self.device)

@@ -16,17 +16,17 @@ def _type_name(dtype: object) -> str:
     return str(dtype).rpartition(".")[2]
 
 
-def _place_of(tensor: Any) -> tuple[str, int]:
+def _place_of(tensor: Any) -> tuple[str, int | None]:
     if isinstance(tensor, DeviceArray):
         return tensor.device, tensor.stream
     device = f"{tensor.device.type}:{tensor.device.index or 0}"
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(tensor, torch.Tensor) and tensor.is_cuda:
         return device, torch.cuda.current_stream(tensor.device).cuda_stream
-    return device, 0
+    return device, None
 
 
-def describe_tensor(tensor: Any) -> tuple[int, list[int], list[int], str, str, int]:
+def describe_tensor(tensor: Any) -> tuple[int, list[int], list[int], str, str, int | None]:
     """The address, shape, strides, type, device and stream of one with PyTorch's accessors."""
     dtype = _type_name(tensor.dtype)
     return tensor.data_ptr(), [*tensor.shape], [*tensor.stride()], dtype, *_place_of(tensor)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from infini import _core
 from infini._core import Error
-from infini._device_array import DeviceArray
+from infini._device_array import DeviceArray, checked_stream
 from infini._devices import FallbackWarning
 from infini._tensors import TensorSpec, as_input, dtype_named
 
@@ -48,6 +48,21 @@ class Step:
     start_milliseconds: float = 0.0
     #: Multiplications and additions; 0 for a step that mostly moves memory.
     operations: float = 0.0
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What a model's file says of itself. None of it is checked."""
+
+    producer_name: str
+    domain: str
+    version: int
+    description: str
+    graph_name: str
+    graph_description: str
+    properties: dict[str, str]
+    #: One per output. `Model.outputs` has what follows from the nodes.
+    output_shapes: tuple[tuple[int | str | None, ...] | None, ...]
 
 
 @dataclass(frozen=True)
@@ -103,6 +118,10 @@ def _specs(entries: list[tuple[str, str, Any, bool, bool]]) -> list[TensorSpec]:
     return [TensorSpec(name, dtype_named(dtype), *rest) for name, dtype, *rest in entries]
 
 
+def _encoded(name: object) -> bytes:
+    return str(name).encode(errors="surrogateescape")
+
+
 def _as_words(value: object, spec: TensorSpec) -> NDArray[Any]:
     array = as_input(value, spec)
     return array.view(_WORDS[array.itemsize])
@@ -156,6 +175,32 @@ class Model:
         """The most CPU threads that one run uses."""
         return self._core.threads()
 
+    @property
+    def metadata(self) -> Metadata:
+        """The producer, the descriptions and the key-value properties of its file."""
+        return Metadata(*self._core.metadata())
+
+    def output_shapes(
+        self, inputs: Mapping[str, Sequence[int]]
+    ) -> dict[str, tuple[int, ...] | None]:
+        """Returns the shape of each output for inputs of these shapes, without a run.
+
+        It is None where it depends on data, or on a branch or a loop.
+        """
+        try:
+            given = [
+                (_encoded(name), [*map(operator.index, shape)]) for name, shape in inputs.items()
+            ]
+            shapes = self._core.output_shapes(given)
+        except (TypeError, AttributeError):
+            raise Error(f"pass a dict of shapes as whole numbers, not {inputs!r}") from None
+        pairs = zip(self._outputs, shapes, strict=True)
+        return {spec.name: None if shape is None else tuple(shape) for spec, shape in pairs}
+
+    def release_working_memory(self) -> None:
+        """Frees the memory and the graphs that are kept for later runs."""
+        self._core.release_working_memory()
+
     def run(
         self, inputs: Mapping[str, Any], *, keep_on_device: bool = False, stream: int | None = None
     ) -> dict[str, Any]:
@@ -170,9 +215,8 @@ class Model:
             stream: The handle of the stream whose work makes the inputs. By default it is the one
                 that their library is using. Outputs are complete when the run returns.
         """
-        if stream is not None and not (isinstance(stream, int) and 0 <= stream < 2**64):
-            raise Error(f"stream must be a handle as an integer from 0 up, but is {stream!r}")
-        return self._run(inputs, None, bool(keep_on_device), stream)
+        handle = None if stream is None else checked_stream(stream)
+        return self._run(inputs, None, bool(keep_on_device), handle)
 
     def explain(self, inputs: Mapping[str, Any] | None = None) -> str:
         """Returns a table of the steps: kernel, device, fused nodes and any reason for fallback.
@@ -204,19 +248,27 @@ class Model:
         keep_on_device: bool = False,
         stream: int | None = None,
     ) -> dict[str, Any]:
-        results = self._core.run(self._bind(inputs), on_value, keep_on_device, stream)
+        results = self._core.run(self._bind(inputs, stream), on_value, keep_on_device, stream)
         return {
             spec.name: _from_words(words, spec.dtype)
             for spec, words in zip(self._outputs, results, strict=True)
         }
 
     def _can_stay_on_device(self, value: object, spec: TensorSpec) -> bool:
-        """Any other tensor is converted on the host."""
-        if self._device.startswith("cpu") or spec.is_optional or spec.is_sequence:
+        """Any other tensor is converted on the host, if it can get there."""
+        place = None if isinstance(value, np.ndarray | list) else _core.locate(value)
+        if place is None or place[0].startswith("cpu"):
             return False
-        return _core.locate(value) == (self._device, spec.dtype.name)
+        if place == (self._device, spec.dtype.name) and not (spec.is_optional or spec.is_sequence):
+            return True
+        if not hasattr(value, "numpy"):
+            raise Error(
+                f'input "{spec.name}" must be {spec.type_text()} for a model on {self._device}, '
+                f"but is {place[1]} on {place[0]}; convert it, or pass it in host memory"
+            )
+        return False
 
-    def _bind(self, inputs: Mapping[str, Any]) -> _core._Inputs:
+    def _bind(self, inputs: Mapping[str, Any], stream: int | None = None) -> _core._Inputs:
         if not isinstance(inputs, Mapping):
             example = ", ".join(f'"{spec.name}": ...' for spec in self.inputs)
             raise Error(
@@ -225,15 +277,19 @@ class Model:
             )
         tensors, sequences, on_device = [], [], []
         for name, value in inputs.items():
-            encoded = str(name).encode(errors="surrogateescape")
+            encoded = _encoded(name)
             spec, dtype = self._inputs_by_name.get(str(name), (None, "uint8"))
+            if spec is not None and self._can_stay_on_device(value, spec):
+                on_device.append((encoded, value))
+                continue
+            if stream is not None:  # The host is about to read what the stream may be writing.
+                _core.wait_for_stream(self._device, stream)
+                stream = None
             if spec is None:
                 # The engine reports all wrong names together.
                 tensors.append((encoded, dtype, np.empty(0, np.uint8)))
             elif value is None and spec.is_optional:
                 continue
-            elif self._can_stay_on_device(value, spec):
-                on_device.append((encoded, dtype, value))
             elif not spec.is_sequence:
                 tensors.append((encoded, dtype, _as_words(value, spec)))
             elif isinstance(value, list | tuple):

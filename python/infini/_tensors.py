@@ -55,6 +55,8 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 
 def _as_array(value: Any) -> NDArray[Any]:
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
     if isinstance(value, np.ndarray) or not hasattr(value, "requires_grad"):
         return np.asarray(value)
     # A PyTorch tensor, which may track gradients or have a type that NumPy lacks.
@@ -88,7 +90,7 @@ def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
     """
     try:
         array = _as_array(value)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise Error(f'input "{spec.name}" cannot be read as an array: {error}') from None
     array = _keep_integers(value, array, spec)
     if array.dtype == spec.dtype:

@@ -132,6 +132,31 @@ std::vector<Datum> Interface::Bind(const Model::Inputs& tensors, const Model::Se
   return data;
 }
 
+std::vector<std::optional<Binding>> Interface::BindShapes(
+    const std::map<std::string, Model::Shape>& shapes) const {
+  static int64_t unread = 0;
+  std::map<std::string, rt::DataType> types;
+  Model::Sequences sequences;
+  for (const std::vector<TensorSpec>* specs : {&inputs, &optional_inputs}) {
+    for (const TensorSpec& spec : *specs) {
+      types[spec.name] = spec.dtype;
+      if (spec.is_sequence) sequences[spec.name] = {};
+    }
+  }
+  Model::Inputs tensors;
+  for (const auto& [name, shape] : shapes) {
+    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
+      Fail("input {} cannot have the shape {}", Quoted(name), ListText(shape));
+    }
+    tensors.emplace(name, rt::TensorView(&unread, shape, types[name], {}));
+  }
+  std::vector<std::optional<Binding>> bindings;
+  for (const Datum& datum : Bind(tensors, sequences, {})) {
+    bindings.push_back(datum.tensor);
+  }
+  return bindings;
+}
+
 std::string Interface::DescribeUnequalAxes(const Model::Inputs& given) const {
   struct Seen {
     const std::string* input;

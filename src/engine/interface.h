@@ -15,11 +15,15 @@ struct Interface {
   std::vector<TensorSpec> optional_inputs;
   std::vector<Datum> defaults;  // One per optional input.
   std::vector<TensorSpec> outputs;
+  Metadata metadata;
 
   // The graph's inputs in order. Throws Error for a missing, unknown or misshapen one.
   // Plain tensors may be on `device`, which is the model's.
   std::vector<Datum> Bind(const Model::Inputs& tensors, const Model::Sequences& sequences,
                           rt::Device device) const;
+  // The same for tensors of these shapes, whose memory must not be read.
+  std::vector<std::optional<Binding>> BindShapes(
+      const std::map<std::string, Model::Shape>& shapes) const;
 
   // Files often give one name to axes that may differ, so equal names are not enforced. But after
   // a failure, a difference is the likely cause: this describes it, or is empty.

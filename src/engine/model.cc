@@ -93,7 +93,7 @@ engine::Handover HandoverOf(const Model::Inputs& inputs, const RunOptions& optio
   const auto is_on_device = [](const auto& input) { return !input.second.device().is_cpu(); };
   const bool keeps = options.keep_on_device && !device.is_cpu();
   if (!keeps && std::ranges::none_of(inputs, is_on_device)) return {};
-  return {keeps, options.stream};
+  return {keeps ? engine::ResultPlace::kDevice : engine::ResultPlace::kHost, options.stream};
 }
 
 }  // namespace
@@ -163,6 +163,25 @@ const std::vector<TensorSpec>& Model::outputs() const { return loaded_->interfac
 rt::Device Model::device() const { return loaded_->executor.runtime().device(); }
 
 int Model::threads() const { return loaded_->executor.runtime().threads(); }
+
+const Metadata& Model::metadata() const { return loaded_->interface.metadata; }
+
+std::vector<std::optional<Model::Shape>> Model::OutputShapes(
+    const std::map<std::string, Shape>& inputs) const {
+  std::vector<std::optional<Shape>> shapes;
+  for (const auto& shape :
+       engine::OutputShapes(loaded_->executor.program(), loaded_->interface.BindShapes(inputs))) {
+    shapes.push_back(shape ? std::optional(Shape(shape->begin(), shape->end())) : std::nullopt);
+  }
+  return shapes;
+}
+
+void Model::ReleaseWorkingMemory() const { loaded_->executor.DropIdleCallers(); }
+
+GraphCounts Model::graph_counts() const {
+  const engine::GraphCounters& counters = *loaded_->executor.runtime().graph_counters();
+  return {counters.captured, counters.held};
+}
 
 std::vector<Output> Model::Run(const Inputs& inputs) const { return Run(inputs, {}); }
 

@@ -93,6 +93,9 @@ std::string FormatSteps(const std::vector<StepInfo>& steps, const InfiniOpsRunti
     summary +=
         Format("; {} more compute shapes, once per set of input shapes", steps.size() - listed);
   }
+  if (const size_t failed = runtime.graph_counters()->failed; failed > 0) {
+    summary += Format("; {} capture(s) of a graph failed, so those steps run one by one", failed);
+  }
   return FormatTable(rows) + summary;
 }
 

@@ -80,7 +80,7 @@ bool Call::ReadOption(std::string_view name, nb::handle value) {
          nb::repr(value).c_str());
   }
   if (is_stream) {
-    given_stream_ = ToPointer(number);
+    streams_.Give(ToPointer(number));
   } else {
     config_.set_implementation_index(number);
   }
@@ -154,7 +154,7 @@ bool Call::AppendTensor(nb::handle value, std::vector<ops::Tensor>& tensors, boo
     if (!loan) return false;
     if (loan->owner) Keep(std::move(loan->owner));
     is_read_only = loan->is_read_only;
-    if (tensors_stream_ == nullptr) tensors_stream_ = loan->stream;
+    if (loan->stream && !tensors.back().device().is_cpu()) streams_.Note(*loan->stream);
     if (device_.is_cpu()) device_ = tensors.back().device();
     element_count_ += tensors.back().numel();
   } catch (const Error& error) {
@@ -187,11 +187,13 @@ nb::object Call::Run(const ops::PreparedCall* prepared) {
   }
 
   ops::Handle handle;
-  handle.set_stream(stream());
+  handle.set_stream(streams_.stream());
   std::optional<nb::gil_scoped_release> release;
   // Even a small call on a device may wait for its stream.
   if (element_count_ >= kElementsWorthReleasingFor || !device_.is_cpu()) release.emplace();
+  streams_.Join(device_);
   (prepared != nullptr ? *prepared : call).Run(handle, arguments_);
+  streams_.HandBack(device_);
   release.reset();
   if (!device_.is_cpu() && !expects_fallback_ && ops::LastKernel().starts_with("cpu:")) {
     ForeignHelper("warn_of_fallback")(function_.name, device_.ToString());
@@ -225,9 +227,9 @@ void Call::Allocate(const ops::Result& result) {
   for (const size_t size : result.like.shape()) {
     shape.append(size);
   }
-  const nb::handle output = Keep(ForeignHelper("allocate")(like, shape, NameOf(result.like.dtype()),
-                                                           result.like.device().is_cpu(),
-                                                           reinterpret_cast<uintptr_t>(stream())));
+  const nb::handle output = Keep(ForeignHelper("allocate")(
+      like, shape, NameOf(result.like.dtype()), result.like.device().is_cpu(),
+      reinterpret_cast<uintptr_t>(streams_.stream())));
   if (output.is_none()) {
     Fail(Error::Kind::kArgument,
          "{}: {} cannot be allocated on {} for this kind of tensor; pass it", function_.name,

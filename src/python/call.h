@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "infini/ops/function.h"
+#include "python/streams.h"
 
 namespace infini::python {
 
@@ -45,14 +46,12 @@ class Call {
   // An unusable tensor is noted, and stood in for until the arguments' names are known.
   bool AppendTensor(nanobind::handle value, std::vector<ops::Tensor>& tensors, bool& is_read_only);
   nanobind::handle Keep(nanobind::object object);
-  void* stream() const { return given_stream_.value_or(tensors_stream_); }
   void TakeSettingsOf(const ops::PreparedCall& prepared);
   void Allocate(const ops::Result& result);
   nanobind::object Outputs(const ops::PreparedCall& call) const;
 
   const ops::Function& function_;
-  std::optional<void*> given_stream_;
-  void* tensors_stream_ = nullptr;
+  StreamOrder streams_;
   rt::Device device_;
   bool expects_fallback_ = false;
   ops::Config config_;

@@ -13,8 +13,20 @@ namespace infini::python {
 namespace nb = nanobind;
 
 DeviceMemory::~DeviceMemory() {
-  if (!is_used_on_other_streams_) return;
-  IgnoringErrors([&] { rt::DriverFor(device_)->SynchronizeDevice(device_.index()); });
+  // What could not be waited for, as during a capture. The GIL guards it.
+  static auto& postponed = *new std::vector<std::pair<rt::Device, rt::Buffer>>;
+  if (!is_lent_to_default_stream_ && !is_lent_to_other_stream_) return;
+  try {
+    const std::shared_ptr<rt::Driver> driver = rt::DriverFor(device_);
+    if (!is_lent_to_other_stream_) {
+      driver->Follow(device_.index(), stream_, nullptr);
+      return;
+    }
+    driver->SynchronizeDevice(device_.index());
+    std::erase_if(postponed, [&](const auto& entry) { return entry.first == device_; });
+  } catch (const Error&) {
+    postponed.emplace_back(device_, buffer_);
+  }
 }
 
 void DeviceMemory::Copy(void* to, const void* from, rt::CopyKind kind) const {
@@ -27,11 +39,10 @@ void DeviceMemory::Copy(void* to, const void* from, rt::CopyKind kind) const {
 
 nb::object DeviceMemory::Export(const std::vector<size_t>& shape,
                                 const std::vector<int64_t>& strides, uint8_t type_code,
-                                uint8_t bits, bool is_for_other_stream) {
-  if (is_for_other_stream) {
-    is_used_on_other_streams_ = true;
-    const nb::gil_scoped_release release;
-    rt::DriverFor(device_)->Synchronize(device_.index(), stream_);
+                                uint8_t bits, uintptr_t consumers_stream) {
+  if (void* stream = ToPointer(consumers_stream); stream != stream_) {
+    (stream == nullptr ? is_lent_to_default_stream_ : is_lent_to_other_stream_) = true;
+    rt::DriverFor(device_)->Follow(device_.index(), stream, stream_);
   }
   return nb::ndarray<>(buffer_.data(), shape.size(), shape.data(), nb::find(*this), strides.data(),
                        {type_code, bits, 1}, device_.is_cpu() ? dlpack::kCpu : dlpack::kCuda,
@@ -46,7 +57,8 @@ void DeviceMemory::Define(nb::module_& module) {
       .def("__init__",
            [](DeviceMemory* self, size_t bytes, const std::string& name, uintptr_t stream) {
              const rt::Device device = rt::Device::Parse(name);
-             new (self) DeviceMemory(rt::Buffer(bytes, device), device, ToPointer(stream));
+             void* own = ToPointer(stream);
+             new (self) DeviceMemory(rt::Buffer::OnStream(bytes, device, own, own), device, own);
            })
       .def(
           "address",

@@ -23,14 +23,16 @@ class DeviceMemory {
 
  private:
   void Copy(void* to, const void* from, rt::CopyKind kind) const;
-  // A DLPack capsule, for a consumer that works on another stream or on the same one.
+  // A DLPack capsule, for a consumer that works on the stream with that handle.
   nanobind::object Export(const std::vector<size_t>& shape, const std::vector<int64_t>& strides,
-                          uint8_t type_code, uint8_t bits, bool is_for_other_stream);
+                          uint8_t type_code, uint8_t bits, uintptr_t consumers_stream);
 
   rt::Buffer buffer_;
   rt::Device device_;
   void* stream_;
-  bool is_used_on_other_streams_ = false;
+  bool is_lent_to_default_stream_ = false;
+  // Such a stream may be gone before the memory is, so its handle is not kept.
+  bool is_lent_to_other_stream_ = false;
 };
 
 }  // namespace infini::python

@@ -73,6 +73,11 @@ void DefineDevices(nb::module_& module) {
   module.def("add_sdk_root", [](const std::string& device, const std::filesystem::path& root) {
     rt::AddSdkRoot(rt::Device::Parse(device).type(), root);
   });
+  module.def("wait_for_stream", [](const std::string& name, uintptr_t stream) {
+    const rt::Device device = rt::Device::Parse(name);
+    const nb::gil_scoped_release release;
+    rt::DriverFor(device)->Synchronize(device.index(), ToPointer(stream));
+  });
   module.def("locate", Locate, nb::arg().none());
   DeviceMemory::Define(module);
 }

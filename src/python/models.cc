@@ -13,6 +13,7 @@
 #include "infini/engine.h"
 #include "python/device_memory.h"
 #include "python/errors.h"
+#include "python/streams.h"
 #include "python/tensors.h"
 
 namespace infini::python {
@@ -26,8 +27,8 @@ using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 template <typename Value>
 using Named = std::vector<std::tuple<nb::bytes, std::string, Value>>;
 // Arrays, sequences, and tensors that are on the model's device.
-using NamedInputs =
-    std::tuple<Named<InputArray>, Named<std::vector<InputArray>>, Named<nb::object>>;
+using NamedInputs = std::tuple<Named<InputArray>, Named<std::vector<InputArray>>,
+                               std::vector<std::tuple<nb::bytes, nb::object>>>;
 
 rt::TensorView ViewOf(const InputArray& array, const std::string& dtype) {
   rt::TensorView::Shape shape;
@@ -66,7 +67,7 @@ struct Request {
   RunOptions options{SignalCheck()};
   std::vector<Loan> loans;
 
-  explicit Request(const NamedInputs& given) {
+  Request(const Model& model, const NamedInputs& given, std::optional<uintptr_t> stream = {}) {
     for (const auto& [name, dtype, array] : std::get<0>(given)) {
       tensors.emplace(std::string(name.c_str(), name.size()), ViewOf(array, dtype));
     }
@@ -76,12 +77,16 @@ struct Request {
         elements.push_back(ViewOf(array, dtype));
       }
     }
+    StreamOrder streams;
+    if (stream) streams.Give(ToPointer(*stream));
     std::vector<rt::TensorView> views;
-    for (const auto& [name, dtype, tensor] : std::get<2>(given)) {
+    for (const auto& [name, tensor] : std::get<2>(given)) {
       loans.push_back(BorrowTensor(tensor, views).value());
       tensors.emplace(std::string(name.c_str(), name.size()), views.back());
-      if (options.stream == nullptr) options.stream = loans.back().stream;
+      if (const std::optional<void*> own = loans.back().stream) streams.Note(*own);
     }
+    streams.Join(model.device());
+    options.stream = streams.stream();
   }
 };
 
@@ -122,9 +127,8 @@ auto WithoutGil(const Work& work) {
 // `on_value` is None, or takes a value's name, type and words, and the nodes of its step.
 nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value,
              bool keep_on_device, std::optional<uintptr_t> stream) {
-  Request request(arrays);
+  Request request(model, arrays, stream);
   request.options.keep_on_device = keep_on_device;
-  if (stream) request.options.stream = ToPointer(*stream);
   if (!on_value.is_none()) {
     request.options.on_value = [on_value](const Output& value, const std::string& nodes) {
       const nb::gil_scoped_acquire acquire;
@@ -141,26 +145,54 @@ nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value,
   return results;
 }
 
+nb::object ShapeOf(const std::optional<std::vector<TensorSpec::Axis>>& shape) {
+  if (!shape) return nb::none();
+  nb::list axes;
+  for (const TensorSpec::Axis& axis : *shape) {
+    if (axis.size || axis.name.empty()) {
+      axes.append(axis.size);
+    } else {
+      axes.append(Text(axis.name));
+    }
+  }
+  return nb::tuple(axes);
+}
+
 nb::list Specs(const std::vector<TensorSpec>& specs) {
   nb::list entries;
   for (const TensorSpec& spec : specs) {
-    nb::list axes;
-    for (const TensorSpec::Axis& axis : spec.shape.value_or(std::vector<TensorSpec::Axis>{})) {
-      if (axis.size || axis.name.empty()) {
-        axes.append(axis.size);
-      } else {
-        axes.append(Text(axis.name));
-      }
-    }
-    entries.append(nb::make_tuple(Text(spec.name), NameOf(spec.dtype),
-                                  spec.shape ? nb::object(nb::tuple(axes)) : nb::none(),
+    entries.append(nb::make_tuple(Text(spec.name), NameOf(spec.dtype), ShapeOf(spec.shape),
                                   spec.is_sequence, spec.is_optional));
   }
   return entries;
 }
 
+nb::tuple MetadataOf(const Model& model) {
+  const Metadata& metadata = model.metadata();
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) {
+    properties[Text(key)] = Text(value);
+  }
+  nb::list shapes;
+  for (const auto& shape : metadata.output_shapes) {
+    shapes.append(ShapeOf(shape));
+  }
+  return nb::make_tuple(Text(metadata.producer_name), Text(metadata.domain), metadata.version,
+                        Text(metadata.description), Text(metadata.graph_name),
+                        Text(metadata.graph_description), properties, nb::tuple(shapes));
+}
+
+std::vector<std::optional<Model::Shape>> OutputShapes(
+    const Model& model, const std::vector<std::tuple<nb::bytes, Model::Shape>>& given) {
+  std::map<std::string, Model::Shape> shapes;
+  for (const auto& [name, shape] : given) {
+    shapes[{name.c_str(), name.size()}] = shape;
+  }
+  return model.OutputShapes(shapes);
+}
+
 nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays) {
-  const Request request(arrays.value_or(NamedInputs{}));
+  const Request request(model, arrays.value_or(NamedInputs{}));
   nb::list entries;
   for (const StepInfo& step : WithoutGil([&] {
          return arrays ? model.Steps(request.tensors, request.sequences, request.options)
@@ -178,7 +210,7 @@ nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays) {
 }
 
 nb::str Explain(const Model& model, const std::optional<NamedInputs>& arrays) {
-  const Request request(arrays.value_or(NamedInputs{}));
+  const Request request(model, arrays.value_or(NamedInputs{}));
   return Printable(WithoutGil([&] {
     return arrays ? model.Explain(request.tensors, request.sequences, request.options)
                   : model.Explain();
@@ -220,6 +252,14 @@ void DefineModels(nb::module_& module) {
       .def("outputs", [](const Model& model) { return Specs(model.outputs()); })
       .def("device", [](const Model& model) { return model.device().ToString(); })
       .def("threads", &Model::threads)
+      .def("metadata", MetadataOf)
+      .def("output_shapes", OutputShapes)
+      .def("release_working_memory", &Model::ReleaseWorkingMemory)
+      .def("graph_counts",
+           [](const Model& model) {
+             const GraphCounts counts = model.graph_counts();
+             return nb::make_tuple(counts.captured, counts.held);
+           })
       .def("run", Run, nb::arg("inputs"), nb::arg("on_value").none(), nb::arg("keep_on_device"),
            nb::arg("stream").none())
       .def("steps", Steps, nb::arg("inputs").none())

@@ -1,5 +1,6 @@
 #include "python/tensors.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -180,18 +181,17 @@ std::optional<Loan> FromExchangeApi(nb::handle object, const dlpack::ExchangeApi
   dlpack::Tensor tensor;
   if (api->borrow(object.ptr(), &tensor) != 0) throw nb::python_error();
   if (!FromDlpack(tensor, object, views)) return std::nullopt;
-  Loan loan;
-  if (!views.back().device().is_cpu() &&
-      api->current_stream(dlpack::kCuda, tensor.device.device_id, &loan.stream) != 0) {
+  if (views.back().device().is_cpu()) return Loan{};
+  void* stream = nullptr;
+  if (api->current_stream(dlpack::kCuda, tensor.device.device_id, &stream) != 0)
     throw nb::python_error();
-  }
-  return loan;
+  return Loan{.stream = stream};
 }
 
 std::optional<Loan> FromDataPointer(nb::handle object, Views& views) {
   if (!nb::hasattr(object, "data_ptr")) return std::nullopt;
   using Fields = std::tuple<uintptr_t, std::vector<int64_t>, std::vector<int64_t>, std::string,
-                            std::string, uintptr_t>;
+                            std::string, std::optional<uintptr_t>>;
   const auto [address, shape, strides, dtype, device, stream] =
       nb::cast<Fields>(ForeignHelper("describe_tensor")(object));
   WithContext([] { return "cannot be used"; },
@@ -199,7 +199,7 @@ std::optional<Loan> FromDataPointer(nb::handle object, Views& views) {
                 views.emplace_back(ToPointer(address), shape, rt::DataTypeFromName(dtype),
                                    rt::Device::Parse(device), strides);
               });
-  return Loan{.stream = ToPointer(stream)};
+  return stream ? Loan{.stream = ToPointer(*stream)} : Loan{};
 }
 
 // The capsule is not consumed, so it lets go of the memory when it dies.
@@ -223,8 +223,8 @@ std::optional<Loan> FromCapsule(nb::handle object, Views& views) {
     Fail(Error::Kind::kDeviceNotSupported, "is on DLPack device type {}, which is not supported",
          tensor->device.device_type);
   }
-  // What is written to a copy would be lost.
-  return Loan{(flags & (dlpack::kReadOnly | dlpack::kIsCopy)) != 0, std::move(capsule)};
+  // What is written to a copy would be lost. It was asked to be ready on the default stream.
+  return Loan{(flags & (dlpack::kReadOnly | dlpack::kIsCopy)) != 0, std::move(capsule), nullptr};
 }
 
 std::optional<Loan> FromOtherLibrary(nb::handle object, Views& views) {

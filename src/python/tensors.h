@@ -14,7 +14,8 @@ namespace infini::python {
 struct Loan {
   bool is_read_only = false;
   nanobind::object owner = {};  // What keeps the memory alive, if the tensor itself does not.
-  void* stream = nullptr;       // Where its library is queueing work on its device.
+  // Where its library queues work on its device, if that is known.
+  std::optional<void*> stream = {};
 };
 
 // Appends a view to `views`, and gives nothing for an object that is no tensor. For one that cannot

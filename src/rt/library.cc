@@ -36,10 +36,12 @@ std::vector<std::string> RootsOf(const LibrarySearch& search,
   const auto add = [&](const std::string& root) {
     if (!root.empty() && std::ranges::count(roots, root) == 0) roots.push_back(root);
   };
-  for (const std::string& variable : search.root_variables) {
+  const auto add_value_of = [&](const std::string& variable) {
     if (const char* value = std::getenv(variable.c_str())) add(value);
-  }
+  };
+  std::ranges::for_each(search.root_variables, add_value_of);
   std::ranges::for_each(extra_roots, add);
+  std::ranges::for_each(search.later_variables, add_value_of);
   std::ranges::for_each(search.default_roots, add);
   return roots;
 }

@@ -15,6 +15,8 @@ struct LibrarySearch {
   // Only names that tell the vendor. One that the process has loaded comes first, since that is
   // what other libraries are then linked to. The system's loader looks for them last of all.
   std::vector<std::string> plain_names = {};
+  // These name roots that come after the added ones.
+  std::vector<std::string> later_variables = {};
 };
 
 struct SearchResult {

@@ -55,6 +55,25 @@ struct INFINI_API TensorSpec {
   std::string TypeText() const;
 };
 
+// What a model's file says of itself. None of it is checked.
+struct Metadata {
+  std::string producer_name;
+  std::string domain;
+  std::int64_t version = 0;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::map<std::string, std::string> properties;
+  // One per output. Model::outputs() has what follows from the nodes.
+  std::vector<std::optional<std::vector<TensorSpec::Axis>>> output_shapes;
+};
+
+// How many graphs a model has captured on its device, and how many of those it still holds.
+struct GraphCounts {
+  std::size_t captured = 0;
+  std::size_t held = 0;
+};
+
 // A result: dense, row-major, in memory that belongs to the caller.
 struct Output {
   enum class Kind { kTensor, kSequence, kNoValue };
@@ -121,11 +140,21 @@ class INFINI_API Model {
   const std::vector<TensorSpec>& outputs() const;
   rt::Device device() const;
   int threads() const;
+  const Metadata& metadata() const;
+
+  using Shape = std::vector<std::int64_t>;
+  // The shape of each output for inputs of these shapes, without a run. It is empty where it
+  // depends on data, or on a branch or a loop, and for what is not a plain tensor.
+  std::vector<std::optional<Shape>> OutputShapes(const std::map<std::string, Shape>& inputs) const;
 
   // The outputs, in the graph's order.
   std::vector<Output> Run(const Inputs& inputs) const;
   std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,
                           const RunOptions& options = {}) const;
+
+  // Frees the memory and the graphs that are kept for later runs.
+  void ReleaseWorkingMemory() const;
+  GraphCounts graph_counts() const;
 
   // The steps as settled at load.
   std::vector<StepInfo> Steps() const;

@@ -67,6 +67,8 @@ class INFINI_API Driver {
   // A stream that neither the default stream nor CopyNow and FillNow need wait for. Other users of
   // the default stream then cannot spoil a capture on it.
   virtual void* CreateDetachedStream(int index) { return CreateStream(index); }
+  // Later work on `stream` comes after what `other` holds now. The default waits for that.
+  virtual void Follow(int index, void* /*stream*/, void* other) { Synchronize(index, other); }
   // Waits for all of the device's streams. The default knows only the default stream.
   virtual void SynchronizeDevice(int index) { Synchronize(index, nullptr); }
   // These two come after all earlier work on the device, and are done when they return.

@@ -31,6 +31,7 @@ def load(arguments: argparse.Namespace) -> infini.Model:
             optimize=not arguments.no_optimize,
             fallback=not arguments.no_fallback,
             tf32=arguments.tf32,
+            capture_graphs=not arguments.no_graphs,
         )
     for warning in caught:
         print(f"infini: warning: {warning.message}", file=sys.stderr)

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/bridge/stream.h"
 #include "infini/ops.h"
 
 namespace infini::engine {
@@ -54,6 +55,8 @@ class InfiniOpsRuntime {
   bool captures_graphs() const {
     return settings_.captures_graphs && Offers(rt::Capability::kGraphs);
   }
+  // Copies of the runtime share them.
+  const std::shared_ptr<GraphCounters>& graph_counters() const { return graph_counters_; }
 
   // The device's own kernel if one accepts, else the CPU's.
   Placement Place(const ops::Definition& op, const ops::Signature& signature) const;
@@ -78,6 +81,7 @@ class InfiniOpsRuntime {
   rt::Device device_;
   std::shared_ptr<rt::Driver> driver_;
   RuntimeSettings settings_;
+  std::shared_ptr<GraphCounters> graph_counters_ = std::make_shared<GraphCounters>();
 };
 
 }  // namespace infini::engine

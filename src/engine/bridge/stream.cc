@@ -11,23 +11,18 @@ Stream::Stream(rt::Device device)
 
 Stream::~Stream() {
   IgnoringErrors([&] { driver_->Synchronize(index_, handle_); });
-  if (event_ != nullptr) IgnoringErrors([&] { driver_->DestroyEvent(index_, event_); });
   IgnoringErrors([&] { driver_->DestroyStream(index_, handle_); });
 }
 
-void Stream::Follow(void* other) {
-  if (!driver_->Has(rt::Capability::kEvents)) return driver_->Synchronize(index_, other);
-  if (event_ == nullptr) event_ = driver_->CreateEvent(index_, 0);
-  driver_->RecordEvent(index_, event_, other);
-  driver_->WaitOnStream(index_, ForWork(), event_);
-}
+void Stream::Follow(void* other) { driver_->Follow(index_, ForWork(), other); }
 
 void Stream::Wait() {
   if (is_busy_) driver_->Synchronize(index_, handle_);
   is_busy_ = false;
 }
 
-Stream::Graph Stream::Capture(const std::function<void()>& work) {
+Stream::Graph Stream::Capture(const std::function<void()>& work,
+                              const std::shared_ptr<GraphCounters>& counters) {
   // The other modes forbid a vendor's library to allocate, which it may do on first use.
   constexpr int kRelaxedMode = 2;
   bool is_open = false;
@@ -43,8 +38,14 @@ Stream::Graph Stream::Capture(const std::function<void()>& work) {
   });
   if (is_open) IgnoringErrors([&] { graph = driver_->EndCapture(index_, handle_); });
   if (graph != nullptr) IgnoringErrors([&] { driver_->DestroyGraph(index_, graph); });
-  if (executable == nullptr) return nullptr;
-  return {executable, [driver = driver_, index = index_](void* captured) {
+  if (executable == nullptr) {
+    ++counters->failed;
+    return nullptr;
+  }
+  ++counters->captured;
+  ++counters->held;
+  return {executable, [driver = driver_, index = index_, counters](void* captured) {
+            --counters->held;
             IgnoringErrors([&] { driver->DestroyExecutable(index, captured); });
           }};
 }

@@ -1,11 +1,18 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
 #include "infini/rt.h"
 
 namespace infini::engine {
+
+struct GraphCounters {
+  std::atomic<size_t> captured = 0;
+  std::atomic<size_t> held = 0;
+  std::atomic<size_t> failed = 0;
+};
 
 // A queue of work on a device, for one thread at a time. It is drained when it is destroyed.
 class Stream {
@@ -30,14 +37,13 @@ class Stream {
   void Wait();
 
   // Records what `work` queues, and runs none of it. Null if that fails for any reason.
-  Graph Capture(const std::function<void()>& work);
+  Graph Capture(const std::function<void()>& work, const std::shared_ptr<GraphCounters>& counters);
   void Replay(const Graph& graph);
 
  private:
   std::shared_ptr<rt::Driver> driver_;
   int index_;
   void* handle_;
-  void* event_ = nullptr;
   bool is_busy_ = false;
 };
 

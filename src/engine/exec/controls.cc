@@ -10,6 +10,8 @@
 namespace infini::engine {
 namespace {
 
+constexpr Handover kOfBody{ResultPlace::kWhereComputed};
+
 Datum IntegerDatum(DataType dtype, int64_t value) {
   Array array = Array::Empty(dtype, {});
   if (dtype == DataType::kBool) {
@@ -87,7 +89,7 @@ class ControlRun {
     std::vector<Datum> captured(branch.capture_count);
     std::move(first, first + std::ssize(captured), captured.begin());
     inputs_.clear();
-    return branch.executor->Run(std::move(captured), hooks_);
+    return branch.executor->Run(std::move(captured), hooks_, kOfBody);
   }
 
   // The body takes the iteration, the condition, the carried values and the captured ones. It gives
@@ -108,7 +110,7 @@ class ControlRun {
       arguments.insert(arguments.end(), captured, inputs_.end());
       std::vector<Datum> results =
           WithContext([&] { return Format("iteration {}", iteration); },
-                      [&] { return body.executor->Run(std::move(arguments), hooks_); });
+                      [&] { return body.executor->Run(std::move(arguments), hooks_, kOfBody); });
       goes_on = Number(results[0], "the body's condition") != 0;
       std::move(results.begin() + 1, results.end(), carried);
     }

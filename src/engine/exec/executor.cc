@@ -56,7 +56,12 @@ class Executor::Caller {
       }
     }
     for (const Stage::Result& passed : program.passed_outputs) {
-      outputs_[passed.output] = values_.at(passed.value);
+      Datum& output = outputs_[passed.output] = values_.at(passed.value);
+      // A model's optional output is always on the host.
+      if (handover.result_place != ResultPlace::kWhereComputed && output.tensor &&
+          !output.tensor->device.is_cpu()) {
+        output = Datum::Of(executor_.runtime_.Read(*output.tensor, nullptr));
+      }
     }
     values_.clear();
     plans_.clear();
@@ -127,20 +132,20 @@ class Executor::Caller {
     return {region.fixed};
   }
 
-  GraphCache::Entry* GraphsFor(size_t stage, const Blocks& blocks, const RunHooks& hooks) {
-    if (plans_.back()->replayable.empty() || hooks.on_action || hooks.on_value) return nullptr;
+  GraphCache::Entry* GraphsFor(size_t stage, const std::shared_ptr<const Plan>& plan,
+                               const Blocks& blocks, const RunHooks& hooks) {
+    if (plan->replayable.empty() || hooks.on_action || hooks.on_value) return nullptr;
     const auto address = [](const MemoryPool::Lease& block) {
       return block ? block->data() : nullptr;
     };
-    return graphs_[stage].Find(
-        {plans_.back(), address(blocks.arenas.at(device())), address(blocks.pinned)});
+    return graphs_[stage].NoteRun(
+        {plan, address(blocks.arenas.at(device())), address(blocks.pinned)});
   }
 
   void RunStage(size_t index, const RunHooks& hooks) {
     const Stage& stage = executor_.program_.stages[index];
-    const Device result_device = handover_.keeps_results_on_device ? device() : Device{};
-    const Plan& plan =
-        *plans_.emplace_back(executor_.plans_[index].Get(CollectImports(stage), result_device));
+    const Plan& plan = *plans_.emplace_back(
+        executor_.plans_[index].Get(CollectImports(stage), handover_.result_place));
     Blocks blocks;
     WithContext(
         [&] { return DescribeLargest(plan); },
@@ -151,7 +156,7 @@ class Executor::Caller {
         });
 
     PlanRunner runner(plan, addresses_, executor_.runtime_, stream_, hooks);
-    runner.Run(GraphsFor(index, blocks, hooks));
+    runner.Run(GraphsFor(index, plans_.back(), blocks, hooks));
     for (size_t position = 0; position < stage.exports.size(); ++position) {
       const Placed& exported = plan.exports[position];
       const BoundRegion& region = regions_[exported.address.region];
@@ -229,6 +234,17 @@ std::unique_ptr<Executor::Caller> Executor::TakeIdleCaller() const {
   std::unique_ptr<Caller> caller = std::move(idle_callers_.back());
   idle_callers_.pop_back();
   return caller;
+}
+
+void Executor::DropIdleCallers() const {
+  while (TakeIdleCaller()) {
+  }
+  for (const Step& step : program_.steps) {
+    if (!step.control) continue;
+    for (const CompiledBody& body : step.control->bodies) {
+      if (body.executor) body.executor->DropIdleCallers();
+    }
+  }
 }
 
 std::vector<Datum> Executor::Run(std::vector<Datum> inputs, const RunHooks& hooks,

@@ -13,7 +13,7 @@ namespace infini::engine {
 
 // How a run meets the caller's own work on the device.
 struct Handover {
-  bool keeps_results_on_device = false;
+  ResultPlace result_place = ResultPlace::kHost;
   // If set, the run comes after that stream's work, and so does the release of its results.
   std::optional<void*> stream = {};
 };
@@ -31,6 +31,9 @@ class Executor {
   // An output that is not among the program's passed ones is a dense tensor with fresh storage.
   std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
                          const Handover& handover = {}) const;
+
+  // Those of its bodies too.
+  void DropIdleCallers() const;
 
  private:
   class Caller;

@@ -4,7 +4,7 @@
 
 namespace infini::engine {
 
-GraphCache::Entry* GraphCache::Find(const Key& key) {
+GraphCache::Entry* GraphCache::NoteRun(const Key& key) {
   const auto found = std::ranges::find(entries_, key, &Entry::key);
   if (found != entries_.end()) {
     entries_.splice(entries_.begin(), entries_, found);

@@ -28,7 +28,7 @@ class GraphCache {
   };
 
   // Null the first time, since a capture does not pay for shapes that never come again.
-  Entry* Find(const Key& key);
+  Entry* NoteRun(const Key& key);
 
  private:
   static constexpr size_t kCapacity = 16;

@@ -8,6 +8,7 @@ namespace {
 // A block serves requests down to this fraction of its size, so one large run is not paid for ever.
 constexpr size_t kMaxWaste = 8;
 constexpr size_t kNegligibleBytes = size_t{1} << 20;
+constexpr size_t kMaxSpareBytes = size_t{64} << 20;
 constexpr int kMaxIdleRuns = 16;
 
 }  // namespace
@@ -24,11 +25,13 @@ MemoryPool::Lease MemoryPool::Take(size_t bytes, rt::Device device, bool is_pinn
   }
   if (best == nullptr) {
     // The new block supersedes smaller ones, but those of this run may still have work queued.
-    std::erase_if(blocks_, [&](const Block& block) {
+    const size_t outgrown = std::erase_if(blocks_, [&](const Block& block) {
       return is_free(block) && block.idle_runs > 0 && block.buffer->size() < bytes;
     });
-    const auto buffer = std::make_shared<rt::Buffer>(is_pinned ? rt::Buffer::Pinned(bytes, device)
-                                                               : rt::Buffer(bytes, device));
+    // Shapes that have grown are likely to grow again.
+    const size_t spare = outgrown > 0 ? std::min(bytes / 2, kMaxSpareBytes) : 0;
+    const auto buffer = std::make_shared<rt::Buffer>(
+        is_pinned ? rt::Buffer::Pinned(bytes + spare, device) : rt::Buffer(bytes + spare, device));
     best = &blocks_.emplace_back(Block{buffer, device, is_pinned});
   }
   best->idle_runs = 0;

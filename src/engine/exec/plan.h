@@ -8,6 +8,9 @@
 
 namespace infini::engine {
 
+// Where a run's results go. A body leaves each on the side that computes it.
+enum class ResultPlace : char { kHost, kDevice, kWhereComputed };
+
 // A block of memory, whose address is filled in for each run.
 struct Region {
   // The arena is reused by the next stage, so memory that holds an export is a block of its own.

@@ -52,10 +52,8 @@ Address PlanBuilder::Staged(size_t bytes) {
   return address;
 }
 
-// Staging happens before and after the actions, so it is not for the memory that they work in.
-bool PlanBuilder::CanStage(Address host, size_t bytes) const {
-  return runtime_.stages_transfers() && plan_.regions[host.region].kind != Region::Kind::kArena &&
-         plan_.staged_bytes + bytes <= kMaxStagedBytes;
+bool PlanBuilder::CanStage(size_t bytes) const {
+  return runtime_.stages_transfers() && plan_.staged_bytes + bytes <= kMaxStagedBytes;
 }
 
 void PlanBuilder::Touch(Address address) {
@@ -108,18 +106,22 @@ void PlanBuilder::Transfer(const Placed& source, const Placed& target) {
   Placed to = target;
   from.address.offset += span.begin;
   to.address.offset += span.begin;
-  bool is_queued = true;
+  // Only what is there before the first action, or wanted after the last, can be staged. Any other
+  // transfer to or from the host is for a step on the CPU, and waits.
   const Region::Kind origin = plan_.regions[from.address.region].kind;
-  if (from.device.is_cpu() && origin != Region::Kind::kResult &&
-      CanStage(from.address, span.bytes)) {
+  const bool is_there_first = origin == Region::Kind::kImport || origin == Region::Kind::kFixed;
+  const bool is_wanted_last = plan_.regions[to.address.region].kind == Region::Kind::kResult;
+  const bool stages_in = from.device.is_cpu() && is_there_first && CanStage(span.bytes);
+  const bool stages_out = to.device.is_cpu() && is_wanted_last && CanStage(span.bytes);
+  if (stages_in) {
     plan_.copies_in.push_back({from.address, Staged(span.bytes), span.bytes});
     from.address = plan_.copies_in.back().target;
-  } else if (to.device.is_cpu() && CanStage(to.address, span.bytes)) {
+  }
+  if (stages_out) {
     plan_.copies_out.push_back({Staged(span.bytes), to.address, span.bytes});
     to.address = plan_.copies_out.back().source;
-  } else {
-    is_queued = from.device == to.device;
   }
+  const bool is_queued = stages_in || stages_out || from.device == to.device;
   AddCopy(runtime_.PrepareTransfer(span.bytes, from.device, to.device, is_queued), from, to);
 }
 

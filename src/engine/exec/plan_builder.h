@@ -34,7 +34,7 @@ class PlanBuilder {
  private:
   Address AddRegion(Region region, size_t bytes = 0);
   Address Staged(size_t bytes);
-  bool CanStage(Address host, size_t bytes) const;
+  bool CanStage(size_t bytes) const;
   void Touch(Address address);
   void AddCopy(Work work, const Placed& source, const Placed& target);
   std::optional<Placed> TryRelayout(const Placed& source, ops::Access access);

@@ -34,8 +34,8 @@ std::shared_ptr<const Plan> PlanCache::Find(const std::string& key) {
 }
 
 std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imports,
-                                           Device result_device) {
-  std::string key = KeyOf(imports) + static_cast<char>(result_device.is_cpu());
+                                           ResultPlace result_place) {
+  std::string key = KeyOf(imports) + static_cast<char>(result_place);
   // Declared before the lock, so that what they end up holding is destroyed outside it.
   PreparedSteps prepared;
   std::list<Entry> evicted;
@@ -45,7 +45,7 @@ std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imp
 
   lock.unlock();
   auto plan = std::make_shared<const Plan>(
-      MakePlan(program_, stage_, runtime_, imports, result_device, prepared));
+      MakePlan(program_, stage_, runtime_, imports, result_place, prepared));
   lock.lock();
 
   last_prepared_.swap(prepared);

@@ -17,7 +17,8 @@ class PlanCache {
         runtime_(runtime),
         last_prepared_(stage.end - stage.begin) {}
 
-  std::shared_ptr<const Plan> Get(const std::vector<ImportedValue>& imports, Device result_device);
+  std::shared_ptr<const Plan> Get(const std::vector<ImportedValue>& imports,
+                                  ResultPlace result_place);
 
  private:
   static constexpr size_t kCapacity = 32;

@@ -87,11 +87,12 @@ void PlanRunner::Replay(size_t segment, std::vector<Stream::Graph>& graphs) {
   const Segment& actions = plan_.replayable[segment];
   RunActionsUpTo(actions.begin);
   if (segment == graphs.size()) {
-    graphs.push_back(stream_.Capture([&] {
+    const auto launch_all = [&] {
       for (size_t index = actions.begin; index < actions.end; ++index) {
         Launch(plan_.actions[index]);
       }
-    }));
+    };
+    graphs.push_back(stream_.Capture(launch_all, runtime_.graph_counters()));
   }
   if (!graphs[segment]) return;  // The actions run one by one, and any fault of theirs shows then.
   stream_.Replay(graphs[segment]);

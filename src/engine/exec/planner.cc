@@ -52,7 +52,7 @@ Placed PartOf(const Placed& whole, const Sizes& origin, const Sizes& shape) {
 class Planner {
  public:
   Planner(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
-          const std::vector<ImportedValue>& imports, Device result_device)
+          const std::vector<ImportedValue>& imports, ResultPlace result_place)
       : program_(program),
         stage_(stage),
         runtime_(runtime),
@@ -64,7 +64,9 @@ class Planner {
     }
     for (size_t index = 0; index < stage.results.size(); ++index) {
       const ValueId value = stage.results[index].value;
-      results_.push_back(builder_.Result(index, DenseOperand(value), result_device));
+      Device device = result_place == ResultPlace::kDevice ? runtime.device() : Device{};
+      if (result_place == ResultPlace::kWhereComputed) device = WhereComputed(stage.results[index]);
+      results_.push_back(builder_.Result(index, DenseOperand(value), device));
       result_of_.try_emplace(value, index);
     }
   }
@@ -106,6 +108,19 @@ class Planner {
  private:
   ops::Operand DenseOperand(ValueId value) const {
     return {shapes_.info(value).dtype, Layout::Dense(shapes_.shape(value))};
+  }
+
+  // It looks through views, which may lead to an import.
+  Device WhereComputed(const Stage::Result& result) const {
+    ValueId value = result.value;
+    for (size_t end = result.step ? *result.step + 1 : 0; end > stage_.begin; --end) {
+      const Step& step = program_.steps[end - 1];
+      if (std::ranges::count(step.outputs, value) == 0) continue;
+      if (step.kind != StepKind::kView) return step.placement.device;
+      value = step.inputs[0];
+    }
+    const auto imported = copies_.find(value);
+    return imported != copies_.end() ? imported->second.front().device : Device{};
   }
 
   void Define(ValueId value, const Placed& placed) { copies_[value] = {placed}; }
@@ -267,9 +282,9 @@ class Planner {
 }  // namespace
 
 Plan MakePlan(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
-              const std::vector<ImportedValue>& imports, Device result_device,
+              const std::vector<ImportedValue>& imports, ResultPlace result_place,
               PreparedSteps& prepared) {
-  return Planner(program, stage, runtime, imports, result_device).Run(prepared);
+  return Planner(program, stage, runtime, imports, result_place).Run(prepared);
 }
 
 }  // namespace infini::engine

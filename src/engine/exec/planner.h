@@ -21,7 +21,7 @@ using PreparedSteps = std::vector<std::shared_ptr<const PreparedStep>>;
 // The second half of planning a stage: gives each value a layout and memory, and each step its
 // action. It reuses the entries of `prepared` that still fit, and replaces the others.
 Plan MakePlan(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
-              const std::vector<ImportedValue>& imports, Device result_device,
+              const std::vector<ImportedValue>& imports, ResultPlace result_place,
               PreparedSteps& prepared);
 
 }  // namespace infini::engine

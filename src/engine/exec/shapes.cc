@@ -66,4 +66,23 @@ std::vector<Array> StageShapes::Evaluate(const Step& step) const {
   return EvaluateOnHost(*step.op, step.attributes, inputs, 1);
 }
 
+// A later stage exists only because it needs data.
+std::vector<std::optional<Sizes>> OutputShapes(const Program& program,
+                                               const std::vector<std::optional<Binding>>& inputs) {
+  std::vector<std::optional<Sizes>> shapes(program.output_count);
+  const Stage& stage = program.stages.front();
+  if (stage.is_control) return shapes;
+  std::vector<ImportedValue> imports;
+  for (const Stage::Import& import : stage.imports) {
+    const std::optional<Binding>& input = inputs[import.value];
+    if (import.is_read || !input) return shapes;
+    imports.push_back({&*input, std::nullopt});
+  }
+  const StageShapes inferred(program, stage, imports);
+  for (const Stage::Result& result : stage.results) {
+    shapes[result.output] = inferred.shape(result.value);
+  }
+  return shapes;
+}
+
 }  // namespace infini::engine

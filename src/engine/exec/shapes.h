@@ -37,4 +37,9 @@ class StageShapes {
   std::unordered_map<ValueId, Entry> entries_;
 };
 
+// The shape of each of the program's outputs, where it follows from the layouts of its inputs.
+// Throws Error if those break an operator's rules.
+std::vector<std::optional<Sizes>> OutputShapes(const Program& program,
+                                               const std::vector<std::optional<Binding>>& inputs);
+
 }  // namespace infini::engine

@@ -58,12 +58,16 @@ Interface Import(std::string_view bytes, Graph& graph, TensorReader& reader) {
   scope.AddInitializers(model.graph);
 
   Interface interface;
+  interface.metadata = model.metadata;
+  interface.metadata.graph_name = model.graph.name;
+  interface.metadata.graph_description = model.graph.description;
   AddInputs(model, graph, scope, interface);
   scope.ImportNodes(model.graph.nodes);
   for (const ValueInfoProto& declared : model.graph.outputs) {
     Value* value = scope.FindOutput(declared.name);
     graph.AddOutput(value);
     interface.outputs.push_back(OutputSpec(declared, *value));
+    interface.metadata.output_shapes.push_back(declared.type.shape);
   }
   graph.Compact();
   return interface;

@@ -231,6 +231,8 @@ GraphProto ParseGraph(Reader reader, int depth, GraphProto graph) {
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case Bytes(1): graph.nodes.push_back(ParseNode(reader.get_message(), depth)); break;
+      case Bytes(2): graph.name = Text(reader); break;
+      case Bytes(10): graph.description = Text(reader); break;
       case Bytes(5): graph.initializers.push_back(ParseTensor(reader.get_message())); break;
       case Bytes(11): graph.inputs.push_back(ParseValueInfo(reader.get_message())); break;
       case Bytes(12): graph.outputs.push_back(ParseValueInfo(reader.get_message())); break;
@@ -284,6 +286,10 @@ ModelProto ParseModel(std::string_view bytes) {
     for (Reader reader(bytes.data(), bytes.size()); reader.next();) {
       switch (reader.tag_and_type()) {
         case Varint(1): model.ir_version = reader.get_int64(); break;
+        case Bytes(2): model.metadata.producer_name = Text(reader); break;
+        case Bytes(4): model.metadata.domain = Text(reader); break;
+        case Varint(5): model.metadata.version = reader.get_int64(); break;
+        case Bytes(6): model.metadata.description = Text(reader); break;
         case Bytes(7):
           model.graph = ParseGraph(reader.get_message(), 0, std::move(model.graph));
           has_graph = true;
@@ -291,6 +297,9 @@ ModelProto ParseModel(std::string_view bytes) {
         case Bytes(8):
           ParseOpset(reader.get_message(), model.opset);
           has_opsets = true;
+          break;
+        case Bytes(14):
+          model.metadata.properties.emplace(ParseKeyValue(reader.get_message()));
           break;
         case Bytes(25): model.functions.push_back(ParseFunction(reader.get_message())); break;
         default: reader.skip();

@@ -94,6 +94,8 @@ struct GraphProto {
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
   std::vector<SparseTensorProto> sparse_initializers;
+  std::string_view name;
+  std::string_view description;
 };
 
 struct FunctionProto {
@@ -112,6 +114,7 @@ struct ModelProto {
   std::optional<int64_t> opset;  // Of the standard domain.
   GraphProto graph;
   std::vector<FunctionProto> functions;
+  Metadata metadata;  // Without what the graph holds.
 };
 
 // How deep bodies and function calls may lie inside each other.

@@ -17,11 +17,13 @@ struct CudaVendor {
 // The last folder is for NVIDIA's pip packages. A kernel module needs the version that it was built
 // for.
 LibrarySearch NvidiaSearch() {
-  LibrarySearch search{{"CUDA_HOME", "CUDA_PATH"},
+  LibrarySearch search{{"INFINI_CUDA_ROOT"},
                        {"/usr/local/cuda"},
                        {"lib64", "lib", "*/lib"},
                        {"libcudart.so*"},
                        {"libcudart.so.13", "libcudart.so.12"}};
+  // Python adds the pip packages. They beat a toolkit, since PyTorch can use no others.
+  search.later_variables = {"CUDA_HOME", "CUDA_PATH"};
 #ifdef INFINI_CUDA_MAJOR
   search.files = search.plain_names = {Format("libcudart.so.{}", INFINI_CUDA_MAJOR)};
 #endif
@@ -139,6 +141,13 @@ class CudaLikeDriver final : public VendorDriver {
   }
   void DestroyStream(int index, void* stream) override { Call(index, stream_destroy_, stream); }
   void Synchronize(int index, void* stream) override { Call(index, stream_synchronize_, stream); }
+  void Follow(int index, void* stream, void* other) override {
+    if (!Has(Capability::kEvents)) return Synchronize(index, other);
+    const auto destroy = [&](void* event) { IgnoringErrors([&] { DestroyEvent(index, event); }); };
+    const std::unique_ptr<void, decltype(destroy)> event(CreateEvent(index, 0), destroy);
+    RecordEvent(index, event.get(), other);
+    WaitOnStream(index, stream, event.get());
+  }
   void SynchronizeDevice(int index) override { Call(index, device_synchronize_); }
 
   void Copy(int index, void* destination, const void* source, size_t bytes, CopyKind kind,

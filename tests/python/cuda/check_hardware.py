@@ -1,5 +1,8 @@
 """What needs a real GPU: PyTorch in the same process, and tensors beyond 32-bit indices."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 from graphs import assert_close
@@ -56,9 +59,22 @@ def test_the_libraries_still_serve_pytorch():
         torch.testing.assert_close(ours, torch.conv2d(x, weight), rtol=1e-4, atol=1e-4)
 
 
+def test_pytorch_may_be_imported_after_the_libraries_are_in_use():
+    code = """if True:
+        import infini, numpy
+        x = infini.DeviceArray(numpy.ones((8, 8, 3, 3), "float32"), "cuda")
+        infini.ops.conv(x, x, fallback=False), infini.ops.matmul(x, x, fallback=False)
+        import torch
+        y = torch.from_dlpack(x)
+        assert torch.conv2d(y, y).max() == 72 and (y @ y).max() == 3 and torch.backends.cudnn.version()
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 @pytest.mark.skipif(torch.cuda.mem_get_info()[0] < 24 << 30, reason="it needs 24 GiB")
 def test_more_elements_than_32_bits_count():
     x = torch.rand(2**16 + 3, 2**15 + 8, dtype=torch.float16, device="cuda")
+    x[-1] += 2
     row, last = x[0].clone(), torch.tensor([len(x) - 1], device="cuda")
     torch.testing.assert_close(ops.add(x, row)[-2:], x[-2:] + row)
     torch.testing.assert_close(ops.softmax(x)[-2:], x[-2:].softmax(-1))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from graphs import assert_close, assert_fails, peer_results
 from infini import DeviceArray
-from networks import NETWORKS, VOCABULARY, convolutional, kernels, load, transformer
+from networks import NETWORKS, VOCABULARY, OnlyDlpack, convolutional, kernels, load, transformer
 
 # Half types round at each of some thirty steps.
 TOLERANCES = {np.float32: 1e-5, np.float16: 1e-2}
@@ -31,6 +31,8 @@ def test_results_as_shapes_come_and_return(network, dtype, options):
     for size in (12, 12, 12, 1, 21, 12, 21, 21, 1, 12):
         inputs = inputs_for(size)
         check(model.run(inputs), proto, inputs, TOLERANCES[dtype])
+    assert (model._core.graph_counts()[0] > 0) == options.get("capture_graphs", True)
+    assert "failed" not in model.explain()
 
 
 @pytest.mark.parametrize(
@@ -93,6 +95,9 @@ def test_an_input_of_another_type_or_for_another_device_is_converted(linear, g):
     x = g.random(2, 4)
     for model, given in [(load(proto), x.astype(np.float64)), (infini.load(proto), x)]:
         assert_close(model.run({"x": DeviceArray(given, "cuda")})["y"], function(x))
+    wide = OnlyDlpack(DeviceArray(x.astype(np.float64), "cuda"))
+    assert_fails(lambda: load(proto).run({"x": wide}), "but is float64 on nvidia:0")
+    assert_close(load(proto).run({"x": OnlyDlpack(x)})["y"], function(x))
     assert isinstance(infini.load(proto).run({"x": x}, keep_on_device=True)["y"], np.ndarray)
 
 
@@ -145,5 +150,6 @@ def test_tf32_only_on_request(g, op, tmp_path):
     path.write_bytes(proto.SerializeToString())
     rounded = pickle.loads(pickle.dumps(load(path, tf32=True))).run(inputs)
     check(rounded, proto, inputs, 2e-3)
-    with pytest.raises(AssertionError):
-        check(rounded, proto, inputs, 3e-5)
+    if op == "MatMul":  # cuDNN may decline the offer.
+        with pytest.raises(AssertionError):
+            check(rounded, proto, inputs, 3e-5)

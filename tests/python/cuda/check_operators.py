@@ -3,6 +3,7 @@
 import ctypes
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import infini
 import ml_dtypes
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from graphs import assert_fails
 from infini import DeviceArray, ops
+from networks import OnlyDlpack
 
 REFERENCE_INDEX = 7
 # Relative to the largest element: sums in float32, and two roundings to a half type.
@@ -42,7 +44,7 @@ def check(kernel, operator, *arguments, **named):
         np.testing.assert_allclose(ours.numpy().astype(np.float64), wide, 0, allowed, strict=True)
 
 
-@pytest.mark.parametrize("length", [1, 127, 520, 1031, 4096, 17001])
+@pytest.mark.parametrize("length", [1, 127, 520, 1031, 4096, 5000, 16384, 17001])
 def test_rows_for_a_warp_a_block_and_beyond_the_registers(t, length):
     x, weight = t(5, length), t(length)
     check("softmax", ops.softmax, x * x.dtype.type(9))
@@ -51,6 +53,28 @@ def test_rows_for_a_warp_a_block_and_beyond_the_registers(t, length):
     check("norm", ops.layer_norm, x + x.dtype.type(3), weight, t(length))
     check("norm", ops.rms_norm, x, weight)
     check("norm", ops.add_rms_norm, x, t(5, length), weight)
+    check("elementwise", ops.gelu, x)
+    check("elementwise", ops.swiglu, x, t(5, length))
+
+
+class Rows:
+    """Some columns of a DeviceArray."""
+
+    def __init__(self, array, first, count):
+        self.whole, self.shape, self.dtype = array, (array.shape[0], count), array.dtype
+        self.device, self.stride = SimpleNamespace(type="cuda", index=0), array.stride
+        self.data_ptr = lambda: array.data_ptr() + first * array.dtype.itemsize
+
+
+@pytest.mark.parametrize(("first", "pitch"), [(0, 1024), (8, 1040), (1, 1040), (0, 1027)])
+def test_rows_in_place_at_every_alignment(t, first, pitch):
+    whole, weight = t(3, pitch), t(1024)
+    for operator, more in [(ops.softmax, []), (ops.rms_norm, [weight]), (ops.silu, [])]:
+        rows, expected = Rows(placed(whole), first, 1024), whole.copy()
+        operator(rows, *placed(more), out=rows, fallback=False)
+        expected[:, first : first + 1024] = operator(whole[:, first : first + 1024], *more)
+        pair = rows.whole.numpy().astype(np.float64), expected.astype(np.float64)
+        np.testing.assert_allclose(*pair, TOLERANCES[whole.dtype.name], 1e-7)
 
 
 @pytest.mark.parametrize(
@@ -151,11 +175,6 @@ def test_tf32_only_on_request():
     assert errors[0] == errors[2] < 1e-4 < errors[1] < 0.1
 
 
-class OnlyDlpack:
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
-
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "uint64", "bool"])
 @pytest.mark.parametrize("shape", [(), (0, 3), (3, 5)])
 def test_a_device_array_goes_through_dlpack_and_pickle(dtype, shape):
@@ -171,6 +190,11 @@ def test_what_a_device_array_refuses():
     assert_fails(lambda: DeviceArray([1], "cuda:99"), "does not exist")
     assert_fails(lambda: DeviceArray.empty([-1], "int8", "cuda"), "negative")
     assert_fails(lambda: DeviceArray.empty([2**45], "int8", "cuda"), "cudaMalloc")
+    assert_fails(
+        lambda: DeviceArray.empty(np.full(3, 2**16, np.int32), "int8", "cuda"), "cudaMalloc"
+    )
+    assert_fails(lambda: DeviceArray.empty([2.5], "int8", "cuda"), "whole numbers")
+    assert not placed(np.array(False))
     with pytest.raises(BufferError):
         placed(np.zeros(1, ml_dtypes.float8_e5m2)).__dlpack__()
 

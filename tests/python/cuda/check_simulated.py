@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import itertools
 import os
 import shutil
 import subprocess
@@ -11,9 +12,9 @@ from pathlib import Path
 import infini
 import numpy as np
 import pytest
-from graphs import assert_close, assert_fails
+from graphs import assert_close, assert_fails, peer_results
 from infini import DeviceArray, ops
-from networks import NETWORKS, convolutional, kernels, load, transformer
+from networks import NETWORKS, OnlyDlpack, convolutional, kernels, load, transformer
 
 COUNTERS = "allocation capture download launch replay upload wait".split()  # noqa: SIM905
 
@@ -39,6 +40,7 @@ def calls(sdk):
 
 def live_objects(sdk):
     gc.collect()
+    assert sdk.cudaDeviceSynchronize() == 0  # A release may still be queued.
     return sdk.sim_count(b"live objects")
 
 
@@ -70,20 +72,119 @@ def test_nothing_crosses_when_inputs_and_outputs_stay_on_the_device(calls, netwo
     assert made["wait"] == 1
 
 
-def test_a_run_comes_after_the_callers_stream(sdk, linear, g):
+@pytest.fixture(scope="module")
+def side_streams(sdk):
+    streams, non_blocking = [ctypes.c_void_p(), ctypes.c_void_p()], 1
+    for stream in streams:
+        assert sdk.cudaStreamCreateWithFlags(ctypes.byref(stream), non_blocking) == 0
+    return [stream.value for stream in streams]
+
+
+@pytest.fixture(params=itertools.product([0, 1], [0, 1, 2], [None, 0, 1, 2]), ids=str)
+def streams(request, side_streams):
+    """Those of two tensors, and the caller's own. Their work runs only when it is waited for."""
+    return [None if number is None else [0, *side_streams][number] for number in request.param]
+
+
+def pending(array, stream):
+    return ops.neg(DeviceArray(-array, "cuda"), stream=stream)
+
+
+@pytest.mark.parametrize("lend", [lambda x: x, OnlyDlpack], ids=["itself", "dlpack"])
+def test_an_operator_keeps_order_with_the_stream_of_every_tensor(streams, lend, g):
+    x, y = g.random(2, 4)
+    total = ops.add(pending(x, streams[0]), lend(pending(y, streams[1])), stream=streams[2])
+    gc.collect()  # The inputs are released, and the sum is still to run.
+    DeviceArray(x, "cuda").numpy()
+    assert_close(total.numpy(), x + y)
+
+    target = pending(y, streams[1])
+    ops.abs(pending(x, streams[0]), target, stream=streams[2])
+    assert_close(target.numpy(), abs(x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64], ids=["in place", "converted"])
+def test_a_run_keeps_order_with_the_stream_of_every_tensor(streams, dtype, g):
+    model = load(g.model(g.Add(g.input("x", [4]), g.input("y", [4]))))
+    x, y = g.random(2, 4)
+    inputs = {"x": pending(x.astype(dtype), streams[0]), "y": OnlyDlpack(pending(y, streams[1]))}
+    (kept,) = model.run(inputs, keep_on_device=True, stream=streams[2]).values()
+    result = ops.abs(kept, stream=streams[1])
+    del kept
+    DeviceArray(x, "cuda").numpy()
+    assert_close(result.numpy(), abs(x + y))
+
+
+def test_host_inputs_are_read_after_a_given_stream(sdk, side_streams, linear, g):
     proto, function = linear
-    model, x = load(proto), g.random(2, 4)
-    stream, non_blocking = ctypes.c_void_p(), 1
-    assert sdk.cudaStreamCreateWithFlags(ctypes.byref(stream), non_blocking) == 0
-    source = DeviceArray(x, "cuda")
-    for handle in (0, stream.value):
-        made = ops.neg(source, stream=handle)  # It does not run until somebody waits for it.
-        assert made.stream == handle
-        assert_close(model.run({"x": made})["y"], function(-x))
-        filled = DeviceArray(np.zeros_like(x), "cuda")
-        ops.abs(source, filled, stream=handle)
-        assert_close(model.run({"x": filled}, stream=handle)["y"], function(abs(x)))
+    x, memory, to_host = g.random(2, 4), ctypes.c_void_p(), 2
+    source, size = DeviceArray(x, "cuda"), ctypes.c_size_t(x.nbytes)
+    assert sdk.cudaMallocHost(ctypes.byref(memory), size) == 0
+    pinned = np.ctypeslib.as_array(ctypes.cast(memory, ctypes.POINTER(ctypes.c_float)), x.shape)
+    address, stream = ctypes.c_void_p(source.data_ptr()), ctypes.c_void_p(side_streams[0])
+    model = load(proto)
+    assert sdk.cudaMemcpyAsync(memory, address, size, to_host, stream) == 0
+    assert_close(model.run({"x": pinned}, stream=np.uint64(stream.value))["y"], function(x))
     assert_fails(lambda: model.run({"x": x}, stream=-1), "stream must be")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("name", ["gelu", "swiglu", "softmax", "layer_norm", "add_rms_norm"])
+def test_the_aligned_kernels_serve_whole_packs(sdk, name, dtype):
+    for length in (1024, 1027):
+        x, weight = (DeviceArray(np.ones(shape, dtype), "cuda") for shape in [(3, length), length])
+        more = {"swiglu": [x], "layer_norm": [weight, weight], "add_rms_norm": [x, weight]}
+        sdk.sim_fail(b"launch", 0)
+        with pytest.raises(infini.Error, match="the launch of the") as failure:
+            getattr(ops, name)(x, *more.get(name, []))
+        assert ("aligned" in str(failure.value)) == (length == 1024)
+
+
+def test_pip_packages_come_before_a_toolkit(tmp_path):
+    simulated = Path(os.environ["INFINI_CUDA_ROOT"])
+    for folder in ("nvidia/cu13/lib", "toolkit/lib64"):
+        shutil.copytree(simulated / "lib64", tmp_path / folder)
+    variables = {"INFINI_CUDA_ROOT": "", "CUDA_HOME": tmp_path / "toolkit", "PYTHONPATH": tmp_path}
+    code = "import infini; print(infini._core.device_status('cuda')[3])"
+    found = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | variables, text=True
+    )
+    assert found.startswith(str(tmp_path / "nvidia"))
+
+
+def test_operators_do_not_wait(sdk):
+    x = DeviceArray(np.ones(4, np.float32), "cuda")
+    before = sdk.sim_count(b"kernel")
+    y = ops.neg(ops.neg(ops.neg(x)))
+    assert sdk.sim_count(b"kernel") == before
+    assert y.numpy().tolist() == [-1] * 4
+
+
+def test_the_values_of_a_loop_and_a_branch_stay_on_the_device(calls, g):
+    body, then, otherwise = g.inner("body"), g.inner("then"), g.inner("else")
+    body.input("i", [], np.int64)
+    condition = body.Identity(body.input("go", [], bool))
+    step = body.graph(condition, body.Transpose(body.Tanh(body.input("v", [3, 3]))))
+    looped = g.Loop(np.array(20), "", g.input("x", [3, 3]), body=step)
+    branches = {
+        "then_branch": then.graph(then.Neg(looped)),
+        "else_branch": otherwise.graph(otherwise.Abs(looped)),
+    }
+    proto = g.model(g.If(g.input("flag", [], bool), **branches))
+    model, x = load(proto), g.random(3, 3)
+    inputs = {"x": DeviceArray(x, "cuda"), "flag": True}
+    assert not {"upload", "download"} & calls(lambda: model.run(inputs, keep_on_device=True)).keys()
+    assert_close(
+        [*model.run(inputs).values()], peer_results(proto, {"x": x, "flag": np.array(True)})
+    )
+
+
+def test_growing_shapes_seldom_allocate(calls):
+    proto, inputs_for = transformer()
+    model = load(proto)
+    assert (
+        calls(lambda: [model.run(inputs_for(size)) for size in range(2, 80, 2)])["allocation"] < 25
+    )
 
 
 def test_the_graphs_of_many_shapes_are_bounded_and_all_is_released(sdk):
@@ -139,6 +240,7 @@ def test_a_failed_capture_costs_only_speed(sdk, calls, action, successes):
     sdk.sim_fail(action, successes)
     np.testing.assert_equal(model.run(inputs), expected)
     assert not {"capture", "replay"} & calls(lambda: model.run(inputs)).keys()
+    assert "1 capture(s) of a graph failed" in model.explain()
 
 
 def test_our_own_kernels_serve_where_a_library_has_no_method(monkeypatch):
@@ -164,6 +266,7 @@ def run_elsewhere(tmp_path, **variables):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
+        ("partial_cudnn", "cudnnGetConvolutionForwardWorkspaceSize failed"),
         ("old_cublas", "has version 110806, but"),
         ("other_cudnn", "for CUDA 11, but the kernels need"),
     ],
@@ -173,6 +276,8 @@ def test_a_mismatched_library_is_named(tmp_path, fault, message):
 
 
 def test_a_library_that_lacks_a_function_is_named(tmp_path):
-    root = Path(shutil.copytree(os.environ["CUDA_HOME"], tmp_path / "sdk", symlinks=True))
+    root = Path(shutil.copytree(os.environ["INFINI_CUDA_ROOT"], tmp_path / "sdk", symlinks=True))
     shutil.copy(root / "modules" / "libinfini_nvidia.so", root / "lib64" / "libcudnn.so.9")
-    assert "libcudnn.so.9 lacks the function cudnn" in run_elsewhere(tmp_path, CUDA_HOME=str(root))
+    assert "libcudnn.so.9 lacks the function cudnn" in run_elsewhere(
+        tmp_path, INFINI_CUDA_ROOT=str(root)
+    )

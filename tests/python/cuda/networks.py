@@ -8,6 +8,11 @@ from onnx import helper
 VOCABULARY, WIDTH, HEADS = 50, 32, 4
 
 
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
 def load(proto, **options):
     return infini.load(proto, "cuda", fallback=False, **options)
 

@@ -203,6 +203,7 @@ SIM_API int cudnnGetConvolutionForwardAlgorithm_v7(void* handle, void* x, void* 
 
 SIM_API int cudnnGetConvolutionForwardWorkspaceSize(void* handle, void* x, void* w, void* settings,
                                                     void* y, int algorithm, size_t* bytes) {
+  if (IsPlanted("partial_cudnn")) return abi::kDnnLacksLibrary;
   if (IsPlanted("no_method")) return abi::kDnnNotSupported + 2;
   *bytes = WorkspaceOf(algorithm);
   return DnnStatus([&] { const Convolution checked(handle, x, w, settings, y); });

@@ -57,7 +57,7 @@ inline void Scribble(void* workspace, size_t bytes) {
 }
 
 template <typename T>
-int Create(void** object, T value = {}) {
+int Create(void** object, const T& value = {}) {
   *object = new T(value);
   return 0;
 }

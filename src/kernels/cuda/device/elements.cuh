@@ -61,6 +61,11 @@ INFINI_DEVICE double ForRoundingAgain(Wide value) {
   return static_cast<double>(value);
 }
 
+template <typename Wide>
+INFINI_DEVICE bool IsNan(Wide value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
 template <typename T>
 inline constexpr T kLowest = std::numeric_limits<T>::lowest();
 template <typename T>
@@ -78,7 +83,7 @@ INFINI_DEVICE T Narrow(Wide value) {
   } else if constexpr (std::is_same_v<T, BFloat>) {
     return kIsFloat32 ? __float2bfloat16_rn(value) : __double2bfloat16(ForRoundingAgain(value));
   } else if constexpr (std::is_integral_v<T> && std::is_floating_point_v<Wide>) {
-    if (value != value) return 0;
+    if (IsNan(value)) return 0;
     if (value <= static_cast<Wide>(kLowest<T>)) return kLowest<T>;
     return value >= static_cast<Wide>(kHighest<T>) ? kHighest<T> : static_cast<T>(value);
   } else {
@@ -222,12 +227,12 @@ INFINI_DEVICE Pack<float, kLanes> LoadFloats(Source source, int64_t offset, int6
 // NaN on either side gives NaN.
 template <typename Wide>
 INFINI_DEVICE Wide Maximum(Wide a, Wide b) {
-  return a != a || a > b ? a : b;
+  return IsNan(a) || a > b ? a : b;
 }
 
 template <typename Wide>
 INFINI_DEVICE Wide Minimum(Wide a, Wide b) {
-  return a != a || a < b ? a : b;
+  return IsNan(a) || a < b ? a : b;
 }
 
 // Integers wrap around in this type, where signed overflow would be undefined.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/cuda/device/activation.cuh"
+#include "kernels/cuda/device/aligned.cuh"
 
 namespace infini::cuda {
 namespace {
@@ -180,7 +181,6 @@ struct Mapping {
                                call.walk.steps[input + 1], place.count);
   }
 
-  // All loads are under way before the first is waited for.
   static INFINI_DEVICE Pack<Out, kLanes> Compute(const MapCall& call,
                                                  const Pack<In, kLanes>&... packs) {
     return NarrowPack<Out>(Function::Apply(call, WidenPack(packs)...));
@@ -200,6 +200,58 @@ __global__ void __launch_bounds__(kBlockSize) MapKernel(const MapCall call) {
   for (int64_t index = FirstThread(); index < call.walk.count; index += ThreadCount()) {
     Chosen::Run(call, index, std::make_integer_sequence<int, Chosen::kInputs>{});
   }
+}
+
+constexpr int kAlignedPacksPerThread = 2;
+
+// For operands of one tuned type that are each a single run of whole, aligned packs.
+template <typename T, bool kHasTwoInputs>
+__global__ void __launch_bounds__(kBlockSize) AlignedMapKernel(const MapCall call) {
+  constexpr int kPerBlock = kAlignedPacksPerThread * kBlockSize;
+  const int64_t packs = call.walk.count;
+  for (int64_t first = FirstBlock() * kPerBlock + ThreadInBlock(); first < packs;
+       first += BlockCount() * kPerBlock) {
+    Words x[kAlignedPacksPerThread] = {};
+    [[maybe_unused]] Words y[kAlignedPacksPerThread] = {};
+#pragma unroll
+    for (int own = 0; own < kAlignedPacksPerThread; ++own) {
+      const int64_t at = first + int64_t{own} * kBlockSize;
+      if (at < packs) x[own] = WordsAt<T>(call.inputs[0], 0)[at];
+      if (at < packs && kHasTwoInputs) y[own] = WordsAt<T>(call.inputs[1], 0)[at];
+    }
+#pragma unroll
+    for (int own = 0; own < kAlignedPacksPerThread; ++own) {
+      const int64_t at = first + int64_t{own} * kBlockSize;
+      if (at >= packs) break;
+      const FloatsOf<T> values = ToFloats<T>(x[own]);
+      WordsAt<T>(call.output, 0)[at] =
+          ToWords<T>(kHasTwoInputs ? OfTwo::Apply(call, values, ToFloats<T>(y[own]))
+                                   : OfOne::Apply(call, values));
+    }
+  }
+}
+
+bool TryLaunchAlignedMap(const MapCall& call, void* stream) {
+  const Walk& walk = call.walk;
+  const DataType dtype = call.output.type;
+  const auto suits = [&](int input) {
+    const Source& source = call.inputs[input];
+    return source.type == dtype && IsPackAligned(source.data) && walk.steps[input + 1] == 1;
+  };
+  const bool has_two = call.kind >= MapKind::kAdd && call.kind < MapKind::kEqual;
+  if (!(has_two ? suits(1) : call.kind == MapKind::kActivation) || !suits(0) || !IsTuned(dtype) ||
+      walk.rank != 1 || walk.run_length % LanesOf(dtype) != 0 || walk.steps[0] != 1 ||
+      !IsPackAligned(call.output.data)) {
+    return false;
+  }
+  WithTunedType(dtype, [&](auto type) {
+    using T = decltype(type);
+    Launch("the launch of the aligned elementwise kernel",
+           has_two ? AlignedMapKernel<T, true> : AlignedMapKernel<T, false>,
+           BlocksFor(walk.count, int64_t{kAlignedPacksPerThread} * kBlockSize), kBlockSize, call,
+           stream);
+  });
+  return true;
 }
 
 template <typename Visit>
@@ -248,6 +300,7 @@ int MapLanes(const MapCall& call) {
 }
 
 void LaunchMap(const MapCall& call, void* stream) {
+  if (TryLaunchAlignedMap(call, stream)) return;
   WithMapping(call, [&](auto chosen) {
     Launch("the launch of the elementwise kernel", MapKernel<decltype(chosen)>,
            BlocksFor(call.walk.count), kBlockSize, call, stream);

@@ -1,5 +1,6 @@
 #include "kernels/cuda/device/rows.h"
 
+#include "kernels/cuda/device/aligned_rows.h"
 #include "kernels/cuda/device/elements.cuh"
 
 namespace infini::cuda {
@@ -123,7 +124,7 @@ INFINI_DEVICE void SoftmaxOfRow(const SoftmaxCall& call, Team team, const Place<
   const float largest = row.Fold(-INFINITY, [](float x) { return x; }, Largest{});
   const float sum = row.Fold(0, [&](float x) { return expf(x - largest); }, Sum{});
   const float factor = call.is_logarithm ? logf(sum) : call.gain / sum;
-  const bool is_dropped = call.drops_nan && sum != sum;
+  const bool is_dropped = call.drops_nan && IsNan(sum);
   row.ForEachPack([&](const Pack<float, kLanes>& values, int64_t column, int count) {
     const auto result = [&](float x) {
       if (call.is_logarithm) return x - largest - factor;
@@ -249,6 +250,7 @@ __global__ void __launch_bounds__(kBlockSize) RopeKernel(const RopeCall call) {
 }  // namespace
 
 void LaunchSoftmax(const SoftmaxCall& call, void* stream) {
+  if (TryLaunchAlignedSoftmax(call, stream)) return;
   WithTunedType(call.output.type, [&](auto type) {
     using T = decltype(type);
     LaunchOnRows(
@@ -259,6 +261,7 @@ void LaunchSoftmax(const SoftmaxCall& call, void* stream) {
 }
 
 void LaunchNorm(const NormCall& call, void* stream) {
+  if (TryLaunchAlignedNorm(call, stream)) return;
   WithTunedType(call.input.type, [&](auto type) {
     LaunchOnRows("the launch of the norm kernel", NormKernel<decltype(type)>, call, stream);
   });

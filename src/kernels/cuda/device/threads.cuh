@@ -86,7 +86,7 @@ INFINI_DEVICE Place<kOperands> Locate(const Walk& walk, int64_t index) {
 
 // One store of 16 bytes, so that the numbers of two threads do not mix.
 INFINI_DEVICE void Report(ops::Finding* finding, int64_t value, int64_t limit) {
-  *finding = ops::Finding{value, limit};
+  if (finding != nullptr) *finding = ops::Finding{value, limit};
 }
 
 // All threads of the warp must call it, and all get the result.

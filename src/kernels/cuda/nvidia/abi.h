@@ -76,22 +76,26 @@
   X(kLtInvalidValue, CUBLAS_STATUS_INVALID_VALUE, 7)                   \
   X(kLtNotSupported, CUBLAS_STATUS_NOT_SUPPORTED, 15)
 
-#define INFINI_CUDNN_CONSTANTS(X)                                               \
-  X(kDnnFloat32, CUDNN_DATA_FLOAT, 0)                                           \
-  X(kDnnFloat16, CUDNN_DATA_HALF, 2)                                            \
-  X(kDnnBFloat16, CUDNN_DATA_BFLOAT16, 9)                                       \
-  X(kDnnChannelsLast, CUDNN_TENSOR_NHWC, 1)                                     \
-  X(kDnnCorrelation, CUDNN_CROSS_CORRELATION, 1)                                \
-  X(kDnnMathWithTf32, CUDNN_DEFAULT_MATH, 0)                                    \
-  X(kDnnMathOnTensorCores, CUDNN_TENSOR_OP_MATH, 1)                             \
-  X(kDnnMathWithoutTf32, CUDNN_FMA_MATH, 3)                                     \
-  X(kDnnImplicitGemm, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, 0)              \
-  X(kDnnIndexedGemm, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, 1)       \
-  X(kDnnExplicitGemm, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, 2)                       \
-  X(kDnnAlgorithmCount, CUDNN_CONVOLUTION_FWD_ALGO_COUNT, 8)                    \
-  X(kDnnBadParameter, CUDNN_STATUS_BAD_PARAM, 2000)                             \
-  X(kDnnNotSupported, CUDNN_STATUS_NOT_SUPPORTED, 3000)                         \
-  X(kDnnNoHostMemory, CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED, 4003) \
+#define INFINI_CUDNN_CONSTANTS(X)                                                         \
+  X(kDnnFloat32, CUDNN_DATA_FLOAT, 0)                                                     \
+  X(kDnnFloat16, CUDNN_DATA_HALF, 2)                                                      \
+  X(kDnnBFloat16, CUDNN_DATA_BFLOAT16, 9)                                                 \
+  X(kDnnChannelsLast, CUDNN_TENSOR_NHWC, 1)                                               \
+  X(kDnnCorrelation, CUDNN_CROSS_CORRELATION, 1)                                          \
+  X(kDnnMathWithTf32, CUDNN_DEFAULT_MATH, 0)                                              \
+  X(kDnnMathOnTensorCores, CUDNN_TENSOR_OP_MATH, 1)                                       \
+  X(kDnnMathWithoutTf32, CUDNN_FMA_MATH, 3)                                               \
+  X(kDnnImplicitGemm, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, 0)                        \
+  X(kDnnIndexedGemm, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, 1)                 \
+  X(kDnnExplicitGemm, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, 2)                                 \
+  X(kDnnAlgorithmCount, CUDNN_CONVOLUTION_FWD_ALGO_COUNT, 8)                              \
+  X(kDnnBadParameter, CUDNN_STATUS_BAD_PARAM, 2000)                                       \
+  X(kDnnNotSupported, CUDNN_STATUS_NOT_SUPPORTED, 3000)                                   \
+  X(kDnnWrongDriver, CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER, 3005)           \
+  X(kDnnWrongRuntime, CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDART, 3006)               \
+  X(kDnnLacksPrerequisite, CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING, 3008) \
+  X(kDnnLacksLibrary, CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE, 3009)            \
+  X(kDnnNoHostMemory, CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED, 4003)           \
   X(kDnnNoDeviceMemory, CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, 4004)
 
 namespace infini::cuda::abi {

@@ -170,7 +170,8 @@ class LtProduct {
     }
     const std::optional<abi::MatmulChoice>& choice =
         bits % kPackBytes == 0 ? for_aligned_ : for_unaligned_;
-    if (!choice) return false;
+    // Its choice has been seen to assume an aligned bias, whatever it was told.
+    if (!choice || reinterpret_cast<uintptr_t>(data.bias) % kPackBytes != 0) return false;
     void* aligned = nullptr;
     if (choice->workspace_bytes > 0) {
       aligned = static_cast<std::byte*>(workspace) +
@@ -185,9 +186,13 @@ class LtProduct {
       SetLt(Lt().cublasLtMatmulDescSetAttribute, operation_, abi::kLtBiasPointer, data.bias);
     }
     // In place, C and D must have one descriptor.
-    CallLt(Lt().cublasLtMatmul, handle_, operation_.get(), &product_.alpha, data.b, a_.get(),
-           data.a, b_.get(), &beta, c, c == data.output ? d_.get() : c_.get(), data.output,
-           d_.get(), &choice->algorithm, aligned, choice->workspace_bytes, stream);
+    const auto& multiply = Lt().cublasLtMatmul;
+    const int status =
+        multiply.call(handle_, operation_.get(), &product_.alpha, data.b, a_.get(), data.a,
+                      b_.get(), &beta, c, c == data.output ? d_.get() : c_.get(), data.output,
+                      d_.get(), &choice->algorithm, aligned, choice->workspace_bytes, stream);
+    if (status == abi::kLtNotSupported) return false;
+    Lt().Check(multiply.name, status);
     return true;
   }
 
@@ -207,7 +212,7 @@ class LtProduct {
     if (product_.has_bias) {
       // The choice goes by this pointer's alignment, and does not read through it.
       SetLt<uintptr_t>(Lt().cublasLtMatmulDescSetAttribute, operation_, abi::kLtBiasPointer,
-                       kLtWorkspaceAlignment + of_output);
+                       kLtWorkspaceAlignment + kPackBytes);
     }
     abi::MatmulChoice choice{};
     int count = 0;

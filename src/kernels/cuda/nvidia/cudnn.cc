@@ -52,7 +52,10 @@ void CallDnn(const SdkFunction<Type>& function, Values... values) {
 template <typename Type, typename... Values>
 bool TryDnn(const SdkFunction<Type>& function, Values... values) {
   const int status = function.call(values...);
-  if (status / 1000 * 1000 == abi::kDnnNotSupported) return false;
+  const bool is_badly_installed =
+      status == abi::kDnnWrongDriver || status == abi::kDnnWrongRuntime ||
+      status == abi::kDnnLacksPrerequisite || status == abi::kDnnLacksLibrary;
+  if (status / 1000 * 1000 == abi::kDnnNotSupported && !is_badly_installed) return false;
   Dnn().Check(function.name, status);
   return true;
 }

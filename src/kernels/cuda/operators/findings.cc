@@ -25,18 +25,11 @@ class FindingPool {
     idle_.push_back(finding);
   }
 
-  // One that nobody reads.
-  ops::Finding* Ignored(rt::Device device) {
-    const std::lock_guard lock(mutex_);
-    if (blocks_.empty()) Grow(device);
-    return reinterpret_cast<ops::Finding*>(blocks_.front().data());
-  }
-
  private:
   void Grow(rt::Device device) {
     constexpr size_t kPerBlock = 256;
     blocks_.push_back(rt::Buffer::Pinned(kPerBlock * sizeof(ops::Finding), device));
-    for (size_t index = 1; index < kPerBlock; ++index) {
+    for (size_t index = 0; index < kPerBlock; ++index) {
       idle_.push_back(reinterpret_cast<ops::Finding*>(blocks_.back().data()) + index);
     }
   }
@@ -50,10 +43,7 @@ class FindingPool {
 
 void RunAndReport(const ops::PreparedKernel& kernel, rt::Device device, ops::Arguments arguments) {
   static FindingPool& pool = *new FindingPool;
-  if (IsCapturing(arguments.stream)) {
-    arguments.finding = pool.Ignored(device);
-    return kernel.run(arguments);
-  }
+  if (IsCapturing(arguments.stream)) return kernel.run(arguments);
   // After a failure it is not given back, since queued work may still write to it.
   arguments.finding = pool.Take(device);
   kernel.run(arguments);
