@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Infini VERSION 0.1.0 LANGUAGES CXX)
 
 option(GENERATE_PYTHON_BINDINGS "Build the Python extension module" OFF)
+option(WITH_TORCH "Build the kernel module that calls PyTorch's ATen" OFF)
 option(INFINI_BUILD_TESTING "Build the C++ tests" OFF)
 option(INFINI_RT_BUILD_TESTING "Build the runtime alone, with its tests" OFF)
 option(INFINI_BUILD_FUZZER "Build the libFuzzer target, which needs Clang" OFF)

@@ -11,7 +11,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
-.PHONY: cuda-check cuda-build cuda-models gpu-check emulator
+.PHONY: cuda-check cuda-build cuda-models gpu-check emulator old-numpy-check torch-check migration-check
 .NOTPARALLEL:
 
 help:
@@ -120,6 +120,18 @@ cuda-models: emulator .venv/bench.installed ## run the benchmark set on the emul
 
 gpu-check: ## build, test and time the CUDA module on a GPU, with no network; parts in ARGS
 	@scripts/check-gpu.sh $(ARGS)
+
+old-numpy-check: test-build .venv/test.installed ## run the tests of array conversion under NumPy 1.26
+	"$(BIN)/pip" install -q --target build/old-numpy --upgrade --no-deps 'numpy==1.26.*'
+	PYTHONPATH=build/old-numpy "$(BIN)/pytest" tests/python/migrating tests/python/test_api.py
+
+torch-check: test-build .venv/lint.installed ## build and test the kernels that call PyTorch
+	scripts/check-torch.sh
+
+migration-check: .venv/bench.installed torch-check ## run real models and programs through the layers for migrating
+	"$(BIN)/pip" install -q --target build/third-party --no-deps --upgrade -r requirements/third-party.txt
+	INFINI_MODULE_PATH=build/torch/lib "$(BIN)/python" bench/migration.py
+	PYTHONPATH=build/third-party "$(BIN)/python" bench/third_party.py
 
 bench: build .venv/bench.installed ## export the benchmark set and race ONNX Runtime and OpenVINO; options in ARGS
 	@"$(BIN)/python" bench/compare.py $(ARGS)

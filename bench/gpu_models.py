@@ -6,6 +6,7 @@ Inputs and outputs stay on the GPU, and each run is waited for.
 from __future__ import annotations
 
 import argparse
+import copy
 import io
 import sys
 from collections.abc import Callable
@@ -32,9 +33,14 @@ def placed(recipe: Recipe, device: str, dtype: torch.dtype) -> Recipe:
 
 
 def exported(recipe: Recipe) -> bytes:
+    module: Any = copy.deepcopy(recipe.module)
+    for part in module.modules():
+        # The exporter gives fused attention in float16 a float32 mask, and so an invalid model.
+        if hasattr(part, "set_attn_implementation"):
+            part.set_attn_implementation("eager")
     file: Any = io.BytesIO()
     torch.onnx.export(
-        recipe.module,
+        module,
         tuple(recipe.inputs.values()),
         file,
         input_names=list(recipe.inputs),

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs clang-tidy on everything that a build compiles, and on the examples.
-# usage: tidy.sh BUILD_FOLDER
+# usage: tidy.sh BUILD_FOLDER [PATTERN]    with a pattern, only on the files that match it
 set -euo pipefail
 
 build=$1
@@ -8,6 +8,6 @@ quietly() { "$@" 2>&1 | { grep -v ' warnings\? generated\.$' || true; }; }
 
 # One instruction set stands for the others, whose sources are the same.
 sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" |
-  grep -vE 'site-packages|infini_simd_(portable|sse4|avx512)' | sort -u |
+  grep -vE 'site-packages|infini_simd_(portable|sse4|avx512)' | grep -E "${2:-.}" | sort -u |
   quietly xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy --quiet --config-file=.clang-tidy -p "$build"
-quietly clang-tidy --quiet examples/*/*.cc -- -std=c++17 -Iinclude
+[ $# -gt 1 ] || quietly clang-tidy --quiet examples/*/*.cc -- -std=c++17 -Iinclude

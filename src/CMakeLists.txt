@@ -35,6 +35,10 @@ if("nvidia" IN_LIST INFINI_ENABLED_BACKENDS)
   add_subdirectory(kernels/cuda)
 endif()
 
+if(WITH_TORCH)
+  add_subdirectory(kernels/torch)
+endif()
+
 # Its C API.
 file(GLOB sources CONFIGURE_DEPENDS capi/ops/*.cc)
 infini_add_library(infiniop PACKAGE InfiniOps SOURCES ${sources} capi/boundary.cc)

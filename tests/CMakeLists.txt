@@ -27,6 +27,10 @@ if(INFINI_RUNTIME_ONLY)
   return()
 endif()
 
+if(WITH_TORCH)
+  add_subdirectory(sim/torch)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cc sim/*.cc)
 add_library(test_support STATIC ${sources})
 infini_configure_tests(test_support infiniops infini_fmt infini_protozero)

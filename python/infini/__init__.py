@@ -8,7 +8,14 @@ from infini._conformance import CheckResult, check_device
 from infini._core import Error
 from infini._core import version as __version__
 from infini._device_array import DeviceArray
-from infini._devices import DeviceStatus, FallbackWarning, cpu_instruction_set, devices, load_module
+from infini._devices import (
+    DeviceStatus,
+    FallbackWarning,
+    cpu_instruction_set,
+    devices,
+    load_module,
+    load_torch,
+)
 from infini._model import Metadata, Model, Step, load
 from infini._tensors import TensorSpec
 
@@ -28,6 +35,7 @@ __all__ = [
     "devices",
     "load",
     "load_module",
+    "load_torch",
     "ops",
 ]
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
 from dataclasses import dataclass
 
 from infini import _core
+
+TORCH_IMPLEMENTATION = 8
 
 
 class FallbackWarning(UserWarning):
@@ -38,6 +41,16 @@ def devices() -> list[DeviceStatus]:
 def load_module(path: str | os.PathLike[str]) -> None:
     """Adds the kernels of a shared library, for models loaded and operators called from now on."""
     _core.load_module(path)
+
+
+def load_torch() -> None:
+    """Adds PyTorch's kernels, as implementation index 8. It needs a build with WITH_TORCH.
+
+    From now on they serve any operator that a device has no kernel of Infini's for.
+    """
+    if importlib.util.find_spec("torch") is not None:
+        importlib.import_module("torch")  # With it come its devices' libraries and plug-ins.
+    _core.load_torch_module()
 
 
 def cpu_instruction_set() -> str:

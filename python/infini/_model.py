@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from infini import _core
 from infini._core import Error
 from infini._device_array import DeviceArray, checked_stream
-from infini._devices import FallbackWarning
+from infini._devices import TORCH_IMPLEMENTATION, FallbackWarning, load_torch
 from infini._tensors import TensorSpec, as_input, dtype_named
 
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -75,6 +75,7 @@ class _Options:
     fallback: bool
     tf32: bool = False
     capture_graphs: bool = True
+    prefer: str | None = None
 
     def to_core(self) -> _core.LoadOptions:
         threads = self.threads
@@ -88,6 +89,11 @@ class _Options:
             str(self.device), threads, bool(self.optimize), bool(self.fallback)
         )
         core.tf32, core.capture_graphs = bool(self.tf32), bool(self.capture_graphs)
+        if self.prefer not in (None, "torch"):
+            raise Error(f'prefer must be None or "torch", but is {self.prefer!r}')
+        if self.prefer is not None:
+            load_torch()
+            core.preferred_implementation = TORCH_IMPLEMENTATION
         return core
 
 
@@ -327,6 +333,7 @@ def load(
     *,
     tf32: bool = False,
     capture_graphs: bool = True,
+    prefer: str | None = None,
 ) -> Model:
     """Loads an ONNX model. Raises `infini.Error` if it cannot be run.
 
@@ -338,8 +345,9 @@ def load(
         fallback: If false, an operator that the device lacks is an error, not a step on the CPU.
         tf32: If true, a GPU may round the factors of float32 products to TensorFloat-32.
         capture_graphs: If false, a GPU's steps are always launched one by one.
+        prefer: With "torch", PyTorch's kernels come before Infini's own.
     """
-    options = _Options(device, threads, optimize, fallback, tf32, capture_graphs)
+    options = _Options(device, threads, optimize, fallback, tf32, capture_graphs, prefer)
     core, warning = _load(model, options.to_core())
     if warning:
         warnings.warn(warning, FallbackWarning, stacklevel=2)

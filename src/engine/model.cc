@@ -26,9 +26,9 @@ InfiniOpsRuntime MakeRuntime(const LoadOptions& options) {
     Fail("threads must be from 1 to {}, but is {}", ops::kMaxThreads, threads);
   }
   ops::CpuInstructionSet();  // Reports a bad INFINI_CPU_ISA before any node can be blamed for it.
-  return {
-      rt::Device::Parse(options.device),
-      {threads, options.fallback, options.reference_kernels, options.tf32, options.capture_graphs}};
+  return {rt::Device::Parse(options.device),
+          {threads, options.fallback, options.reference_kernels, options.tf32,
+           options.capture_graphs, options.preferred_implementation}};
 }
 
 void Optimize(Graph& graph, const InfiniOpsRuntime& runtime) {

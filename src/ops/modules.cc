@@ -51,6 +51,16 @@ void LoadModule(const std::string& path) {
   loaded.insert(handle);
 }
 
+void LoadTorchModule() {
+  for (const std::filesystem::path& folder : ModuleFolders()) {
+    const std::filesystem::path file = folder / "libinfini_torch.so";
+    if (std::error_code unreadable; std::filesystem::exists(file, unreadable))
+      return LoadModule(file);
+  }
+  Fail(Error::Kind::kNotSupported,
+       "this build has no PyTorch kernels; build it with WITH_TORCH=ON");
+}
+
 void LoadModulesFor(Device::Type device) {
   static std::array<std::atomic<bool>, static_cast<size_t>(Device::Type::kCount)> is_loaded;
   const std::string_view name = Device::StringFromType(device);

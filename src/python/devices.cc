@@ -70,6 +70,7 @@ void DefineDevices(nb::module_& module) {
   module.def("runtime_checks", rt::ListRuntimeChecks);
   module.def("check_runtime", CheckRuntime);
   module.def("load_module", [](const std::filesystem::path& path) { ops::LoadModule(path); });
+  module.def("load_torch_module", ops::LoadTorchModule);
   module.def("add_sdk_root", [](const std::string& device, const std::filesystem::path& root) {
     rt::AddSdkRoot(rt::Device::Parse(device).type(), root);
   });

@@ -233,6 +233,7 @@ void DefineModels(nb::module_& module) {
       .def(nb::init<std::string, std::optional<int>, bool, bool>(), nb::arg("device"),
            nb::arg("threads").none(), nb::arg("optimize"), nb::arg("fallback"))
       .def_rw("reference_kernels", &LoadOptions::reference_kernels)
+      .def_rw("preferred_implementation", &LoadOptions::preferred_implementation)
       .def_rw("tf32", &LoadOptions::tf32)
       .def_rw("capture_graphs", &LoadOptions::capture_graphs)
       .def_rw("show_values", &LoadOptions::show_values);

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
 
 #include "infini/ops/cpu.h"
@@ -104,14 +105,29 @@ class Prepared {
   bool expects_fallback_;
 };
 
+std::vector<std::string> OperatorNames() {
+  std::vector<std::string> names;
+  for (const ops::Definition* op : ops::ListOperators()) {
+    names.push_back(op->name);
+  }
+  return names;
+}
+
+// By its own name, or by that of a function.
+const ops::Definition& OperatorOf(std::string_view name) {
+  const bool is_operator = std::ranges::count(OperatorNames(), name) > 0;
+  return is_operator ? ops::FindOperator(name) : *ops::FindFunction(name).op;
+}
+
 std::vector<size_t> ListImplementations(std::string_view name, const std::string& device) {
-  return ops::ListImplementations(*ops::FindFunction(name).op, rt::Device::Parse(device).type());
+  return ops::ListImplementations(OperatorOf(name), rt::Device::Parse(device).type());
 }
 
 }  // namespace
 
 void DefineOperators(nb::module_& module) {
   module.def("describe_functions", DescribeFunctions);
+  module.def("operator_names", OperatorNames);
   module.def("make_function", MakeFunction);
   module.def("list_implementations", ListImplementations);
   module.def("clear_cache",

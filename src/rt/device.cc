@@ -10,7 +10,7 @@ namespace infini::rt {
 Device::Type Device::TypeFromString(const std::string& name) {
   for (size_t number = 0; number < kDevices.size(); ++number) {
     const DeviceRow& row = kDevices[number];
-    if (name == row.name || (!name.empty() && name == row.alias)) return static_cast<Type>(number);
+    if (name == row.name || name == row.torch_name) return static_cast<Type>(number);
   }
   Fail("unknown device \"{}\"; use one of {}", name,
        Join(kDevices, [](const DeviceRow& row) { return row.name; }));

@@ -1,3 +1,6 @@
+import ctypes
+import os
+
 import graphs
 import infini
 import numpy as np
@@ -6,10 +9,22 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--devices", nargs="+", default=["cpu"], help="where records and models run")
+    parser.addoption("--torch", action="store_true", help="run them on PyTorch's kernels")
 
 
 def pytest_configure(config):
-    graphs.further_devices = [name for name in config.getoption("devices") if name != "cpu"]
+    prefer = "torch" if config.getoption("torch") else None
+    if prefer:
+        infini.load_torch()
+        if plugin := os.environ.get("INFINI_TEST_TORCH_PLUGIN"):
+            ctypes.CDLL(plugin)
+    devices = [name for name in config.getoption("devices") if prefer or name != "cpu"]
+    graphs.further_options = [{"device": name, "prefer": prefer} for name in devices]
+
+
+@pytest.fixture(scope="session")
+def prefer(request):
+    return "torch" if request.config.getoption("torch") else None
 
 
 def pytest_generate_tests(metafunc):

@@ -10,8 +10,8 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-# Beside the CPU, `check` runs each model on these.
-further_devices = []
+# `check` also loads each model with each of these.
+further_options = []
 
 
 class Graph:
@@ -97,7 +97,7 @@ def check(proto, *input_sets, tolerance=1e-5, peer=peer_results):
     models = [infini.load(proto, threads=2, optimize=optimize) for optimize in (True, False)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", infini.FallbackWarning)
-        models += [infini.load(proto, device) for device in further_devices]
+        models += [infini.load(proto, **options) for options in further_options]
     for inputs in input_sets:
         expected = peer(proto, inputs)
         for model in models:

@@ -211,3 +211,24 @@ def test_a_model_works_in_a_child_forked_while_another_thread_runs_it(g, linear)
         finally:
             stop.set()
     busy.result()
+
+
+def test_output_shapes_need_no_run(g):
+    x = g.input("x", ["n", 3, "h", 8])
+    pooled = g.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2])
+    model = infini.load(g.model(pooled, g.Reshape(pooled, [-1, 6]), g.NonZero(x)))
+    shapes = model.output_shapes({"x": (10**6, 3, 7, 8)})
+    assert list(shapes.values()) == [(10**6, 3, 3, 4), (6 * 10**6, 6), None]
+    for bad, message in [
+        ({}, "missing"),
+        ({"x": [1]}, "4 axes"),
+        ({"x": [-1] * 4}, "cannot have"),
+        ({"x": 3}, "whole"),
+    ]:
+        with pytest.raises(infini.Error, match=message):
+            model.output_shapes(bad)
+
+
+def test_a_build_without_pytorchs_kernels_says_so():
+    with pytest.raises(infini.Error, match="WITH_TORCH=ON"):
+        infini._core.load_torch_module()

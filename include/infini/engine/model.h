@@ -34,6 +34,8 @@ struct LoadOptions {
   bool tf32 = false;
   // On, the steps for shapes that come again are replayed as graphs, if the device has those.
   bool capture_graphs = true;
+  // Kernels of this index are tried first, such as those of ops::kTorchImplementation.
+  std::optional<std::size_t> preferred_implementation = {};
 };
 
 // An input or output of a model.

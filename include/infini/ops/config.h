@@ -10,6 +10,8 @@ namespace infini::ops {
 inline constexpr std::size_t kImplementationCount = 32;
 // On the CPU, 0 is the fastest kernel for the problem, and this is the plain one.
 inline constexpr std::size_t kReferenceImplementation = 7;
+// PyTorch's kernels, on every device, once LoadTorchModule has been called.
+inline constexpr std::size_t kTorchImplementation = 8;
 
 class Config {
  public:

@@ -13,6 +13,9 @@ inline constexpr int kModuleVersion = 1;
 // Throws Error if the file is no module of this version. Loading one again does nothing.
 INFINI_API void LoadModule(const std::string& path);
 
+// Adds the kernels that call PyTorch. Throws Error if they were not built, or for another release.
+INFINI_API void LoadTorchModule();
+
 }  // namespace infini::ops
 
 // Defines a module's one entry. `function` calls RegisterKernel, and RegisterDriver if need be.

@@ -36,6 +36,7 @@ def _model_options() -> argparse.ArgumentParser:
     parser.add_argument(
         "--tf32", action="store_true", help="let a GPU round float32 factors to TensorFloat-32"
     )
+    parser.add_argument("--prefer", choices=["torch"], help="use PyTorch's kernels first")
     parser.add_argument("--no-graphs", action="store_true", help="launch a GPU's steps one by one")
     return parser
 

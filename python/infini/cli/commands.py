@@ -32,6 +32,7 @@ def load(arguments: argparse.Namespace) -> infini.Model:
             fallback=not arguments.no_fallback,
             tf32=arguments.tf32,
             capture_graphs=not arguments.no_graphs,
+            prefer=arguments.prefer,
         )
     for warning in caught:
         print(f"infini: warning: {warning.message}", file=sys.stderr)

@@ -46,6 +46,7 @@ def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
         optimize=not (as_reference or arguments.no_optimize),
         fallback=not arguments.no_fallback,
         tf32=arguments.tf32,
+        prefer=None if as_reference else arguments.prefer,
     ).to_core()
     options.show_values = True
     options.reference_kernels = as_reference

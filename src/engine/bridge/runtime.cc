@@ -37,12 +37,19 @@ Placement InfiniOpsRuntime::Place(const ops::Definition& op,
             ops::ChooseKernel(op, rt::Device::Type::kCpu, signature, ops::kReferenceImplementation),
             ""};
   }
+  std::string passed_over;
+  if (settings_.preferred_implementation) {
+    ops::KernelChoice preferred =
+        ops::ChooseKernel(op, device_.type(), signature, settings_.preferred_implementation);
+    if (preferred.kernel != nullptr) return {device_, std::move(preferred), ""};
+    passed_over = preferred.refusals;
+  }
   ops::KernelChoice own = ops::ChooseKernel(op, device_.type(), signature);
   if (own.kernel == nullptr) {
     return {{}, ops::ChooseKernel(op, rt::Device::Type::kCpu, signature), own.refusals};
   }
-  std::string fallback = own.kernel->name == ops::kReferenceKernel ? own.refusals : "";
-  return {device_, std::move(own), std::move(fallback)};
+  if (passed_over.empty() && own.kernel->name == ops::kReferenceKernel) passed_over = own.refusals;
+  return {device_, std::move(own), std::move(passed_over)};
 }
 
 std::optional<Work> InfiniOpsRuntime::PrepareCopy(rt::Device device, const ops::Operand& source,

@@ -39,6 +39,7 @@ struct RuntimeSettings {
   bool reference_only = false;
   bool allows_tf32 = false;
   bool captures_graphs = true;
+  std::optional<size_t> preferred_implementation = {};
 };
 
 class InfiniOpsRuntime {

@@ -7,7 +7,7 @@ import pytest
 import torch
 from graphs import assert_close
 from infini import ops
-from networks import load
+from on_cuda import load
 
 CYCLES_OF_DELAY = 200_000_000
 
@@ -66,7 +66,8 @@ def test_pytorch_may_be_imported_after_the_libraries_are_in_use():
         infini.ops.conv(x, x, fallback=False), infini.ops.matmul(x, x, fallback=False)
         import torch
         y = torch.from_dlpack(x)
-        assert torch.conv2d(y, y).max() == 72 and (y @ y).max() == 3 and torch.backends.cudnn.version()
+        assert torch.conv2d(y, y).max() == 72 and (y @ y).max() == 3
+        assert torch.backends.cudnn.version()
     """
     subprocess.run([sys.executable, "-c", code], check=True)
 

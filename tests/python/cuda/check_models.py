@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from graphs import assert_close, assert_fails, peer_results
 from infini import DeviceArray
-from networks import NETWORKS, VOCABULARY, OnlyDlpack, convolutional, kernels, load, transformer
+from networks import NETWORKS, VOCABULARY, convolutional, transformer
+from on_cuda import OnlyDlpack, kernels, load
 
 # Half types round at each of some thirty steps.
 TOLERANCES = {np.float32: 1e-5, np.float16: 1e-2}

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from graphs import assert_fails
 from infini import DeviceArray, ops
-from networks import OnlyDlpack
+from on_cuda import OnlyDlpack
 
 REFERENCE_INDEX = 7
 # Relative to the largest element: sums in float32, and two roundings to a half type.

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 from graphs import assert_close, assert_fails, peer_results
 from infini import DeviceArray, ops
-from networks import NETWORKS, OnlyDlpack, convolutional, kernels, load, transformer
+from networks import NETWORKS, convolutional, transformer
+from on_cuda import OnlyDlpack, kernels, load
 
 COUNTERS = "allocation capture download launch replay upload wait".split()  # noqa: SIM905
 

@@ -13,11 +13,11 @@ from infini import onnx_backend
 
 
 class Strict(onnx_backend.Backend):
-    device = "CPU"
+    device, prefer = "CPU", None
 
     @classmethod
     def prepare(cls, model, device="CPU"):
-        return super().prepare(model, Strict.device)
+        return super().prepare(model, Strict.device, prefer=Strict.prefer)
 
     @classmethod
     def is_compatible(cls, *_, **__):
@@ -51,7 +51,8 @@ SUITE = cases(Strict, "Node", "Simple") | cases(Converting, "PyTorchConverted", 
 
 @pytest.mark.filterwarnings("ignore::infini.FallbackWarning")
 @pytest.mark.parametrize("name", SUITE)
-def test_case(name, device, monkeypatch):
+def test_case(name, device, prefer, monkeypatch):
+    monkeypatch.setattr(Strict, "prefer", prefer)
     monkeypatch.setattr(Strict, "device", device)
     try:
         if name in REFUSED:

@@ -120,14 +120,14 @@ class Builder:
         return self.values
 
 
-def compare(seed, device):
+def compare(seed, **options):
     """Returns how many steps the optimiser saved."""
     g = Graph(seed=seed)
     g.input("flag", [], bool)
     builder = Builder(g, [g.input("x", [seed % 2 or "n", 4, 4, 4]), g.input("y", ["m", 4, 4, 4])])
     values = builder.grow(g.rng.integers(2, 14))
     proto = g.model(*dict.fromkeys([values[-1], builder.choose(*values)]))
-    optimised, plain = infini.load(proto, device), infini.load(proto, optimize=False)
+    optimised, plain = infini.load(proto, **options), infini.load(proto, optimize=False)
     for x_batch, y_batch in [(1, 1), (1, 3)] + [(2, 2), (3, 1)] * (1 - seed % 2):
         inputs = {
             "x": g.random(x_batch, 4, 4, 4),
@@ -149,11 +149,11 @@ def compare(seed, device):
 
 @pytest.mark.filterwarnings("ignore::infini.FallbackWarning")
 @pytest.mark.parametrize("first", range(0, SEEDS, 100))
-def test_optimising_changes_no_result(first, device):
+def test_optimising_changes_no_result(first, device, prefer):
     saved = 0
     for seed in range(first, first + 100):
         try:
-            saved += compare(seed, device)
+            saved += compare(seed, device=device, prefer=prefer)
         except (AssertionError, infini.Error) as error:
             pytest.fail(f"seed {seed}: {error}")
     assert saved > 100

@@ -36,7 +36,8 @@ def widen(array):
     return array.astype(np.float64) if array.dtype.name in FLOATS else array
 
 
-def assert_close(actual, expected, tolerance, context):
+def assert_close(actual, expected, tolerance, context, excess=None):
+    """With `excess`, a value of up to so much more than the result was rounded on the way."""
     assert actual.shape == expected.shape, context
     if actual.dtype.name not in FLOATS:
         np.testing.assert_array_equal(actual, expected, context)
@@ -48,7 +49,7 @@ def assert_close(actual, expected, tolerance, context):
     allowed = units * unit * np.maximum(abs(expected), tolerance.terms)
     if limits.bits == 16 and tolerance.units > 0:
         allowed += (abs(expected) * float(limits.eps) + float(limits.smallest_subnormal)) / 2
-        if (excess := ROUNDS_TWICE.get(ops.last_kernel())) is not None:
+        if excess is not None:
             allowed += (abs(expected) + excess) * float(limits.eps) / 2
     with np.errstate(all="ignore"):
         is_close = (abs(widen(actual) - expected) <= allowed) | (
@@ -91,11 +92,24 @@ class Trial:
             *self.call.arguments, **self.call.named, **self.outputs, **{"fallback": True, **options}
         )
 
-    def check(self):
+    def share_output_with(self, position):
+        """Makes that argument the first output too, if it can be."""
+        name, output = next(iter(self.outputs.items()))
+        shared = (*self.call.arguments, None, None)[position]
+        fits = isinstance(shared, Guarded) and (shared.shape, shared.dtype) == (
+            output.shape,
+            output.dtype,
+        )
+        if fits:
+            self.outputs[name] = shared
+        return fits
+
+    def check(self, excess=None):
+        excess = excess or ROUNDS_TWICE.get(ops.last_kernel())
         updated = [self.call.arguments[position] for position in self.record.updates]
         results = [*self.outputs.values(), *filter(None, updated)]
         for result, expected in zip(results, self.expected, strict=True):
-            assert_close(result.values(), expected, self.record.tolerance, self.context)
+            assert_close(result.values(), expected, self.record.tolerance, self.context, excess)
             assert result.has_intact_guards(), self.context
         assert all(tensor in results or tensor.is_untouched() for tensor in self.inputs), (
             self.context
@@ -129,13 +143,7 @@ def test_results_in_place(record, dtype, device):
         for position in record.in_place:
             for layout in ("dense", "stepped"):
                 trial = Trial(record, sample, dtype, layout, device)
-                name, output = next(iter(trial.outputs.items()))
-                shared = (*trial.call.arguments, None, None)[position]
-                if isinstance(shared, Guarded) and (shared.shape, shared.dtype) == (
-                    output.shape,
-                    output.dtype,
-                ):
-                    trial.outputs[name] = shared
+                if trial.share_output_with(position):
                     trial.run()
                     trial.check()
 

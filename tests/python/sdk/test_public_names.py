@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import infini
+import pyinfinitensor.onnx
 
 LIST = Path(__file__).with_name("public_names.txt")
 
@@ -67,14 +68,26 @@ def parameters_of(name, function):
 
 
 def python_names():
-    for module in (infini, infini.ops, infini.onnx_backend):
+    for module in (
+        infini,
+        infini.ops,
+        infini.onnx_backend,
+        infini.onnxruntime,
+        pyinfinitensor.backend,
+        pyinfinitensor.onnx,
+    ):
         for name in module.__all__:
             value, full_name = getattr(module, name), f"{module.__name__}.{name}"
             yield f"python {full_name}"
             if inspect.isfunction(value):
                 yield from parameters_of(full_name, value)
-            elif inspect.isclass(value):
-                for member in {*vars(value), *getattr(value, "__dataclass_fields__", ())}:
+            elif inspect.isclass(value) and name != "OpTypeId":  # That follows onnx's release.
+                inherited = vars(value.__base__) if name == "GraphHandler" else ()
+                for member in {
+                    *vars(value),
+                    *inherited,
+                    *getattr(value, "__dataclass_fields__", ()),
+                }:
                     if not member.startswith("_"):
                         yield f"python {full_name}.{member}"
 

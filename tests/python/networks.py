@@ -1,24 +1,10 @@
 """Small convolutional and transformer models, each with a maker of inputs for a size."""
 
-import infini
 import numpy as np
 from graphs import Graph
 from onnx import helper
 
 VOCABULARY, WIDTH, HEADS = 50, 32, 4
-
-
-class OnlyDlpack:
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
-
-def load(proto, **options):
-    return infini.load(proto, "cuda", fallback=False, **options)
-
-
-def kernels(model, inputs):
-    return {step.kernel for step in model.steps(inputs)} - {"transfer", "in place"}
 
 
 def convolutional(dtype=np.float32):

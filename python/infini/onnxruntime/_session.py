@@ -1,0 +1,196 @@
+"""InferenceSession, as a face of `infini.Model`."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import infini
+from infini.onnxruntime import _providers
+from infini.onnxruntime._options import (
+    NO_CPU_FALLBACK,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    refuse,
+)
+from infini.onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, NoSuchFile
+
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_TUNING_KEYWORDS = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
+_OPTIONS_THAT_WRITE = ("enable_profiling", "optimized_model_filepath")
+
+_Shape = tuple[int | str | None, ...] | None
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output. A dynamic axis is its name or None, and an open rank has no axes."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What the model's file says of itself."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+def _node_arg(spec: infini.TensorSpec, declared: _Shape = None) -> NodeArg:
+    text = f"tensor({_TYPE_NAMES.get(spec.dtype.name, spec.dtype.name.replace('_', ''))})"
+    text = f"seq({text})" if spec.is_sequence else text
+    text = f"optional({text})" if spec.is_optional else text
+    shape = (declared if spec.shape is None else spec.shape) or ()
+    if declared is not None and len(declared) == len(shape):
+        shape = tuple(
+            own if isinstance(own, int) else told for own, told in zip(shape, declared, strict=True)
+        )
+    return NodeArg(spec.name, text, [] if spec.is_sequence else list(shape))
+
+
+def _retyped(error: infini.Error, kind: type[infini.Error]) -> infini.Error:
+    retyped = kind(*error.args)
+    retyped.vendor_code = error.vendor_code
+    return retyped
+
+
+class InferenceSession:
+    """A loaded model. Any number of threads may run it at once."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: _providers.Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **keywords: Any,
+    ) -> None:
+        if not isinstance(sess_options, SessionOptions | None):
+            raise InvalidArgument(
+                f"sess_options must be a SessionOptions of infini.onnxruntime, not {sess_options!r}"
+            )
+        for keyword in keywords.keys() - _TUNING_KEYWORDS:
+            refuse(f"the argument {keyword}")
+        self._source = path_or_bytes
+        self._options = sess_options or SessionOptions()
+        for name in _OPTIONS_THAT_WRITE:
+            if getattr(self._options, name):
+                warnings.warn(f"Infini writes no file for {name}", stacklevel=2)
+        self._load(providers, provider_options)
+
+    @property
+    def model(self) -> infini.Model:
+        """The model behind it, for `explain()` and the rest of Infini's own API."""
+        return self._model
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """Returns the named outputs in that order, or all of them if none is named."""
+        if run_options is not None and run_options.terminate:
+            raise Fail("the run was not started, since terminate is set")
+        names = output_names or self._output_names
+        if isinstance(names, str) or any(name not in self._output_names for name in names):
+            raise InvalidArgument(
+                f"output_names is {names!r}, but must list some of {self._output_names}"
+            )
+        try:
+            outputs = self._model.run(input_feed)
+        except infini.Error as error:
+            is_about_inputs = str(error).startswith(
+                ("input ", "the inputs ", "the model has no input")
+            )
+            raise _retyped(error, InvalidArgument if is_about_inputs else Fail) from None
+        return [outputs[name] for name in names]
+
+    def get_inputs(self) -> list[NodeArg]:
+        """Returns the inputs that have no default in the file."""
+        optionals = [spec for spec in self._model.optional_inputs if spec.is_optional]
+        return [_node_arg(spec) for spec in self._model.inputs + optionals]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """Returns the inputs that have one."""
+        return [_node_arg(spec) for spec in self._model.optional_inputs if not spec.is_optional]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """Returns the outputs, in the graph's order."""
+        return list(map(_node_arg, self._model.outputs, self._model.metadata.output_shapes))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """Returns the producer, the descriptions and the key-value properties."""
+        told = self._model.metadata
+        return ModelMetadata(
+            told.producer_name,
+            told.graph_name,
+            told.domain,
+            told.description,
+            told.graph_description,
+            told.version,
+            told.properties,
+        )
+
+    def get_providers(self) -> list[str]:
+        """Returns the provider in use, and then the CPU's."""
+        return list(self.get_provider_options())
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """Returns the options that were given, by provider."""
+        options = {self._provider.name: dict(self._provider.options)}
+        options.setdefault(_providers.CPU, {})
+        return options
+
+    def set_providers(
+        self,
+        providers: _providers.Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Loads the model again, for these."""
+        self._load(providers, provider_options)
+
+    def get_session_options(self) -> SessionOptions:
+        """Returns those that it was given."""
+        return self._options
+
+    def disable_fallback(self) -> None:
+        """Does nothing: a run that fails is never tried again on another provider."""
+
+    def enable_fallback(self) -> None:
+        """Does nothing, like `disable_fallback`."""
+
+    def _load(
+        self,
+        providers: _providers.Providers | None,
+        provider_options: Sequence[Mapping[str, Any]] | None,
+    ) -> None:
+        provider = _providers.choose(providers, provider_options)
+        options = self._options
+        try:
+            self._model = infini.load(
+                self._source,
+                provider.device,
+                options.intra_op_num_threads if options.intra_op_num_threads > 0 else None,
+                optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+                fallback=options._entries.get(NO_CPU_FALLBACK) != "1",
+                tf32=provider.allows_tf32,
+            )
+        except infini.Error as error:
+            source = self._source
+            is_missing = isinstance(source, str | os.PathLike) and not os.path.exists(source)
+            raise _retyped(error, NoSuchFile if is_missing else Fail) from None
+        self._provider = provider
+        self._output_names = [spec.name for spec in self._model.outputs]

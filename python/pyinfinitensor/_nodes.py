@@ -1,0 +1,46 @@
+"""Writes the ONNX nodes of one operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+
+class Nodes:
+    """`nodes.Relu(x)` adds a node and returns its output's name.
+
+    An input is a name, None if it is omitted, or else the value of a constant.
+    """
+
+    def __init__(self, prefix: str, opset: int) -> None:
+        self.prefix, self.opset = prefix, opset
+        self.added: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        #: The new values of inputs that the operator writes to, and those inputs.
+        self.updates: dict[str, str] = {}
+
+    def add(self, op_type: str, inputs: Any, count: int = 1, **attributes: Any) -> list[str]:
+        name = f"{self.prefix}/{len(self.added)}"
+        outputs = [f"{name}:{index}" for index in range(count)]
+        names = [self._name_of(value) for value in inputs]
+        self.added.append(helper.make_node(op_type, names, outputs, name, **attributes))
+        return outputs
+
+    def rename_results(self, names: list[str]) -> None:
+        """The results are the outputs of the last node."""
+        self.added[-1].output[:] = names
+
+    def __getattr__(self, op_type: str) -> Callable[..., str]:
+        return lambda *inputs, **attributes: self.add(op_type, inputs, **attributes)[0]
+
+    def _name_of(self, value: Any) -> str:
+        if value is None or isinstance(value, str):
+            return value or ""
+        array = np.asarray(value, np.int64 if isinstance(value, list | tuple | int) else None)
+        name = f"{self.prefix}/constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name

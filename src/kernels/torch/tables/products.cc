@@ -1,0 +1,167 @@
+// Matrix products, attention, and what slides a window.
+#include <limits>
+
+#include "kernels/torch/aten/activation.h"
+#include "kernels/torch/aten/table.h"
+#include "ops/defs/attention.h"
+#include "ops/defs/window.h"
+
+namespace infini::aten {
+namespace {
+
+constexpr double kLowestScore = -std::numeric_limits<double>::infinity();
+// Of matmul and conv alike.
+constexpr size_t kBiasInput = 2;
+constexpr size_t kResidualInput = 3;
+
+// Few devices multiply integers.
+const char* NeedsFloats(const ops::Signature& signature) {
+  return IsFloat(signature.outputs[0].dtype) ? nullptr : "needs a floating-point type";
+}
+
+Tensor MatMul(const Call& c) {
+  Tensor result = at::matmul(c[0], c[1]);
+  const double alpha = c.attributes().GetFloat("alpha");
+  if (alpha != 1 || c.has(kBiasInput) || c.has(kResidualInput)) {
+    result = result.to(at::promote_types(result.scalar_type(), at::kFloat));
+  }
+  if (alpha != 1) result.mul_(alpha);
+  if (c.has(kBiasInput)) result.add_(c[kBiasInput]);
+  if (c.has(kResidualInput))
+    result = at::add(result, c[kResidualInput], c.attributes().GetFloat("beta"));
+  return Activated(c, result);
+}
+
+Tensor Weights(const Call& c, Tensor scores, const ops::AttentionHeads& heads) {
+  if (c.has(ops::AttentionHeads::kMask)) {
+    const Tensor mask = c[ops::AttentionHeads::kMask];
+    scores = mask.is_floating_point() ? scores + mask : at::where(mask, scores, kLowestScore);
+  }
+  if (heads.is_causal) {
+    const Tensor all = at::ones({heads.queries, heads.keys}, c.options().dtype(at::kBool));
+    scores = scores.masked_fill(all.triu(heads.VisibleKeys(0)), kLowestScore);
+  }
+  const Tensor weights = scores.softmax(-1);
+  return heads.drops_nan_weights ? weights.masked_fill(weights.isnan(), 0) : weights;
+}
+
+// ATen's fused form is not used, since it gives zeros for a query that sees no key.
+Tensor Attention(const Call& c) {
+  const ops::AttentionHeads heads(c.problem());
+  const Tensor query = c.Wide(0);
+  const auto per_query_head = [&](const Tensor& x) {
+    return x.dim() > 2 && x.size(-3) != query.size(-3)
+               ? x.repeat_interleave(query.size(-3) / x.size(-3), -3)
+               : x;
+  };
+  const Tensor scores = at::matmul(query, per_query_head(c.Wide(1)).mT()) * heads.scale;
+  return at::matmul(Weights(c, scores, heads), per_query_head(c.Wide(2)));
+}
+
+Tensor BroadcastAttention(const Call& c) {
+  const ops::AttentionHeads heads(c.problem());
+  return at::matmul(Weights(c, at::matmul(c.Wide(0), c.Wide(1)) * heads.scale, heads), c.Wide(2));
+}
+
+struct WindowLists {
+  WindowLists(const Call& c, const ops::Sizes& kernel) : window(c.problem(), kernel) {
+    for (const ops::WindowAxis& axis : window.axes()) {
+      sizes.push_back(axis.kernel);
+      strides.push_back(axis.stride);
+      dilations.push_back(axis.dilation);
+      padding.push_back(axis.pad_begin);
+      is_padded_evenly = is_padded_evenly && axis.pad_begin == axis.pad_end;
+    }
+  }
+
+  // Pads or crops to just what the windows reach. `x` may come `with_padding` already.
+  Tensor Padded(const Tensor& x, double fill, bool with_padding = false) const {
+    std::vector<int64_t> pads;
+    for (const ops::WindowAxis& axis : window.axes()) {
+      const int64_t reach = (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+      const int64_t before = with_padding ? 0 : axis.pad_begin;
+      const int64_t size = axis.input + (with_padding ? axis.pad_begin + axis.pad_end : 0);
+      pads.insert(pads.begin(), {before, reach - before - size});
+    }
+    return at::constant_pad_nd(x, pads, fill);
+  }
+
+  ops::Window window;
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
+  std::vector<int64_t> padding;
+  bool is_padded_evenly = true;
+};
+
+const char* NeedsImages(const ops::Signature& signature) {
+  const std::optional<ops::Dims>& shape = signature.outputs[0].shape;
+  if (!shape || shape->size() > 5) return "needs at most three spatial axes";
+  return NeedsFloats(signature);
+}
+
+Tensor Conv(const Call& c) {
+  const WindowLists lists(c, ops::SpatialAxes(c.problem().input(1).layout).shape);
+  const std::vector<int64_t> zeros(lists.sizes.size());
+  Tensor result = at::zeros({}, c.options());
+  if (c.problem().input(0).layout.count() > 0) {
+    // Unlike at::convolution, this form does not take TF32 from a global setting that allows it.
+    result = at::_convolution(
+        lists.is_padded_evenly ? c[0] : lists.Padded(c[0], 0), c[1], {}, lists.strides,
+        lists.is_padded_evenly ? lists.padding : zeros, lists.dilations, /*transposed=*/false,
+        zeros, c.attributes().GetInt("groups"), /*benchmark=*/false, /*deterministic=*/false,
+        /*cudnn_enabled=*/true, c.problem().allows_tf32);
+  }
+  std::vector<int64_t> along_channels(zeros.size() + 1, 1);
+  along_channels[0] = -1;
+  if (c.has(kBiasInput)) result = result + c.Wide(kBiasInput).reshape(along_channels);
+  if (c.has(kResidualInput)) result = result + c.Wide(kResidualInput);
+  return Activated(c, result);
+}
+
+// Reduces each window of a tensor that has its padding, one axis at a time.
+Tensor Pooled(Tensor x, const WindowLists& lists, bool is_max) {
+  for (size_t index = 0; index < lists.sizes.size(); ++index) {
+    const int64_t extent = (lists.sizes[index] - 1) * lists.dilations[index] + 1;
+    const Tensor taps = x.unfold(static_cast<int64_t>(index) + 2, extent, lists.strides[index])
+                            .slice(-1, 0, extent, lists.dilations[index]);
+    x = is_max ? taps.amax(-1) : taps.sum(-1);
+  }
+  return x;
+}
+
+Tensor MaxPool(const Call& c) {
+  const WindowLists lists(c, c.attributes().GetInts("window"));
+  return Pooled(lists.Padded(c[0], kLowestScore), lists, true);
+}
+
+Tensor SumPool(const Call& c) {
+  const WindowLists lists(c, c.attributes().GetInts("window"));
+  return Pooled(lists.Padded(c.Wide(0), 0), lists, false);
+}
+
+Tensor AveragePool(const Call& c) {
+  const WindowLists lists(c, c.attributes().GetInts("window"));
+  const bool counts_padding = c.attributes().GetBool("count_padding");
+  std::vector<int64_t> counted = {1, 1};
+  for (const ops::WindowAxis& axis : lists.window.axes()) {
+    counted.push_back(axis.input + (counts_padding ? axis.pad_begin + axis.pad_end : 0));
+  }
+  const Tensor sums = SumPool(c);
+  return sums /
+         Pooled(lists.Padded(at::ones(counted, sums.options()), 0, counts_padding), lists, false);
+}
+
+const Table kProductRows = {
+    {"attention", Attention},
+    {"average_pool", AveragePool},
+    {"broadcast_attention", BroadcastAttention},
+    {"conv", Conv, NeedsImages},
+    {"determinant", [](const Call& c) { return at::linalg_det(c.Wide(0)); }},
+    {"matmul", MatMul, NeedsFloats},
+    {"max_pool", MaxPool, NeedsFloats},
+    {"sum_pool", SumPool},
+};
+
+}  // namespace
+}  // namespace infini::aten

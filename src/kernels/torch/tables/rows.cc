@@ -1,0 +1,143 @@
+// What works along axes: reductions, ranks, scans, softmax, the norms and rotary embedding.
+#include <limits>
+
+#include "kernels/torch/aten/table.h"
+#include "ops/defs/bad_data.h"
+#include "ops/defs/reduce.h"
+
+namespace infini::aten {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// The input with all reduced axes as one, at the end. A half type is widened.
+Tensor ReducedRows(const Call& c) {
+  const ops::ReductionAxes axes(c.problem());
+  ops::Layout layout = axes.kept;
+  for (size_t axis = 0; axis < axes.reduced.rank(); ++axis) {
+    layout.shape.push_back(axes.reduced.shape[axis]);
+    layout.strides.push_back(axes.reduced.strides[axis]);
+  }
+  const Tensor rows = c.View(0, layout).reshape({axes.kept.count(), axes.reduced.count()});
+  return IsHalf(c.problem().output().dtype) ? rows.to(at::kFloat) : rows;
+}
+
+Tensor Mean(const Call& c) {
+  const Tensor rows = ReducedRows(c);
+  if (rows.is_floating_point()) return rows.mean(1).view(c.shape());
+  return rows.sum(1).div(std::max<int64_t>(rows.size(1), 1), "trunc").view(c.shape());
+}
+
+// Of no elements it is the type's limit at the other end.
+Tensor Extreme(const Call& c, bool is_largest) {
+  const Tensor rows = ReducedRows(c);
+  if (rows.size(1) > 0) return (is_largest ? rows.amax(1) : rows.amin(1)).view(c.shape());
+  if (rows.is_floating_point())
+    return at::full({}, is_largest ? -kInfinity : kInfinity, c.options());
+  const ops::DataType dtype = c.problem().output().dtype;
+  if (dtype == ops::DataType::kBool) return at::full({}, !is_largest, c.options());
+  return at::full({}, is_largest ? IntegerRange(dtype).lowest : IntegerRange(dtype).highest,
+                  c.options());
+}
+
+Tensor ArgExtreme(const Call& c) {
+  const int64_t axis = c.attributes().GetInt("axis");
+  const bool takes_last = c.attributes().GetBool("last");
+  const Tensor x = takes_last ? c[0].flip(axis) : c[0];
+  const Tensor found =
+      c.attributes().GetBool("largest") ? x.argmax(axis, true) : x.argmin(axis, true);
+  return takes_last ? x.size(axis) - 1 - found : found;
+}
+
+// ATen's own topk orders equal elements as it likes.
+Tensor TopK(const Call& c) {
+  const int64_t axis = at::maybe_wrap_dim(c.attributes().GetInt("axis"), c[0].dim());
+  const auto [values, indices] =
+      c[0].sort(/*stable=*/true, axis, c.attributes().GetBool("largest"));
+  c.Deliver(indices.narrow(axis, 0, c.shape()[axis]), 1);
+  return values.narrow(axis, 0, c.shape()[axis]);
+}
+
+Tensor RunningTotal(const Call& c) {
+  const int64_t axis = c.problem().input(1).values[0];
+  const bool is_product = c.attributes().GetBool("product");
+  const bool is_reversed = c.attributes().GetBool("reverse");
+  const Tensor x = is_reversed ? c.Wide(0).flip(axis) : c.Wide(0);
+  Tensor totals = is_product ? x.cumprod(axis) : x.cumsum(axis);
+  if (c.attributes().GetBool("exclusive")) {
+    totals = totals.roll(1, axis);
+    totals.select(axis, 0).fill_(is_product ? 1 : 0);
+  }
+  return is_reversed ? totals.flip(axis) : totals;
+}
+
+Tensor CausalSoftmax(const Call& c) {
+  const Tensor x = c.Wide(0);
+  const Tensor is_hidden = at::ones({x.size(-2), x.size(-1)}, c.options().dtype(at::kBool))
+                               .triu(x.size(-1) - x.size(-2) + 1);
+  return x.masked_fill(is_hidden, -kInfinity).softmax(-1).masked_fill(is_hidden, 0);
+}
+
+std::optional<Tensor> WideIfGiven(const Call& c, size_t input) {
+  return c.has(input) ? std::optional(c.Wide(input)) : std::nullopt;
+}
+
+Tensor LayerNorm(const Call& c) {
+  const int64_t axis = at::maybe_wrap_dim(c.attributes().GetInt("axis"), std::ssize(c.shape()));
+  return at::layer_norm(c.Wide(0), c.shape().slice(axis), WideIfGiven(c, 1), WideIfGiven(c, 2),
+                        c.attributes().GetFloat("eps"));
+}
+
+// The weight is the last input.
+Tensor RmsNormOf(const Tensor& x, const Call& c) {
+  return at::rms_norm(x, {x.size(-1)}, WideIfGiven(c, c.problem().inputs.size() - 1),
+                      c.attributes().GetFloat("eps"));
+}
+
+Tensor AddRmsNorm(const Call& c) {
+  const Tensor sum = c[0] + c[1];
+  c.Deliver(sum, 1);
+  return RmsNormOf(sum.to(at::promote_types(sum.scalar_type(), at::kFloat)), c);
+}
+
+Tensor Rope(const Call& c) {
+  enum Input : size_t { kInput, kPositions, kCos, kSin };
+  const Tensor positions = c[kPositions].to(at::kLong);
+  const int64_t table_rows = c.problem().input(kCos).shape()[0];
+  const Tensor bad =
+      positions.masked_select(at::logical_or(positions < 0, positions >= table_rows));
+  if (bad.numel() > 0) ops::RefusePosition(bad[0].item<int64_t>(), table_rows);
+  const Tensor cos = at::embedding(c.Wide(kCos), positions).unsqueeze(-2);
+  const Tensor sin = at::embedding(c.Wide(kSin), positions).unsqueeze(-2) *
+                     (c.attributes().GetBool("inverse") ? -1 : 1);
+
+  const bool is_interleaved = c.attributes().GetBool("interleaved");
+  const int64_t pair_axis = is_interleaved ? -1 : -2;
+  const Tensor pairs = is_interleaved ? c.Wide(kInput).unflatten(-1, {-1, 2})
+                                      : c.Wide(kInput).unflatten(-1, {2, -1});
+  const Tensor x = pairs.select(pair_axis, 0);
+  const Tensor y = pairs.select(pair_axis, 1);
+  return at::stack({x * cos - y * sin, y * cos + x * sin}, pair_axis).flatten(-2);
+}
+
+const Table kAlongAxesRows = {
+    {"add_rms_norm", AddRmsNorm},
+    {"arg_extreme", ArgExtreme},
+    {"causal_softmax", CausalSoftmax},
+    {"layer_norm", LayerNorm},
+    {"log_softmax",
+     [](const Call& c) { return c.Wide(0).log_softmax(c.attributes().GetInt("axis")); }},
+    {"reduce_max", [](const Call& c) { return Extreme(c, true); }},
+    {"reduce_mean", Mean},
+    {"reduce_min", [](const Call& c) { return Extreme(c, false); }},
+    {"reduce_prod", [](const Call& c) { return ReducedRows(c).prod(1).view(c.shape()); }},
+    {"reduce_sum", [](const Call& c) { return ReducedRows(c).sum(1).view(c.shape()); }},
+    {"rms_norm", [](const Call& c) { return RmsNormOf(c.Wide(0), c); }},
+    {"rope", Rope},
+    {"running_total", RunningTotal},
+    {"softmax", [](const Call& c) { return c.Wide(0).softmax(c.attributes().GetInt("axis")); }},
+    {"top_k", TopK},
+};
+
+}  // namespace
+}  // namespace infini::aten

@@ -1,0 +1,163 @@
+"""pyinfinitensor's OnnxStub. What it exports must give the same results in ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+from graphs import Graph, assert_close, assert_fails, peer_results
+from pyinfinitensor import _graph
+from pyinfinitensor.onnx import OnnxStub, backend, from_onnx
+
+
+@pytest.fixture
+def runtime(device):
+    return backend.Runtime(device)
+
+
+def run(stub, **inputs):
+    stub.set_input([inputs[name].shape for name in stub.inputs])
+    for name, array in inputs.items():
+        stub.inputs[name].copyin_numpy(array)
+    stub.run()
+    return [tensor.copyout_numpy() for tensor in stub.outputs.values()]
+
+
+def run_and_export(stub, tolerance=1e-5, **inputs):
+    results = run(stub, **inputs)
+    exported = stub.to_onnx("exported")
+    onnx.checker.check_model(exported, full_check=True)
+    assert_close(results, peer_results(exported, inputs), tolerance)
+    return results
+
+
+def test_the_usual_flow(linear, runtime, g):
+    proto, function = linear
+    before = proto.SerializeToString()
+    stub = OnnxStub(proto, runtime)
+    stub.init()
+    stub.optimize()
+    assert (stub.getShape("x"), stub.getShape("y")) == ([1, 4], [1, 3])
+    assert [op.op_type().id().name for op in stub.handler.operators()] == ["MatMul", "Add", "Relu"]
+    assert stub.tensor_node_map["y"] == "n2"
+    assert stub.initializer[stub.tensors["c0"].fuid()] == proto.graph.initializer[0]
+    for batch in (1, 5, 0, 2):
+        stub.set_input([[batch, 4]])
+        assert stub.getShape("y") == stub.getShape("n0_0") == [batch, 3]
+        x = g.random(batch, 4)
+        assert_close(run_and_export(stub, x=x), [function(x)])
+    stub.run_with_cudagraph()
+    assert stub.get_perf_time() > 0
+    stub.trim_memory()
+    assert_close(stub.outputs["y"].copyout_numpy(), function(x))
+    assert proto.SerializeToString() == before
+
+    inputs, outputs, handler = from_onnx(proto, runtime)
+    inputs["x"].copyin_numpy(x[:1])
+    handler.run()
+    assert_close(outputs["y"].copyout_numpy(), function(x[:1]))
+
+
+def test_a_fixed_size_may_change_at_the_cost_of_one_load(g, runtime):
+    weight = g.random(2, 2)
+    stub = OnnxStub(g.model(g.MatMul(g.input("x", [1, 2]), weight)), runtime)
+    models = set()
+    for batch in (2, 3, 4):
+        x = g.random(batch, 2)
+        assert_close(run_and_export(stub, x=x), [x @ weight])
+        models.add(stub.handler._loaded.model)
+    assert len(models) == 1
+
+    with pytest.raises(ValueError, match="expected 1, got 0"):
+        stub.set_input([])
+    assert_fails(lambda: stub.set_input([[4, 3]]), "MatMul", "inner sizes")
+    stub.run()
+    assert_close(next(iter(stub.outputs.values())).copyout_numpy(), x @ weight)
+
+
+def test_a_weight_may_be_replaced(linear, runtime, g):
+    stub, x, weight = OnnxStub(linear[0], runtime), g.random(2, 4), g.random(4, 3)
+    stub.tensors["c0"].copyin_numpy(weight)
+    assert_close(run_and_export(stub, x=x), [np.maximum(x @ weight + 1, 0)])
+
+
+def test_weights_too_large_for_protobuf_go_through_a_file(runtime, g, monkeypatch):
+    monkeypatch.setattr(_graph, "MAX_INLINE_BYTES", 0)
+    x, weight = g.random(1, 40), g.random(40, 40)
+    stub = OnnxStub(g.model(g.MatMul(g.input("x", [1, 40]), weight)), runtime)
+    assert_close(run_and_export(stub, x=x), [x @ weight])
+
+
+def test_unsorted_nodes_bodies_and_sizes_that_depend_on_data(g, runtime):
+    x = g.Relu(g.input("x", ["n"]))
+    then, otherwise = g.inner("then"), g.inner("else")
+    branches = {
+        "then_branch": then.graph(then.Neg(x)),
+        "else_branch": otherwise.graph(otherwise.Abs(x)),
+    }
+    proto = g.model(g.NonZero(x), g.If(g.input("flag", [], bool), **branches), "x")
+    inputs = {"x": np.float32([1, -1, 2]), "flag": np.array(True)}
+    expected = peer_results(proto, inputs)
+    proto.graph.node.reverse()
+    stub = OnnxStub(proto, runtime)
+    assert_close(run(stub, **inputs), expected)
+    assert [tensor.shape() for tensor in stub.outputs.values()] == [[1, 2], [3], [3]]
+    assert_close(run_and_export(stub, **inputs), expected)
+
+
+@pytest.mark.parametrize("opset", [13, 17, 21])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float16, 2e-3)])
+def test_its_own_nodes_are_exported_as_standard_ones(runtime, opset, dtype, tolerance):
+    g = Graph(opset)
+    normal = g.RMSNorm(g.Silu(g.input("x", [1, "n", 128], dtype)), g.random(128).astype(dtype))
+    stub = OnnxStub(g.model(g.RoPE(g.input("at", [1, "n"], np.int32), normal)), runtime)
+    x = g.random(1, 3, 128).astype(dtype)
+    (y,) = run_and_export(stub, tolerance, x=x, at=np.int32([[0, 1, 7]]))
+    assert_close(y[0, 0], stub.tensors[normal].copyout_numpy()[0, 0], tolerance)  # No turn at 0.
+
+
+def test_attention_keeps_its_caches_from_run_to_run(g, runtime):
+    caches = [g.input(name, [1, 2, 4, 8]) for name in ("keys", "values")]
+    token = [g.input(name, [1, 2, 1, 8]) for name in "qkv"]
+    stub = OnnxStub(
+        g.model(g.AttentionKVCache(*caches, *token, g.input("at", [1, 1], np.int32))), runtime
+    )
+    for name in caches:
+        stub.inputs[name].copyin_numpy(np.full((1, 2, 4, 8), np.nan, np.float32))
+    q, k, v = g.random(3, 1, 2, 4, 8)
+    for at in range(4):
+        inputs = {name: stub.inputs[name].copyout_numpy() for name in caches}
+        inputs |= {name: x[:, :, at : at + 1] for name, x in zip("qkv", (q, k, v), strict=True)}
+        weights = np.exp(inputs["q"] @ k[:, :, : at + 1].swapaxes(2, 3) / np.float32(8**0.5))
+        expected = weights / weights.sum(-1, keepdims=True) @ v[:, :, : at + 1]
+        earlier = stub.clone_KV(stub.inputs["keys"])
+        assert_close(run_and_export(stub, **inputs, at=np.int32([[at]])), [expected])
+        np.testing.assert_equal(earlier.copyout_numpy(), inputs["keys"])
+    assert_close([stub.inputs[name].copyout_numpy() for name in caches], [k, v])
+    stub.inputs["at"].copyin_int32([4])
+    assert_fails(stub.run, "out of range")
+
+
+@pytest.mark.parametrize("op", ["AllReduceSum", "AllGather", "Broadcast", "Send", "Frobnicate"])
+def test_what_cannot_run_is_refused_by_name(g, op):
+    assert_fails(
+        lambda: OnnxStub(g.model(getattr(g, op)(g.input("x", [2]))), backend.cpu_runtime()), op
+    )
+
+
+def test_a_broken_graph_is_explained(g):
+    runtime = backend.cpu_runtime()
+    assert_fails(lambda: OnnxStub("model.onnx", runtime), "onnx.load")
+    with pytest.raises(ValueError, match='"n0" reads "n1_0", which nothing defines'):
+        OnnxStub(g.model(g.Neg("n1_0")), runtime)
+    with pytest.raises(ValueError, match=r"cycle.*n0.*n1_0.*n1.*n0_0"):
+        OnnxStub(g.model(g.Neg("n0_0")), runtime)
+
+
+def test_the_runtime_counts_graphs(linear, runtime, device):
+    stub = OnnxStub(linear[0], runtime)
+    for _ in range(3):
+        stub.run_with_cudagraph()
+    assert (
+        runtime.cuda_graph_cache_size() == runtime.cuda_graph_capture_count() <= (device != "cpu")
+    )
+    runtime.clear_cuda_graph_cache()
+    assert runtime.cuda_graph_cache_size() == 0

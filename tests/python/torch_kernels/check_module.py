@@ -1,0 +1,136 @@
+"""The module that calls PyTorch. scripts/check-torch.sh runs these, with --torch."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import infini
+import numpy as np
+import pytest
+from graphs import assert_close, assert_fails, peer_results
+from infini import ops
+from networks import NETWORKS
+
+ROOT = Path(__file__).parents[3]
+BUILD = Path(os.environ["INFINI_MODULE_PATH"]).parent
+TORCH_INDEX = 8
+
+# The operators that ATen has no function of the same meaning for.
+WITHOUT_COUNTERPART = {
+    "dft": "ATen's works on complex tensors, which few devices have",
+    "grid_sample": "ATen's lacks ranks and modes of ours",
+    "max_pool_indices": "ATen counts within one plane",
+    "non_max_suppression": "it is in torchvision",
+    "overlap_add": "col2im has only two axes",
+    "random": "the numbers are a function of our key",
+    "resize_axis": "interpolate lacks most of the coordinate modes",
+    "roi_pool": "it is in torchvision",
+    "shape": "it reads no data",
+    "unique_rows": "ATen's gives no first positions",
+    **dict.fromkeys(
+        ["dequantize", "quantize", "quantized_add", "quantized_conv", "quantized_matmul"],
+        "ATen's quantised tensors are a type of their own",
+    ),
+}
+
+
+def python(code, **variables):
+    environment = {**os.environ, **variables}
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=False
+    )
+    return result.returncode, result.stdout + result.stderr
+
+
+def test_every_operator_is_in_the_table_or_has_a_reason():
+    names = infini._core.operator_names()
+    missing = {
+        name for name in names if TORCH_INDEX not in infini._core.list_implementations(name, "cpu")
+    }
+    assert missing == WITHOUT_COUNTERPART.keys()
+
+
+def test_each_function_that_the_table_calls_is_in_the_installed_pytorch():
+    listed = subprocess.check_output(
+        ["ldd", "-r", BUILD / "lib" / "libinfini_aten.so"], text=True, stderr=subprocess.STDOUT
+    )
+    assert "libtorch_cpu" in listed
+    assert not re.search("undefined symbol|not found", listed)
+
+
+def test_our_own_kernels_stay_the_default():
+    ops.abs(np.ones(3, np.float32))
+    assert ops.last_kernel().startswith("vector")
+    assert ops.Clamp.active_implementation_indices("cpu") == [0, 7, TORCH_INDEX]
+
+
+def test_it_loads_only_on_request_and_the_core_does_not_link_it():
+    code = """if True:
+        import infini
+        assert infini.ops.Abs.active_implementation_indices("cpu") == [0, 7]
+        assert "torch" not in open("/proc/self/maps").read()
+    """
+    assert python(code, LD_PRELOAD="") == (0, "")
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_models_prefer_it(network, device):
+    proto, inputs_for = network()
+    model = infini.load(proto, device, fallback=False, prefer="torch")
+    for size in (12, 5, 12):
+        inputs = inputs_for(size)
+        assert_close([*model.run(inputs).values()], peer_results(proto, inputs))
+    assert {step.kernel for step in model.steps(inputs) if step.nodes} - {"in place"} == {"aten"}
+
+
+def test_what_it_declines_runs_on_our_kernels_with_the_reason(g):
+    model = infini.load(g.model(g.Add(g.input("x", [2], np.uint32), np.uint32(1))), prefer="torch")
+    assert "[fallback: aten: does not take uint32]" in model.explain()
+    assert_fails(lambda: infini.load(b"", prefer="jax"), 'prefer must be None or "torch"')
+
+
+def test_another_release_of_pytorch_is_an_error():
+    other = BUILD / "sim" / "torch" / "libtorch_cpu.so"
+    code = f"import ctypes, infini; ctypes.CDLL('{other}'); infini._core.load_torch_module()"
+    status, output = python(code)
+    assert status == 1
+    assert re.search(
+        r"infini.Error: .*built for PyTorch 2\.\d+\.\d+, but this process has 1.2.3", output
+    )
+
+
+def test_a_device_that_it_does_not_serve_is_an_error():
+    root = ROOT / "build" / "release" / "sim" / "cambricon"
+    code = """if True:
+        import infini
+        infini.load_torch()
+        infini.ops.abs(infini.DeviceArray([1.0], "cambricon"), implementation_index=8)
+    """
+    status, output = python(code, NEUWARE_HOME=str(root))
+    assert status == 1
+    assert 'infini.Error: abs: aten: this PyTorch has no "mlu" device' in output
+
+
+def test_it_serves_a_device_without_kernels_by_itself_and_in_order(device):
+    if device == "cpu":
+        pytest.skip("it is for the plug-in")
+    x = infini.DeviceArray(np.float32([1, -2]), device)
+    assert ops.exp(ops.neg(x, fallback=False), fallback=False).numpy() == pytest.approx(
+        np.exp([-1, 2])
+    )
+    assert ops.last_kernel() == "aten"
+    assert_fails(
+        lambda: ops.abs(infini.DeviceArray([1.0], f"{device}:1")),
+        "PyTorch has 1",
+        f"not {device}:1",
+    )
+
+
+def test_the_callers_settings_of_pytorch_do_not_reach_it():
+    torch = pytest.importorskip("torch")
+    a, b = torch.randn(2, 64, 64, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        product = ops.matmul(a, b, implementation_index=TORCH_INDEX)
+    torch.testing.assert_close(product, a @ b)
