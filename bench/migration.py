@@ -59,9 +59,8 @@ def runs_on_pytorch(name: str, path: str, inputs: dict[str, Any]) -> bool:
     )
     error = max(_timing.relative_error(*pair) for pair in pairs)
     milliseconds = 1000 * _timing.time_block(lambda: list(model.run(inputs).values()))
-    print(
-        f"{name}: {kernels.count('aten')} of {len(kernels)} steps on ATen, {milliseconds:.1f} ms, error {error:.1e}"
-    )
+    steps = f"{kernels.count('aten')} of {len(kernels)} steps on ATen"
+    print(f"{name}: {steps}, {milliseconds:.1f} ms, error {error:.1e}")
     return error <= TOLERANCE and set(kernels) == {"aten"}
 
 
