@@ -122,7 +122,7 @@ gpu-check: ## build, test and time the CUDA module on a GPU, with no network; pa
 	@scripts/check-gpu.sh $(ARGS)
 
 old-numpy-check: test-build .venv/test.installed ## run the tests of array conversion under NumPy 1.26
-	"$(BIN)/pip" install -q --target build/old-numpy --upgrade --no-deps 'numpy==1.26.*'
+	"$(BIN)/pip" install -q --target build/old-numpy --upgrade --no-deps 'numpy==1.26.*' 'ml_dtypes==0.5.*'
 	PYTHONPATH=build/old-numpy "$(BIN)/pytest" tests/python/migrating tests/python/test_api.py
 
 torch-check: test-build .venv/lint.installed ## build and test the kernels that call PyTorch

@@ -61,6 +61,8 @@ class Metadata:
     graph_name: str
     graph_description: str
     properties: dict[str, str]
+    #: In the file's order, with those that are optional or have a default.
+    input_names: tuple[str, ...]
     #: One per output. `Model.outputs` has what follows from the nodes.
     output_shapes: tuple[tuple[int | str | None, ...] | None, ...]
 

@@ -1,4 +1,4 @@
-"""InfiniTensor's own operators, in standard ONNX. Half types are computed in float32."""
+"""InfiniTensor's own operators, in standard ONNX. All but Silu compute in float32."""
 
 from __future__ import annotations
 
@@ -64,9 +64,12 @@ def attention_kv_cache(
 
     The first of the positions serves the whole batch.
     """
-    places = nodes.Range(0, nodes.Gather(nodes.Shape(keys), 2), 1)
+    count = nodes.Gather(nodes.Shape(keys), 2)
+    places = nodes.Range(0, count, 1)
     first = nodes.Gather(nodes.Reshape(nodes.Cast(positions, to=TensorProto.INT64), [-1]), 0)
-    position = nodes.Gather(places, first)  # This reports one that is out of range.
+    # Gather reports a position that is out of range, but would count a negative one from the end.
+    index = nodes.Where(nodes.Less(first, 0), nodes.Sub(first, count), first)
+    position = nodes.Gather(places, index)
     is_new = nodes.Unsqueeze(nodes.Equal(places, position), [1])
     is_seen = nodes.LessOrEqual(places, position)
     new_keys, new_values = nodes.Where(is_new, key, keys), nodes.Where(is_new, value, values)

@@ -4,36 +4,23 @@ from __future__ import annotations
 
 import graphlib
 import operator
-import os
 import statistics
-import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import infini
 import onnx
 from infini import Error
-from onnx import helper, numpy_helper
+from onnx import helper
 
+from pyinfinitensor._loaded import Loaded
+from pyinfinitensor._proto import declaration, load_proto, to_proto
 from pyinfinitensor._runtime import Runtime
-from pyinfinitensor._tensor import Operator, Shape, Tensor, Value, as_array, numpy_type
+from pyinfinitensor._tensor import Operator, Shape, Tensor, Value, numpy_type
 
 OPSET = 20
-# Protobuf cannot hold 2 GB.
-MAX_INLINE_BYTES = 3 << 29
 _TIMED_RUNS = 5
-
-
-@dataclass(frozen=True)
-class _Loaded:
-    model: infini.Model
-    inputs: list[Tensor]
-    outputs: list[Tensor]
-    # The inputs that a run writes to, by the names of their new values.
-    updates: dict[str, Tensor]
-    weights: dict[Tensor, Value]
 
 
 def checked_shape(dims: Any) -> Shape:
@@ -44,14 +31,6 @@ def checked_shape(dims: Any) -> Shape:
     if any(size < 0 for size in shape):
         raise Error(f"a shape cannot hold a negative size, but is {list(shape)}")
     return shape
-
-
-def as_initializer(name: str, value: Value) -> onnx.TensorProto:
-    return (
-        value
-        if isinstance(value, onnx.TensorProto)
-        else numpy_helper.from_array(as_array(value), name)
-    )
 
 
 class Graph:
@@ -71,8 +50,8 @@ class Graph:
         self._keeps_loose_ends = True  # A tensor that nothing reads is an output.
         # Whether a tensor that is no output may hold a value or a shape that a run outdates.
         self._has_stray_values = False
-        self._loaded: _Loaded | None = None
-        self._last_run: tuple[_Loaded, dict[str, Value]] | None = None
+        self._loaded: Loaded | None = None
+        self._last_run: tuple[Loaded, dict[str, Any]] | None = None
 
     def tensor(self, dims: Sequence[int], dtype: int) -> Tensor:
         """Adds a tensor. Its type is an ONNX number."""
@@ -102,7 +81,7 @@ class Graph:
             self._load()
 
     def change_shape(self, dims: Sequence[int], fuid: int) -> None:
-        """Gives an input another shape, and so drops its data."""
+        """Gives an input another shape, and so drops its data and all that was computed."""
         tensor = next((t for t in self._tensors.values() if t.fuid() == fuid), None)
         if tensor is None or tensor._source is not None:
             raise Error(f"change_shape needs the fuid of one of the graph's inputs, not {fuid!r}")
@@ -119,7 +98,7 @@ class Graph:
         if not self._operators:
             return
         loaded = self._load()
-        inputs = {tensor._name: tensor._current() for tensor in loaded.inputs}
+        inputs = loaded.present_inputs()
         results = loaded.model.run(inputs, keep_on_device=True)
         if self._has_stray_values:
             self._drop_computed()
@@ -159,7 +138,6 @@ class Graph:
         for tensor in added._outputs:
             tensor._source, tensor._is_weight, tensor._value = added, False, None
         self._operators.append(added)
-        self._last_run = None
         self._note_change()
 
     def _note_change(self) -> None:
@@ -225,109 +203,80 @@ class Graph:
 
         return [t for t in self._tensors.values() if t._is_output or is_loose_end(t)]
 
-    def _sources(self) -> tuple[list[Tensor], dict[Tensor, Value]]:
-        """The inputs, and the weights with their values. What a run writes to is an input."""
-        for tensor in self._updates().values():
-            tensor.set_input()
-        sources = [tensor for tensor in self._tensors.values() if tensor._source is None]
-        weights = {tensor: tensor._current() for tensor in sources if tensor._is_weight}
-        return [tensor for tensor in sources if not tensor._is_weight], weights
+    def _weights(self) -> dict[Tensor, Value]:
+        return {t: t._current() for t in self._tensors.values() if t._is_weight}
+
+    def _constants(self) -> dict[Tensor, Value]:
+        """The weights that no run writes to."""
+        updated = set(self._updates().values())
+        return {tensor: value for tensor, value in self._weights().items() if tensor not in updated}
+
+    def _inputs_beside(self, weights: Mapping[Tensor, Value]) -> list[Tensor]:
+        return [t for t in self._tensors.values() if t._source is None and t not in weights]
 
     def _declared(self, tensor: Tensor) -> onnx.ValueInfoProto:
         axes = self._dynamic_axes.get(tensor, {})
-        sizes = [axes.get(axis, size) for axis, size in enumerate(tensor.shape())]
-        return helper.make_tensor_value_info(tensor._name, tensor.dtype(), sizes)
+        return declaration(tensor, [axes.get(a, size) for a, size in enumerate(tensor.shape())])
 
-    def _to_proto(
-        self, inputs: Iterable[Tensor], weights: Mapping[Tensor, Value], outputs: Iterable[str]
-    ) -> onnx.ModelProto:
-        proto = onnx.ModelProto()
-        proto.CopyFrom(self._shell)
-        for op in self._operators:
-            proto.graph.node.extend(op._nodes)
-            proto.graph.initializer.extend(op._constants)
-        proto.graph.input.extend(map(self._declared, inputs))
-        proto.graph.initializer.extend(
-            as_initializer(t._name, value) for t, value in weights.items()
-        )
-        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
-        return proto
+    def _to_proto(self, weights: Mapping[Tensor, Value], outputs: Iterable[str]) -> onnx.ModelProto:
+        inputs = map(self._declared, self._inputs_beside(weights))
+        return to_proto(self._shell, self._operators, inputs, weights, outputs)
 
-    def _export(
-        self, name: str, first_inputs: list[Tensor], first_outputs: list[Tensor]
-    ) -> onnx.ModelProto:
-        """Unlike the engine, other readers need sorted nodes and the outputs' types."""
-        self._sort()
-        inputs, weights = self._sources()
-        outputs = dict.fromkeys(first_outputs + self._outputs())
-        proto = self._to_proto(
-            dict.fromkeys(t for t in first_inputs + inputs if t not in weights), weights, []
-        )
-        proto.graph.name, proto.producer_name = name or "model", "infini"
-        inferred = {spec.name: spec.shape for spec in self._load().model.outputs}
-        for tensor in outputs:
-            sizes = inferred[tensor._name]
-            sizes = (None,) * len(tensor.shape()) if sizes is None else sizes
-            proto.graph.output.append(
-                helper.make_tensor_value_info(tensor._name, tensor.dtype(), sizes)
-            )
-        return proto
-
-    def _load_proto(
-        self, proto: onnx.ModelProto, device: str, optimize: bool = True
-    ) -> infini.Model:
-        options: dict[str, Any] = {"optimize": optimize, "tf32": self._allows_tf32}
-        if sum(len(weight.raw_data) for weight in proto.graph.initializer) <= MAX_INLINE_BYTES:
-            return infini.load(proto, device, **options)
-        with tempfile.TemporaryDirectory() as folder:
-            path = os.path.join(folder, "model.onnx")
-            onnx.save_model(proto, path, save_as_external_data=True)
-            return infini.load(path, device, **options)
-
-    def _load(self) -> _Loaded:
+    def _load(self) -> Loaded:
         if self._loaded is None:
-            (inputs, weights), outputs, updates = self._sources(), self._outputs(), self._updates()
-            proto = self._to_proto(inputs, weights, [*(t._name for t in outputs), *updates])
-            model = self._load_proto(proto, self._runtime.device)
+            weights, outputs, updates = self._constants(), self._outputs(), self._updates()
+            proto = self._to_proto(weights, [*(t._name for t in outputs), *updates])
+            model = load_proto(proto, self._runtime.device, tf32=self._allows_tf32)
             self._runtime._models.add(model)
-            self._loaded = _Loaded(model, inputs, outputs, updates, weights)
+            for tensor, spec in zip(outputs, model.outputs, strict=False):
+                tensor._dtype = spec.dtype
+            inputs = self._inputs_beside(weights)
+            self._loaded = Loaded(model, self.operators(), inputs, outputs, updates, weights)
         return self._loaded
 
+    def _was_computed(self, tensor: Tensor) -> bool:
+        return self._last_run is not None and tensor._source in self._last_run[0].operators
+
     def _note_shapes(self, model: infini.Model, outputs: list[Tensor]) -> None:
-        """A size that depends on data counts as 1 until a run."""
+        """A size that depends on data counts as 1 until a run, and is then left to the value."""
         shapes = model.output_shapes({s.name: self._tensors[s.name].shape() for s in model.inputs})
         for tensor, spec in zip(outputs, model.outputs, strict=False):
-            known = shapes[spec.name]
-            guess = tuple(size if isinstance(size, int) else 1 for size in spec.shape or ())
-            tensor._dtype = spec.dtype
-            if tensor._value is None and tensor._source is not None:
-                tensor._shape = guess if known is None else known
+            if tensor._value is not None or tensor._source is None:
+                continue
+            tensor._shape = shapes[spec.name]
+            if tensor._shape is None and not self._was_computed(tensor):
+                tensor._shape = tuple(n if isinstance(n, int) else 1 for n in spec.shape or ())
 
-    def _infer(self, tensor: Tensor) -> None:
+    def _load_every_value(self) -> tuple[infini.Model, list[Tensor]]:
+        """Keeping every value would spoil fusion, so this takes a model of its own."""
+        made = [output for op in self._operators for output in op._outputs]
+        proto = self._to_proto(self._constants(), (output._name for output in made))
+        model = load_proto(proto, "cpu", optimize=False)
+        for tensor, spec in zip(made, model.outputs, strict=True):
+            tensor._dtype = spec.dtype
+        return model, made
+
+    def _infer_shape(self, tensor: Tensor) -> None:
         if self._loaded is not None and tensor in self._loaded.outputs:
             self.shape_infer()
-            return
-        # Keeping every value would spoil fusion, so this takes a model of its own.
-        made = [output for op in self._operators for output in op._outputs]
-        proto = self._to_proto(*self._sources(), (output._name for output in made))
-        self._note_shapes(self._load_proto(proto, "cpu", optimize=False), made)
-        self._has_stray_values = True
+        else:
+            self._note_shapes(*self._load_every_value())
+            self._has_stray_values = True
+        if tensor._shape is None:
+            self._recompute(tensor)
 
     def _recompute(self, tensor: Tensor) -> None:
         """Finds what a tensor between the operators held in the last run."""
-        if self._last_run is not None:
+        if self._last_run is not None and self._was_computed(tensor):
             loaded, inputs = self._last_run
-            proto = self._to_proto(loaded.inputs, loaded.weights, [tensor._name])
-            self._store(
-                tensor, self._load_proto(proto, self._runtime.device).run(inputs)[tensor._name]
-            )
+            self._store(tensor, loaded.recompute(tensor, inputs, self._shell, self._allows_tf32))
             self._has_stray_values = True
 
     def _time_runs(self, count: int) -> list[float]:
         if not self._operators:
             return [0.0] * count
         loaded = self._load()
-        inputs = {tensor._name: tensor._current() for tensor in loaded.inputs}
+        inputs = loaded.present_inputs()
         times = []
         for _ in range(count):
             start = time.perf_counter()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -10,6 +11,7 @@ import infini
 import numpy as np
 import onnx
 from infini import Error
+from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from pyinfinitensor._expansions import EXPANSIONS
@@ -90,6 +92,20 @@ def _listed(values: _Ints | None) -> list[int] | None:
     return None if values is None else list(values)
 
 
+def _saturated(bound: float | None, dtype: np.dtype[Any]) -> NDArray[Any] | None:
+    if bound is None:
+        return None
+    if dtype.kind not in "iu":
+        with np.errstate(over="ignore"):
+            return np.array(bound).astype(dtype)
+    if math.isnan(bound):
+        raise Error(f"a bound for {dtype} cannot be NaN")
+    limits = np.iinfo(dtype)
+    if float(bound) >= limits.max:
+        return np.array(limits.max, dtype)
+    return np.array(limits.min if float(bound) <= limits.min else int(bound), dtype)
+
+
 class GraphHandler(Graph):
     """Builds a graph. Each operator returns its output `y`, which it makes if that is None."""
 
@@ -122,8 +138,7 @@ class GraphHandler(Graph):
     def clip(self, x: Tensor, y: _Given, min: float | None, max: float | None) -> Tensor:
         """Adds Clip. Either bound may be None."""
         dtype = self._own(x)._numpy_type()
-        bounds = [None if bound is None else np.array(bound).astype(dtype) for bound in (min, max)]
-        return self._node("Clip", [x], y, *bounds)
+        return self._node("Clip", [x], y, _saturated(min, dtype), _saturated(max, dtype))
 
     def cast(self, x: Tensor, y: _Given, to: int) -> Tensor:
         """Adds Cast, to the type with that ONNX number."""
@@ -262,17 +277,19 @@ class GraphHandler(Graph):
         self, x: Tensor, ys: Sequence[Tensor] | None, axis: int, parts: int | _Ints
     ) -> list[Tensor]:
         """Adds Split, into so many parts or by these ratios. The last part takes what is left."""
-        ratios = [1] * parts if isinstance(parts, int) else list(parts)
+        ratios = [1] * parts if isinstance(parts, int | np.integer) else list(parts)
         shape = self._own(x).shape()
         if not (ratios and all(ratio > 0 for ratio in ratios) and -len(shape) <= axis < len(shape)):
             raise Error(f"axis {axis} of {shape} cannot be split by {parts}")
-        sizes = [shape[axis] // sum(ratios) * ratio for ratio in ratios]
-        sizes[-1] += shape[axis] - sum(sizes)
+        is_last = [0] * (len(ratios) - 1) + [1]
 
         def write(nodes: Nodes, whole: str) -> None:
-            nodes.add("Split", [whole, sizes], len(sizes), axis=axis)
+            size = nodes.Gather(nodes.Shape(whole), axis)
+            shares = nodes.Mul(nodes.Div(size, int(sum(ratios))), ratios)
+            rest = nodes.Mul(nodes.Mod(size, int(sum(ratios))), is_last)
+            nodes.add("Split", [whole, nodes.Add(shares, rest)], len(ratios), axis=axis)
 
-        return self._add("Split", [x], ys or [None] * len(sizes), write)
+        return self._add("Split", [x], ys or [None] * len(ratios), write)
 
     def gather(self, data: Tensor, indices: Tensor, y: _Given, axis: int) -> Tensor:
         """Adds Gather."""
@@ -304,7 +321,7 @@ class GraphHandler(Graph):
         return self._node("AttentionKVCache", [k_cache, v_cache, q, k, v, position_id], y)
 
     def _own(self, tensor: object) -> Tensor:
-        if not isinstance(tensor, Tensor) or tensor._graph is not self:
+        if not isinstance(tensor, Tensor) or self._tensors.get(tensor._name) is not tensor:
             raise Error(f"an operator needs tensors of its own graph, but got {tensor!r}")
         return tensor
 
@@ -323,6 +340,7 @@ class GraphHandler(Graph):
             raise Error(f"operators can be added only to a model of opset {_OLDEST_OPSET} or later")
         nodes = Nodes(f"{op_type}#{len(self._operators)}", self._opset())
         write(nodes, *(self._own(tensor)._name for tensor in inputs))
+        nodes.require_standard()
         results = self._results_of(nodes, inputs)
         if len(given) != len(results):
             raise Error(f"{op_type} has {len(results)} outputs, but was given {len(given)}")

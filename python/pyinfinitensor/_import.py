@@ -40,6 +40,8 @@ def _own_type(node: onnx.NodeProto, model: onnx.ModelProto) -> str:
 
 def _copy_shell(handler: GraphHandler, model: onnx.ModelProto) -> None:
     shell = handler._shell = onnx.ModelProto(ir_version=max(model.ir_version, 4))
+    shell.domain, shell.model_version = model.domain, model.model_version
+    shell.doc_string, shell.graph.doc_string = model.doc_string, model.graph.doc_string
     shell.opset_import.extend(model.opset_import)
     shell.functions.extend(model.functions)
     shell.metadata_props.extend(model.metadata_props)
@@ -50,9 +52,10 @@ def _copy_shell(handler: GraphHandler, model: onnx.ModelProto) -> None:
     if (needing := sorted(own_types - {"Silu"})) and handler._opset() < OLDEST_OPSET:
         if handler._opset() < _OLDEST_RAISED_OPSET:
             raise Error(f"{needing[0]} needs a model of opset {_OLDEST_RAISED_OPSET} or later")
-        for entry in shell.opset_import:
-            if entry.domain in ("", "ai.onnx"):
-                entry.version = OLDEST_OPSET
+        for imports in (shell.opset_import, *(f.opset_import for f in shell.functions)):
+            for entry in imports:
+                if entry.domain in ("", "ai.onnx"):
+                    entry.version = OLDEST_OPSET
 
 
 def _add_named(handler: GraphHandler, name: str) -> Tensor:
@@ -84,6 +87,15 @@ def _add_input(handler: GraphHandler, declared: onnx.ValueInfoProto) -> None:
         for axis, dim in enumerate(dims)
         if not is_fixed[axis]
     }
+
+
+def _mark_output(handler: GraphHandler, declared: onnx.ValueInfoProto) -> None:
+    if declared.name not in handler._tensors:
+        raise BadGraphError(f'nothing defines the output "{declared.name}"')
+    tensor, dims = handler._tensors[declared.name], declared.type.tensor_type.shape.dim
+    tensor.set_output()
+    if tensor._source is not None:
+        handler._dynamic_axes[tensor] = {a: d.dim_param for a, d in enumerate(dims) if d.dim_param}
 
 
 def _add_node(handler: GraphHandler, node: onnx.NodeProto, name: str, own_type: str) -> None:
@@ -136,7 +148,5 @@ def fill(handler: GraphHandler, model: onnx.ModelProto) -> dict[str, str]:
         reads = (f'"{op._name}" reads {[t._name for t in op._inputs]}' for op in cycle)
         raise BadGraphError(f"the graph has a cycle: {'; '.join(reads)}")
     for output in graph.output:
-        if output.name not in handler._tensors:
-            raise BadGraphError(f'nothing defines the output "{output.name}"')
-        handler._tensors[output.name].set_output()
+        _mark_output(handler, output)
     return makers

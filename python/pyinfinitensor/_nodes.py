@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from infini import Error
 from onnx import helper, numpy_helper
 
 
@@ -33,6 +34,16 @@ class Nodes:
     def rename_results(self, names: list[str]) -> None:
         """The results are the outputs of the last node."""
         self.added[-1].output[:] = names
+
+    def require_standard(self) -> None:
+        """The engine takes nodes that are newer than their model's opset, but others do not."""
+        for node in self.added:
+            is_known = onnx.defs.has(node.op_type, self.opset)
+            known = onnx.defs.get_schema(node.op_type, self.opset).attributes if is_known else {}
+            if not is_known or any(attribute.name not in known for attribute in node.attribute):
+                raise Error(
+                    f"this {node.op_type} needs a later opset than the model's {self.opset}"
+                )
 
     def __getattr__(self, op_type: str) -> Callable[..., str]:
         return lambda *inputs, **attributes: self.add(op_type, inputs, **attributes)[0]

@@ -56,7 +56,7 @@ class Tensor:
     def shape(self) -> list[int]:
         """Returns the sizes. One that depends on data is known only after a run."""
         if self._shape is None:
-            self._graph._infer(self)
+            self._graph._infer_shape(self)
         return list(self._shape or ())
 
     def dtype(self) -> int:
@@ -166,7 +166,7 @@ class Tensor:
 
     def _numpy_type(self) -> np.dtype[Any]:
         if self._dtype is None:
-            self._graph._infer(self)
+            self._graph._load_every_value()
         return np.dtype(self._dtype)
 
     def _current(self) -> Value:

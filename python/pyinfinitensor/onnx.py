@@ -8,8 +8,10 @@ import onnx
 from infini import Error
 
 from pyinfinitensor import _import, backend
-from pyinfinitensor._graph import as_initializer, checked_shape
+from pyinfinitensor._export import export
+from pyinfinitensor._graph import checked_shape
 from pyinfinitensor._handler import check_compute_type
+from pyinfinitensor._proto import as_initializer
 
 __all__ = ["OnnxStub", "backend", "from_onnx"]
 
@@ -49,7 +51,7 @@ class OnnxStub:
     @property
     def initializer(self) -> dict[int, onnx.TensorProto]:
         """The weights, by fuid."""
-        weights = self.handler._sources()[1]
+        weights = self.handler._weights()
         return {t.fuid(): as_initializer(t._name, value) for t, value in weights.items()}
 
     def init(self) -> None:
@@ -116,7 +118,7 @@ class OnnxStub:
 
     def to_onnx(self, name: str) -> onnx.ModelProto:
         """Returns the graph in standard ONNX, with its present weights, under a name."""
-        return self.handler._export(name, list(self.inputs.values()), list(self.outputs.values()))
+        return export(self.handler, name, list(self.inputs.values()), list(self.outputs.values()))
 
 
 def from_onnx(

@@ -12,9 +12,18 @@ namespace infini::python {
 
 namespace nb = nanobind;
 
+namespace {
+
+// What could not be waited for, as during a capture. The GIL guards it, and it outlives the
+// drivers.
+std::vector<std::pair<rt::Device, rt::Buffer>>& Postponed() {
+  static auto& buffers = *new std::vector<std::pair<rt::Device, rt::Buffer>>;
+  return buffers;
+}
+
+}  // namespace
+
 DeviceMemory::~DeviceMemory() {
-  // What could not be waited for, as during a capture. The GIL guards it.
-  static auto& postponed = *new std::vector<std::pair<rt::Device, rt::Buffer>>;
   if (!is_lent_to_default_stream_ && !is_lent_to_other_stream_) return;
   try {
     const std::shared_ptr<rt::Driver> driver = rt::DriverFor(device_);
@@ -23,9 +32,9 @@ DeviceMemory::~DeviceMemory() {
       return;
     }
     driver->SynchronizeDevice(device_.index());
-    std::erase_if(postponed, [&](const auto& entry) { return entry.first == device_; });
+    std::erase_if(Postponed(), [&](const auto& entry) { return entry.first == device_; });
   } catch (const Error&) {
-    postponed.emplace_back(device_, buffer_);
+    Postponed().emplace_back(device_, buffer_);
   }
 }
 

@@ -173,13 +173,18 @@ nb::tuple MetadataOf(const Model& model) {
   for (const auto& [key, value] : metadata.properties) {
     properties[Text(key)] = Text(value);
   }
+  nb::list names;
+  for (const std::string& name : metadata.input_names) {
+    names.append(Text(name));
+  }
   nb::list shapes;
   for (const auto& shape : metadata.output_shapes) {
     shapes.append(ShapeOf(shape));
   }
   return nb::make_tuple(Text(metadata.producer_name), Text(metadata.domain), metadata.version,
                         Text(metadata.description), Text(metadata.graph_name),
-                        Text(metadata.graph_description), properties, nb::tuple(shapes));
+                        Text(metadata.graph_description), properties, nb::tuple(names),
+                        nb::tuple(shapes));
 }
 
 std::vector<std::optional<Model::Shape>> OutputShapes(

@@ -66,6 +66,8 @@ struct Metadata {
   std::string graph_name;
   std::string graph_description;
   std::map<std::string, std::string> properties;
+  // In the file's order, with those that are optional or have a default.
+  std::vector<std::string> input_names;
   // One per output. Model::outputs() has what follows from the nodes.
   std::vector<std::optional<std::vector<TensorSpec::Axis>>> output_shapes;
 };

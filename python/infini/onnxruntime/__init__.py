@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from infini.onnxruntime import capi
+from infini.onnxruntime import _options, capi
 from infini.onnxruntime._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -27,12 +27,14 @@ __all__ = [
     "SessionOptions",
     "capi",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
     "get_device",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
     "stand_in",
 ]
 
@@ -58,6 +60,15 @@ def set_default_logger_verbosity(verbosity: int) -> None:
 
 def disable_telemetry_events() -> None:
     """Does nothing, since Infini sends none."""
+
+
+def enable_telemetry_events() -> None:
+    """Does nothing, since Infini sends none."""
+
+
+def set_seed(seed: int) -> None:
+    """Is refused. Only a node's own seed fixes its random numbers."""
+    _options.refuse("set_seed")
 
 
 def preload_dlls(

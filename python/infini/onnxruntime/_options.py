@@ -11,24 +11,30 @@ from infini.onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 # The beginnings of the keys that cannot change a result by more than rounding.
 _TUNING_KEYS = (
     "disable_synchronize_execution_providers",
+    "ep.dynamic.workload_type",
     "gpu_graph_id",
     "memory.",
     "mlas.disable_kleidiai",
     "optimization.disable_specified_optimizers",
     "optimization.enable_cast_chain_elimination",
     "optimization.enable_memory_optimizer",
+    "session.allow_released_opsets_only",
     "session.disable_aot_function_inlining",
     "session.disable_double_qdq_remover",
     "session.disable_prepacking",
     "session.disable_quant_qdq",
     "session.dynamic_block_base",
     "session.force_spinning_stop",
+    "session.graph_optimizations_loop_level",
     "session.inter_op",
     "session.intra_op",
+    "session.optimized_model_",
     "session.qdqisint8allowed",
+    "session.save_",
     "session.strict_shape_type_inference",
     "session.use_device_allocator_for_initializers",
     "session.use_env_allocators",
+    "session.use_ort_model_bytes_",
     "session.x64quantprecision",
 )
 NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
@@ -76,7 +82,7 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class SessionOptions:
     """Infini uses the first two, and "session.disable_cpu_ep_fallback"."""
 
@@ -126,7 +132,7 @@ class SessionOptions:
         refuse("register_custom_ops_library")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class RunOptions:
     """Infini uses `terminate`, which it looks at before a run."""
 

@@ -13,7 +13,7 @@ from infini.onnxruntime._options import refuse
 from infini.onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-_KNOWN_OPTIONS = frozenset(
+_KNOWN_CUDA_OPTIONS = frozenset(
     """device_id use_tf32 arena_extend_strategy cudnn_conv1d_pad_to_nc1d cudnn_conv_algo_search
     cudnn_conv_use_max_workspace do_copy_in_default_stream enable_cuda_graph
     enable_skip_layer_norm_strict_mode fuse_conv_bias gpu_mem_limit prefer_nhwc sdpa_kernel
@@ -68,7 +68,9 @@ def _paired(providers: Providers, options: Sequence[Mapping[str, Any]] | None) -
         raise InvalidArgument(f'providers must be a list, as in ["{providers}"]')
     if not options:
         return [(entry, {}) if isinstance(entry, str) else entry for entry in providers]
-    if len(options) != len(providers) or not all(isinstance(name, str) for name in providers):
+    are_names = all(isinstance(name, str) for name in providers)
+    are_dicts = all(isinstance(given, Mapping) for given in options)
+    if len(options) != len(providers) or not (are_names and are_dicts):
         raise InvalidArgument("provider_options needs one dict for each name in providers")
     return list(zip(providers, options, strict=True))
 
@@ -79,7 +81,9 @@ def choose(providers: Providers | None, options: Sequence[Mapping[str, Any]] | N
         if reason := _why_absent(name):
             warnings.warn(f"{name} is not available: {reason}", FallbackWarning, stacklevel=4)
             continue
-        for key in given.keys() - _KNOWN_OPTIONS:
+        if name == CPU:  # None of its options changes a result.
+            break
+        for key in given.keys() - _KNOWN_CUDA_OPTIONS:
             refuse(f'the option "{key}" of {name}')
         return Provider(name, {key: str(value) for key, value in given.items()})
     return Provider(CPU, {})

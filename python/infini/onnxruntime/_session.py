@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +15,16 @@ from infini.onnxruntime._options import (
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
-    refuse,
 )
 from infini.onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, NoSuchFile
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
-_TUNING_KEYWORDS = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
 _OPTIONS_THAT_WRITE = ("enable_profiling", "optimized_model_filepath")
 
 _Shape = tuple[int | str | None, ...] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NodeArg:
     """An input or output. A dynamic axis is its name or None, and an open rank has no axes."""
 
@@ -54,9 +52,8 @@ def _node_arg(spec: infini.TensorSpec, declared: _Shape = None) -> NodeArg:
     text = f"optional({text})" if spec.is_optional else text
     shape = (declared if spec.shape is None else spec.shape) or ()
     if declared is not None and len(declared) == len(shape):
-        shape = tuple(
-            own if isinstance(own, int) else told for own, told in zip(shape, declared, strict=True)
-        )
+        pairs = zip(shape, declared, strict=True)
+        shape = tuple(own if isinstance(own, int) or told is None else told for own, told in pairs)
     return NodeArg(spec.name, text, [] if spec.is_sequence else list(shape))
 
 
@@ -75,14 +72,12 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: _providers.Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
-        **keywords: Any,
+        **_tuning: Any,
     ) -> None:
         if not isinstance(sess_options, SessionOptions | None):
             raise InvalidArgument(
                 f"sess_options must be a SessionOptions of infini.onnxruntime, not {sess_options!r}"
             )
-        for keyword in keywords.keys() - _TUNING_KEYWORDS:
-            refuse(f"the argument {keyword}")
         self._source = path_or_bytes
         self._options = sess_options or SessionOptions()
         for name in _OPTIONS_THAT_WRITE:
@@ -97,17 +92,17 @@ class InferenceSession:
 
     def run(
         self,
-        output_names: Sequence[str] | None,
+        output_names: Iterable[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the named outputs in that order, or all of them if none is named."""
         if run_options is not None and run_options.terminate:
             raise Fail("the run was not started, since terminate is set")
-        names = output_names or self._output_names
-        if isinstance(names, str) or any(name not in self._output_names for name in names):
+        names = list(() if output_names is None else output_names) or self._output_names
+        if isinstance(output_names, str) or any(name not in self._output_names for name in names):
             raise InvalidArgument(
-                f"output_names is {names!r}, but must list some of {self._output_names}"
+                f"output_names is {output_names!r}, but must list some of {self._output_names}"
             )
         try:
             outputs = self._model.run(input_feed)
@@ -121,7 +116,10 @@ class InferenceSession:
     def get_inputs(self) -> list[NodeArg]:
         """Returns the inputs that have no default in the file."""
         optionals = [spec for spec in self._model.optional_inputs if spec.is_optional]
-        return [_node_arg(spec) for spec in self._model.inputs + optionals]
+        specs = {spec.name: spec for spec in self._model.inputs + optionals}
+        return [
+            _node_arg(specs[name]) for name in self._model.metadata.input_names if name in specs
+        ]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """Returns the inputs that have one."""
@@ -165,6 +163,10 @@ class InferenceSession:
     def get_session_options(self) -> SessionOptions:
         """Returns those that it was given."""
         return self._options
+
+    def end_profiling(self) -> str:
+        """Returns an empty path, since no profile is written."""
+        return ""
 
     def disable_fallback(self) -> None:
         """Does nothing: a run that fails is never tried again on another provider."""

@@ -33,6 +33,7 @@ TensorSpec AddInput(const ValueInfoProto& declared, Graph& graph, Scope& scope) 
 
 void AddInputs(const ModelProto& model, Graph& graph, Scope& scope, Interface& interface) {
   for (const ValueInfoProto& declared : model.graph.inputs) {
+    interface.metadata.input_names.emplace_back(declared.name);
     if (scope.HasInitializer(declared.name) || declared.type.is_optional) continue;
     interface.inputs.push_back(AddInput(declared, graph, scope));
   }

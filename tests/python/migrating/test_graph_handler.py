@@ -157,6 +157,26 @@ def test_split_and_concat(handler):
     y = handler.concat(handler.split(x, None, -1, [2, 5])[::-1], None, 1)
     handler.run()
     assert_close(y.copyout_numpy(), np.roll(array, -2, 1))
+    parts = handler.split(x, None, 1, np.int64(2))
+    handler.change_shape([2, 15], x.fuid())
+    assert [part.shape()[1] for part in parts] == [7, 8]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.float16])
+@pytest.mark.parametrize("bounds", [(-1e30, 1e30), (-1, 6), (2, math.inf), (-math.inf, 1000)])
+def test_bounds_beyond_a_type_do_not_wrap(handler, dtype, bounds):
+    array = np.array([0, 3, 100], dtype)
+    y = handler.clip(holding(handler, array), None, *bounds)
+    handler.run()
+    assert_close(y.copyout_numpy(), np.clip(array.astype(float), *bounds).astype(dtype))
+
+
+def test_a_new_operator_leaves_the_last_run_readable(handler):
+    middle = handler.neg(holding(handler, array := t(3)), None)
+    y = handler.abs(middle, None)
+    handler.run()
+    later = handler.relu(y, None)
+    assert_close([middle.copyout_numpy(), later.copyout_numpy()], [-array, 0 * array])
 
 
 def test_a_graph_describes_itself_and_sorts_itself(handler):

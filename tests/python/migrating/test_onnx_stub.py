@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import Graph, assert_close, assert_fails, peer_results
-from pyinfinitensor import _graph
+from pyinfinitensor import _proto
 from pyinfinitensor.onnx import OnnxStub, backend, from_onnx
 
 
@@ -80,7 +80,7 @@ def test_a_weight_may_be_replaced(linear, runtime, g):
 
 
 def test_weights_too_large_for_protobuf_go_through_a_file(runtime, g, monkeypatch):
-    monkeypatch.setattr(_graph, "MAX_INLINE_BYTES", 0)
+    monkeypatch.setattr(_proto, "MAX_INLINE_BYTES", 0)
     x, weight = g.random(1, 40), g.random(40, 40)
     stub = OnnxStub(g.model(g.MatMul(g.input("x", [1, 40]), weight)), runtime)
     assert_close(run_and_export(stub, x=x), [x @ weight])
@@ -132,8 +132,62 @@ def test_attention_keeps_its_caches_from_run_to_run(g, runtime):
         assert_close(run_and_export(stub, **inputs, at=np.int32([[at]])), [expected])
         np.testing.assert_equal(earlier.copyout_numpy(), inputs["keys"])
     assert_close([stub.inputs[name].copyout_numpy() for name in caches], [k, v])
-    stub.inputs["at"].copyin_int32([4])
-    assert_fails(stub.run, "out of range")
+    for at in (4, -1):
+        stub.inputs["at"].copyin_int32([at])
+        assert_fails(stub.run, "out of range")
+    assert_fails(lambda: stub.handler._own(earlier), "its own graph")
+
+
+def test_caches_that_are_weights_stay_weights(g, runtime):
+    caches = [g.constant(cache) for cache in g.random(2, 1, 2, 4, 8)]
+    token = [g.input(name, [1, 2, 1, 8]) for name in "qkv"]
+    stub = OnnxStub(g.model(g.AttentionKVCache(*caches, *token, np.int32([[2]]))), runtime)
+    inputs = dict(zip("qkv", g.random(3, 1, 2, 1, 8), strict=True))
+    run_and_export(stub, **inputs)
+    keys = onnx.numpy_helper.to_array(stub.initializer[stub.tensors[caches[0]].fuid()])
+    assert_close(keys[:, :, 2:3], inputs["k"])
+
+
+def test_a_model_that_cannot_run_at_size_one_is_exported_whole(g, runtime):
+    middle = g.Conv(g.input("x", ["n", 1, "h", "w"]), g.random(2, 1, 3, 3))
+    proto = g.model(y := g.Relu(middle))
+    proto.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info(y, 1, ["n", 2, "p", "q"]))
+    proto.doc_string, proto.model_version = "a text", 3
+    stub = OnnxStub(proto, runtime)
+    assert stub.outputs[y].dtype() == stub.tensors[middle].dtype() == 1
+    exported = stub.to_onnx("test")
+    assert (exported.graph.input, exported.graph.output) == (proto.graph.input, proto.graph.output)
+    assert (exported.doc_string, exported.model_version) == ("a text", 3)
+
+
+def test_functions_follow_a_raised_opset(runtime):
+    g = Graph(13)
+    body = [onnx.helper.make_node("Relu", ["a"], ["b"])]
+    opsets = [onnx.helper.make_opsetid("", 13)]
+    function = onnx.helper.make_function("local", "F", ["a"], ["b"], body, opsets)
+    y = g.F(g.RMSNorm(g.input("x", [2, 4]), g.random(4)), domain="local")
+    run_and_export(OnnxStub(g.model(y, functions=[function]), runtime), x=g.random(2, 4))
+
+
+def test_no_node_is_added_that_its_opset_lacks(runtime):
+    g = Graph(18)
+    stub = OnnxStub(g.model(g.Neg(g.input("x", [1, 1, 4, 4]))), runtime)
+    x, handler = stub.inputs["x"], stub.handler
+    assert_fails(lambda: handler.gelu(x, None), "Gelu needs a later opset")
+    assert_fails(lambda: handler.avgPool(x, None, 2, 2, 2, 2, 0, 0, 1, 1, 0), "later opset")
+
+
+def test_a_value_between_operators_is_that_of_the_run_or_an_error(g, runtime):
+    found = g.NonZero(g.input("x", [4]))
+    stub = OnnxStub(g.model(g.Neg(found)), runtime)
+    assert stub.getShape(found) == [1, 1]
+    run(stub, x=np.float32([1, 0, 2, 3]))
+    assert stub.getShape(found) == [1, 3]
+
+    noise = g.RandomUniformLike("x")
+    stub = OnnxStub(g.model(g.Neg(noise)), runtime)
+    stub.run()
+    assert_fails(stub.tensors[noise].copyout_numpy, "set_output")
 
 
 @pytest.mark.parametrize("op", ["AllReduceSum", "AllGather", "Broadcast", "Send", "Frobnicate"])

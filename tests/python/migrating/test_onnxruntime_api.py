@@ -13,6 +13,8 @@ from graphs import assert_close, assert_fails
 from infini.onnxruntime.capi import onnxruntime_pybind11_state as errors
 from onnx import TensorProto, helper
 
+CPU = "CPUExecutionProvider"
+
 
 @pytest.fixture
 def proto(g):
@@ -43,7 +45,7 @@ def feed(g):
 
 def test_what_a_session_says_of_its_model(data):
     def described(ort):
-        session = ort.InferenceSession(data, providers=["CPUExecutionProvider"])
+        session = ort.InferenceSession(data, providers=[CPU])
         lists = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
         meta = session.get_modelmeta()
         return (
@@ -73,6 +75,7 @@ def test_runs(proto, feed, tmp_path):
             session.run(None, feed),
             session.run([], {**feed, "gain": np.float32([5])}),
             session.run(output_names=names[::-2], input_feed=feed, run_options=ort.RunOptions()),
+            session.run((name for name in names[:2]), feed),
             session.run(names[:1], {"x": feed["x"].tolist(), "ids": [1]}),
         ]
 
@@ -117,20 +120,34 @@ def test_what_would_change_results_is_refused_by_name(data):
     for method in ("add_initializer", "add_external_initializers", "register_custom_ops_library"):
         with pytest.raises(errors.InvalidArgument, match=method):
             getattr(options, method)("name")
-    assert_fails(
-        lambda: ours.InferenceSession(data, None, [("CPUExecutionProvider", {"odd": 1})]), "odd"
-    )
-    assert_fails(lambda: ours.InferenceSession(data, odd=1), "odd")
+    assert_fails(lambda: ours.set_seed(1), "set_seed")
+    assert_fails(lambda: ours.InferenceSession(data, None, [CPU], [None]), "one dict")
     options.optimized_model_filepath = "never.onnx"
     with pytest.warns(UserWarning, match="optimized_model_filepath"):
-        ours.InferenceSession(data, options)
+        assert ours.InferenceSession(data, options).end_profiling() == ""
+
+
+def test_what_onnx_runtime_passes_over_is_accepted(data):
+    for ort in (ours, theirs):
+        options = ort.SessionOptions()
+        options.add_session_config_entry("session.use_ort_model_bytes_directly", "1")
+        session = ort.InferenceSession(data, options, [(CPU, {"odd": "1"})], odd=1)
+        assert len({options, *session.get_inputs()}) == 3
+
+
+def test_an_optional_input_keeps_its_place(g):
+    tensor = helper.make_tensor_type_proto(TensorProto.FLOAT, [2])
+    g.inputs.append(helper.make_value_info("maybe", helper.make_optional_type_proto(tensor)))
+    data = g.model(g.OptionalHasElement("maybe"), g.input("x", [2])).SerializeToString()
+    for ort in (ours, theirs):
+        assert [arg.name for arg in ort.InferenceSession(data).get_inputs()] == ["maybe", "x"]
 
 
 def test_an_absent_provider_is_passed_over_with_a_warning(data):
-    assert ours.get_available_providers()[-1] == "CPUExecutionProvider"
+    assert ours.get_available_providers()[-1] == CPU
     with pytest.warns(infini.FallbackWarning, match="CoreMLExecutionProvider is not available"):
         session = ours.InferenceSession(data, providers=["CoreMLExecutionProvider"])
-    assert session.get_providers() == ["CPUExecutionProvider"]
+    assert session.get_providers() == [CPU]
 
 
 def test_failures_have_onnx_runtimes_classes(data, feed):

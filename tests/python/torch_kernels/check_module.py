@@ -20,12 +20,9 @@ TORCH_INDEX = 8
 # The operators that ATen has no function of the same meaning for.
 WITHOUT_COUNTERPART = {
     "dft": "ATen's works on complex tensors, which few devices have",
-    "grid_sample": "ATen's lacks ranks and modes of ours",
     "max_pool_indices": "ATen counts within one plane",
     "non_max_suppression": "it is in torchvision",
-    "overlap_add": "col2im has only two axes",
     "random": "the numbers are a function of our key",
-    "resize_axis": "interpolate lacks most of the coordinate modes",
     "roi_pool": "it is in torchvision",
     "shape": "it reads no data",
     "unique_rows": "ATen's gives no first positions",
@@ -83,6 +80,34 @@ def test_models_prefer_it(network, device):
         inputs = inputs_for(size)
         assert_close([*model.run(inputs).values()], peer_results(proto, inputs))
     assert {step.kernel for step in model.steps(inputs) if step.nodes} - {"in place"} == {"aten"}
+
+
+def test_upsampling_stays_on_it(g, device):
+    x = g.ConvTranspose(
+        g.input("x", [2, 3, 5, 4]), g.random(3, 2, 3, 2), strides=[2, 3], pads=[1, 0, 0, 1]
+    )
+    results = [
+        g.Resize(x, "", np.float32([1, 1, 2, 0.6]), mode=mode)
+        for mode in ("nearest", "linear", "cubic")
+    ]
+    proto = g.model(*results, g.GridSample(x, g.random(2, 3, 4, 2)))
+    model, inputs = infini.load(proto, device, prefer="torch"), {"x": g.random(2, 3, 5, 4)}
+    assert_close([*model.run(inputs).values()], peer_results(proto, inputs))
+    steps = {(step.op, step.kernel) for step in model.steps(inputs)}
+    assert {(op, "aten") for op in ("overlap_add", "resize_axis", "grid_sample")} <= steps
+
+
+def test_a_half_product_may_pass_its_range_before_alpha():
+    a = np.full((64, 64), 40, np.float16)
+    product = ops.gemm(a, a, alpha=0.125, implementation_index=TORCH_INDEX)
+    assert (product == 12800).all()
+
+
+def test_a_large_integer_exponent_keeps_its_parity(g):
+    proto = g.model(g.Pow(g.input("x", [3]), np.int64([2**24 + 1, 2**24 + 2, -(2**24) - 1])))
+    model = infini.load(proto, prefer="torch")
+    (y,) = model.run({"x": np.float32([-2, -1, -1])}).values()
+    assert (y.tolist(), model.steps()[0].kernel) == ([-np.inf, 1, -1], "aten")
 
 
 def test_what_it_declines_runs_on_our_kernels_with_the_reason(g):

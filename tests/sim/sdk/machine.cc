@@ -22,6 +22,7 @@ using Tasks = std::deque<Task>;
 struct Block {
   int device;
   size_t bytes;
+  bool has_queued_release = false;
 };
 
 struct Stream {
@@ -223,7 +224,10 @@ void Free(void* pointer) {
 }
 
 void FreeOnStream(void* pointer, void* stream) {
+  const auto found = machine.blocks.find(static_cast<char*>(pointer));
+  Demand(found != machine.blocks.end() && !found->second.has_queued_release);
   Enqueue(stream, [pointer] { Release(pointer); });
+  found->second.has_queued_release = true;
 }
 
 void* AllocatePinned(size_t bytes) {
@@ -380,8 +384,10 @@ void DestroyGraph(void* graph) { Demand(machine.graphs.erase(graph) == 1); }
 SIM_API long sim_count(const char* what) {
   const std::lock_guard lock(machine.mutex);
   if (std::strcmp(what, "live objects") != 0) return machine.counts[what];
-  return static_cast<long>(machine.blocks.size() + machine.pinned.size() + machine.streams.size() +
-                           machine.events.size() + machine.graphs.size());
+  const long kept_blocks = std::ranges::count_if(
+      machine.blocks, [](const auto& entry) { return !entry.second.has_queued_release; });
+  return kept_blocks + static_cast<long>(machine.pinned.size() + machine.streams.size() +
+                                         machine.events.size() + machine.graphs.size());
 }
 
 // Fails the action once, after it has worked `successes` more times.

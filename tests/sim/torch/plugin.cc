@@ -16,7 +16,7 @@ namespace rt = infini::rt;
 using at::Tensor;
 
 constexpr c10::DeviceType kNpu = c10::DeviceType::PrivateUse1;
-const c10::Device kOnlyDevice(kNpu, 0);
+c10::Device OnlyDevice() { return {kNpu, 0}; }
 
 struct Queue {
   std::shared_ptr<rt::Driver> driver = rt::DriverFor(rt::Device::Type::kAscend);
@@ -36,7 +36,7 @@ struct Queue {
 
 struct Guard final : c10::impl::NoOpDeviceGuardImpl<kNpu> {
   c10::Stream getStream(c10::Device) const noexcept override {
-    return c10::Stream(c10::Stream::DEFAULT, kOnlyDevice);
+    return c10::Stream(c10::Stream::DEFAULT, OnlyDevice());
   }
   void synchronizeStream(const c10::Stream&) const override { Queue::Get().Wait(); }
 };
@@ -45,7 +45,7 @@ struct Allocator final : c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
     auto* buffer = new rt::Buffer(bytes, rt::Device::Type::kAscend);
     return {buffer->data(), buffer, [](void* owned) { delete static_cast<rt::Buffer*>(owned); },
-            kOnlyDevice};
+            OnlyDevice()};
   }
   void copy_data(void*, const void*, size_t) const override {
     TORCH_CHECK(false, "it is not used");
@@ -106,7 +106,7 @@ Tensor Convolution(const Tensor& input, const Tensor& weight, const std::optiona
                    bool transposed, at::IntArrayRef output_padding, int64_t groups) {
   return at::convolution(input.cpu(), weight.cpu(), {}, strides, padding, dilations, transposed,
                          output_padding, groups)
-      .to(kOnlyDevice);
+      .to(OnlyDevice());
 }
 
 void OnCpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {

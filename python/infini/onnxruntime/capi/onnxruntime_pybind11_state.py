@@ -16,4 +16,5 @@ class NoSuchFile(Error):
 
 
 # Infini does not tell these apart.
-EPFail = InvalidGraph = InvalidProtobuf = NotImplemented = RuntimeException = Fail
+EngineError = EPFail = InvalidGraph = InvalidProtobuf = ModelLoaded = NoModel = Fail
+NotImplemented = RuntimeException = Fail

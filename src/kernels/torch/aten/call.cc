@@ -37,7 +37,7 @@ std::optional<at::ScalarType> ScalarTypeOf(ops::DataType dtype) {
 }
 
 at::TensorOptions Call::OptionsFor(ops::DataType dtype) const {
-  return at::TensorOptions(device_).dtype(ScalarTypeOf(dtype).value());
+  return at::TensorOptions(device_).dtype(ScalarTypeOf(dtype));
 }
 
 Tensor Call::Borrow(const void* data, ops::DataType dtype, const ops::Layout& layout) const {

@@ -25,7 +25,7 @@ inline std::vector<Row>& AllRows() {
 }
 
 struct Table {
-  Table(std::initializer_list<Row> rows) { AllRows().insert(AllRows().end(), rows); }
+  Table(std::initializer_list<Row> rows) noexcept { AllRows().insert(AllRows().end(), rows); }
 };
 
 }  // namespace infini::aten

@@ -59,6 +59,14 @@ Tensor Divide(const Call& c) {
   return quotient.is_signed() ? at::where(c[1] == -1, -quotient, quotient) : quotient;
 }
 
+// A large integer exponent loses its parity as a float.
+Tensor Power(const Call& c) {
+  const Tensor base = c.Wide(0);
+  if (c[1].is_floating_point()) return base.pow(c.Wide(1));
+  const Tensor magnitude = base.abs().pow(c[1]);
+  return at::where(c[1].bitwise_and(1).ne(0), magnitude.copysign(base), magnitude);
+}
+
 const char* NeedsFloatBase(const ops::Signature& signature) {
   return IsFloat(signature.outputs[0].dtype) ? nullptr : "needs a floating-point base";
 }
@@ -128,7 +136,7 @@ const Table kElementwiseRows = {
     {"add_scaled", AddScaled},
     {"div", Divide},
     {"fmod", [](const Call& c) { return c[0].fmod(SafeDivisor(c[1])); }},
-    {"pow", [](const Call& c) { return c.Wide(0).pow(c.Wide(1)); }, NeedsFloatBase},
+    {"pow", Power, NeedsFloatBase},
     {"remainder", [](const Call& c) { return c[0].remainder(SafeDivisor(c[1])); }},
     {"swiglu", [](const Call& c) { return c.Wide(0) * at::silu(c.Wide(1)); }},
 

@@ -134,7 +134,7 @@ Tensor Range(const Call& c) {
 
 Tensor RequireRange(const Call& c) {
   const Tensor highest = c[1].expand(c.shape());
-  const Tensor is_bad = at::logical_or(c[0]<0, c[0]> highest);
+  const Tensor is_bad = at::logical_or(c[0].lt(0), c[0].gt(highest));
   if (is_bad.any().item<bool>()) {
     const auto first_bad = [&](const Tensor& x) {
       return x.masked_select(is_bad)[0].item<int64_t>();

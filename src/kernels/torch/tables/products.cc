@@ -20,9 +20,10 @@ const char* NeedsFloats(const ops::Signature& signature) {
 }
 
 Tensor MatMul(const Call& c) {
-  Tensor result = at::matmul(c[0], c[1]);
   const double alpha = c.attributes().GetFloat("alpha");
-  if (alpha != 1 || c.has(kBiasInput) || c.has(kResidualInput)) {
+  // A half type may overflow before alpha brings the product back in range.
+  Tensor result = alpha == 1 ? at::matmul(c[0], c[1]) : at::matmul(c.Wide(0), c.Wide(1));
+  if (c.has(kBiasInput) || c.has(kResidualInput)) {
     result = result.to(at::promote_types(result.scalar_type(), at::kFloat));
   }
   if (alpha != 1) result.mul_(alpha);
