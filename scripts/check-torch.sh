@@ -39,4 +39,5 @@ tests "$records" "$module" tests/python/test_{lowerings,rewrites}.py \
 
 export ASCEND_HOME_PATH=$PWD/build/release/sim/ascend
 export INFINI_TEST_TORCH_PLUGIN=$build/sim/torch/libsim_torch_npu.so
-tests --devices=ascend -k "(test_results and float32) or prefer or in_order" "$records" "$module"
+tests --devices=ascend -k "(test_results and float32) or prefer or in_order or upsampling" \
+  "$records" "$module"

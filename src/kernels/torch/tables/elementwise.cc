@@ -77,6 +77,7 @@ Tensor AddScaled(const Call& c) {
   return c[0].to(at::kLong) + c[1].to(at::kLong) * static_cast<int64_t>(alpha);
 }
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it counts the lambdas as called.
 const Table kElementwiseRows = {
     {"abs", INFINI_OF_ONE(abs)},
     {"acos", INFINI_OF_ONE(acos)},

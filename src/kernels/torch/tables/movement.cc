@@ -144,6 +144,7 @@ Tensor RequireRange(const Call& c) {
   return c[0];
 }
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it counts the lambdas as called.
 const Table kMovementRows = {
     {"expand", INFINI_VIEW(expand)},
     {"flatten", INFINI_VIEW(flatten)},

@@ -153,6 +153,7 @@ Tensor AveragePool(const Call& c) {
          Pooled(lists.Padded(at::ones(counted, sums.options()), 0, counts_padding), lists, false);
 }
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it counts the lambdas as called.
 const Table kProductRows = {
     {"attention", Attention},
     {"average_pool", AveragePool},

@@ -120,6 +120,7 @@ Tensor Rope(const Call& c) {
   return at::stack({x * cos - y * sin, y * cos + x * sin}, pair_axis).flatten(-2);
 }
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it counts the lambdas as called.
 const Table kAlongAxesRows = {
     {"add_rms_norm", AddRmsNorm},
     {"arg_extreme", ArgExtreme},
