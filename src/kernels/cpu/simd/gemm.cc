@@ -76,7 +76,8 @@ class Tile {
     for (int64_t segment = 0; segment < strip.segment_count; ++segment) {
       int64_t k = strip.segments[segment].offset;
       const int64_t end = k + strip.segments[segment].depth;
-      for (; k + kSteps <= end; k += kSteps) {
+      // Unless GCC knows how hot this loop is, it leaves sums on the stack.
+      for (; __builtin_expect_with_probability(k + kSteps <= end, 1, 0.999); k += kSteps) {
         __builtin_prefetch(prefetch, 0, 2);
         prefetch += prefetch_step;
         INFINI_UNROLL
@@ -118,7 +119,7 @@ class Tile {
       const Vector a = Splat(rows[row][k]);
       INFINI_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
-        sums_[row][vector] = hn::MulAdd(a, b[vector], sums_[row][vector]);
+        Accumulate(sums_[row][vector], a, b[vector]);
       }
     }
   }

@@ -46,6 +46,15 @@ INFINI_INLINE Vector Splat(float value) { return hn::Set(kTag, value); }
 INFINI_INLINE Vector Zeros() { return hn::Zero(kTag); }
 INFINI_INLINE float SumLanes(Vector x) { return hn::GetLane(hn::SumOfLanes(kTag, x)); }
 
+// sum += a * b. With 16 registers, GCC's choice among the forms of FMA moves sums to the stack.
+INFINI_INLINE void Accumulate(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2
+  asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 // Loads and stores take one of these two, so that one body serves a loop and its remainder.
 struct Whole {};
 struct Part {
