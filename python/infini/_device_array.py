@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from infini import _core
 from infini._core import Error
-from infini._tensors import is_native
+from infini._tensors import checked_shape, is_native
 
 _DLPACK_DEVICES = {"cpu": 1, "nvidia": 2}
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}
@@ -38,16 +38,6 @@ def checked_stream(stream: Any) -> int:
     return operator.index(stream)
 
 
-def _checked_shape(shape: Any) -> tuple[int, ...]:
-    try:
-        sizes = tuple(map(operator.index, shape))
-    except TypeError:
-        raise Error(f"a shape must be a list of whole numbers, but is {shape!r}") from None
-    if any(size < 0 for size in sizes):
-        raise Error(f"a shape cannot hold a negative size, but is {list(sizes)}")
-    return sizes
-
-
 class DeviceArray:
     """A dense array on a device, for models, `infini.ops`, and any library that takes DLPack.
 
@@ -67,7 +57,7 @@ class DeviceArray:
         cls, shape: Sequence[int], dtype: DTypeLike, device: str, stream: int = 0
     ) -> DeviceArray:
         """Returns an array whose elements are not set, for work on a stream."""
-        sizes, checked = _checked_shape(shape), _checked_type(dtype)
+        sizes, checked = checked_shape(shape), _checked_type(dtype)
         size = min(math.prod(sizes) * checked.itemsize, 2**63)
         return cls._around(
             _core.DeviceMemory(size, str(device), checked_stream(stream)), sizes, checked

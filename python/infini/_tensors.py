@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,16 @@ def is_native(dtype: np.dtype[Any]) -> bool:
 
 def is_float(dtype: np.dtype[Any]) -> bool:
     return "float" in dtype.name
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape))
+    except TypeError:
+        raise Error(f"a shape must be a list of whole numbers, but is {shape!r}") from None
+    if any(size < 0 for size in sizes):
+        raise Error(f"a shape cannot hold a negative size, but is {list(sizes)}")
+    return sizes
 
 
 def _as_array(value: Any) -> NDArray[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import graphlib
-import operator
 import statistics
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 import infini
 import onnx
 from infini import Error
+from infini._tensors import checked_shape
 from onnx import helper
 
 from pyinfinitensor._loaded import Loaded
@@ -21,16 +21,6 @@ from pyinfinitensor._tensor import Operator, Shape, Tensor, Value, numpy_type
 
 OPSET = 20
 _TIMED_RUNS = 5
-
-
-def checked_shape(dims: Any) -> Shape:
-    try:
-        shape = tuple(map(operator.index, dims))
-    except TypeError:
-        raise Error(f"a shape must be a list of whole numbers, but is {dims!r}") from None
-    if any(size < 0 for size in shape):
-        raise Error(f"a shape cannot hold a negative size, but is {list(shape)}")
-    return shape
 
 
 class Graph:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import onnx
 from infini import Error
+from infini._tensors import checked_shape
 
 from pyinfinitensor import _import, backend
 from pyinfinitensor._export import export
-from pyinfinitensor._graph import checked_shape
 from pyinfinitensor._handler import check_compute_type
 from pyinfinitensor._proto import as_initializer
 

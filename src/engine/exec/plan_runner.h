@@ -5,6 +5,7 @@
 
 #include "engine/exec/graph_cache.h"
 #include "engine/exec/run_hooks.h"
+#include "infini/rt/small_vector.h"
 
 namespace infini::engine {
 
@@ -41,7 +42,7 @@ class PlanRunner {
   size_t actions_done_ = 0;
   size_t values_shown_ = 0;
   size_t findings_seen_ = 0;
-  std::vector<void*> pointers_;
+  rt::SmallVector<void*> pointers_;
 };
 
 }  // namespace infini::engine

@@ -1,8 +1,8 @@
 // Lets a float32 kernel serve the half types.
 #include <algorithm>
 
-#include "base/arithmetic.h"
 #include "kernels/cpu/kernels.h"
+#include "ops/scratch.h"
 
 namespace infini::cpu {
 namespace {
@@ -57,7 +57,7 @@ class Widened {
     kernel_ = prepare(problem);
   }
 
-  size_t workspace_bytes() const { return copy_bytes_ + kernel_.workspace_bytes; }
+  size_t workspace_bytes() const { return copies_.bytes() + kernel_.workspace_bytes; }
 
   void operator()(const Arguments& arguments) const {
     auto* workspace = static_cast<std::byte*>(arguments.workspace);
@@ -68,7 +68,7 @@ class Widened {
       inputs[copy.index] = wide;
     }
     void* wide = workspace + output_.offset;
-    kernel_.run({inputs.data(), &wide, workspace + copy_bytes_, nullptr});
+    kernel_.run({inputs.data(), &wide, workspace + copies_.bytes(), nullptr});
     output_.convert.run({&wide, arguments.outputs, nullptr, nullptr});
   }
 
@@ -85,13 +85,11 @@ class Widened {
   }
 
   size_t Reserve(const ops::Operand& wide) {
-    const auto bytes =
-        static_cast<int64_t>(RoundUp(FloatBytes(wide.layout.count()), rt::Driver::kAlignment));
-    return std::exchange(copy_bytes_, CheckedAdd(static_cast<int64_t>(copy_bytes_), bytes));
+    return copies_.Reserve(FloatBytes(wide.layout.count()));
   }
 
   size_t input_count_;
-  size_t copy_bytes_ = 0;
+  ops::Scratch copies_;
   std::vector<Copy> inputs_;
   Copy output_;
   PreparedKernel kernel_;

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "base/arithmetic.h"
 #include "base/format.h"
 #include "base/leaf_lock.h"
 #include "ops/eager/thread_state.h"
@@ -34,9 +33,8 @@ HostFallback::HostFallback(const CheckedStep& step, Device device, const Config&
   const auto add = [&](const Part* part) {
     std::optional<Mirror>& mirror = mirrors_.emplace_back();
     if (part == nullptr || part->empty()) return;
-    mirror = {part->operand, Span(part->operand), mirror_bytes_};
-    const size_t bytes = RoundUp(mirror->span.bytes, rt::Driver::kAlignment);
-    mirror_bytes_ = CheckedAdd(static_cast<int64_t>(mirror_bytes_), static_cast<int64_t>(bytes));
+    const auto span = Span(part->operand);
+    mirror = {part->operand, span, mirror_space_.Reserve(span.bytes)};
   };
   for (size_t index = 0; index < input_count_; ++index) {
     add(step.IsRead(index) ? &step.inputs[index].value() : nullptr);
@@ -54,8 +52,8 @@ std::string_view HostFallback::name() const {
 }
 
 void HostFallback::operator()(const Arguments& arguments) const {
-  const OwnWorkspace host(ThisThread(), mirror_bytes_ + host_step_.workspace_bytes() + 1, Device(),
-                          nullptr);
+  const OwnWorkspace host(ThisThread(), mirror_space_.bytes() + host_step_.workspace_bytes() + 1,
+                          Device(), nullptr);
   Slots slots;
   for (const std::optional<Mirror>& mirror : mirrors_) {
     slots.push_back(mirror ? host.data() + mirror->offset - mirror->span.begin : host.data());
@@ -70,7 +68,7 @@ void HostFallback::operator()(const Arguments& arguments) const {
                     rt::CopyKind::kDeviceToHost, arguments.stream);
     }
     wait();
-    host_step_.Run(slots, host.data() + mirror_bytes_, nullptr);
+    host_step_.Run(slots, host.data() + mirror_space_.bytes(), nullptr);
     for (size_t index = input_count_; index < mirrors_.size(); ++index) {
       if (const std::optional<Mirror>& mirror = mirrors_[index]) {
         Upload(*mirror, static_cast<std::byte*>(slots[index]),

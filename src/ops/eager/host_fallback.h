@@ -29,7 +29,7 @@ class HostFallback {
   PreparedStep host_step_;
   size_t input_count_;
   std::vector<std::optional<Mirror>> mirrors_;  // The inputs, then the outputs.
-  size_t mirror_bytes_ = 0;
+  Scratch mirror_space_;
 };
 
 }  // namespace infini::ops

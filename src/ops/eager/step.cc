@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "infini/ops/cpu.h"
 #include "ops/eager/host_fallback.h"
 #include "ops/host/parallel.h"
@@ -98,7 +97,8 @@ PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config&
       Fail(Error::Kind::kDeviceNotSupported, "fallback is off, and {}", refusal);
     staged_inputs_.clear();
     staged_outputs_.clear();
-    staged_bytes_ = scratch_bytes_ = 0;
+    staged_ = {};
+    scratch_bytes_ = 0;
     const HostFallback fallback(step, device, config);
     kernel_name_ = fallback.name();
     prepared_ = {fallback};
@@ -163,11 +163,10 @@ bool PreparedStep::Stage(const Part& part, size_t index, Access access, bool is_
                 : PrepareCopy(problem.device, own, staged.layout, problem.threads);
   if (!copy) return false;
   scratch_bytes_ = std::max(scratch_bytes_, copy->prepared.workspace_bytes);
+  const size_t offset = staged_.Reserve(ByteSize(own.layout.count(), own.dtype));
   (is_output ? staged_outputs_ : staged_inputs_)
-      .push_back({index, staged_bytes_, std::move(copy->prepared)});
+      .push_back({index, offset, std::move(copy->prepared)});
   (is_output ? problem.outputs[index] : problem.inputs[index].value()) = staged;
-  const size_t bytes = RoundUp(ByteSize(own.layout.count(), own.dtype), rt::Driver::kAlignment);
-  staged_bytes_ = CheckedAdd(static_cast<int64_t>(staged_bytes_), static_cast<int64_t>(bytes));
   return true;
 }
 
@@ -181,7 +180,7 @@ void PreparedStep::RunOnPlaces(const Slots& slots, std::byte* workspace, void* s
   void** outputs = inputs + input_count_;
   std::ranges::transform(places_, inputs, address);
 
-  std::byte* scratch = workspace + staged_bytes_;
+  std::byte* scratch = workspace + staged_.bytes();
   for (const Staging& staging : staged_inputs_) {
     void* target = workspace + staging.workspace_offset;
     staging.copy.run({&inputs[staging.index], &target, scratch, stream});

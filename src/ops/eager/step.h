@@ -7,6 +7,7 @@
 
 #include "infini/ops/config.h"
 #include "infini/ops/registry.h"
+#include "ops/scratch.h"
 
 namespace infini::ops {
 
@@ -58,7 +59,7 @@ class PreparedStep {
 
   // It lives as long as the process.
   std::string_view kernel_name() const { return kernel_name_; }
-  size_t workspace_bytes() const { return staged_bytes_ + scratch_bytes_; }
+  size_t workspace_bytes() const { return staged_.bytes() + scratch_bytes_; }
 
   // The workspace is aligned like a Buffer.
   void Run(const Slots& slots, std::byte* workspace, void* stream) const {
@@ -92,7 +93,7 @@ class PreparedStep {
   bool takes_slots_ = false;  // The kernel's pointers are the call's, in order.
   std::vector<Staging> staged_inputs_;
   std::vector<Staging> staged_outputs_;
-  size_t staged_bytes_ = 0;
+  Scratch staged_;
   size_t scratch_bytes_ = 0;
 };
 

@@ -13,10 +13,6 @@ using Words = Pack<std::uint32_t, kPackBytes / sizeof(std::uint32_t)>;
 template <typename T>
 using FloatsOf = Pack<float, kLanesOf<T>>;
 
-inline bool IsPackAligned(const void* pointer) {
-  return reinterpret_cast<std::uintptr_t>(pointer) % kPackBytes == 0;
-}
-
 template <typename T>
 INFINI_DEVICE const Words* WordsAt(Source source, int64_t offset) {
   return reinterpret_cast<const Words*>(static_cast<const T*>(source.data) + offset);

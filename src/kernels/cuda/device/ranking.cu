@@ -36,14 +36,14 @@ INFINI_DEVICE uint64_t KeyOf(Source source, int64_t offset) {
 }
 
 __global__ void __launch_bounds__(kBlockSize) ArgExtremeKernel(const ArgExtremeCall call) {
-  const Lines& lines = call.lines;
+  const Rows& rows = call.rows;
   const Entry none{kHighestKey, kHighest<int64_t>};
   const auto better = [](const Entry& a, const Entry& b) { return ComesBefore(a, b) ? a : b; };
-  for (int64_t line = FirstBlock(); line < lines.starts.count; line += BlockCount()) {
-    const Place<2> start = Locate<2>(lines.starts, line);
+  for (int64_t row = FirstBlock(); row < rows.starts.count; row += BlockCount()) {
+    const Place<2> start = Locate<2>(rows.starts, row);
     Entry best = none;
-    for (int64_t index = ThreadInBlock(); index < lines.length; index += kBlockSize) {
-      const uint64_t key = KeyOf(call.input, start.offsets[1] + index * lines.steps[1]);
+    for (int64_t index = ThreadInBlock(); index < rows.length; index += kBlockSize) {
+      const uint64_t key = KeyOf(call.input, start.offsets[1] + index * rows.steps[1]);
       const bool is_nan = key == kHighestKey && HoldsFloats(call.input);
       best = better(best, {call.is_largest || is_nan ? ~key : key, call.is_last ? -index : index});
     }
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(kBlockSize) ArgExtremeKernel(const ArgExtremeC
   }
 }
 
-// A bitonic sort of lines that are padded to a power of two. A step compares entries `distance`
+// A bitonic sort of rows that are padded to a power of two. A step compares entries `distance`
 // apart, on its way to sorted runs of `size`. Steps within a tile stay in shared memory.
 constexpr int kSortTile = 2 * kBlockSize;
 
@@ -90,13 +90,13 @@ INFINI_DEVICE void OrderPair(Entry* entries, int64_t base, int64_t pair, int64_t
 }
 
 __global__ void __launch_bounds__(kBlockSize) FillEntriesKernel(const SortCall sort) {
-  const Lines& lines = sort.call.lines;
+  const Rows& rows = sort.call.rows;
   for (int64_t entry = FirstThread(); entry < sort.count; entry += ThreadCount()) {
     const int64_t index = entry & (sort.padded - 1);
     uint64_t key = kHighestKey;
-    if (index < lines.length) {
-      const int64_t start = Locate<3>(lines.starts, entry / sort.padded).offsets[2];
-      key = KeyOf(sort.call.input, start + index * lines.steps[2]);
+    if (index < rows.length) {
+      const int64_t start = Locate<3>(rows.starts, entry / sort.padded).offsets[2];
+      key = KeyOf(sort.call.input, start + index * rows.steps[2]);
       if (sort.call.is_largest) key = ~key;
     }
     EntriesOf(sort)[entry] = {key, index};
@@ -136,31 +136,31 @@ __global__ void __launch_bounds__(kBlockSize) SortTilesKernel(const SortCall sor
 template <typename Word>
 __global__ void __launch_bounds__(kBlockSize) TakeFirstKernel(const SortCall sort) {
   const TopKCall& call = sort.call;
-  const Lines& lines = call.lines;
-  for (int64_t at = FirstThread(); at < lines.starts.count * call.k; at += ThreadCount()) {
+  const Rows& rows = call.rows;
+  for (int64_t at = FirstThread(); at < rows.starts.count * call.k; at += ThreadCount()) {
     const int64_t rank = at % call.k;
-    const Place<3> start = Locate<3>(lines.starts, at / call.k);
+    const Place<3> start = Locate<3>(rows.starts, at / call.k);
     const int64_t index = EntriesOf(sort)[at / call.k * sort.padded + rank].index;
-    static_cast<Word*>(call.values.data)[start.offsets[0] + rank * lines.steps[0]] =
-        static_cast<const Word*>(call.input.data)[start.offsets[2] + index * lines.steps[2]];
-    call.indices[start.offsets[1] + rank * lines.steps[1]] = index;
+    static_cast<Word*>(call.values.data)[start.offsets[0] + rank * rows.steps[0]] =
+        static_cast<const Word*>(call.input.data)[start.offsets[2] + index * rows.steps[2]];
+    call.indices[start.offsets[1] + rank * rows.steps[1]] = index;
   }
 }
 
 }  // namespace
 
 void LaunchArgExtreme(const ArgExtremeCall& call, void* stream) {
-  Launch("the launch of the arg_extreme kernel", ArgExtremeKernel, call.lines.starts.count,
+  Launch("the launch of the arg_extreme kernel", ArgExtremeKernel, call.rows.starts.count,
          kBlockSize, call, stream);
 }
 
-size_t TopKWorkspaceBytes(const Lines& lines) {
-  return lines.starts.count * PaddedLength(lines.length) * sizeof(Entry);
+size_t TopKWorkspaceBytes(const Rows& rows) {
+  return rows.starts.count * PaddedLength(rows.length) * sizeof(Entry);
 }
 
 void LaunchTopK(const TopKCall& call, void* stream) {
-  const int64_t padded = PaddedLength(call.lines.length);
-  SortCall sort{call, padded, call.lines.starts.count * padded, 0, 0};
+  const int64_t padded = PaddedLength(call.rows.length);
+  SortCall sort{call, padded, call.rows.starts.count * padded, 0, 0};
   const auto launch = [&](void (*kernel)(SortCall), int64_t blocks) {
     Launch("the launch of the sorting kernel", kernel, blocks, kBlockSize, sort, stream);
   };
@@ -172,7 +172,7 @@ void LaunchTopK(const TopKCall& call, void* stream) {
     launch(SortTilesKernel, BlocksFor(sort.count, kSortTile));
   }
   WithWordType(call.input.type, [&](auto word) {
-    launch(TakeFirstKernel<decltype(word)>, BlocksFor(call.lines.starts.count * call.k));
+    launch(TakeFirstKernel<decltype(word)>, BlocksFor(call.rows.starts.count * call.k));
   });
 }
 

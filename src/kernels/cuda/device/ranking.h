@@ -9,7 +9,7 @@ namespace infini::cuda {
 
 // Here NaN also counts as the smallest.
 struct ArgExtremeCall {
-  Lines lines;
+  Rows rows;  // Over the outputs, then the input.
   bool is_largest;
   bool is_last;
   int64_t* output;
@@ -19,7 +19,7 @@ struct ArgExtremeCall {
 void LaunchArgExtreme(const ArgExtremeCall& call, void* stream);
 
 struct TopKCall {
-  Lines lines;
+  Rows rows;  // Over the outputs, then the input.
   int64_t k;
   bool is_largest;
   Target values;
@@ -28,7 +28,7 @@ struct TopKCall {
   void* workspace;
 };
 
-std::size_t TopKWorkspaceBytes(const Lines& lines);
+std::size_t TopKWorkspaceBytes(const Rows& rows);
 void LaunchTopK(const TopKCall& call, void* stream);
 
 }  // namespace infini::cuda

@@ -87,23 +87,23 @@ __global__ void __launch_bounds__(kBlockSize) ReduceKernel(const SharedReduceCal
 
 template <typename Wide>
 __global__ void __launch_bounds__(kBlockSize) RunningTotalKernel(const RunningTotalCall call) {
-  const Lines& lines = call.lines;
+  const Rows& rows = call.rows;
   const Wide identity = call.is_product ? 1 : 0;
   const auto combine = [&](Wide a, Wide b) { return call.is_product ? Multiply(a, b) : Add(a, b); };
-  for (int64_t line = FirstBlock(); line < lines.starts.count; line += BlockCount()) {
-    const Place<2> start = Locate<2>(lines.starts, line);
+  for (int64_t row = FirstBlock(); row < rows.starts.count; row += BlockCount()) {
+    const Place<2> start = Locate<2>(rows.starts, row);
     Wide carried = identity;
-    for (int64_t done = 0; done < lines.length; done += kBlockSize) {
+    for (int64_t done = 0; done < rows.length; done += kBlockSize) {
       const int64_t index = done + ThreadInBlock();
-      const int64_t position = call.is_reversed ? lines.length - 1 - index : index;
-      const bool is_inside = index < lines.length;
+      const int64_t position = call.is_reversed ? rows.length - 1 - index : index;
+      const bool is_inside = index < rows.length;
       const Wide element =
-          is_inside ? LoadAs<Wide>(call.input, start.offsets[1] + position * lines.steps[1])
+          is_inside ? LoadAs<Wide>(call.input, start.offsets[1] + position * rows.steps[1])
                     : identity;
       const Scan<Wide> scan = ScanBlock(element, identity, combine);
       const Wide before = combine(carried, scan.before);
       if (is_inside) {
-        StoreAs(call.output, start.offsets[0] + position * lines.steps[0],
+        StoreAs(call.output, start.offsets[0] + position * rows.steps[0],
                 call.is_exclusive ? before : combine(before, element));
       }
       carried = combine(carried, scan.total);
@@ -178,7 +178,7 @@ void LaunchReduce(const ReduceCall& call, void* stream) {
 void LaunchRunningTotal(const RunningTotalCall& call, void* stream) {
   WithAnyType(call.input.type, [&](auto type) {
     Launch("the launch of the running total kernel", RunningTotalKernel<decltype(type.value)>,
-           call.lines.starts.count, kBlockSize, call, stream);
+           call.rows.starts.count, kBlockSize, call, stream);
   });
 }
 

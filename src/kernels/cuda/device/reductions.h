@@ -24,15 +24,8 @@ struct ReduceCall {
 
 void LaunchReduce(const ReduceCall& call, void* stream);
 
-// The rows of a tensor along one axis.
-struct Lines {
-  Walk starts;  // Over the outputs, then the input.
-  int64_t length;
-  int64_t steps[kMaxOperands];
-};
-
 struct RunningTotalCall {
-  Lines lines;
+  Rows rows;  // Over the outputs, then the input.
   bool is_product;
   bool is_exclusive;
   bool is_reversed;

@@ -6,12 +6,6 @@
 
 namespace infini::cuda {
 
-struct Rows {
-  Walk starts;
-  int64_t length;
-  int64_t steps[kMaxOperands];  // Along a row.
-};
-
 // A mask is bool, or is added. The input must be float32 if there is one, or if the output's type
 // differs.
 struct SoftmaxCall {

@@ -16,6 +16,10 @@ inline constexpr int kMaxOperands = 4;
 // The widest access to memory.
 inline constexpr int kPackBytes = 16;
 
+inline bool IsPackAligned(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer) % kPackBytes == 0;
+}
+
 // Divides by a multiplication and a shift, while both numbers are below 2^31.
 struct Divisor {
   Divisor() = default;
@@ -46,6 +50,13 @@ struct Walk {
   int64_t steps[kMaxOperands];  // Between the elements of a pack.
   int rank;
   Axis axes[kMaxAxes];  // The innermost comes first, and counts packs.
+};
+
+// The rows of several layouts along one axis.
+struct Rows {
+  Walk starts;
+  int64_t length;
+  int64_t steps[kMaxOperands];  // Along a row.
 };
 
 struct Source {

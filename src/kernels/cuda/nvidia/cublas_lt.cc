@@ -163,15 +163,11 @@ class LtProduct {
   }
 
   bool Run(const ProductData& data, void* workspace, void* stream) const {
-    uintptr_t bits = 0;
-    for (const void* pointer :
-         {data.a, data.b, data.addend, data.bias, static_cast<const void*>(data.output)}) {
-      bits |= reinterpret_cast<uintptr_t>(pointer);
-    }
+    const std::array<const void*, 5> pointers{data.a, data.b, data.addend, data.bias, data.output};
     const std::optional<abi::MatmulChoice>& choice =
-        bits % kPackBytes == 0 ? for_aligned_ : for_unaligned_;
+        std::ranges::all_of(pointers, IsPackAligned) ? for_aligned_ : for_unaligned_;
     // Its choice has been seen to assume an aligned bias, whatever it was told.
-    if (!choice || reinterpret_cast<uintptr_t>(data.bias) % kPackBytes != 0) return false;
+    if (!choice || !IsPackAligned(data.bias)) return false;
     void* aligned = nullptr;
     if (choice->workspace_bytes > 0) {
       aligned = static_cast<std::byte*>(workspace) +

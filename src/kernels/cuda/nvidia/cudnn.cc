@@ -199,10 +199,7 @@ class DnnConvolution {
   size_t workspace_bytes() const { return workspace_bytes_; }
 
   bool Run(const ConvolutionData& data, void* workspace, void* stream) const {
-    const auto is_aligned = [](const void* pointer) {
-      return reinterpret_cast<uintptr_t>(pointer) % kPackBytes == 0;
-    };
-    if (!is_aligned(data.input) || !is_aligned(data.weight) || !is_aligned(data.output))
+    if (!IsPackAligned(data.input) || !IsPackAligned(data.weight) || !IsPackAligned(data.output))
       return false;
     const float one = 1;
     const float zero = 0;

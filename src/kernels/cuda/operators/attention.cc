@@ -154,10 +154,9 @@ class QueryBand {
   SoftmaxCall SoftmaxOf(DataType mask_type) const {
     const size_t last = scores_.rank() - 1;
     SoftmaxCall call{};
-    call.rows = RowsAlong<Rows>(
-        last,
-        {scores_, scores_, LayoutOf(heads_.mask, queries_, heads_.keys),
-         heads_.is_causal ? PositionsAlong(last - 1, scores_.shape) : Nowhere(scores_.shape)});
+    call.rows = RowsAlong(last, {scores_, scores_, LayoutOf(heads_.mask, queries_, heads_.keys),
+                                 heads_.is_causal ? PositionsAlong(last - 1, scores_.shape)
+                                                  : Nowhere(scores_.shape)});
     call.output.type = dtype_;
     call.input.type = DataType::kFloat32;
     call.mask.type = mask_type;

@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "infini/ops/kernel.h"
 #include "kernels/cuda/device/walk.h"
+#include "ops/scratch.h"
 
 namespace infini::cuda {
 
@@ -17,6 +18,7 @@ using ops::Layout;
 using ops::Operand;
 using ops::PreparedKernel;
 using ops::Problem;
+using ops::Scratch;
 using ops::Signature;
 using ops::Sizes;
 using ops::Support;
@@ -55,22 +57,6 @@ void AddMovement(const KernelList& list);
 void AddPools(const KernelList& list);
 void AddReductions(const KernelList& list);
 void AddRows(const KernelList& list);
-
-// The places of a kernel's temporary tensors in its workspace.
-class Scratch {
- public:
-  // Gives the offset.
-  size_t Reserve(size_t bytes) {
-    const size_t offset = bytes_;
-    bytes_ = CheckedAdd(static_cast<int64_t>(offset),
-                        static_cast<int64_t>(RoundUp(bytes, rt::Driver::kAlignment)));
-    return offset;
-  }
-  size_t bytes() const { return bytes_; }
-
- private:
-  size_t bytes_ = 0;
-};
 
 inline void* At(void* workspace, size_t offset) {
   return static_cast<std::byte*>(workspace) + offset;

@@ -123,22 +123,22 @@ PreparedKernel PrepareNonzero(const Problem& problem) {
           [](const ops::Finding& found) { ops::RefuseNonzeroCount(found.value, found.limit); }};
 }
 
-Lines LinesOf(const Problem& problem, int64_t axis) {
+Rows RowsOfOperands(const Problem& problem, int64_t axis) {
   std::vector<Layout> layouts;
   layouts.reserve(problem.outputs.size() + 1);
   for (const Operand& output : problem.outputs) {
     layouts.push_back(output.layout);
   }
   layouts.push_back(problem.input(0).layout);
-  return RowsAlong<Lines>(ops::ResolveAxis(axis, layouts[0].rank()), layouts);
+  return RowsAlong(ops::ResolveAxis(axis, layouts[0].rank()), layouts);
 }
 
 PreparedKernel PrepareRunningTotal(const Problem& problem) {
-  return {[lines = LinesOf(problem, problem.input(1).values[0]), dtype = problem.output().dtype,
-           is_product = problem.attributes.GetBool("product"),
+  return {[rows = RowsOfOperands(problem, problem.input(1).values[0]),
+           dtype = problem.output().dtype, is_product = problem.attributes.GetBool("product"),
            is_exclusive = problem.attributes.GetBool("exclusive"),
            is_reversed = problem.attributes.GetBool("reverse")](const Arguments& arguments) {
-    LaunchRunningTotal({lines,
+    LaunchRunningTotal({rows,
                         is_product,
                         is_exclusive,
                         is_reversed,
@@ -149,21 +149,21 @@ PreparedKernel PrepareRunningTotal(const Problem& problem) {
 }
 
 PreparedKernel PrepareArgExtreme(const Problem& problem) {
-  return {[lines = LinesOf(problem, problem.attributes.GetInt("axis")),
+  return {[rows = RowsOfOperands(problem, problem.attributes.GetInt("axis")),
            dtype = problem.input(0).dtype, is_largest = problem.attributes.GetBool("largest"),
            is_last = problem.attributes.GetBool("last")](const Arguments& arguments) {
     LaunchArgExtreme(
-        {lines, is_largest, is_last, arguments.output<int64_t>(), {arguments.inputs[0], dtype}},
+        {rows, is_largest, is_last, arguments.output<int64_t>(), {arguments.inputs[0], dtype}},
         arguments.stream);
   }};
 }
 
 PreparedKernel PrepareTopK(const Problem& problem) {
-  const Lines lines = LinesOf(problem, problem.attributes.GetInt("axis"));
-  const auto run = [lines, k = problem.input(1).values[0], dtype = problem.input(0).dtype,
+  const Rows rows = RowsOfOperands(problem, problem.attributes.GetInt("axis"));
+  const auto run = [rows, k = problem.input(1).values[0], dtype = problem.input(0).dtype,
                     is_largest =
                         problem.attributes.GetBool("largest")](const Arguments& arguments) {
-    LaunchTopK({lines,
+    LaunchTopK({rows,
                 k,
                 is_largest,
                 {arguments.outputs[0], dtype},
@@ -172,7 +172,7 @@ PreparedKernel PrepareTopK(const Problem& problem) {
                 arguments.workspace},
                arguments.stream);
   };
-  return {run, TopKWorkspaceBytes(lines)};
+  return {run, TopKWorkspaceBytes(rows)};
 }
 
 }  // namespace

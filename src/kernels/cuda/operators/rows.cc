@@ -15,7 +15,7 @@ PreparedKernel PrepareSoftmaxOf(const Problem& problem, size_t axis, int64_t vis
                                 const Layout& row_numbers, bool is_logarithm) {
   const Operand& output = problem.output();
   SoftmaxCall prepared{};
-  prepared.rows = RowsAlong<Rows>(
+  prepared.rows = RowsAlong(
       axis, {output.layout, problem.input(0).layout, Nowhere(output.shape()), row_numbers});
   prepared.visible = visible;
   prepared.gain = 1;
@@ -45,7 +45,7 @@ PreparedKernel PrepareCausalSoftmax(const Problem& problem) {
 NormCall NormCallOf(const Problem& problem, const std::vector<Layout>& layouts, size_t weight) {
   const DataType dtype = problem.output().dtype;
   NormCall call{};
-  call.rows = RowsAlong<Rows>(layouts[0].rank() - 1, layouts);
+  call.rows = RowsAlong(layouts[0].rank() - 1, layouts);
   call.output.type = call.input.type = call.residual.type = call.sum.type = call.bias.type = dtype;
   call.weight.type = problem.has_input(weight) ? problem.input(weight).dtype : dtype;
   call.epsilon = static_cast<float>(problem.attributes.GetFloat("eps"));

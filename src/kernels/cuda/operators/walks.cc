@@ -36,12 +36,15 @@ Walk RowMajorWalkOf(const std::vector<Layout>& layouts) {
   return WalkAlong(ops::StridedLoop(layouts, ops::StridedLoop::Walk::kRowMajor).axes());
 }
 
-Layout Joined(Layout outer, const Layout& inner) {
-  for (size_t axis = 0; axis < inner.rank(); ++axis) {
-    outer.shape.push_back(inner.shape[axis]);
-    outer.strides.push_back(inner.strides[axis]);
+Rows RowsAlong(size_t axis, std::vector<Layout> layouts) {
+  Rows rows{};
+  rows.length = layouts.back().shape[axis];
+  for (size_t operand = 0; operand < layouts.size(); ++operand) {
+    rows.steps[operand] = layouts[operand].strides[axis];
+    layouts[operand] = layouts[operand].WithoutAxis(axis);
   }
-  return outer;
+  rows.starts = WalkOf(layouts);
+  return rows;
 }
 
 }  // namespace infini::cuda

@@ -5,10 +5,12 @@
 
 #include "kernels/cuda/device/rows.h"
 #include "kernels/cuda/operators/kernels.h"
+#include "ops/defs/joined.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cuda {
 
+using ops::Joined;
 using Axes = std::vector<ops::StridedLoop::Axis>;
 
 // The innermost axis comes first. Throws Error if there are more than kMaxAxes.
@@ -18,19 +20,8 @@ Walk WalkAlong(Axes axes, int lanes = 1);
 Walk WalkOf(const std::vector<Layout>& layouts, int lanes = 1);
 Walk RowMajorWalkOf(const std::vector<Layout>& layouts);
 
-// The rows along an axis, as Rows or Lines. The layouts may differ in that axis's size, and the
-// last one's counts.
-template <typename Result>
-Result RowsAlong(size_t axis, std::vector<Layout> layouts) {
-  Result rows{};
-  rows.length = layouts.back().shape[axis];
-  for (size_t operand = 0; operand < layouts.size(); ++operand) {
-    rows.steps[operand] = layouts[operand].strides[axis];
-    layouts[operand] = layouts[operand].WithoutAxis(axis);
-  }
-  rows.starts = WalkOf(layouts);
-  return rows;
-}
+// The layouts may differ in that axis's size, and the last one's counts.
+Rows RowsAlong(size_t axis, std::vector<Layout> layouts);
 
 // For an operand that is absent.
 inline Layout Nowhere(const Sizes& shape) { return Layout{}.BroadcastTo(shape); }
@@ -41,8 +32,5 @@ inline Layout PositionsAlong(size_t axis, const Sizes& shape) {
   layout.strides[axis] = 1;
   return layout;
 }
-
-// The axes of `outer`, then those of `inner`.
-Layout Joined(Layout outer, const Layout& inner);
 
 }  // namespace infini::cuda

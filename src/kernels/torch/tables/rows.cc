@@ -3,7 +3,9 @@
 
 #include "kernels/torch/aten/table.h"
 #include "ops/defs/bad_data.h"
+#include "ops/defs/joined.h"
 #include "ops/defs/reduce.h"
+#include "ops/defs/rope.h"
 
 namespace infini::aten {
 namespace {
@@ -13,11 +15,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // The input with all reduced axes as one, at the end. A half type is widened.
 Tensor ReducedRows(const Call& c) {
   const ops::ReductionAxes axes(c.problem());
-  ops::Layout layout = axes.kept;
-  for (size_t axis = 0; axis < axes.reduced.rank(); ++axis) {
-    layout.shape.push_back(axes.reduced.shape[axis]);
-    layout.strides.push_back(axes.reduced.strides[axis]);
-  }
+  const ops::Layout layout = ops::Joined(axes.kept, axes.reduced);
   const Tensor rows = c.View(0, layout).reshape({axes.kept.count(), axes.reduced.count()});
   return IsHalf(c.problem().output().dtype) ? rows.to(at::kFloat) : rows;
 }
@@ -101,7 +99,7 @@ Tensor AddRmsNorm(const Call& c) {
 }
 
 Tensor Rope(const Call& c) {
-  enum Input : size_t { kInput, kPositions, kCos, kSin };
+  using enum ops::RopeTokens::Input;
   const Tensor positions = c[kPositions].to(at::kLong);
   const int64_t table_rows = c.problem().input(kCos).shape()[0];
   const Tensor bad =
