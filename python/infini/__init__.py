@@ -16,6 +16,8 @@ from infini._devices import (
     load_module,
     load_torch,
 )
+from infini._generation.api import TextModel, generate, load_text_model
+from infini._generation.stream import Generation
 from infini._model import Metadata, Model, Step, load
 from infini._tensors import TensorSpec
 
@@ -25,16 +27,20 @@ __all__ = [
     "DeviceStatus",
     "Error",
     "FallbackWarning",
+    "Generation",
     "Metadata",
     "Model",
     "Step",
     "TensorSpec",
+    "TextModel",
     "__version__",
     "check_device",
     "cpu_instruction_set",
     "devices",
+    "generate",
     "load",
     "load_module",
+    "load_text_model",
     "load_torch",
     "ops",
 ]

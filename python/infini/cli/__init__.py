@@ -10,7 +10,8 @@ import sys
 from collections.abc import Callable, Sequence
 
 import infini
-from infini.cli import commands, device_commands, profile, verify
+from infini._generation.api import DEFAULT_MAX_TOKENS
+from infini.cli import commands, device_commands, generate, profile, verify
 
 
 def _at_least(lowest: int) -> Callable[[str], int]:
@@ -72,6 +73,46 @@ def _input_options() -> argparse.ArgumentParser:
     return parser
 
 
+def _generation_options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument(
+        "model",
+        metavar="FOLDER_OR_HUB_NAME",
+        help="a folder, an .onnx file in one, or a model on the Hugging Face hub",
+    )
+    parser.add_argument("--prompt", required=True, metavar="TEXT", help="what to answer")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--system", metavar="TEXT", help="a system message before the prompt")
+    form.add_argument("--raw", action="store_true", help="continue the text, with no chat template")
+    parser.add_argument(
+        "--max-tokens",
+        type=int,
+        default=DEFAULT_MAX_TOKENS,
+        metavar="N",
+        help="default: %(default)s",
+    )
+    parser.add_argument(
+        "--stop", action="append", metavar="TEXT", help="end before this text; may be repeated"
+    )
+
+    sampling = parser.add_argument_group("sampling", "By default the likeliest token is taken.")
+    sampling.add_argument(
+        "--temperature", type=float, metavar="T", help="default: 0, or 1 with --top-k or --top-p"
+    )
+    sampling.add_argument("--top-k", type=int, metavar="K", help="keep the K likeliest tokens")
+    sampling.add_argument(
+        "--top-p", type=float, metavar="P", help="keep the likeliest tokens that add up to P"
+    )
+    sampling.add_argument("--seed", type=int, metavar="N", help="default: a new one each time")
+
+    loading = parser.add_argument_group("loading")
+    loading.add_argument("--file", metavar="PATH", help="which ONNX file of the checkpoint")
+    loading.add_argument("--weights", choices=["int8", "int4"], help="quantise them at load")
+    loading.add_argument("--device", default="cpu", help="default: cpu")
+    loading.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
+    return parser
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="infini", description="Runs ONNX models.")
     parser.add_argument("--version", action="version", version=f"infini {infini.__version__}")
@@ -82,6 +123,11 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-o", "--output", metavar="FILE.npz", help="save the outputs")
     run.add_argument("--explain", action="store_true", help="list the steps that ran, with times")
     run.set_defaults(command=commands.run)
+
+    text = subparsers.add_parser(
+        "generate", parents=[_generation_options()], help="generate text from a language model"
+    )
+    text.set_defaults(command=generate.generate)
 
     inspect = subparsers.add_parser(
         "inspect", parents=[model], help="show a model's inputs, outputs and steps"

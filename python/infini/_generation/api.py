@@ -1,0 +1,113 @@
+"""`infini.generate` and `infini.load_text_model`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from infini._generation.checkpoint import find_checkpoint
+from infini._generation.decoder import Decoder, load_decoder
+from infini._generation.sampling import Sampler
+from infini._generation.stream import Generation, Limits
+from infini._generation.tokenizer import Prompt, Tokenizer, check_prompt
+from infini._model import Model
+
+DEFAULT_MAX_TOKENS = 256
+
+
+class TextModel:
+    """A language model and its tokenizer, from `infini.load_text_model`.
+
+    Any number of answers may be generated from it at once, on any threads.
+    """
+
+    def __init__(self, model: Model, tokenizer: Tokenizer) -> None:
+        Decoder(model)  # Refuses a model that cannot generate.
+        self._model = model
+        self._tokenizer = tokenizer
+
+    @property
+    def model(self) -> Model:
+        """The decoder. It gives logits for its last position only."""
+        return self._model
+
+    @property
+    def context_length(self) -> int | None:
+        """The most tokens of prompt and answer together. None if the checkpoint does not say."""
+        return self._tokenizer.context_length
+
+
+def load_text_model(
+    source: str | os.PathLike[str],
+    *,
+    device: str = "cpu",
+    threads: int | None = None,
+    weights: str | None = None,
+    file: str | os.PathLike[str] | None = None,
+) -> TextModel:
+    """Loads a language model once, for many calls of `infini.generate`.
+
+    Args:
+        source: A folder, an .onnx file in one, or the name of a model on the Hugging Face hub.
+        device: As in `infini.load`.
+        threads: As in `infini.load`.
+        weights: As in `infini.load`.
+        file: The ONNX file, by its path inside the folder or the hub's repository.
+    """
+    checkpoint = find_checkpoint(source, file)
+    tokenizer = Tokenizer(checkpoint)
+    model = load_decoder(checkpoint.fetch_model(), device=device, threads=threads, weights=weights)
+    return TextModel(model, tokenizer)
+
+
+def generate(
+    model: str | os.PathLike[str] | TextModel,
+    prompt: Prompt,
+    *,
+    max_tokens: int | None = DEFAULT_MAX_TOKENS,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    seed: int | None = None,
+    chat: bool | None = None,
+    stop: str | Sequence[str] | None = None,
+) -> Generation:
+    """Returns an iterator of the answer's pieces of text. Bad arguments raise `infini.Error` here.
+
+    Args:
+        model: The result of `infini.load_text_model`, or a source for it.
+        prompt: A text, or a list of messages such as {"role": "user", "content": "Hello"}.
+        max_tokens: The most tokens to generate. None means until the context is full.
+        temperature: 0 takes the likeliest token. None means 0, or 1 with `top_k` or `top_p`.
+        top_k: Samples among this many likeliest tokens.
+        top_p: Samples among the fewest likeliest tokens whose probabilities add up to this.
+        seed: Makes sampling repeatable.
+        chat: Whether a text is a user's message in the chat template, or is continued as it is.
+            None uses the template if the model has one.
+        stop: Texts that end the answer. They are left out of it.
+    """
+    sampler = Sampler(temperature, top_k, top_p, seed)
+    return start(model, prompt, chat, sampler, Limits(max_tokens, stop))
+
+
+def start(
+    source: str | os.PathLike[str] | TextModel,
+    prompt: Prompt,
+    chat: bool | None,
+    sampler: Sampler,
+    limits: Limits,
+    file: str | None = None,
+    **load_options: Any,
+) -> Generation:
+    """Checks the prompt against the tokenizer before any weights are downloaded or loaded."""
+    check_prompt(prompt, chat)
+    if isinstance(source, TextModel):
+        model, tokenizer = source.model, source._tokenizer
+        ids = tokenizer.encode_prompt(prompt, chat)
+    else:
+        checkpoint = find_checkpoint(source, file)
+        tokenizer = Tokenizer(checkpoint)
+        ids = tokenizer.encode_prompt(prompt, chat)
+        model = load_decoder(checkpoint.fetch_model(), **load_options)
+    return Generation(Decoder(model), tokenizer, ids, sampler, limits)

@@ -1,0 +1,167 @@
+"""Drives a decoder: token ids in, logits out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infini import _model
+from infini._core import Error
+from infini._generation.checkpoint import export_advice
+from infini._tensors import TensorSpec
+
+#: The most tokens in one run. Activations, and any unfused attention scores, grow with it.
+PIECE = 512
+
+_PAST, _PRESENT = "past_key_values.", "present."
+
+# Each makes an input from the number of tokens in the cache, and the number with the new ones.
+_STEP_INPUTS: dict[str, Callable[[int, int], NDArray[Any]]] = {
+    "attention_mask": lambda past, total: np.ones((1, total), np.int64),
+    "position_ids": lambda past, total: np.arange(past, total)[np.newaxis],
+    "cache_position": np.arange,
+    "token_type_ids": lambda past, total: np.zeros((1, total - past), np.int64),
+    "use_cache_branch": lambda past, total: np.array([past > 0]),
+    "num_logits_to_keep": lambda past, total: np.array([1]),
+    "logits_to_keep": lambda past, total: np.array([1]),
+}
+
+
+def load_decoder(path: str | os.PathLike[str], **options: Any) -> _model.Model:
+    """Loads a model so that it computes logits for its last position only."""
+    try:
+        return _model.load(path, last_position=["logits"], **options)
+    except Error as error:
+        if 'has no output "logits"' not in str(error):
+            raise
+        raise Error(f"the model is not a decoder of text: {error}") from None
+
+
+class Decoder:
+    """One sequence and its key/value cache. Any number of them may share a model."""
+
+    def __init__(self, model: _model.Model, piece: int = PIECE) -> None:
+        inputs = {spec.name: spec for spec in model.inputs + model.optional_inputs}
+        outputs = {spec.name: spec for spec in model.outputs}
+        ties = _ties(inputs, outputs)
+        known = {"input_ids", *_STEP_INPUTS, *ties.values()}
+        if unknown := [spec.name for spec in model.inputs if spec.name not in known]:
+            raise Error(
+                f"the model is not a decoder of text alone: it also needs {_listed(unknown)}"
+            )
+
+        self._ids = inputs["input_ids"]
+        self._step_inputs = [spec for name, spec in inputs.items() if name in _STEP_INPUTS]
+        self._is_merged = "use_cache_branch" in inputs
+        self._piece = 1 if _takes_one_token(self._ids) else piece
+        self._empty_caches = {
+            past: _empty_cache(inputs[past], outputs[present]) for present, past in ties.items()
+        }
+        self._vocabulary = _size(outputs["logits"], -1)
+        self._state = model.state(ties)
+        #: The number of tokens in the cache.
+        self.length = 0
+
+    def check(self, ids: Sequence[int]) -> None:
+        """Raises `Error` unless `feed` can take them."""
+        if len(ids) == 0:
+            raise Error("there are no tokens to feed")
+        if min(ids) < 0:
+            raise Error(f"a token id cannot be negative, but is {min(ids)}")
+        if self._vocabulary is not None and max(ids) >= self._vocabulary:
+            raise Error(
+                f"token {max(ids)} is outside the model's vocabulary of {self._vocabulary}; "
+                "the tokenizer may belong to another model"
+            )
+
+    def feed(self, ids: Sequence[int]) -> NDArray[np.float32]:
+        """Appends tokens, and returns the logits of the next one. After a failure, `reset`."""
+        self.check(ids)
+        piece = self._piece
+        if self._is_merged:
+            # Its branch with a cache may take only one token, and need not say so.
+            piece = 1 if self.length else len(ids)
+        for start in range(0, len(ids), piece):
+            logits = self._run(ids[start : start + piece])
+        return np.asarray(logits.reshape(-1, logits.shape[-1])[-1], np.float32)
+
+    def reset(self) -> None:
+        """Starts a new sequence."""
+        self._state.reset()
+        self.length = 0
+
+    def _run(self, ids: Sequence[int]) -> NDArray[Any]:
+        total = self.length + len(ids)
+        inputs = {"input_ids": np.array([ids], self._ids.dtype)}
+        for spec in self._step_inputs:
+            value = _STEP_INPUTS[spec.name](self.length, total).astype(spec.dtype, copy=False)
+            inputs[spec.name] = value.reshape(()) if spec.shape == () else value
+        if self.length == 0:
+            inputs |= self._empty_caches
+        logits: NDArray[Any] = self._state.run(inputs)["logits"]
+        self.length = total
+        return logits
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(f'"{name}"' for name in names[:4])
+    return shown if len(names) <= 4 else f"{shown} and {len(names) - 4} more"
+
+
+def _size(spec: TensorSpec, axis: int) -> int | None:
+    """None unless it is fixed."""
+    shape = spec.shape or ()
+    size = shape[axis] if -len(shape) <= axis < len(shape) else None
+    return size if isinstance(size, int) else None
+
+
+def _ties(inputs: dict[str, TensorSpec], outputs: dict[str, TensorSpec]) -> dict[str, str]:
+    """The input that each cache output is fed back to."""
+    if "input_ids" not in inputs or "logits" not in outputs:
+        raise Error(
+            'the model is not a decoder of text, which takes "input_ids" and gives "logits": '
+            f"it takes {_listed([*inputs])} and gives {_listed([*outputs])}"
+        )
+    pasts = [name for name in inputs if name.startswith(_PAST)]
+    if not pasts:
+        raise Error(
+            f'the model is not a decoder with a cache: it has no "{_PAST}*" inputs. '
+            f"If it is a language model, {export_advice('NAME')}"
+        )
+    ties = {_PRESENT + name.removeprefix(_PAST): name for name in pasts}
+    if missing := [name for name in ties if name not in outputs]:
+        raise Error(f"the model does not give back its cache: it lacks {_listed(missing)}")
+    return ties
+
+
+def _takes_one_token(ids: TensorSpec) -> bool:
+    if _size(ids, 0) not in (None, 1) or _size(ids, 1) not in (None, 1):
+        raise Error(
+            f'input "input_ids" is {ids.type_text()}; generating text needs a batch of 1 and a '
+            "dynamic length, so export the model with dynamic axes"
+        )
+    return _size(ids, 1) == 1
+
+
+def _empty_cache(past: TensorSpec, present: TensorSpec) -> NDArray[Any]:
+    """For [batch, ..., length, size]. A size that the input leaves open is the output's."""
+    rank = len(past.shape or ())
+    if rank < 3 or _size(past, -2) is not None:
+        raise Error(
+            f'input "{past.name}" is {past.type_text()}; generating text needs a cache that '
+            "grows, as in [batch, heads, length, head size] with a dynamic length"
+        )
+    shape = [1]
+    for axis in range(1, rank):
+        size = 0 if axis == rank - 2 else _size(past, axis) or _size(present, axis)
+        if size is None:
+            raise Error(
+                f'input "{past.name}" is {past.type_text()}, and the size of its axis {axis} '
+                "does not follow from the model; export it with that size fixed"
+            )
+        shape.append(size)
+    return np.zeros(shape, past.dtype)

@@ -1,0 +1,123 @@
+"""The loop that turns a prompt's tokens into an answer."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from infini._core import Error
+from infini._generation.decoder import Decoder
+from infini._generation.sampling import Sampler, check_whole_number
+from infini._generation.text import Detokenizer, StopFilter
+from infini._generation.tokenizer import Tokenizer
+
+
+class Limits:
+    """Where the caller wants an answer to end."""
+
+    def __init__(self, max_tokens: int | None, stop: str | Sequence[str] | None) -> None:
+        check_whole_number("max_tokens", max_tokens, 1)
+        stops = [] if stop is None else [stop] if isinstance(stop, str) else stop
+        if not isinstance(stops, list | tuple) or not all(isinstance(s, str) and s for s in stops):
+            raise Error(f"stop must be a text or a list of texts, none empty, but is {stop!r}")
+        self.max_tokens = max_tokens
+        self.stops = tuple(stops)
+
+
+class Generation:
+    """An answer, from `infini.generate`: an iterator of pieces of text, computed on demand.
+
+    Its properties describe what has been generated so far. An exception ends it.
+    """
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        tokenizer: Tokenizer,
+        prompt: Sequence[int],
+        sampler: Sampler,
+        limits: Limits,
+    ) -> None:
+        decoder.check(prompt)
+        self._decoder: Decoder | None = decoder
+        self._tokenizer = tokenizer
+        self._prompt = tuple(prompt)
+        self._sampler = sampler
+        self._max_tokens = limits.max_tokens
+        self._detokenizer = Detokenizer(tokenizer)
+        self._filter = StopFilter(limits.stops)
+        self._tokens: list[int] = []
+        self._stop_reason: str | None = None
+        self._prompt_seconds = 0.0
+        self._decoding_seconds = 0.0
+        self._decoding_steps = 0
+
+    @property
+    def prompt_tokens(self) -> tuple[int, ...]:
+        """The ids of the prompt, after the chat template."""
+        return self._prompt
+
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        """The ids of the answer, without the model's stop token."""
+        return tuple(self._tokens)
+
+    @property
+    def stop_reason(self) -> str | None:
+        """One of "stop_token", "stop_text", "max_tokens" and "context", or None before the end."""
+        return self._stop_reason
+
+    @property
+    def prompt_tokens_per_second(self) -> float | None:
+        """The prompt's length over the time to the first token. None before that."""
+        return len(self._prompt) / self._prompt_seconds if self._prompt_seconds else None
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        """The rate after the first token, without the caller's time. None before the second."""
+        return self._decoding_steps / self._decoding_seconds if self._decoding_seconds else None
+
+    def __iter__(self) -> Generation:
+        return self
+
+    def __next__(self) -> str:
+        while self._decoder is not None:
+            # It is put back only if there is more to do, so the cache is freed at any end.
+            decoder, self._decoder = self._decoder, None
+            piece = self._timed_step(decoder)
+            if self._stop_reason is None:
+                self._decoder = decoder
+            if piece:
+                return piece
+        raise StopIteration
+
+    def _timed_step(self, decoder: Decoder) -> str:
+        start = time.perf_counter()
+        if not self._tokens:
+            piece = self._step(decoder, self._prompt)
+            self._prompt_seconds = time.perf_counter() - start
+        else:
+            piece = self._step(decoder, self._tokens[-1:])
+            self._decoding_seconds += time.perf_counter() - start
+            self._decoding_steps += 1
+        return piece
+
+    def _step(self, decoder: Decoder, ids: Sequence[int]) -> str:
+        token = self._sampler.choose(decoder.feed(ids))
+        if token in self._tokenizer.stop_ids:
+            return self._finish("stop_token")
+
+        self._tokens.append(token)
+        piece = self._filter.add(self._detokenizer.add(token))
+        if self._filter.stopped:
+            self._stop_reason = "stop_text"
+        elif len(self._tokens) == self._max_tokens:
+            piece += self._finish("max_tokens")
+        elif len(self._prompt) + len(self._tokens) == self._tokenizer.context_length:
+            piece += self._finish("context")
+        return piece
+
+    def _finish(self, reason: str) -> str:
+        rest = self._filter.add(self._detokenizer.finish())
+        self._stop_reason = "stop_text" if self._filter.stopped else reason
+        return rest + self._filter.finish()

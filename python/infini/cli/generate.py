@@ -1,0 +1,77 @@
+"""What `infini generate` does."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import warnings
+
+import infini
+from infini._generation.api import start
+from infini._generation.sampling import Sampler
+from infini._generation.stream import Limits
+
+_ENDINGS = {"max_tokens": "stopped at --max-tokens", "context": "the model's context is full"}
+
+
+def generate(arguments: argparse.Namespace) -> None:
+    answer = _start(arguments)
+    try:
+        _stream(answer)
+    except KeyboardInterrupt:
+        _report(answer)
+        raise
+    _report(answer)
+
+
+def _start(arguments: argparse.Namespace) -> infini.Generation:
+    sampler = Sampler(arguments.temperature, arguments.top_k, arguments.top_p, arguments.seed)
+    limits = Limits(arguments.max_tokens, arguments.stop)
+    prompt = arguments.prompt
+    if arguments.system is not None:
+        prompt = [
+            {"role": "system", "content": arguments.system},
+            {"role": "user", "content": prompt},
+        ]
+    with warnings.catch_warnings(record=True) as caught:
+        answer = start(
+            arguments.model,
+            prompt,
+            False if arguments.raw else None,
+            sampler,
+            limits,
+            file=arguments.file,
+            device=arguments.device,
+            threads=arguments.threads,
+            weights=arguments.weights,
+        )
+    for warning in caught:
+        print(f"infini: warning: {warning.message}", file=sys.stderr)
+    return answer
+
+
+def _stream(answer: infini.Generation) -> None:
+    """However it ends, what follows starts on a new line."""
+    line_is_open = False
+    try:
+        for piece in answer:
+            line_is_open = not piece.endswith("\n")
+            print(piece, end="", flush=True)
+    finally:
+        if line_is_open:
+            print(flush=True)
+
+
+def _report(answer: infini.Generation) -> None:
+    parts = [
+        _rate("prompt", len(answer.prompt_tokens), answer.prompt_tokens_per_second),
+        _rate("answer", len(answer.tokens), answer.tokens_per_second),
+    ]
+    if answer.stop_reason in _ENDINGS:
+        parts.append(_ENDINGS[answer.stop_reason])
+    print("; ".join(parts), file=sys.stderr)
+
+
+def _rate(name: str, count: int, per_second: float | None) -> str:
+    text = f"{name}: {count} token{'' if count == 1 else 's'}"
+    return text if per_second is None else f"{text}, {per_second:.1f} tokens/s"

@@ -1,0 +1,167 @@
+"""`infini.generate` and `infini generate`, against ONNX Runtime's tokens."""
+
+import os
+import re
+import sys
+
+import checkpoints
+import decoders
+import infini
+import numpy as np
+import pytest
+from checkpoints import TEMPLATE, peer_tokens
+from graphs import assert_fails
+from infini._generation.decoder import Decoder
+from infini.cli import main
+from onnx import numpy_helper
+
+TOKENIZER = checkpoints.byte_level()
+PROMPT = "Once upon a time"
+IDS = tuple(TOKENIZER.encode(PROMPT).ids)
+
+
+@pytest.fixture(scope="module")
+def expected(llama):
+    return peer_tokens(llama, IDS, 24)
+
+
+def finished(*arguments, **options):
+    answer = infini.generate(*arguments, **options)
+    return "".join(answer), answer
+
+
+def test_greedy_text(folder, expected):
+    answer = infini.generate(folder, PROMPT, max_tokens=24)
+    assert (answer.prompt_tokens, answer.tokens, answer.stop_reason) == (IDS, (), None)
+    assert (answer.prompt_tokens_per_second, answer.tokens_per_second) == (None, None)
+    pieces = [next(answer)]
+    assert 0 < len(answer.tokens) < 24
+
+    pieces += answer
+    assert all(pieces)
+    assert "".join(pieces) == TOKENIZER.decode(expected)
+    assert (answer.tokens, answer.stop_reason) == (expected, "max_tokens")
+    assert min(answer.prompt_tokens_per_second, answer.tokens_per_second) > 0
+    assert list(answer) == []
+
+
+def test_answers_share_a_model(folder, llama, expected):
+    model = infini.load_text_model(folder, threads=1)
+    assert (model.model.threads, model.context_length) == (1, None)
+    first, second = (infini.generate(model, prompt, max_tokens=24) for prompt in (PROMPT, "b"))
+    for _ in range(25):
+        next(first, None)
+        next(second, None)
+    assert first.tokens == expected
+    assert second.tokens == peer_tokens(llama, second.prompt_tokens, 24)
+
+
+def test_a_prompt_of_several_pieces(folder, llama):
+    _, answer = finished(folder, PROMPT * 35, max_tokens=2)
+    assert answer.tokens == peer_tokens(llama, answer.prompt_tokens, 2)
+
+
+@pytest.mark.parametrize("place", [0, 5])
+def test_a_stop_token(tmp_path, llama, expected, place):
+    checkpoints.write(tmp_path, llama, generation_config={"eos_token_id": [expected[place]]})
+    text, answer = finished(tmp_path, PROMPT)
+    before = expected[: expected.index(expected[place])]
+    assert (text, answer.tokens) == (TOKENIZER.decode(before), before)
+    assert answer.stop_reason == "stop_token"
+
+
+def test_a_stop_text(folder, expected):
+    whole = TOKENIZER.decode(expected)
+    text, answer = finished(folder, PROMPT, stop=["absent", whole[4:7]])
+    assert (text, answer.stop_reason) == (whole.partition(whole[4:7])[0], "stop_text")
+    assert finished(folder, PROMPT, max_tokens=24, stop=whole[-2:] + "absent")[0] == whole
+
+
+def test_the_end_of_the_context(tmp_path):
+    proto = decoders.gpt2(layers=1, context=20)
+    checkpoints.write(tmp_path, proto, config={"n_positions": 20})
+    _, answer = finished(tmp_path, PROMPT, max_tokens=None)
+    assert (answer.tokens, answer.stop_reason) == (peer_tokens(proto, IDS, 3), "context")
+
+
+def test_a_seed_repeats_an_answer(folder):
+    model = infini.load_text_model(folder)
+    texts = [finished(model, PROMPT, max_tokens=12, top_p=0.99, seed=s)[0] for s in (1, 1, 2)]
+    assert texts[0] == texts[1] != texts[2]
+
+
+def test_nan_logits_end_the_answer(tmp_path):
+    proto = decoders.llama(layers=1)
+    head = next(weight for weight in proto.graph.initializer if weight.name == "head")
+    values = numpy_helper.to_array(head).copy()
+    values[0, 9] = np.nan
+    head.CopyFrom(numpy_helper.from_array(values, "head"))
+    answer = infini.generate(checkpoints.write(tmp_path, proto), PROMPT)
+    assert_fails(lambda: next(answer), "a logit of nan")
+    assert (list(answer), answer.tokens) == ([], ())
+
+
+def test_models_are_refused_at_the_call(tmp_path, linear):
+    checkpoints.write(tmp_path, linear[0])
+    assert_fails(lambda: infini.generate(tmp_path, PROMPT), "not a decoder")
+    assert_fails(lambda: infini.load_text_model(tmp_path), "not a decoder")
+    checkpoints.write(tmp_path, decoders.llama(layers=1, vocabulary=8))
+    assert_fails(lambda: infini.generate(tmp_path, PROMPT), "may belong to another model")
+
+
+@pytest.fixture
+def command(folder, capsys):
+    def run(*arguments, status=0):
+        assert main(["generate", str(folder), "--prompt", PROMPT, *arguments]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_the_command_streams_text_and_reports_speed(command, folder, expected):
+    (folder / "chat_template.jinja").write_text(TEMPLATE)
+    out, err = command("--raw", "--max-tokens", "24", "--threads", "1")
+    assert out == TOKENIZER.decode(expected) + "\n"
+    rate = r"[\d.]+ tokens/s"
+    assert re.fullmatch(f"prompt: 17 tokens, {rate}; answer: 24 tokens, {rate}; .*tokens\n", err)
+
+
+def test_the_command_passes_its_options_on(command, folder, llama):
+    checkpoints.write(folder, file="model.onnx")
+    checkpoints.write(folder, llama, file="other.onnx")
+    (folder / "chat_template.jinja").write_text(TEMPLATE)
+    options = {"max_tokens": 20, "temperature": 3, "top_k": 30, "top_p": 0.8, "seed": 4}
+    messages = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": PROMPT}]
+    model = infini.load_text_model(folder, file="other.onnx", weights="int8")
+    text, _ = finished(model, messages, **options)
+
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    flags += ["--system=Be brief", "--file=other.onnx", "--weights=int8", f"--stop={text[8:11]}"]
+    assert command(*flags).out == text.partition(text[8:11])[0] + "\n"
+
+
+def test_the_command_reports_errors(command):
+    assert command("--top-p", "nan", status=1).err.startswith("infini: top_p must be")
+    assert "abacus" in command("--device", "abacus", status=1).err
+
+
+def test_ctrl_c_keeps_the_text_so_far(command, monkeypatch, expected):
+    feed = Decoder.feed
+
+    def interrupted(self, ids):
+        if self.length == len(IDS) + 9:
+            raise KeyboardInterrupt
+        return feed(self, ids)
+
+    monkeypatch.setattr(Decoder, "feed", interrupted)
+    out, err = command(status=130)
+    assert out == TOKENIZER.decode(expected[:10]).rstrip("\ufffd") + "\n"
+    assert "answer: 10 tokens" in err
+
+
+def test_a_closed_pipe(command, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w", encoding="utf-8") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert command(status=141).err == ""
