@@ -2,3 +2,4 @@
 #pragma once
 
 #include "infini/engine/model.h"
+#include "infini/engine/state.h"

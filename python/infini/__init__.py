@@ -18,7 +18,7 @@ from infini._devices import (
 )
 from infini._generation.api import TextModel, generate, load_text_model
 from infini._generation.stream import Generation
-from infini._model import Metadata, Model, Step, load
+from infini._model import Metadata, Model, State, Step, load
 from infini._tensors import TensorSpec
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "Generation",
     "Metadata",
     "Model",
+    "State",
     "Step",
     "TensorSpec",
     "TextModel",

@@ -1,3 +1,4 @@
+import enum
 import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ _Inputs: TypeAlias = tuple[
     _Tensors, list[tuple[bytes, str, list[NDArray[Any]]]], list[tuple[bytes, Any]]
 ]
 _Specs: TypeAlias = list[tuple[str, str, tuple[int | str | None, ...] | None, bool, bool]]
+_Steps: TypeAlias = list[tuple[str, str, str, tuple[str, ...], str, str, float, float, float]]
 _Status: TypeAlias = tuple[str, int, str, str, tuple[str, ...], tuple[str, ...]]
 
 version: str
@@ -18,7 +20,13 @@ version: str
 class Error(RuntimeError):
     vendor_code: int
 
+class Weights(enum.Enum):
+    exact = 0
+    int8 = 1
+    int4 = 2
+
 class LoadOptions:
+    weights: Weights
     reference_kernels: bool
     show_values: bool
     tf32: bool
@@ -27,6 +35,7 @@ class LoadOptions:
     def __init__(
         self, device: str, threads: int | None, optimize: bool, fallback: bool
     ) -> None: ...
+    def add_last_position(self, name: bytes, /) -> None: ...
 
 class Model:
     def inputs(self) -> _Specs: ...
@@ -47,10 +56,15 @@ class Model:
         keep_on_device: bool,
         stream: int | None,
     ) -> list[Any]: ...
-    def steps(
-        self, inputs: _Inputs | None
-    ) -> list[tuple[str, str, str, tuple[str, ...], str, str, float, float, float]]: ...
+    def steps(self, inputs: _Inputs | None) -> _Steps: ...
     def explain(self, inputs: _Inputs | None) -> str: ...
+
+class State:
+    def __init__(self, model: Model, ties: list[tuple[bytes, bytes]], /) -> None: ...
+    def run(self, inputs: _Inputs, keep_on_device: bool, stream: int | None) -> list[Any]: ...
+    def steps(self, inputs: _Inputs, /) -> _Steps: ...
+    def read(self, name: bytes, /) -> NDArray[Any]: ...
+    def reset(self) -> None: ...
 
 class DeviceMemory:
     def __init__(self, size: int, device: str, stream: int, /) -> None: ...

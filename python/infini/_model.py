@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -78,6 +78,8 @@ class _Options:
     tf32: bool = False
     capture_graphs: bool = True
     prefer: str | None = None
+    weights: str | None = None
+    last_position: tuple[str, ...] = ()
 
     def to_core(self) -> _core.LoadOptions:
         threads = self.threads
@@ -96,6 +98,11 @@ class _Options:
         if self.prefer is not None:
             load_torch()
             core.preferred_implementation = TORCH_IMPLEMENTATION
+        if self.weights not in (None, "int8", "int4"):
+            raise Error(f'weights must be None, "int8" or "int4", but is {self.weights!r}')
+        core.weights = _core.Weights[self.weights or "exact"]
+        for name in self.last_position:
+            core.add_last_position(_encoded(name))
         return core
 
 
@@ -141,6 +148,11 @@ def _from_words(words: Any, dtype: np.dtype[Any]) -> Any:
     if isinstance(words, list):
         return [element.view(dtype) for element in words]
     return None if words is None else words.view(dtype)
+
+
+def _by_name(specs: list[TensorSpec], results: list[Any]) -> dict[str, Any]:
+    pairs = zip(specs, results, strict=True)
+    return {spec.name: _from_words(words, spec.dtype) for spec, words in pairs}
 
 
 class Model:
@@ -226,6 +238,10 @@ class Model:
         handle = None if stream is None else checked_stream(stream)
         return self._run(inputs, None, bool(keep_on_device), handle)
 
+    def state(self, ties: Mapping[str, str]) -> State:
+        """Returns a new state, in which each of these outputs is the next run's input of that name."""
+        return State(self, ties)
+
     def explain(self, inputs: Mapping[str, Any] | None = None) -> str:
         """Returns a table of the steps: kernel, device, fused nodes and any reason for fallback.
 
@@ -257,10 +273,7 @@ class Model:
         stream: int | None = None,
     ) -> dict[str, Any]:
         results = self._core.run(self._bind(inputs, stream), on_value, keep_on_device, stream)
-        return {
-            spec.name: _from_words(words, spec.dtype)
-            for spec, words in zip(self._outputs, results, strict=True)
-        }
+        return _by_name(self._outputs, results)
 
     def _can_stay_on_device(self, value: object, spec: TensorSpec) -> bool:
         """Any other tensor is converted on the host, if it can get there."""
@@ -310,6 +323,56 @@ class Model:
         return tensors, sequences, on_device
 
 
+class State:
+    """A series of runs in which some outputs are the next run's inputs, from `Model.state`.
+
+    Those stay on the device, and one that only grows does so in place. It serves one call at a time.
+    """
+
+    def __init__(self, model: Model, ties: Mapping[str, str]) -> None:
+        if not isinstance(ties, Mapping):
+            raise Error(
+                f"the ties must be a dict from outputs to inputs, not {type(ties).__name__}"
+            )
+        self._model = model
+        self._core = _core.State(
+            model._core, [(_encoded(output), _encoded(name)) for output, name in ties.items()]
+        )
+        tied = {str(output) for output in ties}
+        self._outputs = [spec for spec in model.outputs if spec.name not in tied]
+
+    def run(
+        self, inputs: Mapping[str, Any], *, keep_on_device: bool = False, stream: int | None = None
+    ) -> dict[str, Any]:
+        """As `Model.run`, for the outputs that are not tied.
+
+        A tied input that is given replaces what is held, so the first run needs them all. After
+        an error, the state is as it was.
+        """
+        handle = None if stream is None else checked_stream(stream)
+        results = self._core.run(self._bind(inputs, handle), bool(keep_on_device), handle)
+        return _by_name(self._outputs, results)
+
+    def steps(self, inputs: Mapping[str, Any]) -> list[Step]:
+        """Does the same run, and returns what `Model.steps` tells of one."""
+        return [Step(*entry) for entry in self._core.steps(self._bind(inputs))]
+
+    def read(self, name: str) -> NDArray[Any]:
+        """Returns a copy of what is held for a tied input."""
+        words = self._core.read(_encoded(name))
+        return words.view(self._model._inputs_by_name[str(name)][0].dtype)
+
+    def reset(self) -> None:
+        """Frees all that is held."""
+        self._core.reset()
+
+    def _bind(self, inputs: Mapping[str, Any], stream: int | None = None) -> _core._Inputs:
+        bound = self._model._bind(inputs, stream)
+        if bound[1]:
+            raise Error("a state takes no sequences; use Model.run for this model")
+        return bound
+
+
 def _load(
     model: str | os.PathLike[str] | bytes | ModelProto, options: _core.LoadOptions
 ) -> tuple[_core.Model, str]:
@@ -336,6 +399,8 @@ def load(
     tf32: bool = False,
     capture_graphs: bool = True,
     prefer: str | None = None,
+    weights: str | None = None,
+    last_position: Sequence[str] = (),
 ) -> Model:
     """Loads an ONNX model. Raises `infini.Error` if it cannot be run.
 
@@ -348,8 +413,24 @@ def load(
         tf32: If true, a GPU may round the factors of float32 products to TensorFloat-32.
         capture_graphs: If false, a GPU's steps are always launched one by one.
         prefer: With "torch", PyTorch's kernels come before Infini's own.
+        weights: With "int8" or "int4", the large matrices of products are quantised. That changes
+            the results; by default, they are only stored as narrow as they can be without a change.
+        last_position: Outputs to cut to the last index of their second axis from the end, such as
+            a language model's logits. The rest is not computed where that can be helped.
     """
-    options = _Options(device, threads, optimize, fallback, tf32, capture_graphs, prefer)
+    if isinstance(last_position, str) or not isinstance(last_position, Iterable):
+        raise Error(f"last_position must be a list of outputs' names, but is {last_position!r}")
+    options = _Options(
+        device,
+        threads,
+        optimize,
+        fallback,
+        tf32,
+        capture_graphs,
+        prefer,
+        weights,
+        tuple(last_position),
+    )
     core, warning = _load(model, options.to_core())
     if warning:
         warnings.warn(warning, FallbackWarning, stacklevel=2)

@@ -107,7 +107,27 @@ Datum DatumFor(const TensorSpec& spec, const Model::Inputs& tensors,
   return Datum::Of(std::move(elements));
 }
 
+size_t PositionOf(const std::string& name, const std::vector<TensorSpec>& specs, const char* kind) {
+  const auto found = std::ranges::find(specs, name, &TensorSpec::name);
+  if (found != specs.end()) return found - specs.begin();
+  constexpr size_t kMaxListed = 8;
+  const std::span listed = std::span(specs).first(std::min(specs.size(), kMaxListed));
+  Fail("the model has no {} {}; its {}s are {}{}", kind, Quoted(name), kind,
+       specs.empty() ? "none"
+                     : Join(listed, [](const TensorSpec& spec) { return Quoted(spec.name); }),
+       specs.size() > kMaxListed ? Format(" and {} more", specs.size() - kMaxListed) : "");
+}
+
 }  // namespace
+
+size_t Interface::FindInput(const std::string& name) const {
+  if (!Contains(optional_inputs, name)) return PositionOf(name, inputs, "input");
+  return inputs.size() + PositionOf(name, optional_inputs, "input");
+}
+
+size_t Interface::FindOutput(const std::string& name) const {
+  return PositionOf(name, outputs, "output");
+}
 
 std::vector<Datum> Interface::Bind(const Model::Inputs& tensors, const Model::Sequences& sequences,
                                    rt::Device device) const {

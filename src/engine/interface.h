@@ -17,6 +17,13 @@ struct Interface {
   std::vector<TensorSpec> outputs;
   Metadata metadata;
 
+  // Positions among the graph's. They throw Error, with the names that there are.
+  size_t FindInput(const std::string& name) const;
+  size_t FindOutput(const std::string& name) const;
+  const TensorSpec& InputAt(size_t index) const {
+    return index < inputs.size() ? inputs[index] : optional_inputs[index - inputs.size()];
+  }
+
   // The graph's inputs in order. Throws Error for a missing, unknown or misshapen one.
   // Plain tensors may be on `device`, which is the model's.
   std::vector<Datum> Bind(const Model::Inputs& tensors, const Model::Sequences& sequences,

@@ -11,6 +11,8 @@ using Definitions = std::vector<Definition>;
 
 void DefineAttention(Definitions& definitions);
 void DefineBinaryOperators(Definitions& definitions);
+void DefineBlockQuantization(Definitions& definitions);
+void DefineCache(Definitions& definitions);
 void DefineChecks(Definitions& definitions);
 void DefineCoding(Definitions& definitions);
 void DefineConcat(Definitions& definitions);
@@ -22,6 +24,7 @@ void DefineGathers(Definitions& definitions);
 void DefineGenerators(Definitions& definitions);
 void DefineGridSample(Definitions& definitions);
 void DefineMatMul(Definitions& definitions);
+void DefineNarrowWeights(Definitions& definitions);
 void DefineNonZero(Definitions& definitions);
 void DefineNormalizations(Definitions& definitions);
 void DefineOverlapAdd(Definitions& definitions);

@@ -18,6 +18,8 @@ Definitions DefineAll() {
   Definitions definitions;
   for (const auto define : {DefineAttention,
                             DefineBinaryOperators,
+                            DefineBlockQuantization,
+                            DefineCache,
                             DefineChecks,
                             DefineCoding,
                             DefineConcat,
@@ -29,6 +31,7 @@ Definitions DefineAll() {
                             DefineGenerators,
                             DefineGridSample,
                             DefineMatMul,
+                            DefineNarrowWeights,
                             DefineNonZero,
                             DefineNormalizations,
                             DefineOverlapAdd,

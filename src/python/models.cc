@@ -30,6 +30,8 @@ using Named = std::vector<std::tuple<nb::bytes, std::string, Value>>;
 using NamedInputs = std::tuple<Named<InputArray>, Named<std::vector<InputArray>>,
                                std::vector<std::tuple<nb::bytes, nb::object>>>;
 
+std::string ToString(const nb::bytes& name) { return {name.c_str(), name.size()}; }
+
 rt::TensorView ViewOf(const InputArray& array, const std::string& dtype) {
   rt::TensorView::Shape shape;
   rt::TensorView::Strides strides;
@@ -69,10 +71,10 @@ struct Request {
 
   Request(const Model& model, const NamedInputs& given, std::optional<uintptr_t> stream = {}) {
     for (const auto& [name, dtype, array] : std::get<0>(given)) {
-      tensors.emplace(std::string(name.c_str(), name.size()), ViewOf(array, dtype));
+      tensors.emplace(ToString(name), ViewOf(array, dtype));
     }
     for (const auto& [name, dtype, arrays] : std::get<1>(given)) {
-      std::vector<rt::TensorView>& elements = sequences[{name.c_str(), name.size()}];
+      std::vector<rt::TensorView>& elements = sequences[ToString(name)];
       for (const InputArray& array : arrays) {
         elements.push_back(ViewOf(array, dtype));
       }
@@ -82,7 +84,7 @@ struct Request {
     std::vector<rt::TensorView> views;
     for (const auto& [name, tensor] : std::get<2>(given)) {
       loans.push_back(BorrowTensor(tensor, views).value());
-      tensors.emplace(std::string(name.c_str(), name.size()), views.back());
+      tensors.emplace(ToString(name), views.back());
       if (const std::optional<void*> own = loans.back().stream) streams.Note(*own);
     }
     streams.Join(model.device());
@@ -124,6 +126,15 @@ auto WithoutGil(const Work& work) {
   return work();
 }
 
+nb::list ToPython(const std::vector<Output>& outputs, void* stream) {
+  nb::list results;
+  for (const Output& output : outputs) {
+    results.append(output.tensor.device().is_cpu() ? ToNumpy(output)
+                                                   : ToDeviceMemory(output, stream));
+  }
+  return results;
+}
+
 // `on_value` is None, or takes a value's name, type and words, and the nodes of its step.
 nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value,
              bool keep_on_device, std::optional<uintptr_t> stream) {
@@ -135,14 +146,9 @@ nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value,
       on_value(Text(value.name), NameOf(value.tensor.dtype()), ToNumpy(value), Printable(nodes));
     };
   }
-  nb::list results;
-  for (const Output& output :
-       WithoutGil([&] { return model.Run(request.tensors, request.sequences, request.options); })) {
-    results.append(output.tensor.device().is_cpu()
-                       ? ToNumpy(output)
-                       : ToDeviceMemory(output, request.options.stream));
-  }
-  return results;
+  return ToPython(
+      WithoutGil([&] { return model.Run(request.tensors, request.sequences, request.options); }),
+      request.options.stream);
 }
 
 nb::object ShapeOf(const std::optional<std::vector<TensorSpec::Axis>>& shape) {
@@ -191,18 +197,14 @@ std::vector<std::optional<Model::Shape>> OutputShapes(
     const Model& model, const std::vector<std::tuple<nb::bytes, Model::Shape>>& given) {
   std::map<std::string, Model::Shape> shapes;
   for (const auto& [name, shape] : given) {
-    shapes[{name.c_str(), name.size()}] = shape;
+    shapes[ToString(name)] = shape;
   }
   return model.OutputShapes(shapes);
 }
 
-nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays) {
-  const Request request(model, arrays.value_or(NamedInputs{}));
+nb::list ToPython(const std::vector<StepInfo>& steps) {
   nb::list entries;
-  for (const StepInfo& step : WithoutGil([&] {
-         return arrays ? model.Steps(request.tensors, request.sequences, request.options)
-                       : model.Steps();
-       })) {
+  for (const StepInfo& step : steps) {
     nb::list nodes;
     for (const std::string& node : step.nodes) {
       nodes.append(Printable(node));
@@ -212,6 +214,14 @@ nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays) {
                                   step.start_milliseconds, step.operations));
   }
   return entries;
+}
+
+nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays) {
+  const Request request(model, arrays.value_or(NamedInputs{}));
+  return ToPython(WithoutGil([&] {
+    return arrays ? model.Steps(request.tensors, request.sequences, request.options)
+                  : model.Steps();
+  }));
 }
 
 nb::str Explain(const Model& model, const std::optional<NamedInputs>& arrays) {
@@ -231,9 +241,52 @@ nb::tuple LoadModel(LoadOptions options, const Load& load) {
   return nb::make_tuple(std::move(model), warning);
 }
 
+struct ModelState {
+  Model model;
+  State state;
+};
+
+void DefineStates(nb::module_& module) {
+  nb::class_<ModelState>(module, "State")
+      .def("__init__",
+           [](ModelState* self, const Model& model,
+              const std::vector<std::tuple<nb::bytes, nb::bytes>>& pairs) {
+             State::Ties ties;
+             for (const auto& [output, input] : pairs) {
+               ties[ToString(output)] = ToString(input);
+             }
+             new (self) ModelState{model, State(model, ties)};
+           })
+      .def(
+          "run",
+          [](ModelState& self, const NamedInputs& arrays, bool keep_on_device,
+             std::optional<uintptr_t> stream) {
+            Request request(self.model, arrays, stream);
+            request.options.keep_on_device = keep_on_device;
+            return ToPython(
+                WithoutGil([&] { return self.state.Run(request.tensors, request.options); }),
+                request.options.stream);
+          },
+          nb::arg("inputs"), nb::arg("keep_on_device"), nb::arg("stream").none())
+      .def("steps",
+           [](ModelState& self, const NamedInputs& arrays) {
+             const Request request(self.model, arrays);
+             return ToPython(
+                 WithoutGil([&] { return self.state.Steps(request.tensors, request.options); }));
+           })
+      .def("read", [](const ModelState& self,
+                      const nb::bytes& name) { return ToNumpy(self.state.Read(ToString(name))); })
+      .def("reset", [](ModelState& self) { self.state.Reset(); });
+}
+
 }  // namespace
 
 void DefineModels(nb::module_& module) {
+  nb::enum_<Weights>(module, "Weights")
+      .value("exact", Weights::kExact)
+      .value("int8", Weights::kInt8)
+      .value("int4", Weights::kInt4);
+
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def(nb::init<std::string, std::optional<int>, bool, bool>(), nb::arg("device"),
            nb::arg("threads").none(), nb::arg("optimize"), nb::arg("fallback"))
@@ -241,7 +294,11 @@ void DefineModels(nb::module_& module) {
       .def_rw("preferred_implementation", &LoadOptions::preferred_implementation)
       .def_rw("tf32", &LoadOptions::tf32)
       .def_rw("capture_graphs", &LoadOptions::capture_graphs)
-      .def_rw("show_values", &LoadOptions::show_values);
+      .def_rw("show_values", &LoadOptions::show_values)
+      .def_rw("weights", &LoadOptions::weights)
+      .def("add_last_position", [](LoadOptions& options, const nb::bytes& name) {
+        options.last_position.push_back(ToString(name));
+      });
 
   module.def("load_file", [](const std::filesystem::path& path, const LoadOptions& options) {
     return LoadModel(options, [&](const LoadOptions& chosen) { return Model(path, chosen); });
@@ -270,6 +327,7 @@ void DefineModels(nb::module_& module) {
            nb::arg("stream").none())
       .def("steps", Steps, nb::arg("inputs").none())
       .def("explain", Explain, nb::arg("inputs").none());
+  DefineStates(module);
 }
 
 }  // namespace infini::python

@@ -15,6 +15,13 @@
 
 namespace infini {
 
+enum class Weights {
+  kExact,  // As narrow as they can be without a change.
+  // Large matrices of products are rounded to blocks of 32 integers, which changes the results.
+  kInt8,
+  kInt4,
+};
+
 struct LoadOptions {
   std::string device = "cpu";
   // CPU threads per run. Empty means every core that the process may use.
@@ -36,6 +43,10 @@ struct LoadOptions {
   bool capture_graphs = true;
   // Kernels of this index are tried first, such as those of ops::kTorchImplementation.
   std::optional<std::size_t> preferred_implementation = {};
+  Weights weights = Weights::kExact;
+  // These outputs are cut to the last index of their second axis from the end, and the rest is not
+  // computed where that can be helped. It suits a language model's logits.
+  std::vector<std::string> last_position = {};
 };
 
 // An input or output of a model.
@@ -174,6 +185,7 @@ class INFINI_API Model {
                       const RunOptions& options = {}) const;
 
  private:
+  friend class State;
   struct Loaded;
 
   explicit Model(std::shared_ptr<const Loaded> loaded) : loaded_(std::move(loaded)) {}

@@ -93,6 +93,9 @@ struct INFINI_API Definition {
   // The multiplications and additions for one element of the output, for reports. Only
   // operators whose time goes on arithmetic have it.
   std::function<double(const Problem&)> operations_per_result = {};
+  // For an operator whose output starts with input 0 along the attribute "axis". That may be there
+  // already, with the output's strides, and kernels must allow for it.
+  bool extends_first_input = false;
 
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.

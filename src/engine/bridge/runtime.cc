@@ -75,6 +75,17 @@ Work InfiniOpsRuntime::PrepareTransfer(size_t bytes, rt::Device source, rt::Devi
   return {std::make_shared<ops::PreparedKernel>(transfer), "transfer"};
 }
 
+bool InfiniOpsRuntime::Copy(const Binding& source, const Binding& target) const {
+  const std::optional<Work> work =
+      PrepareCopy(source.device, source.operand, target.operand.layout);
+  if (!work || work->prepared->workspace_bytes > 0) return false;
+  const void* input = source.data;
+  void* output = target.data;
+  work->prepared->run({&input, &output, nullptr, nullptr});
+  if (!source.device.is_cpu()) driver_->Synchronize(device_.index(), nullptr);
+  return true;
+}
+
 rt::Buffer InfiniOpsRuntime::Upload(const std::byte* data, size_t bytes) const {
   rt::Buffer buffer(bytes, device_);
   CopyAndWait(*driver_, device_, buffer.data(), data, bytes, rt::CopyKind::kHostToDevice, nullptr);

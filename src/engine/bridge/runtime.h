@@ -69,6 +69,8 @@ class InfiniOpsRuntime {
   // it `is_queued`, which needs the host's side to be pinned.
   Work PrepareTransfer(size_t bytes, rt::Device source, rt::Device target, bool is_queued) const;
 
+  // Within one device, and complete when it returns. False if that has no kernel for it.
+  bool Copy(const Binding& source, const Binding& target) const;
   rt::Buffer Upload(const std::byte* data, size_t bytes) const;
   // A dense host copy of a tensor on either side.
   ops::Array Read(const Binding& tensor, void* stream) const;

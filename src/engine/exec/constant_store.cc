@@ -16,8 +16,8 @@ std::string FormatOf(const ops::Tensor& constant, const ConstantForm& form) {
 
 const Resident& ConstantStore::Add(const Array& constant, const ops::TensorInfo& info,
                                    const ConstantForm& form) {
-  const std::string key = Format("{} {} {} {}", constant.view.data(), constant.view.ToString(),
-                                 form.device.ToString(), FormatOf(constant.view, form));
+  const std::string key = Format("{} {} {}", AddressOf(constant), form.device.ToString(),
+                                 FormatOf(constant.view, form));
   if (const auto found = made_.find(key); found != made_.end()) return found->second;
   return made_.emplace(key, Make(constant, info, form)).first->second;
 }

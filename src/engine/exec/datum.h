@@ -10,6 +10,12 @@
 
 namespace infini::engine {
 
+// Memory past the end of one axis of a tensor, into which the run may extend it.
+struct Room {
+  size_t axis;
+  int64_t spare;  // Indices of that axis.
+};
+
 // A value during a run: a tensor, a sequence, or neither for an optional without a value.
 struct Datum {
   std::optional<Binding> tensor = {};
@@ -21,6 +27,8 @@ struct Datum {
   // it stays as it is when another owner appends.
   std::shared_ptr<std::vector<ops::Array>> sequence = nullptr;
   size_t length = 0;
+  // Only with storage. A result that has it is not dense, and may be an input that has grown.
+  std::optional<Room> room = {};
 
   static Datum Of(const ops::Array& array) { return {Binding::Of(array.view), array.storage}; }
   static Datum Of(std::vector<ops::Array> elements) {

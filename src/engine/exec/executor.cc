@@ -18,8 +18,8 @@ std::string DescribeLargest(const Plan& plan) {
     const size_t workspace = action.work.prepared ? action.work.prepared->workspace_bytes : 0;
     return std::max(workspace, ops::Span(action.result).bytes);
   };
-  for (const Action& action : plan.actions) {
-    if (largest == nullptr || bytes(action) > bytes(*largest)) largest = &action;
+  for (const std::shared_ptr<const Action>& action : plan.actions) {
+    if (largest == nullptr || bytes(*action) > bytes(*largest)) largest = action.get();
   }
   if (largest == nullptr) return "the results";
   const Step* step = largest->step != nullptr ? largest->step : largest->cause;
@@ -43,7 +43,7 @@ class Executor::Caller {
     handover_ = handover;
     if (handover.stream) stream_.Follow(*handover.stream);
     for (size_t index = 0; index < inputs.size(); ++index) {
-      values_[static_cast<ValueId>(index)] = std::move(inputs[index]);
+      Set(static_cast<ValueId>(index), std::move(inputs[index]));
     }
     outputs_.assign(program.output_count, {});
     for (size_t index = 0; index < program.stages.size(); ++index) {
@@ -85,6 +85,11 @@ class Executor::Caller {
 
   Device device() const { return executor_.runtime_.device(); }
 
+  const Datum& Set(ValueId value, Datum datum) {
+    if (!executor_.program_.has_one_reader[value]) datum.room.reset();
+    return values_[value] = std::move(datum);
+  }
+
   Datum NewResult(const ops::Operand& result, Device place) {
     if (place.is_cpu()) return Datum::Of(Array::Empty(result.dtype, result.layout));
     const rt::Buffer storage = rt::Buffer::OnStream(
@@ -96,8 +101,9 @@ class Executor::Caller {
     std::vector<ImportedValue> imports;
     imports.reserve(stage.imports.size());
     for (const Stage::Import& import : stage.imports) {
-      const Binding& binding = values_.at(import.value).tensor.value();
-      imports.push_back({&binding, std::nullopt});
+      const Datum& datum = values_.at(import.value);
+      const Binding& binding = datum.tensor.value();
+      imports.push_back({&binding, std::nullopt, datum.room});
       if (import.is_read)
         imports.back().elements = executor_.runtime_.Read(binding, stream_.ForWork());
     }
@@ -113,7 +119,7 @@ class Executor::Caller {
       }
       case Region::Kind::kResult: {
         Datum& output = outputs_[stage.results[region.position].output];
-        output = NewResult(plan.results[region.position], region.device);
+        output = NewResult(plan.results[region.position].placed.operand, region.device);
         return {output.storage.data()};
       }
       case Region::Kind::kArena: {
@@ -162,6 +168,14 @@ class Executor::Caller {
       const BoundRegion& region = regions_[exported.address.region];
       values_[stage.exports[position]] = {runner.BindingOf(exported), region.storage, region.lease};
     }
+    for (size_t position = 0; position < stage.results.size(); ++position) {
+      const auto& [placed, room] = plan.results[position];
+      if (!room) continue;
+      outputs_[stage.results[position].output] = {
+          .tensor = runner.BindingOf(placed),
+          .storage = regions_[placed.address.region].storage,
+          .room = room};
+    }
     DropLastUses(stage);
     regions_.clear();
     addresses_.clear();
@@ -193,7 +207,7 @@ class Executor::Caller {
       run();
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
-      const Datum& output = values_[step.outputs[index]] = std::move(outputs[index]);
+      const Datum& output = Set(step.outputs[index], std::move(outputs[index]));
       const bool has_name = !step.output_names.empty() && !step.output_names[index].empty();
       if (hooks.on_value && output.tensor && has_name) {
         hooks.on_value(step, index, executor_.runtime_.Read(*output.tensor, nullptr));

@@ -28,7 +28,8 @@ class Executor {
   const InfiniOpsRuntime& runtime() const { return runtime_; }
 
   // The inputs are in the graph's order, and have been checked against its declarations.
-  // An output that is not among the program's passed ones is a dense tensor with fresh storage.
+  // An output that is not among the program's passed ones is a dense tensor with fresh storage,
+  // unless it has taken over an input with room.
   std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
                          const Handover& handover = {}) const;
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "engine/exec/datum.h"
 #include "engine/exec/program.h"
 
 namespace infini::engine {
@@ -24,6 +25,7 @@ struct Region {
   // the pinned block.
   size_t position = 0;
   size_t exported_bytes = 0;
+  rt::Buffer storage = {};  // Keeps the output of a shape step alive.
 };
 
 struct Address {
@@ -39,6 +41,15 @@ struct Placed {
   ops::Operand operand;
   Device device;
   Address address;
+
+  bool operator==(const Placed&) const = default;
+};
+
+// Between the caller's memory and the pinned block.
+struct HostCopy {
+  Address source;
+  Address target;
+  size_t bytes;
 };
 
 struct Action {
@@ -52,6 +63,9 @@ struct Action {
   Address finding = {};         // Where its kernel notes bad data.
   double operations = 0;        // For reports.
   const Step* cause = nullptr;  // For errors: the step that an added copy serves.
+  // For a transfer that goes through the pinned block.
+  std::optional<HostCopy> copy_in = {};
+  std::optional<HostCopy> copy_out = {};
 };
 
 // A value of the model's file, which is complete once so many actions have run.
@@ -60,13 +74,6 @@ struct NamedValue {
   const Step* step;
   size_t output;
   Placed placed;
-};
-
-// Between the caller's memory and the pinned block.
-struct HostCopy {
-  Address source;
-  Address target;
-  size_t bytes;
 };
 
 // The actions from `begin` up to `end`.
@@ -82,9 +89,15 @@ struct PerSide : std::array<T, 2> {
   const T& at(Device device) const { return (*this)[device.is_cpu() ? 0 : 1]; }
 };
 
+struct PlannedResult {
+  Placed placed;
+  // Set if it lies in an import that has room, and needs no memory of its own.
+  std::optional<Room> room = {};
+};
+
 struct Plan {
   std::vector<Region> regions;
-  std::vector<Action> actions;
+  std::vector<std::shared_ptr<const Action>> actions;  // Plans for similar shapes share most.
   std::vector<NamedValue> named_values;
   std::vector<HostCopy> copies_in;   // Before the first action.
   std::vector<HostCopy> copies_out;  // Once the last one is complete.
@@ -93,9 +106,8 @@ struct Plan {
   std::vector<Segment> replayable;
   PerSide<size_t> arena_bytes{};
   size_t staged_bytes = 0;
-  std::vector<Placed> exports;        // In the order of the stage's.
-  std::vector<ops::Operand> results;  // Likewise.
-  std::vector<rt::Buffer> storage;    // Keeps the outputs of shape steps alive.
+  std::vector<Placed> exports;         // In the order of the stage's.
+  std::vector<PlannedResult> results;  // Likewise.
 };
 
 }  // namespace infini::engine

@@ -12,12 +12,38 @@ namespace {
 // Pinned memory is scarce. Beyond this, the driver copies through its own.
 constexpr size_t kMaxStagedBytes = size_t{64} << 20;
 
+size_t WithHeadroom(size_t bytes) { return bytes + bytes / 8 + 1024; }
+
 }  // namespace
 
 Address PlanBuilder::AddRegion(Region region, size_t bytes) {
-  plan_.regions.push_back(region);
-  lifetimes_.push_back({bytes, plan_.actions.size(), plan_.actions.size()});
-  return {static_cast<int32_t>(plan_.regions.size() - 1)};
+  const size_t index = mark_.regions++;
+  if (index == plan_.regions.size()) {
+    plan_.regions.push_back(std::move(region));
+    lifetimes_.push_back({bytes, mark_.actions, mark_.actions});
+    bytes_.push_back(bytes);
+    is_laid_out_ = false;
+    return {static_cast<int32_t>(index)};
+  }
+
+  // Steps that are not planned again may use it too, so its life never gets shorter.
+  Region& old = plan_.regions[index];
+  Lifetime& lifetime = lifetimes_[index];
+  if (old.kind == Region::Kind::kStaged) plan_.staged_bytes -= bytes_[index];
+  const bool is_alike =
+      old.kind == region.kind && old.device == region.device && lifetime.first == mark_.actions;
+  const bool fits = bytes <= lifetime.bytes && lifetime.bytes <= WithHeadroom(WithHeadroom(bytes));
+  if (is_alike && region.kind == Region::Kind::kArena) region.position = old.position;
+  if (!is_alike || (region.kind == Region::Kind::kArena && !fits)) {
+    // A tensor that grows by a little is likely to go on like that.
+    const bool creeps = bytes > bytes_[index] && bytes <= WithHeadroom(bytes_[index]);
+    lifetime = {creeps ? WithHeadroom(bytes) : bytes, mark_.actions,
+                std::max(lifetime.last, mark_.actions)};
+    is_laid_out_ = false;
+  }
+  old = std::move(region);
+  bytes_[index] = bytes;
+  return {static_cast<int32_t>(index)};
 }
 
 Placed PlanBuilder::Fixed(const Binding& binding) {
@@ -26,8 +52,9 @@ Placed PlanBuilder::Fixed(const Binding& binding) {
 }
 
 Placed PlanBuilder::Keep(const Array& array) {
-  plan_.storage.push_back(array.storage);
-  return Fixed(Binding::Of(array.view));
+  Placed placed = Fixed(Binding::Of(array.view));
+  plan_.regions[placed.address.region].storage = array.storage;
+  return placed;
 }
 
 Placed PlanBuilder::Import(size_t position, const Binding& binding) {
@@ -47,8 +74,9 @@ Placed PlanBuilder::Temporary(const ops::Operand& operand, Device device) {
 }
 
 Address PlanBuilder::Staged(size_t bytes) {
-  const Address address = AddRegion({Region::Kind::kStaged, {}, nullptr, plan_.staged_bytes});
-  plan_.staged_bytes += RoundUp(bytes, rt::Driver::kAlignment);
+  bytes = RoundUp(bytes, rt::Driver::kAlignment);
+  const Address address = AddRegion({Region::Kind::kStaged}, bytes);
+  plan_.staged_bytes += bytes;
   return address;
 }
 
@@ -57,7 +85,10 @@ bool PlanBuilder::CanStage(size_t bytes) const {
 }
 
 void PlanBuilder::Touch(Address address) {
-  if (address.region != Address::kNowhere) lifetimes_[address.region].last = plan_.actions.size();
+  if (address.region == Address::kNowhere || lifetimes_[address.region].last >= mark_.actions)
+    return;
+  lifetimes_[address.region].last = mark_.actions;
+  is_laid_out_ = false;
 }
 
 void PlanBuilder::Add(Action action) {
@@ -67,27 +98,23 @@ void PlanBuilder::Add(Action action) {
   }
   if (action.work.prepared && action.work.prepared->report && runtime_.stages_transfers()) {
     action.finding = Staged(sizeof(ops::Finding));
-    plan_.checked.push_back(plan_.actions.size());
   }
   for (const std::vector<Address>* addresses : {&action.inputs, &action.outputs}) {
     std::ranges::for_each(*addresses, [&](Address address) { Touch(address); });
   }
   action.cause = cause_;
-  plan_.actions.push_back(std::move(action));
+  if (mark_.actions == plan_.actions.size()) plan_.actions.emplace_back();
+  plan_.actions[mark_.actions++] = std::make_shared<const Action>(std::move(action));
 }
 
 void PlanBuilder::AddNamedValue(const Step& step, size_t output, const Placed& placed) {
   Touch(placed.address);
-  plan_.named_values.push_back({plan_.actions.size(), &step, output, placed});
+  plan_.named_values.push_back({mark_.actions, &step, output, placed});
 }
 
-void PlanBuilder::AddCopy(Work work, const Placed& source, const Placed& target) {
-  Add({std::move(work),
-       target.device,
-       nullptr,
-       {source.address},
-       {target.address},
-       target.operand});
+Action PlanBuilder::CopyAction(Work work, const Placed& source, const Placed& target) {
+  return {std::move(work),  target.device,    nullptr,
+          {source.address}, {target.address}, target.operand};
 }
 
 std::optional<Placed> PlanBuilder::TryRelayout(const Placed& source, ops::Access access) {
@@ -95,7 +122,7 @@ std::optional<Placed> PlanBuilder::TryRelayout(const Placed& source, ops::Access
   std::optional<Work> work = runtime_.PrepareCopy(source.device, source.operand, layout);
   if (!work) return std::nullopt;
   Placed target = Temporary({source.operand.dtype, layout}, source.device);
-  AddCopy(std::move(*work), source, target);
+  Add(CopyAction(std::move(*work), source, target));
   return target;
 }
 
@@ -113,16 +140,18 @@ void PlanBuilder::Transfer(const Placed& source, const Placed& target) {
   const bool is_wanted_last = plan_.regions[to.address.region].kind == Region::Kind::kResult;
   const bool stages_in = from.device.is_cpu() && is_there_first && CanStage(span.bytes);
   const bool stages_out = to.device.is_cpu() && is_wanted_last && CanStage(span.bytes);
+  const bool is_queued = stages_in || stages_out || from.device == to.device;
+  Action action =
+      CopyAction(runtime_.PrepareTransfer(span.bytes, from.device, to.device, is_queued), from, to);
   if (stages_in) {
-    plan_.copies_in.push_back({from.address, Staged(span.bytes), span.bytes});
-    from.address = plan_.copies_in.back().target;
+    action.inputs[0] = Staged(span.bytes);
+    action.copy_in = {from.address, action.inputs[0], span.bytes};
   }
   if (stages_out) {
-    plan_.copies_out.push_back({Staged(span.bytes), to.address, span.bytes});
-    to.address = plan_.copies_out.back().source;
+    action.outputs[0] = Staged(span.bytes);
+    action.copy_out = {action.outputs[0], to.address, span.bytes};
   }
-  const bool is_queued = stages_in || stages_out || from.device == to.device;
-  AddCopy(runtime_.PrepareTransfer(span.bytes, from.device, to.device, is_queued), from, to);
+  Add(std::move(action));
 }
 
 Placed PlanBuilder::Transfer(const Placed& source, Device device) {
@@ -166,7 +195,7 @@ void PlanBuilder::Deliver(const Placed& source, const Placed& target) {
   if (source.operand.layout.count() == 0) return;
   if (source.device == target.device) {
     if (auto work = runtime_.PrepareCopy(source.device, source.operand, target.operand.layout)) {
-      return AddCopy(std::move(*work), source, target);
+      return Add(CopyAction(std::move(*work), source, target));
     }
   }
   if (source.operand.layout.Satisfies(ops::Access::kDense)) return Transfer(source, target);
@@ -190,6 +219,7 @@ void PlanBuilder::LayOutArenas() {
     }
     plan_.arena_bytes[side] = layout.bytes;
   }
+  is_laid_out_ = true;
 }
 
 bool PlanBuilder::IsReplayable(const Action& action) const {
@@ -206,33 +236,51 @@ bool PlanBuilder::IsReplayable(const Action& action) const {
          std::ranges::all_of(action.outputs, stays);
 }
 
-void PlanBuilder::FindReplayable() {
+std::vector<Segment> PlanBuilder::FindReplayable() const {
   constexpr size_t kFewestWorthAGraph = 3;
+  std::vector<Segment> segments;
   size_t begin = 0;
   size_t launches = 0;
   for (size_t end = 0; end <= plan_.actions.size(); ++end) {
-    if (end < plan_.actions.size() && IsReplayable(plan_.actions[end])) {
-      if (plan_.actions[end].work.prepared) ++launches;
+    if (end < plan_.actions.size() && IsReplayable(*plan_.actions[end])) {
+      if (plan_.actions[end]->work.prepared) ++launches;
       continue;
     }
-    if (launches >= kFewestWorthAGraph) plan_.replayable.push_back({begin, end});
+    if (launches >= kFewestWorthAGraph) segments.push_back({begin, end});
     begin = end + 1;
     launches = 0;
   }
+  return segments;
 }
 
-Plan PlanBuilder::Finish(std::vector<Placed> exports, std::vector<ops::Operand> results) && {
+void PlanBuilder::ListStaged(Plan& plan) const {
+  size_t position = 0;
+  for (size_t index = 0; index < plan.regions.size(); ++index) {
+    if (plan.regions[index].kind != Region::Kind::kStaged) continue;
+    plan.regions[index].position = std::exchange(position, position + bytes_[index]);
+  }
+  for (size_t index = 0; index < plan.actions.size(); ++index) {
+    const Action& action = *plan.actions[index];
+    if (action.copy_in) plan.copies_in.push_back(*action.copy_in);
+    if (action.copy_out) plan.copies_out.push_back(*action.copy_out);
+    if (action.finding.region != Address::kNowhere) plan.checked.push_back(index);
+  }
+}
+
+Plan PlanBuilder::Finish(std::vector<Placed> exports, std::vector<PlannedResult> results) {
   for (const Placed& exported : exports) {
     Region& region = plan_.regions[exported.address.region];
     if (region.kind != Region::Kind::kArena) continue;
     region.kind = Region::Kind::kExported;
-    region.exported_bytes = lifetimes_[exported.address.region].bytes;
+    region.exported_bytes = bytes_[exported.address.region];
   }
-  LayOutArenas();
-  if (runtime_.captures_graphs()) FindReplayable();
-  plan_.exports = std::move(exports);
-  plan_.results = std::move(results);
-  return std::move(plan_);
+  if (!is_laid_out_) LayOutArenas();
+  Plan plan = plan_;
+  if (runtime_.stages_transfers()) ListStaged(plan);
+  if (runtime_.captures_graphs()) plan.replayable = FindReplayable();
+  plan.exports = std::move(exports);
+  plan.results = std::move(results);
+  return plan;
 }
 
 }  // namespace infini::engine

@@ -8,7 +8,19 @@ namespace infini::engine {
 
 class PlanBuilder {
  public:
+  // How many regions and actions come before some point.
+  struct Mark {
+    size_t regions = 0;
+    size_t actions = 0;
+
+    bool operator==(const Mark&) const = default;
+  };
+
   explicit PlanBuilder(const InfiniOpsRuntime& runtime) : runtime_(runtime) {}
+
+  Mark mark() const { return mark_; }
+  // What is added from now on takes the place of what was added from there on.
+  void GoTo(Mark mark) { mark_ = mark; }
 
   Placed Fixed(const Binding& binding);
   Placed Keep(const Array& array);
@@ -29,26 +41,32 @@ class PlanBuilder {
   // Into a result, which is dense and row-major.
   void Deliver(const Placed& source, const Placed& target);
 
-  Plan Finish(std::vector<Placed> exports, std::vector<ops::Operand> results) &&;
+  // The builder can go on from there.
+  Plan Finish(std::vector<Placed> exports, std::vector<PlannedResult> results);
 
  private:
   Address AddRegion(Region region, size_t bytes = 0);
   Address Staged(size_t bytes);
   bool CanStage(size_t bytes) const;
   void Touch(Address address);
-  void AddCopy(Work work, const Placed& source, const Placed& target);
+  static Action CopyAction(Work work, const Placed& source, const Placed& target);
   std::optional<Placed> TryRelayout(const Placed& source, ops::Access access);
   bool IsBetterRearrangedOn(Device device, const Placed& source, ops::Access access) const;
   void Transfer(const Placed& source, const Placed& target);
   Placed Transfer(const Placed& source, Device device);
   void LayOutArenas();
   bool IsReplayable(const Action& action) const;
-  void FindReplayable();
+  std::vector<Segment> FindReplayable() const;
+  void ListStaged(Plan& plan) const;
 
   const InfiniOpsRuntime& runtime_;
   const Step* cause_ = nullptr;
   Plan plan_;
-  std::vector<Lifetime> lifetimes_;  // One per region.
+  Mark mark_;
+  // One per region. In the arena, the bytes are those that are set aside, which may be more.
+  std::vector<Lifetime> lifetimes_;
+  std::vector<size_t> bytes_;
+  bool is_laid_out_ = false;
 };
 
 }  // namespace infini::engine

@@ -13,12 +13,14 @@ std::string KeyOf(const std::vector<ImportedValue>& imports) {
   const auto append = [&](const void* data, size_t bytes) {
     key.append(static_cast<const char*>(data), bytes);
   };
-  for (const auto& [binding, elements] : imports) {
+  for (const auto& [binding, elements, room] : imports) {
     const ops::Layout& layout = binding->operand.layout;
     key += static_cast<char>(binding->device.is_cpu());
     key += static_cast<char>(layout.rank());
     append(layout.shape.data(), layout.rank() * sizeof(int64_t));
     append(layout.strides.data(), layout.rank() * sizeof(int64_t));
+    key += static_cast<char>(room ? room->axis + 1 : 0);
+    if (room) append(&room->spare, sizeof(int64_t));
     if (elements) append(elements->storage.data(), elements->storage.size());
   }
   return key;
@@ -33,22 +35,35 @@ std::shared_ptr<const Plan> PlanCache::Find(const std::string& key) {
   return found->plan;
 }
 
+Plan PlanCache::Make(const std::vector<ImportedValue>& imports, ResultPlace result_place,
+                     Draft& draft) const {
+  if (draft.planner) {
+    std::optional<Plan> revised = draft.planner->Revise(imports, result_place, draft.prepared);
+    if (revised) return std::move(*revised);
+  }
+  const bool is_first = draft.prepared.empty();
+  draft.prepared.resize(stage_.end - stage_.begin);
+  draft.planner = std::make_unique<Planner>(program_, stage_, runtime_, imports, result_place);
+  Plan plan = draft.planner->Run(draft.prepared);
+  if (is_first) draft.planner.reset();
+  return plan;
+}
+
 std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imports,
                                            ResultPlace result_place) {
   std::string key = KeyOf(imports) + static_cast<char>(result_place);
   // Declared before the lock, so that what they end up holding is destroyed outside it.
-  PreparedSteps prepared;
+  Draft draft;
   std::list<Entry> evicted;
   auto lock = LeafLock();
   if (auto plan = Find(key)) return plan;
-  prepared = last_prepared_;
+  std::swap(draft, draft_);
 
   lock.unlock();
-  auto plan = std::make_shared<const Plan>(
-      MakePlan(program_, stage_, runtime_, imports, result_place, prepared));
+  auto plan = std::make_shared<const Plan>(Make(imports, result_place, draft));
   lock.lock();
 
-  last_prepared_.swap(prepared);
+  std::swap(draft, draft_);
   if (!Find(key)) entries_.push_front({std::move(key), plan});
   if (entries_.size() > kCapacity)
     evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));

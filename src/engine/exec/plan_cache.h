@@ -12,10 +12,7 @@ namespace infini::engine {
 class PlanCache {
  public:
   PlanCache(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime)
-      : program_(program),
-        stage_(stage),
-        runtime_(runtime),
-        last_prepared_(stage.end - stage.begin) {}
+      : program_(program), stage_(stage), runtime_(runtime) {}
 
   std::shared_ptr<const Plan> Get(const std::vector<ImportedValue>& imports,
                                   ResultPlace result_place);
@@ -28,14 +25,23 @@ class PlanCache {
     std::shared_ptr<const Plan> plan;
   };
 
+  // What the last plan leaves to the next.
+  struct Draft {
+    PreparedSteps prepared;
+    std::unique_ptr<Planner> planner;  // Null until the shapes have changed once.
+  };
+
   std::shared_ptr<const Plan> Find(const std::string& key);
+  Plan Make(const std::vector<ImportedValue>& imports, ResultPlace result_place,
+            Draft& draft) const;
 
   const Program& program_;
   const Stage& stage_;
   const InfiniOpsRuntime& runtime_;
-  // Both are guarded by the LeafLock, which is not held while planning.
+  // Both are guarded by the LeafLock, which is not held while planning. A caller takes the draft
+  // for that time, and any other starts afresh.
   std::list<Entry> entries_;
-  PreparedSteps last_prepared_;
+  Draft draft_;
 };
 
 }  // namespace infini::engine

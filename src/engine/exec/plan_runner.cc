@@ -45,7 +45,7 @@ void PlanRunner::WaitAndReport() {
   stream_.Wait();
   for (; findings_seen_ < plan_.checked.size(); ++findings_seen_) {
     if (plan_.checked[findings_seen_] >= actions_done_) return;
-    const Action& action = plan_.actions[plan_.checked[findings_seen_]];
+    const Action& action = *plan_.actions[plan_.checked[findings_seen_]];
     const ops::Finding& found = *FindingOf(action);
     if (found.is_empty()) continue;
     WithContext([&] { return Blame(action); }, [&] { action.work.prepared->report(found); });
@@ -66,7 +66,7 @@ void PlanRunner::RunActionsUpTo(size_t end) {
   for (; actions_done_ < end; ++actions_done_) {
     ShowValues();
     if (hooks_.check_interrupt) hooks_.check_interrupt();
-    const Action& action = plan_.actions[actions_done_];
+    const Action& action = *plan_.actions[actions_done_];
     // A step on the CPU might otherwise be blamed for what bad data has left behind.
     if (action.step != nullptr && action.device.is_cpu() && findings_seen_ < plan_.checked.size() &&
         plan_.checked[findings_seen_] < actions_done_) {
@@ -89,7 +89,7 @@ void PlanRunner::Replay(size_t segment, std::vector<Stream::Graph>& graphs) {
   if (segment == graphs.size()) {
     const auto launch_all = [&] {
       for (size_t index = actions.begin; index < actions.end; ++index) {
-        Launch(plan_.actions[index]);
+        Launch(*plan_.actions[index]);
       }
     };
     graphs.push_back(stream_.Capture(launch_all, runtime_.graph_counters()));
@@ -102,7 +102,7 @@ void PlanRunner::Replay(size_t segment, std::vector<Stream::Graph>& graphs) {
 void PlanRunner::Run(GraphCache::Entry* captured) {
   Copy(plan_.copies_in);
   for (const size_t index : plan_.checked) {
-    *FindingOf(plan_.actions[index]) = {};
+    *FindingOf(*plan_.actions[index]) = {};
   }
   for (size_t segment = 0; captured != nullptr && segment < plan_.replayable.size(); ++segment) {
     Replay(segment, captured->graphs);

@@ -76,7 +76,7 @@ struct Stage {
 
   size_t begin = 0;
   size_t end = 0;
-  std::vector<Import> imports = {};  // Model inputs, and values of earlier stages.
+  std::vector<Import> imports = {};  // Model inputs, and values of earlier stages, by number.
   std::vector<ValueId> exports = {};
   std::vector<Result> results = {};
   bool is_control = false;
@@ -90,6 +90,8 @@ struct Program {
   size_t output_count = 0;
   // The outputs that are passed on as they are: sequences, optionals, and a body's own inputs.
   std::vector<Stage::Result> passed_outputs;
+  // By value. Only the one reader of a tensor's data may extend it in place.
+  std::vector<bool> has_one_reader;
 };
 
 // Takes the graph's constants, and frees each as soon as its last user has its own form of it.

@@ -9,16 +9,48 @@ StageShapes::StageShapes(const Program& program, const Stage& stage,
                          const std::vector<ImportedValue>& imports)
     : program_(program) {
   for (size_t index = 0; index < imports.size(); ++index) {
-    const auto& [binding, elements] = imports[index];
-    entries_[stage.imports[index].value] = {
-        elements ? ops::TensorInfo::WithValues(elements->view)
-                 : ops::TensorInfo::Of(binding->operand.dtype, binding->operand.shape()),
-        elements};
+    entries_[stage.imports[index].value] = EntryOf(imports[index]);
   }
   for (size_t index = stage.begin; index < stage.end; ++index) {
     const Step& step = program.steps[index];
-    WithContext([&] { return Describe(step.origins); }, [&] { Infer(step); });
+    std::vector<Entry> outputs = Infer(step);
+    for (size_t output = 0; output < outputs.size(); ++output) {
+      entries_[step.outputs[output]] = std::move(outputs[output]);
+    }
   }
+}
+
+std::vector<ValueId> StageShapes::Update(const Stage& stage,
+                                         const std::vector<ImportedValue>& imports, DueSteps& due) {
+  std::vector<ValueId> changed;
+  const auto set = [&](ValueId value, Entry entry) {
+    Entry& old = entries_.at(value);
+    const bool elements_may_differ = entry.elements && !entry.info.values;
+    if (old.info.shape == entry.info.shape && old.info.values == entry.info.values &&
+        !elements_may_differ) {
+      return;
+    }
+    old = std::move(entry);
+    changed.push_back(value);
+    due.AddUsersOf(value);
+  };
+  for (size_t index = 0; index < imports.size(); ++index) {
+    set(stage.imports[index].value, EntryOf(imports[index]));
+  }
+  for (size_t index = stage.begin; index < stage.end; ++index) {
+    if (!due.Has(index)) continue;
+    const Step& step = program_.steps[index];
+    std::vector<Entry> outputs = Infer(step);
+    for (size_t output = 0; output < outputs.size(); ++output) {
+      set(step.outputs[output], std::move(outputs[output]));
+    }
+  }
+  return changed;
+}
+
+StageShapes::Entry StageShapes::EntryOf(const ImportedValue& import) {
+  if (import.elements) return {ops::TensorInfo::WithValues(import.elements->view), import.elements};
+  return {ops::TensorInfo::Of(import.binding->operand.dtype, import.binding->operand.shape())};
 }
 
 const ops::TensorInfo& StageShapes::info(ValueId value) const {
@@ -32,27 +64,30 @@ Array StageShapes::elements(ValueId value) const {
   return {constant->storage, constant->binding.view()};
 }
 
-void StageShapes::Infer(const Step& step) {
-  std::vector<const ops::TensorInfo*> inputs;
-  inputs.reserve(step.inputs.size());
-  for (const ValueId input : step.inputs) {
-    inputs.push_back(input != kOmitted ? &info(input) : nullptr);
-  }
-  std::vector<ops::TensorInfo> outputs = step.op->Infer(step.attributes, inputs);
+std::vector<StageShapes::Entry> StageShapes::Infer(const Step& step) const {
+  const auto infer = [&] {
+    std::vector<const ops::TensorInfo*> inputs;
+    inputs.reserve(step.inputs.size());
+    for (const ValueId input : step.inputs) {
+      inputs.push_back(input != kOmitted ? &info(input) : nullptr);
+    }
+    std::vector<ops::TensorInfo> outputs = step.op->Infer(step.attributes, inputs);
 
-  if (step.kind != StepKind::kShape) {
-    for (size_t index = 0; index < outputs.size(); ++index) {
-      entries_[step.outputs[index]] = {std::move(outputs[index])};
+    std::vector<Entry> entries;
+    if (step.kind != StepKind::kShape) {
+      for (ops::TensorInfo& output : outputs) {
+        entries.push_back({std::move(output)});
+      }
+    } else if (std::optional<Array> known = ArrayOfValues(outputs)) {
+      entries.push_back({std::move(outputs[0]), std::move(known)});
+    } else {
+      for (const Array& array : Evaluate(step)) {
+        entries.push_back({ops::TensorInfo::WithValues(array.view), array});
+      }
     }
-  } else if (std::optional<Array> known = ArrayOfValues(outputs)) {
-    entries_[step.outputs[0]] = {std::move(outputs[0]), std::move(known)};
-  } else {
-    const std::vector<Array> arrays = Evaluate(step);
-    for (size_t index = 0; index < arrays.size(); ++index) {
-      entries_[step.outputs[index]] = {ops::TensorInfo::WithValues(arrays[index].view),
-                                       arrays[index]};
-    }
-  }
+    return entries;
+  };
+  return WithContext([&] { return Describe(step.origins); }, infer);
 }
 
 std::vector<Array> StageShapes::Evaluate(const Step& step) const {

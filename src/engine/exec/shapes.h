@@ -3,7 +3,8 @@
 
 #include <unordered_map>
 
-#include "engine/exec/program.h"
+#include "engine/exec/datum.h"
+#include "engine/exec/due_steps.h"
 
 namespace infini::engine {
 
@@ -11,6 +12,7 @@ namespace infini::engine {
 struct ImportedValue {
   const Binding* binding;
   std::optional<Array> elements;  // A dense copy, if the stage reads it.
+  std::optional<Room> room = {};
 };
 
 class StageShapes {
@@ -18,6 +20,11 @@ class StageShapes {
   // Throws Error, with the node, if the shapes break an operator's rules.
   StageShapes(const Program& program, const Stage& stage,
               const std::vector<ImportedValue>& imports);
+
+  // Moves on to other imports, and gives the values whose shapes or elements have changed. Their
+  // users become due. After an Error it is of no further use.
+  std::vector<ValueId> Update(const Stage& stage, const std::vector<ImportedValue>& imports,
+                              DueSteps& due);
 
   const ops::TensorInfo& info(ValueId value) const;
   Sizes shape(ValueId value) const { return ToSizes(info(value).shape.value()).value(); }
@@ -30,7 +37,8 @@ class StageShapes {
     std::optional<Array> elements = {};
   };
 
-  void Infer(const Step& step);
+  static Entry EntryOf(const ImportedValue& import);
+  std::vector<Entry> Infer(const Step& step) const;
   std::vector<Array> Evaluate(const Step& step) const;
 
   const Program& program_;

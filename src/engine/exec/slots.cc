@@ -3,8 +3,6 @@
 namespace infini::engine {
 namespace {
 
-using Slots = std::unordered_map<ValueId, Slot>;
-
 // Where a concatenation already exists, because a later one holds the same parts side by side.
 std::optional<Slot> SlotOfParts(const Step& concat, const StageShapes& shapes, const Slots& slots) {
   const auto first = slots.find(concat.inputs[0]);
@@ -33,33 +31,35 @@ std::vector<Sizes> PartOrigins(const Step& concat, const StageShapes& shapes, Si
   return origins;
 }
 
-Slots AssignSlots(const Program& program, const Stage& stage, const StageShapes& shapes) {
-  // The values that a kernel of this stage writes, less those that go straight to the caller.
-  std::unordered_map<ValueId, Device> movable;
-  for (size_t index = stage.begin; index < stage.end; ++index) {
+SlotAssigner::SlotAssigner(const Program& program, const Stage& stage) : program_(program) {
+  for (size_t index = stage.end; index-- > stage.begin;) {
     const Step& step = program.steps[index];
     if (step.kind != StepKind::kKernel) continue;
+    if (step.op->joins_inputs) concats_.push_back(index);
     for (const ValueId output : step.outputs) {
-      movable[output] = step.placement.device;
+      movable_[output] = index;
     }
   }
   for (const Stage::Result& result : stage.results) {
-    movable.erase(result.value);
+    movable_.erase(result.value);
   }
+}
 
+Slots SlotAssigner::Assign(const StageShapes& shapes) const {
   Slots slots;
-  for (size_t index = stage.end; index-- > stage.begin;) {
-    const Step& step = program.steps[index];
-    if (step.kind != StepKind::kKernel || !step.op->joins_inputs) continue;
+  for (const size_t index : concats_) {
+    const Step& step = program_.steps[index];
     const ValueId output = step.outputs[0];
-    const Slot own{output, Sizes(shapes.shape(output).size(), 0), step.placement.device};
-    const Slot slot =
+    const Slot own{output, Sizes(shapes.shape(output).size(), 0), step.placement.device, index};
+    Slot slot =
         slots.try_emplace(output, SlotOfParts(step, shapes, slots).value_or(own)).first->second;
+    slots.at(output).writer = index;
     const std::vector<Sizes> origins = PartOrigins(step, shapes, slot.origin);
     for (size_t part = 0; part < origins.size(); ++part) {
-      const auto found = movable.find(step.inputs[part]);
-      if (found != movable.end() && found->second == slot.device) {
-        slots.try_emplace(found->first, Slot{slot.root, origins[part], slot.device});
+      const auto found = movable_.find(step.inputs[part]);
+      if (found != movable_.end() &&
+          program_.steps[found->second].placement.device == slot.device) {
+        slots.try_emplace(found->first, Slot{slot.root, origins[part], slot.device, found->second});
       }
     }
   }

@@ -90,10 +90,23 @@ std::vector<Value*> Graph::inputs() const {
 
 void Graph::AddOutput(Value* value) { ++outputs_.emplace_back(Capture(value))->uses; }
 
+void Graph::SetOutput(size_t index, Value* value) {
+  ++value->uses;
+  --maybe_unused_.emplace_back(std::exchange(outputs_[index], value))->uses;
+}
+
 Value* Graph::Constant(Array array) {
   Value* value = NewValue({ops::TensorInfo::WithValues(array.view)});
   value->constant = std::move(array);
   return value;
+}
+
+Value* Graph::WidenedLater(Array array) {
+  Value* stored = Constant(std::move(array));
+  const ops::Definition& cast = ops::FindOperator("cast");
+  const ops::Attributes attributes = cast.Resolve({{"to", "float32"}});
+  return Insert({&cast, attributes, {stored}, {}, origins_},
+                {{{DataType::kFloat32, stored->info.shape}}})[0];
 }
 
 Value* Graph::Integers(const Sizes& values) {
@@ -213,6 +226,19 @@ void Graph::Compact() {
   std::ranges::for_each(nodes_, Refresh);
   std::ranges::for_each(outputs_, FollowReplacements);
   position_ = nodes_.end();
+}
+
+void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit) {
+  for (const Node& node : graph.nodes()) {
+    for (const Body& body : node.bodies) {
+      if (body.graph) ForEachGraph(*body.graph, visit);
+    }
+  }
+  visit(graph);
+}
+
+std::string AddressOf(const Array& constant) {
+  return Format("{} {}", constant.view.data(), constant.view.ToString());
 }
 
 std::optional<double> ScalarOf(const Value* value) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -114,6 +115,7 @@ class Graph {
   std::shared_ptr<Graph> NewBody(bool is_retry = false);
   // How many of it and those around it are a repeated attempt at a body.
   int retries() const { return retries_; }
+  int threads() const { return threads_; }
   // How many graphs lie around it.
   int depth() const { return depth_; }
   // The same value in this graph. One from outside becomes a constant or a further input.
@@ -121,8 +123,11 @@ class Graph {
 
   Value* AddInput(ValueType type);
   void AddOutput(Value* value);
+  void SetOutput(size_t index, Value* value);
 
   Value* Constant(Array array);
+  // A constant of a half type as float32, by a cast that is not folded.
+  Value* WidenedLater(Array array);
   Value* Integers(const Sizes& values);
   Value* Scalar(DataType dtype, double value);
 
@@ -180,6 +185,12 @@ class Graph {
   std::vector<Origin> origins_;
   std::vector<Value*> maybe_unused_;
 };
+
+// Visits every body, innermost first, and then the graph.
+void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit);
+
+// Tells constants apart by address and layout, which holds for as long as they all exist.
+std::string AddressOf(const Array& constant);
 
 // The value of a constant with one element.
 std::optional<double> ScalarOf(const Value* value);

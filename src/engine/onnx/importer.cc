@@ -50,9 +50,9 @@ void AddInputs(const ModelProto& model, Graph& graph, Scope& scope, Interface& i
   }
 }
 
-Interface Import(std::string_view bytes, Graph& graph, TensorReader& reader) {
+Interface Import(std::string_view bytes, Graph& graph, TensorReader& reader, bool reads_halves) {
   const ModelProto model = ParseModel(bytes);
-  ImportState state{OperatorSet(model), reader};
+  ImportState state{OperatorSet(model), reader, reads_halves};
   if (model.graph.outputs.empty()) Fail("its graph has no outputs; export it again");
   const Call call{model.opset.value_or(kNewestOpset)};
   Scope scope(state, call, graph, nullptr);
@@ -76,15 +76,15 @@ Interface Import(std::string_view bytes, Graph& graph, TensorReader& reader) {
 
 }  // namespace
 
-Interface ImportFile(const std::filesystem::path& path, Graph& graph) {
+Interface ImportFile(const std::filesystem::path& path, Graph& graph, bool reads_halves) {
   const MappedFile file(path);
   TensorReader reader(file, path);
-  return Import(file.bytes(), graph, reader);
+  return Import(file.bytes(), graph, reader, reads_halves);
 }
 
-Interface ImportBytes(std::string_view bytes, Graph& graph) {
+Interface ImportBytes(std::string_view bytes, Graph& graph, bool reads_halves) {
   TensorReader reader;
-  return Import(bytes, graph, reader);
+  return Import(bytes, graph, reader, reads_halves);
 }
 
 }  // namespace infini::engine::onnx

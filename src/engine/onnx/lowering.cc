@@ -200,27 +200,17 @@ void OnnxNode::CheckAllWasRead() const {
 const Lowerings& AllLowerings() {
   static const Lowerings all = [] {
     Lowerings lowerings;
-    for (const auto add : {AddActivationLowerings,
-                           AddAttentionLowerings,
-                           AddCastLowerings,
-                           AddControlLowerings,
-                           AddEinsumLowerings,
-                           AddElementwiseLowerings,
-                           AddGeneratorLowerings,
-                           AddImageLowerings,
-                           AddIndexingLowerings,
-                           AddLayerLowerings,
-                           AddLossLowerings,
-                           AddMicrosoftLowerings,
-                           AddMicrosoftQuantizedLowerings,
-                           AddMovementLowerings,
-                           AddNormalizationLowerings,
-                           AddQuantizationLowerings,
-                           AddRandomLowerings,
-                           AddRecurrentLowerings,
-                           AddReductionLowerings,
-                           AddResizeLowerings,
-                           AddSequenceLowerings,
+    for (const auto add : {AddActivationLowerings,   AddAttentionLowerings,
+                           AddCastLowerings,         AddControlLowerings,
+                           AddEinsumLowerings,       AddElementwiseLowerings,
+                           AddGeneratorLowerings,    AddImageLowerings,
+                           AddIndexingLowerings,     AddLayerLowerings,
+                           AddLossLowerings,         AddMicrosoftDecoderLowerings,
+                           AddMicrosoftLowerings,    AddMicrosoftQuantizedLowerings,
+                           AddMovementLowerings,     AddNormalizationLowerings,
+                           AddQuantizationLowerings, AddRandomLowerings,
+                           AddRecurrentLowerings,    AddReductionLowerings,
+                           AddResizeLowerings,       AddSequenceLowerings,
                            AddSignalLowerings}) {
       add(lowerings);
     }

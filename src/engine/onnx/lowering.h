@@ -124,6 +124,7 @@ void AddImageLowerings(Lowerings& lowerings);
 void AddIndexingLowerings(Lowerings& lowerings);
 void AddLayerLowerings(Lowerings& lowerings);
 void AddLossLowerings(Lowerings& lowerings);
+void AddMicrosoftDecoderLowerings(Lowerings& lowerings);
 void AddMicrosoftLowerings(Lowerings& lowerings);
 void AddMicrosoftQuantizedLowerings(Lowerings& lowerings);
 void AddMovementLowerings(Lowerings& lowerings);

@@ -6,6 +6,14 @@
 #include "engine/onnx/node_order.h"
 
 namespace infini::engine::onnx {
+namespace {
+
+bool MayHaveWeight(const NodeProto& node) {
+  return IsStandardDomain(node.domain) && node.inputs.size() >= 2 &&
+         (node.op_type == "MatMul" || node.op_type == "Gemm" || node.op_type == "Gather");
+}
+
+}  // namespace
 
 Scope::Scope(ImportState& state, const Call& call, Graph& graph, Scope* outer)
     : state_(state), call_(call), graph_(graph), outer_(outer) {
@@ -16,6 +24,7 @@ Scope::Scope(ImportState& state, const Call& call, Graph& graph, Scope* outer)
 void Scope::AddInitializers(const GraphProto& proto) {
   for (const TensorProto& tensor : proto.initializers) {
     initializers_[tensor.name] = [this, &tensor] { return state_.reader.Read(tensor); };
+    halves_[tensor.name] = [this, &tensor] { return state_.reader.ReadAsHalves(tensor); };
   }
   for (const SparseTensorProto& tensor : proto.sparse_initializers) {
     initializers_[tensor.values.name] = [this, &tensor] { return state_.reader.Read(tensor); };
@@ -93,13 +102,35 @@ std::vector<BoundAttribute> Scope::BindAttributes(const NodeProto& node) {
   return bound;
 }
 
-void Scope::ImportNode(const NodeProto& proto, const Origin& origin) {
-  Terms inputs;
-  inputs.reserve(proto.inputs.size());
-  for (const std::string_view name : proto.inputs) {
-    inputs.emplace_back(Find(name));
+std::optional<Array> Scope::HalvesOf(std::string_view name) {
+  if (values_.contains(name)) return std::nullopt;
+  if (!HasInitializer(name)) return outer_ != nullptr ? outer_->HalvesOf(name) : std::nullopt;
+  const auto found = halves_.find(name);
+  if (found == halves_.end()) return std::nullopt;
+  std::optional<Array> halves = found->second();
+  found->second = [halves] { return halves; };
+  return halves;
+}
+
+Terms Scope::FindInputs(const NodeProto& node) {
+  const bool has_weight = state_.reads_halves && MayHaveWeight(node);
+  const size_t weight = node.op_type == "Gather" ? 0 : 1;
+  Terms inputs(node.inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (!has_weight || index != weight) inputs[index] = Find(node.inputs[index]);
   }
+  if (!has_weight) return inputs;
+  // With a constant beside it, the node should fold.
+  const Term other = inputs[1 - weight];
+  const std::optional<Array> halves =
+      other != nullptr && !other->constant ? HalvesOf(node.inputs[weight]) : std::nullopt;
+  inputs[weight] = halves ? graph_.WidenedLater(*halves) : Find(node.inputs[weight]);
+  return inputs;
+}
+
+void Scope::ImportNode(const NodeProto& proto, const Origin& origin) {
   graph_.InsertBefore(graph_.nodes().end(), {origin});
+  Terms inputs = FindInputs(proto);
   Terms outputs;
   if (const FunctionProto* function = state_.operators.FunctionOf(proto)) {
     outputs =

@@ -11,6 +11,8 @@ namespace infini::engine::onnx {
 struct ImportState {
   const OperatorSet operators;
   TensorReader& reader;
+  // Weights that are exact in a half type are read as that, for StoreWeightsNarrow to settle.
+  bool reads_halves;
   int depth = 0;
   int64_t inlined_nodes = 0;
 };
@@ -48,6 +50,8 @@ class Scope {
 
  private:
   std::vector<BoundAttribute> BindAttributes(const NodeProto& node);
+  std::optional<Array> HalvesOf(std::string_view name);
+  Terms FindInputs(const NodeProto& node);
   void ImportNode(const NodeProto& proto, const Origin& origin);
   Terms Inline(const FunctionProto& function, const Terms& inputs, Call call);
 
@@ -56,6 +60,7 @@ class Scope {
   Graph& graph_;
   Scope* outer_;
   std::unordered_map<std::string_view, std::function<Array()>> initializers_;
+  std::unordered_map<std::string_view, std::function<std::optional<Array>()>> halves_;
   std::unordered_map<std::string_view, Value*> values_;
 };
 

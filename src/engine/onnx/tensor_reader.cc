@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "engine/bridge/exact_halves.h"
 #include "engine/bridge/host_values.h"
 #include "engine/onnx/file_kind.h"
 
@@ -63,22 +64,6 @@ void Unpack(std::string_view bytes, int bits, const rt::Buffer& elements) {
     elements.data()[index] =
         static_cast<std::byte>((byte >> (index * bits % 8)) & ((1 << bits) - 1));
   }
-}
-
-// Checks the size before allocating, since the shape may be absurd.
-ops::Array FromBytes(DataType dtype, const ops::Layout& layout, std::string_view bytes) {
-  const size_t needed = StoredBytes(dtype, layout.count());
-  if (bytes.size() != needed) {
-    Fail("{}{} takes {} bytes, but {} are stored; the model is damaged", NameOf(dtype),
-         ListText(layout.shape), needed, bytes.size());
-  }
-  ops::Array array = ops::Array::Empty(dtype, layout);
-  if (BitsOf(dtype) < 8) {
-    Unpack(bytes, BitsOf(dtype), array.storage);
-  } else if (needed > 0) {
-    std::memcpy(array.storage.data(), bytes.data(), needed);
-  }
-  return array;
 }
 
 // Integers, bools and the bit patterns of half floats all travel as varints.
@@ -164,23 +149,66 @@ ops::Array TensorReader::Read(const TensorProto& tensor) {
                      [&] { return ReadData(tensor); });
 }
 
+std::optional<ops::Array> TensorReader::ReadAsHalves(const TensorProto& tensor) {
+  const auto read = [&]() -> std::optional<ops::Array> {
+    const ops::Layout layout = LayoutOf(tensor.dims);
+    if (ToDataType(tensor.data_type) != DataType::kFloat32 || layout.rank() != 2 ||
+        layout.count() < kMinNarrowElements) {
+      return std::nullopt;
+    }
+    const size_t needed = StoredBytes(DataType::kFloat32, layout.count());
+    const std::optional<Stored> stored = Locate(tensor, needed);
+    if (!stored || stored->bytes.size() != needed) return std::nullopt;
+    std::optional<ops::Array> halves =
+        AsExactHalves(stored->bytes, layout, [&](std::string_view part) { stored->Release(part); });
+    stored->Release(stored->bytes);  // The pages at the seams.
+    return halves;
+  };
+  return WithContext([&] { return Format("tensor \"{}\"", tensor.name); }, read);
+}
+
+// Checks the size before allocating, since the shape may be absurd.
+ops::Array TensorReader::Copy(const Stored& stored, DataType dtype, const ops::Layout& layout) {
+  const size_t needed = StoredBytes(dtype, layout.count());
+  if (stored.bytes.size() != needed) {
+    Fail("{}{} takes {} bytes, but {} are stored; the model is damaged", NameOf(dtype),
+         ListText(layout.shape), needed, stored.bytes.size());
+  }
+  ops::Array array = ops::Array::Empty(dtype, layout);
+  if (BitsOf(dtype) < 8) {
+    Unpack(stored.bytes, BitsOf(dtype), array.storage);
+  } else {
+    constexpr size_t kPartBytes = size_t{8} << 20;
+    for (size_t done = 0; done < needed; done += kPartBytes) {
+      const std::string_view part = stored.bytes.substr(done, kPartBytes);
+      std::memcpy(array.storage.data() + done, part.data(), part.size());
+      stored.Release(part);
+    }
+  }
+  stored.Release(stored.bytes);
+  return array;
+}
+
 ops::Array TensorReader::ReadData(const TensorProto& tensor) {
   const DataType dtype = ToDataType(tensor.data_type);
   const ops::Layout layout = LayoutOf(tensor.dims);
-  if (tensor.is_external) return ReadExternal(tensor, dtype, layout);
-  if (tensor.raw_data) {
-    ops::Array array = FromBytes(dtype, layout, *tensor.raw_data);
-    if (model_ != nullptr) model_->Release(*tensor.raw_data);
-    return array;
+  if (const std::optional<Stored> stored = Locate(tensor, StoredBytes(dtype, layout.count()))) {
+    return Copy(*stored, dtype, layout);
   }
   if (dtype == DataType::kFloat32 || dtype == DataType::kFloat64) {
-    return FromBytes(dtype, layout, tensor.float_bytes);
+    return Copy({tensor.float_bytes}, dtype, layout);
   }
-  return FromBytes(dtype, layout, LowBytes(tensor.integers, SizeOf(dtype)));
+  return Copy({LowBytes(tensor.integers, SizeOf(dtype))}, dtype, layout);
 }
 
-ops::Array TensorReader::ReadExternal(const TensorProto& tensor, DataType dtype,
-                                      const ops::Layout& layout) {
+std::optional<TensorReader::Stored> TensorReader::Locate(const TensorProto& tensor,
+                                                         size_t needed_bytes) {
+  if (tensor.is_external) return LocateExternal(tensor, needed_bytes);
+  if (tensor.raw_data) return Stored{*tensor.raw_data, model_};
+  return std::nullopt;
+}
+
+TensorReader::Stored TensorReader::LocateExternal(const TensorProto& tensor, size_t needed_bytes) {
   const auto entry = tensor.external_data.find("location");
   if (entry == tensor.external_data.end()) Fail("its data is external, but no file is named");
   const std::filesystem::path location(entry->second);
@@ -203,15 +231,12 @@ ops::Array TensorReader::ReadExternal(const TensorProto& tensor, DataType dtype,
     if (IsGitLfsPointer(file.bytes())) Fail("{}", kGitLfsAdvice);
     const size_t size = file.bytes().size();
     const size_t offset = ExternalNumber(tensor, "offset", 0);
-    const size_t length = ExternalNumber(tensor, "length", StoredBytes(dtype, layout.count()));
+    const size_t length = ExternalNumber(tensor, "length", needed_bytes);
     if (offset > size || length > size - offset) {
       Fail("it has {} bytes, but {} are needed at offset {}; download or export it again", size,
            length, offset);
     }
-    const std::string_view bytes = file.bytes().substr(offset, length);
-    ops::Array array = FromBytes(dtype, layout, bytes);
-    file.Release(bytes);
-    return array;
+    return Stored{file.bytes().substr(offset, length), &file};
   });
 }
 

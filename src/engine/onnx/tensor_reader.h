@@ -29,10 +29,25 @@ class TensorReader {
   ops::Array Read(const TensorProto& tensor);
   // Gives the dense tensor.
   ops::Array Read(const SparseTensorProto& tensor);
+  // A large float32 matrix in a half type, if that holds it exactly. It is never in memory whole.
+  std::optional<ops::Array> ReadAsHalves(const TensorProto& tensor);
 
  private:
+  // A tensor's raw data. The file is null for a model given as bytes.
+  struct Stored {
+    std::string_view bytes;
+    const MappedFile* file = nullptr;
+
+    void Release(std::string_view part) const {
+      if (file != nullptr) file->Release(part);
+    }
+  };
+
+  static ops::Array Copy(const Stored& stored, rt::DataType dtype, const ops::Layout& layout);
+  // Empty if the elements are listed one by one.
+  std::optional<Stored> Locate(const TensorProto& tensor, size_t needed_bytes);
+  Stored LocateExternal(const TensorProto& tensor, size_t needed_bytes);
   ops::Array ReadData(const TensorProto& tensor);
-  ops::Array ReadExternal(const TensorProto& tensor, rt::DataType dtype, const ops::Layout& layout);
 
   const MappedFile* model_ = nullptr;
   std::filesystem::path folder_;

@@ -127,20 +127,24 @@ Value* FuseConvAddend(Graph& graph, const Node& node) {
 Value* FuseMatMulAddend(Graph& graph, const Node& node) {
   return EitherOrder(If(node, "add"), [&](const Value* result, Value* addend) -> Value* {
     const Node* matmul = OpenProducer(result, "matmul");
-    if (matmul == nullptr || matmul->inputs[kResidual] != nullptr ||
+    if (matmul == nullptr) matmul = OpenProducer(result, "narrow_matmul");
+    if (matmul == nullptr || matmul->inputs.back() != nullptr ||
         matmul->inputs[kInput]->rank() < 2 || matmul->inputs[kWeight]->rank() < 2) {
       return nullptr;
     }
+    // The inputs of both end in these two.
+    const size_t residual_input = matmul->inputs.size() - 1;
+    const size_t bias_input = residual_input - 1;
     const Dims& shape = result->info.shape.value();
-    if (matmul->inputs[kBias] == nullptr) {
+    if (matmul->inputs[bias_input] == nullptr) {
       Value* bias = AlongAxis(graph, addend, result, shape.size() - 1);
-      if (bias != nullptr) return WithInput(graph, *matmul, kBias, bias);
+      if (bias != nullptr) return WithInput(graph, *matmul, bias_input, bias);
     }
     if (addend->rank() < 1) return nullptr;
     const Dims& addend_shape = addend->info.shape.value();
     if (!(addend_shape.back() == shape.back()) || RepeatsProduct(addend_shape, shape))
       return nullptr;
-    return WithInput(graph, *matmul, kResidual, addend);
+    return WithInput(graph, *matmul, residual_input, addend);
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "engine/passes/repeats.h"
 #include "engine/passes/rules.h"
+#include "engine/passes/sizes.h"
 
 namespace infini::engine {
 namespace {
@@ -14,35 +15,43 @@ namespace {
 // A step names its first nodes and its last, or a long chain would take cubic time to fuse.
 constexpr size_t kMaxOrigins = 32;
 
-// The nodes from `node` back to the values in `seen`, earliest first.
+// The nodes whose data reaches `node` from the values in `seen`, earliest first.
 void CollectCovered(const Node& node, std::unordered_set<const Value*>& seen,
                     std::vector<const Node*>& covered) {
-  for (const Value* input : node.inputs) {
-    if (input != nullptr && input->producer != nullptr && seen.insert(input).second) {
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    const Value* input = node.inputs[index];
+    if (input != nullptr && input->producer != nullptr &&
+        node.op->ParameterAt(index).role == ops::Role::kData && seen.insert(input).second) {
       CollectCovered(*input->producer, seen, covered);
     }
   }
   covered.push_back(&node);
 }
 
+// A rule makes one node, and maybe helpers that feed it. Those have no origins yet.
+void CollectHelpers(const Node& node, std::unordered_set<const Value*>& inputs,
+                    std::vector<Node*>& helpers) {
+  for (const Value* input : node.inputs) {
+    if (input == nullptr || !inputs.insert(input).second) continue;
+    if (input->producer == nullptr || !input->producer->origins.empty()) continue;
+    helpers.push_back(input->producer);
+    CollectHelpers(*input->producer, inputs, helpers);
+  }
+}
+
 bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_own_kernel) {
   Value* replacement = rule(graph, node);
   if (replacement == nullptr) return false;
 
-  // A rule makes one node, and maybe helpers that feed it directly. Those have no origins yet.
   Node& fused = *replacement->producer;
-  std::unordered_set<const Value*> seen(fused.inputs.begin(), fused.inputs.end());
+  std::unordered_set<const Value*> seen;
   std::vector<Node*> helpers;
-  for (const Value* input : fused.inputs) {
-    if (input == nullptr || input->producer == nullptr || !input->producer->origins.empty())
-      continue;
-    helpers.push_back(input->producer);
-    seen.insert(input->producer->inputs.begin(), input->producer->inputs.end());
-  }
+  CollectHelpers(fused, seen, helpers);
   std::vector<const Node*> covered;
   CollectCovered(node, seen, covered);
   const auto had_own_kernel = [&](const Node* old) { return has_own_kernel(*old); };
-  if (!has_own_kernel(fused) && std::ranges::any_of(covered, had_own_kernel)) return false;
+  if (!fused.op->view && !has_own_kernel(fused) && std::ranges::any_of(covered, had_own_kernel))
+    return false;
 
   for (const Node* old : covered) {
     for (const Origin& origin : old->origins) {
@@ -97,13 +106,19 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
   RemoveRepeats(graph);
   RunPass(graph,
           {SquareAsProduct, RecognizeGelu, RecognizeGeluTanh, RecognizeSilu, RecognizeReplaceNan,
-           RecognizeLayerNorm, RecognizeAttention, RecognizeQuantize, RecognizeDequantize},
+           RecognizeLayerNorm, RecognizeSwiglu, RecognizeRope, RecognizeSwapOfLastAxes,
+           SelectBeforeSlicing, RecognizeAttention, RecognizeQuantize, RecognizeDequantize},
           has_own_kernel);
+  // Later, since it would take half of a layer norm.
+  RunPass(graph, {RecognizeRmsNorm, ShareRepeatedHeads}, has_own_kernel);
   RunPass(graph,
           {FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoQuantizedProduct,
-           FuseLayerNormAffine, FuseMultiplyAdd, FuseActivation},
+           FuseLayerNormAffine, FuseRmsNormWeight, FuseMultiplyAdd, FuseActivation},
           has_own_kernel);
   RunPass(graph, {MultiplyAsBytes, FuseQuantize, MoveGateToWeights}, has_own_kernel);
+  // Last, since a value whose shape is read can no longer vanish in a fusion.
+  ReadSizesAtTheirSource(graph);
+  RemoveRepeats(graph);
   for (Node& node : graph.nodes()) {
     node.may_rearrange_sums = node.Is("conv") && HasLearntFilters(node);
   }

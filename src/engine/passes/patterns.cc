@@ -9,12 +9,6 @@
 namespace infini::engine {
 namespace {
 
-// The value of a constant that is one number and adds no axis when broadcast with `beside`.
-std::optional<double> ScalarBeside(const Value* value, const Value* beside) {
-  if (!value->constant || value->rank() > beside->rank().value_or(0)) return std::nullopt;
-  return ScalarOf(value);
-}
-
 // Allows for the rounding of a constant such as sqrt(2) to the tensor's type, and no more.
 bool IsScalar(const Value* value, const Value* beside, double expected) {
   const double tolerance = value->dtype() == DataType::kFloat64 ? 1e-15 : 1e-7;
@@ -109,7 +103,13 @@ bool IsPlainProduct(const Node* node) {
          node->attributes.GetString("activation").empty();
 }
 
-// The first axis, if `value` is a mean of `input` over its trailing axes that keeps the rank.
+}  // namespace
+
+std::optional<double> ScalarBeside(const Value* value, const Value* beside) {
+  if (!value->constant || value->rank() > beside->rank().value_or(0)) return std::nullopt;
+  return ScalarOf(value);
+}
+
 std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input) {
   const Node* mean = Producer(value, "reduce_mean");
   const std::optional<int64_t> rank = input->rank();
@@ -125,8 +125,6 @@ std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input) 
   if (axes.empty() || !std::ranges::all_of(axes, is_trailing)) return std::nullopt;
   return first;
 }
-
-}  // namespace
 
 Value* SquareAsProduct(Graph& graph, const Node& node) {
   if (!node.Is("pow") || ScalarBeside(node.inputs[1], node.inputs[0]) != 2) return nullptr;

@@ -17,6 +17,15 @@ Value* RecognizeReplaceNan(Graph& graph, const Node& node);
 Value* RecognizeLayerNorm(Graph& graph, const Node& node);
 Value* RecognizeAttention(Graph& graph, const Node& node);
 
+// decoders.cc: the long forms in language models.
+Value* RecognizeRmsNorm(Graph& graph, const Node& node);
+Value* RecognizeSwiglu(Graph& graph, const Node& node);
+Value* RecognizeRope(Graph& graph, const Node& node);
+Value* RecognizeSwapOfLastAxes(Graph& graph, const Node& node);
+Value* SelectBeforeSlicing(Graph& graph, const Node& node);
+Value* FuseRmsNormWeight(Graph& graph, const Node& node);
+Value* ShareRepeatedHeads(Graph& graph, const Node& node);
+
 // fusions.cc: work that an operator can do on its own result.
 Value* FoldScaleIntoConv(Graph& graph, const Node& node);
 Value* MoveGateToWeights(Graph& graph, const Node& node);
@@ -32,6 +41,13 @@ Value* RecognizeDequantize(Graph& graph, const Node& node);
 Value* MultiplyAsBytes(Graph& graph, const Node& node);
 Value* FuseIntoQuantizedProduct(Graph& graph, const Node& node);
 Value* FuseQuantize(Graph& graph, const Node& node);
+
+// The value of a constant that is one number and adds no axis when broadcast with `beside`.
+std::optional<double> ScalarBeside(const Value* value, const Value* beside);
+// The first axis, if `value` is a mean of `input` over its trailing axes that keeps the rank.
+std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input);
+// The expand, if `value` is [batch, heads * repeats, length, size] by way of one.
+const Node* RepeaterOfHeads(const Value* value);
 
 // The node that makes `value`, if nothing else needs the value and no activation has closed it.
 const Node* OpenProducer(const Value* value, std::string_view op);

@@ -86,7 +86,16 @@ GemmData GemmData::ForProduct(const GemmShape& shape, int64_t product) const {
       .residual = residual != nullptr ? residual + batch.residual.OffsetOf(product) : nullptr,
       .output = output + batch.output.OffsetOf(product),
       .workspace = workspace,
+      .scales = scales,
+      .zeros = zeros,
   };
+}
+
+Panels GemmData::PanelsOf(Panels form) const {
+  form.words = static_cast<const uint32_t*>(b);
+  form.scales = scales;
+  form.zeros = zeros;
+  return form;
 }
 
 Gemm::Gemm(GemmShape shape, Activation activation, int threads)
@@ -96,6 +105,10 @@ Gemm::Gemm(GemmShape shape, Activation activation, int threads)
       threads_(threads),
       row_starts_({shape_.rows}, ops::StridedLoop::Walk::kRowMajor),
       panels_(CeilDivide(shape_.columns, kernels_->panel_width)) {
+  if (shape_.narrow_b) {
+    values_per_word_ = kValuesPerWord[shape_.narrow_b->format];
+    scratch_floats_ = kMaxSlabDepth * kernels_->panel_width;
+  }
   CutIntoSlabs();
   ChooseBlocks();
 }
@@ -104,9 +117,13 @@ void Gemm::CutIntoSlabs() {
   slabs_.push_back({0, 0, 0, 0});  // Even without any depth, one slab writes the output.
   for (const Segment& segment : shape_.segments) {
     const int64_t pieces = CeilDivide(segment.depth, kMaxSlabDepth);
+    const int64_t words = CeilDivide(segment.depth, values_per_word_);
+    const auto start_of = [&](int64_t piece) {
+      return std::min(words * piece / pieces * values_per_word_, segment.depth);
+    };
     for (int64_t piece = 0; piece < pieces; ++piece) {
-      const int64_t begin = segment.depth * piece / pieces;
-      const int64_t depth = segment.depth * (piece + 1) / pieces - begin;
+      const int64_t begin = start_of(piece);
+      const int64_t depth = start_of(piece + 1) - begin;
       if (slabs_.back().depth + depth > kMaxSlabDepth) {
         slabs_.push_back({std::ssize(segments_), 0, depth_, 0});
       }
@@ -245,8 +262,21 @@ const float* Gemm::PanelOf(const GemmData& data, const Block& block, size_t slab
     return data.workspace +
            (panel - block.first_panel) * kernels_->panel_width * slabs_[slab].depth;
   }
-  return static_cast<const float*>(data.b) + panel * kernels_->panel_width * depth_ +
-         slabs_[slab].first_depth * PanelWidth(panel);
+  const int64_t word_rows = shape_.narrow_b ? shape_.narrow_b->word_rows : depth_;
+  return static_cast<const float*>(data.b) + panel * kernels_->panel_width * word_rows +
+         WordRows(slabs_[slab].first_depth) * PanelWidth(panel);
+}
+
+// It then meets every row of the block, while the next one is fetched.
+const float* Gemm::WidenPanel(const GemmData& data, const Slab& slab, int64_t panel) const {
+  const Panels panels = data.PanelsOf(shape_.narrow_b.value());
+  Simd().panels[panels.format].widen(panels, panel, WordRows(slab.first_depth),
+                                     WordRows(slab.first_depth + slab.depth), data.workspace);
+  return data.workspace;
+}
+
+int64_t Gemm::WordRows(int64_t depth) const {
+  return shape_.narrow_b ? CeilDivide(depth, values_per_word_) : depth;
 }
 
 // Panels usually come from far away, so each one's tiles share the work of fetching the next,
@@ -273,8 +303,8 @@ void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
   if (next_panel == panels_ || depth_ == 0) return;
 
   strip.prefetch = reinterpret_cast<const char*>(PanelOf(data, block, next_slab, next_panel));
-  strip.prefetch_step =
-      deal.PrefetchStep(slabs_[next_slab].depth * PanelWidth(next_panel), slabs_[block.slab].depth);
+  strip.prefetch_step = deal.PrefetchStep(
+      WordRows(slabs_[next_slab].depth) * PanelWidth(next_panel), slabs_[block.slab].depth);
 }
 
 void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) const {
@@ -296,7 +326,8 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) con
                     .residual = nullptr,
                     .bounds = is_last ? activation_.bounds() : nullptr};
   strip.residual_pitch = shape_.residual_pitch;
-  strip.panel = PanelOf(data, block, block.slab, panel);
+  strip.panel =
+      shape_.narrow_b ? WidenPanel(data, slab, panel) : PanelOf(data, block, block.slab, panel);
   const TileDeal deal(block.row_count, strip.columns);
   AimPrefetch(data, block, panel, deal, strip);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -77,6 +78,8 @@ struct GemmShape {
   FloatType b_type = kFloat32;
   int64_t b_depth_step = 0;
   int64_t b_column_step = 0;
+  // The form of a packed B that is not float32, without its pointers. A then has one segment.
+  std::optional<Panels> narrow_b = {};
 };
 
 struct GemmData {
@@ -86,9 +89,12 @@ struct GemmData {
   const float* residual;  // May be null, or the output.
   float* output;
   float* workspace;
+  const void* scales = nullptr;  // For a B of codes.
+  const void* zeros = nullptr;
 
   // Moved on to one product of the batch.
   GemmData ForProduct(const GemmShape& shape, int64_t product) const;
+  Panels PanelsOf(Panels form) const;
 };
 
 // The inner dimension is never split between threads, so results do not depend on their number.
@@ -125,6 +131,8 @@ class Gemm {
   void PackSlab(const GemmData& data, const Block& block) const;
   void CopyRows(const GemmData& data, const Block& block, const float** rows) const;
   void RunPanel(const GemmData& data, const Block& block, int64_t panel) const;
+  const float* WidenPanel(const GemmData& data, const Slab& slab, int64_t panel) const;
+  int64_t WordRows(int64_t depth) const;
   int64_t PanelWidth(int64_t panel) const;
   const float* PanelOf(const GemmData& data, const Block& block, size_t slab, int64_t panel) const;
   void AimPrefetch(const GemmData& data, const Block& block, int64_t panel, const TileDeal& deal,
@@ -138,6 +146,7 @@ class Gemm {
   std::vector<Segment> segments_;
   std::vector<Slab> slabs_;
   int64_t depth_ = 0;
+  int64_t values_per_word_ = 1;  // In a packed B.
   int64_t panels_ = 0;
   int64_t block_rows_ = 0;
   int64_t row_blocks_ = 0;

@@ -54,6 +54,7 @@ void AddDepthwiseConv(KernelList& list);
 void AddElementwise(KernelList& list);
 void AddIntegerCasts(KernelList& list);
 void AddMatMul(KernelList& list);
+void AddNarrowWeights(KernelList& list);
 void AddNormalizations(KernelList& list);
 void AddPools(KernelList& list);
 void AddQuantizedProducts(KernelList& list);

@@ -24,43 +24,12 @@ Support SupportsMatMul(const Signature& signature) {
   return support;
 }
 
-// The first of the output's leading axes from which on all can count as rows of one product.
-// That needs one B for all of them, and one pitch for the residual.
-size_t FirstRowAxis(const ops::MatMulLayouts& layouts) {
-  const size_t column_axis = layouts.output.rank() - 1;
-  size_t first = column_axis - 1;
-  while (first > 0 && layouts.b.strides[first - 1] == 0) {
-    const ops::StridedLoop residual_rows({layouts.residual.Axes(first - 1, column_axis)},
-                                         ops::StridedLoop::Walk::kRowMajor);
-    if (residual_rows.run_length() != residual_rows.count()) break;
-    --first;
-  }
-  return first;
-}
-
 PreparedKernel PrepareMatMul(const Problem& problem) {
-  const ops::MatMulLayouts layouts(problem);
-  const size_t column_axis = layouts.output.rank() - 1;
-  const size_t first_row_axis = FirstRowAxis(layouts);
-  const ops::StridedLoop residual_rows({layouts.residual.Axes(first_row_axis, column_axis)},
-                                       ops::StridedLoop::Walk::kRowMajor);
-  const GemmShape shape{
-      .rows = layouts.a.Axes(first_row_axis, column_axis),
-      .segments = {{0, layouts.a.shape[column_axis]}},
-      .columns = layouts.output.shape[column_axis],
-      .output_pitch = layouts.output.shape[column_axis],
-      .residual_pitch = residual_rows.steps()[0],
-      .batch = {.a = layouts.a.Axes(0, first_row_axis),
-                .b = layouts.b.Axes(0, first_row_axis),
-                .output = layouts.output.Axes(0, first_row_axis),
-                .residual = layouts.residual.Axes(0, first_row_axis)},
-      .alpha = static_cast<float>(problem.attributes.GetFloat("alpha")),
-      .beta = static_cast<float>(problem.attributes.GetFloat("beta")),
-      .b_is_packed = problem.input(kB).packed,
-      .b_type = FloatTypeOf(problem.input(kB).dtype),
-      .b_depth_step = layouts.b.strides[column_axis - 1],
-      .b_column_step = layouts.b.strides[column_axis],
-  };
+  GemmShape shape = GemmShapeOf(ops::MatMulLayouts(problem));
+  shape.alpha = static_cast<float>(problem.attributes.GetFloat("alpha"));
+  shape.beta = static_cast<float>(problem.attributes.GetFloat("beta"));
+  shape.b_is_packed = problem.input(kB).packed;
+  shape.b_type = FloatTypeOf(problem.input(kB).dtype);
   const MatrixProduct gemm(shape, Activation(problem.attributes), problem.threads);
   return {[gemm](const Arguments& arguments) {
             gemm.Run({arguments.input<float>(kA), arguments.inputs[kB],

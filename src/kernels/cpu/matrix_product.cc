@@ -18,13 +18,48 @@ constexpr int64_t kColumnUnit = 32;
 // Elements of B below which a task costs more to hand to another thread than to do.
 constexpr int64_t kMinTaskElements = int64_t{16} * 1024;
 
-std::variant<Gemm, Gemv> ChooseDriver(const GemmShape& shape, const Activation& activation,
-                                      int threads) {
+std::variant<Gemm, Gemv, PanelGemv> ChooseDriver(const GemmShape& shape,
+                                                 const Activation& activation, int threads) {
   if (Gemv::Suits(shape)) return Gemv(shape, activation, threads);
+  if (PanelGemv::Suits(shape)) return PanelGemv(shape, activation, threads);
   return Gemm(shape, activation, threads);
 }
 
+// The first of the output's leading axes from which on all can count as rows of one product.
+// That needs one B for all of them, and one pitch for the residual.
+size_t FirstRowAxis(const ops::MatMulLayouts& layouts) {
+  const size_t column_axis = layouts.output.rank() - 1;
+  size_t first = column_axis - 1;
+  while (first > 0 && layouts.b.strides[first - 1] == 0) {
+    const ops::StridedLoop residual_rows({layouts.residual.Axes(first - 1, column_axis)},
+                                         ops::StridedLoop::Walk::kRowMajor);
+    if (residual_rows.run_length() != residual_rows.count()) break;
+    --first;
+  }
+  return first;
+}
+
 }  // namespace
+
+GemmShape GemmShapeOf(const ops::MatMulLayouts& layouts) {
+  const size_t column_axis = layouts.output.rank() - 1;
+  const size_t first_row_axis = FirstRowAxis(layouts);
+  const ops::StridedLoop residual_rows({layouts.residual.Axes(first_row_axis, column_axis)},
+                                       ops::StridedLoop::Walk::kRowMajor);
+  return {
+      .rows = layouts.a.Axes(first_row_axis, column_axis),
+      .segments = {{0, layouts.a.shape[column_axis]}},
+      .columns = layouts.output.shape[column_axis],
+      .output_pitch = layouts.output.shape[column_axis],
+      .residual_pitch = residual_rows.steps()[0],
+      .batch = {.a = layouts.a.Axes(0, first_row_axis),
+                .b = layouts.b.Axes(0, first_row_axis),
+                .output = layouts.output.Axes(0, first_row_axis),
+                .residual = layouts.residual.Axes(0, first_row_axis)},
+      .b_depth_step = layouts.b.strides[column_axis - 1],
+      .b_column_step = layouts.b.strides[column_axis],
+  };
+}
 
 bool Gemv::Suits(const GemmShape& shape) {
   return !shape.b_is_packed && shape.rows.count() <= kMaxRows &&
@@ -86,6 +121,50 @@ void Gemv::RunPiece(const GemmData& data, int64_t first_column, float* sums) con
     kernels.finish_row(sums + row * sums_pitch_, epilogue, output, columns);
     activation_.ApplyRest(output, 0, 1, columns);
   }
+}
+
+bool PanelGemv::Suits(const GemmShape& shape) {
+  return shape.b_is_packed && shape.rows.count() == 1 && shape.batch.output.count() == 1 &&
+         shape.segments.size() == 1 && shape.segments[0].offset == 0 && shape.segments[0].depth > 0;
+}
+
+PanelGemv::PanelGemv(const GemmShape& shape, Activation activation, int threads)
+    : form_(shape.narrow_b.value_or(Panels{kOneFloat32, shape.columns, shape.segments[0].depth})),
+      depth_(shape.segments[0].depth),
+      alpha_(shape.alpha),
+      beta_(shape.beta),
+      activation_(std::move(activation)),
+      threads_(threads),
+      staged_floats_(
+          RoundUp(form_.word_rows * kValuesPerWord[form_.format] + form_.blocks, kFloatsPerLine)),
+      panels_(CeilDivide(shape.columns, Simd().gemm->panel_width)) {
+  // Every task starts its streams cold, so only a large matrix has more than one per thread.
+  constexpr int64_t kWordsWorthASplit = int64_t{256} * 1024;
+  const int64_t words = CheckedMultiply(form_.word_rows, shape.columns);
+  const int64_t per_thread =
+      std::clamp<int64_t>(words / threads / kWordsWorthASplit, 1, ops::kTasksPerThread);
+  const int64_t affordable = std::max<int64_t>(depth_ * shape.columns / kMinTaskElements, 1);
+  tasks_ = threads > 1 ? std::min({threads * per_thread, affordable, panels_}) : 1;
+}
+
+void PanelGemv::Run(const GemmData& data) const {
+  const Panels panels = data.PanelsOf(form_);
+  const PanelKernels& kernels = Simd().panels[panels.format];
+  kernels.stage_row(panels, data.a, depth_, data.workspace);
+  float* sums = data.workspace + staged_floats_;
+  ops::ParallelFor(threads_, tasks_, [&](int64_t task, int /*worker*/) {
+    const int64_t first_panel = panels_ * task / tasks_;
+    const int64_t end_panel = panels_ * (task + 1) / tasks_;
+    kernels.multiply(panels, data.workspace, first_panel, end_panel, sums);
+
+    const int64_t first = first_panel * Simd().gemm->panel_width;
+    const int64_t count = std::min(end_panel * Simd().gemm->panel_width, panels.columns) - first;
+    const auto at = [&](const float* row) { return row != nullptr ? row + first : nullptr; };
+    Simd().gemv->finish_row(sums + first,
+                            {alpha_, beta_, at(data.bias), at(data.residual), activation_.bounds()},
+                            data.output + first, count);
+    activation_.ApplyRest(data.output + first, 0, 1, count);
+  });
 }
 
 MatrixProduct::MatrixProduct(const GemmShape& shape, const Activation& activation, int threads)

@@ -3,8 +3,12 @@
 #include <variant>
 
 #include "kernels/cpu/gemm.h"
+#include "ops/defs/matmul.h"
 
 namespace infini::cpu {
+
+// For a dense output. The factors and the form of B are left as their defaults.
+GemmShape GemmShapeOf(const ops::MatMulLayouts& layouts);
 
 // For so few rows that packing B would cost more than the product.
 class Gemv {
@@ -27,7 +31,29 @@ class Gemv {
   int64_t sums_pitch_;  // The columns of one task.
 };
 
-// A Gemv where that suits the shape, else a Gemm.
+// One row times a packed B, at the speed of memory.
+class PanelGemv {
+ public:
+  static bool Suits(const GemmShape& shape);
+
+  PanelGemv(const GemmShape& shape, Activation activation, int threads);
+
+  int64_t workspace_floats() const { return staged_floats_ + PackedFloats(1, form_.columns); }
+  void Run(const GemmData& data) const;
+
+ private:
+  Panels form_;
+  int64_t depth_;
+  float alpha_;
+  float beta_;
+  Activation activation_;
+  int threads_;
+  int64_t staged_floats_;
+  int64_t panels_;
+  int64_t tasks_;
+};
+
+// One of those two where it suits the shape, else a Gemm.
 class MatrixProduct {
  public:
   MatrixProduct(const GemmShape& shape, const Activation& activation, int threads);
@@ -36,7 +62,7 @@ class MatrixProduct {
   void Run(const GemmData& data) const;
 
  private:
-  std::variant<Gemm, Gemv> driver_;
+  std::variant<Gemm, Gemv, PanelGemv> driver_;
 };
 
 }  // namespace infini::cpu

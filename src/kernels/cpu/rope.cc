@@ -71,8 +71,34 @@ PreparedKernel PrepareRope(const Problem& problem) {
   return {run, FloatBytes(scratch_floats * problem.threads)};
 }
 
+Support SupportsBroadcastRope(const Signature& /*signature*/) {
+  return {.inputs = std::vector(3, Access::kUnitLastStride), .outputs = {Access::kUnitLastStride}};
+}
+
+PreparedKernel PrepareBroadcastRope(const Problem& problem) {
+  const Layout& output = problem.output().layout;
+  const size_t last = output.rank() - 1;
+  std::vector<Layout> starts = {output.WithoutAxis(last)};
+  for (size_t input = 0; input < problem.inputs.size(); ++input) {
+    starts.push_back(problem.input(input).layout.BroadcastTo(output.shape).WithoutAxis(last));
+  }
+  const FloatType type = FloatTypeOf(problem.output().dtype);
+  return {[type, rows = ops::StridedLoop(starts), size = output.shape[last],
+           rotate = Simd().norms->rotate_halves[type],
+           threads = problem.threads](const Arguments& arguments) {
+    rows.ParallelElements(threads, size, [&](const auto& at) {
+      rotate(Advance(arguments.inputs[0], type, at[1]), Advance(arguments.inputs[1], type, at[2]),
+             Advance(arguments.inputs[2], type, at[3]), Advance(arguments.outputs[0], type, at[0]),
+             size / 2);
+    });
+  }};
+}
+
 }  // namespace
 
-void AddRope(KernelList& list) { list.Add("rope", "vector", SupportsRope, PrepareRope); }
+void AddRope(KernelList& list) {
+  list.Add("rope", "vector", SupportsRope, PrepareRope);
+  list.Add("broadcast_rope", "vector", SupportsBroadcastRope, PrepareBroadcastRope);
+}
 
 }  // namespace infini::cpu

@@ -61,20 +61,32 @@ void AttentionShape(Inference& inference) {
   inference.output().shape = std::move(shape);
 }
 
+// With each head as often as it serves.
+Dims RepeatedShape(const Inference& inference, size_t input) {
+  Dims shape = inference.shape(input);
+  const int64_t repeats = inference.attributes.GetInt("repeats");
+  if (repeats == 1) return shape;
+  if (repeats < 1 || shape.size() < 3)
+    Fail("the heads of {} cannot be repeated {} times", inference.name(input), repeats);
+  shape[shape.size() - 3] = shape[shape.size() - 3] * repeats;
+  return shape;
+}
+
 void BroadcastAttentionShape(Inference& inference) {
   for (const size_t input : {kQuery, kKey, kValue}) {
     if (inference.shape(input).size() < 2)
       Fail("{} needs at least two axes", inference.name(input));
   }
   std::optional<Dims> scores =
-      ProductShape("query", inference.shape(kQuery), "key", inference.shape(kKey));
+      ProductShape("query", inference.shape(kQuery), "key", RepeatedShape(inference, kKey));
   if (inference.has_input(kMask)) scores = TryBroadcast(*scores, inference.shape(kMask));
   if (!scores) {
     Fail("query is {} and key is {}, whose product mask of shape {} does not fit",
          ToString(inference.shape(kQuery)), ToString(inference.shape(kKey)),
          ToString(inference.shape(kMask)));
   }
-  inference.output().shape = ProductShape("the softmax", *scores, "value", inference.shape(kValue));
+  inference.output().shape =
+      ProductShape("the softmax", *scores, "value", RepeatedShape(inference, kValue));
 }
 
 // The start of a row of one head's matrix.
@@ -171,11 +183,15 @@ void AttentionHeads::SetBroadcastHeads(const Problem& problem) {
   drops_nan_weights = problem.attributes.GetBool("drop_nan_weights");
 
   const auto matrices = [&](Input input, int64_t rows, int64_t columns) {
+    const int64_t repeats =
+        input == kKey || input == kValue ? problem.attributes.GetInt("repeats") : 1;
     Sizes shape = result.shape;
+    if (repeats > 1) shape[rows_axis - 1] /= repeats;
     shape[rows_axis] = rows;
     shape.back() = columns;
     return MatricesOf(
-        (problem.has_input(input) ? problem.input(input).layout : Layout{}).BroadcastTo(shape));
+        (problem.has_input(input) ? problem.input(input).layout : Layout{}).BroadcastTo(shape),
+        repeats);
   };
   query = matrices(kQuery, queries, key_size);
   key = matrices(kKey, key_size, keys);
@@ -233,9 +249,9 @@ void DefineAttention(Definitions& definitions) {
   general.name = "broadcast_attention";
   general.summary =
       "softmax(scale * query @ key + mask) @ value, which broadcasts as those operators would. "
-      "With "
-      "drop_nan_weights, NaN in the softmax counts as 0.";
-  general.attributes = {{"scale", 1.0}, {"drop_nan_weights", false}};
+      "Each head of key and value, along their third axis from the end, counts repeats times. "
+      "With drop_nan_weights, NaN in the softmax counts as 0.";
+  general.attributes = {{"scale", 1.0}, {"drop_nan_weights", false}, {"repeats", 1}};
   general.shape_rule = BroadcastAttentionShape;
   general.is_internal = true;
   definitions.push_back(std::move(general));

@@ -72,6 +72,7 @@ void DefineConcat(Definitions& definitions) {
       .shape_rule = ConcatShape,
       .reference = PrepareConcat,
       .joins_inputs = true,
+      .extends_first_input = true,
   });
 }
 

@@ -102,7 +102,13 @@ Dims ProductShape(const std::string& a_name, const Dims& a, const std::string& b
 }
 
 MatMulLayouts::MatMulLayouts(const Problem& problem)
-    : a(problem.input(kA).layout), b(problem.input(kB).layout), output(problem.output().layout) {
+    : MatMulLayouts(problem.input(kA).layout, problem.input(kB).layout,
+                    problem.has_input(kResidual) ? problem.input(kResidual).layout : Layout{},
+                    problem.output().layout) {}
+
+MatMulLayouts::MatMulLayouts(Layout given_a, Layout given_b, const Layout& given_residual,
+                             Layout given_output)
+    : a(std::move(given_a)), b(std::move(given_b)), output(std::move(given_output)) {
   if (b.rank() == 1) {
     b = WithUnitAxis(b, 1);
     output = WithUnitAxis(output, output.rank());
@@ -117,8 +123,7 @@ MatMulLayouts::MatMulLayouts(const Problem& problem)
   a_shape[last] = b_shape[last - 1] = a.shape.back();
   a = a.BroadcastTo(a_shape);
   b = b.BroadcastTo(b_shape);
-  residual = (problem.has_input(kResidual) ? problem.input(kResidual).layout : Layout{})
-                 .BroadcastTo(output.shape);
+  residual = given_residual.BroadcastTo(output.shape);
 }
 
 void DefineMatMul(Definitions& definitions) {

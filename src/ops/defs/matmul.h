@@ -17,6 +17,8 @@ struct INFINI_API MatMulLayouts {
   Layout output;
 
   explicit MatMulLayouts(const Problem& problem);
+  // From the operands as they come. An absent residual is a scalar.
+  MatMulLayouts(Layout given_a, Layout given_b, const Layout& given_residual, Layout given_output);
 };
 
 }  // namespace infini::ops

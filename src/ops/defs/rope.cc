@@ -1,6 +1,8 @@
 // Rotary position embedding.
 #include "ops/defs/rope.h"
 
+#include <array>
+
 #include "ops/builtin.h"
 #include "ops/defs/rules.h"
 #include "ops/host/elements.h"
@@ -65,6 +67,39 @@ PreparedKernel PrepareRope(const Problem& problem) {
   }};
 }
 
+void BroadcastRopeShape(Inference& inference) {
+  const Dims& input = inference.shape(0);
+  if (input.empty() || (input.back().is_number() && input.back().number() % 2 != 0))
+    Fail("input must end in an even size, but is {}", ToString(input));
+  for (const size_t table : {1, 2}) {
+    if (inference.shape(table).empty() || inference.shape(table).back().Differs(input.back())) {
+      Fail("input is {} and {} is {}; they must end in one size", ToString(input),
+           inference.name(table), ToString(inference.shape(table)));
+    }
+  }
+  BroadcastShape(inference);
+}
+
+PreparedKernel PrepareBroadcastRope(const Problem& problem) {
+  const Operand& output = problem.output();
+  const auto repeated = [&](size_t input) {
+    return problem.input(input).layout.BroadcastTo(output.shape());
+  };
+  return {[layouts = std::array{repeated(0), repeated(1), repeated(2)},
+           output](const Arguments& arguments) {
+    const auto element = [&](size_t input, int64_t index) {
+      return LoadOne<double>(output.dtype, arguments.inputs[input], layouts[input].OffsetOf(index));
+    };
+    const int64_t half = output.shape().back() / 2;
+    for (int64_t index = 0; index < output.layout.count(); ++index) {
+      const double partner =
+          index / half % 2 == 0 ? -element(0, index + half) : element(0, index - half);
+      StoreOne(output.dtype, arguments.outputs[0], output.layout.OffsetOf(index),
+               element(0, index) * element(1, index) + partner * element(2, index));
+    }
+  }};
+}
+
 StridedLoop TokenLoop(const Problem& problem) {
   const size_t rank = problem.output().layout.rank() - 2;
   const Layout output = problem.output().layout.Axes(0, rank);
@@ -100,6 +135,16 @@ void DefineRope(Definitions& definitions) {
       .shape_rule = RopeShape,
       .reference = PrepareRope,
       .in_place_inputs = {kInput},
+  });
+  definitions.push_back({
+      .name = "broadcast_rope",
+      .summary = "input * cos + concat(-second half, first half) * sin along the last axis, with "
+                 "broadcasting along the others.",
+      .inputs = {{"input"}, {"cos"}, {"sin"}},
+      .type_rule = UniformType(TypeClass::kFloat),
+      .shape_rule = BroadcastRopeShape,
+      .reference = PrepareBroadcastRope,
+      .is_internal = true,
   });
 }
 

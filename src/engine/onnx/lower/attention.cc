@@ -9,8 +9,6 @@
 namespace infini::engine::onnx {
 namespace {
 
-constexpr const char* kByHeads = "[batch, heads, length, size]";
-
 // What is added to the scores, or null. `keys` counts the past ones too.
 Term AttentionBias(OnnxNode& node, Term query, Term keys, Term past) {
   const DataType dtype = query.dtype();
@@ -28,29 +26,6 @@ Term AttentionBias(OnnxNode& node, Term query, Term keys, Term past) {
     add(BiasOf(Iota(keys) < lengths.Reshape({query.Size(0), 1, 1, 1}), -HUGE_VAL, dtype));
   }
   return bias;
-}
-
-// With the scores in memory, for those who cap or want them. Gives the result and the scores.
-std::pair<Term, Term> AttendInSteps(OnnxNode& node, Term query, Term key, Term value, Term bias) {
-  // The query heads that share a key head count as one longer sequence.
-  const auto by_key_head = [&](Term x) {
-    return x.Reshape({x.Size(0), key.Size(1), x.Size(1) / key.Size(1) * x.Size(2), x.Size(3)});
-  };
-  const auto by_query_head = [&](Term x) { return x.Reshape({query.Shape(0, 3), x.Size(3)}); };
-  const Term scale = node.Has("scale") ? query.Like(node.Float("scale", 1))
-                                       : 1 / query.Size(3).Cast(query.dtype()).Apply("sqrt");
-  const Term scores =
-      by_query_head(MatMul(by_key_head(query * scale), key.Transpose({0, 1, 3, 2})));
-  const double cap = node.Float("softcap", 0);
-  const Term capped = cap > 0 ? (scores / cap).Apply("tanh") * cap : scores;
-  const Term biased = bias != nullptr ? capped + bias : capped;
-  const bool is_double = node.Type("softmax_precision", query.dtype()) == DataType::kFloat64;
-  const Term weights =
-      (is_double ? biased.Cast(DataType::kFloat64) : biased).Apply("softmax").Cast(query.dtype());
-  const int64_t mode = node.Int("qk_matmul_output_mode", 0);
-  if (mode < 0 || mode > 3) Fail("qk_matmul_output_mode must be from 0 to 3, but is {}", mode);
-  return {by_query_head(MatMul(by_key_head(weights), value)),
-          std::array{scores, capped, biased, weights}[mode]};
 }
 
 Outputs Attention(OnnxNode& node) {
@@ -77,8 +52,8 @@ Outputs Attention(OnnxNode& node) {
   Term scores;
   if (node.WantsOutput(3) || node.Float("softcap", 0) > 0 ||
       node.Type("softmax_precision", dtype) == DataType::kFloat64) {
-    std::tie(y, scores) =
-        AttendInSteps(node, query, key.Widened(), value.Cast(query.dtype()), bias);
+    std::tie(y, scores) = AttendInSteps(node, query, key.Widened(), value.Cast(query.dtype()), bias,
+                                        node.Float("scale", NAN));
     scores = scores.Cast(dtype);
   } else {
     node.Ignore("qk_matmul_output_mode");
@@ -93,32 +68,20 @@ Term RotaryEmbedding(OnnxNode& node) {
   const bool is_packed = input->rank() ? input.Rank() == 3 : node.Has("num_heads");
   node.Ignore("num_heads");
   const Term x =
-      (is_packed ? SplitHeads(input, node.PositiveInt("num_heads")) : input.WithRank(4, kByHeads))
-          .Widened();
+      is_packed ? SplitHeads(input, node.PositiveInt("num_heads")) : input.WithRank(4, kByHeads);
   const bool is_partial = node.Int("rotary_embedding_dim", 0) != 0;
   const Term size = is_partial ? node.List({node.PositiveInt("rotary_embedding_dim")}) : x.Size(3);
-  const Term positions = node.OptionalInput(3);
-  const auto table = [&](size_t index) {
-    const Term cache = node.Input(index);
-    const Term rows = (positions != nullptr ? cache.Gather(0, positions) : cache)
-                          .WithRank(3, "[batch, length, size / 2]");
-    return rows.Widened().Reshape({rows.Size(0), 1, rows.Size(1), size / 2});
-  };
-  const Term cos = table(1);
-  const Term sin = table(2);
-
-  const int64_t pair_axis = node.Flag("interleaved") ? 4 : 3;
-  const Term rotated = is_partial ? x.Slice(3, 0, size) : x;
-  const Term pairs = pair_axis == 4 ? rotated.Reshape({x.Shape(0, 3), size / 2, 2})
-                                    : rotated.Reshape({x.Shape(0, 3), 2, size / 2});
-  const Term real = pairs.At(pair_axis, 0);
-  const Term imaginary = pairs.At(pair_axis, 1);
-  Term y = Concat({(cos * real - sin * imaginary).Unsqueeze({pair_axis}),
-                   (sin * real + cos * imaginary).Unsqueeze({pair_axis})},
-                  pair_axis)
-               .Reshape({rotated.Shape()});
-  if (is_partial) y = Concat({y, x.Slice(3, size)}, 3);
-  return (is_packed ? MergeHeads(y) : y).Cast(input.dtype());
+  Rotation rotation{node.OptionalInput(3), node.Input(1), node.Input(2), node.Flag("interleaved")};
+  if (rotation.positions == nullptr) {
+    const Term cos = rotation.cos.WithRank(3, "[batch, length, size / 2]");
+    rotation.positions = Iota(cos.Count(0, 2)).Reshape({cos.Shape(0, 2)});
+    rotation.sin = rotation.sin.WithShape({cos.Shape()}, "sin_cache");
+    for (Term* table : {&rotation.cos, &rotation.sin}) {
+      *table = table->Reshape({cos.Count(0, 2), cos.Size(2)});
+    }
+  }
+  const Term y = Rotate(x, size, rotation);
+  return is_packed ? MergeHeads(y) : y;
 }
 
 // The recurrence as ONNX states it, token by token. The state is [batch, heads, key size, value
@@ -172,6 +135,29 @@ Outputs LinearAttention(OnnxNode& node) {
 
 }  // namespace
 
+std::pair<Term, Term> AttendInSteps(OnnxNode& node, Term query, Term key, Term value, Term bias,
+                                    double given_scale) {
+  // The query heads that share a key head count as one longer sequence.
+  const auto by_key_head = [&](Term x) {
+    return x.Reshape({x.Size(0), key.Size(1), x.Size(1) / key.Size(1) * x.Size(2), x.Size(3)});
+  };
+  const auto by_query_head = [&](Term x) { return x.Reshape({query.Shape(0, 3), x.Size(3)}); };
+  const Term scale = !std::isnan(given_scale) ? query.Like(given_scale)
+                                              : 1 / query.Size(3).Cast(query.dtype()).Apply("sqrt");
+  const Term scores =
+      by_query_head(MatMul(by_key_head(query * scale), key.Transpose({0, 1, 3, 2})));
+  const double cap = node.Float("softcap", 0);
+  const Term capped = cap > 0 ? (scores / cap).Apply("tanh") * cap : scores;
+  const Term biased = bias != nullptr ? capped + bias : capped;
+  const bool is_double = node.Type("softmax_precision", query.dtype()) == DataType::kFloat64;
+  const Term weights =
+      (is_double ? biased.Cast(DataType::kFloat64) : biased).Apply("softmax").Cast(query.dtype());
+  const int64_t mode = node.Int("qk_matmul_output_mode", 0);
+  if (mode < 0 || mode > 3) Fail("qk_matmul_output_mode must be from 0 to 3, but is {}", mode);
+  return {by_query_head(MatMul(by_key_head(weights), value)),
+          std::array{scores, capped, biased, weights}[mode]};
+}
+
 Term SplitHeads(Term x, int64_t heads) {
   x = x.WithRank(3, "[batch, length, heads * size]");
   return x.Reshape({x.Shape(0, 2), heads, x.Size(2) / heads}).Transpose({0, 2, 1, 3});
@@ -179,6 +165,18 @@ Term SplitHeads(Term x, int64_t heads) {
 
 Term MergeHeads(Term x) {
   return x.Transpose({0, 2, 1, 3}).Reshape({x.Size(0), x.Size(2), x.Size(1) * x.Size(3)});
+}
+
+Term Rotate(Term x, Term size, const Rotation& rotation) {
+  const Term by_token = x.Transpose({0, 2, 1, 3});
+  const auto turn = [&](Term part) {
+    return part.With("rope", {rotation.positions, rotation.cos, rotation.sin},
+                     {{"interleaved", rotation.is_interleaved}});
+  };
+  const bool is_whole = ScalarOf(size - x.Size(3)) == 0;
+  const Term y = is_whole ? turn(by_token)
+                          : Concat({turn(by_token.Slice(3, 0, size)), by_token.Slice(3, size)}, 3);
+  return y.Transpose({0, 2, 1, 3});
 }
 
 Term CausalBias(Term queries, Term keys, Term past, DataType dtype) {

@@ -19,6 +19,19 @@ Term Activate(std::string_view name, Term x, std::span<const float>& alphas,
 // attention.cc: [batch, length, heads * size] to and from [batch, heads, length, size].
 Term SplitHeads(Term x, int64_t heads);
 Term MergeHeads(Term x);
+inline constexpr const char* kByHeads = "[batch, heads, length, size]";
+// Rotary embedding of the first `size` elements of each head of x, which is by heads.
+struct Rotation {
+  Term positions;  // [batch or 1, length], for the rows of the tables.
+  Term cos;
+  Term sin;
+  bool is_interleaved;
+};
+Term Rotate(Term x, Term size, const Rotation& rotation);
+// Attention with the scores in memory, for those who cap or want them. Gives the result and the
+// scores. The bias may be null, and a scale of NaN is the usual one.
+std::pair<Term, Term> AttendInSteps(OnnxNode& node, Term query, Term key, Term value, Term bias,
+                                    double given_scale);
 // What to add to the scores, [queries, keys], so that query i sees the first past + i + 1 keys.
 Term CausalBias(Term queries, Term keys, Term past, DataType dtype);
 // 0 where `is_kept`, and `hidden` elsewhere.

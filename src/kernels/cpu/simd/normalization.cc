@@ -133,10 +133,25 @@ void Rotate(const RopeToken& token) {
   }
 }
 
+template <typename T>
+void RotateHalves(const void* input, const void* cos, const void* sin, void* output,
+                  int64_t pairs) {
+  ForEachVector(pairs, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const auto at = [&](const void* row, int64_t half) INFINI_INLINE_LAMBDA {
+      return Load(static_cast<const T*>(row) + half * pairs + i, part);
+    };
+    const Vector x = at(input, 0);
+    const Vector y = at(input, 1);
+    T* const target = static_cast<T*>(output) + i;
+    Store(hn::NegMulAdd(y, at(sin, 0), hn::Mul(x, at(cos, 0))), target, part);
+    Store(hn::MulAdd(x, at(sin, 1), hn::Mul(y, at(cos, 1))), target + pairs, part);
+  });
+}
+
 }  // namespace
 
-constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax), Exponentials,
+constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax),   Exponentials,
                                          INFINI_BY_TYPE(LayerNorm), INFINI_BY_TYPE(RmsNorm),
-                                         INFINI_BY_TYPE(Rotate)};
+                                         INFINI_BY_TYPE(Rotate),    INFINI_BY_TYPE(RotateHalves)};
 
 }  // namespace infini::cpu::INFINI_ISA

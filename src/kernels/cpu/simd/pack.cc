@@ -4,8 +4,6 @@
 namespace infini::cpu::INFINI_ISA {
 namespace {
 
-constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
-
 INFINI_INLINE int64_t WholeVectors(int64_t columns) {
   return (columns + kLanes - 1) / kLanes * kLanes;
 }

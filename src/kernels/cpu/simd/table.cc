@@ -5,6 +5,7 @@ namespace infini::cpu::INFINI_ISA {
 constinit const Microkernels kMicrokernels{
     INFINI_ISA_NAME,      &kGemmKernels,      &kPackKernels,    &kGemvKernels,
     &kElementwiseKernels, &kNormKernels,      &kRowKernels,     ComputeDepthwise,
-    &kWinograd2Kernels,   &kWinograd4Kernels, &kIntegerKernels, &kIntegerGemmKernels};
+    &kWinograd2Kernels,   &kWinograd4Kernels, &kIntegerKernels, &kIntegerGemmKernels,
+    kPanelKernels};
 
 }  // namespace infini::cpu::INFINI_ISA

@@ -28,6 +28,7 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
 // The GEMM's tile keeps rows x vectors sums, one row of the panel and one value of A in registers.
 inline constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
 inline constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
+inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
 extern const GemmKernels kGemmKernels;
 extern const PackKernels kPackKernels;
@@ -39,6 +40,7 @@ extern const WinogradKernels kWinograd2Kernels;
 extern const WinogradKernels kWinograd4Kernels;
 extern const IntegerKernels kIntegerKernels;
 extern const IntegerGemmKernels kIntegerGemmKernels;
+extern const PanelKernels kPanelKernels[kWordFormatCount];
 extern const Microkernels kMicrokernels;
 void ComputeDepthwise(const DepthwiseBlock& block);
 

@@ -61,7 +61,12 @@ Tensor Attention(const Call& c) {
 
 Tensor BroadcastAttention(const Call& c) {
   const ops::AttentionHeads heads(c.problem());
-  return at::matmul(Weights(c, at::matmul(c.Wide(0), c.Wide(1)) * heads.scale, heads), c.Wide(2));
+  const int64_t repeats = c.problem().attributes.GetInt("repeats");
+  const auto repeated = [&](size_t input) {
+    return repeats > 1 ? c.Wide(input).repeat_interleave(repeats, -3) : c.Wide(input);
+  };
+  const Tensor scores = at::matmul(c.Wide(0), repeated(1)) * heads.scale;
+  return at::matmul(Weights(c, scores, heads), repeated(2));
 }
 
 struct WindowLists {

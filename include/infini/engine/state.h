@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "infini/engine/model.h"
+
+namespace infini {
+
+// A series of runs in which some outputs are the next run's inputs, as a decoder's cache is. Those
+// stay where they are computed, and one that only grows does so in place.
+//
+// A model may have any number of states. Each serves one call at a time.
+class INFINI_API State {
+ public:
+  // From the name of an output to that of its input.
+  using Ties = std::map<std::string, std::string>;
+
+  State(Model model, const Ties& ties);
+  State(State&& other) noexcept;
+  State& operator=(State&& other) noexcept;
+  ~State();
+
+  // The outputs that are not tied, in the graph's order. A tied input that is given replaces what
+  // is held, so the first run needs them all. After an Error, the state is as it was.
+  std::vector<Output> Run(const Model::Inputs& inputs, const RunOptions& options = {});
+  // The same run, for what Model::Steps tells of it.
+  std::vector<StepInfo> Steps(const Model::Inputs& inputs, const RunOptions& options = {});
+
+  // A host copy of what is held for a tied input.
+  Output Read(const std::string& input) const;
+  // Frees all that is held.
+  void Reset();
+
+ private:
+  class Held;
+
+  std::unique_ptr<Held> held_;
+};
+
+}  // namespace infini

@@ -1,0 +1,54 @@
+// What a Model and its States share.
+#pragma once
+
+#include <functional>
+#include <new>
+#include <stdexcept>
+
+#include "base/format.h"
+#include "engine/exec/executor.h"
+#include "engine/interface.h"
+
+namespace infini {
+
+struct Model::Loaded {
+  engine::Interface interface;
+  engine::Executor executor;
+
+  Loaded(engine::Interface interface, engine::Program program,
+         const engine::InfiniOpsRuntime& runtime)
+      : interface(std::move(interface)), executor(std::move(program), runtime) {}
+
+  rt::Device device() const { return executor.runtime().device(); }
+  engine::Handover HandoverFor(const Inputs& inputs, const RunOptions& options) const;
+
+  // `data` is what the interface has bound for `inputs`.
+  std::vector<engine::Datum> Execute(const Inputs& inputs, std::vector<engine::Datum> data,
+                                     const engine::RunHooks& hooks,
+                                     const engine::Handover& handover) const;
+  Output ToOutput(size_t index, const engine::Datum& datum) const;
+  std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,
+                          const RunOptions& options, const engine::RunHooks& hooks) const;
+};
+
+namespace engine {
+
+// They refer to the options.
+RunHooks HooksOf(const RunOptions& options);
+// Calls `run` with hooks that list its actions.
+std::vector<StepInfo> TimeSteps(const RunOptions& options,
+                                const std::function<void(const RunHooks&)>& run);
+
+template <typename Work>
+auto ReportingOutOfMemory(const Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    Fail(Error::Kind::kOutOfMemory, "out of memory");
+  } catch (const std::length_error&) {
+    Fail(Error::Kind::kOutOfMemory, "out of memory");
+  }
+}
+
+}  // namespace engine
+}  // namespace infini

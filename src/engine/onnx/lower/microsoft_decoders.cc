@@ -1,0 +1,217 @@
+// The operators that ONNX Runtime's tools write into language models.
+#include <cmath>
+
+#include "engine/onnx/lower/shared.h"
+
+namespace infini::engine::onnx {
+namespace {
+
+// From a start for all sequences or for each, to [batch or 1, length].
+Term PositionsFrom(Term starts, Term length) {
+  return starts.Cast(DataType::kInt64).Reshape({starts.Count(), 1}) + Iota(length);
+}
+
+Term MicrosoftRotaryEmbedding(OnnxNode& node) {
+  if (node.Flag("is_packed_batching")) Fail("is_packed_batching is not supported");
+  node.Ignore("scale");  // As ONNX Runtime does.
+  const Term input = node.Input(0);
+  const Term cos = node.Input(2).WithRank(2, "[positions, size / 2]");
+  const int64_t given_size = node.Int("rotary_embedding_dim", 0);
+  const int64_t heads = node.Int("num_heads", 0);
+  if (given_size > 0 && heads <= 0) Fail("rotary_embedding_dim needs num_heads");
+
+  Term x = input;
+  const bool is_packed = input.Rank() == 3;
+  if (is_packed && heads > 0) {
+    x = SplitHeads(input, heads);
+  } else if (is_packed) {
+    const Term size = cos.Size(1) * 2;
+    x = input.Reshape({input.Shape(0, 2), input.Size(2) / size, size}).Transpose({0, 2, 1, 3});
+  }
+  x = x.WithRank(4, kByHeads);
+  const Term size = given_size > 0 ? node.List({given_size}) : x.Size(3);
+  const Term given = node.Input(1);
+  const Term positions = given.Rank() < 2 ? PositionsFrom(given.Reshape({1}), x.Size(2)) : given;
+  const auto table = [&](Term whole) { return whole.Slice(1, 0, size / 2); };
+  const Term y =
+      Rotate(x, size, {positions, table(cos), table(node.Input(3)), node.Flag("interleaved")});
+  return is_packed ? MergeHeads(y) : y;
+}
+
+// The query, the key and the value by heads.
+Terms GroupedParts(OnnxNode& node) {
+  const int64_t heads = node.PositiveInt("num_heads");
+  const int64_t key_heads = node.PositiveInt("kv_num_heads");
+  constexpr int64_t kMaxHeads = int64_t{1} << 30;
+  if (heads % key_heads != 0 || heads > kMaxHeads)
+    Fail("num_heads is {}, which is no multiple of kv_num_heads, {}", heads, key_heads);
+  if (node.OptionalInput(1) != nullptr || node.OptionalInput(2) != nullptr) {
+    return {SplitHeads(node.Input(0), heads), SplitHeads(node.Input(1), key_heads),
+            SplitHeads(node.Input(2), key_heads)};
+  }
+  const Term all = SplitHeads(node.Input(0), heads + 2 * key_heads);
+  return {all.Slice(1, 0, heads), all.Slice(1, heads, heads + key_heads),
+          all.Slice(1, heads + key_heads)};
+}
+
+// Sequences are padded at their ends. `positions` is that of each query in its own.
+Term GroupedBias(OnnxNode& node, Term positions, Term length, DataType dtype) {
+  const Term own = positions.Unsqueeze({1, 3});
+  Term is_seen = Iota(length) <= own;
+  if (const int64_t window = node.Int("local_window_size", -1); window >= 0)
+    is_seen = And(is_seen, Iota(length) > own - window);
+  const Term given = node.OptionalInput(10);
+  return WithBias(BiasOf(is_seen, -HUGE_VAL, dtype),
+                  given != nullptr ? given.Cast(dtype).Slice(-1, 0, length) : given);
+}
+
+Outputs GroupQueryAttention(OnnxNode& node) {
+  if (node.Int("smooth_softmax", 0) == 1) Fail("smooth_softmax is not supported");
+  if (node.Flag("qk_output")) Fail("qk_output is not supported");
+  node.Choice("k_quant_type", {"NONE"});
+  node.Choice("v_quant_type", {"NONE"});
+  node.Ignore("kv_cache_bit_width");
+
+  Terms parts = GroupedParts(node);
+  const Term count = parts[0].Size(2);
+  const Term length = node.Input(6).Cast(DataType::kInt64).Reshape({1});
+  const Term ends = node.Input(5).Cast(DataType::kInt64).Reshape({node.Input(5).Count()}) + 1;
+  // In a first prompt, a shorter sequence has padding among its new entries.
+  const Term starts = Where(Equal(count, length), 0, ends - count);
+  const Term positions = PositionsFrom(starts, count);
+
+  const bool is_interleaved = node.Flag("rotary_interleaved");
+  const Term given_positions = node.OptionalInput(9);
+  if (node.Flag("do_rotary")) {
+    const Rotation rotation{OrElse(given_positions, positions), node.Input(7), node.Input(8),
+                            is_interleaved};
+    for (const size_t index : {0, 1}) {
+      parts[index] = Rotate(parts[index], rotation.cos.Size(1) * 2, rotation);
+    }
+  }
+  const auto present = [&](size_t past_input, Term added) {
+    const Term past = node.OptionalInput(past_input);
+    return (past != nullptr ? past : added.Slice(2, 0, 0))
+        .With("extend_cache", {added, starts, length});
+  };
+  const Term keys = present(3, parts[1]);
+  const Term values = present(4, parts[2]);
+
+  const Term query = parts[0].Widened();
+  const auto used = [&](Term cache) { return cache.Slice(2, 0, length).Widened(); };
+  const Term bias = GroupedBias(node, positions, length, query.dtype());
+  const double given_scale = node.Float("scale", 0);
+  const double scale = given_scale != 0 ? given_scale : NAN;
+  // The bias hides those keys too, but this way they are skipped.
+  const Term y = node.Float("softcap", 0) > 0
+                     ? AttendInSteps(node, query, used(keys), used(values), bias, scale).first
+                     : query.With("attention", {used(keys), used(values), bias},
+                                  {{"scale", scale}, {"causal", true}});
+  return {MergeHeads(y).Cast(parts[0].dtype()), keys, values};
+}
+
+// The first `count` codes along the last axis, where several share a byte.
+Term UnpackCodes(Term bytes, int64_t bits, Term count) {
+  Sizes steps;
+  for (int64_t shift = 0; shift < 8; shift += bits) {
+    steps.push_back(int64_t{1} << shift);
+  }
+  const Term shifted =
+      bytes.Unsqueeze({-1}) / Term(bytes.graph().Integers(steps)).Cast(DataType::kUInt8);
+  const int64_t range = int64_t{1} << bits;
+  const Term codes = bits < 8 ? shifted - shifted / range * range : shifted;
+  return codes.Reshape({bytes.Shape(0, -1), bytes.Size(-1) * (8 / bits)}).Slice(-1, 0, count);
+}
+
+int64_t BitsOfCodes(OnnxNode& node) {
+  const int64_t bits = node.Int("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) Fail("bits must be 2, 4 or 8, but is {}", bits);
+  return bits;
+}
+
+// As the narrow operators take them, like `scales`. Null stays null.
+Term BlockZeros(Term given, Term scales, int64_t bits) {
+  if (given == nullptr) return given;
+  const Term rows = given.Reshape({scales.Size(0), -1});
+  if (given.dtype() != DataType::kUInt8) return rows;
+  return UnpackCodes(rows, bits, scales.Size(1)).Cast(DataType::kBFloat16);
+}
+
+Term MatMulNBits(OnnxNode& node) {
+  node.Ignore("accuracy_level");  // It is the least that is needed, and float32 is the most.
+  if (node.OptionalInput(4) != nullptr) Fail("g_idx is not supported");
+  const int64_t rows = node.PositiveInt("N");
+  const int64_t bits = BitsOfCodes(node);
+  const Term scales = node.Input(2).Reshape({rows, -1});
+  const Term bias = node.OptionalInput(5);
+  const Term product = node.Input(0).Widened().With(
+      "narrow_matmul",
+      {node.Input(1).Reshape({rows, -1}), scales, BlockZeros(node.OptionalInput(3), scales, bits),
+       bias != nullptr ? bias.Widened() : bias},
+      {{"bits", bits},
+       {"block_size", node.PositiveInt("block_size")},
+       {"depth", node.PositiveInt("K")}});
+  return product.Cast(node.Input(0).dtype());
+}
+
+Term GatherBlockQuantized(OnnxNode& node) {
+  Term codes = node.Input(0);
+  const Term indices = node.Input(1);
+  Term scales = node.Input(2);
+  Term zeros = node.OptionalInput(3);
+  const DataType dtype = scales.dtype();
+  const int64_t bits = BitsOfCodes(node);
+  const int64_t block_size = node.PositiveInt("block_size", 128);
+  const int64_t rank = codes.Rank();
+  const auto axis_of = [&](const char* name, int64_t otherwise) {
+    const int64_t axis = node.Int(name, otherwise);
+    codes.Size(axis);  // Checks it.
+    return axis < 0 ? axis + rank : axis;
+  };
+  const int64_t gathered = axis_of("gather_axis", 0);
+  int64_t blocked = axis_of("quantize_axis", 1);
+  const bool is_packed = codes.dtype() == DataType::kUInt8;
+  if (is_packed && (gathered != 0 || blocked != rank - 1))
+    Fail("with uint8 data, gather_axis must be the first axis and quantize_axis the last");
+
+  const int64_t depth = codes.KnownSize(-1).value_or(0) * (8 / bits);
+  if (is_packed && rank == 2 && depth > 0 && depth % block_size == 0) {
+    return indices
+        .With("narrow_gather", {codes, scales, BlockZeros(zeros, scales, bits)},
+              {{"bits", bits}, {"block_size", block_size}, {"depth", depth}})
+        .Cast(dtype);
+  }
+
+  if (gathered != blocked) {
+    for (Term* part : {&codes, &scales, &zeros}) {
+      if (*part != nullptr) *part = part->Gather(gathered, indices);
+    }
+    if (blocked > gathered) blocked -= rank;
+  }
+  if (is_packed) {
+    codes = UnpackCodes(codes, bits, codes.Size(-1) * (8 / bits));
+    if (zeros != nullptr) zeros = UnpackCodes(zeros, bits, scales.Size(-1));
+  }
+  const auto spread = [&](Term per_block) {
+    return per_block.Cast(DataType::kFloat32)
+        .Gather(blocked, Iota(codes.Size(blocked)) / block_size);
+  };
+  const Term middle = node.Scalar(DataType::kFloat32, is_packed ? 1 << (bits - 1) : 0);
+  const Term values =
+      (codes.Cast(DataType::kFloat32) - (zeros != nullptr ? spread(zeros) : middle)) *
+      spread(scales);
+  return (gathered == blocked ? values.Gather(gathered, indices) : values).Cast(dtype);
+}
+
+}  // namespace
+
+void AddMicrosoftDecoderLowerings(Lowerings& lowerings) {
+  lowerings.insert({
+      {"com.microsoft.GatherBlockQuantized", GatherBlockQuantized},
+      {"com.microsoft.GroupQueryAttention", GroupQueryAttention},
+      {"com.microsoft.MatMulNBits", MatMulNBits},
+      {"com.microsoft.RotaryEmbedding", MicrosoftRotaryEmbedding},
+  });
+}
+
+}  // namespace infini::engine::onnx

@@ -1,0 +1,200 @@
+#include "infini/engine/state.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/arithmetic.h"
+#include "engine/loaded.h"
+
+namespace infini {
+namespace {
+
+using engine::Binding;
+using engine::Datum;
+
+// Empty unless exactly one axis differs, and is longer.
+std::optional<size_t> GrownAxis(const ops::Sizes& before, const ops::Sizes& after) {
+  if (before.size() != after.size()) return std::nullopt;
+  const auto axis = static_cast<size_t>(std::ranges::mismatch(before, after).in1 - before.begin());
+  if (axis == before.size() || after[axis] < before[axis]) return std::nullopt;
+  ops::Sizes grown = before;
+  grown[axis] = after[axis];
+  return grown == after ? std::optional(axis) : std::nullopt;
+}
+
+// A copy that can grow by half, so that the copies of a long series add up to a few of its last.
+std::optional<Datum> WithRoom(const Binding& tensor, size_t axis,
+                              const engine::InfiniOpsRuntime& runtime) {
+  constexpr int64_t kFewestSpare = 64;
+  ops::Sizes capacity = tensor.operand.shape();
+  const int64_t spare = std::max(capacity[axis] / 2, kFewestSpare);
+  capacity[axis] = CheckedAdd(capacity[axis], spare);
+  const ops::Layout whole = ops::Layout::Dense(capacity);
+  const rt::Buffer storage(ops::ByteSize(whole.count(), tensor.operand.dtype), tensor.device);
+  const Binding target{{tensor.operand.dtype, {tensor.operand.shape(), whole.strides}},
+                       tensor.device,
+                       storage.data()};
+  if (!runtime.Copy(tensor, target)) return std::nullopt;
+  return Datum{.tensor = target, .storage = storage, .room = engine::Room{axis, spare}};
+}
+
+// Marks a state as in use, for as long as it lives.
+class Turn {
+ public:
+  explicit Turn(std::atomic<bool>& is_taken) : is_taken_(is_taken) {
+    if (is_taken_.exchange(true)) Fail("the state is in use; give each thread its own");
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { is_taken_ = false; }
+
+ private:
+  std::atomic<bool>& is_taken_;
+};
+
+}  // namespace
+
+class State::Held {
+ public:
+  Held(std::shared_ptr<const Model::Loaded> loaded, const Ties& ties)
+      : loaded_(std::move(loaded)), is_tied_(loaded_->interface.outputs.size()) {
+    for (const auto& [output, input] : ties) {
+      AddTie(output, input);
+    }
+  }
+
+  std::vector<Output> Run(const Model::Inputs& given, const RunOptions& options,
+                          const engine::RunHooks& hooks) {
+    const Turn turn(is_in_use_);
+    Model::Inputs inputs = given;
+    for (const Tie& tie : ties_) {
+      if (tie.value.tensor) inputs.try_emplace(tie.name, tie.value.tensor->view());
+    }
+    std::vector<Datum> data = loaded_->interface.Bind(inputs, {}, loaded_->device());
+    std::vector<Datum> before;
+    before.reserve(ties_.size());
+    for (const Tie& tie : ties_) {
+      if (tie.value.tensor && !given.contains(tie.name)) data[tie.input] = tie.value;
+      before.push_back(data[tie.input]);
+    }
+    engine::Handover handover = loaded_->HandoverFor(given, options);
+    const bool keeps = handover.result_place == engine::ResultPlace::kDevice;
+    if (!keeps) handover.result_place = engine::ResultPlace::kWhereComputed;
+
+    std::vector<Datum> results = loaded_->Execute(inputs, std::move(data), hooks, handover);
+    std::vector<Output> outputs = engine::ReportingOutOfMemory([&] {
+      for (size_t index = 0; index < ties_.size(); ++index) {
+        MakeRoom(ties_[index], before[index], results[ties_[index].output]);
+      }
+      return UntiedOutputs(results, keeps);
+    });
+    for (Tie& tie : ties_) {
+      tie.value = std::move(results[tie.output]);
+    }
+    return outputs;
+  }
+
+  Output Read(const std::string& input) {
+    const Turn turn(is_in_use_);
+    const auto tie = std::ranges::find(ties_, input, &Tie::name);
+    if (tie == ties_.end()) Fail("no output is tied to an input \"{}\"", input);
+    if (!tie->value.tensor) Fail("the state holds nothing for \"{}\" before its first run", input);
+    const ops::Array copy = runtime().Read(*tie->value.tensor, nullptr);
+    return {input, copy.view, copy.storage};
+  }
+
+  void Reset() {
+    const Turn turn(is_in_use_);
+    for (Tie& tie : ties_) {
+      tie = {tie.name, tie.input, tie.output};
+    }
+  }
+
+ private:
+  struct Tie {
+    std::string name;  // Of the input.
+    size_t input;
+    size_t output;
+    Datum value = {};
+    // Cleared once a run has passed up the room that it had, which is then not worth a copy.
+    bool grows_in_place = true;
+  };
+
+  const engine::InfiniOpsRuntime& runtime() const { return loaded_->executor.runtime(); }
+
+  void AddTie(const std::string& output, const std::string& input) {
+    const engine::Interface& interface = loaded_->interface;
+    const Tie tie{input, interface.FindInput(input), interface.FindOutput(output)};
+    const TensorSpec& from = interface.outputs[tie.output];
+    const TensorSpec& to = interface.InputAt(tie.input);
+    if (from.is_sequence || from.is_optional || to.is_sequence || to.is_optional ||
+        from.dtype != to.dtype) {
+      Fail("output \"{}\" is {} and input \"{}\" is {}; a tie needs two tensors of one type",
+           output, from.TypeText(), input, to.TypeText());
+    }
+    if (std::ranges::count(ties_, tie.input, &Tie::input) > 0)
+      Fail("input \"{}\" is tied to two outputs", input);
+    ties_.push_back(tie);
+    is_tied_[tie.output] = true;
+  }
+
+  void MakeRoom(Tie& tie, const Datum& before, Datum& result) const {
+    if (result.room || !tie.grows_in_place) return;
+    const ops::Sizes& old_shape = before.tensor.value().operand.shape();
+    const Binding& tensor = result.tensor.value();
+    const std::optional<size_t> axis = GrownAxis(old_shape, tensor.operand.shape());
+    if (!axis || tensor.operand.layout.count() == 0) return;
+    const int64_t growth = tensor.operand.shape()[*axis] - old_shape[*axis];
+    if (before.room && before.room->axis == *axis && growth <= before.room->spare) {
+      tie.grows_in_place = false;
+    } else if (std::optional<Datum> roomy = WithRoom(tensor, *axis, runtime())) {
+      result = std::move(*roomy);
+    } else {
+      tie.grows_in_place = false;
+    }
+  }
+
+  std::vector<Output> UntiedOutputs(const std::vector<Datum>& results, bool keeps) const {
+    std::vector<Output> outputs;
+    for (size_t index = 0; index < results.size(); ++index) {
+      if (is_tied_[index]) continue;
+      Datum result = results[index];
+      if (result.tensor && (result.room || (!keeps && !result.tensor->device.is_cpu()))) {
+        result = Datum::Of(runtime().Read(*result.tensor, nullptr));
+        if (keeps) {
+          result.storage = runtime().Upload(result.storage.data(), result.storage.size());
+          result.tensor = {result.tensor.value().operand, loaded_->device(), result.storage.data()};
+        }
+      }
+      outputs.push_back(loaded_->ToOutput(index, result));
+    }
+    return outputs;
+  }
+
+  std::shared_ptr<const Model::Loaded> loaded_;
+  std::vector<Tie> ties_;
+  std::vector<bool> is_tied_;  // By output.
+  std::atomic<bool> is_in_use_ = false;
+};
+
+State::State(Model model, const Ties& ties)
+    : held_(std::make_unique<Held>(std::move(model.loaded_), ties)) {}
+
+State::State(State&& other) noexcept = default;
+State& State::operator=(State&& other) noexcept = default;
+State::~State() = default;
+
+std::vector<Output> State::Run(const Model::Inputs& inputs, const RunOptions& options) {
+  return held_->Run(inputs, options, engine::HooksOf(options));
+}
+
+std::vector<StepInfo> State::Steps(const Model::Inputs& inputs, const RunOptions& options) {
+  return engine::TimeSteps(
+      options, [&](const engine::RunHooks& hooks) { held_->Run(inputs, options, hooks); });
+}
+
+Output State::Read(const std::string& input) const { return held_->Read(input); }
+
+void State::Reset() { held_->Reset(); }
+
+}  // namespace infini

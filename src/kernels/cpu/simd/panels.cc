@@ -1,0 +1,195 @@
+// Packed weights of any width, which become float32 in registers.
+#include "kernels/cpu/simd/halves.h"
+
+namespace infini::cpu::INFINI_ISA {
+namespace {
+
+// Panels that are read side by side. One stream cannot keep memory busy.
+constexpr int kPanelStreams = 4;
+
+template <WordFormat kFormat>
+struct Word {
+  static constexpr int kValues = kValuesPerWord[kFormat];
+  static constexpr int kBits = 32 / kValues;
+  static constexpr bool kHasCodes = kValues > 2;
+
+  // A code is left where it lies in its word, which makes it this many times too large and saves
+  // a shift. The last one would be taken for a sign.
+  static constexpr float Gain(int index) {
+    return kHasCodes && index + 1 < kValues ? static_cast<float>(1 << (index * kBits)) : 1;
+  }
+
+  // Value `index` of a vector of words, times its gain.
+  INFINI_INLINE static Vector Read(const uint32_t* words, int index) {
+    if constexpr (kFormat == kOneFloat32) return Load(reinterpret_cast<const float*>(words));
+    if constexpr (kFormat == kTwoFloat16)
+      return Load(reinterpret_cast<const F16*>(words) + index * kLanes);
+    const IntVector bits = hn::LoadU(IntTag{}, reinterpret_cast<const int32_t*>(words));
+    if constexpr (kHasCodes) {
+      if (index + 1 == kValues) return hn::ConvertTo(kTag, ShiftRightUnsigned<32 - kBits>(bits));
+      return hn::ConvertTo(kTag, hn::And(bits, Integers(((1 << kBits) - 1) << (index * kBits))));
+    }
+    return hn::BitCast(kTag,
+                       index == 0 ? hn::ShiftLeft<16>(bits) : hn::And(bits, Integers(-0x10000)));
+  }
+};
+
+INFINI_INLINE Vector LoadAs(FloatType type, const void* data, int64_t index) {
+  if (type == kBFloat16) return Load(static_cast<const BF16*>(data) + index);
+  if (type == kFloat16) return Load(static_cast<const F16*>(data) + index);
+  return Load(static_cast<const float*>(data) + index);
+}
+
+template <WordFormat kFormat>
+INFINI_INLINE Vector ZerosAt(const Panels& panels, int64_t index) {
+  if (panels.zeros != nullptr) return LoadAs(panels.zero_type, panels.zeros, index);
+  return Splat(static_cast<float>(1U << (Word<kFormat>::kBits - 1)));
+}
+
+INFINI_INLINE int64_t WidthOf(const Panels& panels, int64_t panel) {
+  const int64_t rest = panels.columns - panel * kPanelWidth;
+  return rest >= kPanelWidth ? kPanelWidth : (rest + kLanes - 1) / kLanes * kLanes;
+}
+
+// The row is divided by the gains. Its sum over a block is what that block's zero multiplies.
+template <WordFormat kFormat>
+void StageRow(const Panels& panels, const float* row, int64_t depth, float* staged) {
+  using W = Word<kFormat>;
+  const int64_t padded = panels.word_rows * W::kValues;
+  __builtin_memcpy(staged, row, depth * sizeof(float));
+  __builtin_memset(staged + depth, 0, (padded - depth) * sizeof(float));
+  if constexpr (W::kHasCodes) {
+    const int64_t block_size = padded / panels.blocks;
+    for (int64_t block = 0; block < panels.blocks; ++block) {
+      Vector sum = Zeros();
+      ForEachVector(block_size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+        sum = hn::Add(sum, Load(staged + block * block_size + i, part));
+      });
+      staged[padded + block] = SumLanes(sum);
+    }
+    for (int64_t first = 0; first < padded; first += W::kValues) {
+      INFINI_UNROLL
+      for (int index = 0; index < W::kValues; ++index) {
+        staged[first + index] *= 1 / W::Gain(index);
+      }
+    }
+  }
+}
+
+// The first kVectors vectors from `lane` on, of kCount panels that lie `distance` panels apart.
+struct Columns {
+  int64_t panel;
+  int64_t distance;
+  int64_t lane;
+  int64_t width;
+};
+
+template <WordFormat kFormat, int kCount, int kVectors>
+__attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float* staged,
+                                               const Columns& columns, float* all_sums) {
+  using W = Word<kFormat>;
+  const int64_t width = kVectors == kPanelVectors ? kPanelWidth : columns.width;
+  const int64_t first = columns.panel * kPanelWidth;
+  const int64_t gap = columns.distance * kPanelWidth;
+  const int64_t word_gap = gap * panels.word_rows;
+  const uint32_t* words = panels.words + first * panels.word_rows + columns.lane;
+  const float* block_sums = staged + panels.word_rows * W::kValues;
+  const int64_t block_rows = panels.word_rows / panels.blocks;
+
+  Vector sums[kCount][kVectors];
+  const auto for_each = [&](const auto& visit) INFINI_INLINE_LAMBDA {
+    INFINI_UNROLL
+    for (int stream = 0; stream < kCount; ++stream) {
+      INFINI_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        visit(sums[stream][vector], stream, vector * kLanes);
+      }
+    }
+  };
+  for (int64_t block = 0; block < panels.blocks; ++block) {
+    for_each([](Vector& sum, int, int64_t) INFINI_INLINE_LAMBDA { sum = Zeros(); });
+    for (int64_t row = 0; __builtin_expect_with_probability(row < block_rows, 1, 0.999); ++row) {
+      INFINI_UNROLL
+      for (int index = 0; index < W::kValues; ++index) {
+        // Words that were kept for the next index would push the sums out of the registers.
+        if (!kHas32Registers) asm("" : "+r"(words));
+        const Vector a = Splat(*staged++);
+        for_each([&](Vector& sum, int stream, int64_t lane) INFINI_INLINE_LAMBDA {
+          Accumulate(sum, a, W::Read(words + stream * word_gap + lane, index));
+        });
+      }
+      words += width;
+    }
+    for_each([&](Vector& sum, int stream, int64_t lane) INFINI_INLINE_LAMBDA {
+      const int64_t start = first + stream * gap;
+      float* total = all_sums + start + columns.lane + lane;
+      if constexpr (W::kHasCodes) {
+        const int64_t index = start * panels.blocks + block * width + columns.lane + lane;
+        sum = hn::NegMulAdd(ZerosAt<kFormat>(panels, index), Splat(block_sums[block]), sum);
+        sum = hn::MulAdd(sum, LoadAs(panels.scale_type, panels.scales, index),
+                         block > 0 ? Load(total) : Zeros());
+      }
+      Store(sum, total);
+    });
+  }
+}
+
+// Each stream is a run of neighbouring panels, which the hardware follows without a pause.
+template <WordFormat kFormat>
+void Multiply(const Panels& panels, const float* staged, int64_t first, int64_t end, float* sums) {
+  if (const int64_t width = WidthOf(panels, end - 1); width < kPanelWidth) {
+    --end;
+    for (int64_t lane = 0; lane < width; lane += kLanes) {
+      MultiplyColumns<kFormat, 1, 1>(panels, staged, {end, 0, lane, width}, sums);
+    }
+  }
+  const int64_t rounds = (end - first) / kPanelStreams;
+  for (int64_t round = 0; round < rounds; ++round) {
+    MultiplyColumns<kFormat, kPanelStreams, kPanelVectors>(
+        panels, staged, {first + round, rounds, 0, kPanelWidth}, sums);
+  }
+  const Columns rest{first + rounds * kPanelStreams, 1, 0, kPanelWidth};
+  switch (end - rest.panel) {
+    case 1: return MultiplyColumns<kFormat, 1, kPanelVectors>(panels, staged, rest, sums);
+    case 2: return MultiplyColumns<kFormat, 2, kPanelVectors>(panels, staged, rest, sums);
+    case 3: return MultiplyColumns<kFormat, 3, kPanelVectors>(panels, staged, rest, sums);
+    default: return;
+  }
+}
+
+template <WordFormat kFormat>
+void Widen(const Panels& panels, int64_t panel, int64_t first_row, int64_t end_row, float* wide) {
+  using W = Word<kFormat>;
+  const int64_t width = WidthOf(panels, panel);
+  const int64_t first = panel * kPanelWidth;
+  const int64_t block_rows = panels.word_rows / panels.blocks;
+  const uint32_t* words = panels.words + first * panels.word_rows;
+  int64_t block = first_row < end_row ? first_row / block_rows : 0;
+  for (int64_t row = first_row; row < end_row; ++row, wide += W::kValues * width) {
+    if (row == (block + 1) * block_rows) ++block;
+    for (int64_t lane = 0; lane < width; lane += kLanes) {
+      const int64_t at = first * panels.blocks + block * width + lane;
+      const Vector zero = W::kHasCodes ? ZerosAt<kFormat>(panels, at) : Zeros();
+      const Vector scale = W::kHasCodes ? LoadAs(panels.scale_type, panels.scales, at) : Zeros();
+      INFINI_UNROLL
+      for (int index = 0; index < W::kValues; ++index) {
+        Vector x = W::Read(words + row * width + lane, index);
+        if (W::kHasCodes) x = hn::Mul(hn::MulSub(x, Splat(1 / W::Gain(index)), zero), scale);
+        Store(x, wide + index * width + lane);
+      }
+    }
+  }
+}
+
+template <WordFormat kFormat>
+constexpr PanelKernels KernelsFor() {
+  return {StageRow<kFormat>, Multiply<kFormat>, Widen<kFormat>};
+}
+
+}  // namespace
+
+constinit const PanelKernels kPanelKernels[kWordFormatCount] = {
+    KernelsFor<kOneFloat32>(), KernelsFor<kTwoFloat16>(), KernelsFor<kTwoBFloat16>(),
+    KernelsFor<kFourCodes>(), KernelsFor<kEightCodes>()};
+
+}  // namespace infini::cpu::INFINI_ISA
