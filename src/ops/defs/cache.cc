@@ -1,4 +1,6 @@
 // Adds entries to a cache of keys or values whose sequences have lengths of their own.
+#include "ops/defs/cache.h"
+
 #include <algorithm>
 
 #include "ops/builtin.h"
@@ -9,9 +11,9 @@
 namespace infini::ops {
 namespace {
 
-enum Input : size_t { kPast, kNew, kStarts, kLength };
+using enum CacheExtension::Input;
 
-constexpr size_t kEntryAxis = 2;
+constexpr size_t kEntryAxis = CacheExtension::kAxis;
 
 void CacheShape(Inference& inference) {
   RequireRank(inference, kPast, 4, "[batch, heads, length, size]");
@@ -41,8 +43,7 @@ class CacheExtender {
         added_(problem.input(kNew).layout),
         starts_(problem.input(kStarts)),
         output_(problem.output()),
-        last_start_(std::min(past_.shape[kEntryAxis],
-                             problem.input(kLength).values[0] - added_.shape[kEntryAxis])),
+        last_start_(CacheExtension::LastStart(problem)),
         copy_past_(output_.dtype, past_, {past_.shape, output_.strides()}, problem.threads),
         copy_added_(output_.dtype, added_.WithoutAxis(0),
                     Layout{added_.shape, output_.strides()}.WithoutAxis(0), problem.threads) {}
@@ -73,7 +74,7 @@ class CacheExtender {
   int64_t StartOf(const Arguments& arguments, int64_t sequence) const {
     const auto start =
         LoadOne<int64_t>(starts_.dtype, arguments.inputs[kStarts], sequence * starts_.strides()[0]);
-    if (start < 0 || start > last_start_) RefuseOutOfRange("a past length", start, last_start_);
+    if (start < 0 || start > last_start_) CacheExtension::RefuseStart(start, last_start_);
     return start;
   }
 

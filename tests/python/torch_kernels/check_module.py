@@ -19,6 +19,7 @@ TORCH_INDEX = 8
 
 # The operators that ATen has no function of the same meaning for.
 WITHOUT_COUNTERPART = {
+    "broadcast_rope": "its long form stays, and has them",
     "dft": "ATen's works on complex tensors, which few devices have",
     "max_pool_indices": "ATen counts within one plane",
     "non_max_suppression": "it is in torchvision",
@@ -26,6 +27,10 @@ WITHOUT_COUNTERPART = {
     "roi_pool": "it is in torchvision",
     "shape": "it reads no data",
     "unique_rows": "ATen's gives no first positions",
+    "quantize_blocks": "it runs at load, on the host",
+    **dict.fromkeys(
+        ["extend_cache", "narrow_gather", "narrow_matmul"], "the engine decomposes them"
+    ),
     **dict.fromkeys(
         ["dequantize", "quantize", "quantized_add", "quantized_conv", "quantized_matmul"],
         "ATen's quantised tensors are a type of their own",

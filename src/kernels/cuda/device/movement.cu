@@ -89,6 +89,27 @@ __global__ void __launch_bounds__(kBlockSize) PadKernel(const PadCall call) {
   }
 }
 
+// There is a thread for each new element, and those share the zeros that follow.
+template <typename Word>
+__global__ void __launch_bounds__(kBlockSize) CacheKernel(const CacheCall call) {
+  const int64_t width = call.first_entry.count;
+  const int64_t entries = call.added_count > 0 ? call.added_count : 1;
+  for (int64_t index = FirstThread(); index < width * entries; index += ThreadCount()) {
+    const Place<3> place = Locate<3>(call.first_entry, index % width);
+    const auto start = LoadAs<int64_t>(call.starts, place.offsets[2]);
+    if (start < 0 || start > call.last_start) {
+      Report(call.finding, start, call.last_start);
+      continue;
+    }
+    const Word* added = static_cast<const Word*>(call.added.data) + place.offsets[1];
+    Word* output = static_cast<Word*>(call.output.data) + place.offsets[0];
+    for (int64_t entry = index / width; start + entry < call.length; entry += entries) {
+      output[(start + entry) * call.output_step] =
+          entry < call.added_count ? added[entry * call.added_step] : 0;
+    }
+  }
+}
+
 __global__ void __launch_bounds__(kBlockSize) RangeKernel(const RangeCall call) {
   for (int64_t index = FirstThread(); index < call.count; index += ThreadCount()) {
     StoreAs(call.output, index * call.output_step, Add(call.start, Multiply(index, call.step)));
@@ -117,6 +138,14 @@ void LaunchPad(const PadCall& call, void* stream) {
   WithWordType(call.output.type, [&](auto word) {
     Launch("the launch of the padding kernel", PadKernel<decltype(word)>, BlocksFor(call.count),
            kBlockSize, call, stream);
+  });
+}
+
+void LaunchCacheExtension(const CacheCall& call, void* stream) {
+  WithWordType(call.output.type, [&](auto word) {
+    Launch("the launch of the cache's kernel", CacheKernel<decltype(word)>,
+           BlocksFor(call.first_entry.count * std::max<int64_t>(call.added_count, 1)), kBlockSize,
+           call, stream);
   });
 }
 

@@ -57,6 +57,23 @@ struct PadCall {
 
 void LaunchPad(const PadCall& call, void* stream);
 
+// The entries of extend_cache from each sequence's start on. With a bad start, none is written.
+struct CacheCall {
+  // Over the first entry of the output and of the new ones, and the starts.
+  Walk first_entry;
+  int64_t output_step;
+  int64_t added_step;
+  int64_t added_count;
+  int64_t length;  // Of the output.
+  int64_t last_start;
+  Target output;
+  Source added;
+  Source starts;
+  ops::Finding* finding;
+};
+
+void LaunchCacheExtension(const CacheCall& call, void* stream);
+
 struct RangeCall {
   int64_t count;
   int64_t start;

@@ -247,7 +247,29 @@ __global__ void __launch_bounds__(kBlockSize) RopeKernel(const RopeCall call) {
   }
 }
 
+template <typename T>
+__global__ void __launch_bounds__(kBlockSize) HalvesKernel(const HalvesCall call) {
+  for (int64_t index = FirstThread(); index < call.pairs.count; index += ThreadCount()) {
+    const Place<4> pair = Locate<4>(call.pairs, index);
+    const auto at = [&](int input, int half) {
+      return LoadOne<T>(call.inputs[input], pair.offsets[input + 1] + half * call.gaps[input + 1]);
+    };
+    const float x = at(0, 0);
+    const float y = at(0, 1);
+    T* output = static_cast<T*>(call.output.data) + pair.offsets[0];
+    output[0] = Narrow<T>(x * at(1, 0) - y * at(2, 0));
+    output[call.gaps[0]] = Narrow<T>(y * at(1, 1) + x * at(2, 1));
+  }
+}
+
 }  // namespace
+
+void LaunchHalvesRotation(const HalvesCall& call, void* stream) {
+  WithTunedType(call.output.type, [&](auto type) {
+    Launch("the launch of the rotating kernel", HalvesKernel<decltype(type)>,
+           BlocksFor(call.pairs.count), kBlockSize, call, stream);
+  });
+}
 
 void LaunchSoftmax(const SoftmaxCall& call, void* stream) {
   if (TryLaunchAlignedSoftmax(call, stream)) return;

@@ -38,6 +38,16 @@ struct NormCall {
 void LaunchNorm(const NormCall& call, void* stream);
 
 // A token whose position has no row in the tables becomes NaN.
+// broadcast_rope
+struct HalvesCall {
+  Walk pairs;                  // Over the first halves of the output, the input, cos and sin.
+  int64_t gaps[kMaxOperands];  // To their second halves.
+  Target output;
+  Source inputs[3];
+};
+
+void LaunchHalvesRotation(const HalvesCall& call, void* stream);
+
 struct RopeCall {
   struct Table {
     Source values;

@@ -59,8 +59,8 @@ void KernelList::Add(std::string op, std::string_view family, Types types,
 }
 
 void RegisterKernels(rt::Device::Type device) {
-  for (const auto add : {AddAttention, AddConv, AddElementwise, AddMatMul, AddMovement, AddPools,
-                         AddReductions, AddRows}) {
+  for (const auto add : {AddAttention, AddConv, AddElementwise, AddMatMul, AddMovement,
+                         AddNarrowWeights, AddPools, AddReductions, AddRows}) {
     add(KernelList(device));
   }
 }

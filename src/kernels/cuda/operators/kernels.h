@@ -54,6 +54,7 @@ void AddConv(const KernelList& list);
 void AddElementwise(const KernelList& list);
 void AddMatMul(const KernelList& list);
 void AddMovement(const KernelList& list);
+void AddNarrowWeights(const KernelList& list);
 void AddPools(const KernelList& list);
 void AddReductions(const KernelList& list);
 void AddRows(const KernelList& list);

@@ -4,6 +4,7 @@
 #include "infini/ops/registry.h"
 #include "kernels/cuda/operators/maps.h"
 #include "kernels/cuda/operators/walks.h"
+#include "ops/defs/cache.h"
 #include "ops/defs/indexed_blocks.h"
 #include "ops/defs/pad.h"
 
@@ -73,6 +74,41 @@ PreparedKernel PrepareConcat(const Problem& problem) {
         copy.Run(arguments.inputs[index], place, arguments.stream);
     }
   }};
+}
+
+PreparedKernel PrepareCacheExtension(const Problem& problem) {
+  using ops::CacheExtension;
+  constexpr size_t kAxis = CacheExtension::kAxis;
+  const Operand& output = problem.output();
+  const Layout& past = problem.input(CacheExtension::kPast).layout;
+  const Layout& added = problem.input(CacheExtension::kNew).layout;
+  const Operand& starts = problem.input(CacheExtension::kStarts);
+  const Layout entry = output.layout.WithoutAxis(kAxis);
+  const CacheCall prepared{
+      .first_entry =
+          WalkOf({entry, added.WithoutAxis(kAxis), {entry.shape, {starts.strides()[0], 0, 0}}}),
+      .output_step = output.strides()[kAxis],
+      .added_step = added.strides[kAxis],
+      .added_count = added.shape[kAxis],
+      .length = output.shape()[kAxis],
+      .last_start = CacheExtension::LastStart(problem),
+      .output = {nullptr, output.dtype},
+      .added = {nullptr, output.dtype},
+      .starts = {nullptr, starts.dtype},
+      .finding = nullptr};
+  const auto run = [prepared, copy = Copy(output.dtype, past, {past.shape, output.strides()})](
+                       const Arguments& arguments) {
+    const void* held = arguments.inputs[CacheExtension::kPast];
+    if (held != arguments.outputs[0]) copy.Run(held, arguments.outputs[0], arguments.stream);
+    CacheCall call = prepared;
+    call.output.data = arguments.outputs[0];
+    call.added.data = arguments.inputs[CacheExtension::kNew];
+    call.starts.data = arguments.inputs[CacheExtension::kStarts];
+    call.finding = arguments.finding;
+    LaunchCacheExtension(call, arguments.stream);
+  };
+  return {run, 0,
+          [](const ops::Finding& found) { CacheExtension::RefuseStart(found.value, found.limit); }};
 }
 
 PadMode ModeOf(const ops::PadGeometry& geometry) {
@@ -159,6 +195,7 @@ void AddMovement(const KernelList& list) {
   list.Add("copy", "copy", Types::kAll, PreparePlainCopy);
   list.Add("bit_cast", "copy", Types::kAll, PreparePlainCopy);
   list.Add("concat", "copy", Types::kAll, PrepareConcat);
+  list.Add("extend_cache", "cache", Types::kAll, PrepareCacheExtension);
   list.Add("tile", "copy", Types::kAll, PrepareTile, SupportsTile);
   for (const ops::Definition* op : ops::ListOperators()) {
     if (op->view) list.Add(op->name, "copy", Types::kAll, std::bind_front(PrepareView, op));

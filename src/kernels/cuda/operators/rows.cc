@@ -135,6 +135,29 @@ RopeCall RopeCallOf(const Problem& problem) {
   return call;
 }
 
+PreparedKernel PrepareBroadcastRope(const Problem& problem) {
+  const Operand& output = problem.output();
+  std::vector<Layout> halves = {output.layout};
+  for (size_t input = 0; input < problem.inputs.size(); ++input) {
+    halves.push_back(problem.input(input).layout.BroadcastTo(output.shape()));
+  }
+  HalvesCall prepared{};
+  for (size_t operand = 0; operand < halves.size(); ++operand) {
+    Layout& half = halves[operand];
+    half.shape.back() /= 2;
+    prepared.gaps[operand] = half.shape.back() * half.strides.back();
+  }
+  prepared.pairs = WalkOf(halves);
+  return {[prepared, dtype = output.dtype](const Arguments& arguments) {
+    HalvesCall call = prepared;
+    call.output = {arguments.outputs[0], dtype};
+    for (size_t input = 0; input < std::size(call.inputs); ++input) {
+      call.inputs[input] = {arguments.inputs[input], dtype};
+    }
+    LaunchHalvesRotation(call, arguments.stream);
+  }};
+}
+
 PreparedKernel PrepareRope(const Problem& problem) {
   const auto run = [prepared = RopeCallOf(problem)](const Arguments& arguments) {
     RopeCall call = prepared;
@@ -158,6 +181,7 @@ void AddRows(const KernelList& list) {
   list.Add("layer_norm", "norm", Types::kTuned, PrepareLayerNorm, SupportsLayerNorm);
   list.Add("rms_norm", "norm", Types::kTuned, PrepareRmsNorm, SupportsRmsNorm);
   list.Add("add_rms_norm", "norm", Types::kTuned, PrepareRmsNorm, SupportsRmsNorm);
+  list.Add("broadcast_rope", "rope", Types::kTuned, PrepareBroadcastRope);
   list.Add("rope", "rope", Types::kTuned, PrepareRope);
 }
 

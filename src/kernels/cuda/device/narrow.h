@@ -1,0 +1,50 @@
+// Weights that are stored in fewer bits than they are computed in, and widen in registers.
+#pragma once
+
+#include "infini/ops/finding.h"
+#include "kernels/cuda/device/elementwise.h"
+
+namespace infini::cuda {
+
+// An ops::NarrowWeight whose three parts are dense.
+struct StoredWeight {
+  Source values;
+  Source scales;
+  Source zeros;  // It may be null.
+  int bits;
+  int64_t rows;
+  int64_t depth;
+  int64_t pitch;  // Of the values, in elements.
+  int64_t blocks;
+  Divisor block_size;
+};
+
+// Some rows as dense float32. One whose index is out of range becomes 0.
+struct WideningCall {
+  StoredWeight weight;
+  Source indices;  // Dense, or null for the first rows.
+  int64_t count;
+  float* output;
+  ops::Finding* finding;
+};
+
+void LaunchWidening(const WideningCall& call, void* stream);
+
+inline constexpr int kMaxNarrowRows = 4;
+
+// activation(a @ weight.T + bias + residual) for so few rows that the weight is read only once.
+struct NarrowProductCall {
+  StoredWeight weight;
+  int rows;
+  int64_t a_offsets[kMaxNarrowRows];
+  int64_t residual_offsets[kMaxNarrowRows];
+  Activation activation;
+  const float* a;
+  const float* bias;      // It may be null.
+  const float* residual;  // Likewise.
+  float* output;          // Dense.
+};
+
+void LaunchNarrowProduct(const NarrowProductCall& call, void* stream);
+
+}  // namespace infini::cuda
