@@ -347,7 +347,8 @@ class State:
         """As `Model.run`, for the outputs that are not tied.
 
         A tied input that is given replaces what is held, so the first run needs them all. After
-        an error, the state is as it was.
+        an error, the state is as it was, except for cache entries that the run's own lengths had
+        given up.
         """
         handle = None if stream is None else checked_stream(stream)
         results = self._core.run(self._bind(inputs, handle), bool(keep_on_device), handle)

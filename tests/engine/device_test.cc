@@ -178,6 +178,52 @@ TEST_F(Devices, StagesShareMemoryAndALargeRunIsNotPaidForEver) {
   EXPECT_LT(complete->live_bytes(), 10'000U);
 }
 
+TEST_F(Devices, AStatesCacheGrowsWithoutCrossing) {
+  OnnxBuilder net;
+  const std::string entries = net.Node("Neg", {net.Input("x", {2, kDynamic, 3})});
+  const std::string present =
+      net.Node("Concat", {net.Input("past", {2, kDynamic, 3}), entries}, {{"axis", 1}});
+  const std::string bytes =
+      net.Serialize({net.Node("ReduceSum", {present, net.Integers({1})}), present});
+  const Model plain = Model::FromBytes(bytes);
+  for (const char* device : {"cpu", kDriverOnly, kComplete, kDenseOnly}) {
+    SCOPED_TRACE(device);
+    State state(Model::FromBytes(bytes, {.device = device}), {{present, "past"}});
+    Array past = RandomFloats({2, 0, 3});
+    for (int turn = 0; turn < 60; ++turn) {
+      const Array x = Scatter(RandomFloats({2, RandomChoice({1, 1, 7}), 3}));
+      Model::Inputs inputs{{"x", x.view}, {"past", past.view}};
+      const std::vector<Output> expected = plain.Run(inputs);
+      if (turn > 0) inputs.erase("past");
+      complete->counts = {};
+      const std::vector<Output> actual = state.Run(inputs);
+      ASSERT_EQ(actual.size(), 1U);
+      ASSERT_TRUE(AllClose(Values(actual[0].tensor), Values(expected[0].tensor), 1e-4));
+      EXPECT_LE(complete->counts.uploads, 1);
+      EXPECT_LE(complete->counts.downloads, 1);
+      past = Array::CopyOf(expected[1].tensor);
+    }
+    EXPECT_EQ(Values(state.Read("past").tensor), Values(past.view));
+  }
+}
+
+TEST_F(Devices, QuantisedWeightsGiveTheCpusResultsAndStayOnTheDevice) {
+  OnnxBuilder net;
+  const std::string weight = net.Constant(RandomFloats({128, 160}, 0.1));
+  const std::string bytes =
+      net.Serialize({net.Node("MatMul", {net.Input("x", {kDynamic, 128}), weight})});
+  const Array x = RandomFloats({3, 128});
+  for (const Weights weights : {Weights::kInt8, Weights::kInt4}) {
+    LoadOptions options{.fallback = false, .weights = weights};
+    const Output expected = Model::FromBytes(bytes, options).Run({{"x", x.view}})[0];
+    for (const char* device : {kMatMulOnly, kComplete}) {
+      options.device = device;
+      const Output actual = Model::FromBytes(bytes, options).Run({{"x", x.view}})[0];
+      EXPECT_TRUE(AllClose(Values(actual.tensor), Values(expected.tensor), 1e-5)) << device;
+    }
+  }
+}
+
 TEST_F(Devices, FailuresLeaveTheModelUsable) {
   OnnxBuilder net;
   const std::string ids = net.Input("ids", {kDynamic}, DataType::kInt64);

@@ -30,7 +30,8 @@ std::vector<Array> EvaluateReference(const KernelCase& test) {
 // Tight storage lets a sanitizer see a read past the end, and gaps of NaN show a stray read or
 // write.
 Array Arrange(const Array& array, ops::Access access) {
-  return RandomInt(0, 2) == 0 ? Array::CopyOf(array.view, access) : Scatter(array, access);
+  const bool is_tight = array.view.dtype() != DataType::kFloat32 || RandomInt(0, 2) == 0;
+  return is_tight ? Array::CopyOf(array.view, access) : Scatter(array, access);
 }
 
 std::vector<double> RunVariant(const KernelCase& test, const ops::Signature& signature,
@@ -54,7 +55,7 @@ std::vector<double> RunVariant(const KernelCase& test, const ops::Signature& sig
     const bool packed = variant.packed && packing != choice.support.packings.end();
     storage.push_back(packed ? packing->pack(input.view) : input.storage);
     pointers[index] = packed ? storage.back().data() : input.view.data();
-    problem.inputs[index] = {DataType::kFloat32, ops::Layout::Of(input.view), packed};
+    problem.inputs[index] = {input.view.dtype(), ops::Layout::Of(input.view), packed};
   }
 
   const Sizes shape = ToSizes(signature.outputs[0].shape.value()).value();

@@ -35,6 +35,31 @@ TEST_F(Transformer, Rope) {
   }
 }
 
+TEST_F(Transformer, BroadcastRope) {
+  for (const int64_t pairs : {1, 3, 16, 37}) {
+    CheckKernel({"broadcast_rope",
+                 {},
+                 {RandomFloats({2, 3, 4, 2 * pairs}), RandomFloats({2, 1, 4, 2 * pairs}),
+                  RandomFloats({4, 2 * pairs})},
+                 "vector",
+                 3e-7});
+  }
+}
+
+TEST_F(Transformer, AttentionOfOneQueryPerGroupedHead) {
+  for (const int64_t group : {2, 3, 7, 8, 11, 12}) {
+    const int64_t keys = RandomChoice({1, 8, 43});
+    const int64_t size = RandomChoice({1, 16, 21, 64});
+    const int64_t heads = 2 * group;
+    CheckKernel({"attention",
+                 {{"causal", group % 2}},
+                 {RandomFloats({2, heads, 1, size}), RandomFloats({2, 2, keys, size}),
+                  RandomFloats({2, 2, keys, 19}), RandomFloats({heads, 1, keys})},
+                 "gemm",
+                 1e-6});
+  }
+}
+
 TEST_F(Transformer, Attention) {
   for (int turn = 0; turn < 12; ++turn) {
     const int64_t queries = RandomChoice({1, 3, 20, 200});

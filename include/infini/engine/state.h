@@ -24,7 +24,8 @@ class INFINI_API State {
   ~State();
 
   // The outputs that are not tied, in the graph's order. A tied input that is given replaces what
-  // is held, so the first run needs them all. After an Error, the state is as it was.
+  // is held, so the first run needs them all. After an Error, the state is as it was, except for
+  // cache entries that the run's own lengths had given up.
   std::vector<Output> Run(const Model::Inputs& inputs, const RunOptions& options = {});
   // The same run, for what Model::Steps tells of it.
   std::vector<StepInfo> Steps(const Model::Inputs& inputs, const RunOptions& options = {});

@@ -147,7 +147,10 @@ std::optional<PlannedResult> Planner::InRoom(const Stage::Result& result,
     }
   }
   grown.operand.layout.shape = shape;
-  return PlannedResult{builder_.Import(position, grown), room};
+  // Every result takes a region, so that those after it stay the same if the room runs out.
+  Placed placed = builder_.Import(position, grown);
+  placed.address = Original(source).address;
+  return PlannedResult{placed, room};
 }
 
 void Planner::PlanStep(size_t index, PreparedSteps& prepared) {

@@ -12,14 +12,21 @@ namespace {
 // A head is a few nodes long. This bounds the recursion.
 constexpr int kMaxNodes = 16;
 
-bool IsRowByRow(const Node& node) {
+// The one input that has rows, if each row of the result follows from the same row of it alone.
+std::optional<size_t> RowInput(const Node& node) {
+  if (node.control) return std::nullopt;
   if (node.Is("matmul") || node.Is("narrow_matmul")) {
-    return node.inputs[0]->rank() >= 2 && node.inputs[1]->rank() == 2 &&
-           node.inputs.back() == nullptr;
+    const bool is_by_row = node.inputs[0]->rank() >= 2 && node.inputs[1]->rank() == 2 &&
+                           node.inputs.back() == nullptr;
+    return is_by_row ? std::optional(0) : std::nullopt;
   }
-  if (node.Is("cast") || node.op->is_activation) return true;
-  return (node.Is("add") || node.Is("mul") || node.Is("div")) && node.inputs[0]->rank() >= 2 &&
-         node.inputs[1]->rank() && node.inputs[1]->rank() < 2;
+  if (node.Is("cast") || node.op->is_activation) return 0;
+  if (!node.Is("add") && !node.Is("mul") && !node.Is("div")) return std::nullopt;
+  for (const size_t index : {0, 1}) {
+    const Value* other = node.inputs[1 - index];
+    if (node.inputs[index]->rank() >= 2 && other->rank() && other->rank() < 2) return index;
+  }
+  return std::nullopt;
 }
 
 void CutBranches(Node& branch, Value* value) {
@@ -38,11 +45,12 @@ Term LastPositionOf(Graph& graph, Value* value, int nodes_left) {
     CutBranches(*node, value);
     return value;
   }
-  if (node == nullptr || node->control || !IsRowByRow(*node)) return Term(value).Slice(-2, -1);
+  const std::optional<size_t> rows = node != nullptr ? RowInput(*node) : std::nullopt;
+  if (!rows) return Term(value).Slice(-2, -1);
   graph.InsertBefore(graph.nodes().end(), node->origins);
-  const Term input = LastPositionOf(graph, node->inputs[0], nodes_left - 1);
+  const Term input = LastPositionOf(graph, node->inputs[*rows], nodes_left - 1);
   graph.InsertBefore(graph.nodes().end(), node->origins);
-  return WithInput(graph, *node, 0, input);
+  return WithInput(graph, *node, *rows, input);
 }
 
 }  // namespace

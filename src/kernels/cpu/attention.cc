@@ -28,15 +28,44 @@ Support SupportsAttention(const Signature& /*signature*/) {
   return {.inputs = {Access::kUnitLastStride}, .outputs = {Access::kUnitLastStride}};
 }
 
+// A step of decoding has one query per head. Heads that share their keys and values become the
+// queries of one head, which reads those once, as long as that leaves a head for every thread.
+AttentionHeads WithGroupsAsQueries(AttentionHeads heads, int threads) {
+  const int64_t group = heads.key.starts.shape.back();
+  const auto is_vector = [](const AttentionHeads::Matrices& matrices) {
+    return matrices.row_step == 1 || matrices.column_step == 1;
+  };
+  if (heads.queries != 1 || !is_vector(heads.key) || !is_vector(heads.value)) return heads;
+  int64_t rows = std::min(group, Gemv::kMaxRows);
+  while (rows > 1 && (group % rows != 0 || heads.count() / rows < threads)) {
+    --rows;
+  }
+  if (rows <= 1) return heads;
+
+  heads.queries = rows;
+  heads.is_causal = false;
+  heads.key.starts.shape.back() = heads.value.starts.shape.back() = group / rows;
+  for (AttentionHeads::Matrices* matrices : {&heads.query, &heads.mask, &heads.output}) {
+    const size_t head_axis = matrices->starts.rank() - 2;
+    matrices->row_step = matrices->starts.strides[head_axis];
+    matrices->starts.strides[head_axis] *= rows;
+    matrices->starts.shape[head_axis] /= rows;
+  }
+  return heads;
+}
+
 class Attention {
  public:
-  explicit Attention(const Problem& problem)
-      : heads_(problem),
+  explicit Attention(const Problem& problem) : Attention(problem, AttentionHeads(problem)) {}
+
+  Attention(const Problem& problem, const AttentionHeads& given)
+      : heads_(WithGroupsAsQueries(given, problem.threads)),
+        has_groups_as_queries_(heads_.queries != given.queries),
         type_(FloatTypeOf(problem.input(kKey).dtype)),
         has_bool_mask_(problem.has_input(kMask) && !IsFloat(problem.input(kMask).dtype)),
         threads_(problem.threads),
         // Causal blocks each see their own number of keys, and pack those themselves.
-        packs_heads_(heads_.queries > kFewQueries && !heads_.is_causal && heads_.keys > 0),
+        packs_heads_(given.queries > kFewQueries && !heads_.is_causal && heads_.keys > 0),
         score_pitch_(RoundUp(heads_.keys + 1, kFloatsPerLine)) {
     const int64_t fewest_rows = packs_heads_ ? kRowUnit : 2 * kRowUnit;
     const int64_t most_rows = std::clamp(kScoreFloats / score_pitch_, fewest_rows, kMaxBlockRows);
@@ -84,6 +113,11 @@ class Attention {
 
   int64_t WorkerFloats() const { return key_floats_ + value_floats_ + block_floats_; }
 
+  std::shared_ptr<const MatrixProduct> ProductOf(const GemmShape& shape) const {
+    if (has_groups_as_queries_) return std::make_shared<MatrixProduct>(Gemv(shape, {}, 1));
+    return std::make_shared<MatrixProduct>(shape, Activation(), 1);
+  }
+
   void AddBlock(int64_t first_row, int64_t end_row) {
     const int64_t rows = end_row - first_row;
     const int64_t keys = heads_.VisibleKeys(end_row - 1);
@@ -102,8 +136,7 @@ class Attention {
                     .b_type = packs_heads_ ? kFloat32 : type_,
                     .b_depth_step = heads_.key.column_step,
                     .b_column_step = heads_.key.row_step};
-    const auto scores =
-        keys > 0 ? std::make_shared<MatrixProduct>(shape, Activation(), 1) : nullptr;
+    const auto scores = keys > 0 ? ProductOf(shape) : nullptr;
 
     shape.rows.strides = {score_pitch_};
     shape.segments = {{0, keys}};
@@ -112,7 +145,7 @@ class Attention {
     shape.alpha = 1;
     shape.b_depth_step = heads_.value.row_step;
     shape.b_column_step = heads_.value.column_step;
-    const auto values = std::make_shared<MatrixProduct>(shape, Activation(), 1);
+    const auto values = ProductOf(shape);
 
     const int64_t scratch =
         std::max(scores ? scores->workspace_floats() : 0, values->workspace_floats());
@@ -190,6 +223,7 @@ class Attention {
   }
 
   AttentionHeads heads_;
+  bool has_groups_as_queries_;
   FloatType type_;  // Of the keys and the values.
   bool has_bool_mask_;
   int threads_;

@@ -10,7 +10,6 @@
 namespace infini::cpu {
 namespace {
 
-constexpr int64_t kMaxRows = 4;
 // A task's sums stay in the first-level cache.
 constexpr int64_t kMaxSums = 4096;
 // Whole vectors and cache lines on every instruction set.
@@ -62,7 +61,7 @@ GemmShape GemmShapeOf(const ops::MatMulLayouts& layouts) {
 }
 
 bool Gemv::Suits(const GemmShape& shape) {
-  return !shape.b_is_packed && shape.rows.count() <= kMaxRows &&
+  return !shape.b_is_packed && shape.rows.count() <= kMaxRows / 2 &&
          (shape.b_column_step == 1 || shape.b_depth_step == 1);
 }
 

@@ -13,6 +13,9 @@ GemmShape GemmShapeOf(const ops::MatMulLayouts& layouts);
 // For so few rows that packing B would cost more than the product.
 class Gemv {
  public:
+  static constexpr int64_t kMaxRows = 8;
+
+  // For a B of any size. One that fits the cache suits it up to kMaxRows.
   static bool Suits(const GemmShape& shape);
 
   Gemv(GemmShape shape, Activation activation, int threads);
@@ -57,6 +60,7 @@ class PanelGemv {
 class MatrixProduct {
  public:
   MatrixProduct(const GemmShape& shape, const Activation& activation, int threads);
+  explicit MatrixProduct(Gemv driver) : driver_(std::move(driver)) {}
 
   int64_t workspace_floats() const;
   void Run(const GemmData& data) const;

@@ -26,6 +26,19 @@ INFINI_INLINE void AddScaledRows(const float* factors, const T* b, int64_t pitch
   });
 }
 
+// Rows or columns that follow each other closely are one stream, which starts too slowly by itself.
+template <typename T>
+INFINI_INLINE void PrefetchIfShort(const T* first, int64_t pitch) {
+  constexpr int64_t kLineBytes = 64;
+  constexpr int64_t kShortBytes = 512;
+  const int64_t bytes = pitch * static_cast<int64_t>(sizeof(T));
+  if (bytes <= 0 || bytes > kShortBytes) return;
+  const char* ahead = reinterpret_cast<const char*>(first + 2 * kStreams * pitch);
+  for (int64_t offset = 0; offset < kStreams * bytes; offset += kLineBytes) {
+    __builtin_prefetch(ahead + offset);
+  }
+}
+
 template <typename T>
 void MultiplyByRows(const GemvBlock& block) {
   const auto* b = static_cast<const T*>(block.b);
@@ -34,6 +47,7 @@ void MultiplyByRows(const GemvBlock& block) {
   }
   for (int64_t k = 0; k < block.depth;) {
     const bool is_full = k + kStreams <= block.depth;
+    if (is_full) PrefetchIfShort(b + k * block.b_pitch, block.b_pitch);
     for (int64_t row = 0; row < block.rows; ++row) {
       float* sums = block.sums + row * block.sums_pitch;
       if (is_full) {
@@ -44,6 +58,37 @@ void MultiplyByRows(const GemvBlock& block) {
       }
     }
     k += is_full ? kStreams : 1;
+  }
+}
+
+// The sum of each vector's lanes. Adding neighbouring lanes of two vectors at once leaves one.
+template <int kCount>
+INFINI_INLINE void StoreSumsOfLanes(Vector (&vectors)[kCount], float* results) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kCount > 1) {
+    int count = kCount;
+    INFINI_UNROLL
+    for (int lanes = kLanes; lanes > 1; lanes /= 2) {
+      const int step = count > 1 ? 1 : 0;
+      count = count > 1 ? count / 2 : 1;
+      INFINI_UNROLL
+      for (int index = 0; index < count; ++index) {
+        const Vector low = vectors[2 * index];
+        const Vector high = vectors[2 * index + step];
+        vectors[index] = hn::Add(hn::ConcatEven(kTag, high, low), hn::ConcatOdd(kTag, high, low));
+      }
+    }
+    if constexpr (kCount < kLanes) return Store(vectors[0], results, Part{kCount});
+    INFINI_UNROLL
+    for (int index = 0; index < kCount / kLanes; ++index) {
+      Store(vectors[index], results + index * kLanes);
+    }
+    return;
+  }
+#endif
+  INFINI_UNROLL
+  for (int index = 0; index < kCount; ++index) {
+    results[index] = SumLanes(vectors[index]);
   }
 }
 
@@ -62,10 +107,7 @@ INFINI_INLINE void InnerProducts(const float* a, const T* b, int64_t pitch, int6
       sums[column] = hn::MulAdd(x, Load(b + column * pitch + k, part), sums[column]);
     }
   });
-  INFINI_UNROLL
-  for (int column = 0; column < kCount; ++column) {
-    results[column] = SumLanes(sums[column]);
-  }
+  StoreSumsOfLanes(sums, results);
 }
 
 template <typename T>
@@ -73,6 +115,7 @@ void MultiplyByColumns(const GemvBlock& block) {
   for (int64_t column = 0; column < block.columns;) {
     const T* b = static_cast<const T*>(block.b) + column * block.b_pitch;
     const bool is_full = column + kStreams <= block.columns;
+    if (is_full) PrefetchIfShort(b, block.b_pitch);
     for (int64_t row = 0; row < block.rows; ++row) {
       float* results = block.sums + row * block.sums_pitch + column;
       if (is_full) {

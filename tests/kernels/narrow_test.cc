@@ -1,0 +1,120 @@
+// Weights in halves and in codes, against the same values written out.
+#include <array>
+
+#include "kernels/kernel_check.h"
+
+namespace infini::test {
+namespace {
+
+using Narrow = KernelTest;
+
+struct Weight {
+  ops::Attributes attributes;
+  std::vector<std::optional<Array>> parts;  // The weight, its scales and its zeros.
+  std::vector<double> values;               // [rows, depth]
+};
+
+DataType RandomFloatType() {
+  return std::array{DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16}[RandomInt(0, 2)];
+}
+
+std::vector<double> StoredValues(const Array& array) {
+  return Values(Convert(array.view, DataType::kFloat64).view);
+}
+
+Weight RandomFloatWeight(int64_t rows, int64_t depth) {
+  const Array stored = Convert(RandomFloats({rows, depth}).view, RandomFloatType());
+  return {{}, {stored, std::nullopt, std::nullopt}, StoredValues(stored)};
+}
+
+// Its values stay within [-1, 1].
+Weight RandomCodedWeight(int64_t rows, int64_t depth, int64_t bits) {
+  const int64_t block_size = RandomChoice({8, 24, 32, 128});
+  const int64_t blocks = (depth + block_size - 1) / block_size;
+  const int64_t range = int64_t{1} << bits;
+  const Array scales = Convert(RandomFloats({rows, blocks}, 1.0F / static_cast<float>(range)).view,
+                               RandomFloatType());
+  const bool has_zeros = RandomInt(0, 1) == 1;
+  std::vector<double> zeros;
+  for (int64_t block = 0; block < rows * blocks; ++block) {
+    zeros.push_back(static_cast<double>(has_zeros ? RandomInt(0, range - 1) : range / 2));
+  }
+
+  Weight weight{{{"bits", bits}, {"block_size", block_size}, {"depth", depth}}, {}, {}};
+  const std::vector<double> factors = StoredValues(scales);
+  std::vector<double> bytes(rows * blocks * block_size * bits / 8);
+  for (int64_t index = 0; index < rows * blocks * block_size; ++index) {
+    const int64_t code = RandomInt(0, range - 1);
+    bytes[index * bits / 8] += static_cast<double>(code << (index * bits % 8));
+    if (index % (blocks * block_size) >= depth) continue;
+    const int64_t block = index / block_size;
+    weight.values.push_back((static_cast<double>(code) - zeros[block]) * factors[block]);
+  }
+  weight.parts = {FromValues(DataType::kUInt8, {rows, blocks * block_size * bits / 8}, bytes),
+                  scales, std::nullopt};
+  if (has_zeros) weight.parts[2] = FromValues(RandomFloatType(), {rows, blocks}, zeros);
+  return weight;
+}
+
+Weight RandomWeight(int64_t rows, int64_t depth, int64_t bits) {
+  return bits == 0 ? RandomFloatWeight(rows, depth) : RandomCodedWeight(rows, depth, bits);
+}
+
+KernelCase CaseOf(std::string op, const Array& first, const Weight& weight, double tolerance) {
+  KernelCase test{std::move(op), weight.attributes, {first}, "panels", tolerance};
+  test.inputs.insert(test.inputs.end(), weight.parts.begin(), weight.parts.end());
+  return test;
+}
+
+TEST_F(Narrow, ProductsOfOneRowAndOfMany) {
+  for (int turn = 0; turn < 36; ++turn) {
+    const int64_t count = turn % 2 == 0 ? 1 : RandomChoice({2, 7, 15});
+    const int64_t columns = RandomChoice({1, 13, 64, 100, count == 1 ? 650 : 130});
+    const int64_t depth = RandomChoice({1, 7, 32, 75, columns < 200 ? 300 : 64});
+    const Weight weight = RandomWeight(columns, depth, turn % 3 * 4);
+    const Array a = RandomFloats({count, depth});
+    KernelCase test = CaseOf("narrow_matmul", a, weight, 2 * ProductTolerance(depth));
+
+    std::vector<double> expected(count * columns);
+    if (RandomInt(0, 1) == 1) {
+      const Array bias = RandomFloats({columns});
+      const Array residual = RandomFloats({count, columns});
+      test.inputs.insert(test.inputs.end(), {bias, residual});
+      const std::vector<double> addends = Values(bias.view);
+      expected = Values(residual.view);
+      for (size_t index = 0; index < expected.size(); ++index) {
+        expected[index] += addends[index % columns];
+      }
+    }
+    const auto activate = AddRandomActivation(test.attributes);
+    const std::vector<double> rows = Values(a.view);
+    for (int64_t index = 0; index < count * columns; ++index) {
+      for (int64_t k = 0; k < depth; ++k) {
+        expected[index] +=
+            rows[index / columns * depth + k] * weight.values[index % columns * depth + k];
+      }
+      expected[index] = activate(expected[index]);
+    }
+    CheckKernel(test, expected);
+  }
+}
+
+TEST_F(Narrow, GatheredRows) {
+  for (int turn = 0; turn < 18; ++turn) {
+    const int64_t rows = RandomChoice({1, 13, 64, 100});
+    const int64_t depth = RandomChoice({1, 7, 32, 75});
+    const Weight weight = RandomWeight(rows, depth, turn % 3 * 4);
+    std::vector<double> indices;
+    std::vector<double> expected;
+    for (const int64_t index : {int64_t{0}, int64_t{-1}, RandomInt(-rows, rows - 1), rows / 2}) {
+      indices.push_back(static_cast<double>(index));
+      const auto row = weight.values.begin() + (index + rows) % rows * depth;
+      expected.insert(expected.end(), row, row + depth);
+    }
+    const Array given = FromValues(DataType::kInt64, {2, 2}, indices);
+    CheckKernel(CaseOf("narrow_gather", given, weight, 1e-7), expected);
+  }
+}
+
+}  // namespace
+}  // namespace infini::test
