@@ -12,6 +12,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .PHONY: cuda-check cuda-build cuda-models gpu-check emulator old-numpy-check torch-check migration-check
+.PHONY: bench-generation perplexity
 .NOTPARALLEL:
 
 help:
@@ -143,6 +144,12 @@ bench-ops: build .venv/bench.installed ## race the operators against PyTorch; op
 	@cmake --build $(BUILD) --target infini_bench_calls >/dev/null
 	@"$(BIN)/python" bench/operators.py $(ARGS)
 	@echo && $(BUILD)/bench/infini_bench_calls
+
+bench-generation: build .venv/bench.installed ## check and time text generation; options in ARGS
+	@PYTHONPATH=bench "$(BIN)/python" -m generation $(ARGS)
+
+perplexity: build .venv/bench.installed ## measure what int8 and int4 weights cost in perplexity; options in ARGS
+	@PYTHONPATH=bench "$(BIN)/python" -m generation.perplexity $(ARGS)
 
 accuracy: build .venv/bench.installed ## compare pretrained and exported models with ONNX Runtime
 	@"$(BIN)/python" bench/accuracy.py

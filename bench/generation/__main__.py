@@ -1,0 +1,79 @@
+"""Checks and times text generation, against transformers, ONNX Runtime and llama.cpp."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import infini
+from report import cpu_name
+
+from generation import against_onnxruntime, bandwidth, footprint, greedy_tokens, llama_cpp
+from generation.checkpoints import CHECKPOINTS, Checkpoint
+from generation.llama_build import native_programs
+from generation.options import positive
+from generation.races import Schedule
+from generation.tasks import Decoding, Prompt
+
+PARTS = ["tokens", "decode", "prompt", "memory", "llama-decode", "llama-prompt"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("generation", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--models", nargs="+", choices=CHECKPOINTS, default=list(CHECKPOINTS))
+    parser.add_argument("--threads", type=positive, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=positive, default=5)
+    parser.add_argument("--answer", type=positive, default=64, help="greedy tokens to compare")
+    parser.add_argument("--context", type=positive, default=64, help="tokens before decoding")
+    parser.add_argument("--steps", type=positive, default=128, help="tokens to decode")
+    parser.add_argument("--prompt", type=positive, default=512, help="tokens in the long prompt")
+    parser.add_argument("--llama-cpp", type=Path, help="its programs' folder, to build none")
+    return parser.parse_args()
+
+
+def race_decoding(checkpoints: Sequence[Checkpoint], task: Decoding, schedule: Schedule) -> None:
+    before = bandwidth.measure(schedule.threads)
+    results = against_onnxruntime.race(checkpoints, task, schedule)
+    after = bandwidth.measure(schedule.threads)
+    bandwidth.print_shares(results, {count: max(before[count], after[count]) for count in before})
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    parts = arguments.parts
+    checkpoints = [CHECKPOINTS[name] for name in arguments.models]
+    schedule = Schedule(sorted(set(arguments.threads)), arguments.rounds)
+    decoding, prompt = Decoding(arguments.context, arguments.steps), Prompt(arguments.prompt)
+    for checkpoint in checkpoints:
+        checkpoint.onnx_file()
+    print(
+        f"{cpu_name()}; Infini {infini.__version__} ({infini.cpu_instruction_set()}); "
+        f"ONNX Runtime {version('onnxruntime')}; transformers {version('transformers')}; "
+        f"medians of {schedule.rounds} round(s)"
+    )
+
+    are_equal = True
+    if "tokens" in parts:
+        are_equal = greedy_tokens.check(checkpoints, schedule.threads, arguments.answer)
+    if "decode" in parts:
+        race_decoding(checkpoints, decoding, schedule)
+    if "prompt" in parts:
+        against_onnxruntime.race(checkpoints, prompt, schedule)
+    if "memory" in parts:
+        footprint.compare(checkpoints, decoding, schedule)
+    if llama_cpp.CHECKPOINT in checkpoints:
+        if "llama-decode" in parts:
+            llama_cpp.race(arguments.llama_cpp or native_programs(), decoding, schedule)
+        if "llama-prompt" in parts:
+            llama_cpp.race(arguments.llama_cpp or native_programs(), prompt, schedule)
+    if not are_equal:
+        print("\nSome tokens differ from those of transformers.", file=sys.stderr)
+    return 0 if are_equal else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
