@@ -121,11 +121,21 @@ TEST_F(Devices, ASharedWeightIsPackedOnceAndOnlyChangedStepsArePreparedAgain) {
                      {{"x", RandomFloats({rows, 6}).view}, {"y", RandomFloats({2, 6}).view}});
     return matmul_only->counts.prepares - before;
   };
-  EXPECT_EQ(prepares_for(3), 3);
+  EXPECT_EQ(prepares_for(3), 2);  // Two of the products are alike.
   EXPECT_EQ(prepares_for(3), 0);
-  EXPECT_EQ(prepares_for(5), 2);
+  EXPECT_EQ(prepares_for(5), 1);
   EXPECT_EQ(prepares_for(3), 0);
   EXPECT_EQ(matmul_only->counts.packs, 1);
+
+  // Shapes that recur after many that did not.
+  for (int64_t rows = 6; rows < 50; ++rows) {
+    prepares_for(rows);
+  }
+  int prepares = 0;
+  for (int64_t turn = 0; turn < 30; ++turn) {
+    prepares += prepares_for(50 + turn % 3);
+  }
+  EXPECT_LT(prepares, 15);
 }
 
 TEST_F(Devices, OnlyTheCountOfNonZeroComesBackInMidRun) {

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <unordered_map>
 #include <vector>
 
-#include "engine/exec/program.h"
+#include "engine/exec/by_value.h"
 
 namespace infini::engine {
 
@@ -12,7 +11,7 @@ namespace infini::engine {
 class DueSteps {
  public:
   DueSteps(const Program& program, const Stage& stage)
-      : begin_(stage.begin), is_due_(stage.end - stage.begin) {
+      : begin_(stage.begin), is_due_(stage.end - stage.begin), users_(program, stage) {
     for (size_t index = stage.begin; index < stage.end; ++index) {
       for (const ValueId input : program.steps[index].inputs) {
         if (input != kOmitted) users_[input].push_back(index);
@@ -25,9 +24,7 @@ class DueSteps {
   void Clear() { is_due_.assign(is_due_.size(), false); }
 
   void AddUsersOf(ValueId value) {
-    const auto found = users_.find(value);
-    if (found == users_.end()) return;
-    for (const size_t step : found->second) {
+    for (const size_t step : users_[value]) {
       Add(step);
     }
   }
@@ -35,7 +32,7 @@ class DueSteps {
  private:
   size_t begin_;
   std::vector<bool> is_due_;
-  std::unordered_map<ValueId, std::vector<size_t>> users_;
+  ByValue<rt::SmallVector<size_t>> users_;
 };
 
 }  // namespace infini::engine

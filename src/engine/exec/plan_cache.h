@@ -38,9 +38,10 @@ class PlanCache {
   const Program& program_;
   const Stage& stage_;
   const InfiniOpsRuntime& runtime_;
-  // Both are guarded by the LeafLock, which is not held while planning. A caller takes the draft
+  // These are guarded by the LeafLock, which is not held while planning. A caller takes the draft
   // for that time, and any other starts afresh.
   std::list<Entry> entries_;
+  size_t misses_in_a_row_ = 0;
   Draft draft_;
 };
 

@@ -56,7 +56,8 @@ Planner::Planner(const Program& program, const Stage& stage, const InfiniOpsRunt
       shapes_(program, stage, imports),
       slot_assigner_(program, stage),
       slots_(slot_assigner_.Assign(shapes_)),
-      builder_(runtime) {
+      builder_(runtime),
+      copies_(program, stage) {
   PlaceImportsAndResults(imports);
 }
 
@@ -337,6 +338,22 @@ bool Planner::PartsAreInPlace(const Step& concat, const Action& action,
   return true;
 }
 
+void Planner::Prepare(const Step& step, const ops::Problem& problem,
+                      std::shared_ptr<const PreparedStep>& last) {
+  auto& recent = recent_[step.family];
+  for (const std::shared_ptr<const PreparedStep>& other : recent) {
+    if (!other || !other->Fits(problem)) continue;
+    last = other;
+    return;
+  }
+  if (!last || !last->Fits(problem)) {
+    last = std::make_shared<PreparedStep>(PreparedStep{
+        problem.inputs, problem.outputs, step.placement.choice.kernel->prepare(problem)});
+  }
+  std::shift_right(recent.begin(), recent.end(), 1);
+  recent.front() = last;
+}
+
 void Planner::PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& last) {
   const Device device = step.placement.device;
   const ops::KernelChoice& choice = step.placement.choice;
@@ -374,10 +391,7 @@ void Planner::PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& 
   if (step.op->joins_inputs && PartsAreInPlace(step, action, Original(step.outputs[0]))) {
     action.work.kernel = "in place";
   } else {
-    if (!last || last->inputs != problem.inputs || last->outputs != problem.outputs) {
-      last = std::make_shared<PreparedStep>(
-          PreparedStep{problem.inputs, problem.outputs, choice.kernel->prepare(problem)});
-    }
+    Prepare(step, problem, last);
     action.work.prepared = {last, &last->kernel};
     if (!last->kernel.name.empty()) action.work.kernel = last->kernel.name;
   }

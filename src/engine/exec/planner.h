@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <unordered_map>
 #include <vector>
@@ -14,6 +15,10 @@ struct PreparedStep {
   std::vector<std::optional<ops::Operand>> inputs;
   std::vector<ops::Operand> outputs;
   ops::PreparedKernel kernel;
+
+  bool Fits(const ops::Problem& problem) const {
+    return inputs == problem.inputs && outputs == problem.outputs;
+  }
 };
 
 // One entry per step of a stage, null until that step has been prepared.
@@ -66,6 +71,8 @@ class Planner {
   const Placed& Root(ValueId root, const ops::Problem& writer, ops::Access access);
   Placed PlaceOutput(ValueId value, const ops::Problem& writer, ops::Access access);
   bool PartsAreInPlace(const Step& concat, const Action& action, const Placed& output) const;
+  void Prepare(const Step& step, const ops::Problem& problem,
+               std::shared_ptr<const PreparedStep>& last);
   void PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& last);
 
   const Program& program_;
@@ -76,7 +83,9 @@ class Planner {
   SlotAssigner slot_assigner_;
   Slots slots_;
   PlanBuilder builder_;
-  std::unordered_map<ValueId, std::vector<Copy>> copies_;
+  ByValue<std::vector<Copy>> copies_;
+  // The last few of each family of steps, newest first.
+  std::unordered_map<size_t, std::array<std::shared_ptr<const PreparedStep>, 4>> recent_;
   std::unordered_map<ValueId, Placed> roots_;
   std::vector<PlannedResult> results_;
   std::unordered_map<ValueId, size_t> result_of_;

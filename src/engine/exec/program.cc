@@ -8,6 +8,7 @@
 #include "engine/exec/constant_store.h"
 #include "engine/exec/executor.h"
 #include "engine/exec/stages.h"
+#include "engine/graph/byte_key.h"
 
 namespace infini::engine {
 namespace {
@@ -173,6 +174,14 @@ class Compiler {
     return bodies;
   }
 
+  size_t FamilyOf(const Step& step) {
+    ByteKey key(step.op, step.attributes);
+    key.Add(step.kind);
+    key.Add(reinterpret_cast<uintptr_t>(step.placement.choice.kernel));
+    key.Add(step.placement.device.is_cpu());
+    return families_.try_emplace(std::move(key).Take(), families_.size()).first->second;
+  }
+
   void AddStep(const Node& node, bool is_shape_node) {
     Step step{node.op, node.attributes, node.origins};
     if (node.control) {
@@ -185,6 +194,7 @@ class Compiler {
     } else {
       step.placement = runtime_.Place(*node.op, node.signature());
     }
+    step.family = FamilyOf(step);
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       step.inputs.push_back(Use(node.inputs[index], FormFor(node, step, index)));
     }
@@ -202,6 +212,7 @@ class Compiler {
   std::unordered_set<const Value*> read_on_device_;
   std::unordered_map<const Value*, ValueId> ids_;
   std::unordered_map<const Resident*, ValueId> resident_ids_;
+  std::unordered_map<std::string, size_t> families_;
 };
 
 }  // namespace

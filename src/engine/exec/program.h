@@ -51,6 +51,9 @@ struct Step {
   std::vector<ValueId> outputs = {};
   StepKind kind = StepKind::kKernel;
   Placement placement = {};  // For kKernel.
+  // Steps with the same operator, attributes and kernel share this number, as those of repeated
+  // layers do. What is planned for one then serves the next, if its operands are alike.
+  size_t family = 0;
   std::shared_ptr<const ControlStep> control = {};
   // The file's names of the outputs, if the model was loaded to show its values.
   std::vector<std::string> output_names = {};

@@ -1,13 +1,24 @@
 #include "engine/exec/shapes.h"
 
+#include <algorithm>
+#include <unordered_map>
+
 #include "base/format.h"
 #include "engine/bridge/host_values.h"
 
 namespace infini::engine {
+namespace {
+
+bool AreAlike(const ops::TensorInfo& first, const ops::TensorInfo& second) {
+  return first.dtype == second.dtype && first.shape == second.shape &&
+         first.values == second.values;
+}
+
+}  // namespace
 
 StageShapes::StageShapes(const Program& program, const Stage& stage,
                          const std::vector<ImportedValue>& imports)
-    : program_(program) {
+    : program_(program), entries_(program, stage) {
   for (size_t index = 0; index < imports.size(); ++index) {
     entries_[stage.imports[index].value] = EntryOf(imports[index]);
   }
@@ -23,33 +34,58 @@ StageShapes::StageShapes(const Program& program, const Stage& stage,
 std::vector<ValueId> StageShapes::Update(const Stage& stage,
                                          const std::vector<ImportedValue>& imports, DueSteps& due) {
   std::vector<ValueId> changed;
-  const auto set = [&](ValueId value, Entry entry) {
-    Entry& old = entries_.at(value);
-    const bool elements_may_differ = entry.elements && !entry.info.values;
-    if (old.info.shape == entry.info.shape && old.info.values == entry.info.values &&
-        !elements_may_differ) {
-      return;
-    }
-    old = std::move(entry);
+  const auto note = [&](ValueId value) {
     changed.push_back(value);
     due.AddUsersOf(value);
   };
+  const auto set = [&](ValueId value, Entry entry) {
+    const bool elements_may_differ = entry.elements && !entry.info.values;
+    if (AreAlike(entries_[value].info, entry.info) && !elements_may_differ) return;
+    entries_[value] = std::move(entry);
+    note(value);
+  };
+  const auto copy = [&](ValueId value, const ops::TensorInfo& info) {
+    if (AreAlike(entries_[value].info, info)) return;
+    entries_[value].info = info;
+    note(value);
+  };
+
   for (size_t index = 0; index < imports.size(); ++index) {
     set(stage.imports[index].value, EntryOf(imports[index]));
   }
+  std::unordered_map<size_t, const Step*> latest_by_family;
   for (size_t index = stage.begin; index < stage.end; ++index) {
     if (!due.Has(index)) continue;
     const Step& step = program_.steps[index];
+    const Step*& latest = latest_by_family[step.family];
+    if (latest != nullptr && step.kind != StepKind::kShape && HaveLikeInputs(*latest, step)) {
+      for (size_t output = 0; output < step.outputs.size(); ++output) {
+        copy(step.outputs[output], info(latest->outputs[output]));
+      }
+      continue;
+    }
     std::vector<Entry> outputs = Infer(step);
     for (size_t output = 0; output < outputs.size(); ++output) {
       set(step.outputs[output], std::move(outputs[output]));
     }
+    latest = &step;
   }
   return changed;
 }
 
+bool StageShapes::HaveLikeInputs(const Step& first, const Step& second) const {
+  return std::ranges::equal(first.inputs, second.inputs, [&](ValueId a, ValueId b) {
+    return a == b || (a != kOmitted && b != kOmitted && AreAlike(info(a), info(b)));
+  });
+}
+
+StageShapes::Entry StageShapes::EntryOf(ops::TensorInfo info, Array elements) {
+  return {std::move(info), std::make_unique<Array>(std::move(elements))};
+}
+
 StageShapes::Entry StageShapes::EntryOf(const ImportedValue& import) {
-  if (import.elements) return {ops::TensorInfo::WithValues(import.elements->view), import.elements};
+  if (import.elements)
+    return EntryOf(ops::TensorInfo::WithValues(import.elements->view), *import.elements);
   return {ops::TensorInfo::Of(import.binding->operand.dtype, import.binding->operand.shape())};
 }
 
@@ -60,7 +96,7 @@ const ops::TensorInfo& StageShapes::info(ValueId value) const {
 
 Array StageShapes::elements(ValueId value) const {
   const std::optional<Resident>& constant = program_.constants[value];
-  if (!constant) return entries_.at(value).elements.value();
+  if (!constant) return *entries_.at(value).elements;
   return {constant->storage, constant->binding.view()};
 }
 
@@ -79,10 +115,10 @@ std::vector<StageShapes::Entry> StageShapes::Infer(const Step& step) const {
         entries.push_back({std::move(output)});
       }
     } else if (std::optional<Array> known = ArrayOfValues(outputs)) {
-      entries.push_back({std::move(outputs[0]), std::move(known)});
+      entries.push_back(EntryOf(std::move(outputs[0]), std::move(*known)));
     } else {
       for (const Array& array : Evaluate(step)) {
-        entries.push_back({ops::TensorInfo::WithValues(array.view), array});
+        entries.push_back(EntryOf(ops::TensorInfo::WithValues(array.view), array));
       }
     }
     return entries;

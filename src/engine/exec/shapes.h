@@ -1,8 +1,6 @@
 // The first half of planning a stage: every value's shape, and the results of shape steps.
 #pragma once
 
-#include <unordered_map>
-
 #include "engine/exec/datum.h"
 #include "engine/exec/due_steps.h"
 
@@ -34,15 +32,17 @@ class StageShapes {
  private:
   struct Entry {
     ops::TensorInfo info;
-    std::optional<Array> elements = {};
+    std::unique_ptr<const Array> elements = {};
   };
 
   static Entry EntryOf(const ImportedValue& import);
+  static Entry EntryOf(ops::TensorInfo info, Array elements);
+  bool HaveLikeInputs(const Step& first, const Step& second) const;
   std::vector<Entry> Infer(const Step& step) const;
   std::vector<Array> Evaluate(const Step& step) const;
 
   const Program& program_;
-  std::unordered_map<ValueId, Entry> entries_;
+  ByValue<Entry> entries_;
 };
 
 // The shape of each of the program's outputs, where it follows from the layouts of its inputs.
