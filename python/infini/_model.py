@@ -239,7 +239,7 @@ class Model:
         return self._run(inputs, None, bool(keep_on_device), handle)
 
     def state(self, ties: Mapping[str, str]) -> State:
-        """Returns a new state, in which each of these outputs is the next run's input of that name."""
+        """Returns a new state. `ties` maps outputs to the inputs that they are in the next run."""
         return State(self, ties)
 
     def explain(self, inputs: Mapping[str, Any] | None = None) -> str:
@@ -326,7 +326,7 @@ class Model:
 class State:
     """A series of runs in which some outputs are the next run's inputs, from `Model.state`.
 
-    Those stay on the device, and one that only grows does so in place. It serves one call at a time.
+    Those stay on the device, and grow in place where they can. It serves one call at a time.
     """
 
     def __init__(self, model: Model, ties: Mapping[str, str]) -> None:

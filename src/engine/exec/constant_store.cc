@@ -23,12 +23,16 @@ const Resident& ConstantStore::Add(const Array& constant, const ops::TensorInfo&
 }
 
 Resident ConstantStore::Make(Array constant, const ops::TensorInfo& info,
-                             const ConstantForm& form) const {
+                             const ConstantForm& form) {
   if (form.packing != nullptr) {
-    rt::Buffer packed = form.packing->pack(constant.view);
-    if (!form.device.is_cpu()) packed = runtime_.Upload(packed.data(), packed.size());
     const ops::Operand operand{
         .dtype = info.dtype, .layout = ops::Layout::Of(constant.view), .packed = true};
+    rt::Buffer packed = form.packing->pack(constant.view);
+    if (form.device.is_cpu()) {
+      const auto [storage, data] = slabs_.Keep(std::move(packed));
+      return {{operand, form.device, data}, storage, info};
+    }
+    packed = runtime_.Upload(packed.data(), packed.size());
     return {{operand, form.device, packed.data()}, packed, info};
   }
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "engine/exec/program.h"
+#include "engine/exec/weight_slabs.h"
 
 namespace infini::engine {
 
@@ -20,12 +21,15 @@ class ConstantStore {
   explicit ConstantStore(const InfiniOpsRuntime& runtime) : runtime_(runtime) {}
 
   const Resident& Add(const Array& constant, const ops::TensorInfo& info, const ConstantForm& form);
+  // After the last constant.
+  void Finish() const { slabs_.ReleaseOriginals(); }
 
  private:
-  Resident Make(Array constant, const ops::TensorInfo& info, const ConstantForm& form) const;
+  Resident Make(Array constant, const ops::TensorInfo& info, const ConstantForm& form);
 
   const InfiniOpsRuntime& runtime_;
   std::unordered_map<std::string, Resident> made_;
+  WeightSlabs slabs_;
 };
 
 }  // namespace infini::engine

@@ -220,6 +220,7 @@ class Compiler {
 Program Compile(Graph& graph, const InfiniOpsRuntime& runtime, bool keep_names) {
   ConstantStore store(runtime);
   Program program = Compiler(runtime, store, keep_names).Compile(graph);
+  store.Finish();
   if (!runtime.allows_fallback()) RefuseFallback(program, runtime.device());
   return program;
 }
