@@ -4,8 +4,8 @@
 namespace infini::cpu::INFINI_ISA {
 namespace {
 
-// Panels that are read side by side. One stream cannot keep memory busy.
-constexpr int kPanelStreams = 4;
+constexpr int64_t kWordsPerLine = 16;
+constexpr int64_t kWordsAhead = 1536;
 
 template <WordFormat kFormat>
 struct Word {
@@ -76,84 +76,79 @@ void StageRow(const Panels& panels, const float* row, int64_t depth, float* stag
   }
 }
 
-// The first kVectors vectors from `lane` on, of kCount panels that lie `distance` panels apart.
-struct Columns {
-  int64_t panel;
-  int64_t distance;
-  int64_t lane;
-  int64_t width;
-};
+// The hardware's own prefetching would not keep memory busy. Past the end of a matrix, this
+// usually starts on the next one.
+template <int kVectors>
+INFINI_INLINE void PrefetchWords(const uint32_t* words) {
+  INFINI_UNROLL
+  for (int64_t word = 0; word < kVectors * kLanes; word += kWordsPerLine) {
+    __builtin_prefetch(words + kWordsAhead + word);
+  }
+}
 
-template <WordFormat kFormat, int kCount, int kVectors>
+// The kVectors vectors of a panel from `lane` on.
+template <WordFormat kFormat, int kVectors>
 __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float* staged,
-                                               const Columns& columns, float* all_sums) {
+                                               int64_t panel, int64_t lane, float* all_sums) {
   using W = Word<kFormat>;
-  const int64_t width = kVectors == kPanelVectors ? kPanelWidth : columns.width;
-  const int64_t first = columns.panel * kPanelWidth;
-  const int64_t gap = columns.distance * kPanelWidth;
-  const int64_t word_gap = gap * panels.word_rows;
-  const uint32_t* words = panels.words + first * panels.word_rows + columns.lane;
+  // Codes arrive faster than a few sums can be added to. Floats keep one order of summing, so
+  // that their format does not show in the result.
+  constexpr int kChains = W::kHasCodes && kVectors < 4 ? 2 : 1;
+  const int64_t width = kVectors == kPanelVectors ? kPanelWidth : WidthOf(panels, panel);
+  const int64_t first = panel * kPanelWidth;
+  const uint32_t* words = panels.words + first * panels.word_rows + lane;
   const float* block_sums = staged + panels.word_rows * W::kValues;
   const int64_t block_rows = panels.word_rows / panels.blocks;
 
-  Vector sums[kCount][kVectors];
-  const auto for_each = [&](const auto& visit) INFINI_INLINE_LAMBDA {
-    INFINI_UNROLL
-    for (int stream = 0; stream < kCount; ++stream) {
-      INFINI_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) {
-        visit(sums[stream][vector], stream, vector * kLanes);
-      }
-    }
-  };
   for (int64_t block = 0; block < panels.blocks; ++block) {
-    for_each([](Vector& sum, int, int64_t) INFINI_INLINE_LAMBDA { sum = Zeros(); });
+    const int64_t numbers = first * panels.blocks + block * width + lane;
+    Vector sums[kVectors][kChains];
+    INFINI_UNROLL
+    for (int index = 0; index < kVectors * kChains; ++index) {
+      sums[index / kChains][index % kChains] = Zeros();
+    }
     for (int64_t row = 0; __builtin_expect_with_probability(row < block_rows, 1, 0.999); ++row) {
+      PrefetchWords<kVectors>(words);
       INFINI_UNROLL
       for (int index = 0; index < W::kValues; ++index) {
-        // Words that were kept for the next index would push the sums out of the registers.
-        if (!kHas32Registers) asm("" : "+r"(words));
         const Vector a = Splat(*staged++);
-        for_each([&](Vector& sum, int stream, int64_t lane) INFINI_INLINE_LAMBDA {
-          Accumulate(sum, a, W::Read(words + stream * word_gap + lane, index));
-        });
+        INFINI_UNROLL
+        for (int vector = 0; vector < kVectors; ++vector) {
+          Accumulate(sums[vector][index % kChains], a, W::Read(words + vector * kLanes, index));
+        }
       }
       words += width;
     }
-    for_each([&](Vector& sum, int stream, int64_t lane) INFINI_INLINE_LAMBDA {
-      const int64_t start = first + stream * gap;
-      float* total = all_sums + start + columns.lane + lane;
+    INFINI_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      Vector sum = sums[vector][0];
+      INFINI_UNROLL
+      for (int chain = 1; chain < kChains; ++chain) {
+        sum = hn::Add(sum, sums[vector][chain]);
+      }
+      float* total = all_sums + first + lane + vector * kLanes;
       if constexpr (W::kHasCodes) {
-        const int64_t index = start * panels.blocks + block * width + columns.lane + lane;
+        const int64_t index = numbers + vector * kLanes;
         sum = hn::NegMulAdd(ZerosAt<kFormat>(panels, index), Splat(block_sums[block]), sum);
         sum = hn::MulAdd(sum, LoadAs(panels.scale_type, panels.scales, index),
                          block > 0 ? Load(total) : Zeros());
       }
       Store(sum, total);
-    });
+    }
   }
 }
 
-// Each stream is a run of neighbouring panels, which the hardware follows without a pause.
 template <WordFormat kFormat>
 void Multiply(const Panels& panels, const float* staged, int64_t first, int64_t end, float* sums) {
-  if (const int64_t width = WidthOf(panels, end - 1); width < kPanelWidth) {
-    --end;
-    for (int64_t lane = 0; lane < width; lane += kLanes) {
-      MultiplyColumns<kFormat, 1, 1>(panels, staged, {end, 0, lane, width}, sums);
+  for (int64_t panel = first; panel < end; ++panel) {
+    const int64_t width = WidthOf(panels, panel);
+    if (width == kPanelWidth) {
+      MultiplyColumns<kFormat, kPanelVectors>(panels, staged, panel, 0, sums);
+      continue;
     }
-  }
-  const int64_t rounds = (end - first) / kPanelStreams;
-  for (int64_t round = 0; round < rounds; ++round) {
-    MultiplyColumns<kFormat, kPanelStreams, kPanelVectors>(
-        panels, staged, {first + round, rounds, 0, kPanelWidth}, sums);
-  }
-  const Columns rest{first + rounds * kPanelStreams, 1, 0, kPanelWidth};
-  switch (end - rest.panel) {
-    case 1: return MultiplyColumns<kFormat, 1, kPanelVectors>(panels, staged, rest, sums);
-    case 2: return MultiplyColumns<kFormat, 2, kPanelVectors>(panels, staged, rest, sums);
-    case 3: return MultiplyColumns<kFormat, 3, kPanelVectors>(panels, staged, rest, sums);
-    default: return;
+    for (int64_t lane = 0; lane < width; lane += kLanes) {
+      MultiplyColumns<kFormat, 1>(panels, staged, panel, lane, sums);
+    }
   }
 }
 
