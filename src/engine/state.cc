@@ -145,13 +145,10 @@ class State::Held {
     const std::optional<size_t> axis = GrownAxis(old_shape, tensor.operand.shape());
     if (!axis || tensor.operand.layout.count() == 0) return;
     const int64_t growth = tensor.operand.shape()[*axis] - old_shape[*axis];
-    if (before.room && before.room->axis == *axis && growth <= before.room->spare) {
-      tie.grows_in_place = false;
-    } else if (std::optional<Datum> roomy = WithRoom(tensor, *axis, runtime())) {
-      result = std::move(*roomy);
-    } else {
-      tie.grows_in_place = false;
-    }
+    const bool had_room = before.room && before.room->axis == *axis && growth <= before.room->spare;
+    std::optional<Datum> roomy = had_room ? std::nullopt : WithRoom(tensor, *axis, runtime());
+    tie.grows_in_place = roomy.has_value();
+    if (roomy) result = std::move(*roomy);
   }
 
   std::vector<Output> UntiedOutputs(const std::vector<Datum>& results, bool keeps) const {

@@ -36,6 +36,7 @@ Weight RandomCodedWeight(int64_t rows, int64_t depth, int64_t bits) {
                                RandomFloatType());
   const bool has_zeros = RandomInt(0, 1) == 1;
   std::vector<double> zeros;
+  zeros.reserve(rows * blocks);
   for (int64_t block = 0; block < rows * blocks; ++block) {
     zeros.push_back(static_cast<double>(has_zeros ? RandomInt(0, range - 1) : range / 2));
   }

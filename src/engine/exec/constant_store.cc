@@ -29,7 +29,7 @@ Resident ConstantStore::Make(Array constant, const ops::TensorInfo& info,
         .dtype = info.dtype, .layout = ops::Layout::Of(constant.view), .packed = true};
     rt::Buffer packed = form.packing->pack(constant.view);
     if (form.device.is_cpu()) {
-      const auto [storage, data] = slabs_.Keep(std::move(packed));
+      const auto [storage, data] = slabs_.Keep(packed);
       return {{operand, form.device, data}, storage, info};
     }
     packed = runtime_.Upload(packed.data(), packed.size());

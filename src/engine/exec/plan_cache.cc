@@ -70,7 +70,8 @@ std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imp
   // Lengths that only grow never come again. Their plans cost less to free while they are still in
   // the processor's caches, but a few stay, so that shapes which do recur are found.
   constexpr size_t kOneKeptOf = 8;
-  if (++misses_in_a_row_ > kCapacity && misses_in_a_row_ % kOneKeptOf != 0 && !entries_.empty())
+  ++misses_in_a_row_;
+  if (misses_in_a_row_ > kCapacity && misses_in_a_row_ % kOneKeptOf != 0 && !entries_.empty())
     evicted.splice(evicted.end(), entries_, entries_.begin());
   if (!Find(key)) entries_.push_front({std::move(key), plan});
   if (entries_.size() > kCapacity)

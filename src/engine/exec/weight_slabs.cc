@@ -20,7 +20,7 @@ constexpr size_t kWeightAlignment = 256;
 
 }  // namespace
 
-WeightSlabs::Place WeightSlabs::Keep(rt::Buffer weight) {
+WeightSlabs::Place WeightSlabs::Keep(const rt::Buffer& weight) {
   const size_t bytes = weight.size();
   if (bytes < kLargeWeightBytes) small_bytes_ += bytes;
   if (bytes >= kLargeWeightBytes || small_bytes_ <= kBytesBeforeSlabs)

@@ -16,7 +16,7 @@ class WeightSlabs {
   };
 
   // Where the bytes of `weight` now are.
-  Place Keep(rt::Buffer weight);
+  Place Keep(const rt::Buffer& weight);
   // Gives the system the memory that the weights have left behind.
   void ReleaseOriginals() const;
 

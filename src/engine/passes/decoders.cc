@@ -52,10 +52,10 @@ bool IsHalfOf(const Value* value, const Value* x, int64_t half) {
   if (!node->Is("slice")) return false;
   const std::optional<double> start = ScalarOf(node->inputs[1]);
   const std::optional<double> axis = ScalarOf(node->inputs[3]);
+  const int64_t offset = half * size / 2;
   return start && axis && IsLastAxis(*axis, x) &&
          (node->inputs[4] == nullptr || ScalarOf(node->inputs[4]) == 1) &&
-         (*start == static_cast<double>(half * size / 2) ||
-          *start == static_cast<double>(half * size / 2 - size));
+         (*start == static_cast<double>(offset) || *start == static_cast<double>(offset - size));
 }
 
 // concat(-second half, first half) of x.

@@ -16,8 +16,8 @@ constexpr int kMaxNodes = 16;
 std::optional<size_t> RowInput(const Node& node) {
   if (node.control) return std::nullopt;
   if (node.Is("matmul") || node.Is("narrow_matmul")) {
-    const bool is_by_row = node.inputs[0]->rank() >= 2 && node.inputs[1]->rank() == 2 &&
-                           node.inputs.back() == nullptr;
+    const bool is_by_row =
+        node.inputs[0]->rank() >= 2 && node.inputs[1]->rank() == 2 && node.inputs.back() == nullptr;
     return is_by_row ? std::optional(0) : std::nullopt;
   }
   if (node.Is("cast") || node.op->is_activation) return 0;

@@ -171,7 +171,7 @@ Panels FormOf(const Problem& problem, const PackedInputs& packed) {
 }
 
 std::string_view NameOf(WordFormat format) {
-  static const auto kNames = [] {
+  static const auto by_format = [] {
     std::array<std::string, kWordFormatCount> names = {"float32", "float16", "bfloat16", "int8",
                                                        "int4"};
     for (std::string& name : names) {
@@ -179,7 +179,7 @@ std::string_view NameOf(WordFormat format) {
     }
     return names;
   }();
-  return kNames[format];
+  return by_format[format];
 }
 
 Support SupportsProduct(const Signature& signature) {

@@ -183,8 +183,8 @@ Term GatherBlockQuantized(OnnxNode& node) {
   }
 
   const Term length = codes.Size(blocked) * (is_packed ? 8 / bits : 1);
-  scales = scales.Reshape(
-      {codes.Shape(0, blocked), (length + (block_size - 1)) / block_size, codes.Shape(blocked + 1)});
+  scales = scales.Reshape({codes.Shape(0, blocked), (length + (block_size - 1)) / block_size,
+                           codes.Shape(blocked + 1)});
   if (gathered != blocked) {
     for (Term* part : {&codes, &scales, &zeros}) {
       if (*part != nullptr) *part = part->Gather(gathered, indices);
