@@ -8,6 +8,43 @@ namespace {
 // Rows or columns of B that are read side by side. One stream cannot keep memory busy.
 constexpr int kStreams = 8;
 
+// Short rows or columns, such as those of a key/value cache, are one stream. It is read in order,
+// as the hardware's prefetching needs, and for several rows of A at once.
+constexpr int64_t kShortBytes = 512;
+constexpr int64_t kBytesAhead = 1024;
+constexpr int64_t kStretch = 32;  // Of them stay in the first-level cache for further passes.
+constexpr int kRowsAtOnce = 4;
+constexpr int kSumRegisters = kHas32Registers ? 24 : 12;
+
+template <typename T>
+INFINI_INLINE bool IsShort(int64_t pitch) {
+  return pitch > 0 && pitch * static_cast<int64_t>(sizeof(T)) <= kShortBytes;
+}
+
+template <typename T, typename Extent>
+INFINI_INLINE Vector LoadAndPrefetch(const T* data, Extent part) {
+  __builtin_prefetch(data + kBytesAhead / sizeof(T));
+  return Load(data, part);
+}
+
+// Calls visit.operator()<count>(first) for groups of the block's rows.
+template <typename Visit>
+INFINI_INLINE void ForEachRowGroup(const GemvBlock& block, const Visit& visit) {
+  for (int64_t first = 0; first < block.rows; first += kRowsAtOnce) {
+    switch (block.rows - first) {
+      case 1: visit.template operator()<1>(first); break;
+      case 2: visit.template operator()<2>(first); break;
+      case 3: visit.template operator()<3>(first); break;
+      default: visit.template operator()<kRowsAtOnce>(first);
+    }
+  }
+}
+
+// How many sums each of a few rows can keep in registers.
+constexpr int SumsPerRow(int rows, int most) {
+  return rows * most <= kSumRegisters ? most : SumsPerRow(rows, most / 2);
+}
+
 template <int kCount, typename T>
 INFINI_INLINE void AddScaledRows(const float* factors, const T* b, int64_t pitch, int64_t columns,
                                  float* sums) {
@@ -26,16 +63,48 @@ INFINI_INLINE void AddScaledRows(const float* factors, const T* b, int64_t pitch
   });
 }
 
-// Rows or columns that follow each other closely are one stream, which starts too slowly by itself.
+// Adds B's rows from `begin` up to `end`, for kVectors vectors from `column` on.
+template <typename T, int kRows, int kVectors, typename Extent>
+INFINI_INLINE void AddShortRows(const GemvBlock& block, int64_t first_row, int64_t begin,
+                                int64_t end, int64_t column, Extent part) {
+  Vector sums[kRows * kVectors];
+  INFINI_UNROLL
+  for (Vector& sum : sums) {
+    sum = Zeros();
+  }
+  for (int64_t k = begin; k < end; ++k) {
+    const T* b = static_cast<const T*>(block.b) + k * block.b_pitch + column;
+    INFINI_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      const Vector x = LoadAndPrefetch(b + vector * kLanes, part);
+      INFINI_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        Accumulate(sums[row * kVectors + vector], Splat(block.a[first_row + row][k]), x);
+      }
+    }
+  }
+  INFINI_UNROLL
+  for (int index = 0; index < kRows * kVectors; ++index) {
+    float* total = block.sums + (first_row + index / kVectors) * block.sums_pitch + column +
+                   index % kVectors * kLanes;
+    Store(hn::Add(Load(total), sums[index]), total);
+  }
+}
+
 template <typename T>
-INFINI_INLINE void PrefetchIfShort(const T* first, int64_t pitch) {
-  constexpr int64_t kLineBytes = 64;
-  constexpr int64_t kShortBytes = 512;
-  const int64_t bytes = pitch * static_cast<int64_t>(sizeof(T));
-  if (bytes <= 0 || bytes > kShortBytes) return;
-  const char* ahead = reinterpret_cast<const char*>(first + 2 * kStreams * pitch);
-  for (int64_t offset = 0; offset < kStreams * bytes; offset += kLineBytes) {
-    __builtin_prefetch(ahead + offset);
+void MultiplyByShortRows(const GemvBlock& block) {
+  for (int64_t begin = 0; begin < block.depth; begin += kStretch) {
+    const int64_t end = begin + kStretch < block.depth ? begin + kStretch : block.depth;
+    ForEachRowGroup(block, [&]<int kRows>(int64_t row) INFINI_INLINE_LAMBDA {
+      constexpr int kVectors = SumsPerRow(kRows, 4);
+      int64_t column = 0;
+      for (; column + kVectors * kLanes <= block.columns; column += kVectors * kLanes) {
+        AddShortRows<T, kRows, kVectors>(block, row, begin, end, column, Whole{});
+      }
+      ForEachVector(block.columns - column, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+        AddShortRows<T, kRows, 1>(block, row, begin, end, column + i, part);
+      });
+    });
   }
 }
 
@@ -45,9 +114,9 @@ void MultiplyByRows(const GemvBlock& block) {
   for (int64_t i = 0; i < block.rows * block.sums_pitch; i += kLanes) {
     Store(Zeros(), block.sums + i);
   }
+  if (IsShort<T>(block.b_pitch)) return MultiplyByShortRows<T>(block);
   for (int64_t k = 0; k < block.depth;) {
     const bool is_full = k + kStreams <= block.depth;
-    if (is_full) PrefetchIfShort(b + k * block.b_pitch, block.b_pitch);
     for (int64_t row = 0; row < block.rows; ++row) {
       float* sums = block.sums + row * block.sums_pitch;
       if (is_full) {
@@ -110,12 +179,54 @@ INFINI_INLINE void InnerProducts(const float* a, const T* b, int64_t pitch, int6
   StoreSumsOfLanes(sums, results);
 }
 
+// For kCount columns from `first` on.
+template <typename T, int kRows, int kCount>
+INFINI_INLINE void ShortInnerProducts(const GemvBlock& block, int64_t first_row, int64_t first) {
+  Vector sums[kRows][kCount];
+  INFINI_UNROLL
+  for (int column = 0; column < kCount; ++column) {
+    const T* b = static_cast<const T*>(block.b) + (first + column) * block.b_pitch;
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      sums[row][column] = Zeros();
+    }
+    ForEachVector(block.depth, [&](int64_t k, auto part) INFINI_INLINE_LAMBDA {
+      const Vector x = LoadAndPrefetch(b + k, part);
+      INFINI_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        Accumulate(sums[row][column], Load(block.a[first_row + row] + k, part), x);
+      }
+    });
+  }
+  INFINI_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    StoreSumsOfLanes(sums[row], block.sums + (first_row + row) * block.sums_pitch + first);
+  }
+}
+
+template <typename T>
+void MultiplyByShortColumns(const GemvBlock& block) {
+  for (int64_t begin = 0; begin < block.columns; begin += kStretch) {
+    const int64_t end = begin + kStretch < block.columns ? begin + kStretch : block.columns;
+    ForEachRowGroup(block, [&]<int kRows>(int64_t row) INFINI_INLINE_LAMBDA {
+      constexpr int kCount = SumsPerRow(kRows, 8);
+      int64_t column = begin;
+      for (; column + kCount <= end; column += kCount) {
+        ShortInnerProducts<T, kRows, kCount>(block, row, column);
+      }
+      for (; column < end; ++column) {
+        ShortInnerProducts<T, kRows, 1>(block, row, column);
+      }
+    });
+  }
+}
+
 template <typename T>
 void MultiplyByColumns(const GemvBlock& block) {
+  if (IsShort<T>(block.b_pitch)) return MultiplyByShortColumns<T>(block);
   for (int64_t column = 0; column < block.columns;) {
     const T* b = static_cast<const T*>(block.b) + column * block.b_pitch;
     const bool is_full = column + kStreams <= block.columns;
-    if (is_full) PrefetchIfShort(b, block.b_pitch);
     for (int64_t row = 0; row < block.rows; ++row) {
       float* results = block.sums + row * block.sums_pitch + column;
       if (is_full) {
