@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,13 +11,13 @@ import infini
 from report import cpu_name
 
 from generation import against_onnxruntime, bandwidth, footprint, greedy_tokens, llama_cpp
-from generation.checkpoints import CHECKPOINTS, Checkpoint
+from generation.checkpoints import CHECKPOINTS
 from generation.llama_build import native_programs
 from generation.options import positive
 from generation.races import Schedule
 from generation.tasks import Decoding, Prompt
 
-PARTS = ["tokens", "decode", "prompt", "memory", "llama-decode", "llama-prompt"]
+PARTS = ["tokens", "decode", "bandwidth", "prompt", "memory", "llama-decode", "llama-prompt"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,13 +32,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--prompt", type=positive, default=512, help="tokens in the long prompt")
     parser.add_argument("--llama-cpp", type=Path, help="its programs' folder, to build none")
     return parser.parse_args()
-
-
-def race_decoding(checkpoints: Sequence[Checkpoint], task: Decoding, schedule: Schedule) -> None:
-    before = bandwidth.measure(schedule.threads)
-    results = against_onnxruntime.race(checkpoints, task, schedule)
-    after = bandwidth.measure(schedule.threads)
-    bandwidth.print_shares(results, {count: max(before[count], after[count]) for count in before})
 
 
 def main() -> int:
@@ -60,7 +52,9 @@ def main() -> int:
     if "tokens" in parts:
         are_equal = greedy_tokens.check(checkpoints, schedule.threads, arguments.answer)
     if "decode" in parts:
-        race_decoding(checkpoints, decoding, schedule)
+        against_onnxruntime.race(checkpoints, decoding, schedule)
+    if "bandwidth" in parts:
+        bandwidth.compare(checkpoints, decoding, schedule)
     if "prompt" in parts:
         against_onnxruntime.race(checkpoints, prompt, schedule)
     if "memory" in parts:

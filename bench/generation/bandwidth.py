@@ -1,45 +1,93 @@
-"""Relates the speed of decoding to the fastest that memory can be read."""
+"""Relates the speed of decoding to the fastest that memory can be read.
+
+On a shared host that limit changes within seconds, so it is measured between short bursts of steps.
+"""
 
 from __future__ import annotations
 
 import os
+import statistics
+import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from report import print_row
 
-from generation.checkpoints import CHECKPOINTS
-from generation.engines import INFINI, INFINI_PLAIN
-from generation.races import Results, median_rate
+from generation.checkpoints import Checkpoint
+from generation.engines import INFINI, INFINI_PLAIN, Start
+from generation.races import Schedule
 from generation.tables import print_header
+from generation.tasks import Decoding, some_tokens
 from generation.tools import run
 
 SOURCE = Path(__file__).with_name("read_bandwidth.cc")
 FLAGS = ["-std=c++17", "-O2", "-march=native", "-pthread"]
+BURST_STEPS = 16
+
+#: Measures bytes per second.
+Meter = Callable[[], float]
 
 
-def measure(thread_counts: Sequence[int]) -> dict[int, float]:
-    """Bytes per second, by the number of threads."""
+@contextmanager
+def open_meter(threads: int) -> Iterator[Meter]:
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, SOURCE.stem)
         run(os.environ.get("CXX", "c++"), *FLAGS, SOURCE, "-o", program)
-        return {threads: float(run(program, threads)) for threads in thread_counts}
+        pipe = subprocess.PIPE
+        with subprocess.Popen([program, str(threads)], stdin=pipe, stdout=pipe, text=True) as meter:
+
+            def measure() -> float:
+                assert meter.stdout is not None
+                print(file=meter.stdin, flush=True)
+                return float(meter.stdout.readline())
+
+            yield measure
 
 
-def print_shares(decoding: Mapping[str, Results], limits: Mapping[int, float]) -> None:
+def bursts(start: Start, task: Decoding, meter: Meter) -> Iterator[tuple[float, float]]:
+    """The tokens per second of each, and the mean of the limits before and after it."""
+    ids = some_tokens(task.context + task.steps)
+    feed = start(len(ids))
+    feed(ids[: task.context])
+    before = meter()
+    for first in range(task.context, len(ids), BURST_STEPS):
+        tokens = ids[first : first + BURST_STEPS]
+        begin = time.perf_counter()
+        for token in tokens:
+            feed([token])
+        rate = len(tokens) / (time.perf_counter() - begin)
+        after = meter()
+        yield rate, (before + after) / 2
+        before = after
+
+
+def figures_of(size: int, samples: Sequence[tuple[float, float]]) -> list[str]:
+    streamed = statistics.median(size * rate for rate, _ in samples)
+    limits = [limit for _, limit in samples]
+    share = statistics.median(size * rate / limit for rate, limit in samples)
+    rates = [streamed, statistics.median(limits), max(limits)]
+    return [*(f"{rate / 1e9:.1f}" for rate in rates), f"{share:.0%}"]
+
+
+def compare(checkpoints: Sequence[Checkpoint], task: Decoding, schedule: Schedule) -> None:
     """A step reads each weight once. The cache, which it also reads, is not counted."""
     figures = ["Weights, MB"]
-    for threads in limits:
-        figures += [f"{threads} thread(s), GB/s", "Read bandwidth", "Share"]
-    print_header("Weights streamed while decoding", ["Model", "Engine"], figures)
-    for name, results in decoding.items():
-        if CHECKPOINTS[name].is_from_genai:
+    for threads in schedule.threads:
+        figures += [f"{threads} thread(s), GB/s", "Read bandwidth", "Its highest", "Share"]
+    print_header(f"Weights streamed in {task}", ["Model", "Engine"], figures)
+    for checkpoint in checkpoints:
+        if checkpoint.is_from_genai:
             continue  # Its weights are not the checkpoint's.
-        size = CHECKPOINTS[name].parameter_bytes()
+        size = checkpoint.parameter_bytes()
         for engine in (INFINI, INFINI_PLAIN):
-            cells = [name, engine.name, f"{size / 1e6:.0f}"]
-            for threads, limit in limits.items():
-                rate = size * median_rate(results[threads][engine.name])
-                cells += [f"{rate / 1e9:.1f}", f"{limit / 1e9:.1f}", f"{rate / limit:.0%}"]
+            cells = [checkpoint.name, engine.name, f"{size / 1e6:.0f}"]
+            for threads in schedule.threads:
+                samples: list[tuple[float, float]] = []
+                with open_meter(threads) as meter:
+                    for _ in range(schedule.rounds):
+                        samples += bursts(engine.load(checkpoint, threads), task, meter)
+                cells += figures_of(size, samples)
             print_row(cells)

@@ -1,5 +1,5 @@
-// Prints the most bytes per second that a number of threads can read from memory. It is meant as an
-// upper limit, so it is the best pass of several ways to read.
+// For each line of its input, prints the most bytes per second that a number of threads can read
+// from memory just then. It is meant as an upper limit, so it is the best of several ways to read.
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -14,8 +14,8 @@
 namespace {
 
 constexpr size_t kBytes = size_t{1} << 30;
+constexpr size_t kPassBytes = kBytes / 4;
 constexpr size_t kHugePage = size_t{2} << 20;
-constexpr int kPasses = 5;
 
 // The widest that the CPU has, since a compiler keeps a wider vector in memory.
 #if defined(__AVX512F__)
@@ -60,7 +60,7 @@ constexpr Reader kReaders[] = {Read<1, 0>,  Read<2, 0>,  Read<4, 0>,  Read<8, 0>
                                Read<1, 64>, Read<2, 32>, Read<4, 16>, Read<8, 16>};
 
 double BytesPerSecond(Reader read, const Line* lines, size_t threads) {
-  const size_t share = kBytes / sizeof(Line) / threads;
+  const size_t share = kPassBytes / sizeof(Line) / threads;
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::thread> workers;
   for (size_t thread = 1; thread < threads; ++thread) {
@@ -71,7 +71,7 @@ double BytesPerSecond(Reader read, const Line* lines, size_t threads) {
     worker.join();
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return static_cast<double>(kBytes) / elapsed.count();
+  return static_cast<double>(kPassBytes) / elapsed.count();
 }
 
 }  // namespace
@@ -93,12 +93,17 @@ int main(int argc, char** argv) {
 #endif
   std::memset(buffer, 1, kBytes);
 
-  double best = 0;
-  for (int pass = 0; pass < kPasses; ++pass) {
+  size_t offset = 0;  // The passes take turns with the parts of the buffer, so none is cached.
+  for (int letter = std::getchar(); letter != EOF; letter = std::getchar()) {
+    if (letter != '\n') continue;
+    double best = 0;
     for (const Reader read : kReaders) {
-      best = std::max(best, BytesPerSecond(read, static_cast<const Line*>(buffer), threads));
+      const Line* lines = static_cast<const Line*>(buffer) + offset / sizeof(Line);
+      best = std::max(best, BytesPerSecond(read, lines, threads));
+      offset = (offset + kPassBytes) % kBytes;
     }
+    std::printf("%.0f\n", best);
+    std::fflush(stdout);
   }
-  std::printf("%.0f\n", best);
   std::free(buffer);
 }

@@ -9,6 +9,7 @@
 #include "engine/passes/decompose.h"
 #include "engine/passes/last_position.h"
 #include "engine/passes/optimize.h"
+#include "engine/passes/siblings.h"
 #include "engine/passes/weights.h"
 #include "engine/report.h"
 
@@ -65,6 +66,7 @@ void Rewrite(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions& o
     // The CPU needs no tuned kernel to move memory.
     return has_own_kernel(node) || (is_cpu && node.op->extends_first_input);
   });
+  if (options.optimize) engine::JoinSiblingProducts(graph);
   // About what the second-level cache of one core holds.
   constexpr int64_t kCacheBytesPerThread = int64_t{1} << 20;
   if (options.optimize && is_cpu) RunChainsInBands(graph, kCacheBytesPerThread * runtime.threads());

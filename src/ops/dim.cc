@@ -154,10 +154,8 @@ std::optional<Dim> Dim::DivideExactly(const Dim& divisor) const {
   return Dim(std::move(quotient));
 }
 
-bool Dim::operator==(const Dim& other) const {
-  if (is_number() != other.is_number()) return false;
-  return is_number() ? number_ == other.number_
-                     : terms_->coefficients == other.terms_->coefficients;
+bool Dim::HasTermsOf(const Dim& other) const {
+  return !is_number() && !other.is_number() && terms_->coefficients == other.terms_->coefficients;
 }
 
 Dims ToDims(const Sizes& sizes) { return {sizes.begin(), sizes.end()}; }

@@ -47,14 +47,15 @@ TEST_F(Transformer, BroadcastRope) {
 }
 
 TEST_F(Transformer, AttentionOfOneQueryPerGroupedHead) {
-  for (const int64_t group : {2, 3, 7, 8, 11, 12}) {
-    const int64_t keys = RandomChoice({1, 8, 43});
-    const int64_t size = RandomChoice({1, 16, 21, 64});
+  for (const int64_t group : {1, 2, 3, 4, 5, 7, 8, 11, 12}) {
+    const int64_t keys = RandomChoice({1, 8, 43, 101});
+    const int64_t size = RandomChoice({1, 16, 21, 64, 128, 160});
+    const int64_t value_size = RandomChoice({19, 64, 100, 160});
     const int64_t heads = 2 * group;
     CheckKernel({"attention",
                  {{"causal", group % 2}},
                  {RandomFloats({2, heads, 1, size}), RandomFloats({2, 2, keys, size}),
-                  RandomFloats({2, 2, keys, 19}), RandomFloats({heads, 1, keys})},
+                  RandomFloats({2, 2, keys, value_size}), RandomFloats({heads, 1, keys})},
                  "gemm",
                  1e-6});
   }

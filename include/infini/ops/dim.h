@@ -40,7 +40,9 @@ class INFINI_API Dim {
   std::optional<Dim> DivideExactly(const Dim& divisor) const;
 
   // Provably equal. There is no !=, which would be taken for Differs.
-  bool operator==(const Dim& other) const;
+  bool operator==(const Dim& other) const {
+    return is_number() && other.is_number() ? number_ == other.number_ : HasTermsOf(other);
+  }
 
  private:
   struct Terms;
@@ -48,6 +50,7 @@ class INFINI_API Dim {
   explicit Dim(Terms terms);
   static Dim Symbol(std::string name);
   Terms ToTerms() const;
+  bool HasTermsOf(const Dim& other) const;
 
   std::int64_t number_ = 0;
   std::shared_ptr<const Terms> terms_;

@@ -37,6 +37,8 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
+using Addresses = rt::SmallVector<Address>;
+
 struct Placed {
   ops::Operand operand;
   Device device;
@@ -56,8 +58,8 @@ struct Action {
   Work work;  // Nothing is prepared for a concatenation whose parts are in place.
   Device device;
   const Step* step;  // Null for a copy or transfer that the plan added.
-  std::vector<Address> inputs;
-  std::vector<Address> outputs;
+  Addresses inputs;
+  Addresses outputs;
   ops::Operand result;  // For reports.
   Address workspace = {};
   Address finding = {};         // Where its kernel notes bad data.

@@ -99,7 +99,7 @@ void PlanBuilder::Add(Action action) {
   if (action.work.prepared && action.work.prepared->report && runtime_.stages_transfers()) {
     action.finding = Staged(sizeof(ops::Finding));
   }
-  for (const std::vector<Address>* addresses : {&action.inputs, &action.outputs}) {
+  for (const Addresses* addresses : {&action.inputs, &action.outputs}) {
     std::ranges::for_each(*addresses, [&](Address address) { Touch(address); });
   }
   action.cause = cause_;

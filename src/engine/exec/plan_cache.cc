@@ -7,9 +7,9 @@
 namespace infini::engine {
 namespace {
 
-// Everything about the imports that a plan depends on.
-std::string KeyOf(const std::vector<ImportedValue>& imports) {
-  std::string key;
+// Everything that a plan depends on.
+std::string KeyOf(const std::vector<ImportedValue>& imports, ResultPlace result_place) {
+  std::string key(1, static_cast<char>(result_place));
   const auto append = [&](const void* data, size_t bytes) {
     key.append(static_cast<const char*>(data), bytes);
   };
@@ -49,9 +49,25 @@ Plan PlanCache::Make(const std::vector<ImportedValue>& imports, ResultPlace resu
   return plan;
 }
 
+// A run on the CPU sweeps the planner out of the caches, and fetching it takes most of its time.
+std::list<PlanCache::Entry> PlanCache::MakeAhead(const std::vector<ImportedValue>& imports,
+                                                 ResultPlace result_place, Draft& draft) const {
+  std::list<Entry> ahead;
+  if (!runtime_.device().is_cpu()) return ahead;
+  try {
+    draft.growth.Extrapolate(imports, [&](const std::vector<ImportedValue>& later) {
+      ahead.push_back({KeyOf(later, result_place),
+                       std::make_shared<const Plan>(Make(later, result_place, draft))});
+    });
+  } catch (const std::exception&) {
+    draft = {};  // The run that has those shapes will report it, if there is one.
+  }
+  return ahead;
+}
+
 std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imports,
                                            ResultPlace result_place) {
-  std::string key = KeyOf(imports) + static_cast<char>(result_place);
+  std::string key = KeyOf(imports, result_place);
   // Declared before the lock, so that what they end up holding is destroyed outside it.
   Draft draft;
   std::list<Entry> evicted;
@@ -64,6 +80,7 @@ std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imp
 
   lock.unlock();
   auto plan = std::make_shared<const Plan>(Make(imports, result_place, draft));
+  std::list<Entry> ahead = MakeAhead(imports, result_place, draft);
   lock.lock();
 
   std::swap(draft, draft_);
@@ -74,8 +91,10 @@ std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imp
   if (misses_in_a_row_ > kCapacity && misses_in_a_row_ % kOneKeptOf != 0 && !entries_.empty())
     evicted.splice(evicted.end(), entries_, entries_.begin());
   if (!Find(key)) entries_.push_front({std::move(key), plan});
-  if (entries_.size() > kCapacity)
+  entries_.splice(entries_.begin(), ahead);
+  while (entries_.size() > kCapacity) {
     evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+  }
   return plan;
 }
 

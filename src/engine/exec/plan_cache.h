@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "engine/exec/growth.h"
 #include "engine/exec/planner.h"
 
 namespace infini::engine {
@@ -29,11 +30,14 @@ class PlanCache {
   struct Draft {
     PreparedSteps prepared;
     std::unique_ptr<Planner> planner;  // Null until the shapes have changed once.
+    Growth growth;
   };
 
   std::shared_ptr<const Plan> Find(const std::string& key);
   Plan Make(const std::vector<ImportedValue>& imports, ResultPlace result_place,
             Draft& draft) const;
+  std::list<Entry> MakeAhead(const std::vector<ImportedValue>& imports, ResultPlace result_place,
+                             Draft& draft) const;
 
   const Program& program_;
   const Stage& stage_;

@@ -11,6 +11,17 @@ std::string Blame(const Action& action) {
   return action.step != nullptr ? Describe(action.step->origins) : action.work.kernel;
 }
 
+// A large model's weights sweep its plan out of the caches.
+void PrefetchAfter(const Plan& plan, size_t index) {
+  if (index + 2 >= plan.actions.size()) return;
+  __builtin_prefetch(plan.actions[index + 1]->work.prepared.get());
+  const Action& later = *plan.actions[index + 2];
+  for (const void* part : std::initializer_list<const void*>{
+           &later.work, &later.inputs, &later.outputs, &later.workspace, &later.finding}) {
+    __builtin_prefetch(part);
+  }
+}
+
 }  // namespace
 
 std::byte* PlanRunner::Resolve(Address address) const {
@@ -31,7 +42,7 @@ void PlanRunner::Copy(const std::vector<HostCopy>& copies) const {
 void PlanRunner::Launch(const Action& action) {
   if (!action.work.prepared) return;
   pointers_.clear();
-  for (const std::vector<Address>* addresses : {&action.inputs, &action.outputs}) {
+  for (const Addresses* addresses : {&action.inputs, &action.outputs}) {
     for (const Address address : *addresses) {
       pointers_.push_back(Resolve(address));
     }
@@ -66,6 +77,7 @@ void PlanRunner::RunActionsUpTo(size_t end) {
   for (; actions_done_ < end; ++actions_done_) {
     ShowValues();
     if (hooks_.check_interrupt) hooks_.check_interrupt();
+    PrefetchAfter(plan_, actions_done_);
     const Action& action = *plan_.actions[actions_done_];
     // A step on the CPU might otherwise be blamed for what bad data has left behind.
     if (action.step != nullptr && action.device.is_cpu() && findings_seen_ < plan_.checked.size() &&

@@ -357,7 +357,9 @@ void Planner::Prepare(const Step& step, const ops::Problem& problem,
 void Planner::PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& last) {
   const Device device = step.placement.device;
   const ops::KernelChoice& choice = step.placement.choice;
-  const auto is_empty = [&](ValueId value) { return DenseOperand(value).layout.count() == 0; };
+  const auto is_empty = [&](ValueId value) {
+    return std::ranges::count(shapes_.info(value).shape.value(), ops::Dim(0)) > 0;
+  };
   if (std::ranges::all_of(step.outputs, is_empty)) {
     for (const ValueId output : step.outputs) {
       Define(output, builder_.Temporary(DenseOperand(output), device));
@@ -367,8 +369,8 @@ void Planner::PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& 
 
   ops::Problem problem{step.attributes, ShapeOperands(step), {},
                        device,          runtime_.threads(),  runtime_.allows_tf32()};
-  Action action{{nullptr, choice.kernel->name},           device, &step,
-                std::vector<Address>(step.inputs.size()), {},     {}};
+  Action action{{nullptr, choice.kernel->name}, device, &step,
+                Addresses(step.inputs.size()),  {},     {}};
   for (size_t index = 0; index < step.inputs.size(); ++index) {
     if (step.inputs[index] == kOmitted || step.RoleOf(index) != ops::Role::kData) continue;
     const Placed input = Fit(step.inputs[index], device, choice.support.InputAccess(index));

@@ -337,3 +337,13 @@ def test_pickling_keeps_the_options(g, tmp_path):
 @pytest.mark.parametrize("value", ["int2", "", "INT8", 8, True, ["int8"]])
 def test_bad_values_of_weights(g, value):
     assert_fails(lambda: infini.load(product_model(exact(g)), weights=value), "weights must be")
+
+
+def test_more_small_weights_than_one_slab_holds(g):
+    """A large model's lie side by side in blocks of 32 MB."""
+    weights = [g.random(700, 700 + index) for index in range(24)]
+    x = g.input("x", [1, 700])
+    model = infini.load(g.model(*(g.MatMul(x, weight) for weight in weights)))
+    row = g.random(1, 700)
+    for result, weight in zip(model.run({"x": row}).values(), weights, strict=True):
+        assert_close(result, product(row, weight))

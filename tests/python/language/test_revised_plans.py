@@ -129,6 +129,13 @@ class Builder:
                 yield inputs | {name: self.array(5, length, WIDTH)}
             yield inputs
 
+    def series(self, count):
+        """Inputs whose lengths change in equal steps, for which plans are made ahead."""
+        steps = {name: self.choose(0, 1, 1, 2, -1) for name in "xyz"}
+        for index in range(count):
+            lengths = {name: max(9 + index * step, 0) for name, step in steps.items()}
+            yield {name: self.g.random(2, length, WIDTH) for name, length in lengths.items()}
+
 
 def outcome(model, inputs):
     try:
@@ -137,7 +144,7 @@ def outcome(model, inputs):
         return str(error)
 
 
-def compare(seed, load):
+def compare(seed, load, inputs_of):
     """Returns how many runs gave results."""
     builder = Builder(Graph(seed=seed))
     builder.grow(builder.g.rng.integers(2, 11))
@@ -145,7 +152,7 @@ def compare(seed, load):
     data = builder.g.model(*dict.fromkeys(outputs)).SerializeToString()
     options = {"threads": 1, "optimize": seed % 4 > 0}
     model, successes = load(data, **options), 0
-    for step, inputs in enumerate(builder.walk(16)):
+    for step, inputs in enumerate(inputs_of(builder, 16)):
         expected = outcome(load(data, **options), inputs)
         assert outcome(model, inputs) == expected, f"seed {seed}, run {step}"
         successes += isinstance(expected, list)
@@ -153,6 +160,20 @@ def compare(seed, load):
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 50))
-def test_earlier_shapes_change_no_result(first, load, on_cpu):
+@pytest.mark.parametrize("inputs_of", [Builder.walk, Builder.series])
+def test_earlier_shapes_change_no_result(first, inputs_of, load, on_cpu):
     seeds = range(first, first + (50 if on_cpu else 5))
-    assert sum(compare(seed, load) for seed in seeds) > 12 * len(seeds)
+    assert sum(compare(seed, load, inputs_of) for seed in seeds) > 12 * len(seeds)
+
+
+@pytest.mark.parametrize("limit", range(4, 12))
+def test_a_later_length_that_would_fail_spoils_no_earlier_one(limit, load):
+    g = Graph()
+    x, table = g.input("x", ["length"]), g.random(limit)
+    model = load(g.model(g.Add(x, g.Slice(table, [0], g.Shape(x)))).SerializeToString())
+    for length in range(1, limit + 1):
+        values = g.random(length)
+        (result,) = model.run({"x": values}).values()
+        np.testing.assert_array_equal(result, values + table[:length])
+    with pytest.raises(infini.Error, match="Add"):
+        model.run({"x": g.random(limit + 1)})
