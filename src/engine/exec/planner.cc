@@ -260,23 +260,33 @@ Placed Planner::Fit(ValueId value, Device device, Access access) {
   return copies.back().placed;
 }
 
-// The inputs that carry no data to the kernel; the others are left empty.
-Operands Planner::ShapeOperands(const Step& step) const {
-  Operands operands(step.inputs.size());
-  for (size_t index = 0; index < operands.size(); ++index) {
+// With the inputs that carry no data to the kernel. The others are left empty.
+ops::Problem Planner::StartProblem(const Step& step) {
+  ops::Problem problem{step.attributes,       std::move(spare_inputs_), std::move(spare_outputs_),
+                       step.placement.device, runtime_.threads(),       runtime_.allows_tf32()};
+  problem.inputs.clear();
+  problem.outputs.clear();
+  for (size_t index = 0; index < step.inputs.size(); ++index) {
     const ValueId value = step.inputs[index];
+    std::optional<ops::Operand>& operand = problem.inputs.emplace_back(std::nullopt);
     if (value == kOmitted || step.RoleOf(index) != ops::Role::kShapeOperand) continue;
-    operands[index].emplace(DenseOperand(value)).values =
+    operand.emplace(DenseOperand(value)).values =
         ToSizes(shapes_.info(value).values.value()).value();
   }
-  return operands;
+  return problem;
+}
+
+void Planner::Recycle(ops::Problem& problem) {
+  spare_inputs_ = std::move(problem.inputs);
+  spare_outputs_ = std::move(problem.outputs);
 }
 
 void Planner::PlanView(const Step& step) {
   const ops::Operand output = DenseOperand(step.outputs[0]);
   if (output.layout.count() == 0) return Define(step.outputs[0], builder_.Temporary(output, {}));
 
-  ops::Problem problem{step.attributes, ShapeOperands(step), {output}};
+  ops::Problem problem = StartProblem(step);
+  problem.outputs.push_back(output);
   std::vector<Copy>& copies = CopiesOf(step.inputs[0]);
   for (size_t index = 0;; ++index) {
     // A view rule never refuses a dense input, so this ends.
@@ -288,6 +298,7 @@ void Planner::PlanView(const Step& step) {
     if (const std::optional<ops::View> view = step.op->view(problem)) {
       Placed placed = Offset(copies[index].placed, view->offset);
       placed.operand.layout = {output.shape(), view->strides};
+      Recycle(problem);
       return Define(step.outputs[0], placed);
     }
   }
@@ -367,8 +378,7 @@ void Planner::PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& 
     return;
   }
 
-  ops::Problem problem{step.attributes, ShapeOperands(step), {},
-                       device,          runtime_.threads(),  runtime_.allows_tf32()};
+  ops::Problem problem = StartProblem(step);
   Action action{{nullptr, choice.kernel->name}, device, &step,
                 Addresses(step.inputs.size()),  {},     {}};
   for (size_t index = 0; index < step.inputs.size(); ++index) {
@@ -398,6 +408,7 @@ void Planner::PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& 
     if (!last->kernel.name.empty()) action.work.kernel = last->kernel.name;
   }
   builder_.Add(std::move(action));
+  Recycle(problem);
 }
 
 }  // namespace infini::engine

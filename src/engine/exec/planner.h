@@ -63,7 +63,8 @@ class Planner {
   const Placed& Original(ValueId value) { return CopiesOf(value).front().placed; }
   Placed Fit(ValueId value, Device device, ops::Access access);
 
-  Operands ShapeOperands(const Step& step) const;
+  ops::Problem StartProblem(const Step& step);
+  void Recycle(ops::Problem& problem);
   void PlanView(const Step& step);
   std::optional<Placed> ResultOn(Device device, ValueId value) const;
   Placed Temporary(ValueId value, const ops::Problem& writer, ops::Access access);
@@ -94,6 +95,9 @@ class Planner {
   bool shows_values_ = false;
   // Where each step starts, then the results, and where those end.
   std::vector<PlanBuilder::Mark> marks_;
+  // The lists of the last Problem, which are too large to allocate for every step.
+  Operands spare_inputs_;
+  std::vector<ops::Operand> spare_outputs_;
   std::optional<DueSteps> due_;  // From the first revision on.
 };
 

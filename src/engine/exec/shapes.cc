@@ -34,20 +34,12 @@ StageShapes::StageShapes(const Program& program, const Stage& stage,
 std::vector<ValueId> StageShapes::Update(const Stage& stage,
                                          const std::vector<ImportedValue>& imports, DueSteps& due) {
   std::vector<ValueId> changed;
-  const auto note = [&](ValueId value) {
-    changed.push_back(value);
-    due.AddUsersOf(value);
-  };
-  const auto set = [&](ValueId value, Entry entry) {
+  const auto set = [&](ValueId value, const Entry& entry) {
     const bool elements_may_differ = entry.elements && !entry.info.values;
     if (AreAlike(entries_[value].info, entry.info) && !elements_may_differ) return;
-    entries_[value] = std::move(entry);
-    note(value);
-  };
-  const auto copy = [&](ValueId value, const ops::TensorInfo& info) {
-    if (AreAlike(entries_[value].info, info)) return;
-    entries_[value].info = info;
-    note(value);
+    entries_[value] = entry;
+    changed.push_back(value);
+    due.AddUsersOf(value);
   };
 
   for (size_t index = 0; index < imports.size(); ++index) {
@@ -58,17 +50,17 @@ std::vector<ValueId> StageShapes::Update(const Stage& stage,
     if (!due.Has(index)) continue;
     const Step& step = program_.steps[index];
     const Step*& latest = latest_by_family[step.family];
-    if (latest != nullptr && step.kind != StepKind::kShape && HaveLikeInputs(*latest, step)) {
+    if (latest != nullptr && latest->kind == step.kind && HaveLikeInputs(*latest, step)) {
       for (size_t output = 0; output < step.outputs.size(); ++output) {
-        copy(step.outputs[output], info(latest->outputs[output]));
+        set(step.outputs[output], entries_[latest->outputs[output]]);
       }
       continue;
     }
-    std::vector<Entry> outputs = Infer(step);
+    const std::vector<Entry> outputs = Infer(step);
     for (size_t output = 0; output < outputs.size(); ++output) {
-      set(step.outputs[output], std::move(outputs[output]));
+      set(step.outputs[output], outputs[output]);
     }
-    latest = &step;
+    if (!outputs[0].depends_on_data) latest = &step;
   }
   return changed;
 }
@@ -80,7 +72,7 @@ bool StageShapes::HaveLikeInputs(const Step& first, const Step& second) const {
 }
 
 StageShapes::Entry StageShapes::EntryOf(ops::TensorInfo info, Array elements) {
-  return {std::move(info), std::make_unique<Array>(std::move(elements))};
+  return {std::move(info), std::make_shared<Array>(std::move(elements))};
 }
 
 StageShapes::Entry StageShapes::EntryOf(const ImportedValue& import) {
@@ -119,6 +111,7 @@ std::vector<StageShapes::Entry> StageShapes::Infer(const Step& step) const {
     } else {
       for (const Array& array : Evaluate(step)) {
         entries.push_back(EntryOf(ops::TensorInfo::WithValues(array.view), array));
+        entries.back().depends_on_data = true;
       }
     }
     return entries;

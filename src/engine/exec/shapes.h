@@ -32,7 +32,8 @@ class StageShapes {
  private:
   struct Entry {
     ops::TensorInfo info;
-    std::unique_ptr<const Array> elements = {};
+    std::shared_ptr<const Array> elements = {};
+    bool depends_on_data = false;  // And not only on what is known of the inputs.
   };
 
   static Entry EntryOf(const ImportedValue& import);
