@@ -74,7 +74,7 @@ SPECIAL: dict[str, Callable[[str, Path], Workload]] = {
 }
 GROUPS = {
     "main": [name for name in BENCHMARK_SET if name != "smollm2_step"],
-    "further": [*FURTHER_SET, *SPECIAL, "smollm2_step"],
+    "further": [*FURTHER_SET, *SPECIAL],
 }
 
 
