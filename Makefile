@@ -102,7 +102,7 @@ cuda-check: emulator ## test the CUDA module on the emulator, at warp sizes 32 a
 	  @$(CUDA_CHECKS)/everywhere.args $(CUDA_CHECKS)/check_simulated.py
 	scripts/emulated.sh 64 "$(BIN)/pytest" -n $(JOBS) --dist loadfile --devices=nvidia \
 	  -k "not lower_instruction_sets" tests/python/operators/test_records.py \
-	  $(CUDA_CHECKS)/check_operators.py $(CUDA_CHECKS)/check_models.py
+	  $(CUDA_CHECKS)/check_operators.py $(CUDA_CHECKS)/check_models.py $(CUDA_CHECKS)/check_decoding.py
 
 PIP_NVCC := $(CURDIR)/build/pip-nvcc/nvidia/cu13/bin/nvcc
 NVCC ?= $(or $(shell command -v nvcc),$(PIP_NVCC))
