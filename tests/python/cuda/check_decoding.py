@@ -2,7 +2,6 @@
 
 import decoders
 import infini
-
 import pytest
 from graphs import assert_close
 from on_cuda import load
