@@ -64,6 +64,8 @@ def find_checkpoint(source: object, file: object = None) -> Checkpoint:
         raise Error(f"file must be a path inside the checkpoint, but is {file!r}")
     name = os.fsdecode(source)
     wanted = None if file is None else PurePosixPath(os.fsdecode(file)).as_posix()
+    if wanted is not None and (wanted.startswith("/") or ".." in wanted.split("/")):
+        raise Error(f'file must be a path inside the checkpoint, but is "{wanted}"')
 
     if os.path.isdir(name):
         return _in_folder(name, Path(name).absolute(), wanted)

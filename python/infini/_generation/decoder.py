@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from infini import _model
 from infini._core import Error
 from infini._generation.checkpoint import export_advice
+from infini._generation.thresholds import length_thresholds
 from infini._tensors import TensorSpec
 
 #: The most tokens in one run. Activations, and any unfused attention scores, grow with it.
@@ -27,7 +28,6 @@ _STEP_INPUTS: dict[str, Callable[[int, int], NDArray[Any]]] = {
     "token_type_ids": lambda past, total: np.zeros((1, total - past), np.int64),
     "use_cache_branch": lambda past, total: np.array([past > 0]),
     "num_logits_to_keep": lambda past, total: np.array([1]),
-    "logits_to_keep": lambda past, total: np.array([1]),
 }
 
 
@@ -57,14 +57,20 @@ class Decoder:
         self._ids = inputs["input_ids"]
         self._step_inputs = [spec for name, spec in inputs.items() if name in _STEP_INPUTS]
         self._is_merged = "use_cache_branch" in inputs
-        self._piece = 1 if _takes_one_token(self._ids) else piece
+        self._piece = piece
+        self._takes_one_token = _takes_one_token(self._ids)
+        self._thresholds = () if self._is_merged else length_thresholds(model)
         self._empty_caches = {
             past: _empty_cache(inputs[past], outputs[present]) for present, past in ties.items()
         }
         self._vocabulary = _size(outputs["logits"], -1)
         self._state = model.state(ties)
-        #: The number of tokens in the cache.
-        self.length = 0
+        self._fed: list[int] = []
+
+    @property
+    def length(self) -> int:
+        """The number of tokens in the cache."""
+        return len(self._fed)
 
     def check(self, ids: Sequence[int]) -> None:
         """Raises `Error` unless `feed` can take them."""
@@ -81,18 +87,30 @@ class Decoder:
     def feed(self, ids: Sequence[int]) -> NDArray[np.float32]:
         """Appends tokens, and returns the logits of the next one. After a failure, `reset`."""
         self.check(ids)
-        piece = self._piece
-        if self._is_merged:
-            # Its branch with a cache may take only one token, and need not say so.
-            piece = 1 if self.length else len(ids)
-        for start in range(0, len(ids), piece):
-            logits = self._run(ids[start : start + piece])
+        if self._passed(len(ids)):
+            ids = [*self._fed, *ids]
+            self.reset()
+        while len(ids) > 0:
+            count = self._next_piece(len(ids))
+            logits, ids = self._run(ids[:count]), ids[count:]
         return np.asarray(logits.reshape(-1, logits.shape[-1])[-1], np.float32)
 
     def reset(self) -> None:
         """Starts a new sequence."""
         self._state.reset()
-        self.length = 0
+        self._fed = []
+
+    def _passed(self, count: int) -> list[int]:
+        """The thresholds that so many more tokens would pass."""
+        return [n for n in self._thresholds or () if self.length <= n < self.length + count]
+
+    def _next_piece(self, count: int) -> int:
+        # A merged model's branch with a cache may take only one token, and need not say so.
+        if self._takes_one_token or (self._is_merged and self.length > 0):
+            return 1
+        if self._is_merged or self._thresholds is None:
+            return count
+        return max([self._piece, *(n + 1 for n in self._passed(count))])
 
     def _run(self, ids: Sequence[int]) -> NDArray[Any]:
         total = self.length + len(ids)
@@ -103,7 +121,7 @@ class Decoder:
         if self.length == 0:
             inputs |= self._empty_caches
         logits: NDArray[Any] = self._state.run(inputs)["logits"]
-        self.length = total
+        self._fed.extend(ids)
         return logits
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Sequence
 
@@ -40,6 +41,7 @@ class Generation:
     ) -> None:
         decoder.check(prompt)
         self._decoder: Decoder | None = decoder
+        self._in_use = threading.Lock()
         self._tokenizer = tokenizer
         self._prompt = tuple(prompt)
         self._sampler = sampler
@@ -81,6 +83,14 @@ class Generation:
         return self
 
     def __next__(self) -> str:
+        if not self._in_use.acquire(blocking=False):
+            raise Error("another thread is reading this answer; give each its own")
+        try:
+            return self._next_piece()
+        finally:
+            self._in_use.release()
+
+    def _next_piece(self) -> str:
         while self._decoder is not None:
             # It is put back only if there is more to do, so the cache is freed at any end.
             decoder, self._decoder = self._decoder, None

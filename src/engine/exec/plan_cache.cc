@@ -35,6 +35,13 @@ std::shared_ptr<const Plan> PlanCache::Find(const std::string& key) {
   return found->plan;
 }
 
+// Lengths that only grow never come again. Their plans cost less to free while they are still in
+// the processor's caches, but a few stay, so that shapes which do recur are found.
+bool PlanCache::IsLatestUnlikelyToRecur() const {
+  constexpr size_t kOneKeptOf = 8;
+  return misses_in_a_row_ > kCapacity && misses_in_a_row_ % kOneKeptOf != 0 && !entries_.empty();
+}
+
 Plan PlanCache::Make(const std::vector<ImportedValue>& imports, ResultPlace result_place,
                      Draft& draft) const {
   if (draft.planner) {
@@ -84,12 +91,8 @@ std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imp
   lock.lock();
 
   std::swap(draft, draft_);
-  // Lengths that only grow never come again. Their plans cost less to free while they are still in
-  // the processor's caches, but a few stay, so that shapes which do recur are found.
-  constexpr size_t kOneKeptOf = 8;
   ++misses_in_a_row_;
-  if (misses_in_a_row_ > kCapacity && misses_in_a_row_ % kOneKeptOf != 0 && !entries_.empty())
-    evicted.splice(evicted.end(), entries_, entries_.begin());
+  if (IsLatestUnlikelyToRecur()) evicted.splice(evicted.end(), entries_, entries_.begin());
   if (!Find(key)) entries_.push_front({std::move(key), plan});
   entries_.splice(entries_.begin(), ahead);
   while (entries_.size() > kCapacity) {

@@ -34,6 +34,7 @@ class PlanCache {
   };
 
   std::shared_ptr<const Plan> Find(const std::string& key);
+  bool IsLatestUnlikelyToRecur() const;
   Plan Make(const std::vector<ImportedValue>& imports, ResultPlace result_place,
             Draft& draft) const;
   std::list<Entry> MakeAhead(const std::vector<ImportedValue>& imports, ResultPlace result_place,

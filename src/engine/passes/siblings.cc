@@ -6,6 +6,7 @@
 
 #include "engine/graph/byte_key.h"
 #include "engine/graph/term.h"
+#include "engine/passes/repeats.h"
 
 namespace infini::engine {
 namespace {
@@ -21,7 +22,6 @@ using UsesByAddress = std::unordered_map<const void*, int>;
 UsesByAddress CountUsesOfConstants(Graph& graph) {
   UsesByAddress uses;
   ForEachGraph(graph, [&](Graph& each) {
-    each.Compact();
     for (const Node& node : each.nodes()) {
       for (const Value* input : node.inputs) {
         if (input != nullptr && input->constant) ++uses[input->constant->view.data()];
@@ -97,6 +97,7 @@ void Join(Graph& graph, const Siblings& siblings) {
 }  // namespace
 
 void JoinSiblingProducts(Graph& graph) {
+  ForEachGraph(graph, RemoveRepeats);  // Each product of a half type has widened its own input.
   const UsesByAddress uses = CountUsesOfConstants(graph);
   ForEachGraph(graph, [&](Graph& each) {
     std::vector<Siblings> groups;

@@ -2,7 +2,9 @@
 
 import os
 import re
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import checkpoints
 import decoders
@@ -165,3 +167,26 @@ def test_a_closed_pipe(command, monkeypatch):
     with open(writer, "w", encoding="utf-8") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
         assert command(status=141).err == ""
+
+
+def test_a_second_reader_gets_an_error_and_takes_nothing(folder, expected, monkeypatch):
+    answer, feed = infini.generate(folder, PROMPT, max_tokens=24), Decoder.feed
+
+    def feed_while_another_reads(decoder, ids):
+        with ThreadPoolExecutor(1) as pool:
+            assert_fails(pool.submit(next, answer).result, "another thread")
+        return feed(decoder, ids)
+
+    monkeypatch.setattr(Decoder, "feed", feed_while_another_reads)
+    assert "".join(answer) == TOKENIZER.decode(expected)
+
+
+def test_output_that_cannot_be_written(folder):
+    command = [sys.executable, "-m", "infini", "generate", folder, "--prompt", PROMPT]
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(
+            command, stdout=full, stderr=subprocess.PIPE, text=True, check=False
+        )
+    assert result.returncode == 1
+    assert result.stderr.count("\n") == 1
+    assert "No space left" in result.stderr

@@ -136,3 +136,8 @@ def test_the_nearest_settings_are_used(tmp_path):
     checkpoint = find_checkpoint(tmp_path / "onnx/a.onnx")
     assert checkpoint.find("config.json") == tmp_path / "onnx/config.json"
     assert checkpoint.find("tokenizer.json") == tmp_path / "tokenizer.json"
+
+
+def test_a_file_outside_the_checkpoint(folder):
+    for file in (f"../{folder.name}/model.onnx", folder / "model.onnx"):
+        assert_fails(lambda file=file: find_checkpoint(folder, file), "inside the checkpoint")

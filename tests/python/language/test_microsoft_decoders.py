@@ -94,6 +94,12 @@ def test_group_query_attention(phase, variant):
     assert len(kernels) == ("softcap" not in VARIANTS[variant])
 
 
+def test_a_half_cache_is_not_widened():
+    model = check_attention(*PHASES["token"], dtype=np.float16)
+    ops = [step.op for step in model.steps()]
+    assert "cast" not in ops[ops.index("extend_cache") :]
+
+
 @pytest.mark.parametrize("phase", ["prompt", "padded token", "several tokens"])
 def test_attention_with_position_ids(phase):
     count, ends, held = PHASES[phase]

@@ -57,3 +57,13 @@ def test_products_that_differ_stay_apart(g, load):
     assert count_products(model) == len(expected)
     for name, result in model.run({"x": u, "y": v}).items():
         assert_close(result, expected[name])
+
+
+def test_products_of_a_half_type(g, load, on_cpu):
+    x = g.input("x", [2, DEPTH], np.float16)
+    weights = [g.random(DEPTH, width).astype(np.float16) for width in WIDTHS]
+    model = load(g.model(*(g.MatMul(x, weight) for weight in weights)))
+    assert count_products(model) == 1 or not on_cpu
+    rows = g.random(2, DEPTH).astype(np.float16)
+    for result, weight in zip(model.run({"x": rows}).values(), weights, strict=True):
+        assert_close(result, (rows.astype(np.float32) @ weight).astype(np.float16), 2e-3)

@@ -97,16 +97,17 @@ Outputs GroupQueryAttention(OnnxNode& node) {
   const Term keys = present(3, parts[1]);
   const Term values = present(4, parts[2]);
 
-  const Term query = parts[0].Widened();
-  const auto used = [&](Term cache) { return cache.Slice(2, 0, length).Widened(); };
+  // The fused operator widens halves as it reads them, with no copy of the cache.
+  const bool has_cap = node.Float("softcap", 0) > 0;
+  const Term query = has_cap ? parts[0].Widened() : parts[0];
+  const auto used = [&](Term cache) { return cache.Slice(2, 0, length).Cast(query.dtype()); };
   const Term bias = GroupedBias(node, positions, length, query.dtype());
   const double given_scale = node.Float("scale", 0);
   const double scale = given_scale != 0 ? given_scale : NAN;
   // The bias hides those keys too, but this way they are skipped.
-  const Term y = node.Float("softcap", 0) > 0
-                     ? AttendInSteps(node, query, used(keys), used(values), bias, scale).first
-                     : query.With("attention", {used(keys), used(values), bias},
-                                  {{"scale", scale}, {"causal", true}});
+  const Term y = has_cap ? AttendInSteps(node, query, used(keys), used(values), bias, scale).first
+                         : query.With("attention", {used(keys), used(values), bias},
+                                      {{"scale", scale}, {"causal", true}});
   return {MergeHeads(y).Cast(parts[0].dtype()), keys, values};
 }
 

@@ -23,7 +23,7 @@ INFINI_INLINE bool IsShort(int64_t pitch) {
 
 template <typename T, typename Extent>
 INFINI_INLINE Vector LoadAndPrefetch(const T* data, Extent part) {
-  __builtin_prefetch(data + kBytesAhead / sizeof(T));
+  __builtin_prefetch(reinterpret_cast<const char*>(data) + kBytesAhead);
   return Load(data, part);
 }
 
