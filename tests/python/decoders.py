@@ -122,6 +122,10 @@ def ties(proto):
     return {name: name.replace("present", "past_key_values") for name in names}
 
 
+def without_caches(inputs):
+    return {name: value for name, value in inputs.items() if not name.startswith("past")}
+
+
 def feed(proto, ids, outputs=None, head_size=Config.head_size):
     """The inputs for `ids`, [batch, length], after a run that gave the list `outputs`, if any.
 

@@ -19,6 +19,16 @@ constexpr size_t kResidualInput = 5;
 using Siblings = std::vector<Graph::Position>;
 using UsesByAddress = std::unordered_map<const void*, int>;
 
+bool HasNarrowProducts(Graph& graph) {
+  bool has_any = false;
+  ForEachGraph(graph, [&](Graph& each) {
+    has_any = has_any || std::ranges::any_of(each.nodes(), [](const Node& node) {
+                return node.Is("narrow_matmul");
+              });
+  });
+  return has_any;
+}
+
 UsesByAddress CountUsesOfConstants(Graph& graph) {
   UsesByAddress uses;
   ForEachGraph(graph, [&](Graph& each) {
@@ -97,6 +107,7 @@ void Join(Graph& graph, const Siblings& siblings) {
 }  // namespace
 
 void JoinSiblingProducts(Graph& graph) {
+  if (!HasNarrowProducts(graph)) return;
   ForEachGraph(graph, RemoveRepeats);  // Each product of a half type has widened its own input.
   const UsesByAddress uses = CountUsesOfConstants(graph);
   ForEachGraph(graph, [&](Graph& each) {

@@ -23,14 +23,12 @@ FORMS = {
 def test_a_step_stays_on_the_device(form, weights):
     proto = FORMS[form]()
     options = {"weights": weights, "last_position": ["logits"]}
-    on_host, state = (
-        infini.load(proto, **options),
-        load(proto, **options).state(decoders.ties(proto)),
-    )
+    on_host = infini.load(proto, **options)
+    state = load(proto, **options).state(decoders.ties(proto))
     expected = None
     for ids in ([1, 2, 3, 4, 5, 6], [7], [8], [9]):
         inputs = decoders.feed(proto, ids, expected, head_size=32)
-        fresh = {name: value for name, value in inputs.items() if not name.startswith("past")}
+        fresh = decoders.without_caches(inputs)
         is_first, expected = expected is None, list(on_host.run(inputs).values())
         if ids != [9]:
             assert_close(state.run(inputs if is_first else fresh)["logits"], expected[0], 1e-4)

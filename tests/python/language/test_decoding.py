@@ -43,10 +43,6 @@ def tokens(rng, batch, length):
     return rng.integers(0, decoders.Config.vocabulary, (batch, length))
 
 
-def without_caches(inputs):
-    return {name: value for name, value in inputs.items() if not name.startswith("past")}
-
-
 def decode_and_compare(proto, model, prompt_mask, steps):
     """The mask has zeros at the padding, whose logits and new cache entries mean nothing."""
     rng, ties = np.random.default_rng(0), decoders.ties(proto)
@@ -59,7 +55,7 @@ def decode_and_compare(proto, model, prompt_mask, steps):
             inputs["position_ids"] = np.maximum(mask.cumsum(axis=1) - 1, 0)[:, -length:]
         expected = peer.run(None, inputs)
 
-        logits = state.run(without_caches(inputs) if step else inputs)["logits"]
+        logits = state.run(decoders.without_caches(inputs) if step else inputs)["logits"]
         held = [logits, *(state.read(name) for name in ties.values())]
         is_real = mask[:, -length:] == 1
         entries = mask[:, None, :, None].astype(np.float32) if step == 0 else np.float32(1)
@@ -99,7 +95,7 @@ def steps_of_a_later_token(proto):
     peer = peer_session(proto)
     for ids in ([1, 2, 3], [4], [5]):
         inputs = decoders.feed(proto, ids, outputs)
-        steps = state.steps(without_caches(inputs) if outputs else inputs)
+        steps = state.steps(decoders.without_caches(inputs) if outputs else inputs)
         outputs = peer.run(None, inputs)
     return [step for step in steps if step.kernel not in ("view", "shape")]
 

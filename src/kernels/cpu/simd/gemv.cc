@@ -27,15 +27,19 @@ INFINI_INLINE Vector LoadAndPrefetch(const T* data, Extent part) {
   return Load(data, part);
 }
 
-// Calls visit.operator()<count>(first) for groups of the block's rows.
+// Calls visit.operator()<rows>(first_row, begin, end) for each stretch of B's `count` short rows or
+// columns, and each group of A's rows.
 template <typename Visit>
-INFINI_INLINE void ForEachRowGroup(const GemvBlock& block, const Visit& visit) {
-  for (int64_t first = 0; first < block.rows; first += kRowsAtOnce) {
-    switch (block.rows - first) {
-      case 1: visit.template operator()<1>(first); break;
-      case 2: visit.template operator()<2>(first); break;
-      case 3: visit.template operator()<3>(first); break;
-      default: visit.template operator()<kRowsAtOnce>(first);
+INFINI_INLINE void ForEachStretch(const GemvBlock& block, int64_t count, const Visit& visit) {
+  for (int64_t begin = 0; begin < count; begin += kStretch) {
+    const int64_t end = begin + kStretch < count ? begin + kStretch : count;
+    for (int64_t first = 0; first < block.rows; first += kRowsAtOnce) {
+      switch (block.rows - first) {
+        case 1: visit.template operator()<1>(first, begin, end); break;
+        case 2: visit.template operator()<2>(first, begin, end); break;
+        case 3: visit.template operator()<3>(first, begin, end); break;
+        default: visit.template operator()<kRowsAtOnce>(first, begin, end);
+      }
     }
   }
 }
@@ -93,19 +97,17 @@ INFINI_INLINE void AddShortRows(const GemvBlock& block, int64_t first_row, int64
 
 template <typename T>
 void MultiplyByShortRows(const GemvBlock& block) {
-  for (int64_t begin = 0; begin < block.depth; begin += kStretch) {
-    const int64_t end = begin + kStretch < block.depth ? begin + kStretch : block.depth;
-    ForEachRowGroup(block, [&]<int kRows>(int64_t row) INFINI_INLINE_LAMBDA {
-      constexpr int kVectors = SumsPerRow(kRows, 4);
-      int64_t column = 0;
-      for (; column + kVectors * kLanes <= block.columns; column += kVectors * kLanes) {
-        AddShortRows<T, kRows, kVectors>(block, row, begin, end, column, Whole{});
-      }
-      ForEachVector(block.columns - column, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-        AddShortRows<T, kRows, 1>(block, row, begin, end, column + i, part);
-      });
+  const auto visit = [&]<int kRows>(int64_t row, int64_t begin, int64_t end) INFINI_INLINE_LAMBDA {
+    constexpr int kVectors = SumsPerRow(kRows, 4);
+    int64_t column = 0;
+    for (; column + kVectors * kLanes <= block.columns; column += kVectors * kLanes) {
+      AddShortRows<T, kRows, kVectors>(block, row, begin, end, column, Whole{});
+    }
+    ForEachVector(block.columns - column, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+      AddShortRows<T, kRows, 1>(block, row, begin, end, column + i, part);
     });
-  }
+  };
+  ForEachStretch(block, block.depth, visit);
 }
 
 template <typename T>
@@ -206,19 +208,17 @@ INFINI_INLINE void ShortInnerProducts(const GemvBlock& block, int64_t first_row,
 
 template <typename T>
 void MultiplyByShortColumns(const GemvBlock& block) {
-  for (int64_t begin = 0; begin < block.columns; begin += kStretch) {
-    const int64_t end = begin + kStretch < block.columns ? begin + kStretch : block.columns;
-    ForEachRowGroup(block, [&]<int kRows>(int64_t row) INFINI_INLINE_LAMBDA {
-      constexpr int kCount = SumsPerRow(kRows, 8);
-      int64_t column = begin;
-      for (; column + kCount <= end; column += kCount) {
-        ShortInnerProducts<T, kRows, kCount>(block, row, column);
-      }
-      for (; column < end; ++column) {
-        ShortInnerProducts<T, kRows, 1>(block, row, column);
-      }
-    });
-  }
+  const auto visit = [&]<int kRows>(int64_t row, int64_t begin, int64_t end) INFINI_INLINE_LAMBDA {
+    constexpr int kCount = SumsPerRow(kRows, 8);
+    int64_t column = begin;
+    for (; column + kCount <= end; column += kCount) {
+      ShortInnerProducts<T, kRows, kCount>(block, row, column);
+    }
+    for (; column < end; ++column) {
+      ShortInnerProducts<T, kRows, 1>(block, row, column);
+    }
+  };
+  ForEachStretch(block, block.columns, visit);
 }
 
 template <typename T>
