@@ -14,14 +14,14 @@
 #include <thread>
 
 #include "infini/ops/cpu.h"
+#include "ops/host/spin_budget.h"
 
 namespace infini::ops {
 namespace {
 
-constexpr size_t kCacheLine = 64;
+using Clock = std::chrono::steady_clock;
 
-// Long enough to bridge the gap between two kernels, short enough that an idle model costs nothing.
-constexpr std::chrono::microseconds kSpinTime{1000};
+constexpr size_t kCacheLine = 64;
 
 // One turn of a busy wait. It yields now and then, in case the awaited thread needs this core.
 void Relax(unsigned turn) {
@@ -99,8 +99,14 @@ class Worker : public Share {
     }
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
+    SpinBudget budget;
+    Clock::time_point busy_since = Clock::now();
     while (true) {
-      WaitForPost();
+      const Clock::time_point idle_since = Clock::now();
+      budget.NoteWork(idle_since - busy_since);
+      busy_since = WaitForPost(idle_since, budget.allowed());
+      budget.NoteWait(busy_since - idle_since);
+
       State expected = State::kPosted;
       if (!state_.compare_exchange_strong(expected, State::kRunning)) continue;
       job_->Work(*this);
@@ -111,19 +117,26 @@ class Worker : public Share {
  private:
   enum class State { kIdle, kPosted, kRunning };
 
-  void WaitForPost() {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  // Returns its last reading of the clock, as a fresh one would hold up the job.
+  Clock::time_point WaitForPost(Clock::time_point now, Clock::duration spin_time) {
+    const Clock::time_point deadline = now + spin_time;
     for (unsigned turn = 0; state_.load(std::memory_order_relaxed) != State::kPosted; ++turn) {
       Relax(turn);
-      if (turn % 64 == 63 && std::chrono::steady_clock::now() > deadline) {
-        std::unique_lock lock(mutex_);
-        asleep_.store(true);
-        // One wake-up is enough: if that job is gone already, the next is likely close behind.
-        if (state_.load() != State::kPosted) wake_.wait(lock);
-        asleep_.store(false);
-        return;
+      if (turn % 64 == 63) now = Clock::now();
+      if (now > deadline) {
+        Sleep();
+        return Clock::now();
       }
     }
+    return now;
+  }
+
+  // One wake-up is enough: if that job is gone already, the next is likely close behind.
+  void Sleep() {
+    std::unique_lock lock(mutex_);
+    asleep_.store(true);
+    if (state_.load() != State::kPosted) wake_.wait(lock);
+    asleep_.store(false);
   }
 
   alignas(kCacheLine) std::atomic<State> state_{State::kIdle};
