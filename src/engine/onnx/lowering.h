@@ -123,6 +123,7 @@ void AddGeneratorLowerings(Lowerings& lowerings);
 void AddImageLowerings(Lowerings& lowerings);
 void AddIndexingLowerings(Lowerings& lowerings);
 void AddLayerLowerings(Lowerings& lowerings);
+void AddLinearAttentionLowerings(Lowerings& lowerings);
 void AddLossLowerings(Lowerings& lowerings);
 void AddMicrosoftDecoderLowerings(Lowerings& lowerings);
 void AddMicrosoftLowerings(Lowerings& lowerings);

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <tuple>
 
-#include "engine/graph/sequences.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -84,55 +83,6 @@ Term RotaryEmbedding(OnnxNode& node) {
   return is_packed ? MergeHeads(y) : y;
 }
 
-// The recurrence as ONNX states it, token by token. The state is [batch, heads, key size, value
-// size].
-Outputs LinearAttention(OnnxNode& node) {
-  node.Ignore("chunk_size");
-  const std::string_view rule =
-      node.Choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  const int64_t heads = node.PositiveInt("kv_num_heads");
-  const int64_t query_heads = node.PositiveInt("q_num_heads");
-  const Term by_head = SplitHeads(node.Input(0), query_heads).Widened();
-  const Term batch = by_head.Size(0);
-  const Term length = by_head.Size(2);
-  const auto columns = [&](size_t input) {
-    return SplitHeads(node.Input(input), heads).Cast(by_head.dtype()).Unsqueeze({4});
-  };
-  const Term query = by_head.Reshape({batch, heads, query_heads / heads, by_head.Shape(2)});
-  const Term key = columns(1);
-  const Term value = columns(2).Transpose({0, 1, 2, 4, 3});
-  const Term decay = rule.starts_with("gated") ? columns(4).Apply("exp") : Term();
-  const Term rate = rule.ends_with("delta") ? node.Input(5)
-                                                  .WithRank(3, "[batch, length, heads]")
-                                                  .Cast(query.dtype())
-                                                  .Unsqueeze({3, 4})
-                                            : Term();
-  const Term past = node.OptionalInput(3);
-  const Pieces state_shape = {batch, heads, key.Size(3), value.Size(4)};
-  const Term first = past != nullptr ? past.Cast(query.dtype()).WithShape(state_shape, "past_state")
-                                     : query.Like(0).Expand(state_shape);
-
-  const LoopState last =
-      AddLoop(node.graph(), length, {nullptr, {first}}, [&](Term step, const LoopState& before) {
-        const Term k = key.Gather(2, step);
-        Term v = value.Gather(2, step);
-        Term state = Unwrap(before.carried[0]);
-        if (decay != nullptr) state = state * decay.Gather(2, step);
-        if (rate != nullptr)
-          v = rate.Gather(1, step) * (v - MatMul(k.Transpose({0, 1, 3, 2}), state));
-        state = state + k * v;
-        return LoopState{nullptr, {state}, {MatMul(query.Gather(3, step), state)}};
-      });
-  const double given_scale = node.Float("scale", 0);
-  const Term scale = given_scale != 0 ? query.Like(given_scale)
-                                      : 1 / key.Size(3).Cast(query.dtype()).Apply("sqrt");
-  const Term y = Stack(last.collected[0]).Reshape({length, batch, value.Size(4) * query_heads});
-  const DataType dtype = node.Input(0).dtype();
-  return {
-      (y.Transpose({1, 0, 2}) * scale).Cast(dtype),
-      Unwrap(last.carried[0]).Reshape(state_shape).Cast(past != nullptr ? past.dtype() : dtype)};
-}
-
 }  // namespace
 
 std::pair<Term, Term> AttendInSteps(OnnxNode& node, Term query, Term key, Term value, Term bias,
@@ -190,7 +140,6 @@ Term BiasOf(Term is_kept, double hidden, DataType dtype) {
 void AddAttentionLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"Attention", Attention},
-      {"LinearAttention", LinearAttention},
       {"RotaryEmbedding", RotaryEmbedding},
   });
 }
