@@ -9,7 +9,7 @@
 namespace infini::engine::onnx {
 
 inline constexpr int64_t kOldestOpset = 7;
-inline constexpr int64_t kNewestOpset = 27;
+inline constexpr int64_t kNewestOpset = 29;
 // A small file can describe exponentially many.
 inline constexpr int64_t kMaxInlinedNodes = 2'000'000;
 

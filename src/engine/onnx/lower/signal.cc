@@ -44,6 +44,11 @@ Lowering CosineWindow(double a, double b, double c) {
   };
 }
 
+Outputs HammingWindow(OnnxNode& node) {
+  if (node.opset() < 29) return CosineWindow(25.0 / 46, 21.0 / 46, 0)(node);
+  return CosineWindow(node.Float("alpha", 0.54F), node.Float("beta", 0.46F), 0)(node);
+}
+
 // Triangles whose corners are evenly spaced in mel, and lie on whole bins.
 Term MelWeightMatrix(OnnxNode& node) {
   const auto number = [&](size_t input) {
@@ -73,7 +78,7 @@ void AddSignalLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"BlackmanWindow", CosineWindow(0.42, 0.5, 0.08)},
       {"DFT", Dft},
-      {"HammingWindow", CosineWindow(25.0 / 46, 21.0 / 46, 0)},
+      {"HammingWindow", HammingWindow},
       {"HannWindow", CosineWindow(0.5, 0.5, 0)},
       {"MelWeightMatrix", MelWeightMatrix},
       {"STFT", Stft},
