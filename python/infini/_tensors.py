@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from infini._core import Error
 
-_FROM_ML_DTYPES = ("bfloat16", "float8_", "float4_", "int4", "uint4", "int2", "uint2")
+_FROM_ML_DTYPES = ("bfloat16", "float8_", "float6_", "float4_", "int4", "uint4", "int2", "uint2")
 
 
 @dataclass(frozen=True)

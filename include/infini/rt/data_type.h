@@ -38,6 +38,8 @@ enum class DataType : std::int8_t {
   kUInt4 = 20,
   kInt2 = 21,
   kUInt2 = 22,
+  kFloat6E2M3FN = 23,
+  kFloat6E3M2FN = 24,
 };
 
 namespace detail {
@@ -48,7 +50,7 @@ struct TypeRow {
 };
 
 // In the order of DataType.
-inline constexpr std::array<TypeRow, 23> kTypes = {{
+inline constexpr std::array<TypeRow, 25> kTypes = {{
     {"int8", 1},
     {"int16", 2},
     {"int32", 4},
@@ -72,6 +74,8 @@ inline constexpr std::array<TypeRow, 23> kTypes = {{
     {"uint4", 1},
     {"int2", 1},
     {"uint2", 1},
+    {"float6_e2m3fn", 1},
+    {"float6_e3m2fn", 1},
 }};
 
 [[noreturn]] inline void RefuseType(const std::string& given) {
@@ -125,8 +129,11 @@ constexpr bool IsHalf(DataType dtype) {
 constexpr bool IsFloat(DataType dtype) {
   return dtype >= DataType::kFloat16 && dtype <= DataType::kFloat64;
 }
+constexpr bool IsFloat6(DataType dtype) {
+  return dtype == DataType::kFloat6E2M3FN || dtype == DataType::kFloat6E3M2FN;
+}
 constexpr bool IsStorageFloat(DataType dtype) {
-  return dtype >= DataType::kFloat8E4M3FN && dtype <= DataType::kFloat4E2M1FN;
+  return (dtype >= DataType::kFloat8E4M3FN && dtype <= DataType::kFloat4E2M1FN) || IsFloat6(dtype);
 }
 constexpr bool IsStorageInteger(DataType dtype) {
   return dtype >= DataType::kInt4 && dtype <= DataType::kUInt2;
@@ -136,6 +143,7 @@ constexpr bool IsStorageInteger(DataType dtype) {
 constexpr int BitsOf(DataType dtype) {
   if (dtype == DataType::kInt2 || dtype == DataType::kUInt2) return 2;
   if (dtype == DataType::kFloat4E2M1FN || IsStorageInteger(dtype)) return 4;
+  if (IsFloat6(dtype)) return 6;
   return 8 * static_cast<int>(SizeOf(dtype));
 }
 

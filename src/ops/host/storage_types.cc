@@ -29,7 +29,10 @@ FloatFormat FormatOf(DataType dtype) {
     case DataType::kFloat8E4M3FNUZ: return {3, 8, 0x80, 0x7f, 0x80, 0x80};
     case DataType::kFloat8E5M2: return {2, 15, 0x80, 0x7b, 0x7c, 0x7e, true};
     case DataType::kFloat8E5M2FNUZ: return {2, 16, 0x80, 0x7f, 0x80, 0x80};
-    default: return {1, 1, 0x8, 0x7, 0x7, 0x0};  // float4 has no NaN, which becomes 0.
+    // These have no NaN, which becomes 0.
+    case DataType::kFloat6E2M3FN: return {3, 1, 0x20, 0x1f, 0x1f, 0x0};
+    case DataType::kFloat6E3M2FN: return {2, 3, 0x20, 0x1f, 0x1f, 0x0};
+    default: return {1, 1, 0x8, 0x7, 0x7, 0x0};
   }
 }
 

@@ -1,4 +1,4 @@
-// The bit patterns of the float8, float4 and sub-byte integer types.
+// The bit patterns of the float8, float6, float4 and sub-byte integer types.
 #pragma once
 
 #include <cstdint>
