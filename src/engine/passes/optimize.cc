@@ -1,10 +1,9 @@
 #include "engine/passes/optimize.h"
 
 #include <algorithm>
-#include <cmath>
-#include <span>
 #include <unordered_set>
 
+#include "engine/passes/rearranged_sums.h"
 #include "engine/passes/repeats.h"
 #include "engine/passes/rules.h"
 #include "engine/passes/sizes.h"
@@ -82,19 +81,6 @@ void RunPass(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck&
   graph.Compact();
 }
 
-// Winograd's method pays only for weights that are known at load. It also turns an exact 0 into a
-// small number of either sign, which matters for filters that count, average or take differences.
-// Learnt filters are told from those, and from ConvInteger's, by having fractions and both signs.
-bool HasLearntFilters(const Node& conv) {
-  const std::optional<Array>& constant = conv.inputs[1]->constant;
-  if (!constant || constant->view.dtype() != DataType::kFloat32) return false;
-  const Array dense = constant->view.IsContiguous() ? *constant : Array::CopyOf(constant->view);
-  const std::span weights(static_cast<const float*>(dense.view.data()), dense.view.numel());
-  return std::ranges::any_of(weights, [](float weight) { return weight < 0; }) &&
-         std::ranges::any_of(weights, [](float weight) { return weight > 0; }) &&
-         std::ranges::any_of(weights, [](float weight) { return weight != std::trunc(weight); });
-}
-
 }  // namespace
 
 void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
@@ -120,7 +106,7 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
   ReadSizesAtTheirSource(graph);
   RemoveRepeats(graph);
   for (Node& node : graph.nodes()) {
-    node.may_rearrange_sums = node.Is("conv") && HasLearntFilters(node);
+    node.may_rearrange_sums = MayRearrangeSums(node);
   }
 }
 

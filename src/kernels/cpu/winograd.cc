@@ -1,10 +1,11 @@
 // 3x3 convolution by Winograd's method. A tile of the input and each filter become a square of
 // points; one matrix product per point sums over the channels; and the sums become a tile of
-// output.
+// output. A tile that this would spoil is computed in the direct form.
 #include <algorithm>
 #include <array>
 
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/winograd_guard.h"
 #include "kernels/cpu/winograd_weights.h"
 #include "ops/defs/window.h"
 
@@ -69,9 +70,7 @@ Support SupportsWinograd(WinogradMethod method, const Signature& signature) {
   const auto pack = [method, groups](const ops::Tensor& tensor) {
     const WinogradWeights weights(method, Layout::Of(tensor), groups);
     rt::Buffer packed(FloatBytes(weights.floats()));
-    weights.Pack(static_cast<const float*>(tensor.data()),
-                 AsFloats(rt::Buffer(FloatBytes(weights.packing_scratch_floats()))),
-                 AsFloats(packed));
+    weights.Pack(static_cast<const float*>(tensor.data()), AsFloats(packed));
     return packed;
   };
   return {
@@ -109,7 +108,7 @@ class WinogradConv {
     splits_panels_ =
         groups_ == 1 && tiles_ <= kMaxBlockTiles && panels_ >= threads_ && filters_ > tiles_;
     const int64_t most_tiles =
-        weights_.group_floats() <= kNearWeightFloats && weights_.is_transformed() ? 18 : 54;
+        weights_.point_floats() <= kNearWeightFloats && weights_.is_transformed() ? 18 : 54;
     unit_ = method.is_for_small_images ? kSmallImageTiles : 1;
     const int64_t wanted_blocks =
         RoundUp<int64_t>(CeilDivide(tiles_, most_tiles), CeilDivide<int64_t>(threads_, groups_));
@@ -118,8 +117,7 @@ class WinogradConv {
   }
 
   size_t workspace_bytes() const {
-    return FloatBytes(TileFloats() +
-                      (is_packed_ ? 0 : weights_.floats() + weights_.packing_scratch_floats()));
+    return FloatBytes(TileFloats() + (is_packed_ ? 0 : weights_.floats()));
   }
 
   void operator()(const Arguments& arguments) const {
@@ -128,7 +126,7 @@ class WinogradConv {
     const auto* weights = arguments.input<float>(kWeight);
     if (!is_packed_) {
       float* packed = sums + TileFloats();
-      weights_.Pack(weights, packed + weights_.floats(), packed);
+      weights_.Pack(weights, packed);
       weights = packed;
     }
     const auto own_sums = [&](int worker) { return sums + worker * WorkerFloats(); };
@@ -175,6 +173,19 @@ class WinogradConv {
 
   int64_t FirstTile(int64_t block) const { return tiles_ / unit_ * block / blocks_ * unit_; }
 
+  // In the spare line behind a tile's points: 1 if it holds its pixels instead, for the direct
+  // form.
+  float& DirectFlag(const Block& block, int64_t tile) const {
+    return block.inputs[tile * input_pitch_ + points_ * channels_];
+  }
+
+  int64_t RowsFrom(const Corner& corner) const {
+    return std::min(method_.size, output_.shape[2] - corner.row);
+  }
+  int64_t ColumnsFrom(const Corner& corner) const {
+    return std::min(method_.size, output_.shape[3] - corner.column);
+  }
+
   int64_t SumsFloats() const { return block_tiles_ * sums_pitch_; }
   int64_t WorkerFloats() const { return SumsFloats() + weights_.product_scratch_floats(); }
 
@@ -204,7 +215,29 @@ class WinogradConv {
                               : zeros_.data();
         }
       }
-      method_.transform_input(pixels.data(), channels_, block.inputs + tile * input_pitch_);
+      float* points = block.inputs + tile * input_pitch_;
+      const bool is_direct = !IsEvenEnough(
+          {pixels.data(), method_.size + 2, channels_, RowsFrom(corner), ColumnsFrom(corner)},
+          method_.transform_input(pixels.data(), channels_, points));
+      DirectFlag(block, tile) = is_direct ? 1 : 0;
+      for (int64_t pixel = 0; is_direct && pixel < points_; ++pixel) {
+        std::copy_n(pixels[pixel], channels_, points + pixel * channels_);
+      }
+    }
+  }
+
+  // `tile.points` are the sums of the outputs themselves.
+  void FinishDirectly(const WinogradOutput& tile) const {
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      for (int64_t column = 0; column < tile.columns; ++column) {
+        const float* residual = tile.residual;
+        if (residual != nullptr)
+          residual += row * tile.residual_row_pitch + column * tile.residual_pitch;
+        Simd().gemv->finish_row(
+            tile.points + (row * method_.size + column) * tile.point_pitch,
+            {1, 1, tile.bias, residual, tile.bounds},
+            tile.output + row * tile.output_row_pitch + column * tile.output_pitch, tile.channels);
+      }
     }
   }
 
@@ -213,9 +246,9 @@ class WinogradConv {
     const int64_t first_in_group = panel * gemm_.panel_width;
     const int64_t first = block.group * filters_ + first_in_group;
     const int64_t filters = std::min(gemm_.panel_width, filters_ - first_in_group);
-    weights_.Multiply({block.count, block.inputs, input_pitch_, sums, sums_pitch_},
-                      weights + block.group * weights_.group_floats(), first_in_group, filters,
-                      sums + SumsFloats());
+    weights += block.group * weights_.group_floats();
+    weights_.Multiply({block.count, block.inputs, input_pitch_, sums, sums_pitch_}, weights,
+                      first_in_group, filters, sums + SumsFloats());
 
     const auto input_at = [&](Input input, int64_t offset) {
       const auto* data = arguments.input<float>(input);
@@ -227,8 +260,8 @@ class WinogradConv {
           .points = sums + tile * sums_pitch_,
           .point_pitch = gemm_.panel_width,
           .channels = filters,
-          .rows = std::min(method_.size, output_.shape[2] - corner.row),
-          .columns = std::min(method_.size, output_.shape[3] - corner.column),
+          .rows = RowsFrom(corner),
+          .columns = ColumnsFrom(corner),
           .bias = input_at(kBias, 0),
           .residual = input_at(kResidual, corner.OffsetIn(residual_)),
           .residual_row_pitch = residual_.strides[2],
@@ -238,7 +271,13 @@ class WinogradConv {
           .output_row_pitch = output_.strides[2],
           .output_pitch = output_.strides[3],
       };
-      method_.transform_output(result);
+      if (DirectFlag(block, tile) != 0) {
+        weights_.MultiplyDirectly(block.inputs + tile * input_pitch_, weights, first_in_group,
+                                  filters, sums + tile * sums_pitch_);
+        FinishDirectly(result);
+      } else {
+        method_.transform_output(result);
+      }
       for (int64_t row = 0; row < result.rows; ++row) {
         activation_.ApplyRest(result.output + row * result.output_row_pitch, result.output_pitch,
                               result.columns, filters);

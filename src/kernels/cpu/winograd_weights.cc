@@ -31,14 +31,10 @@ WinogradWeights::WinogradWeights(WinogradMethod method, const ops::Layout& weigh
   if (method.is_for_small_images) {
     form_ = Form::kTapVectors;
     chunk_channels_ = kVectorChunkChannels;
-  } else if (floats() > kMaxTransformedFloats) {
+  } else if (groups * point_floats() > kMaxTransformedFloats) {
     form_ = Form::kTapPanels;
     chunk_channels_ = std::min(channels(), kChunkFloats / PanelWidth() / method.points() / 8 * 8);
   }
-}
-
-int64_t WinogradWeights::packing_scratch_floats() const {
-  return is_transformed() ? kTaps * channels() * PanelWidth() : 0;
 }
 
 int64_t WinogradWeights::product_scratch_floats() const {
@@ -47,38 +43,44 @@ int64_t WinogradWeights::product_scratch_floats() const {
          (RoundUp(chunk_channels_ * PanelWidth(), kFloatsPerLine) + kFloatsPerLine);
 }
 
-int64_t WinogradWeights::OffsetOf(int64_t first_filter, int64_t filters,
-                                  int64_t first_channel) const {
-  return Matrices() * (first_filter * channels() + PackedFloats(first_channel, filters));
+int64_t WinogradWeights::PointOffset(int64_t first_filter) const {
+  return method_.points() * first_filter * channels();
 }
 
-void WinogradWeights::Pack(const float* weight, float* scratch, float* packed) const {
+int64_t WinogradWeights::TapOffset(int64_t first_filter, int64_t filters,
+                                   int64_t first_channel) const {
+  return point_floats() +
+         kTaps * (first_filter * channels() + PackedFloats(first_channel, filters));
+}
+
+void WinogradWeights::Pack(const float* weight, float* packed) const {
   for (int64_t group = 0; group < groups_; ++group) {
     if (form_ == Form::kTapVectors) {
       PackFilterVectors(weight, weight_, packed);
     } else {
-      PackPanels(weight, scratch, packed);
+      PackPanels(weight, packed);
     }
     weight += weight_.shape[0] * weight_.strides[0];
     packed += group_floats();
   }
 }
 
-void WinogradWeights::PackPanels(const float* weight, float* scratch, float* packed) const {
+void WinogradWeights::PackPanels(const float* weight, float* packed) const {
   const ops::Layout taps = ops::SpatialAxes(weight_);
   for (int64_t first = 0; first < weight_.shape[0]; first += PanelWidth()) {
     const int64_t filters = std::min(PanelWidth(), weight_.shape[0] - first);
     for (int64_t channel = 0; channel < channels(); channel += chunk_channels_) {
       const int64_t depth = std::min(chunk_channels_, channels() - channel);
       const float* source = weight + first * weight_.strides[0] + channel * weight_.strides[1];
-      float* chunk = packed + OffsetOf(first, filters, channel);
+      float* chunk = packed + TapOffset(first, filters, channel);
       for (int64_t tap = 0; tap < kTaps; ++tap) {
         PackRows(source + taps.OffsetOf(tap), kFloat32,
                  {{depth, filters}, {weight_.strides[1], weight_.strides[0]}}, tap * depth,
-                 kTaps * depth, is_transformed() ? scratch : chunk);
+                 kTaps * depth, chunk);
       }
       const int64_t floats = PackedFloats(depth, filters);
-      if (is_transformed()) method_.kernels->transform_weights(scratch, floats, floats, chunk);
+      if (is_transformed())
+        method_.kernels->transform_weights(chunk, floats, floats, packed + PointOffset(first));
     }
   }
 }
@@ -86,15 +88,16 @@ void WinogradWeights::PackPanels(const float* weight, float* scratch, float* pac
 void WinogradWeights::Multiply(const TileBlock& tiles, const float* packed, int64_t first_filter,
                                int64_t filters, float* scratch) const {
   if (form_ == Form::kTapVectors)
-    return MultiplyVectors(tiles, packed + OffsetOf(first_filter, filters, 0), filters);
+    return MultiplyVectors(tiles, packed + TapOffset(first_filter, filters, 0), filters);
   for (int64_t channel = 0; channel < channels(); channel += chunk_channels_) {
     const int64_t depth = std::min(chunk_channels_, channels() - channel);
     const int64_t floats = PackedFloats(depth, filters);
-    const float* stored = packed + OffsetOf(first_filter, filters, channel);
     if (is_transformed()) {
-      MultiplyChunk(tiles, {{channel, depth}, stored, floats, stored + floats, floats}, filters);
+      const float* points = packed + PointOffset(first_filter);
+      MultiplyChunk(tiles, {{channel, depth}, points, floats, points + floats, floats}, filters);
       continue;
     }
+    const float* stored = packed + TapOffset(first_filter, filters, channel);
     // A line more keeps the points out of each other's cache sets.
     const int64_t pitch = floats + kFloatsPerLine;
     method_.kernels->transform_weights(stored, floats, pitch, scratch);
@@ -158,6 +161,59 @@ void WinogradWeights::MultiplyVectors(const TileBlock& tiles, const float* taps,
       }
       taps += depth * kTaps * lanes;
     }
+  }
+}
+
+int64_t WinogradWeights::PixelOffset(int64_t tap) const {
+  return (tap / 3 * (method_.size() + 2) + tap % 3) * channels();
+}
+
+void WinogradWeights::MultiplyDirectly(const float* pixels, const float* packed,
+                                       int64_t first_filter, int64_t filters, float* sums) const {
+  const bool is_by_channel = form_ == Form::kTapVectors;
+  const int64_t width = is_by_channel ? Simd().gemm->lanes : filters;
+  const float* taps = packed + TapOffset(first_filter, filters, 0);
+  std::array<Segment, kTaps * kVectorChunkChannels> segments;
+  for (int64_t filter = 0; filter < filters; filter += width) {
+    for (int64_t channel = 0; channel < channels(); channel += chunk_channels_) {
+      // The segments follow the order in which the taps are stored.
+      const int64_t depth = std::min(chunk_channels_, channels() - channel);
+      const int64_t count = is_by_channel ? kTaps * depth : kTaps;
+      for (int64_t index = 0; index < count; ++index) {
+        segments[index] = {PixelOffset(index % kTaps) + channel + index / kTaps,
+                           is_by_channel ? 1 : depth};
+      }
+      MultiplyWindows(pixels, std::span(segments).first(count), taps, width, channel > 0,
+                      sums + filter);
+      taps += PackedFloats(kTaps * depth, width);
+    }
+  }
+}
+
+void WinogradWeights::MultiplyWindows(const float* pixels, std::span<const Segment> segments,
+                                      const float* taps, int64_t filters, bool accumulate,
+                                      float* sums) const {
+  constexpr int64_t kMaxOutputs = 16;
+  const int64_t size = method_.size();
+  std::array<const float*, kMaxOutputs> windows;
+  for (int64_t output = 0; output < size * size; ++output) {
+    windows[output] = pixels + (output / size * (size + 2) + output % size) * channels();
+  }
+  GemmStrip strip{};
+  strip.segments = segments.data();
+  strip.segment_count = std::ssize(segments);
+  strip.panel = taps;
+  strip.columns = filters;
+  strip.output_pitch = PanelWidth();
+  strip.accumulate = accumulate;
+  strip.epilogue.alpha = 1;
+  strip.prefetch = reinterpret_cast<const char*>(taps);
+  const TileDeal deal(size * size, filters);
+  for (const TileDeal::Strip& part : deal.strips()) {
+    strip.rows = windows.data() + part.first_row;
+    strip.row_count = part.rows;
+    strip.output = sums + part.first_row * PanelWidth();
+    part.compute(strip);
   }
 }
 

@@ -33,20 +33,24 @@ class WinogradWeights {
   WinogradWeights(WinogradMethod method, const ops::Layout& weight, int64_t groups);
 
   bool is_transformed() const { return form_ == Form::kPoints; }
-  int64_t group_floats() const { return PackedFloats(Matrices() * channels(), weight_.shape[0]); }
+  // Of one group; 0 unless it is transformed.
+  int64_t point_floats() const { return is_transformed() ? FloatsOf(method_.points()) : 0; }
+  int64_t group_floats() const { return point_floats() + FloatsOf(kTaps); }
   int64_t floats() const { return groups_ * group_floats(); }
-  int64_t packing_scratch_floats() const;
   int64_t product_scratch_floats() const;
 
-  void Pack(const float* weight, float* scratch, float* packed) const;
+  void Pack(const float* weight, float* packed) const;
   // By the panel that has these filters, of the group whose weights start at `packed`.
   void Multiply(const TileBlock& tiles, const float* packed, int64_t first_filter, int64_t filters,
                 float* scratch) const;
+  // The same in the direct form, for one tile: from [pixel][channel] to [output][panel width].
+  void MultiplyDirectly(const float* pixels, const float* packed, int64_t first_filter,
+                        int64_t filters, float* sums) const;
 
  private:
   // Taps are up to four times less to read from memory than points.
   enum class Form {
-    kPoints,      // For each panel, a packed matrix per point.
+    kPoints,      // For each panel, a packed matrix per point. Then the same per tap.
     kTapPanels,   // For each panel and chunk of channels, one per tap; transformed in scratch.
     kTapVectors,  // [vector of filters][channel][tap]; transformed in registers.
   };
@@ -61,10 +65,17 @@ class WinogradWeights {
   };
 
   int64_t channels() const { return weight_.shape[1]; }
-  int64_t Matrices() const { return is_transformed() ? method_.points() : kTaps; }
-  // Where a chunk of the panel starts that has these filters.
-  int64_t OffsetOf(int64_t first_filter, int64_t filters, int64_t first_channel) const;
-  void PackPanels(const float* weight, float* scratch, float* packed) const;
+  int64_t FloatsOf(int64_t matrices) const {
+    return PackedFloats(matrices * channels(), weight_.shape[0]);
+  }
+  // Where the points or the taps start of the panel that has these filters, for one of its chunks.
+  int64_t PointOffset(int64_t first_filter) const;
+  int64_t TapOffset(int64_t first_filter, int64_t filters, int64_t first_channel) const;
+  void PackPanels(const float* weight, float* packed) const;
+  // Where a tap's pixel lies in a tile, from the first of its window.
+  int64_t PixelOffset(int64_t tap) const;
+  void MultiplyWindows(const float* pixels, std::span<const Segment> segments, const float* taps,
+                       int64_t filters, bool accumulate, float* sums) const;
   void MultiplyChunk(const TileBlock& tiles, const Chunk& chunk, int64_t filters) const;
   void MultiplyVectors(const TileBlock& tiles, const float* taps, int64_t filters) const;
 

@@ -184,6 +184,12 @@ struct WinogradOutput {
   int64_t output_pitch;
 };
 
+// The largest absolute values of an input tile, over all channels. NaN wins.
+struct TileMagnitudes {
+  float largest;
+  float middle[2][2];  // Of the pixels in rows and columns 2 and 3.
+};
+
 inline constexpr int64_t kFetchedTaps = 3;
 inline constexpr int64_t kSmallImageTiles = 4;
 
@@ -205,7 +211,7 @@ struct WinogradKernels {
   // the kFetchedTaps blocks that follow them.
   void (*transform_weights)(const float* taps, int64_t count, int64_t point_pitch, float* points);
   // The points lie `channels` apart.
-  void (*transform_input)(const float* const* pixels, int64_t channels, float* points);
+  TileMagnitudes (*transform_input)(const float* const* pixels, int64_t channels, float* points);
   void (*transform_output)(const WinogradOutput&);
   void (*multiply_taps)(const SmallImageProduct&);  // Null where it does not pay.
 };

@@ -131,16 +131,43 @@ void TransformWeights(const float* taps, int64_t count, int64_t point_pitch, flo
   }
 }
 
+// Absolute values are ordered as their bits are, and that order puts NaN last.
+class Magnitude {
+ public:
+  INFINI_INLINE void Add(Vector x) { bits_ = hn::Max(bits_, hn::BitCast(IntTag(), hn::Abs(x))); }
+  INFINI_INLINE void Add(const Magnitude& other) { bits_ = hn::Max(bits_, other.bits_); }
+  INFINI_INLINE float Largest() const {
+    return hn::GetLane(hn::BitCast(kTag, hn::MaxOfLanes(IntTag(), bits_)));
+  }
+
+ private:
+  IntVector bits_ = hn::Zero(IntTag());
+};
+
 template <typename Method, int kSpan = Method::kSize + 2>
-void TransformInput(const float* const* pixels, int64_t channels, float* points) {
+TileMagnitudes TransformInput(const float* const* pixels, int64_t channels, float* points) {
+  Magnitude all;
+  Magnitude middle[2][2];
   ForEachVector(channels, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const auto read = [&](int row, int column) INFINI_INLINE_LAMBDA {
+      const Vector x = Load(pixels[row * kSpan + column] + i, part);
+      const bool is_middle = row / 2 == 1 && column / 2 == 1;
+      (is_middle ? middle[row % 2][column % 2] : all).Add(x);
+      return x;
+    };
     TransformSquare<kSpan, kSpan, Method::Input>(
-        [&](int row, int column)
-            INFINI_INLINE_LAMBDA { return Load(pixels[row * kSpan + column] + i, part); },
-        [&](int row, int column, Vector x) INFINI_INLINE_LAMBDA {
+        read, [&](int row, int column, Vector x) INFINI_INLINE_LAMBDA {
           Store(x, points + (row * kSpan + column) * channels + i, part);
         });
   });
+  TileMagnitudes magnitudes;
+  INFINI_UNROLL
+  for (int index = 0; index < 4; ++index) {
+    all.Add(middle[index / 2][index % 2]);
+    magnitudes.middle[index / 2][index % 2] = middle[index / 2][index % 2].Largest();
+  }
+  magnitudes.largest = all.Largest();
+  return magnitudes;
 }
 
 template <typename Method, int kSpan = Method::kSize + 2>

@@ -1,0 +1,77 @@
+"""An output of a convolution follows from its own window, whichever method computes it."""
+
+import infini
+import numpy as np
+import pytest
+from graphs import peer_results
+
+FOR_SMALL_IMAGES = "winograd4_small" if infini.cpu_instruction_set() == "avx512" else "winograd2"
+
+# Every method, with weights that are transformed at load and in the run.
+LAYERS = pytest.mark.parametrize(
+    ("size", "channels", "filters", "groups", "family"),
+    [
+        (30, 19, 37, 1, "winograd4"),
+        (22, 16, 17, 2, "winograd4"),
+        (9, 21, 70, 1, "winograd2"),
+        (7, 40, 70, 1, FOR_SMALL_IMAGES),
+        (9, 300, 270, 1, "winograd2"),
+        (13, 210, 170, 1, "winograd4"),
+    ],
+)
+
+
+def run(proto, x, family):
+    model = infini.load(proto, threads=2)
+    assert [s.kernel.partition(".")[0] for s in model.steps() if s.op == "conv"] == [family]
+    return next(iter(model.run({"x": x}).values()))
+
+
+@LAYERS
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -9999, 9.96921e36, -3e38])
+def test_an_odd_pixel_reaches_only_its_windows(g, size, channels, filters, groups, family, odd):
+    x = g.random(2, channels * groups, size, size)
+    weight = g.random(filters * groups, channels, 3, 3) / 50
+    residual = g.random(2, filters * groups, size, size)
+    y = g.Conv(g.input("x", x.shape), weight, g.random(len(weight)), pads=[1] * 4, group=groups)
+    proto = g.model(g.LeakyRelu(g.Add(y, residual)))
+    is_far = np.ones(residual.shape, bool)
+    for image, row, column in [(0, 0, 0), (0, size - 1, 4), (1, 3, 4), (1, 5, size - 1)]:
+        x[image, g.rng.integers(x.shape[1]), row, column] = odd
+        is_far[image, :, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = False
+
+    actual, [expected] = run(proto, x, family), peer_results(proto, {"x": x})
+    np.testing.assert_allclose(actual[is_far], expected[is_far], rtol=0, atol=1e-4)
+    np.testing.assert_allclose(actual[~is_far], expected[~is_far], rtol=1e-4, atol=1e-3)
+
+
+@LAYERS
+@pytest.mark.parametrize("background", [0, 1e-12])
+def test_a_faint_region_keeps_its_precision(g, size, channels, filters, groups, family, background):
+    rows, columns = np.mgrid[:size, :size]
+    is_bright = (rows - 1) ** 2 + (columns - 2) ** 2 < size**2 / 5
+    x = g.random(1, channels * groups, size, size) * np.float32(np.where(is_bright, 1, background))
+    weight = g.random(filters * groups, channels, 3, 3) / 50
+    proto = g.model(g.Conv(g.input("x", x.shape), weight, pads=[1] * 4, group=groups))
+
+    actual, [expected] = run(proto, x, family), peer_results(proto, {"x": x})
+    by_pixel = np.abs(expected).max(axis=1, keepdims=True)
+    assert (by_pixel < 1e-9).any()
+    assert (np.abs(actual - expected) <= 1e-4 * by_pixel).all()
+
+
+@pytest.mark.parametrize("form", ["attribute", "pad node", "masked filters"])
+def test_a_causal_convolution_does_not_see_the_future(g, form):
+    x, weight = g.input("x", [1, 16, 24, 24]), g.random(16, 16, 3, 3)
+    if form == "attribute":
+        y = g.Conv(x, weight, pads=[2, 1, 0, 1])
+    elif form == "pad node":
+        y = g.Conv(g.Pad(x, np.array([0, 0, 2, 1, 0, 0, 0, 1])), weight)
+    else:
+        weight[:, :, 2] = 0
+        y = g.Conv(x, weight, pads=[1] * 4)
+    model = infini.load(g.model(y))
+    first, second = g.random(2, 1, 16, 24, 24)
+    second[:, :, :10] = first[:, :, :10]
+    results = [model.run({"x": image})[y][:, :, :10] for image in (first, second)]
+    np.testing.assert_array_equal(*results)
