@@ -77,5 +77,30 @@ TEST_F(Transformer, Attention) {
   }
 }
 
+TEST_F(Transformer, RangedAttention) {
+  for (int turn = 0; turn < 24; ++turn) {
+    const int64_t queries = RandomChoice({1, 3, 20, 110});
+    const int64_t keys = queries + RandomChoice({0, 30, 600});
+    const int64_t window = RandomChoice({0, 1, 70, 1000});
+    std::vector<double> firsts;
+    std::vector<double> ends;
+    for (int64_t row = 0; row < queries; ++row) {
+      const int64_t end = turn % 4 == 0 ? RandomInt(-3, keys + 3) : keys - queries + row + 1;
+      firsts.push_back(static_cast<double>(end - window));
+      ends.push_back(static_cast<double>(end));
+    }
+    KernelCase test{
+        "ranged_attention",
+        {{"causal", turn % 2}},
+        {RandomFloats({4, queries, 8}), RandomFloats({2, keys, 8}), RandomFloats({2, keys, 9}),
+         std::nullopt, FromValues(DataType::kInt64, {queries, 1}, firsts),
+         FromValues(DataType::kInt64, {queries, 1}, ends)},
+        "gemm",
+        1e-6};
+    if (turn % 3 == 0) test.inputs[3] = RandomFloats({queries, keys});
+    CheckKernel(test);
+  }
+}
+
 }  // namespace
 }  // namespace infini::test

@@ -199,4 +199,9 @@ Term Where(Term condition, const Piece& a, const Piece& b) {
   return condition.With("where", {a.Beside(b.term()), b.Beside(a.term())});
 }
 
+Term IsWithin(Term x, Term begin, Term end) {
+  if (begin == nullptr) return x < end;
+  return end != nullptr ? And(x >= begin, x < end) : x >= begin;
+}
+
 }  // namespace infini::engine

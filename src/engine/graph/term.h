@@ -104,6 +104,8 @@ Term Iota(Term count);
 // At least one of `a` and `b` is a term.
 Term Combine(std::string_view op, const Piece& a, const Piece& b);
 Term Where(Term condition, const Piece& a, const Piece& b);
+// Whether begin <= x < end. One of the bounds may be null.
+Term IsWithin(Term x, Term begin, Term end);
 
 inline Term Equal(const Piece& a, const Piece& b) { return Combine("equal", a, b); }
 inline Term Max(const Piece& a, const Piece& b) { return Combine("maximum", a, b); }

@@ -1,9 +1,11 @@
 #include "engine/passes/decompose.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "engine/graph/term.h"
+#include "engine/passes/repeats.h"
 
 namespace infini::engine {
 namespace {
@@ -26,11 +28,24 @@ Term GatheredCache(const Node& node) {
                   {{"axis", 2}});
 }
 
+Term AttentionWithMask(const Node& node) {
+  const Term key = node.inputs[1];
+  Term mask = node.inputs[3];
+  const Term is_seen = IsWithin(Iota(key.Size(-2)), node.inputs[4], node.inputs[5]);
+  if (mask == nullptr) {
+    mask = is_seen;
+  } else {
+    mask = mask.dtype() == DataType::kBool ? And(is_seen, mask) : Where(is_seen, mask, -HUGE_VAL);
+  }
+  return Term(node.inputs[0]).With("attention", {key, node.inputs[2], mask}, node.attributes);
+}
+
 class Decomposer {
  public:
   // Null if the node has no plainer form.
   Term PlainForm(Graph& graph, const Node& node) {
     if (node.Is("extend_cache")) return GatheredCache(node);
+    if (node.Is("ranged_attention")) return AttentionWithMask(node);
     const Term rows = WideRows(graph, node);
     if (rows == nullptr) return nullptr;
     if (node.Is("narrow_gather")) return rows.Gather(0, node.inputs[0]);
@@ -74,16 +89,19 @@ class Decomposer {
 void Decompose(Graph& graph, const KernelCheck& is_served) {
   Decomposer decomposer;
   ForEachGraph(graph, [&](Graph& each) {
+    bool has_made_masks = false;
     for (auto node = each.nodes().begin(); node != each.nodes().end(); ++node) {
-      const bool has_plain_form =
-          node->Is("extend_cache") || node->Is("narrow_matmul") || node->Is("narrow_gather");
+      const bool has_plain_form = node->Is("extend_cache") || node->Is("ranged_attention") ||
+                                  node->Is("narrow_matmul") || node->Is("narrow_gather");
       if (!has_plain_form || is_served(*node)) continue;
+      has_made_masks = has_made_masks || node->Is("ranged_attention");
       Graph::Refresh(*node);
       each.InsertBefore(node, node->origins);
       if (const Term plain = decomposer.PlainForm(each, *node))
         each.Replace(node->outputs[0], plain);
     }
     each.Compact();
+    if (has_made_masks) RemoveRepeats(each);  // All layers have the same.
   });
 }
 

@@ -14,14 +14,34 @@ namespace {
 
 using enum AttentionHeads::Input;
 
-void AttentionType(Inference& inference) {
+void RequireQueryAndMask(Inference& inference) {
   RequireType(inference, kQuery, TypeClass::kFloat);
-  RequireSameType(inference, kQuery, kKey);
-  RequireSameType(inference, kQuery, kValue);
   if (inference.has_input(kMask) && inference.dtype(kMask) != DataType::kBool) {
     RequireSameType(inference, kQuery, kMask);
   }
   inference.output().dtype = inference.dtype(kQuery);
+}
+
+void AttentionType(Inference& inference) {
+  RequireQueryAndMask(inference);
+  RequireSameType(inference, kQuery, kKey);
+  RequireSameType(inference, kQuery, kValue);
+}
+
+// A float32 query may also meet a KV cache of a half type.
+void MixedAttentionType(Inference& inference) {
+  if (inference.dtype(kQuery) != DataType::kFloat32 || !IsHalf(inference.dtype(kKey)))
+    return AttentionType(inference);
+  RequireQueryAndMask(inference);
+  RequireSameType(inference, kKey, kValue);
+}
+
+void RangedAttentionType(Inference& inference) {
+  MixedAttentionType(inference);
+  for (const size_t bound : {kFirstKeys, kEndKeys}) {
+    if (inference.has_input(bound) && inference.dtype(bound) != DataType::kInt64)
+      Fail("{} must be int64", inference.name(bound));
+  }
 }
 
 bool MayDivide(const Dim& divisor, const Dim& size) {
@@ -61,6 +81,18 @@ void AttentionShape(Inference& inference) {
   inference.output().shape = std::move(shape);
 }
 
+void RangedAttentionShape(Inference& inference) {
+  AttentionShape(inference);
+  Dims per_query = inference.shape(kQuery);
+  per_query.back() = 1;
+  for (const size_t bound : {kFirstKeys, kEndKeys}) {
+    if (inference.has_input(bound) && !MayBroadcastTo(inference.shape(bound), per_query)) {
+      Fail("query is {}, which {} of shape {} does not fit", ToString(inference.shape(kQuery)),
+           inference.name(bound), ToString(inference.shape(bound)));
+    }
+  }
+}
+
 // With each head as often as it serves.
 Dims RepeatedShape(const Inference& inference, size_t input) {
   Dims shape = inference.shape(input);
@@ -89,55 +121,51 @@ void BroadcastAttentionShape(Inference& inference) {
       ProductShape("the softmax", *scores, "value", RepeatedShape(inference, kValue));
 }
 
-// The start of a row of one head's matrix.
-int64_t RowOffset(const AttentionHeads::Matrices& matrices, int64_t head, int64_t row) {
-  return matrices.starts.OffsetOf(head) + row * matrices.row_step;
-}
-
 struct Reference {
   AttentionHeads heads;
   DataType dtype;
-  DataType mask_type;
+  DataType key_type;  // And the values'.
 
   double MaskedScore(const Arguments& arguments, int64_t head, int64_t row, int64_t column) const {
-    const auto vector = [&](size_t input, const auto& matrices, int64_t index) {
-      return StridedVector{arguments.inputs[input], RowOffset(matrices, head, index),
-                           matrices.column_step};
-    };
-    const double score = heads.scale * Dot<double>(dtype, vector(kQuery, heads.query, row),
-                                                   vector(kKey, heads.key, column), heads.key_size);
+    const StridedVector query{arguments.inputs[kQuery], heads.query.RowOffset(head, row),
+                              heads.query.column_step};
+    const StridedVector key{arguments.inputs[kKey], heads.key.RowOffset(head, column),
+                            heads.key.column_step};
+    const double score = heads.scale * Dot<double>(dtype, query, key_type, key, heads.key_size);
     if (arguments.inputs[kMask] == nullptr) return score;
-    const int64_t offset = RowOffset(heads.mask, head, row) + column * heads.mask.column_step;
-    const auto mask = LoadOne<double>(mask_type, arguments.inputs[kMask], offset);
-    if (mask_type != DataType::kBool) return score + mask;
+    const int64_t offset = heads.mask.RowOffset(head, row) + column * heads.mask.column_step;
+    const auto mask = LoadOne<double>(heads.mask_type, arguments.inputs[kMask], offset);
+    if (heads.mask_type != DataType::kBool) return score + mask;
     return mask != 0 ? score : -HUGE_VAL;
   }
 
   void ComputeRow(const Arguments& arguments, int64_t head, int64_t row, double* scratch) const {
-    const std::span<double> weights(scratch, heads.VisibleKeys(row));
-    for (int64_t column = 0; column < std::ssize(weights); ++column) {
-      weights[column] = MaskedScore(arguments, head, row, column);
+    const AttentionHeads::KeyRange keys = heads.KeysOf(arguments, head, row);
+    const std::span<double> weights(scratch,
+                                    heads.HasNoKey(arguments, head, row) ? 0 : keys.size());
+    for (int64_t index = 0; index < std::ssize(weights); ++index) {
+      weights[index] = MaskedScore(arguments, head, row, keys.begin + index);
     }
     ApplySoftmax(weights, false);
     if (heads.drops_nan_weights && !weights.empty() && std::isnan(weights[0]))
       std::ranges::fill(weights, 0);
-    for (int64_t index = 0; index < heads.value_size; ++index) {
-      const int64_t first = RowOffset(heads.value, head, 0) + index * heads.value.column_step;
+    for (int64_t column = 0; column < heads.value_size; ++column) {
+      const int64_t first =
+          heads.value.RowOffset(head, keys.begin) + column * heads.value.column_step;
       double sum = 0;
-      for (int64_t column = 0; column < std::ssize(weights); ++column) {
-        sum += weights[column] * LoadOne<double>(dtype, arguments.inputs[kValue],
-                                                 first + column * heads.value.row_step);
+      for (int64_t index = 0; index < std::ssize(weights); ++index) {
+        sum += weights[index] * LoadOne<double>(key_type, arguments.inputs[kValue],
+                                                first + index * heads.value.row_step);
       }
       StoreOne(dtype, arguments.outputs[0],
-               RowOffset(heads.output, head, row) + index * heads.output.column_step, sum);
+               heads.output.RowOffset(head, row) + column * heads.output.column_step, sum);
     }
   }
 };
 
 PreparedKernel PrepareAttention(const Problem& problem) {
-  const DataType dtype = problem.output().dtype;
-  const Reference reference{AttentionHeads(problem), dtype,
-                            problem.has_input(kMask) ? problem.input(kMask).dtype : dtype};
+  const Reference reference{AttentionHeads(problem), problem.output().dtype,
+                            problem.input(kKey).dtype};
   const int64_t keys = reference.heads.keys;
   const auto run = [reference, keys, threads = problem.threads](const Arguments& arguments) {
     const int64_t queries = reference.heads.queries;
@@ -169,6 +197,37 @@ AttentionHeads::AttentionHeads(const Problem& problem) {
   } else {
     SetBroadcastHeads(problem);
   }
+  if (problem.has_input(kMask)) mask_type = problem.input(kMask).dtype;
+}
+
+AttentionHeads::KeyRange AttentionHeads::KeysOf(const Arguments& arguments, int64_t head,
+                                                int64_t row) const {
+  KeyRange range{0, VisibleKeys(row)};
+  if (!has_ranges) return range;
+  if (const auto* ends = arguments.input<int64_t>(kEndKeys))
+    range.end = std::clamp<int64_t>(ends[end_keys.RowOffset(head, row)], 0, range.end);
+  if (const auto* firsts = arguments.input<int64_t>(kFirstKeys))
+    range.begin = std::clamp<int64_t>(firsts[first_keys.RowOffset(head, row)], 0, range.end);
+  return range;
+}
+
+bool AttentionHeads::HasNoKey(const Arguments& arguments, int64_t head, int64_t row) const {
+  const KeyRange range = KeysOf(arguments, head, row);
+  if (!zeroes_masked_rows || arguments.inputs[kMask] == nullptr) return range.size() == 0;
+  const double hidden = mask_type == DataType::kBool ? 0 : -HUGE_VAL;
+  std::array<double, kChunk> chunk;
+  for (int64_t first = range.begin; first < range.end; first += kChunk) {
+    const int64_t count = std::min(kChunk, range.end - first);
+    Load(mask_type, arguments.inputs[kMask], mask.RowOffset(head, row) + first * mask.column_step,
+         mask.column_step, count, chunk.data());
+    if (std::count(chunk.begin(), chunk.begin() + count, hidden) < count) return false;
+  }
+  return true;
+}
+
+double AttentionHeads::QueryFactor() const {
+  const bool shrinks = std::abs(scale) < 1 && std::isnormal(static_cast<float>(scale));
+  return shrinks ? std::ldexp(1.0, std::ilogb(scale)) : 1;
 }
 
 void AttentionHeads::SetBroadcastHeads(const Problem& problem) {
@@ -198,11 +257,17 @@ void AttentionHeads::SetBroadcastHeads(const Problem& problem) {
   std::swap(key.row_step, key.column_step);
   value = matrices(kValue, keys, value_size);
   mask = matrices(kMask, queries, keys);
+  first_keys = end_keys = mask;  // Unread, but shaped like the others.
   output = MatricesOf(result);
 }
 
 void AttentionHeads::SetGroupedHeads(const Problem& problem) {
   is_causal = problem.attributes.GetBool("causal");
+  const auto has = [&](Input input) {
+    return input < problem.inputs.size() && problem.has_input(input);
+  };
+  has_ranges = has(kFirstKeys) || has(kEndKeys);
+  zeroes_masked_rows = true;
   const Layout& query_layout = problem.input(kQuery).layout;
   const Layout& key_layout = problem.input(kKey).layout;
   const size_t rank = query_layout.rank();
@@ -219,8 +284,13 @@ void AttentionHeads::SetGroupedHeads(const Problem& problem) {
   query = MatricesOf(query_layout);
   key = MatricesOf(key_layout, group);
   value = MatricesOf(problem.input(kValue).layout, group);
-  mask = MatricesOf(
-      (problem.has_input(kMask) ? problem.input(kMask).layout : Layout{}).BroadcastTo(scores));
+  const auto like_scores = [&](Input input) {
+    return MatricesOf((has(input) ? problem.input(input).layout : Layout{}).BroadcastTo(scores));
+  };
+  mask = like_scores(kMask);
+  scores.back() = 1;
+  first_keys = like_scores(kFirstKeys);
+  end_keys = like_scores(kEndKeys);
   output = MatricesOf(problem.output().layout);
 }
 
@@ -231,7 +301,8 @@ void DefineAttention(Definitions& definitions) {
           "softmax(scale * query @ key.T + mask) @ value, for query [..., heads, S, D], key [..., "
           "key heads, T, D] and value [..., key heads, T, E], where neighbouring heads share a key "
           "head. A bool mask is False where a key is hidden. scale defaults to 1 / sqrt(D). With "
-          "causal, query i sees the first T - S + i + 1 keys.",
+          "causal, query i sees the first T - S + i + 1 keys. A query that sees no key gives "
+          "zeros.",
       .inputs = {{"query"}, {"key"}, {"value"}, Optional("mask")},
       .attributes = {{"scale", std::nan("")}, {"causal", false}},
       .type_rule = AttentionType,
@@ -245,6 +316,17 @@ void DefineAttention(Definitions& definitions) {
           },
   });
 
+  Definition ranged = definitions.back();
+  ranged.name = "ranged_attention";
+  ranged.summary =
+      "attention, where a query sees only the keys from first_keys up to end_keys. Those broadcast "
+      "to [..., heads, S, 1], and may lie outside 0 to T.";
+  ranged.inputs.push_back(Optional("first_keys"));
+  ranged.inputs.push_back(Optional("end_keys"));
+  ranged.type_rule = RangedAttentionType;
+  ranged.shape_rule = RangedAttentionShape;
+  ranged.is_internal = true;
+
   Definition general = definitions.back();
   general.name = "broadcast_attention";
   general.summary =
@@ -252,8 +334,10 @@ void DefineAttention(Definitions& definitions) {
       "Each head of key and value, along their third axis from the end, counts repeats times. "
       "With drop_nan_weights, NaN in the softmax counts as 0.";
   general.attributes = {{"scale", 1.0}, {"drop_nan_weights", false}, {"repeats", 1}};
+  general.type_rule = MixedAttentionType;
   general.shape_rule = BroadcastAttentionShape;
   general.is_internal = true;
+  definitions.push_back(std::move(ranged));
   definitions.push_back(std::move(general));
 }
 

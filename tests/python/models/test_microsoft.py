@@ -37,7 +37,7 @@ def test_attention(mask, causal, past):
     model = check_node(
         "Attention", *inputs, num_heads=HEADS, unidirectional=causal, outputs=1 + bool(past)
     )
-    assert [step.kernel for step in model.steps() if step.op == "attention"] != ["reference"]
+    assert [step.kernel for step in model.steps() if step.op.endswith("attention")] != ["reference"]
 
 
 def test_attention_with_its_own_sizes_scale_and_left_padding():

@@ -56,7 +56,8 @@ def attention(query, key, value, mask=None, scale=None, causal=False):
     if causal:
         queries, keys = scores.shape[-2:]
         scores = np.where(np.tri(queries, keys, keys - queries), scores, -np.inf)
-    return softmax(scores) @ value
+    has_no_key = np.isneginf(scores).all(-1, keepdims=True)
+    return np.where(has_no_key, 0, softmax(np.where(has_no_key, 0, scores))) @ value
 
 
 RECORDS = [
@@ -136,6 +137,7 @@ RECORDS = [
             Call(t(2, 4, 9, 16), t(2, 2, 20, 16), t(2, 2, 20, 18), causal=True),
             Call(t(4, 1, 16), t(1, 40, 16), t(1, 40, 16), t(40), 0.125),
             Call(t(2, 6, 8), t(2, 6, 8), t(2, 6, 8), t(6, 6, dtype="bool") | (np.arange(6) == 0)),
+            Call(t(2, 12, 8), t(2, 12, 8), t(2, 12, 8), np.arange(12) > 2, causal=True),
             Call(t(2, 0, 8), t(2, 3, 8), t(2, 3, 8)),
         ],
         lambda t: [

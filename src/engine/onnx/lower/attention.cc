@@ -8,23 +8,57 @@
 namespace infini::engine::onnx {
 namespace {
 
-// What is added to the scores, or null. `keys` counts the past ones too.
-Term AttentionBias(OnnxNode& node, Term query, Term keys, Term past) {
-  const DataType dtype = query.dtype();
-  Term bias;
-  const auto add = [&](Term more) { bias = bias != nullptr ? bias + more : more; };
-  if (const Term mask = node.OptionalInput(3)) {
-    bias = mask.dtype() == DataType::kBool ? BiasOf(mask, -HUGE_VAL, dtype) : mask.Cast(dtype);
-    if (node.opset() >= 24 && bias->rank() != 0) {
-      const Term missing = keys - bias.Size(-1);
-      if (ScalarOf(missing) != 0) bias = bias.Pad({-1}, {0, Max(missing, 0)}, -HUGE_VAL);
-    }
+// What the mask adds to the scores, or null. `keys` counts the past ones too.
+Term AttentionBias(OnnxNode& node, DataType dtype, Term keys) {
+  const Term mask = node.OptionalInput(3);
+  if (mask == nullptr) return mask;
+  const Term bias =
+      mask.dtype() == DataType::kBool ? BiasOf(mask, -HUGE_VAL, dtype) : mask.Cast(dtype);
+  if (node.opset() < 24 || bias->rank() == 0) return bias;
+  const Term missing = keys - bias.Size(-1);
+  return ScalarOf(missing) != 0 ? bias.Pad({-1}, {0, Max(missing, 0)}, -HUGE_VAL) : bias;
+}
+
+// How many keys a query sees on one side of its own, if that is limited.
+std::optional<int64_t> WindowSize(OnnxNode& node, const char* name) {
+  constexpr int64_t kBeyondAnyLength = int64_t{1} << 48;
+  const int64_t size = node.Int(name, -1);
+  if (size < -1) Fail("{} must be -1 or more, but is {}", name, size);
+  return size >= 0 && size < kBeyondAnyLength ? std::optional(size) : std::nullopt;
+}
+
+// The queries follow the past, or else they are the last of the keys that are not padding.
+SeenKeys KeysOfAttention(OnnxNode& node, Term query, Term keys) {
+  const Term queries = query.Size(2);
+  Term lengths = node.OptionalInput(6);
+  if (lengths != nullptr)
+    lengths = lengths.UpTo(keys, "nonpad_kv_seqlen").Reshape({query.Size(0), 1, 1, 1});
+  Term past = lengths != nullptr ? lengths - queries : node.List({0});
+  if (const Term past_key = node.OptionalInput(4)) past = past_key.Size(2);
+
+  const std::optional<int64_t> left = WindowSize(node, "left_window_size");
+  std::optional<int64_t> right = WindowSize(node, "right_window_size");
+  if (node.Flag("is_causal")) right = 0;
+  if (right == 0 && !left && lengths == nullptr) return CausalKeys(queries, keys, past);
+
+  const Term own = Iota(queries).Unsqueeze({1}) + past;
+  SeenKeys seen{.first = left ? own - *left : Term(), .end = lengths};
+  if (right) seen.end = lengths != nullptr ? Min(own + (*right + 1), lengths) : own + (*right + 1);
+  return seen;
+}
+
+// With the keys that are not seen at -infinity. Null if there is nothing to add.
+Term WholeBias(const AttentionInputs& inputs) {
+  const Term queries = inputs.query.Size(2);
+  const Term keys = inputs.key.Size(2);
+  Term end = inputs.seen.end;
+  if (inputs.seen.is_causal) {
+    const Term diagonal = Iota(queries).Unsqueeze({1}) + (keys - queries + 1);
+    end = end != nullptr ? Min(end, diagonal) : diagonal;
   }
-  if (node.Flag("is_causal")) add(CausalBias(query.Size(2), keys, past, dtype));
-  if (const Term lengths = node.OptionalInput(6)) {
-    add(BiasOf(Iota(keys) < lengths.Reshape({query.Size(0), 1, 1, 1}), -HUGE_VAL, dtype));
-  }
-  return bias;
+  if (inputs.seen.first == nullptr && end == nullptr) return inputs.bias;
+  const Term is_seen = IsWithin(Iota(keys), inputs.seen.first, end);
+  return WithBias(BiasOf(is_seen, -HUGE_VAL, inputs.query.dtype()), inputs.bias);
 }
 
 Outputs Attention(OnnxNode& node) {
@@ -44,20 +78,21 @@ Outputs Attention(OnnxNode& node) {
   const Term query = by_heads(0, "q_num_heads").Widened();
   const Term key = with_past(1, 4);
   const Term value = with_past(2, 5);
-  const Term past = node.OptionalInput(4) != nullptr ? node.Input(4).Size(2) : node.List({0});
-  const Term bias = AttentionBias(node, query, key.Size(2), past);
-
+  const AttentionInputs inputs{query,
+                               key.Widened(),
+                               value.Cast(query.dtype()),
+                               AttentionBias(node, query.dtype(), key.Size(2)),
+                               KeysOfAttention(node, query, key.Size(2)),
+                               node.Float("scale", NAN)};
   Term y;
   Term scores;
   if (node.WantsOutput(3) || node.Float("softcap", 0) > 0 ||
       node.Type("softmax_precision", dtype) == DataType::kFloat64) {
-    std::tie(y, scores) = AttendInSteps(node, query, key.Widened(), value.Cast(query.dtype()), bias,
-                                        node.Float("scale", NAN));
+    std::tie(y, scores) = AttendInSteps(node, inputs);
     scores = scores.Cast(dtype);
   } else {
     node.Ignore("qk_matmul_output_mode");
-    y = query.With("attention", {key.Widened(), value.Cast(query.dtype()), bias},
-                   {{"scale", node.Float("scale", NAN)}});
+    y = Attend(inputs);
   }
   return {(is_packed ? MergeHeads(y) : y).Cast(dtype), key, value, scores};
 }
@@ -85,26 +120,46 @@ Term RotaryEmbedding(OnnxNode& node) {
 
 }  // namespace
 
-std::pair<Term, Term> AttendInSteps(OnnxNode& node, Term query, Term key, Term value, Term bias,
-                                    double given_scale) {
+SeenKeys CausalKeys(Term queries, Term keys, Term past) {
+  if (ScalarOf(keys - queries - past) == 0) return {.is_causal = true};
+  return {.end = Iota(queries).Unsqueeze({1}) + (past + 1)};
+}
+
+Term Attend(const AttentionInputs& inputs) {
+  const auto& [query, key, value, bias, seen, scale] = inputs;
+  const ops::Attributes attributes{{"scale", scale}, {"causal", seen.is_causal}};
+  if (seen.first == nullptr && seen.end == nullptr)
+    return query.With("attention", {key, value, bias}, attributes);
+  return query.With("ranged_attention", {key, value, bias, seen.first, seen.end}, attributes);
+}
+
+std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs) {
+  const Term query = inputs.query;
+  const Term key = inputs.key;
+  const Term bias = WholeBias(inputs);
   // The query heads that share a key head count as one longer sequence.
   const auto by_key_head = [&](Term x) {
     return x.Reshape({x.Size(0), key.Size(1), x.Size(1) / key.Size(1) * x.Size(2), x.Size(3)});
   };
   const auto by_query_head = [&](Term x) { return x.Reshape({query.Shape(0, 3), x.Size(3)}); };
-  const Term scale = !std::isnan(given_scale) ? query.Like(given_scale)
-                                              : 1 / query.Size(3).Cast(query.dtype()).Apply("sqrt");
+  const Term scale = !std::isnan(inputs.scale)
+                         ? query.Like(inputs.scale)
+                         : 1 / query.Size(3).Cast(query.dtype()).Apply("sqrt");
   const Term scores =
       by_query_head(MatMul(by_key_head(query * scale), key.Transpose({0, 1, 3, 2})));
   const double cap = node.Float("softcap", 0);
   const Term capped = cap > 0 ? (scores / cap).Apply("tanh") * cap : scores;
   const Term biased = bias != nullptr ? capped + bias : capped;
   const bool is_double = node.Type("softmax_precision", query.dtype()) == DataType::kFloat64;
-  const Term weights =
+  Term weights =
       (is_double ? biased.Cast(DataType::kFloat64) : biased).Apply("softmax").Cast(query.dtype());
+  if (bias != nullptr) {
+    const Term has_no_key = Equal(bias.Expand({1}).Reduce("reduce_max", {-1}, true), -HUGE_VAL);
+    weights = Where(has_no_key, 0, weights);
+  }
   const int64_t mode = node.Int("qk_matmul_output_mode", 0);
   if (mode < 0 || mode > 3) Fail("qk_matmul_output_mode must be from 0 to 3, but is {}", mode);
-  return {by_query_head(MatMul(by_key_head(weights), value)),
+  return {by_query_head(MatMul(by_key_head(weights), inputs.value)),
           std::array{scores, capped, biased, weights}[mode]};
 }
 
@@ -127,10 +182,6 @@ Term Rotate(Term x, Term size, const Rotation& rotation) {
   const Term y = is_whole ? turn(by_token)
                           : Concat({turn(by_token.Slice(3, 0, size)), by_token.Slice(3, size)}, 3);
   return y.Transpose({0, 2, 1, 3});
-}
-
-Term CausalBias(Term queries, Term keys, Term past, DataType dtype) {
-  return BiasOf(Iota(keys) <= (Iota(queries) + past).Unsqueeze({1}), -HUGE_VAL, dtype);
 }
 
 Term BiasOf(Term is_kept, double hidden, DataType dtype) {

@@ -98,12 +98,11 @@ Term AttendWithMask(OnnxNode& node, const Terms& query_key_value, Term past, Ter
   const double hidden = node.Float("mask_filter_value", -10000);
   if (mask != nullptr)
     bias = WithBias(BiasOf(KeptKeys(mask, query.Size(0), keys), hidden, query.dtype()), bias);
-  if (node.Flag("unidirectional"))
-    bias = WithBias(CausalBias(query.Size(2), keys, past, query.dtype()), bias);
+  const SeenKeys seen =
+      node.Flag("unidirectional") ? CausalKeys(query.Size(2), keys, past) : SeenKeys{};
   const double scale = node.Float("scale", 0);
-  const Term y =
-      query.With("attention", {query_key_value[1].Widened(), query_key_value[2].Widened(), bias},
-                 {{"scale", scale != 0 ? scale : NAN}});
+  const Term y = Attend({query, query_key_value[1].Widened(), query_key_value[2].Widened(), bias,
+                         seen, scale != 0 ? scale : NAN});
   return MergeHeads(y).Cast(query_key_value[0].dtype());
 }
 

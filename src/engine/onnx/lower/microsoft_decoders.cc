@@ -55,14 +55,10 @@ Terms GroupedParts(OnnxNode& node) {
 }
 
 // Sequences are padded at their ends. `positions` is that of each query in its own.
-Term GroupedBias(OnnxNode& node, Term positions, Term length, DataType dtype) {
-  const Term own = positions.Unsqueeze({1, 3});
-  Term is_seen = Iota(length) <= own;
-  if (const int64_t window = node.Int("local_window_size", -1); window >= 0)
-    is_seen = And(is_seen, Iota(length) > own - window);
-  const Term given = node.OptionalInput(10);
-  return WithBias(BiasOf(is_seen, -HUGE_VAL, dtype),
-                  given != nullptr ? given.Cast(dtype).Slice(-1, 0, length) : given);
+SeenKeys GroupedKeys(OnnxNode& node, Term positions) {
+  const Term end = positions.Unsqueeze({1, 3}) + 1;
+  const int64_t window = node.Int("local_window_size", -1);
+  return {.first = window >= 0 ? end - window : Term(), .end = end, .is_causal = true};
 }
 
 Outputs GroupQueryAttention(OnnxNode& node) {
@@ -101,13 +97,16 @@ Outputs GroupQueryAttention(OnnxNode& node) {
   const bool has_cap = node.Float("softcap", 0) > 0;
   const Term query = has_cap ? parts[0].Widened() : parts[0];
   const auto used = [&](Term cache) { return cache.Slice(2, 0, length).Cast(query.dtype()); };
-  const Term bias = GroupedBias(node, positions, length, query.dtype());
-  const double given_scale = node.Float("scale", 0);
-  const double scale = given_scale != 0 ? given_scale : NAN;
-  // The bias hides those keys too, but this way they are skipped.
-  const Term y = has_cap ? AttendInSteps(node, query, used(keys), used(values), bias, scale).first
-                         : query.With("attention", {used(keys), used(values), bias},
-                                      {{"scale", scale}, {"causal", true}});
+  const Term bias = node.OptionalInput(10);
+  const double scale = node.Float("scale", 0);
+  const AttentionInputs inputs{
+      query,
+      used(keys),
+      used(values),
+      bias != nullptr ? bias.Cast(query.dtype()).Slice(-1, 0, length) : bias,
+      GroupedKeys(node, positions),
+      scale != 0 ? scale : NAN};
+  const Term y = has_cap ? AttendInSteps(node, inputs).first : Attend(inputs);
   return {MergeHeads(y).Cast(parts[0].dtype()), keys, values};
 }
 

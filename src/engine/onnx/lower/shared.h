@@ -28,12 +28,28 @@ struct Rotation {
   bool is_interleaved;
 };
 Term Rotate(Term x, Term size, const Rotation& rotation);
-// Attention with the scores in memory, for those who cap or want them. Gives the result and the
-// scores. The bias may be null, and a scale of NaN is the usual one.
-std::pair<Term, Term> AttendInSteps(OnnxNode& node, Term query, Term key, Term value, Term bias,
-                                    double given_scale);
-// What to add to the scores, [queries, keys], so that query i sees the first past + i + 1 keys.
-Term CausalBias(Term queries, Term keys, Term past, DataType dtype);
+// The keys that each query sees, from `first` up to `end`. Those broadcast to [batch, heads,
+// queries, 1], or are null. With `is_causal`, the last query also sees up to the last key, the one
+// before it a key less, and so on.
+struct SeenKeys {
+  Term first = {};
+  Term end = {};
+  bool is_causal = false;
+};
+// Query i sees the first past + i + 1 keys. Those three are sizes.
+SeenKeys CausalKeys(Term queries, Term keys, Term past);
+// Inputs by heads. The bias may be null, and a scale of NaN is the usual one.
+struct AttentionInputs {
+  Term query;
+  Term key;
+  Term value;
+  Term bias;
+  SeenKeys seen;
+  double scale;
+};
+Term Attend(const AttentionInputs& inputs);
+// The same with the scores in memory, for those who cap or want them. It also gives the scores.
+std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs);
 // 0 where `is_kept`, and `hidden` elsewhere.
 Term BiasOf(Term is_kept, double hidden, DataType dtype);
 

@@ -40,6 +40,16 @@ float Exponentials(float* row, const float* addends, int64_t count) {
   return StorePowers(score, row, count);
 }
 
+bool Scale(const float* input, float factor, float* output, int64_t count) {
+  Vector zeros = Zeros();  // Or NaN.
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector x = hn::Mul(Load(input + i, part), Splat(factor));
+    zeros = hn::MulAdd(x, Zeros(), zeros);
+    Store(x, output + i, part);
+  });
+  return hn::AllTrue(kTag, hn::Eq(zeros, Zeros()));
+}
+
 template <typename T>
 void LayerNorm(const NormRow& row) {
   const auto* input = static_cast<const T*>(row.input);
@@ -150,8 +160,12 @@ void RotateHalves(const void* input, const void* cos, const void* sin, void* out
 
 }  // namespace
 
-constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax),   Exponentials,
-                                         INFINI_BY_TYPE(LayerNorm), INFINI_BY_TYPE(RmsNorm),
-                                         INFINI_BY_TYPE(Rotate),    INFINI_BY_TYPE(RotateHalves)};
+constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax),
+                                         Exponentials,
+                                         Scale,
+                                         INFINI_BY_TYPE(LayerNorm),
+                                         INFINI_BY_TYPE(RmsNorm),
+                                         INFINI_BY_TYPE(Rotate),
+                                         INFINI_BY_TYPE(RotateHalves)};
 
 }  // namespace infini::cpu::INFINI_ISA

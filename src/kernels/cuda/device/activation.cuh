@@ -22,6 +22,7 @@ __device__ __noinline__ Real RareUnary(Unary function, Real x, Real p) {
   case Unary::name: return expression;
     INFINI_RARE_UNARY(INFINI_CASE)
 #undef INFINI_CASE
+    case Unary::kScale: return p * x;
     default: return x;
   }
 }

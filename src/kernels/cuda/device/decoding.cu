@@ -1,13 +1,15 @@
 #include "kernels/cuda/device/decoding.h"
 
 #include "kernels/cuda/device/elements.cuh"
+#include "kernels/cuda/device/masks.cuh"
 
 namespace infini::cuda {
 namespace {
 
 // A block has a thread for each key of its split.
 constexpr int kSplitKeys = 128;
-// A split leaves its largest score and the sum of its weights, and then its weighted values.
+// A split leaves its largest score and the sum of its weights, and then the weighted mean of its
+// values. Their weighted sum could overflow.
 constexpr int kSplitHeader = 2;
 
 struct SplitCall {
@@ -25,12 +27,16 @@ struct Split {
   int64_t mask;
 };
 
+INFINI_DEVICE int64_t VisibleKeys(const DecodingCall& call, int64_t query) {
+  return call.is_causal ? call.keys - call.queries + query + 1 : call.keys;
+}
+
 INFINI_DEVICE Split SplitOf(const SplitCall& given, int64_t block) {
   const DecodingCall& call = given.call;
   const int64_t first = block % given.splits * kSplitKeys;
   const int64_t row = block / given.splits % call.queries;
   const Place<4> head = Locate<4>(call.heads, block / given.splits / call.queries);
-  const int64_t visible = call.is_causal ? call.keys - call.queries + row + 1 : call.keys;
+  const int64_t visible = VisibleKeys(call, row);
   return {static_cast<int>(Smaller<int64_t>(kSplitKeys, Maximum<int64_t>(visible - first, 0))),
           head.offsets[0] + row * call.query_steps.row,
           head.offsets[1] + first * call.key_steps.row,
@@ -56,7 +62,8 @@ INFINI_DEVICE float ScoreOf(const DecodingCall& call, const Split& split) {
     const auto keys = LoadPack<T>(call.key, key + done * key_step, key_step, count);
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
-      if (lane < count) sum += Widen(queries.lanes[lane]) * Widen(keys.lanes[lane]);
+      if (lane < count)
+        sum += Widen(queries.lanes[lane]) * call.query_factor * Widen(keys.lanes[lane]);
     }
   }
   const float score = sum * call.scale;
@@ -79,8 +86,10 @@ __global__ void __launch_bounds__(kSplitKeys) SplitKernel(const SplitCall given)
     const Split split = SplitOf(given, block);
     const float score = ScoreOf<T>(call, split);
     const float largest = AcrossBlock(score, Largest{});
-    weights[thread] = expf(score - (largest == -INFINITY ? 0 : largest));
-    const float sum = AcrossBlock(weights[thread], Sum{});  // Its barrier serves the weights too.
+    const float weight = expf(score - (largest == -INFINITY ? 0 : largest));
+    const float sum = AcrossBlock(weight, Sum{});
+    weights[thread] = sum == 0 ? 0 : weight / sum;
+    __syncthreads();
     float* result = call.workspace + block * (kSplitHeader + call.value_size);
     if (thread == 0) {
       result[0] = largest;
@@ -108,7 +117,15 @@ __global__ void __launch_bounds__(kSplitKeys) SplitKernel(const SplitCall given)
   }
 }
 
-// A row whose scores are all -infinity gives NaN, as a softmax of it does.
+// For a row whose softmax is NaN.
+INFINI_DEVICE bool GivesZeros(const DecodingCall& call, int64_t row) {
+  if (call.drops_nan || !call.zeroes_masked_rows) return call.drops_nan;
+  const int64_t query = row % call.queries;
+  const int64_t head = Locate<4>(call.heads, row / call.queries).offsets[3];
+  return HidesAllKeys(call.mask, head + query * call.mask_steps.row, call.mask_steps.column,
+                      VisibleKeys(call, query));
+}
+
 __global__ void __launch_bounds__(kBlockSize) MergeKernel(const SplitCall given) {
   const DecodingCall& call = given.call;
   const int64_t pitch = kSplitHeader + call.value_size;
@@ -121,19 +138,22 @@ __global__ void __launch_bounds__(kBlockSize) MergeKernel(const SplitCall given)
     for (int64_t split = 0; split < given.splits; ++split) {
       largest = fmaxf(largest, results[split * pitch]);
     }
+    const auto weight_of = [&](int64_t split) {
+      return expf(results[split * pitch] - largest) * results[split * pitch + 1];
+    };
     float sum = 0;
+    for (int64_t split = 0; split < given.splits; ++split) {
+      sum += weight_of(split);
+    }
     float total = 0;
     for (int64_t split = 0; split < given.splits; ++split) {
-      const float* result = results + split * pitch;
-      const float factor = expf(result[0] - largest);
-      sum += factor * result[1];
-      total += factor * result[kSplitHeader + column];
+      total += weight_of(split) / sum * results[split * pitch + kSplitHeader + column];
     }
-    const bool is_zero = call.keys == 0 || (call.drops_nan && sum != sum);
+    const bool is_zero = IsNan(sum) && GivesZeros(call, row);
     const int64_t head = Locate<1>(call.output_heads, row / call.queries).offsets[0];
     StoreAs(call.output,
             head + row % call.queries * call.output_steps.row + column * call.output_steps.column,
-            is_zero ? 0 : total / sum);
+            is_zero ? 0 : total);
   }
 }
 

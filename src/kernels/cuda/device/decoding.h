@@ -24,9 +24,11 @@ struct DecodingCall {
   Steps value_steps;
   Steps mask_steps;
   Steps output_steps;
-  float scale;
+  float query_factor;  // Before the product.
+  float scale;         // After it.
   bool is_causal;
   bool drops_nan;
+  bool zeroes_masked_rows;
   Target output;
   Source query;
   Source key;

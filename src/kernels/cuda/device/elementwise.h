@@ -46,9 +46,10 @@ namespace infini::cuda {
   X(sqrt, sqrt(x))                                        \
   X(tan, tan(x))
 
-// Its names are the operators'.
+// From the third on, its names are the operators'.
 enum class Unary {
   kNone,
+  kScale,  // p * x
 #define INFINI_ENUMERATE(name, expression) name,
   INFINI_COMMON_UNARY(INFINI_ENUMERATE) INFINI_RARE_UNARY(INFINI_ENUMERATE)
 #undef INFINI_ENUMERATE

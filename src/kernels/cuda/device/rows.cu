@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/device/aligned_rows.h"
 #include "kernels/cuda/device/elements.cuh"
+#include "kernels/cuda/device/masks.cuh"
 
 namespace infini::cuda {
 namespace {
@@ -124,7 +125,10 @@ INFINI_DEVICE void SoftmaxOfRow(const SoftmaxCall& call, Team team, const Place<
   const float largest = row.Fold(-INFINITY, [](float x) { return x; }, Largest{});
   const float sum = row.Fold(0, [&](float x) { return expf(x - largest); }, Sum{});
   const float factor = call.is_logarithm ? logf(sum) : call.gain / sum;
-  const bool is_dropped = call.drops_nan && IsNan(sum);
+  const bool is_dropped =
+      IsNan(sum) &&
+      (call.drops_nan || (call.zeroes_masked_rows &&
+                          HidesAllKeys(call.mask, start.offsets[2], rows.steps[2], visible)));
   row.ForEachPack([&](const Pack<float, kLanes>& values, int64_t column, int count) {
     const auto result = [&](float x) {
       if (call.is_logarithm) return x - largest - factor;

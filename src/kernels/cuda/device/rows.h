@@ -17,7 +17,8 @@ struct SoftmaxCall {
   int64_t visible;
   float gain;  // It scales the result, unless that is a logarithm.
   bool is_logarithm;
-  bool drops_nan;  // A row of NaN becomes zeros.
+  bool drops_nan;           // A row of NaN becomes zeros.
+  bool zeroes_masked_rows;  // So does one that the mask hides wholly.
 };
 
 void LaunchSoftmax(const SoftmaxCall& call, void* stream);

@@ -2,9 +2,11 @@
 #include "ops/defs/attention.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "kernels/cuda/device/decoding.h"
 #include "kernels/cuda/operators/batched_product.h"
+#include "kernels/cuda/operators/maps.h"
 #include "ops/host/elements.h"
 
 namespace infini::cuda {
@@ -34,11 +36,6 @@ AttentionHeads GroupedHeads(const Problem& problem) {
   return heads;
 }
 
-DataType MaskTypeOf(const Problem& problem) {
-  return problem.has_input(AttentionHeads::kMask) ? problem.input(AttentionHeads::kMask).dtype
-                                                  : DataType::kBool;
-}
-
 PreparedKernel PrepareDecoding(const Problem& problem, const AttentionHeads& heads) {
   const auto steps = [](const AttentionHeads::Matrices& matrices) {
     return DecodingCall::Steps{matrices.row_step, matrices.column_step};
@@ -56,14 +53,16 @@ PreparedKernel PrepareDecoding(const Problem& problem, const AttentionHeads& hea
                               .value_steps = steps(heads.value),
                               .mask_steps = steps(heads.mask),
                               .output_steps = steps(heads.output),
-                              .scale = static_cast<float>(heads.scale),
+                              .query_factor = static_cast<float>(heads.QueryFactor()),
+                              .scale = static_cast<float>(heads.scale / heads.QueryFactor()),
                               .is_causal = heads.is_causal,
                               .drops_nan = heads.drops_nan_weights,
+                              .zeroes_masked_rows = heads.zeroes_masked_rows,
                               .output = {nullptr, dtype},
                               .query = {nullptr, dtype},
                               .key = {nullptr, dtype},
                               .value = {nullptr, dtype},
-                              .mask = {nullptr, MaskTypeOf(problem)},
+                              .mask = {nullptr, heads.mask_type},
                               .workspace = nullptr};
   const auto run = [prepared](const Arguments& arguments) {
     DecodingCall call = prepared;
@@ -90,17 +89,19 @@ class QueryBand {
       : heads_(heads),
         dtype_(problem.output().dtype),
         queries_(queries),
+        // Products of float16 cannot overflow their float32 sums.
+        query_factor_(dtype_ == DataType::kFloat16 ? 1 : heads.QueryFactor()),
         scores_(ScoreLayout()),
         first_product_(
             {.input_type = dtype_,
              .output_type = DataType::kFloat32,
-             .a = LayoutOf(heads.query, queries, heads.key_size),
+             .a = ScaledQueryLayout(),
              .b = Joined(heads.key.starts, {{heads.key_size, heads.keys},
                                             {heads.key.column_step, heads.key.row_step}}),
              .output = scores_,
-             .alpha = heads.scale},
+             .alpha = heads.scale / query_factor_},
             problem.allows_tf32),
-        softmax_(SoftmaxOf(MaskTypeOf(problem))),
+        softmax_(SoftmaxOf()),
         second_product_({.input_type = dtype_,
                          .output_type = dtype_,
                          .a = scores_,
@@ -111,6 +112,13 @@ class QueryBand {
     const int64_t count = heads.count() * queries * ScorePitch(heads);
     scratch_.Reserve(ops::ByteSize(count, DataType::kFloat32));
     if (IsHalf(dtype_)) weights_offset_ = scratch_.Reserve(ops::ByteSize(count, dtype_));
+    if (query_factor_ != 1) {
+      const Layout scaled = ScaledQueryLayout();
+      scaling_.emplace(MapKind::kActivation, Operand{dtype_, scaled},
+                       std::vector<Operand>{{dtype_, QueryLayout()}},
+                       Activation{Unary::kScale, query_factor_});
+      query_offset_ = scratch_.Reserve(ops::ByteSize(scaled.count(), dtype_));
+    }
     products_offset_ = scratch_.Reserve(
         std::max(first_product_.workspace_bytes(), second_product_.workspace_bytes()));
   }
@@ -124,6 +132,11 @@ class QueryBand {
     void* workspace = At(arguments.workspace, products_offset_);
     const void* query =
         ops::Advance(inputs[AttentionHeads::kQuery], dtype_, first_query * heads_.query.row_step);
+    if (scaling_) {
+      void* scaled = At(arguments.workspace, query_offset_);
+      scaling_->Run(scaled, {query}, arguments.stream);
+      query = scaled;
+    }
     first_product_.Run({query, inputs[AttentionHeads::kKey], nullptr, nullptr, scores}, workspace,
                        arguments.stream);
 
@@ -145,13 +158,18 @@ class QueryBand {
     return Joined(matrices.starts, {{rows, columns}, {matrices.row_step, matrices.column_step}});
   }
 
+  Layout QueryLayout() const { return LayoutOf(heads_.query, queries_, heads_.key_size); }
+  Layout ScaledQueryLayout() const {
+    return query_factor_ != 1 ? Layout::Dense(QueryLayout().shape) : QueryLayout();
+  }
+
   Layout ScoreLayout() const {
     Layout layout = Layout::Dense(LayoutOf(heads_.query, queries_, ScorePitch(heads_)).shape);
     layout.shape.back() = heads_.keys;
     return layout;
   }
 
-  SoftmaxCall SoftmaxOf(DataType mask_type) const {
+  SoftmaxCall SoftmaxOf() const {
     const size_t last = scores_.rank() - 1;
     SoftmaxCall call{};
     call.rows = RowsAlong(last, {scores_, scores_, LayoutOf(heads_.mask, queries_, heads_.keys),
@@ -159,21 +177,25 @@ class QueryBand {
                                                   : Nowhere(scores_.shape)});
     call.output.type = dtype_;
     call.input.type = DataType::kFloat32;
-    call.mask.type = mask_type;
+    call.mask.type = heads_.mask_type;
     call.gain = dtype_ == DataType::kFloat16 ? kFloat16Gain : 1;
     call.drops_nan = heads_.drops_nan_weights;
+    call.zeroes_masked_rows = heads_.zeroes_masked_rows;
     return call;
   }
 
   AttentionHeads heads_;
   DataType dtype_;
   int64_t queries_;
+  double query_factor_;
   Layout scores_;
+  std::optional<Map> scaling_;
   BatchedProduct first_product_;
   SoftmaxCall softmax_;
   BatchedProduct second_product_;
   Scratch scratch_;  // The scores come first. Weights of float32 replace them.
   size_t weights_offset_ = 0;
+  size_t query_offset_ = 0;
   size_t products_offset_ = 0;
 };
 

@@ -33,20 +33,26 @@ Tensor MatMul(const Call& c) {
   return Activated(c, result);
 }
 
+Tensor Scores(const Tensor& query, const Tensor& key, const ops::AttentionHeads& heads) {
+  return at::matmul(query * heads.QueryFactor(), key) * (heads.scale / heads.QueryFactor());
+}
+
 Tensor Weights(const Call& c, Tensor scores, const ops::AttentionHeads& heads) {
+  Tensor is_hidden = at::zeros({heads.queries, heads.keys}, c.options().dtype(at::kBool));
+  if (heads.is_causal) is_hidden = is_hidden.logical_not().triu(heads.VisibleKeys(0));
+  Tensor is_masked = is_hidden;
   if (c.has(ops::AttentionHeads::kMask)) {
     const Tensor mask = c[ops::AttentionHeads::kMask];
     scores = mask.is_floating_point() ? scores + mask : at::where(mask, scores, kLowestScore);
+    is_masked = is_hidden | (mask.is_floating_point() ? mask.isneginf() : mask.logical_not());
   }
-  if (heads.is_causal) {
-    const Tensor all = at::ones({heads.queries, heads.keys}, c.options().dtype(at::kBool));
-    scores = scores.masked_fill(all.triu(heads.VisibleKeys(0)), kLowestScore);
-  }
+  if (heads.is_causal) scores = scores.masked_fill(is_hidden, kLowestScore);
   const Tensor weights = scores.softmax(-1);
+  if (heads.zeroes_masked_rows) return weights.masked_fill(is_masked.all(-1, true), 0);
   return heads.drops_nan_weights ? weights.masked_fill(weights.isnan(), 0) : weights;
 }
 
-// ATen's fused form is not used, since it gives zeros for a query that sees no key.
+// ATen's fused form is not used, since its causal diagonal starts at the first key.
 Tensor Attention(const Call& c) {
   const ops::AttentionHeads heads(c.problem());
   const Tensor query = c.Wide(0);
@@ -55,7 +61,7 @@ Tensor Attention(const Call& c) {
                ? x.repeat_interleave(query.size(-3) / x.size(-3), -3)
                : x;
   };
-  const Tensor scores = at::matmul(query, per_query_head(c.Wide(1)).mT()) * heads.scale;
+  const Tensor scores = Scores(query, per_query_head(c.Wide(1)).mT(), heads);
   return at::matmul(Weights(c, scores, heads), per_query_head(c.Wide(2)));
 }
 
@@ -65,8 +71,7 @@ Tensor BroadcastAttention(const Call& c) {
   const auto repeated = [&](size_t input) {
     return repeats > 1 ? c.Wide(input).repeat_interleave(repeats, -3) : c.Wide(input);
   };
-  const Tensor scores = at::matmul(c.Wide(0), repeated(1)) * heads.scale;
-  return at::matmul(Weights(c, scores, heads), repeated(2));
+  return at::matmul(Weights(c, Scores(c.Wide(0), repeated(1), heads), heads), repeated(2));
 }
 
 struct WindowLists {
