@@ -84,7 +84,7 @@ std::shared_ptr<const Loaded> Load(const std::string& source, const LoadOptions&
                                    const Import& import) {
   const InfiniOpsRuntime runtime = MakeRuntime(options);
   const auto load = [&] {
-    Graph graph(runtime.threads());
+    Graph graph(runtime.threads(), options.check_interrupt);
     engine::Interface interface = import(graph);
     KeepLastPositions(graph, interface, options);
     Rewrite(graph, runtime, options);

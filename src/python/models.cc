@@ -42,7 +42,7 @@ rt::TensorView ViewOf(const InputArray& array, const std::string& dtype) {
   return {const_cast<void*>(array.data()), shape, rt::DataTypeFromName(dtype), {}, strides};
 }
 
-// Runs Python's signal handlers now and then, so that Ctrl-C ends a long run.
+// Runs Python's signal handlers now and then, so that Ctrl-C ends a long load or run.
 class SignalCheck {
  public:
   void operator()() {
@@ -236,6 +236,7 @@ nb::str Explain(const Model& model, const std::optional<NamedInputs>& arrays) {
 template <typename Load>
 nb::tuple LoadModel(LoadOptions options, const Load& load) {
   std::string warning;
+  options.check_interrupt = SignalCheck();
   options.warn = [&](const std::string& text) { warning = text; };
   Model model = WithoutGil([&] { return load(options); });
   return nb::make_tuple(std::move(model), warning);

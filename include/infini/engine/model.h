@@ -47,6 +47,9 @@ struct LoadOptions {
   // These outputs are cut to the last index of their second axis from the end, and the rest is not
   // computed where that can be helped. It suits a language model's logits.
   std::vector<std::string> last_position = {};
+  // Called between the pieces of a load. An exception from it ends the load, and reaches the
+  // caller.
+  std::function<void()> check_interrupt = {};
 };
 
 // An input or output of a model.

@@ -3,19 +3,32 @@
 #include <algorithm>
 
 namespace infini::engine {
+namespace {
+
+ops::Inputs TensorsOf(const std::vector<const ops::Array*>& inputs) {
+  ops::Inputs tensors;
+  for (const ops::Array* input : inputs) {
+    tensors.push_back(input != nullptr ? std::optional(input->view) : std::nullopt);
+  }
+  return tensors;
+}
+
+}  // namespace
+
+std::optional<ops::Array> ViewOnHost(const ops::Definition& op, const ops::Attributes& attributes,
+                                     const std::vector<const ops::Array*>& inputs) {
+  if (!op.view) return std::nullopt;
+  const std::optional<ops::Tensor> view = ops::ViewOf(op, attributes, TensorsOf(inputs));
+  if (!view) return std::nullopt;
+  return ops::Array{inputs[0]->storage, *view};
+}
 
 std::vector<ops::Array> EvaluateOnHost(const ops::Definition& op, const ops::Attributes& attributes,
                                        const std::vector<const ops::Array*>& inputs, int threads) {
-  ops::Inputs views;
-  for (const ops::Array* input : inputs) {
-    views.push_back(input != nullptr ? std::optional(input->view) : std::nullopt);
-  }
-  if (const std::optional<ops::Tensor> view = ops::ViewOf(op, attributes, views)) {
-    return {{inputs[0]->storage, *view}};
-  }
+  if (std::optional<ops::Array> view = ViewOnHost(op, attributes, inputs)) return {*view};
   ops::Config config;
   config.set_thread_count(threads);
-  return ops::Evaluate(op, attributes, views, config);
+  return ops::Evaluate(op, attributes, TensorsOf(inputs), config);
 }
 
 ops::Array ConvertArray(const ops::Tensor& tensor, rt::DataType dtype) {

@@ -117,6 +117,7 @@ class Compiler {
     const std::unordered_set<const Node*> shape_nodes = FindShapeNodes(graph.nodes());
     read_on_device_ = FindReadOnDevice(graph.nodes(), shape_nodes, runtime_);
     for (const Node& node : graph.nodes()) {
+      graph.CheckInterrupt();
       WithContext([&] { return Describe(node.origins); },
                   [&] { AddStep(node, shape_nodes.contains(&node)); });
     }
@@ -159,7 +160,8 @@ class Compiler {
     const ops::Support& support = step.placement.choice.support;
     const auto packing = std::ranges::find(support.packings, input, &ops::Packing::input);
     return {step.placement.device, support.InputAccess(input),
-            packing != support.packings.end() ? &*packing : nullptr};
+            packing != support.packings.end() ? &*packing : nullptr,
+            node.attributes.Find("groups") != nullptr ? node.attributes.GetInt("groups") : 1};
   }
 
   std::vector<CompiledBody> CompileBodies(const Node& node) {
@@ -218,7 +220,7 @@ class Compiler {
 }  // namespace
 
 Program Compile(Graph& graph, const InfiniOpsRuntime& runtime, bool keep_names) {
-  ConstantStore store(runtime);
+  ConstantStore store(runtime, graph.budget());
   Program program = Compiler(runtime, store, keep_names).Compile(graph);
   store.Finish();
   if (!runtime.allows_fallback()) RefuseFallback(program, runtime.device());

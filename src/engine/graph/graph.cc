@@ -16,6 +16,22 @@ void FollowReplacements(Value*& value) {
   }
 }
 
+// Estimates of what each takes until the model is compiled, with its step and its place in tables.
+size_t BytesOf(const ValueType& type) {
+  constexpr size_t kBytesPerValue = 768;
+  const auto count = [](const std::optional<Dims>& dims) { return dims ? dims->size() : 0; };
+  return kBytesPerValue + 2 * sizeof(Dim) * (count(type.info.shape) + count(type.info.values));
+}
+
+size_t BytesOf(const Node& node) {
+  constexpr size_t kBytesPerNode = 512;
+  size_t bytes = kBytesPerNode + 2 * sizeof(Value*) * node.inputs.size();
+  for (const Origin& origin : node.origins) {
+    bytes += 2 * origin.name.size();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 std::string Describe(const std::vector<Origin>& origins) {
@@ -48,12 +64,17 @@ ops::Signature Node::signature() const {
   return signature;
 }
 
+void Graph::CheckInterrupt() const {
+  if (shared_->check_interrupt) shared_->check_interrupt();
+}
+
 Value* Graph::NewValue(ValueType type) {
+  budget().SpendOnGraph(BytesOf(type));
   return maybe_unused_.emplace_back(&values_.emplace_back(Value{std::move(type), this}));
 }
 
 std::shared_ptr<Graph> Graph::NewBody(bool is_retry) {
-  auto body = std::make_shared<Graph>(threads_);
+  std::shared_ptr<Graph> body(new Graph(shared_));
   body->parent_ = this;
   body->depth_ = depth_ + 1;
   body->retries_ = retries_ + (is_retry ? 1 : 0);
@@ -119,14 +140,9 @@ Value* Graph::Scalar(DataType dtype, double value) {
 
 std::vector<Array> Graph::Fold(const Node& node,
                                const std::vector<ops::TensorInfo>& results) const {
-  if (std::optional<Array> known = ArrayOfValues(results)) return {*known};
-  std::vector<const Array*> constants;
-  for (const Value* input : node.inputs) {
-    if (input != nullptr && !input->constant) return {};
-    constants.push_back(input != nullptr ? &*input->constant : nullptr);
-  }
+  CheckInterrupt();
   try {
-    return EvaluateOnHost(*node.op, node.attributes, constants, threads_);
+    return shared_->folder.Fold(node, results);
   } catch (const Error&) {
     if (parent_ == nullptr) throw;
     return {};  // A body may never run.
@@ -178,6 +194,7 @@ std::vector<Value*> Graph::AddControl(Control control, std::vector<Value*> input
 }
 
 std::vector<Value*> Graph::Insert(Node node, const std::vector<ValueType>& outputs) {
+  budget().SpendOnGraph(BytesOf(node));
   Node& added = *nodes_.insert(position_, std::move(node));
   for (Value* input : added.inputs) {
     if (input != nullptr) ++input->uses;
@@ -189,6 +206,7 @@ std::vector<Value*> Graph::Insert(Node node, const std::vector<ValueType>& outpu
 }
 
 void Graph::InsertBefore(Position position, std::vector<Origin> origins) {
+  CheckInterrupt();
   position_ = position;
   origins_ = std::move(origins);
 }

@@ -10,6 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engine/graph/folding.h"
+#include "engine/graph/load_budget.h"
 #include "infini/ops.h"
 
 namespace infini::engine {
@@ -106,8 +108,9 @@ class Graph {
  public:
   using Position = std::list<Node>::iterator;
 
-  // `threads` is for folding constants.
-  explicit Graph(int threads) : threads_(threads) {}
+  // `threads` is for folding constants. `check_interrupt` is as in LoadOptions.
+  explicit Graph(int threads, std::function<void()> check_interrupt = {})
+      : Graph(std::make_shared<Shared>(threads, std::move(check_interrupt))) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
@@ -115,7 +118,10 @@ class Graph {
   std::shared_ptr<Graph> NewBody(bool is_retry = false);
   // How many of it and those around it are a repeated attempt at a body.
   int retries() const { return retries_; }
-  int threads() const { return threads_; }
+  int threads() const { return shared_->threads; }
+  LoadBudget& budget() { return shared_->budget; }
+  // Adding a node and moving the position both call it, so most work on a graph need not.
+  void CheckInterrupt() const;
   // How many graphs lie around it.
   int depth() const { return depth_; }
   // The same value in this graph. One from outside becomes a constant or a further input.
@@ -132,7 +138,8 @@ class Graph {
   Value* Scalar(DataType dtype, double value);
 
   // Adds a use of an operator, after checking it by the operator's rules. If the results can be
-  // known now, they are constants and no node is added.
+  // known now, they are constants and no node is added. That is up to the budget, so constant
+  // inputs do not promise constant results.
   std::vector<Value*> ApplyForAll(std::string_view op, std::vector<Value*> inputs,
                                   const ops::Attributes& attributes = {});
   // The same, for the first output.
@@ -166,12 +173,25 @@ class Graph {
   const std::vector<Value*>& outputs() const { return outputs_; }
 
  private:
+  // By a graph and all its bodies.
+  struct Shared {
+    Shared(int threads, std::function<void()> check_interrupt)
+        : threads(threads), check_interrupt(std::move(check_interrupt)) {}
+
+    int threads;
+    std::function<void()> check_interrupt;
+    LoadBudget budget;
+    Folder folder{budget, threads};
+  };
+
+  explicit Graph(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
+
   Value* NewValue(ValueType type);
   std::vector<Value*> Insert(Node node, const std::vector<ValueType>& outputs);
   // Empty unless the outputs can be known now.
   std::vector<Array> Fold(const Node& node, const std::vector<ops::TensorInfo>& results) const;
 
-  int threads_;
+  std::shared_ptr<Shared> shared_;
   Graph* parent_ = nullptr;
   int depth_ = 0;
   int retries_ = 0;

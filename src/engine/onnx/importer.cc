@@ -52,6 +52,7 @@ void AddInputs(const ModelProto& model, Graph& graph, Scope& scope, Interface& i
 
 Interface Import(std::string_view bytes, Graph& graph, TensorReader& reader, bool reads_halves) {
   const ModelProto model = ParseModel(bytes);
+  graph.budget().EarnForModelFile(bytes.size());
   ImportState state{OperatorSet(model), reader, reads_halves};
   if (model.graph.outputs.empty()) Fail("its graph has no outputs; export it again");
   const Call call{model.opset.value_or(kNewestOpset)};
@@ -78,12 +79,12 @@ Interface Import(std::string_view bytes, Graph& graph, TensorReader& reader, boo
 
 Interface ImportFile(const std::filesystem::path& path, Graph& graph, bool reads_halves) {
   const MappedFile file(path);
-  TensorReader reader(file, path);
+  TensorReader reader(graph.budget(), file, path);
   return Import(file.bytes(), graph, reader, reads_halves);
 }
 
 Interface ImportBytes(std::string_view bytes, Graph& graph, bool reads_halves) {
-  TensorReader reader;
+  TensorReader reader(graph.budget());
   return Import(bytes, graph, reader, reads_halves);
 }
 

@@ -159,7 +159,7 @@ Term OnnxNode::SparseTensor(std::string_view name) {
   const AttributeProto* attribute = Take(name, AttributeProto::kSparseTensor);
   if (attribute == nullptr) return nullptr;
   if (!attribute->sparse_tensor) Fail("attribute \"{}\" holds no tensor", name);
-  return graph_.Constant(reader_.Read(*attribute->sparse_tensor));
+  return reader_.Read(*attribute->sparse_tensor, graph_);
 }
 
 ValueType OnnxNode::DeclaredType(std::string_view name) {

@@ -65,7 +65,9 @@ class Survey {
         counts.own += inner.own;
         counts.inlined += inner.inlined;
       }
-      if (counts.inlined > kMaxInlinedNodes) RefuseInlinedNodes();
+      if (counts.inlined > kMaxInlinedNodes) {
+        Fail("its functions expand to more than {} nodes, which is the limit", kMaxInlinedNodes);
+      }
     }
     return counts;
   }
@@ -101,10 +103,6 @@ class Survey {
 };
 
 }  // namespace
-
-void RefuseInlinedNodes() {
-  Fail("its functions expand to more than {} nodes, which is the limit", kMaxInlinedNodes);
-}
 
 void RefuseNesting() { Fail("its graphs and functions are nested more than {} deep", kMaxNesting); }
 

@@ -13,7 +13,6 @@ inline constexpr int64_t kNewestOpset = 29;
 // A small file can describe exponentially many.
 inline constexpr int64_t kMaxInlinedNodes = 2'000'000;
 
-[[noreturn]] void RefuseInlinedNodes();
 [[noreturn]] void RefuseNesting();
 
 class OperatorSet {

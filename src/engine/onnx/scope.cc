@@ -13,6 +13,17 @@ bool MayHaveWeight(const NodeProto& node) {
          (node.op_type == "MatMul" || node.op_type == "Gemm" || node.op_type == "Gather");
 }
 
+// Each call of a function copies the lists of its nodes, and also takes time for those that add
+// nothing to the graph.
+size_t ImportedBytes(const std::vector<BoundAttribute>& attributes) {
+  size_t bytes = sizeof(NodeProto);
+  for (const BoundAttribute& attribute : attributes) {
+    const AttributeProto& proto = *attribute.proto;
+    bytes += sizeof(int64_t) * (proto.integers.size() + proto.numbers.size()) + proto.text.size();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Scope::Scope(ImportState& state, const Call& call, Graph& graph, Scope* outer)
@@ -23,12 +34,26 @@ Scope::Scope(ImportState& state, const Call& call, Graph& graph, Scope* outer)
 
 void Scope::AddInitializers(const GraphProto& proto) {
   for (const TensorProto& tensor : proto.initializers) {
-    initializers_[tensor.name] = [this, &tensor] { return state_.reader.Read(tensor); };
-    halves_[tensor.name] = [this, &tensor] { return state_.reader.ReadAsHalves(tensor); };
+    initializers_[tensor.name] = &tensor;
   }
   for (const SparseTensorProto& tensor : proto.sparse_initializers) {
-    initializers_[tensor.values.name] = [this, &tensor] { return state_.reader.Read(tensor); };
+    initializers_[tensor.values.name] = &tensor;
   }
+}
+
+Value* Scope::Read(const Initializer& initializer) {
+  if (const auto* dense = std::get_if<const TensorProto*>(&initializer)) {
+    return graph_.Constant(state_.reader.Read(**dense));
+  }
+  return state_.reader.Read(*std::get<const SparseTensorProto*>(initializer), graph_);
+}
+
+Array Scope::ReadInitializer(std::string_view name) {
+  const Value* value = Read(initializers_.at(name));
+  if (!value->constant) {
+    Fail("the sparse tensor \"{}\" is too large to be an input's default; store it dense", name);
+  }
+  return *value->constant;
 }
 
 void Scope::DefineInput(std::string_view name, Value* value) {
@@ -40,7 +65,7 @@ Value* Scope::Find(std::string_view name) {
   if (const auto found = values_.find(name); found != values_.end()) {
     return graph_.Capture(found->second);
   }
-  if (HasInitializer(name)) return values_[name] = graph_.Constant(ReadInitializer(name));
+  if (HasInitializer(name)) return values_[name] = Read(initializers_.at(name));
   if (outer_ == nullptr) {
     Fail("the value \"{}\" is not an input, an initializer or the output of a node", name);
   }
@@ -56,7 +81,6 @@ Value* Scope::FindOutput(std::string_view name) {
 void Scope::ImportNodes(const std::vector<NodeProto>& nodes) {
   const std::vector<Origin> outer_origins = graph_.origins();
   for (const NodeProto* node : SortNodes(nodes)) {
-    if (!call_.prefix.empty() && ++state_.inlined_nodes > kMaxInlinedNodes) RefuseInlinedNodes();
     const Origin origin = OriginOf(*node);
     WithContext([&] { return Describe({origin}); },
                 [&] { ImportNode(*node, {origin.op_type, call_.prefix + origin.name}); });
@@ -105,11 +129,8 @@ std::vector<BoundAttribute> Scope::BindAttributes(const NodeProto& node) {
 std::optional<Array> Scope::HalvesOf(std::string_view name) {
   if (values_.contains(name)) return std::nullopt;
   if (!HasInitializer(name)) return outer_ != nullptr ? outer_->HalvesOf(name) : std::nullopt;
-  const auto found = halves_.find(name);
-  if (found == halves_.end()) return std::nullopt;
-  std::optional<Array> halves = found->second();
-  found->second = [halves] { return halves; };
-  return halves;
+  const auto* dense = std::get_if<const TensorProto*>(&initializers_.at(name));
+  return dense != nullptr ? state_.reader.ReadAsHalves(**dense) : std::nullopt;
 }
 
 Terms Scope::FindInputs(const NodeProto& node) {
@@ -131,15 +152,17 @@ Terms Scope::FindInputs(const NodeProto& node) {
 void Scope::ImportNode(const NodeProto& proto, const Origin& origin) {
   graph_.InsertBefore(graph_.nodes().end(), {origin});
   Terms inputs = FindInputs(proto);
+  std::vector<BoundAttribute> attributes = BindAttributes(proto);
+  graph_.budget().SpendOnGraph(ImportedBytes(attributes));
   Terms outputs;
   if (const FunctionProto* function = state_.operators.FunctionOf(proto)) {
     outputs =
         Inline(*function, inputs,
-               {function->opset.value_or(call_.opset), BindAttributes(proto), origin.name + "/"});
+               {function->opset.value_or(call_.opset), std::move(attributes), origin.name + "/"});
   } else {
     const Lowering* lowering = OperatorSet::LoweringOf(proto);
     if (lowering == nullptr) Fail("the operator is not supported");
-    OnnxNode node(proto, call_.opset, std::move(inputs), BindAttributes(proto), graph_,
+    OnnxNode node(proto, call_.opset, std::move(inputs), std::move(attributes), graph_,
                   state_.reader);
     outputs = (*lowering)(node);
     node.CheckAllWasRead();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <variant>
 
 #include "engine/onnx/operator_set.h"
 
@@ -14,7 +15,6 @@ struct ImportState {
   // Weights that are exact in a half type are read as that, for StoreWeightsNarrow to settle.
   bool reads_halves;
   int depth = 0;
-  int64_t inlined_nodes = 0;
 };
 
 // A call of a function, or the model itself.
@@ -35,7 +35,8 @@ class Scope {
   // They are read on first use, so an unused one costs nothing.
   void AddInitializers(const GraphProto& proto);
   bool HasInitializer(std::string_view name) const { return initializers_.contains(name); }
-  Array ReadInitializer(std::string_view name) const { return initializers_.at(name)(); }
+  // For one that must be known at load.
+  Array ReadInitializer(std::string_view name);
 
   // An input hides an initializer of its name. The value is null for an omitted one.
   void DefineInput(std::string_view name, Value* value);
@@ -49,6 +50,9 @@ class Scope {
   Terms ImportBody(const GraphProto& proto, Graph& target, const Terms& inputs);
 
  private:
+  using Initializer = std::variant<const TensorProto*, const SparseTensorProto*>;
+
+  Value* Read(const Initializer& initializer);
   std::vector<BoundAttribute> BindAttributes(const NodeProto& node);
   std::optional<Array> HalvesOf(std::string_view name);
   Terms FindInputs(const NodeProto& node);
@@ -59,8 +63,7 @@ class Scope {
   const Call& call_;
   Graph& graph_;
   Scope* outer_;
-  std::unordered_map<std::string_view, std::function<Array()>> initializers_;
-  std::unordered_map<std::string_view, std::function<std::optional<Array>()>> halves_;
+  std::unordered_map<std::string_view, Initializer> initializers_;
   std::unordered_map<std::string_view, Value*> values_;
 };
 

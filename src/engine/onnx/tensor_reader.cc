@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "engine/bridge/exact_halves.h"
 #include "engine/bridge/host_values.h"
+#include "engine/graph/term.h"
 #include "engine/onnx/file_kind.h"
 
 namespace infini::engine::onnx {
@@ -99,18 +100,17 @@ ops::Layout LayoutOf(const std::vector<int64_t>& dims) {
 }
 
 // The indices are coordinates, or a list of positions in row-major order.
-ops::Array Scattered(const ops::Array& values, ops::Array indices, const ops::Layout& layout) {
-  const DataType dtype = values.view.dtype();
-  const bool is_flat = indices.view.ndim() == 1;
-  if (is_flat)
-    indices.view = {indices.view.data(), {indices.view.numel(), size_t{1}}, indices.view.dtype()};
-  const ops::Array zeros =
-      ops::Array::Empty(dtype, is_flat ? ops::Layout::Dense({layout.count()}) : layout);
-  std::memset(zeros.storage.data(), 0, zeros.storage.size());
-  const rt::Buffer dense =
-      EvaluateOnHost(ops::FindOperator("scatter_nd"), {}, {&zeros, &indices, &values}, 1)[0]
-          .storage;
-  return {dense, {dense.data(), layout.shape, dtype}};
+Term Scattered(Term values, Term indices, const ops::Layout& layout) {
+  Graph& graph = values.graph();
+  const bool is_flat = indices.Rank() == 1;
+  ops::Array zero = ops::Array::Empty(values.dtype(), {});
+  std::memset(zero.storage.data(), 0, zero.storage.size());
+  const Term zeros =
+      graph.Apply("expand", {graph.Constant(std::move(zero)),
+                             graph.Integers(is_flat ? Sizes{layout.count()} : layout.shape)});
+  if (!is_flat) return zeros.With("scatter_nd", {indices, values});
+  return zeros.With("scatter_nd", {indices.Unsqueeze({1}), values})
+      .With("reshape", {graph.Integers(layout.shape)}, {{"allow_zero", true}});
 }
 
 }  // namespace
@@ -136,20 +136,27 @@ ValueType ToValueType(const TypeProto& type) {
   return result;
 }
 
-ops::Array TensorReader::Read(const SparseTensorProto& tensor) {
+Value* TensorReader::Read(const SparseTensorProto& tensor, Graph& graph) {
   return WithContext([&] { return Format("sparse tensor \"{}\"", tensor.values.name); },
                      [&] {
-                       return Scattered(ReadData(tensor.values), ReadData(tensor.indices),
+                       return Scattered(graph.Constant(Read(tensor.values)),
+                                        graph.Constant(Read(tensor.indices)),
                                         LayoutOf(tensor.dims));
                      });
 }
 
 ops::Array TensorReader::Read(const TensorProto& tensor) {
-  return WithContext([&] { return Format("tensor \"{}\"", tensor.name); },
-                     [&] { return ReadData(tensor); });
+  if (const auto found = read_.find(&tensor); found != read_.end()) return found->second;
+  ops::Array array = WithContext([&] { return Format("tensor \"{}\"", tensor.name); },
+                                 [&] { return ReadData(tensor); });
+  budget_.EarnForElements(static_cast<int64_t>(array.view.numel()));
+  return read_.emplace(&tensor, std::move(array)).first->second;
 }
 
 std::optional<ops::Array> TensorReader::ReadAsHalves(const TensorProto& tensor) {
+  if (const auto found = read_as_halves_.find(&tensor); found != read_as_halves_.end()) {
+    return found->second;
+  }
   const auto read = [&]() -> std::optional<ops::Array> {
     const ops::Layout layout = LayoutOf(tensor.dims);
     if (ToDataType(tensor.data_type) != DataType::kFloat32 || layout.rank() != 2 ||
@@ -162,9 +169,11 @@ std::optional<ops::Array> TensorReader::ReadAsHalves(const TensorProto& tensor) 
     std::optional<ops::Array> halves =
         AsExactHalves(stored->bytes, layout, [&](std::string_view part) { stored->Release(part); });
     stored->Release(stored->bytes);  // The pages at the seams.
+    if (halves) budget_.EarnForElements(layout.count());
     return halves;
   };
-  return WithContext([&] { return Format("tensor \"{}\"", tensor.name); }, read);
+  return read_as_halves_[&tensor] =
+             WithContext([&] { return Format("tensor \"{}\"", tensor.name); }, read);
 }
 
 // Checks the size before allocating, since the shape may be absurd.
@@ -227,7 +236,9 @@ TensorReader::Stored TensorReader::LocateExternal(const TensorProto& tensor, siz
     if (std::error_code error; !external_files_.contains(path) && !exists(path, error) && !error) {
       Fail("it is missing; it must be copied along with the model");
     }
-    const MappedFile& file = external_files_.try_emplace(path, path).first->second;
+    const auto [opened, is_new] = external_files_.try_emplace(path, path);
+    const MappedFile& file = opened->second;
+    if (is_new) budget_.EarnForDataFile(file.bytes().size());
     if (IsGitLfsPointer(file.bytes())) Fail("{}", kGitLfsAdvice);
     const size_t size = file.bytes().size();
     const size_t offset = ExternalNumber(tensor, "offset", 0);

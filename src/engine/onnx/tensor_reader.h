@@ -21,14 +21,14 @@ ValueType ToValueType(const TypeProto& type);
 class TensorReader {
  public:
   // For a model given as bytes.
-  TensorReader() = default;
-  TensorReader(const MappedFile& model, const std::filesystem::path& path)
-      : model_(&model), folder_(path.parent_path()) {}
+  explicit TensorReader(LoadBudget& budget) : budget_(budget) {}
+  TensorReader(LoadBudget& budget, const MappedFile& model, const std::filesystem::path& path)
+      : budget_(budget), model_(&model), folder_(path.parent_path()) {}
 
-  // Errors name the tensor.
+  // Errors name the tensor. One in a function is read once, however often that is called.
   ops::Array Read(const TensorProto& tensor);
-  // Gives the dense tensor.
-  ops::Array Read(const SparseTensorProto& tensor);
+  // Gives the dense tensor, which is a constant if the budget allows.
+  Value* Read(const SparseTensorProto& tensor, Graph& graph);
   // A large float32 matrix in a half type, if that holds it exactly. It is never in memory whole.
   std::optional<ops::Array> ReadAsHalves(const TensorProto& tensor);
 
@@ -49,6 +49,9 @@ class TensorReader {
   Stored LocateExternal(const TensorProto& tensor, size_t needed_bytes);
   ops::Array ReadData(const TensorProto& tensor);
 
+  LoadBudget& budget_;
+  std::map<const TensorProto*, ops::Array> read_;
+  std::map<const TensorProto*, std::optional<ops::Array>> read_as_halves_;
   const MappedFile* model_ = nullptr;
   std::filesystem::path folder_;
   std::map<std::filesystem::path, MappedFile> external_files_;

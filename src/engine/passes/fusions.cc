@@ -10,9 +10,9 @@ namespace {
 // Input positions of conv and matmul; layer_norm has the first three.
 enum Input : size_t { kInput, kWeight, kBias, kResidual };
 
-// One infinity or NaN spoils the sum.
+// One infinity or NaN spoils the sum. False for a value that is not known at load.
 bool IsFinite(Graph& graph, Value* constant) {
-  return std::isfinite(ScalarOf(graph.Apply("reduce_sum", {constant})).value());
+  return std::isfinite(ScalarOf(graph.Apply("reduce_sum", {constant})).value_or(NAN));
 }
 
 // Such as a sequence added to one projected row. Fused, that row would be computed over and over.

@@ -41,6 +41,11 @@ void CollectHelpers(const Node& node, std::unordered_set<const Value*>& inputs,
 bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_own_kernel) {
   Value* replacement = rule(graph, node);
   if (replacement == nullptr) return false;
+  // The budget may allow the fused form of what it refused before.
+  if (replacement->constant) {
+    graph.Replace(node.outputs[0], replacement);
+    return true;
+  }
 
   Node& fused = *replacement->producer;
   std::unordered_set<const Value*> seen;

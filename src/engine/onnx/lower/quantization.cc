@@ -100,7 +100,8 @@ struct Factor {
   double Bound() const {
     constexpr double kOfBytes = 255;
     if (!values->constant) return kOfBytes;
-    return std::max(ScalarOf(values.Apply("abs").Reduce("reduce_max", {}, false)).value(), 1.0);
+    const Term largest = values.Apply("abs").Reduce("reduce_max", {}, false);
+    return std::max(ScalarOf(largest).value_or(kOfBytes), 1.0);
   }
 };
 
@@ -142,8 +143,9 @@ Term SignedWeight(Term weight, Term zero, Term input_zero) {
       (input_zero != nullptr && !IsOneNumber(input_zero)) || weight->constant->view.numel() == 0) {
     return nullptr;
   }
+  // NaN, which passes no test, if the budget leaves it to the run.
   const auto extreme = [](const char* op, Term x) {
-    return ScalarOf(x.Reduce(op, {}, false)).value();
+    return ScalarOf(x.Reduce(op, {}, false)).value_or(NAN);
   };
   const bool is_centred =
       zero == nullptr || (zero.dtype() == weight.dtype() && extreme("reduce_max", zero) == 0 &&

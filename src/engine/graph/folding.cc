@@ -1,0 +1,145 @@
+#include "engine/graph/folding.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/bridge/host_values.h"
+#include "engine/graph/graph.h"
+
+namespace infini::engine {
+namespace {
+
+using Account = LoadBudget::Account;
+
+constexpr double kVisitsPerUnitOfWork = 4;
+constexpr double kTunedOperationsPerVisit = 32;
+
+// Shape arithmetic is folded whatever is left, since lowerings and rewrites need its results.
+constexpr double kMaxFreeBytes = ops::TensorInfo::kMaxValues * sizeof(int64_t);
+constexpr double kMaxFreeVisits = 16 * ops::TensorInfo::kMaxValues;
+
+// Their work is out of all proportion to their operands, and no model applies them to weights.
+constexpr auto kNeverFolded = std::to_array<std::string_view>(
+    {"determinant", "grid_sample", "non_max_suppression", "roi_pool"});
+// They sort, or build tables, which takes up to this many bytes and visits for each element.
+constexpr auto kMakeTables =
+    std::to_array<std::string_view>({"dft", "resize_axis", "top_k", "unique_rows"});
+constexpr double kCostOfTables = 64;
+
+template <typename Numbers>
+double ProductOf(const Numbers& numbers) {
+  double product = 1;
+  for (const auto number : numbers) {
+    product *= static_cast<double>(number);
+  }
+  return product;
+}
+
+double DenseBytes(DataType dtype, double count) {
+  return count * static_cast<double>(SizeOf(dtype));
+}
+
+ops::Operand DenseOperand(const ops::TensorInfo& info, ops::Access access) {
+  return {.dtype = info.dtype,
+          .layout = ops::Layout::Dense(ToSizes(info.shape.value()).value(), access),
+          .values = ToSizes(info.values.value_or(Dims{})).value()};
+}
+
+}  // namespace
+
+std::vector<Array> Folder::Fold(const Node& node, const std::vector<ops::TensorInfo>& results) {
+  if (std::optional<Array> known = ArrayOfValues(results)) return {*known};
+  std::vector<const Array*> constants;
+  for (const Value* input : node.inputs) {
+    if (input != nullptr && !input->constant) return {};
+    constants.push_back(input != nullptr ? &*input->constant : nullptr);
+  }
+  if (const std::optional<Array> view = ViewOnHost(*node.op, node.attributes, constants)) {
+    if (!TryToPayForView(*view)) return {};
+    return {*view};
+  }
+  const std::optional<Cost> cost = CostOf(node, results);
+  if (!cost || !TryToPay(*cost)) return {};
+  return EvaluateOnHost(*node.op, node.attributes, constants, threads_);
+}
+
+std::optional<Folder::Cost> Folder::CostOf(const Node& node,
+                                           const std::vector<ops::TensorInfo>& results) const {
+  if (std::ranges::count(kNeverFolded, node.op->name) > 0) return std::nullopt;
+  Cost cost;
+  for (const ops::TensorInfo& result : results) {
+    const std::optional<Sizes> shape = result.shape ? ToSizes(*result.shape) : std::nullopt;
+    if (!shape) return std::nullopt;
+    cost.visits += ProductOf(*shape);
+    cost.bytes += DenseBytes(result.dtype, ProductOf(*shape));
+  }
+  if (node.attributes.Find("window") != nullptr) {
+    cost.visits *= ProductOf(node.attributes.GetInts("window"));
+  }
+  for (const Value* input : node.inputs) {
+    if (input != nullptr) cost.visits += ProductOf(input->constant.value().view.shape());
+  }
+  if (std::ranges::count(kMakeTables, node.op->name) > 0) {
+    cost.visits *= kCostOfTables;
+    cost.scratch_bytes = cost.visits;
+  }
+  if (node.op->operations_per_result && cost.bytes > 0 && Affords(cost)) {
+    AddCostOfProduct(node, results, cost);
+  }
+  return cost;
+}
+
+// Asks the kernel, since one may stage a padded input that is far larger than any operand.
+void Folder::AddCostOfProduct(const Node& node, const std::vector<ops::TensorInfo>& results,
+                              Cost& cost) const {
+  ops::Signature signature = node.signature();
+  signature.outputs = results;
+  const ops::KernelChoice choice = ops::ChooseKernel(*node.op, Device::Type::kCpu, signature);
+  ops::Problem problem{.attributes = node.attributes, .inputs = {}, .outputs = {}};
+  problem.threads = threads_;
+  for (const std::optional<ops::TensorInfo>& input : signature.inputs) {
+    const ops::Access access = choice.support.InputAccess(problem.inputs.size());
+    problem.inputs.push_back(input ? std::optional(DenseOperand(*input, access)) : std::nullopt);
+  }
+  for (const ops::TensorInfo& result : results) {
+    const ops::Access access = choice.support.OutputAccess(problem.outputs.size());
+    problem.outputs.push_back(DenseOperand(result, access));
+  }
+
+  const double operations =
+      ProductOf(problem.output().shape()) * node.op->operations_per_result(problem);
+  const bool is_tuned = choice.kernel->name != ops::kReferenceKernel;
+  cost.visits += is_tuned ? operations / kTunedOperationsPerVisit : operations;
+  if (Affords(cost)) {
+    cost.scratch_bytes = static_cast<double>(choice.kernel->prepare(problem).workspace_bytes);
+  }
+}
+
+bool Folder::Affords(const Cost& cost) const {
+  return budget_.Affords(Account::kConstants, cost.bytes + cost.scratch_bytes) &&
+         budget_.Affords(Account::kWork, cost.visits / kVisitsPerUnitOfWork);
+}
+
+bool Folder::TryToPay(const Cost& cost) {
+  if (!Affords(cost)) {
+    const bool is_free =
+        cost.bytes + cost.scratch_bytes <= kMaxFreeBytes && cost.visits <= kMaxFreeVisits;
+    return is_free;
+  }
+  budget_.Spend(Account::kConstants, cost.bytes);
+  budget_.Spend(Account::kWork, cost.visits / kVisitsPerUnitOfWork);
+  return true;
+}
+
+// Layers that share a weight each take the same view of it, which is stored only once.
+bool Folder::TryToPayForView(const Array& view) {
+  const double bytes = DenseBytes(view.view.dtype(), ProductOf(view.view.shape()));
+  if (bytes <= kMaxFreeBytes) return true;
+  std::string address = AddressOf(view);
+  if (paid_views_.contains(address)) return true;
+  if (!TryToPay({.bytes = bytes})) return false;
+  paid_views_.insert(std::move(address));
+  return true;
+}
+
+}  // namespace infini::engine
