@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,15 +36,15 @@ class Race:
         return [peer / own for own, peer in zip(self.own, self.peer, strict=True)]
 
 
-def flattened(outputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    """Names the elements of a sequence NAME.0 and so on, and drops optionals without a value."""
-    arrays: dict[str, NDArray[Any]] = {}
-    for name, value in outputs.items():
-        if isinstance(value, list):
-            arrays |= {f"{name}.{index}": element for index, element in enumerate(value)}
-        elif value is not None:
-            arrays[name] = value
-    return arrays
+def flattened(outputs: Iterable[Any]) -> list[NDArray[Any]]:
+    """Puts a sequence's elements in its place, and drops optionals without a value."""
+    values = (value if isinstance(value, list) else [value] for value in outputs)
+    return [array for value in values for array in value if array is not None]
+
+
+def _norm(values: NDArray[Any]) -> Any:
+    """Not numpy.linalg.norm, whose BLAS threads would go on spinning during the race."""
+    return np.sqrt(np.sum(np.square(values)))
 
 
 def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -55,10 +55,11 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     finite = np.isfinite(ours) & np.isfinite(theirs)
     if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
         return float("inf")
-    # Not numpy.linalg.norm, whose BLAS threads would go on spinning during the race.
-    distance = np.sqrt(np.sum(np.square(ours[finite] - theirs[finite])))
-    size = np.sqrt(np.sum(np.square(theirs[finite])))
-    return float(distance / size if size > 0 else distance)
+    ours, theirs = ours[finite], theirs[finite]
+    scale = np.abs(theirs).max(initial=0)  # Squares of float64 could overflow, or vanish.
+    if scale == 0:
+        return float(_norm(ours))
+    return float(_norm(ours / scale - theirs / scale) / _norm(theirs / scale))
 
 
 def time_block(engine: Engine, seconds: float = BLOCK_SECONDS) -> float:
@@ -81,7 +82,10 @@ def time_alone(engine: Engine, rounds: int) -> list[float]:
 
 def race(own: Engine, peer: Engine, rounds: int, tolerance: float) -> Race:
     """Checks that the outputs agree, then alternates the engines in short blocks."""
-    error = max(relative_error(*pair) for pair in zip(own(), peer(), strict=True))
+    ours, theirs = own(), peer()
+    if len(ours) != len(theirs):
+        raise Error(f"the outputs differ: there are {len(ours)}, and {len(theirs)} in the peer")
+    error = max(map(relative_error, ours, theirs), default=0.0)
     if not error <= tolerance:
         raise Error(
             f"the outputs differ by a relative L2 error of {error:.1e}, above the tolerance "
@@ -113,5 +117,4 @@ def onnxruntime_engine(path: str, inputs: Arrays, threads: int) -> Engine:
         session.run(None, feeds)
     except Exception as error:  # Its error classes share no narrower base.
         raise Error(f"ONNX Runtime cannot run this model: {error}") from None
-    names = [output.name for output in session.get_outputs()]
-    return lambda: list(flattened(dict(zip(names, session.run(None, feeds), strict=True))).values())
+    return lambda: flattened(session.run(None, feeds))

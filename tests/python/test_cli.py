@@ -48,6 +48,7 @@ def test_run_states_the_shapes_of_random_inputs(command, linear_path, two_inputs
     assert "x: float32[1, 4] (random)" in command("run", linear_path)
     assert "y: float32[7, 3]" in command("run", linear_path, "--shape", "7,4")
     assert "b: int64[6, 1] (random)" in command("run", two_inputs, "--dim", "n=6", "-o", "1.npz")
+    assert "y: float32[7, 3]" in command("run", linear_path, "--shape", "(7, 4,)")
     command("run", two_inputs, "--shape", "a=6x2", "--shape", "b=6,1", "-o", "2.npz")
     np.testing.assert_array_equal(np.load("1.npz")["file"], np.load("2.npz")["file"])
 
@@ -62,6 +63,7 @@ def test_run_states_the_shapes_of_random_inputs(command, linear_path, two_inputs
         (["-i", "absent.npz"], "check the path"),
         (["-i", "two.onnx"], "numpy.save"),
         (["--shape", "a=two"], "bad --shape"),
+        (["--shape", "a=1,2", "--shape", "a=2,2"], "two shapes"),
         (["--shape", "c=1"], 'no input "c"'),
         (["--shape", "a=1,3"], "give axis 1 the size 2"),
         (["--dim", "m=3"], "named axes are: n"),
@@ -96,6 +98,12 @@ def test_bench(command, linear_path, monkeypatch):
 def test_engines_that_disagree_are_not_raced(other):
     with pytest.raises(infini.Error, match="differ"):
         _timing.race(lambda: [np.array([1, 2.0])], lambda: [np.array(other)], 1, 1e-3)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_the_relative_error_does_not_depend_on_the_scale(scale):
+    actual, expected = np.array([3.0, 5.0]) * scale, np.array([3.0, 4.0]) * scale
+    assert _timing.relative_error(actual, expected) == pytest.approx(0.2)
 
 
 def run_process(*arguments, **environment):

@@ -8,10 +8,16 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import NoReturn, TextIO
 
 import infini
 from infini._generation.api import DEFAULT_MAX_TOKENS
-from infini.cli import commands, device_commands, generate, profile, verify
+from infini.cli import commands, device_commands, generate, profile, terminal, verify
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(terminal.escaped(message))
 
 
 def _at_least(lowest: int) -> Callable[[str], int]:
@@ -114,7 +120,7 @@ def _generation_options() -> argparse.ArgumentParser:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="infini", description="Runs ONNX models.")
+    parser: argparse.ArgumentParser = _Parser(prog="infini", description="Runs ONNX models.")
     parser.add_argument("--version", action="version", version=f"infini {infini.__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     model, inputs = _model_options(), _input_options()
@@ -177,34 +183,58 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _discard_output() -> None:
-    """Keeps the exit from flushing again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _prepare_streams() -> None:
+    """A closed stream becomes /dev/null, so that no file that is opened later takes its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - for the whole process
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack a character.
+
+
+def _flush_or_discard(stream: TextIO) -> None:
+    """Keeps the exit from failing to flush it again."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, infini.Error | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return f"{type(error).__name__}: {error}; `python -X dev -m infini` shows where"
+
+
+def _run(argv: Sequence[str] | None) -> None:
+    try:
+        arguments = _parser().parse_args(argv)
+    except SystemExit:
+        sys.stdout.flush()  # The help.
+        raise
+    arguments.command(arguments)
+    sys.stdout.flush()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status."""
-    arguments = _parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A file's names can be any bytes.
+    _prepare_streams()
     try:
-        arguments.command(arguments)
-        sys.stdout.flush()
-    except infini.Error as error:
-        with contextlib.suppress(BrokenPipeError):
-            sys.stdout.flush()
-        print(f"infini: {error}", file=sys.stderr)
-        return 1
+        _run(argv)
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        _discard_output()  # The reader, such as `head`, has had enough.
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
         return 141
-    except OSError as error:
-        try:
-            sys.stdout.flush()
-        except OSError:
-            _discard_output()
-        print(f"infini: {error}", file=sys.stderr)
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        _flush_or_discard(sys.stdout)
+        with contextlib.suppress(OSError):
+            terminal.complain(_describe(error))
         return 1
+    finally:
+        _flush_or_discard(sys.stdout)
+        _flush_or_discard(sys.stderr)
     return 0

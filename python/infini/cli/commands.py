@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import os
 import statistics
-import sys
 import time
 import warnings
 from collections import Counter
@@ -18,6 +16,8 @@ from numpy.typing import NDArray
 import infini
 from infini import _timing
 from infini.cli import array_files, inputs
+from infini.cli.output_files import OutputFile
+from infini.cli.terminal import complain, escaped, show
 
 _SHOWN_ELEMENTS = 6
 
@@ -35,18 +35,27 @@ def load(arguments: argparse.Namespace) -> infini.Model:
             prefer=arguments.prefer,
         )
     for warning in caught:
-        print(f"infini: warning: {warning.message}", file=sys.stderr)
+        complain(f"warning: {warning.message}")
     return model
+
+
+def require_rereadable_model(arguments: argparse.Namespace) -> None:
+    if Path(arguments.model).is_fifo():
+        raise infini.Error(f'the peer reads "{arguments.model}" again, so it cannot be a pipe')
 
 
 def _type_text(array: NDArray[Any]) -> str:
     return f"{array.dtype}{list(array.shape)}"
 
 
+def show_inputs(given: inputs.Inputs) -> None:
+    for name, array in given.arrays.items():
+        show(f"input   {name}: {_type_text(array)} ({given.sources[name]})")
+
+
 def build_inputs(model: infini.Model, arguments: argparse.Namespace) -> inputs.Inputs:
     given = inputs.build(model, arguments)
-    for name, array in given.arrays.items():
-        print(f"input   {name}: {_type_text(array)} ({given.sources[name]})")
+    show_inputs(given)
     return given
 
 
@@ -62,41 +71,53 @@ def setting(model: infini.Model, device: str) -> str:
     return f"{device}, {model.threads} thread(s), {infini.cpu_instruction_set()}"
 
 
-def check_output_path(
-    path: Path, suffix: str, arguments: argparse.Namespace, given: inputs.Inputs
-) -> None:
-    sources = [arguments.model, *given.sources.values()]
-    if path.suffix != suffix:
-        raise infini.Error(f'the output "{path}" must end in {suffix}')
-    if not path.parent.is_dir():
-        raise infini.Error(f'cannot write "{path}": its folder does not exist')
-    if path.exists() and any(os.path.isfile(file) and path.samefile(file) for file in sources):
-        raise infini.Error(f'the output "{path}" is also an input; choose another name')
+def output_file(
+    path: str, suffix: str, arguments: argparse.Namespace, given: inputs.Inputs
+) -> OutputFile:
+    return OutputFile(path, suffix, [arguments.model, *given.sources.values()])
 
 
-def run(arguments: argparse.Namespace) -> None:
-    model = load(arguments)
-    given = build_inputs(model, arguments)
-    if arguments.output is not None:
-        check_output_path(Path(arguments.output), ".npz", arguments, given)
+def _explain(model: infini.Model, arrays: _timing.Arrays | None = None) -> None:
+    table = model.explain(arrays)
+    for name in {node for step in model.steps() for node in step.nodes if "\n" in node}:
+        table = table.replace(name, escaped(name))
+    for line in table.split("\n"):
+        show(line)
 
+
+def _run_once(
+    model: infini.Model, given: inputs.Inputs, arguments: argparse.Namespace
+) -> dict[str, NDArray[Any]]:
+    show_inputs(given)
     start = time.perf_counter()
     results = model.run(given.arrays)
     milliseconds = (time.perf_counter() - start) * 1e3
     for name, value in results.items():
         if not isinstance(value, np.ndarray):
-            print(f"output  {name}: {'no value' if value is None else f'sequence of {len(value)}'}")
-    outputs = _timing.flattened(results)
+            show(f"output  {name}: {'no value' if value is None else f'sequence of {len(value)}'}")
+    outputs = array_files.named_for_saving(results)
     for name, array in outputs.items():
-        print(f"output  {name}: {_type_text(array)}  {_summary(array)}")
-    print(f"first run: {milliseconds:.1f} ms ({setting(model, arguments.device)})")
+        show(f"output  {name}: {_type_text(array)}  {_summary(array)}")
+    show(f"first run: {milliseconds:.1f} ms ({setting(model, arguments.device)})")
     if arguments.explain:
-        print(model.explain(given.arrays))
+        _explain(model, given.arrays)
+    return outputs
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model = load(arguments)
+    given = inputs.build(model, arguments)
     if arguments.output is None:
-        print("pass --output FILE.npz to save the outputs")
-    else:
-        array_files.write(Path(arguments.output), outputs)
-        print(f"saved {arguments.output}")
+        _run_once(model, given, arguments)
+        show("pass --output FILE.npz to save the outputs")
+        return
+    target = output_file(arguments.output, ".npz", arguments, given)
+    if target.is_terminal():
+        raise infini.Error(f'the output "{target.path}" is a terminal; use a file or a pipe')
+    with target.holding_the_report():
+        outputs = _run_once(model, given, arguments)
+        target.save(lambda file: array_files.write(file, outputs))
+        show(f"saved {target.path}")
 
 
 def inspect(arguments: argparse.Namespace) -> None:
@@ -107,32 +128,34 @@ def inspect(arguments: argparse.Namespace) -> None:
         ("output", model.outputs),
     ]:
         for spec in specs:
-            print(f"{kind:7} {spec.name}: {spec.type_text()}")
+            show(f"{kind:7} {spec.name}: {spec.type_text()}")
     print()
     if arguments.steps:
-        print(model.explain())
+        _explain(model)
         return
     counts = Counter((step.op, step.kernel) for step in model.steps() if step.kernel != "shape")
-    print(f"{'steps':>5}  {'operator':16} kernel")
+    show(f"{'steps':>5}  {'operator':16} kernel")
     for (op, kernel), count in counts.most_common():
-        print(f"{count:5}  {op:16} {kernel}")
-    print("pass --steps to list each step with the nodes that it covers")
+        show(f"{count:5}  {op:16} {kernel}")
+    show("pass --steps to list each step with the nodes that it covers")
 
 
 def _print_times(engine: str, seconds: list[float]) -> None:
     low, middle, high = min(seconds), statistics.median(seconds), max(seconds)
-    print(f"{engine:12} {middle * 1e3:9.3f} ms  (rounds from {low * 1e3:.3f} to {high * 1e3:.3f})")
+    show(f"{engine:12} {middle * 1e3:9.3f} ms  (rounds from {low * 1e3:.3f} to {high * 1e3:.3f})")
 
 
 def bench(arguments: argparse.Namespace) -> None:
+    if arguments.vs is not None:
+        require_rereadable_model(arguments)
     model = load(arguments)
     arrays = build_inputs(model, arguments).arrays
 
     def own() -> list[NDArray[Any]]:
-        return list(_timing.flattened(model.run(arrays)).values())
+        return _timing.flattened(model.run(arrays).values())
 
     own()  # Bad inputs get our message, not the peer's.
-    print(f"{setting(model, arguments.device)}; median of {arguments.rounds} round(s)")
+    show(f"{setting(model, arguments.device)}; median of {arguments.rounds} round(s)")
     if arguments.vs is None:
         _print_times("infini", _timing.time_alone(own, arguments.rounds))
         return
@@ -140,7 +163,7 @@ def bench(arguments: argparse.Namespace) -> None:
     race = _timing.race(own, peer, arguments.rounds, arguments.tolerance)
     _print_times("infini", race.own)
     _print_times(arguments.vs, race.peer)
-    print(
+    show(
         f"infini runs at {statistics.median(race.ratios):.2f}x the speed of {arguments.vs}; "
         f"the outputs agree to a relative L2 error of {race.error:.1e}"
     )

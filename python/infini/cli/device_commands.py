@@ -8,18 +8,19 @@ from collections import Counter
 
 import infini
 from infini import _conformance, _core
+from infini.cli.terminal import escaped, show
 
 
 def _print_status(status: infini.DeviceStatus) -> None:
     state = f"{status.count} device(s)" if status.count else f"absent: {status.reason}"
-    print(f"{status.name:10} {state}")
+    show(f"{status.name:10} {state}")
     details = [f"tried {path}" for path in status.tried]
     if status.library:
         details.append(f"library {status.library}")
     if status.capabilities:
         details.append(f"has {', '.join(status.capabilities)}")
     for detail in details:
-        print(f"{'':10}   {detail}")
+        show(f"{'':10}   {detail}")
 
 
 def devices(_: argparse.Namespace) -> None:
@@ -29,10 +30,8 @@ def devices(_: argparse.Namespace) -> None:
 
 def check(arguments: argparse.Namespace) -> None:
     """Each name is printed before its check runs, so a crash or a hang shows where it was."""
-    print(
-        f"infini {infini.__version__} on {platform.platform()}, checking {arguments.device}",
-        flush=True,
-    )
+    title = f"infini {infini.__version__} on {platform.platform()}, checking {arguments.device}"
+    print(escaped(title), flush=True)
     _print_status(infini.DeviceStatus(*_core.device_status(arguments.device)))
     _core.check_runtime(arguments.device, _core.runtime_checks()[0])  # Refuses an absent device.
     print()
@@ -41,7 +40,7 @@ def check(arguments: argparse.Namespace) -> None:
         print(f"{part:9} {name:22} ", end="", flush=True)
         results.append(result := infini.CheckResult(part, name, *run()))
         outcome = "FAILED" if result.outcome == "failed" else result.outcome
-        print(f"{outcome:14} {result.detail}".rstrip())
+        show(f"{outcome:14} {result.detail}".rstrip())
 
     counts = Counter(result.outcome for result in results)
     fallbacks = sum(result.outcome == "passed" and "cpu:" in result.detail for result in results)

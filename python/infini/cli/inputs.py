@@ -36,10 +36,20 @@ def _only_input(model: Model, option: str) -> str:
     return model.inputs[0].name
 
 
+def _split_name(model: Model, argument: str) -> tuple[str, str]:
+    """Splits [NAME=]FILE, in which both parts may hold "=" too."""
+    if "=" not in argument or os.path.exists(argument):
+        return "", argument
+    names = {spec.name for spec in model.inputs + model.optional_inputs}
+    splits = [
+        (argument[: sign.start()], os.path.expanduser(argument[sign.end() :]))
+        for sign in re.finditer("=", argument)
+    ]
+    return max(splits, key=lambda split: (os.path.exists(split[1]), split[0] in names))
+
+
 def _add_file(inputs: Inputs, model: Model, argument: str) -> None:
-    name, equals, path = argument.partition("=")
-    if not equals or os.path.exists(argument):
-        name, path = "", argument
+    name, path = _split_name(model, argument)
     content = array_files.read(path)
     if not isinstance(content, dict):
         inputs.add(name or _only_input(model, f"--input NAME={path}"), content, path)
@@ -54,10 +64,14 @@ def _parse_shapes(model: Model, arguments: list[str]) -> dict[str, tuple[int, ..
     shapes = {}
     for argument in arguments:
         name, _, text = argument.rpartition("=")
-        sizes = re.split(r"\s*[,x]\s*", text.strip("[]() ")) if text.strip("[]() ") else []
+        bare = text.strip("[]() ").removesuffix(",")  # As Python prints (3,).
+        sizes = re.split(r"\s*[,xX\u00d7]\s*", bare) if bare else []
         if not all(size.isdecimal() for size in sizes):
             raise Error(f'bad --shape "{argument}"; write sizes as in --shape NAME=1,3,224,224')
-        shapes[name or _only_input(model, f"--shape NAME={text}")] = tuple(map(int, sizes))
+        name = name or _only_input(model, f"--shape NAME={text}")
+        if name in shapes:
+            raise Error(f'input "{name}" has two shapes; pass --shape once for it')
+        shapes[name] = tuple(map(int, sizes))
     return shapes
 
 

@@ -7,10 +7,10 @@ import json
 import statistics
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from pathlib import Path
 
 import infini
-from infini.cli import commands
+from infini.cli import commands, inputs
+from infini.cli.terminal import show
 
 
 @dataclass
@@ -53,8 +53,8 @@ def _end(steps: list[infini.Step]) -> float:
     return steps[-1].start_milliseconds + steps[-1].milliseconds if steps else 0
 
 
-def _write_trace(path: Path, steps: list[infini.Step]) -> None:
-    """Writes Chrome's trace event format, whose times are microseconds."""
+def _trace(steps: list[infini.Step]) -> bytes:
+    """In Chrome's trace event format, whose times are microseconds."""
     events = [
         {
             "name": step.op,
@@ -74,35 +74,45 @@ def _write_trace(path: Path, steps: list[infini.Step]) -> None:
         }
         for step in steps
     ]
-    try:
-        path.write_text(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}))
-    except OSError as error:
-        raise infini.Error(f'cannot write "{path}": {error.strerror}') from None
+    return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode()
 
 
-def profile(arguments: argparse.Namespace) -> None:
-    model = commands.load(arguments)
-    given = commands.build_inputs(model, arguments)
-    if arguments.trace is not None:
-        commands.check_output_path(Path(arguments.trace), ".json", arguments, given)
+def _measure(
+    model: infini.Model, given: inputs.Inputs, arguments: argparse.Namespace
+) -> list[infini.Step]:
+    """Prints the tables of the median run, and returns its steps."""
+    commands.show_inputs(given)
     model.run(given.arrays)
     runs = [model.steps(given.arrays) for _ in range(arguments.runs)]
     steps = runs[[_end(run) for run in runs].index(statistics.median_low(map(_end, runs)))]
     total = sum(step.milliseconds for step in steps)
 
     rows = _grouped(steps, lambda step: (step.op, step.kernel, step.nodes, step.result))
-    print(f"\n{_HEADER} {'result':28} nodes")
+    print()
+    show(f"{_HEADER} {'result':28} nodes")
     for row in rows if arguments.top is None else _slowest_first(rows)[: arguments.top]:
-        print(f"{row.cells(total)} {row.first.result:28} {' + '.join(row.first.nodes)}".rstrip())
-    print(f"\n{_HEADER.rstrip()}")
+        show(f"{row.cells(total)} {row.first.result:28} {' + '.join(row.first.nodes)}".rstrip())
+    print()
+    show(_HEADER.rstrip())
     for row in _slowest_first(_grouped(steps, lambda step: (step.op, step.kernel))):
-        print(row.cells(total).rstrip())
-    print(
-        f"\n{total:.3f} ms in steps, of {_end(steps):.3f} ms in the median of {len(runs)} run(s) "
+        show(row.cells(total).rstrip())
+    print()
+    show(
+        f"{total:.3f} ms in steps, of {_end(steps):.3f} ms in the median of {len(runs)} run(s) "
         f"({commands.setting(model, arguments.device)})"
     )
+    return steps
+
+
+def profile(arguments: argparse.Namespace) -> None:
+    model = commands.load(arguments)
+    given = inputs.build(model, arguments)
     if arguments.trace is None:
-        print("pass --trace FILE.json to save a trace for Perfetto")
-    else:
-        _write_trace(Path(arguments.trace), steps)
-        print(f"saved {arguments.trace}; open it in Perfetto")
+        _measure(model, given, arguments)
+        show("pass --trace FILE.json to save a trace for Perfetto")
+        return
+    target = commands.output_file(arguments.trace, ".json", arguments, given)
+    with target.holding_the_report():
+        trace = _trace(_measure(model, given, arguments))
+        target.save(lambda file: file.write(trace))
+        show(f"saved {target.path}; open it in Perfetto")

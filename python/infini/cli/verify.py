@@ -15,6 +15,7 @@ import infini
 from infini import _model, _timing
 from infini._tensors import dtype_named, is_native
 from infini.cli import commands
+from infini.cli.terminal import show
 
 # Well above what rounding adds up to in a deep network of that type.
 _TOLERANCE = 1e-3
@@ -59,7 +60,7 @@ def _in_onnxruntime(path: str, arrays: _timing.Arrays, own: Run) -> Run:
         import onnxruntime  # noqa: PLC0415
     except ImportError:
         raise infini.Error("this needs `pip install onnx onnxruntime`") from None
-    proto = onnx.load(path, load_external_data=False)
+    proto = onnx.load(path, format="protobuf", load_external_data=False)
     nodes = {
         name: f'{node.op_type} (node "{node.name or node.output[0]}")'
         for node in proto.graph.node
@@ -121,17 +122,18 @@ def _report_first_difference(own: Run, peer: Run, tolerance: float) -> bool:
         actual, covered = own.values[name]
         if _error(actual, expected) <= tolerance:
             continue
-        print(f'first difference: {node}, output "{name}"')
-        print(f"  {_describe_difference(actual, expected)}")
+        show(f'first difference: {node}, output "{name}"')
+        show(f"  {_describe_difference(actual, expected)}")
         if covered != node:
-            print(f"  computed in one step for {covered}")
+            show(f"  computed in one step for {covered}")
         if node.startswith(("Random", "Bernoulli", "Multinomial", "Dropout")):
-            print("  this node draws random numbers, so what follows it cannot be compared")
+            show("  this node draws random numbers, so what follows it cannot be compared")
         return True
     return False
 
 
 def verify(arguments: argparse.Namespace) -> None:
+    commands.require_rereadable_model(arguments)
     model = _load(arguments, as_reference=False)
     arrays = commands.build_inputs(model, arguments).arrays
     own = _watch(model, arrays)
@@ -146,12 +148,12 @@ def verify(arguments: argparse.Namespace) -> None:
     if tolerance is None:
         types = {array.dtype.name for array, _ in own.values.values()}
         types |= {spec.dtype.name for spec in model.outputs}
-        tolerance = max(_HALF_TOLERANCES.get(name, _TOLERANCE) for name in types)
+        tolerance = max([_TOLERANCE, *(_HALF_TOLERANCES.get(name, 0) for name in types)])
     differs_inside = _report_first_difference(own, peer, tolerance)
     errors = {name: _error(value, peer.outputs[name]) for name, value in own.outputs.items()}
     for name, error in errors.items():
-        print(f"output  {name}: relative L2 error {error:.1e}")
-    if not max(errors.values()) <= tolerance:
+        show(f"output  {name}: relative L2 error {error:.1e}")
+    if not all(error <= tolerance for error in errors.values()):
         raise infini.Error(f"the outputs differ from {peer_name} by more than {tolerance:.0e}")
     compared = "the outputs" if differs_inside else f"the outputs and {len(peer.values)} value(s)"
-    print(f"{compared} agree with {peer_name} within {tolerance:.0e}")
+    show(f"{compared} agree with {peer_name} within {tolerance:.0e}")
