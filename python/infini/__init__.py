@@ -3,6 +3,9 @@
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 
+from infini import _cxx_library  # noqa: F401  # It must come first.
+
+# isort: split
 from infini import _devices, ops
 from infini._conformance import CheckResult, check_device
 from infini._core import Error

@@ -21,6 +21,13 @@ add_custom_command(OUTPUT ${stubs}
   DEPENDS _core infiniops write_stubs.py "${package}/_signatures.py" VERBATIM)
 add_custom_target(infini_stubs ALL DEPENDS ${stubs})
 
+# The name of this compiler's C++ library holds its version, which _cxx_library.py needs.
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libstdc++.so.6
+  OUTPUT_VARIABLE cxx_library OUTPUT_STRIP_TRAILING_WHITESPACE)
+file(REAL_PATH "${cxx_library}" cxx_library)
+cmake_path(GET cxx_library FILENAME cxx_library)
+file(CONFIGURE OUTPUT cxx_library.txt CONTENT "${cxx_library}")
+
 # In a wheel the prefix is the package's own folder, so it serves C and C++ programs too.
 if(SKBUILD)
   set(destination .)
@@ -31,4 +38,5 @@ else()
   install(DIRECTORY "${package}/" DESTINATION ${destination} PATTERN __pycache__ EXCLUDE)
 endif()
 install(TARGETS _core LIBRARY DESTINATION ${destination})
-install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ops.pyi" DESTINATION ${destination})
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/ops.pyi" "${CMAKE_CURRENT_BINARY_DIR}/cxx_library.txt"
+  DESTINATION ${destination})

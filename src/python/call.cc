@@ -188,7 +188,7 @@ nb::object Call::Run(const ops::PreparedCall* prepared) {
 
   ops::Handle handle;
   handle.set_stream(streams_.stream());
-  std::optional<nb::gil_scoped_release> release;
+  std::optional<ReleasedGil> release;
   // Even a small call on a device may wait for its stream.
   if (element_count_ >= kElementsWorthReleasingFor || !device_.is_cpu()) release.emplace();
   streams_.Join(device_);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "infini/ops/function.h"
+#include "python/gil.h"
 #include "python/streams.h"
 
 namespace infini::python {
@@ -50,6 +51,7 @@ class Call {
   void Allocate(const ops::Result& result);
   nanobind::object Outputs(const ops::PreparedCall& call) const;
 
+  CallScope scope_;
   const ops::Function& function_;
   StreamOrder streams_;
   rt::Device device_;

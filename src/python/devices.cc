@@ -12,6 +12,7 @@
 #include "infini/rt.h"
 #include "python/device_memory.h"
 #include "python/errors.h"
+#include "python/gil.h"
 #include "python/tensors.h"
 
 namespace infini::python {
@@ -76,7 +77,7 @@ void DefineDevices(nb::module_& module) {
   });
   module.def("wait_for_stream", [](const std::string& name, uintptr_t stream) {
     const rt::Device device = rt::Device::Parse(name);
-    const nb::gil_scoped_release release;
+    const ReleasedGil release;
     rt::DriverFor(device)->Synchronize(device.index(), ToPointer(stream));
   });
   module.def("locate", Locate, nb::arg().none());

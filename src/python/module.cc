@@ -3,12 +3,14 @@
 
 #include "python/devices.h"
 #include "python/errors.h"
+#include "python/gil.h"
 #include "python/models.h"
 #include "python/operators.h"
 
 NB_MODULE(_core, module) {
   // A model that is still alive when the interpreter exits is no fault.
   nanobind::set_leak_warnings(false);
+  infini::python::WaitForCallsAtExit();
   infini::python::DefineError(module);
   infini::python::DefineDevices(module);
   infini::python::DefineOperators(module);

@@ -10,6 +10,7 @@
 #include "base/format.h"
 #include "python/dlpack.h"
 #include "python/errors.h"
+#include "python/gil.h"
 
 namespace infini::python {
 namespace {
@@ -241,6 +242,7 @@ std::optional<Loan> FromOtherLibrary(nb::handle object, Views& views) {
 std::optional<Loan> BorrowTensor(nb::handle object, Views& views) {
   if (IsNumpyArray(object)) return FromNumpy(object, views);
   if (PyType_Check(object.ptr())) return std::nullopt;
+  const CallScope scope;
   try {
     return FromOtherLibrary(object, views);
   } catch (const nb::python_error& error) {
