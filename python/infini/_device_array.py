@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from infini import _core
 from infini._core import Error
-from infini._tensors import checked_shape, is_native
+from infini._tensors import as_array, checked_shape, is_native
 
 _DLPACK_DEVICES = {"cpu": 1, "nvidia": 2}
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}
@@ -45,7 +45,7 @@ class DeviceArray:
     """
 
     def __init__(self, array: ArrayLike, device: str) -> None:
-        host = np.asarray(array)
+        host = as_array(array)
         host = host.astype(_checked_type(host.dtype), copy=False)
         self._order = "F" if np.isfortran(host) else "C"
         self._shape, self._dtype = host.shape, host.dtype

@@ -10,6 +10,7 @@ import numpy as np
 
 from infini._device_array import DeviceArray
 from infini._devices import FallbackWarning
+from infini._torch import is_torch_class
 
 
 def _type_name(dtype: object) -> str:
@@ -20,9 +21,8 @@ def _place_of(tensor: Any) -> tuple[str, int | None]:
     if isinstance(tensor, DeviceArray):
         return tensor.device, tensor.stream
     device = f"{tensor.device.type}:{tensor.device.index or 0}"
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(tensor, torch.Tensor) and tensor.is_cuda:
-        return device, torch.cuda.current_stream(tensor.device).cuda_stream
+    if is_torch_class(type(tensor)) and tensor.is_cuda:
+        return device, sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream
     return device, None
 
 
@@ -70,7 +70,6 @@ def allocate(like: Any, shape: Sequence[int], dtype: str, is_on_cpu: bool, strea
         like = like[0]
     if isinstance(like, DeviceArray):
         return DeviceArray.empty(shape, dtype, like.device, stream)
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(like, torch.Tensor):
-        return like.new_empty(shape, dtype=getattr(torch, dtype))
+    if is_torch_class(type(like)):
+        return like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
     return np.empty(shape, dtype) if is_on_cpu else None

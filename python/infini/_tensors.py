@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infini._core import Error
+from infini._torch import check_storage, is_torch_class
 
 _FROM_ML_DTYPES = ("bfloat16", "float8_", "float6_", "float4_", "int4", "uint4", "int2", "uint2")
 
@@ -65,15 +66,26 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
     return sizes
 
 
-def _as_array(value: Any) -> NDArray[Any]:
+def _starts_with_torch_tensor(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and _starts_with_torch_tensor(value[0])
+    return is_torch_class(type(value))
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """As numpy.asarray, also for DLPack and for every PyTorch tensor."""
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
-    if isinstance(value, np.ndarray) or not hasattr(value, "requires_grad"):
+    if isinstance(value, np.ndarray) or not _starts_with_torch_tensor(value):
         return np.asarray(value)
-    # A PyTorch tensor, which may track gradients or have a type that NumPy lacks.
-    if not str(value.dtype).removeprefix("torch.").startswith(_FROM_ML_DTYPES):
+    if isinstance(value, list | tuple):
+        return np.asarray([as_array(item) for item in value])
+    check_storage(value)
+    # It may track gradients, be negated lazily, or have a type that NumPy lacks.
+    type_name = str(value.dtype).removeprefix("torch.")
+    if not type_name.startswith(_FROM_ML_DTYPES):
         return np.asarray(value.numpy(force=True))
-    return np.asarray(value.float().numpy(force=True))
+    return np.asarray(value.float().numpy(force=True), dtype_named(type_name))
 
 
 def _keep_integers(value: object, array: NDArray[Any], spec: TensorSpec) -> NDArray[Any]:
@@ -100,7 +112,7 @@ def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
     A float may be rounded to a narrower float. Any other conversion must keep every value.
     """
     try:
-        array = _as_array(value)
+        array = as_array(value)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise Error(f'input "{spec.name}" cannot be read as an array: {error}') from None
     array = _keep_integers(value, array, spec)

@@ -178,6 +178,9 @@ ops::PreparedCall Call::Prepare() {
 nb::object Call::Run(const ops::PreparedCall* prepared) {
   if (prepared != nullptr) TakeSettingsOf(*prepared);
   ops::PreparedCall call(function_, config_, arguments_);
+  for (const ops::Result& result : call.results()) {
+    if (result.argument) NoteWrite(values_[*result.argument]);
+  }
   if (!std::ranges::all_of(call.results(),
                            [](const ops::Result& result) { return result.argument.has_value(); })) {
     for (const ops::Result& result : call.results()) {

@@ -19,11 +19,18 @@ struct Version {
   uint32_t minor;
 };
 
-// In a capsule named "dltensor_versioned". One named "dltensor" starts with a Tensor.
+inline constexpr const char* kCapsule = "dltensor";
+struct ManagedTensor {
+  Tensor tensor;
+  void* owner;
+  void (*deleter)(ManagedTensor*);
+};
+
+inline constexpr const char* kVersionedCapsule = "dltensor_versioned";
 struct VersionedTensor {
   Version version;
   void* owner;
-  void* deleter;
+  void (*deleter)(VersionedTensor*);
   uint64_t flags;
   Tensor tensor;
 };

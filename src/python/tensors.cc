@@ -11,6 +11,7 @@
 #include "python/dlpack.h"
 #include "python/errors.h"
 #include "python/gil.h"
+#include "python/torch_class.h"
 
 namespace infini::python {
 namespace {
@@ -39,8 +40,7 @@ struct ArrayInterface {
 struct TensorClass {
   nb::handle type;
   const dlpack::ExchangeApi* api = nullptr;
-  nb::handle is_neg;  // PyTorch's method, and the getter of its `_base`.
-  nb::handle base;
+  std::optional<TorchClass> torch;
 };
 
 bool IsNumpyArray(nb::handle object) {
@@ -133,10 +133,7 @@ bool FromDlpack(const dlpack::Tensor& tensor, nb::handle object, Views& views) {
 }
 
 TensorClass LookUp(nb::handle type) {
-  TensorClass found{type.inc_ref(), nullptr, {}, {}};
-  if (nb::hasattr(type, "is_neg")) found.is_neg = nb::getattr(type, "is_neg").release();
-  nb::object base = nb::getattr(type, "_base", nb::none());
-  if (Py_TYPE(base.ptr())->tp_descr_get != nullptr) found.base = base.release();
+  TensorClass found{type.inc_ref(), nullptr, TorchClass::Of(type)};
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return found;
   const auto* api =
@@ -157,23 +154,6 @@ TensorClass ClassOf(nb::handle object) {
   const TensorClass entry = LookUp(object.type());
   known.push_back(entry);
   return entry;
-}
-
-// PyTorch can negate a view lazily, and exports the memory as it is. Asking takes as long as a
-// whole small operator, so it is skipped for a tensor that is no view and has an odd stride: the
-// flag comes from the imaginary part of a conjugate, and that keeps its even strides when detached.
-void RefuseLazyNegation(nb::handle object, const TensorClass& tensor_class,
-                        const TensorView& view) {
-  bool has_odd_stride = false;
-  for (size_t axis = 0; axis < view.ndim(); ++axis) {
-    has_odd_stride = has_odd_stride || (view.shape()[axis] > 1 && view.strides()[axis] % 2 != 0);
-  }
-  if (PyObject* base = tensor_class.base.ptr(); has_odd_stride && base != nullptr) {
-    if (Checked(Py_TYPE(base)->tp_descr_get(base, object.ptr(), nullptr)).is_none()) return;
-  }
-  if (Checked(PyObject_CallOneArg(tensor_class.is_neg.ptr(), object.ptr())).is(Py_True)) {
-    Fail(Error::Kind::kArgument, "is a lazily negated view; call resolve_neg() on it");
-  }
 }
 
 std::optional<Loan> FromExchangeApi(nb::handle object, const dlpack::ExchangeApi* api,
@@ -209,9 +189,9 @@ std::optional<Loan> FromCapsule(nb::handle object, Views& views) {
   nb::object capsule = ForeignHelper("export_dlpack")(object);
   const dlpack::Tensor* tensor = nullptr;
   uint64_t flags = 0;
-  if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) {
+  if (PyCapsule_IsValid(capsule.ptr(), dlpack::kCapsule) != 0) {
     tensor = static_cast<const dlpack::Tensor*>(nb::borrow<nb::capsule>(capsule).data());
-  } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
+  } else if (PyCapsule_IsValid(capsule.ptr(), dlpack::kVersionedCapsule) != 0) {
     const auto* versioned =
         static_cast<const dlpack::VersionedTensor*>(nb::borrow<nb::capsule>(capsule).data());
     if (versioned->version.major == dlpack::kMajorVersion) {
@@ -233,7 +213,7 @@ std::optional<Loan> FromOtherLibrary(nb::handle object, Views& views) {
   std::optional<Loan> loan = FromExchangeApi(object, tensor_class.api, views);
   if (!loan) loan = FromDataPointer(object, views);
   if (!loan) return FromCapsule(object, views);
-  if (tensor_class.is_neg) RefuseLazyNegation(object, tensor_class, views.back());
+  if (tensor_class.torch) tensor_class.torch->CheckMemory(object, views.back());
   return loan;
 }
 
@@ -251,6 +231,11 @@ std::optional<Loan> BorrowTensor(nb::handle object, Views& views) {
     Fail(Error::Kind::kArgument, "cannot be used in place: {}",
          reason.substr(0, reason.find('\n')));
   }
+}
+
+void NoteWrite(nb::handle object) {
+  if (IsNumpyArray(object)) return;
+  if (const std::optional<TorchClass> torch = ClassOf(object).torch) torch->NoteWrite(object);
 }
 
 nb::object ForeignHelper(const char* name) {

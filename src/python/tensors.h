@@ -22,6 +22,9 @@ struct Loan {
 // be used in place it throws an Error whose text goes on from the tensor's name.
 std::optional<Loan> BorrowTensor(nanobind::handle object, std::vector<rt::TensorView>& views);
 
+// Tells a borrowed tensor's library that it is about to be overwritten.
+void NoteWrite(nanobind::handle object);
+
 // Addresses and streams cross as integers.
 inline void* ToPointer(uintptr_t number) {
   return reinterpret_cast<void*>(number);  // NOLINT(performance-no-int-to-ptr)
