@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from infini import _core
+from infini import _core, ops
 from infini._core import Error
 from infini._tensors import as_array, checked_shape, is_native
 
 _DLPACK_DEVICES = {"cpu": 1, "nvidia": 2}
+_DLPACK_NAMES = {number: name for name, number in _DLPACK_DEVICES.items()}
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DLPACK_BFLOAT = 4
 _DLPACK_DEFAULT_STREAM = 1
@@ -127,8 +128,31 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        if self.__dlpack_device__() != (dl_device or self.__dlpack_device__()) or copy:
-            raise BufferError("a DeviceArray is exported only in place; use numpy() for a copy")
+        """Exports the array itself, or a copy if `copy` is true or `dl_device` is elsewhere."""
+        device = self._device_numbered(*(dl_device or self.__dlpack_device__()))
+        if device == self.device:
+            exported = self._copy() if copy else self
+        elif copy is False:
+            raise BufferError(f"an array on {self.device} cannot reach {device} without a copy")
+        else:
+            exported = DeviceArray(self.numpy(), device)
+        capsule = exported._export(None if device.startswith("cpu") else stream)
+        if max_version is None or max_version[0] < 1:
+            return capsule
+        return _core.add_dlpack_version(capsule, exported is not self)
+
+    @staticmethod
+    def _device_numbered(kind: int, index: int) -> str:
+        if kind not in _DLPACK_NAMES:
+            raise BufferError(f"an array cannot be exported to DLPack's device type {kind}")
+        return f"{_DLPACK_NAMES[kind]}:{index}"
+
+    def _copy(self) -> DeviceArray:
+        result = DeviceArray.empty(self._shape, self._dtype, self.device, self.stream)
+        ops.copy(self, result, fallback=True)
+        return result
+
+    def _export(self, stream: int | None) -> object:
         if self._dtype.name != "bfloat16" and not is_native(self._dtype):
             raise BufferError(f"{self._dtype} is not exported through DLPack; use numpy()")
         code = _DLPACK_KINDS[self._dtype.kind] if is_native(self._dtype) else _DLPACK_BFLOAT

@@ -11,6 +11,7 @@
 #include "infini/ops/module.h"
 #include "infini/rt.h"
 #include "python/device_memory.h"
+#include "python/dlpack.h"
 #include "python/errors.h"
 #include "python/gil.h"
 #include "python/tensors.h"
@@ -81,6 +82,7 @@ void DefineDevices(nb::module_& module) {
     rt::DriverFor(device)->Synchronize(device.index(), ToPointer(stream));
   });
   module.def("locate", Locate, nb::arg().none());
+  module.def("add_dlpack_version", dlpack::AddVersion);
   DeviceMemory::Define(module);
 }
 

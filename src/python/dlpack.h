@@ -47,4 +47,7 @@ struct ExchangeApi {
   int (*current_stream)(int32_t device_type, int32_t device_index, void** stream);
 };
 
+// Consumes a capsule of DLPack 0.x, and gives one of 1.0 for the same memory.
+nanobind::object AddVersion(const nanobind::capsule& capsule, bool is_copy);
+
 }  // namespace infini::python::dlpack
