@@ -146,6 +146,26 @@ PanelGemv::PanelGemv(const GemmShape& shape, Activation activation, int threads)
   tasks_ = threads > 1 ? std::min({threads * per_thread, affordable, panels_}) : 1;
 }
 
+// The quick form takes each block's zero off its sum, which makes NaN of an infinity.
+void PanelGemv::MultiplyDecoded(const Panels& panels, const float* row, int64_t panel,
+                                float* sums) const {
+  constexpr int64_t kMaxFloatsPerWordRow = int64_t{8} * 64;
+  const GemmKernels& gemm = *Simd().gemm;
+  const int64_t first = panel * gemm.panel_width;
+  const int64_t width = std::min(gemm.panel_width, RoundUp(panels.columns - first, gemm.lanes));
+  const int64_t per_word = kValuesPerWord[panels.format];
+  std::array<float, kMaxFloatsPerWordRow> weights;
+  std::fill_n(sums + first, width, 0.0F);
+  for (int64_t k = 0; k < depth_; ++k) {
+    if (k % per_word == 0)
+      Simd().panels[panels.format].widen(panels, panel, k / per_word, k / per_word + 1,
+                                         weights.data());
+    for (int64_t column = 0; column < width; ++column) {
+      sums[first + column] += row[k] * weights[k % per_word * width + column];
+    }
+  }
+}
+
 void PanelGemv::Run(const GemmData& data) const {
   const Panels panels = data.PanelsOf(form_);
   const PanelKernels& kernels = Simd().panels[panels.format];
@@ -158,6 +178,16 @@ void PanelGemv::Run(const GemmData& data) const {
 
     const int64_t first = first_panel * Simd().gemm->panel_width;
     const int64_t count = std::min(end_panel * Simd().gemm->panel_width, panels.columns) - first;
+    const auto are_finite = [&](int64_t from, int64_t columns) {
+      return Simd().norms->scale(sums + from, 1, sums + from, columns);
+    };
+    if (panels.scales != nullptr && !are_finite(first, count)) {
+      const int64_t width = Simd().gemm->panel_width;
+      for (int64_t column = first; column < first + count; column += width) {
+        if (!are_finite(column, std::min(width, first + count - column)))
+          MultiplyDecoded(panels, data.a, column / width, sums);
+      }
+    }
     const auto at = [&](const float* row) { return row != nullptr ? row + first : nullptr; };
     Simd().gemv->finish_row(sums + first,
                             {alpha_, beta_, at(data.bias), at(data.residual), activation_.bounds()},

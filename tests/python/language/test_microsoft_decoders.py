@@ -213,6 +213,18 @@ def coded_weight(bits, block, depth, columns, zeros=None, dtype=np.float32):
     return [codes, scales, given], attributes, matrix
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan, 1e37])
+def test_codes_meet_an_odd_activation_as_their_values_would(bits, rows, odd):
+    weight, attributes, matrix = coded_weight(bits, 32, 75, 101, "packed")
+    x = random(rows, 75)
+    x[0, 40] = odd
+    with np.errstate(invalid="ignore"):
+        expected = (x @ matrix).astype(np.float32)
+    check_node("MatMulNBits", Fed(x), *weight, peer=lambda *_: [expected], **attributes)
+
+
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize(("block", "depth"), [(16, 48), (32, 75), (64, 7), (128, 897), (256, 1030)])
 @pytest.mark.parametrize("zeros", [None, "packed", "float"])
