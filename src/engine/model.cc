@@ -7,6 +7,7 @@
 #include "engine/onnx/importer.h"
 #include "engine/passes/bands.h"
 #include "engine/passes/decompose.h"
+#include "engine/passes/half_caches.h"
 #include "engine/passes/last_position.h"
 #include "engine/passes/optimize.h"
 #include "engine/passes/siblings.h"
@@ -66,6 +67,7 @@ void Rewrite(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions& o
     // The CPU needs no tuned kernel to move memory.
     return has_own_kernel(node) || (is_cpu && node.op->extends_first_input);
   });
+  if (options.optimize && is_cpu) engine::ReadHalfCachesInPlace(graph, has_own_kernel);
   if (options.optimize) engine::JoinSiblingProducts(graph);
   // About what the second-level cache of one core holds.
   constexpr int64_t kCacheBytesPerThread = int64_t{1} << 20;
@@ -85,7 +87,9 @@ std::shared_ptr<const Loaded> Load(const std::string& source, const LoadOptions&
   const InfiniOpsRuntime runtime = MakeRuntime(options);
   const auto load = [&] {
     Graph graph(runtime.threads(), options.check_interrupt);
+    graph.set_keeps_float32(runtime.device().is_cpu());
     engine::Interface interface = import(graph);
+    graph.set_keeps_float32(false);
     KeepLastPositions(graph, interface, options);
     Rewrite(graph, runtime, options);
     engine::Program program = Compile(graph, runtime, options.show_values);

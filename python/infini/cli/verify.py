@@ -146,8 +146,8 @@ def verify(arguments: argparse.Namespace) -> None:
 
     tolerance = arguments.tolerance
     if tolerance is None:
-        types = {array.dtype.name for array, _ in own.values.values()}
-        types |= {spec.dtype.name for spec in model.outputs}
+        types = {array.dtype.name for run in (own, peer) for array, _ in run.values.values()}
+        types |= {spec.dtype.name for spec in (*model.inputs, *model.outputs)}
         tolerance = max([_TOLERANCE, *(_HALF_TOLERANCES.get(name, 0) for name in types)])
     differs_inside = _report_first_difference(own, peer, tolerance)
     errors = {name: _error(value, peer.outputs[name]) for name, value in own.outputs.items()}

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "engine/bridge/host_values.h"
+#include "engine/graph/wide_halves.h"
 
 namespace infini::engine {
 namespace {
@@ -109,7 +110,11 @@ std::vector<Value*> Graph::inputs() const {
   return all;
 }
 
-void Graph::AddOutput(Value* value) { ++outputs_.emplace_back(Capture(value))->uses; }
+void Graph::AddOutput(Value* value) {
+  Value* output = outputs_.emplace_back(Capture(value));
+  ++output->uses;
+  if (shared_->keeps_float32) ReadAsStored(*this, output);
+}
 
 void Graph::SetOutput(size_t index, Value* value) {
   ++value->uses;
@@ -152,8 +157,14 @@ std::vector<Array> Graph::Fold(const Node& node,
 std::vector<Value*> Graph::ApplyForAll(std::string_view op, std::vector<Value*> inputs,
                                        const ops::Attributes& attributes) {
   const ops::Definition& definition = ops::FindOperator(op);
-  inputs.resize(definition.InputCount(inputs.size()));
-  Node node{&definition, definition.Resolve(attributes), std::move(inputs), {}, origins_};
+  return shared_->keeps_float32 ? ApplyInFloat32(*this, definition, inputs, attributes)
+                                : ApplyAsGiven(definition, std::move(inputs), attributes);
+}
+
+std::vector<Value*> Graph::ApplyAsGiven(const ops::Definition& op, std::vector<Value*> inputs,
+                                        const ops::Attributes& attributes) {
+  inputs.resize(op.InputCount(inputs.size()));
+  Node node{&op, op.Resolve(attributes), std::move(inputs), {}, origins_};
   std::vector<const ops::TensorInfo*> infos;
   infos.reserve(node.inputs.size());
   for (Value*& input : node.inputs) {
@@ -163,7 +174,7 @@ std::vector<Value*> Graph::ApplyForAll(std::string_view op, std::vector<Value*> 
     }
     infos.push_back(input != nullptr ? &input->info : nullptr);
   }
-  std::vector<ops::TensorInfo> results = definition.Infer(node.attributes, infos);
+  std::vector<ops::TensorInfo> results = op.Infer(node.attributes, infos);
   for (Array& constant : Fold(node, results)) {
     node.outputs.push_back(Constant(std::move(constant)));
   }

@@ -60,6 +60,13 @@ struct Value : ValueType {
   Value* replacement = nullptr;
   // In the model's file, if it is the result of a node there.
   std::string name = {};
+
+  // For wide_halves.h, during the import: a half tensor's float32 form from before it was rounded,
+  // and the one that was made from it.
+  Value* unrounded = nullptr;
+  Value* widened = nullptr;
+  // The half type that it has in the file, if it was widened from one.
+  std::optional<DataType> stored_type = {};
 };
 
 // What the executor does itself, since it concerns no tensor's elements. control.h makes these.
@@ -148,6 +155,12 @@ class Graph {
     return ApplyForAll(op, std::move(inputs), attributes)[0];
   }
 
+  // While this is set, those two compute half types in float32. It holds for all bodies.
+  void set_keeps_float32(bool keeps) { shared_->keeps_float32 = keeps; }
+  // ApplyForAll, as if that were not set.
+  std::vector<Value*> ApplyAsGiven(const ops::Definition& op, std::vector<Value*> inputs,
+                                   const ops::Attributes& attributes);
+
   std::vector<Value*> AddControl(Control control, std::vector<Value*> inputs,
                                  const std::vector<ValueType>& outputs,
                                  ops::Attributes attributes = {}, std::vector<Body> bodies = {});
@@ -180,6 +193,7 @@ class Graph {
 
     int threads;
     std::function<void()> check_interrupt;
+    bool keeps_float32 = false;
     LoadBudget budget;
     Folder folder{budget, threads};
   };

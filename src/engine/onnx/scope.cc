@@ -176,7 +176,9 @@ void Scope::ImportNode(const NodeProto& proto, const Origin& origin) {
     }
     if (HasInitializer(name)) Fail("the value \"{}\" is defined twice", name);
     DefineInput(name, outputs[index]);
-    if (state_.depth == 1 && outputs[index]->name.empty()) outputs[index]->name = name;
+    Value* computed =
+        outputs[index]->unrounded != nullptr ? Term(outputs[index]->unrounded) : outputs[index];
+    if (state_.depth == 1 && computed->name.empty()) computed->name = name;
   }
 }
 

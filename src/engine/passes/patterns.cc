@@ -9,12 +9,14 @@
 namespace infini::engine {
 namespace {
 
-// Allows for the rounding of a constant such as sqrt(2) to the tensor's type, and no more.
+// Allows for the rounding of a constant such as sqrt(2) to its type in the file, and no more.
 bool IsScalar(const Value* value, const Value* beside, double expected) {
   const double tolerance = value->dtype() == DataType::kFloat64 ? 1e-15 : 1e-7;
   const std::optional<double> number = ScalarBeside(value, beside);
-  return IsFloat(value->dtype()) && number &&
-         std::abs(*number - expected) <= tolerance * std::abs(expected);
+  if (!IsFloat(value->dtype()) || !number) return false;
+  if (value->stored_type)
+    return number == ScalarOf(value->graph->Scalar(*value->stored_type, expected));
+  return std::abs(*number - expected) <= tolerance * std::abs(expected);
 }
 
 // x, if `value` is x / divisor or x * (1 / divisor).

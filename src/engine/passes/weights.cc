@@ -243,10 +243,11 @@ void FoldLeftovers(Graph& graph) {
 
 void StoreWeightsNarrow(Graph& graph, const WeightSettings& settings,
                         const KernelCheck& has_own_kernel) {
-  if (!settings.narrows_floats && settings.bits == 0) return;
-  Narrower narrower(settings, has_own_kernel, graph.threads());
-  ForEachGraph(graph, [&](Graph& each) { narrower.Collect(each); });
-  std::move(narrower).Rewrite();
+  if (settings.narrows_floats || settings.bits != 0) {
+    Narrower narrower(settings, has_own_kernel, graph.threads());
+    ForEachGraph(graph, [&](Graph& each) { narrower.Collect(each); });
+    std::move(narrower).Rewrite();
+  }
   ForEachGraph(graph, FoldLeftovers);
 }
 

@@ -1,6 +1,7 @@
 // Conversions between element types.
 #include <cmath>
 
+#include "engine/graph/wide_halves.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -32,7 +33,10 @@ Term CastTo(OnnxNode& node, DataType to) {
   if (to == DataType::kFloat8E8M0FNU) return CastToPowerOfTwo(node, x);
   node.Ignore("round_mode");
   const bool saturates = node.Flag("saturate", true) && IsStorageFloat(to);
-  return saturates ? CastSaturating(x, to, node.opset()) : x.Cast(to);
+  if (saturates) return CastSaturating(x, to, node.opset());
+  const Term y = x.Cast(to);
+  if (to != x.dtype()) KeepRounding(y);
+  return y;
 }
 
 }  // namespace

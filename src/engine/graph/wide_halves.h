@@ -1,0 +1,23 @@
+// Keeps float32 between the nodes of a float16 or bfloat16 file, as ONNX Runtime's CPU does.
+//
+// Each operator is applied to the float32 forms of its inputs. The importer gets the result cast to
+// the half type, so it sees the types that the file has. The next operator reads the result from
+// before that cast, which is dropped unless an output, a control or a bit cast needs it.
+#pragma once
+
+#include "engine/graph/graph.h"
+
+namespace infini::engine {
+
+// Graph::ApplyForAll, while the graph keeps float32.
+std::vector<Value*> ApplyInFloat32(Graph& graph, const ops::Definition& op,
+                                   const std::vector<Value*>& inputs,
+                                   const ops::Attributes& attributes);
+
+// For a cast that the file asks for. Later operators then read what it gives.
+inline void KeepRounding(Value* cast) { cast->unrounded = nullptr; }
+
+// If `output` is a KV cache, its readers read it as it is handed out, so it needs no float32 copy.
+void ReadAsStored(Graph& graph, Value* output);
+
+}  // namespace infini::engine

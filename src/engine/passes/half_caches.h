@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/passes/optimize.h"
+
+namespace infini::engine {
+
+// Lets attention in float32 read keys and values of a half type where they are, with no copy.
+void ReadHalfCachesInPlace(Graph& graph, const KernelCheck& has_own_kernel);
+
+}  // namespace infini::engine

@@ -1,0 +1,150 @@
+"""On the CPU, float16 and bfloat16 files keep float32 between their nodes."""
+
+from collections import Counter
+
+import decoders
+import infini
+import numpy as np
+import onnx
+import pytest
+from graphs import assert_close, assert_fails, computing_ops, peer_results
+from ml_dtypes import bfloat16, finfo
+from onnx import TensorProto, helper, numpy_helper
+
+HALVES = pytest.mark.parametrize("half", [np.float16, bfloat16])
+BOTH_WAYS = pytest.mark.parametrize("optimize", [True, False])
+
+
+def retyped(proto, old, new):
+    """The same model, with every tensor of one float type in another."""
+    result = onnx.ModelProto()
+    result.CopyFrom(proto)
+    old_code, new_code = (helper.np_dtype_to_tensor_dtype(np.dtype(t)) for t in (old, new))
+    graph = result.graph
+    for tensor in graph.initializer:
+        if tensor.data_type == old_code:
+            values = numpy_helper.to_array(tensor).astype(new)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for value in (*graph.input, *graph.output):
+        if value.type.tensor_type.elem_type == old_code:
+            value.type.tensor_type.elem_type = new_code
+    for node in graph.node:
+        if node.op_type == "Cast" and node.attribute[0].i == old_code:
+            node.attribute[0].i = new_code
+    return result
+
+
+def converted(inputs, old, new):
+    return {name: x.astype(new) if x.dtype == old else x for name, x in inputs.items()}
+
+
+def check_as_half(proto, inputs, half, optimize=True, steps=1):
+    """Makes a half file of it, which must be within so many roundings of its float32 result."""
+    proto, inputs = retyped(proto, np.float32, half), converted(inputs, np.float32, half)
+    expected = peer_results(retyped(proto, half, np.float32), converted(inputs, half, np.float32))
+    model = infini.load(proto, threads=2, optimize=optimize)
+    for actual, wanted in zip(model.run(inputs).values(), expected, strict=True):
+        assert actual.dtype == half
+        assert_close(actual.astype(np.float32), wanted, steps * float(finfo(half).eps) / 2)
+    return model.steps(inputs)
+
+
+def working(steps):
+    return [step.op for step in steps if step.kernel not in ("view", "shape", "in place")]
+
+
+BETWEEN = {
+    "nothing": lambda g, x: x,
+    "views": lambda g, x: g.Transpose(g.Reshape(g.Transpose(x), [768, -1])),
+    "a cast to its own type": lambda g, x: g.Cast(x, to=TensorProto.FLOAT),
+    "a look-up": lambda g, x: g.Gather(x, np.arange(0, 768, 2), axis=1),
+    "a concat after an input": lambda g, x: g.Concat("x", x, axis=1),
+    "a concat after a constant": lambda g, x: g.Concat(np.ones((2, 1), np.float32), x, axis=1),
+    "a selection": lambda g, x: g.Where(g.Less(x, 1.0), 0.0, x),
+}
+
+
+@HALVES
+@BOTH_WAYS
+@pytest.mark.parametrize("between", BETWEEN)
+def test_squares_beyond_the_type_are_normalised(g, half, optimize, between):
+    x = g.input("x", ["n", 768])
+    squares = BETWEEN[between](g, g.Mul(x, x))
+    y = g.Div(x, g.Sqrt(g.ReduceSum(squares, [-1])))
+    check_as_half(g.model(y), {"x": g.random(2, 768) * 300}, half, optimize)
+
+
+@HALVES
+def test_constants_fold_in_float32(g, half):
+    weight = g.constant(g.random(200, 300) * 300)
+    unit = g.Div(weight, g.Sqrt(g.ReduceSum(g.Mul(weight, weight), [0])))
+    y = g.MatMul(g.input("x", [3, 200]), unit)
+    check_as_half(g.model(y), {"x": g.random(3, 200)}, half, steps=3)
+
+
+@HALVES
+@BOTH_WAYS
+def test_an_output_is_rounded_but_its_readers_are_not(g, half, optimize):
+    x = g.input("x", [50])
+    larger = g.Add(x, 2048.0)
+    check_as_half(g.model(larger, g.Sub(larger, 2048.0)), {"x": g.random(50)}, half, optimize)
+
+
+@HALVES
+@BOTH_WAYS
+@pytest.mark.parametrize("then", ["cast", "arithmetic"])
+def test_a_written_cast_rounds(g, half, optimize, then):
+    code = helper.np_dtype_to_tensor_dtype(np.dtype(half))
+    rounded = g.Cast(g.Mul(g.input("x", [99]), 3.0), to=code)
+    y = g.Cast(rounded if then == "cast" else g.Neg(rounded), to=TensorProto.FLOAT)
+    x = g.random(99)
+    expected = (x * np.float32(3)).astype(half).astype(np.float32)
+    actual = infini.load(g.model(y), optimize=optimize).run({"x": x})[y]
+    np.testing.assert_array_equal(actual, expected if then == "cast" else -expected)
+
+
+def test_types_that_differ_in_the_file_are_still_refused(g):
+    y = g.Add(g.Neg(g.input("x", [3], np.float16)), g.input("w", [3]))
+    assert_fails(lambda: infini.load(g.model(y)), "float16", "float32")
+
+
+@HALVES
+def test_moving_halves_does_not_widen_them(g, half):
+    x = g.input("x", ["n", 6], half)
+    y = g.Concat(g.Gather(g.random(9, 6).astype(half), g.input("i", [2], np.int64)), x, axis=0)
+    assert "cast" not in computing_ops(infini.load(g.model(g.Transpose(y))))
+
+
+@HALVES
+@pytest.mark.parametrize("form", ["erf", "tanh"])
+def test_a_layer_is_fused_and_its_weights_stay_narrow(g, half, form):
+    x = g.Add(g.MatMul(g.input("x", ["n", 130]), g.random(130, 140) / 9), g.random(140))
+    if form == "erf":
+        gate = g.Erf(g.Div(x, float(np.sqrt(2))))
+    else:
+        gate = g.Tanh(g.Mul(g.Add(x, g.Mul(g.Pow(x, 3.0), 0.044715)), float(np.sqrt(2 / np.pi))))
+    y = g.Mul(g.Mul(x, 0.5), g.Add(gate, 1.0))
+    steps = check_as_half(g.model(y), {"x": g.random(5, 130)}, half, steps=2)
+    assert working(steps) == ["cast", "narrow_matmul", "cast"]
+    assert any(step.kernel.startswith(f"{np.dtype(half).name}_panels") for step in steps)
+
+
+@HALVES
+def test_a_convolution_is_fused(g, half):
+    x = g.input("x", [1, 16, 20, 20])
+    y = g.Conv(x, g.random(16, 16, 3, 3), pads=[1] * 4)
+    y = g.BatchNormalization(y, *g.random(3, 16), np.abs(g.random(16)))
+    steps = check_as_half(g.model(g.Relu(y)), {"x": g.random(1, 16, 20, 20)}, half, steps=2)
+    assert [op for op in working(steps) if op != "copy"] == ["cast", "conv", "cast"]
+    assert any(step.kernel.startswith("winograd4") for step in steps)
+
+
+@HALVES
+@pytest.mark.parametrize("form", ["llama", "gpt2"])
+def test_a_decoder_is_fused_and_reads_its_cache_in_place(half, form):
+    proto = getattr(decoders, form)()
+    cached = peer_results(proto, decoders.feed(proto, [1, 2, 3, 4, 5, 6]))
+    steps = check_as_half(proto, decoders.feed(proto, [7], cached), half, steps=4)
+    assert Counter(working(steps))["broadcast_attention"] == decoders.Config.layers
+    wide = [step for step in steps if step.result.startswith("float32") and step.kernel != "view"]
+    assert not [step for step in wide if ", 7, " in step.result]
