@@ -1,4 +1,7 @@
-"""Checks pretrained models, and the benchmark set from both exporters, against ONNX Runtime."""
+"""Checks pretrained models, and the benchmark set from both exporters, against ONNX Runtime.
+
+A padded Llama is checked against PyTorch.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from typing import Any
 
 import infini
 import numpy as np
+import padded_llama
 from export import EXPORTERS, export
 from infini import _timing
 from models import BENCHMARK_SET, PRETRAINED
@@ -34,16 +38,21 @@ def cases() -> Iterator[tuple[str, dict[str, Inputs]]]:
             yield str(path), runs
 
 
-def main() -> int:
-    failures = 0
+def errors() -> Iterator[tuple[str, float]]:
+    yield from padded_llama.errors(FOLDER)
     for path, runs in cases():
         model = infini.load(path)
         for label, inputs in runs.items():
             expected = _timing.onnxruntime_engine(path, inputs, model.threads)()
             pairs = zip(model.run(inputs).values(), expected, strict=True)
-            error = max(_timing.relative_error(*pair) for pair in pairs)
-            failures += not error <= TOLERANCE
-            print(f"{label:45} {error:.1e} {'ok' if error <= TOLERANCE else 'FAILED'}", flush=True)
+            yield label, max(_timing.relative_error(*pair) for pair in pairs)
+
+
+def main() -> int:
+    failures = 0
+    for label, error in errors():
+        failures += not error <= TOLERANCE
+        print(f"{label:45} {error:.1e} {'ok' if error <= TOLERANCE else 'FAILED'}", flush=True)
     return 1 if failures else 0
 
 
