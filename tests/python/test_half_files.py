@@ -7,7 +7,7 @@ import infini
 import numpy as np
 import onnx
 import pytest
-from graphs import assert_close, assert_fails, computing_ops, peer_results
+from graphs import assert_close, assert_fails, check, computing_ops, peer_results
 from ml_dtypes import bfloat16, finfo
 from onnx import TensorProto, helper, numpy_helper
 
@@ -101,6 +101,14 @@ def test_a_written_cast_rounds(g, half, optimize, then):
     expected = (x * np.float32(3)).astype(half).astype(np.float32)
     actual = infini.load(g.model(y), optimize=optimize).run({"x": x})[y]
     np.testing.assert_array_equal(actual, expected if then == "cast" else -expected)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_cache_may_also_be_an_output_in_float32(g, order):
+    past, x = (g.input(name, [3], np.float16) for name in ("past", "x"))
+    cache = g.Concat(past, g.Neg(x), axis=0)
+    inputs = {"past": g.random(3).astype(np.float16), "x": g.random(3).astype(np.float16)}
+    check(g.model(*[cache, g.Cast(cache, to=TensorProto.FLOAT)][::order]), inputs)
 
 
 def test_types_that_differ_in_the_file_are_still_refused(g):

@@ -111,6 +111,7 @@ std::vector<Value*> Graph::inputs() const {
 }
 
 void Graph::AddOutput(Value* value) {
+  FollowReplacements(value);
   Value* output = outputs_.emplace_back(Capture(value));
   ++output->uses;
   if (shared_->keeps_float32) ReadAsStored(*this, output);
@@ -243,6 +244,7 @@ void Graph::DropUnused() {
     node->is_dead = true;
     node->origins = std::vector<Origin>();
     node->attributes = {};
+    Refresh(*node);
     for (Value* input : node->inputs) {
       if (input != nullptr && --input->uses == 0) maybe_unused_.push_back(input);
     }
