@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from infini._generation.checkpoint import find_checkpoint
-from infini._generation.decoder import Decoder, load_decoder
+from infini._generation.decoder import Decoder, DecoderModel, load_decoder
 from infini._generation.sampling import Sampler
 from infini._generation.stream import Generation, Limits
 from infini._generation.tokenizer import Prompt, Tokenizer, check_prompt
@@ -22,15 +22,14 @@ class TextModel:
     Any number of answers may be generated from it at once, on any threads.
     """
 
-    def __init__(self, model: Model, tokenizer: Tokenizer) -> None:
-        Decoder(model)  # Refuses a model that cannot generate.
+    def __init__(self, model: DecoderModel, tokenizer: Tokenizer) -> None:
         self._model = model
         self._tokenizer = tokenizer
 
     @property
     def model(self) -> Model:
         """The decoder. It gives logits for its last position only."""
-        return self._model
+        return self._model.model
 
     @property
     def context_length(self) -> int | None:
@@ -103,7 +102,7 @@ def start(
     """Checks the prompt against the tokenizer before any weights are downloaded or loaded."""
     check_prompt(prompt, chat)
     if isinstance(source, TextModel):
-        model, tokenizer = source.model, source._tokenizer
+        model, tokenizer = source._model, source._tokenizer
         ids = tokenizer.encode_prompt(prompt, chat)
     else:
         checkpoint = find_checkpoint(source, file)

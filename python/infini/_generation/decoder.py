@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from infini import _model
 from infini._core import Error
 from infini._generation.checkpoint import export_advice
-from infini._generation.thresholds import length_thresholds
+from infini._generation.thresholds import Thresholds
 from infini._tensors import TensorSpec
 
 #: The most tokens in one run. Activations, and any unfused attention scores, grow with it.
@@ -31,20 +31,21 @@ _STEP_INPUTS: dict[str, Callable[[int, int], NDArray[Any]]] = {
 }
 
 
-def load_decoder(path: str | os.PathLike[str], **options: Any) -> _model.Model:
+def load_decoder(path: Path, **options: Any) -> DecoderModel:
     """Loads a model so that it computes logits for its last position only."""
     try:
-        return _model.load(path, last_position=["logits"], **options)
+        model = _model.load(path, last_position=["logits"], **options)
     except Error as error:
         if 'has no output "logits"' not in str(error):
             raise
         raise Error(f"the model is not a decoder of text: {error}") from None
+    return DecoderModel(model, path)
 
 
-class Decoder:
-    """One sequence and its key/value cache. Any number of them may share a model."""
+class DecoderModel:
+    """A model that can generate text, and how to feed it."""
 
-    def __init__(self, model: _model.Model, piece: int = PIECE) -> None:
+    def __init__(self, model: _model.Model, path: Path) -> None:
         inputs = {spec.name: spec for spec in model.inputs + model.optional_inputs}
         outputs = {spec.name: spec for spec in model.outputs}
         ties = _ties(inputs, outputs)
@@ -54,17 +55,45 @@ class Decoder:
                 f"the model is not a decoder of text alone: it also needs {_listed(unknown)}"
             )
 
+        self.model = model
+        self.ties = ties
+        self.is_merged = "use_cache_branch" in inputs
+        self.takes_one_token = _takes_one_token(inputs["input_ids"])
+        self.vocabulary = _size(outputs["logits"], -1)
         self._ids = inputs["input_ids"]
         self._step_inputs = [spec for name, spec in inputs.items() if name in _STEP_INPUTS]
-        self._is_merged = "use_cache_branch" in inputs
-        self._piece = piece
-        self._takes_one_token = _takes_one_token(self._ids)
-        self._thresholds = () if self._is_merged else length_thresholds(model)
         self._empty_caches = {
             past: _empty_cache(inputs[past], outputs[present]) for present, past in ties.items()
         }
-        self._vocabulary = _size(outputs["logits"], -1)
-        self._state = model.state(ties)
+        # A model that takes one token at a time could not fill its cache past a threshold.
+        self._thresholds = None if self.takes_one_token else self._find_thresholds(path)
+
+    def inputs(self, ids: Sequence[int], past: int) -> dict[str, NDArray[Any]]:
+        """For `ids` after `past` tokens. They hold the caches only if those are empty."""
+        inputs = {"input_ids": np.array([ids], self._ids.dtype)}
+        for spec in self._step_inputs:
+            value = _STEP_INPUTS[spec.name](past, past + len(ids)).astype(spec.dtype, copy=False)
+            inputs[spec.name] = value.reshape(()) if spec.shape == () else value
+        return inputs | self._empty_caches if past == 0 else inputs
+
+    def thresholds(self, start: int, end: int) -> list[int]:
+        """As `Thresholds.between`."""
+        return [] if self._thresholds is None else self._thresholds.between(start, end)
+
+    def _find_thresholds(self, path: Path) -> Thresholds:
+        try:
+            return Thresholds(path, self.ties, lambda length: self.inputs([0] * length, past=0))
+        except (OSError, EOFError) as error:
+            raise Error(f'"{path}" changed while it was being loaded: {error}') from None
+
+
+class Decoder:
+    """One sequence and its key/value cache. Any number of them may share a model."""
+
+    def __init__(self, model: DecoderModel, piece: int = PIECE) -> None:
+        self._model = model
+        self._piece = piece
+        self._state = model.model.state(model.ties)
         self._fed: list[int] = []
 
     @property
@@ -78,9 +107,10 @@ class Decoder:
             raise Error("there are no tokens to feed")
         if min(ids) < 0:
             raise Error(f"a token id cannot be negative, but is {min(ids)}")
-        if self._vocabulary is not None and max(ids) >= self._vocabulary:
+        vocabulary = self._model.vocabulary
+        if vocabulary is not None and max(ids) >= vocabulary:
             raise Error(
-                f"token {max(ids)} is outside the model's vocabulary of {self._vocabulary}; "
+                f"token {max(ids)} is outside the model's vocabulary of {vocabulary}; "
                 "the tokenizer may belong to another model"
             )
 
@@ -102,25 +132,18 @@ class Decoder:
 
     def _passed(self, count: int) -> list[int]:
         """The thresholds that so many more tokens would pass."""
-        return [n for n in self._thresholds or () if self.length <= n < self.length + count]
+        return self._model.thresholds(self.length, self.length + count)
 
     def _next_piece(self, count: int) -> int:
         # A merged model's branch with a cache may take only one token, and need not say so.
-        if self._takes_one_token or (self._is_merged and self.length > 0):
+        if self._model.takes_one_token or (self._model.is_merged and self.length > 0):
             return 1
-        if self._is_merged or self._thresholds is None:
+        if self._model.is_merged:
             return count
         return max([self._piece, *(n + 1 for n in self._passed(count))])
 
     def _run(self, ids: Sequence[int]) -> NDArray[Any]:
-        total = self.length + len(ids)
-        inputs = {"input_ids": np.array([ids], self._ids.dtype)}
-        for spec in self._step_inputs:
-            value = _STEP_INPUTS[spec.name](self.length, total).astype(spec.dtype, copy=False)
-            inputs[spec.name] = value.reshape(()) if spec.shape == () else value
-        if self.length == 0:
-            inputs |= self._empty_caches
-        logits: NDArray[Any] = self._state.run(inputs)["logits"]
+        logits: NDArray[Any] = self._state.run(self._model.inputs(ids, self.length))["logits"]
         self._fed.extend(ids)
         return logits
 

@@ -1,9 +1,13 @@
 """Writes tiny checkpoints, and generates from them in ONNX Runtime."""
 
 import json
+import tempfile
+from pathlib import Path
 
 import decoders
+import onnx
 import onnxruntime
+from infini._generation import decoder
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from tokenizers import decoders as text_decoders
 
@@ -68,6 +72,13 @@ def write(folder, proto=None, tokenizer=None, file="model.onnx", **json_files):
     for name, content in json_files.items():
         (folder / f"{name}.json").write_text(json.dumps(content))
     return folder
+
+
+def load_decoder(proto, piece=decoder.PIECE, **saving):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        onnx.save(onnx.load_from_string(proto.SerializeToString()), path, **saving)
+        return decoder.Decoder(decoder.load_decoder(path, threads=1), piece)
 
 
 def peer_tokens(proto, prompt, count):

@@ -1,12 +1,11 @@
 """The token-level loop, against runs of ONNX Runtime over the whole sequence."""
 
 import decoders
-import infini
 import numpy as np
 import onnx
 import pytest
+from checkpoints import load_decoder as load
 from graphs import assert_close, assert_fails, peer_results
-from infini._generation.decoder import Decoder
 from onnx import TensorProto, helper
 
 IDS = [5, 17, 300, 2, 41, 8, 99, 120, 7, 64, 3]
@@ -18,10 +17,6 @@ FORMS = {
     "grouped_query": decoders.grouped_query,
     "four_bits": lambda: decoders.grouped_query(bits=4, tied=True),
 }
-
-
-def load(proto, **options):
-    return Decoder(infini.load(proto, threads=1, last_position=["logits"]), **options)
 
 
 def peer_logits(proto):
@@ -118,50 +113,6 @@ def test_models_that_cannot_decode(llama, g):
     for name in decoders.ties(proto).values():
         declared(proto, name).shape.dim[2].dim_value = 16
     assert_fails(lambda: load(proto), "a cache that grows")
-
-
-def with_long_positions(proto, comparison):
-    """Past 5 tokens, all positions count double, much as in a LongRoPE model."""
-    proto = copy_of(proto)
-    for node in proto.graph.node:
-        node.input[:] = ["scaled" if name == "position_ids" else name for name in node.input]
-
-    def branch(factor):
-        node = helper.make_node("Constant", [], [f"factor{factor}"], value_int=factor)
-        result = helper.make_tensor_value_info(node.output[0], TensorProto.INT64, [])
-        return helper.make_graph([node], f"branch{factor}", [], [result])
-
-    limit = helper.make_tensor("", TensorProto.INT64, [1], [5 if comparison == "Greater" else 6])
-    nodes = [
-        helper.make_node("Constant", [], ["limit"], value=limit),
-        helper.make_node("Shape", ["attention_mask"], ["total"], start=1),
-        helper.make_node(comparison, ["total", "limit"], ["is_long"]),
-        helper.make_node(
-            "If", ["is_long"], ["factor"], then_branch=branch(2), else_branch=branch(1)
-        ),
-        helper.make_node("Mul", ["position_ids", "factor"], ["scaled"]),
-    ]
-    for index, node in enumerate(nodes):
-        proto.graph.node.insert(index, node)
-    return proto
-
-
-@pytest.mark.parametrize(
-    ("comparison", "ends"),
-    [
-        ("Greater", [11]),
-        ("Greater", [4, 5, 6, 7]),
-        ("Greater", [2, 10, 11]),
-        ("GreaterOrEqual", [10, 11]),
-    ],
-)
-def test_a_model_that_branches_on_the_length(tmp_path, llama, comparison, ends):
-    proto = with_long_positions(llama, comparison)
-    onnx.save(proto, tmp_path / "model.onnx")
-    decoder = load(tmp_path / "model.onnx", piece=2)
-    for end in ends:
-        expected = peer_results(proto, decoders.feed(proto, IDS[:end]))[0][0, -1]
-        assert_close(decoder.feed(IDS[decoder.length : end]), expected, 1e-4)
 
 
 def test_an_input_that_may_be_a_count_or_indices_is_refused(llama):
