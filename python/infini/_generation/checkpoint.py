@@ -35,20 +35,35 @@ class Checkpoint:
         """Returns the file of this name beside the model, or in the nearest folder above it."""
         for folder in PurePosixPath(self.model_file).parents:
             if self.has(file := str(folder / name)):
-                return self.fetch(file)
+                return self._fetch_existing(file)
         return None
 
     def fetch_model(self) -> Path:
         for file in self.data_files:
-            self.fetch(file)
-        return self.fetch(self.model_file)
+            self._fetch_existing(file)
+        return self._fetch_existing(self.model_file)
+
+    def _fetch_existing(self, file: str) -> Path:
+        path = self.fetch(file)
+        _refuse_broken_link(path)
+        return path
+
+
+def _refuse_broken_link(path: Path) -> None:
+    if os.path.islink(path) and not os.path.exists(path):
+        raise Error(
+            f'"{path}" is a broken link to "{path.readlink()}"; download it again, or copy the '
+            "checkpoint with the files that its links lead to, as cp -rL does"
+        )
 
 
 def export_advice(name: str) -> str:
+    """optimum needs older releases of transformers and huggingface_hub than Infini does."""
     return (
-        "export it with:\n"
-        '  pip install "optimum-onnx"\n'
-        f"  optimum-cli export onnx --model {shlex.quote(name)} "
+        "export it in an environment of its own:\n"
+        "  python3 -m venv export-env\n"
+        '  export-env/bin/pip install "optimum-onnx[onnxruntime]"\n'
+        f"  export-env/bin/optimum-cli export onnx --model {shlex.quote(name)} "
         "--task text-generation-with-past FOLDER"
     )
 
@@ -76,6 +91,7 @@ def find_checkpoint(source: object, file: object = None) -> Checkpoint:
         path = Path(os.path.abspath(name))
         root = path.parent.parent if path.parent.name == "onnx" else path.parent
         return _in_folder(name, root, path.relative_to(root).as_posix())
+    _refuse_broken_link(Path(name))
     if isinstance(source, str) and hub.is_name(name):
         return _on_hub(name, wanted)
     raise Error(f'there is no folder or file "{name}"')
@@ -83,22 +99,35 @@ def find_checkpoint(source: object, file: object = None) -> Checkpoint:
 
 def _in_folder(name: str, root: Path, wanted: str | None) -> Checkpoint:
     def has(file: str) -> bool:
-        return os.path.isfile(root / file)
+        return os.path.lexists(root / file)
 
-    if wanted is None or not has(wanted):
-        paths = [*root.glob("*.onnx"), *root.glob("*/*.onnx")]
-        wanted = _choose(name, [path.relative_to(root).as_posix() for path in paths], wanted)
-    return Checkpoint(name, wanted, (), has, root.joinpath)
+    model = next(filter(has, _USUAL_MODELS if wanted is None else [wanted]), None)
+    if model is None:
+        model = _choose(name, _models_below(root), wanted)
+    return Checkpoint(name, model, (), has, root.joinpath)
+
+
+def _models_below(root: Path) -> list[str]:
+    """At any depth, but not in hidden folders or virtual environments, such as the exporter's."""
+    paths = set(root.glob("*/*.onnx"))  # The walk does not follow links to folders.
+    for folder, folders, files in os.walk(root):
+        if "pyvenv.cfg" in files:
+            folders.clear()
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths.update(Path(folder, name) for name in files if name.endswith(".onnx"))
+    return [path.relative_to(root).as_posix() for path in paths]
 
 
 def _on_hub(name: str, wanted: str | None) -> Checkpoint:
     repository = hub.Repository(name)
     files = repository.files
     models = [file for file in files if file.endswith(".onnx")]
-    if repository.failure and (not models or wanted not in (None, *models)):
+    # A file that is alone in the cache need not be alone in the repository.
+    if repository.failure and set(models).isdisjoint([wanted] if wanted else _USUAL_MODELS):
+        others = f"; file= or --file may choose {', '.join(sorted(models))}" if models else ""
         raise Error(
-            f'the cache lacks {wanted or "an ONNX file"} of "{name}", and the Hugging Face hub '
-            f"did not answer ({repository.failure})"
+            f'the cache lacks {wanted or _USUAL_MODELS[0]} of "{name}", and the Hugging Face hub '
+            f"did not give it ({repository.failure}){others}"
         )
     model = _choose(name, models, wanted)
 

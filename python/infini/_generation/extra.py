@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 from types import ModuleType
 
 from infini._core import Error
@@ -17,3 +18,22 @@ def require(name: str) -> ModuleType:
             f"generating text needs {name.partition('.')[0]} ({error}); "
             'install it with: pip install "infini-stack[generate]"'
         ) from None
+
+
+def require_transformers() -> ModuleType:
+    """Imports it without its notice that models need PyTorch, which is not so here."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return "PyTorch was not found" not in record.getMessage()
+
+    logger = logging.getLogger("transformers")
+    logger.addFilter(is_shown)
+    try:
+        return require("transformers")
+    finally:
+        logger.removeFilter(is_shown)
+
+
+def reason(error: Exception) -> str:
+    """All of a package's message, on one line. The remedy often comes last."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"

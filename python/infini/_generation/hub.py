@@ -6,18 +6,16 @@ import re
 from pathlib import Path
 
 from infini._core import Error
-from infini._generation.extra import require
+from infini._generation.extra import reason, require
 
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+#: How long the hub is waited for when there are cached files to use in its place.
+_SECONDS_IF_CACHED = 5.0
 
 
 def is_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None and not text.endswith(".onnx")
-
-
-def _reason(error: Exception) -> str:
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}"
 
 
 class Repository:
@@ -25,35 +23,42 @@ class Repository:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._client = require("huggingface_hub")
-        self._snapshot: Path | None = None
+        self._client = client = require("huggingface_hub")
+        self._snapshot = snapshot = self._cached_snapshot()
         #: Why only the cached files are listed. Empty if the hub answered.
         self.failure = ""
+        timeout = client.constants.HF_HUB_ETAG_TIMEOUT if snapshot is None else _SECONDS_IF_CACHED
         try:
-            self.files: list[str] = list(self._client.list_repo_files(name))
+            # Unlike the client's listings of files, this call has a timeout and no retries.
+            info = client.model_info(name, timeout=timeout)
+            self._commit = info.sha
+            self.files: list[str] = [file.rfilename for file in info.siblings]
         except Exception as error:
-            self.failure = _reason(error)
-            self._snapshot = snapshot = self._cached_snapshot()
-            paths = (path for path in snapshot.rglob("*") if path.is_file())
+            self.failure = reason(error)
+            if snapshot is None:
+                raise Error(
+                    f'"{name}" is not a folder, and the Hugging Face hub did not give a model '
+                    f"of that name ({self.failure})"
+                ) from None
+            paths = (path for path in snapshot.rglob("*") if not path.is_dir())
             self.files = [path.relative_to(snapshot).as_posix() for path in paths]
 
     def fetch(self, file: str) -> Path:
         """Returns the cached copy of one of `files`. A download shows a progress bar."""
         if self._snapshot is not None:
-            return self._snapshot / file
+            cached = self._snapshot / file
+            if self.failure or (self._snapshot.name == self._commit and cached.is_file()):
+                return cached
         try:
             return Path(self._client.hf_hub_download(self._name, file))
         except Exception as error:
-            raise Error(f'cannot download "{file}" of "{self._name}": {_reason(error)}') from error
+            raise Error(f'cannot download "{file}" of "{self._name}": {reason(error)}') from error
 
-    def _cached_snapshot(self) -> Path:
+    def _cached_snapshot(self) -> Path | None:
         try:
             # With no pattern allowed, the client accepts a snapshot that lacks some files.
             return Path(
                 self._client.snapshot_download(self._name, local_files_only=True, allow_patterns=[])
             )
         except Exception:
-            raise Error(
-                f'"{self._name}" is not a folder, and the Hugging Face hub did not give a model '
-                f"of that name ({self.failure})"
-            ) from None
+            return None
