@@ -14,7 +14,7 @@ FOLDER = ROOT / "build/generation"
 TOOLS = FOLDER / "tools"
 VERSIONS = ROOT / "requirements/generation-bench.txt"
 
-REQUESTS = ["requests", "urllib3", "charset-normalizer"]
+REQUESTS = ["requests", "urllib3", "charset-normalizer", "certifi"]
 PACKAGES = {
     "optimum": ["optimum", "optimum-onnx", "transformers", "huggingface_hub", *REQUESTS],
     "genai": ["onnxruntime-genai", "gguf", *REQUESTS],
