@@ -32,7 +32,7 @@ PROMPTS = {
 def verdict(
     model: infini.TextModel, text: str, prompt: list[int], answer: list[int], limit: int
 ) -> str:
-    generation = infini.generate(model, text, max_tokens=limit)
+    generation = infini.generate(model, text, max_tokens=limit, temperature=0)
     "".join(generation)
     if list(generation.prompt_tokens) != prompt:
         return "another prompt"

@@ -8,7 +8,8 @@ from typing import Any
 
 from infini._generation.checkpoint import find_checkpoint
 from infini._generation.decoder import Decoder, DecoderModel, load_decoder
-from infini._generation.sampling import Sampler
+from infini._generation.sampling import Sampler, Sampling
+from infini._generation.settings import read_settings
 from infini._generation.stream import Generation, Limits
 from infini._generation.tokenizer import Prompt, Tokenizer, check_prompt
 from infini._model import Model
@@ -22,9 +23,10 @@ class TextModel:
     Any number of answers may be generated from it at once, on any threads.
     """
 
-    def __init__(self, model: DecoderModel, tokenizer: Tokenizer) -> None:
+    def __init__(self, model: DecoderModel, tokenizer: Tokenizer, defaults: dict[str, Any]) -> None:
         self._model = model
         self._tokenizer = tokenizer
+        self._defaults = defaults
 
     @property
     def model(self) -> Model:
@@ -55,9 +57,9 @@ def load_text_model(
         file: The ONNX file, by its path inside the folder or the hub's repository.
     """
     checkpoint = find_checkpoint(source, file)
-    tokenizer = Tokenizer(checkpoint)
+    settings = read_settings(checkpoint)
     model = load_decoder(checkpoint.fetch_model(), device=device, threads=threads, weights=weights)
-    return TextModel(model, tokenizer)
+    return TextModel(model, Tokenizer(settings), settings.generation)
 
 
 def generate(
@@ -68,33 +70,40 @@ def generate(
     temperature: float | None = None,
     top_k: int | None = None,
     top_p: float | None = None,
+    min_p: float | None = None,
+    repetition_penalty: float | None = None,
     seed: int | None = None,
     chat: bool | None = None,
     stop: str | Sequence[str] | None = None,
 ) -> Generation:
     """Returns an iterator of the answer's pieces of text. Bad arguments raise `infini.Error` here.
 
+    A sampling value of None is taken from the checkpoint's generation config.
+
     Args:
         model: The result of `infini.load_text_model`, or a source for it.
         prompt: A text, or a list of messages such as {"role": "user", "content": "Hello"}.
         max_tokens: The most tokens to generate. None means until the context is full.
-        temperature: 0 takes the likeliest token. None means 0, or 1 with `top_k` or `top_p`.
-        top_k: Samples among this many likeliest tokens.
+        temperature: 0 takes the likeliest token, and sets the checkpoint's values aside. If the
+            checkpoint does not sample, None means 0, or 1 with `top_k`, `top_p` or `min_p`.
+        top_k: Samples among this many likeliest tokens. 0 means all.
         top_p: Samples among the fewest likeliest tokens whose probabilities add up to this.
+        min_p: Samples among the tokens that are at least this share as likely as the likeliest.
+        repetition_penalty: Above 1, makes the tokens of the prompt and answer so far less likely.
         seed: Makes sampling repeatable.
         chat: Whether a text is a user's message in the chat template, or is continued as it is.
             None uses the template if the model has one.
         stop: Texts that end the answer. They are left out of it.
     """
-    sampler = Sampler(temperature, top_k, top_p, seed)
-    return start(model, prompt, chat, sampler, Limits(max_tokens, stop))
+    sampling = Sampling(temperature, top_k, top_p, min_p, repetition_penalty, seed)
+    return start(model, prompt, chat, sampling, Limits(max_tokens, stop))
 
 
 def start(
     source: str | os.PathLike[str] | TextModel,
     prompt: Prompt,
     chat: bool | None,
-    sampler: Sampler,
+    sampling: Sampling,
     limits: Limits,
     file: str | None = None,
     **load_options: Any,
@@ -104,9 +113,12 @@ def start(
     if isinstance(source, TextModel):
         model, tokenizer = source._model, source._tokenizer
         ids = tokenizer.encode_prompt(prompt, chat)
+        sampling = sampling.with_defaults(source._defaults)
     else:
         checkpoint = find_checkpoint(source, file)
-        tokenizer = Tokenizer(checkpoint)
+        settings = read_settings(checkpoint)
+        tokenizer = Tokenizer(settings)
         ids = tokenizer.encode_prompt(prompt, chat)
+        sampling = sampling.with_defaults(settings.generation)
         model = load_decoder(checkpoint.fetch_model(), **load_options)
-    return Generation(Decoder(model), tokenizer, ids, sampler, limits)
+    return Generation(Decoder(model), tokenizer, ids, Sampler(sampling), limits)

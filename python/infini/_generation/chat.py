@@ -1,59 +1,110 @@
-"""Renders chat templates with the options and helpers that transformers gives them."""
+"""Encodes a conversation so that only its template can write control tokens.
+
+A message that holds the text of one, such as "<|im_end|>", could otherwise end its own turn and
+speak as another role. transformers 5.17 has no way to prevent that.
+"""
 
 from __future__ import annotations
 
+import copy
 import functools
-import json
 import re
-import time
-from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from infini._core import Error
-from infini._generation.extra import require
+from infini._generation.extra import reason, require
 
 Message = Mapping[str, Any]
 
-# {% generation %} marks the assistant's words for training, and renders as its body.
-_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})")
+# Noncharacters, which Unicode reserves for a program's own use. Either one keeps a control token
+# from being matched, and gets no token itself. A cut also ends a word; a joint does not.
+_CUT, _JOINT = "\ufdd0", "\ufdd1"
+_WITHOUT_MARKS = str.maketrans("", "", _CUT + _JOINT)
 
 
-def render(template: str, messages: Sequence[Message], special_tokens: Mapping[str, str]) -> str:
-    """Returns the conversation, up to where the assistant's answer starts."""
-    environment = _environment()
-    try:
-        text: str = _compiled(environment, template).render(
-            messages=messages,
-            add_generation_prompt=True,
-            tools=None,
-            documents=None,
-            **special_tokens,
+class Chat:
+    """The chat template of a tokenizer of transformers. It serves one call at a time."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        self._control_ids = {
+            token.content: index
+            for index, token in tokenizer.added_tokens_decoder.items()
+            if token.special or _is_markup(token.content, str(tokenizer.chat_template))
+        }
+        longest_first = sorted(self._control_ids, key=len, reverse=True)
+        any_token = "|".join(map(re.escape, longest_first)) or "(?!)"
+        self._control_token = re.compile(any_token)
+        self._quoted_token = re.compile(f"(?<={_CUT})(?:{any_token})(?={_CUT})")
+
+    def encode(self, messages: Sequence[Message]) -> list[int]:
+        """Up to where the assistant's answer starts."""
+        # The template writes any beginning-of-text token itself.
+        if not any(map(self._control_token.search, _texts(messages))):
+            text = self._render(messages)
+            return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        text = self._render(self._quote(messages))
+        text = self._quoted_token.sub(lambda match: self._disguise(match[0]), text)
+        return list(self._mark_reader.encode(text, add_special_tokens=False).ids)
+
+    def _quote(self, value: Any) -> Any:
+        """Puts cuts around control tokens. They stay whole, since a template may look for them."""
+        if isinstance(value, str):
+            return self._control_token.sub(rf"{_CUT}\g<0>{_CUT}", value.translate(_WITHOUT_MARKS))
+        if isinstance(value, Mapping):
+            return {self._quote(key): self._quote(entry) for key, entry in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._quote(entry) for entry in value]
+        return value
+
+    def _render(self, messages: Sequence[Message]) -> str:
+        require("jinja2")
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                [*map(dict, messages)], add_generation_prompt=True, tokenize=False
+            )
+        except Exception as error:  # A template's expressions can raise anything.
+            raise Error(f"the model's chat template failed: {reason(error)}") from None
+        return text
+
+    def _disguise(self, token: str) -> str:
+        """Joints are gone after normalisation, so a token that is found later needs cuts."""
+        index = self._control_ids[token]
+        pieces = self._tokenizer.backend_tokenizer.model.tokenize(token)
+        is_found_later = self._tokenizer.added_tokens_decoder[index].normalized or any(
+            piece.id == index for piece in pieces
         )
-    except Exception as error:  # A template's expressions can raise anything.
-        raise Error(f"the model's chat template failed: {type(error).__name__}: {error}") from None
-    return text
+        return (_CUT if is_found_later else _JOINT).join(token)
+
+    @functools.cached_property
+    def _mark_reader(self) -> Any:
+        """A copy of the tokenizer that drops the marks."""
+        library = require("tokenizers")
+        reader = copy.deepcopy(self._tokenizer.backend_tokenizer)
+        reader.no_truncation()
+        reader.no_padding()
+        normalizers = [library.normalizers.Replace(_JOINT, ""), reader.normalizer]
+        splitters = [library.pre_tokenizers.Split(_CUT, "removed"), reader.pre_tokenizer]
+        reader.normalizer = library.normalizers.Sequence(_present(normalizers))
+        reader.pre_tokenizer = library.pre_tokenizers.Sequence(_present(splitters))
+        return reader
 
 
-@functools.cache
-def _environment() -> Any:
-    """A sandbox, since a template is code that came with a download."""
-    environment = require("jinja2.sandbox").ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
-    environment.filters["tojson"] = _to_json
-    environment.globals.update(raise_exception=_refuse, strftime_now=time.strftime)
-    return environment
+def _is_markup(token: str, template: str) -> bool:
+    """Some control tokens, such as "<think>", are not special. Words and blanks are never one."""
+    return token in template and re.search(r"[^\w\s]", token) is not None
 
 
-@functools.lru_cache(maxsize=8)
-def _compiled(environment: Any, template: str) -> Any:
-    return environment.from_string(_GENERATION_TAG.sub(r"\1with\2", template))
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping):
+        yield from _texts([*value.items()])
+    elif isinstance(value, list | tuple):
+        for entry in value:
+            yield from _texts(entry)
 
 
-def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
-    """Jinja's own filter escapes HTML and sorts keys."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
-
-
-def _refuse(message: str) -> NoReturn:
-    raise ValueError(message)
+def _present(steps: list[Any]) -> list[Any]:
+    return [step for step in steps if step is not None]

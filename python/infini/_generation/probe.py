@@ -6,7 +6,7 @@ at any length to see what it does there.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ class Outline:
         found: dict[str, None] = {}
         for node, operands in self._nodes:
             reads_values = node.op_type not in _READ_ONLY_SHAPES
-            if _any_in(operands, late) or (reads_values and _any_in(operands, ties)):
+            if _any_in(operands, late) or (reads_values and _any_in(operands, ties.keys())):
                 late.update(node.output)
             if reads_values and _any_in(operands, data):
                 data.update(node.output)
@@ -135,8 +135,8 @@ class Probe:
             self._model.release_working_memory()
 
 
-def _any_in(names: Iterable[str], others: Collection[str]) -> bool:
-    return any(name and name in others for name in names)
+def _any_in(names: Iterable[str], others: Set[str]) -> bool:
+    return not others.isdisjoint(names)
 
 
 def _is_weight(tensor: TensorProto) -> bool:
@@ -150,7 +150,7 @@ def _bodies(node: NodeProto) -> list[GraphProto]:
 
 def _operands(node: NodeProto) -> list[str]:
     """Its inputs, and the outer values that its bodies read."""
-    operands = list(node.input)
+    operands = [name for name in node.input if name]
     for body in _bodies(node):
         own = {value.name for value in (*body.input, *body.initializer)}
         own.update(name for inner in body.node for name in inner.output)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,24 @@ from infini._core import Error
 
 # Temperatures are kept where float32 can divide by them; the results beyond are the same.
 _COLDEST, _HOTTEST = 1e-30, 1e30
+
+# What transformers uses where a generation config says do_sample and no more.
+_WHEN_SAMPLING = {"temperature": 1.0, "top_k": 50}
+
+# Settings of a generation config that change the choice of tokens, with the values that do not.
+_UNAPPLIED: dict[str, object] = {
+    "num_beams": 1,
+    "no_repeat_ngram_size": 0,
+    "typical_p": 1,
+    "top_h": None,
+    "epsilon_cutoff": 0,
+    "eta_cutoff": 0,
+    "bad_words_ids": [],
+    "sequence_bias": [],
+    "suppress_tokens": [],
+    "begin_suppress_tokens": [],
+    "stop_strings": [],
+}
 
 
 def check_whole_number(name: str, value: Any, lowest: int) -> None:
@@ -26,34 +47,93 @@ def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
+def _check_number(name: str, value: Any, need: str, holds: Callable[[float], bool]) -> None:
+    """None passes."""
+    if value is not None and not (_is_number(value) and holds(value)):
+        raise Error(f"{name} must be {need}, but is {value!r}")
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How tokens are chosen. None leaves a value open."""
+
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_number(
+            "temperature",
+            self.temperature,
+            "a finite number, 0 or more",
+            lambda value: 0 <= value < math.inf,
+        )
+        check_whole_number("top_k", self.top_k, 0)
+        _check_number("top_p", self.top_p, "a number above 0 and at most 1", lambda p: 0 < p <= 1)
+        _check_number("min_p", self.min_p, "a number from 0 to 1", lambda p: 0 <= p <= 1)
+        _check_number(
+            "repetition_penalty",
+            self.repetition_penalty,
+            "a number from 0.001 to 1000",
+            lambda value: 1e-3 <= value <= 1e3,
+        )
+        check_whole_number("seed", self.seed, 0)
+
+    @property
+    def is_random(self) -> bool:
+        if self.temperature is not None:
+            return self.temperature > 0
+        return any(cut is not None for cut in (self.top_k, self.top_p, self.min_p))
+
+    def with_defaults(self, config: Mapping[str, Any]) -> Sampling:
+        """Fills what is open from a checkpoint's generation config, unless the temperature is 0."""
+        if self.temperature == 0:
+            return self
+        if unapplied := [name for name, off in _UNAPPLIED.items() if config.get(name, off) != off]:
+            message = f"the checkpoint's generation config sets {', '.join(unapplied)}"
+            warnings.warn(f"{message}, which Infini does not apply", stacklevel=4)
+
+        if config.get("do_sample"):
+            config = {**_WHEN_SAMPLING, **config}
+        names = ["repetition_penalty"]
+        if config.get("do_sample") or self.is_random:
+            names += ["temperature", "top_k", "top_p", "min_p"]
+        defaults = {name: config.get(name) for name in names if getattr(self, name) is None}
+        try:
+            return replace(self, **defaults)
+        except Error as error:
+            raise Error(f"in the checkpoint's generation config, {error}; pass your own") from None
+
+
 class Sampler:
-    """Applies the temperature, then top-k, then top-p. Tokens that tie at a cut all stay."""
+    """Applies the repetition penalty, the temperature, top-k, top-p and min-p, in that order.
 
-    def __init__(
-        self,
-        temperature: float | None = None,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        seed: int | None = None,
-    ) -> None:
-        if temperature is None:
-            temperature = 0 if top_k is None and top_p is None else 1
-        if not (_is_number(temperature) and 0 <= temperature < math.inf):
-            raise Error(f"temperature must be a finite number, 0 or more, but is {temperature!r}")
-        if top_p is not None and not (_is_number(top_p) and 0 < top_p <= 1):
-            raise Error(f"top_p must be a number above 0 and at most 1, but is {top_p!r}")
-        check_whole_number("top_k", top_k, 1)
-        check_whole_number("seed", seed, 0)
+    Tokens that tie at a cut all stay. It serves one sequence.
+    """
 
-        self._greedy = temperature == 0
+    def __init__(self, sampling: Sampling) -> None:
+        self._greedy = not sampling.is_random
+        temperature = 1 if sampling.temperature is None else sampling.temperature
         exact = temperature if isinstance(temperature, int) else float(temperature)
         self._temperature = np.float32(min(max(exact, _COLDEST), _HOTTEST))
-        self._top_k = None if top_k is None else int(top_k)
-        self._top_p = 1.0 if top_p is None else float(top_p)
-        self._random = np.random.default_rng(seed)
+        self._top_k = int(sampling.top_k or 0)
+        self._top_p = float(sampling.top_p or 1)
+        self._min_p = float(sampling.min_p or 0)
+        self._penalty = float(sampling.repetition_penalty or 1)
+        self._seen: set[int] = set()
+        self._random = np.random.default_rng(sampling.seed)
 
-    def choose(self, logits: NDArray[np.float32]) -> int:
-        """Takes one logit per token. Minus infinity rules a token out."""
+    def choose(self, logits: NDArray[np.float32], fed: Sequence[int] = ()) -> int:
+        """Takes one logit per token, and the tokens that the model was fed since the last call.
+
+        Minus infinity rules a token out.
+        """
+        if self._penalty != 1:
+            self._seen.update(fed)
+            logits = self._penalised(logits)
         best = int(logits.argmax())  # A NaN counts as the largest.
         largest = logits[best]
         if not math.isfinite(largest):
@@ -65,24 +145,35 @@ class Sampler:
             return best
 
         tokens = None
-        if self._top_k is not None and self._top_k < len(logits):
+        if 0 < self._top_k < len(logits):
             tokens = np.flatnonzero(logits >= np.partition(logits, -self._top_k)[-self._top_k])
             logits = logits[tokens]
         with np.errstate(over="ignore", under="ignore"):
             weights = np.exp((logits - largest) / self._temperature)
-        index = self._draw_from_nucleus(weights) if self._top_p < 1 else self._draw(weights)
+        # The largest weight is 1, so min-p is a floor too.
+        floor = max(self._nucleus_floor(weights) if self._top_p < 1 else 0, self._min_p)
+        if floor > 0:
+            kept = np.flatnonzero(weights >= floor)
+            tokens, weights = kept if tokens is None else tokens[kept], weights[kept]
+        index = self._draw(weights)
         return index if tokens is None else int(tokens[index])
 
-    def _draw_from_nucleus(self, weights: NDArray[np.float32]) -> int:
-        """Draws among the fewest largest weights that make up `top_p` of the sum."""
+    def _penalised(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
+        seen = np.fromiter(self._seen, np.intp)
+        logits, values = logits.copy(), logits[seen]
+        with np.errstate(over="ignore"):
+            logits[seen] = np.where(values > 0, values / self._penalty, values * self._penalty)
+        return logits
+
+    def _nucleus_floor(self, weights: NDArray[np.float32]) -> float:
+        """The least of the fewest largest weights that make up `top_p` of the sum."""
         total = float(weights.sum(dtype=np.float64))
         # Those below this floor cannot add up to 1 - top_p of the sum, so they need no sorting.
         floor = (1 - self._top_p) * total / len(weights)
         descending = np.sort(weights[weights >= floor])[::-1]
         sums = np.cumsum(descending, dtype=np.float64)
         last = min(int(np.searchsorted(sums, self._top_p * total)), len(sums) - 1)
-        kept = np.flatnonzero(weights >= descending[last])
-        return int(kept[self._draw(weights[kept])])
+        return float(descending[last])
 
     def _draw(self, weights: NDArray[np.float32]) -> int:
         sums = np.cumsum(weights, dtype=np.float64)

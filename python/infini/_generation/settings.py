@@ -1,15 +1,29 @@
-"""What a checkpoint's small files say about generating from it."""
+"""Has transformers read a checkpoint's tokenizer, chat template and generation config."""
 
 from __future__ import annotations
 
 import json
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from infini._core import Error
 from infini._generation.checkpoint import Checkpoint
+from infini._generation.extra import reason, require_transformers
 
+_CONFIGS = (
+    "config.json",
+    "generation_config.json",
+    "genai_config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
+# They lead transformers to a checkpoint's own code, or to other files than tokenizer.json.
+_REDIRECTIONS = ("auto_map", "fast_tokenizer_files")
+
+_GENAI_SAMPLING = ("do_sample", "temperature", "top_k", "top_p", "repetition_penalty")
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "n_ctx", "max_seq_len")
 # A tokenizer with no limit has a model_max_length of about 1e30.
 _NO_LIMIT = 2**31
@@ -17,64 +31,119 @@ _NO_LIMIT = 2**31
 
 @dataclass(frozen=True)
 class Settings:
+    #: A tokenizer of transformers, with the chat template.
+    tokenizer: Any
     #: The most tokens of prompt and answer together, if any file says.
     context_length: int | None
     stop_ids: frozenset[int]
-    #: Their texts, by names such as "bos_token".
-    special_tokens: dict[str, str]
-    chat_template: str | None
+    #: The values that the generation config sets, by their names in transformers.
+    generation: dict[str, Any]
 
 
 def read_settings(checkpoint: Checkpoint) -> Settings:
-    """Every file is optional, but one that is damaged is an error."""
-    config = _read_json(checkpoint, "config.json")
-    if config.get("is_encoder_decoder"):
-        raise Error(
-            f'"{checkpoint.name}" is an encoder-decoder model; generating text needs a decoder '
-            "alone, such as Llama, Qwen or GPT-2"
-        )
-    config = config | _section(config, "text_config")
-    genai = _section(_read_json(checkpoint, "genai_config.json"), "model")
-    tokenizer = _read_json(checkpoint, "tokenizer_config.json")
+    """Only the tokenizer is required, but any file that is damaged is an error."""
+    transformers = require_transformers()
+    with tempfile.TemporaryDirectory() as folder:
+        configs = _gather(checkpoint, Path(folder))
+        config = configs.get("config.json", {})
+        if config.get("is_encoder_decoder"):
+            raise Error(
+                f'"{checkpoint.name}" is an encoder-decoder model; generating text needs a decoder '
+                "alone, such as Llama, Qwen or GPT-2"
+            )
+        try:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                folder, local_files_only=True, trust_remote_code=False
+            )
+        except Exception as error:  # Damaged files raise many unrelated types.
+            cause = reason(error).replace(folder, checkpoint.name)
+            raise Error(
+                f'tokenizer.json of "{checkpoint.name}" is not a valid tokenizer, or does not fit '
+                f"its configs: {cause}"
+            ) from None
 
+    generations = _generation_configs(checkpoint, configs)
+    stop_ids = {token for file, values in generations.items() for token in _stop_ids(values, file)}
+    text_config = config | _section(config, "text_config")
     lengths = [
-        genai.get("context_length"),
-        *map(config.get, _CONTEXT_KEYS),
-        tokenizer.get("model_max_length"),
+        _section(configs.get("genai_config.json", {}), "model").get("context_length"),
+        *map(text_config.get, _CONTEXT_KEYS),
+        tokenizer.model_max_length,
     ]
-    stop_ids = [
-        *_stop_ids(_read_json(checkpoint, "generation_config.json"), "generation_config.json"),
-        *_stop_ids(config, "config.json"),
-        *_stop_ids(genai, "genai_config.json"),
-    ]
-    older_tokens = _special_tokens(_read_json(checkpoint, "special_tokens_map.json"))
     return Settings(
+        tokenizer,
         context_length=next((n for n in lengths if type(n) is int and 0 < n < _NO_LIMIT), None),
-        stop_ids=frozenset(stop_ids),
-        special_tokens=older_tokens | _special_tokens(tokenizer),
-        chat_template=_chat_template(checkpoint, tokenizer),
+        stop_ids=frozenset((stop_ids | {tokenizer.eos_token_id}) - {None}),
+        generation=next(iter(generations.values()), {}),
     )
 
 
-def read_text(path: Path) -> str:
+def _gather(checkpoint: Checkpoint, folder: Path) -> dict[str, dict[str, Any]]:
+    """Copies the files into `folder`, and returns the configs among them.
+
+    transformers reads one folder, fails on a byte order mark, takes a broken link for an absent
+    file, and seldom names the file that it cannot parse. No code is copied, so none can run.
+    """
+    if not checkpoint.find("tokenizer.json"):
+        raise Error(
+            f'"{checkpoint.name}" has no tokenizer.json; pass the folder that holds it, with '
+            "file= or --file for a model below that, or write it with transformers: "
+            "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)"
+        )
+    configs = {}
+    for name in (*_CONFIGS, "tokenizer.json", "chat_template.jinja"):
+        if path := checkpoint.find(name):
+            text = _read_text(path)
+            if name in _CONFIGS:
+                configs[name] = _parse_config(text, path)
+                text = json.dumps(configs[name])
+            (folder / name).write_text(text, encoding="utf-8")
+    return configs
+
+
+def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise Error(f'cannot read "{path}": {error}') from None
 
 
-def _read_json(checkpoint: Checkpoint, name: str) -> dict[str, Any]:
-    path = checkpoint.find(name)
-    if path is None:
-        return {}
-    text = read_text(path)
+def _parse_config(text: str, path: Path) -> dict[str, Any]:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise Error(f'"{path}" is not valid JSON ({error}); download or export it again') from None
     if not isinstance(content, dict):
         raise Error(f'"{path}" must hold a JSON object, but holds {type(content).__name__}')
-    return content
+    return {key: value for key, value in content.items() if key not in _REDIRECTIONS}
+
+
+def _generation_configs(
+    checkpoint: Checkpoint, configs: dict[str, dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """The values that each file sets, by its name. The first file is the one that counts."""
+    library = require_transformers().GenerationConfig
+
+    def from_genai(content: dict[str, Any]) -> Any:
+        """onnxruntime-genai's builder moves the generation config into its own file."""
+        stop_ids = _section(content, "model").get("eos_token_id")
+        search = _section(content, "search")
+        # For greedy search it writes a top_k of 1, which must not cut a caller's sampling.
+        names = _GENAI_SAMPLING if search.get("do_sample") else ["repetition_penalty"]
+        return library(**{name: search.get(name) for name in names}, eos_token_id=stop_ids)
+
+    readers = {
+        "generation_config.json": library.from_dict,
+        "genai_config.json": from_genai,
+        "config.json": library.from_model_config,
+    }
+    values = {}
+    for file in filter(configs.__contains__, readers):
+        try:
+            values[file] = readers[file](dict(configs[file])).to_diff_dict()
+        except Exception as error:  # Values of the wrong type raise many unrelated types.
+            raise Error(f'{file} of "{checkpoint.name}" is not valid: {reason(error)}') from None
+    return values
 
 
 def _section(content: dict[str, Any], key: str) -> dict[str, Any]:
@@ -82,32 +151,11 @@ def _section(content: dict[str, Any], key: str) -> dict[str, Any]:
     return section if isinstance(section, dict) else {}
 
 
-def _stop_ids(content: dict[str, Any], file: str) -> list[int]:
-    value = content.get("eos_token_id")
+def _stop_ids(values: dict[str, Any], file: str) -> list[int]:
+    value = values.get("eos_token_id")
     if value is None:
         return []
     ids = value if isinstance(value, list) else [value]
     if any(type(entry) is not int for entry in ids):
         raise Error(f"eos_token_id in {file} must be a token id or a list of them, not {value!r}")
     return ids
-
-
-def _special_tokens(content: dict[str, Any]) -> dict[str, str]:
-    tokens = {}
-    for key, value in content.items():
-        text = value.get("content") if isinstance(value, dict) else value
-        if key.endswith("_token") and isinstance(text, str):
-            tokens[key] = text
-    return tokens
-
-
-def _chat_template(checkpoint: Checkpoint, tokenizer: dict[str, Any]) -> str | None:
-    if path := checkpoint.find("chat_template.jinja"):
-        return read_text(path)
-    template = tokenizer.get("chat_template")
-    if isinstance(template, list):
-        entries = [entry for entry in template if isinstance(entry, dict)]
-        template = next((e.get("template") for e in entries if e.get("name") == "default"), None)
-    if template is not None and not isinstance(template, str):
-        raise Error(f"chat_template in tokenizer_config.json must be text, not {template!r}")
-    return template

@@ -46,7 +46,7 @@ class Generation:
         self._prompt = tuple(prompt)
         self._sampler = sampler
         self._max_tokens = limits.max_tokens
-        self._detokenizer = Detokenizer(tokenizer)
+        self._detokenizer = Detokenizer(tokenizer, prompt)
         self._filter = StopFilter(limits.stops)
         self._tokens: list[int] = []
         self._stop_reason: str | None = None
@@ -113,7 +113,7 @@ class Generation:
         return piece
 
     def _step(self, decoder: Decoder, ids: Sequence[int]) -> str:
-        token = self._sampler.choose(decoder.feed(ids))
+        token = self._sampler.choose(decoder.feed(ids), ids)
         if token in self._tokenizer.stop_ids:
             return self._finish("stop_token")
 

@@ -10,18 +10,18 @@ _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 
 
 class Detokenizer:
-    """Its pieces, joined, are the decoding of all the tokens, though it decodes only the last few.
+    """Its pieces, joined, are the text that tokens add to a prompt. It decodes only the last few.
 
     A token's text can depend on its neighbours: a character may span several tokens, and
     SentencePiece drops the space before the first one. So the window that is decoded starts at a
     whole character, with tokens whose text is already out.
     """
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, prompt: Sequence[int]) -> None:
         self._tokenizer = tokenizer
-        self._window: list[int] = []
-        self._sent_tokens = 0
-        self._sent_characters = 0
+        self._window = _context(tokenizer, prompt)
+        self._sent_tokens = len(self._window)
+        self._sent_characters = len(tokenizer.decode(self._window))
 
     def add(self, token: int) -> str:
         if not self._tokenizer.has_text(token):
@@ -44,6 +44,19 @@ class Detokenizer:
     def finish(self) -> str:
         """Returns what was held back."""
         return self._tokenizer.decode(self._window)[self._sent_characters :]
+
+
+def _context(tokenizer: Tokenizer, prompt: Sequence[int]) -> list[int]:
+    """A token of whole characters from the prompt, after which the first word keeps its space.
+
+    There is none if the prompt ends in a special token, since a new text starts there.
+    """
+    if prompt and tokenizer.has_text(prompt[-1]):
+        for token in reversed(prompt):
+            is_text = tokenizer.has_text(token) and not tokenizer.is_byte(token)
+            if is_text and _INCOMPLETE not in tokenizer.decode([token]):
+                return [token]
+    return []
 
 
 class StopFilter:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Mapping, Sequence
 
 from infini._core import Error
-from infini._generation.chat import Message, render
-from infini._generation.checkpoint import Checkpoint
-from infini._generation.extra import require
-from infini._generation.settings import read_settings, read_text
+from infini._generation.chat import Chat, Message
+from infini._generation.extra import reason
+from infini._generation.settings import Settings
 
 Prompt = str | Sequence[Message]
 
@@ -25,6 +25,7 @@ def check_prompt(prompt: object, chat: object) -> None:
     if not prompt:
         raise Error("the prompt is empty")
     if isinstance(prompt, str):
+        _check_unicode(prompt)
         return
 
     if chat is False:
@@ -37,48 +38,41 @@ def check_prompt(prompt: object, chat: object) -> None:
                 f'message {index} must be like {{"role": "user", "content": "Hello"}}, '
                 f"but is {message!r}"
             )
+        _check_unicode(message["content"])
     if not prompt[-1]["content"]:
         raise Error("the prompt is empty: its last message has no content")
 
 
+def _check_unicode(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise Error(f"the prompt is not valid Unicode: {error}") from None
+
+
 class Tokenizer:
-    """A checkpoint's tokenizer with its settings: all that it has but the weights."""
+    """A checkpoint's tokenizer, and the limits that are counted in its tokens."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        library = require("tokenizers")
-        self._settings = settings = read_settings(checkpoint)
-        path = checkpoint.find("tokenizer.json")
-        if path is None:
-            raise Error(
-                f'"{checkpoint.name}" has no tokenizer.json; copy it from the original checkpoint, '
-                "or write it with transformers: "
-                "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)"
-            )
-        text = read_text(path)
-        try:
-            self._tokenizer = library.Tokenizer.from_str(text)
-        except Exception as error:  # The library raises this very type.
-            raise Error(f'"{path}" is not a valid tokenizer: {error}') from None
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-
-        added = self._tokenizer.get_added_tokens_decoder()
+    def __init__(self, settings: Settings) -> None:
+        self._tokenizer = tokenizer = settings.tokenizer
+        self._chat = None if tokenizer.chat_template is None else Chat(tokenizer)
+        self._encoding = threading.Lock()  # Each call of transformers sets the tokenizer's options.
+        added = tokenizer.added_tokens_decoder
         self._special_ids = {token for token, entry in added.items() if entry.special}
         self.context_length = settings.context_length
         self.stop_ids = settings.stop_ids
-        end = self._tokenizer.token_to_id(settings.special_tokens.get("eos_token", ""))
-        if end is not None:
-            self.stop_ids |= {end}
 
     def encode_prompt(self, prompt: Prompt, chat: bool | None) -> list[int]:
         """Returns ids that leave room for an answer. The prompt has passed `check_prompt`."""
-        if chat is None:
-            chat = self._settings.chat_template is not None
-        if isinstance(prompt, str) and not chat:
-            ids = self._encode(prompt, add_special_tokens=True)
-        else:
-            # The template writes any beginning-of-text token itself.
-            ids = self._encode(self._as_chat(prompt), add_special_tokens=False)
+        if isinstance(prompt, str) and (self._chat is not None if chat is None else chat):
+            prompt = [{"role": "user", "content": prompt}]
+        try:
+            with self._encoding:
+                ids = self._encode(prompt)
+        except Error:
+            raise
+        except Exception as error:  # The library raises this very type.
+            raise Error(f"the tokenizer cannot encode the prompt: {reason(error)}") from None
 
         if not ids:
             raise Error("the prompt is empty: it has no tokens")
@@ -90,30 +84,27 @@ class Tokenizer:
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
-        text: str = self._tokenizer.decode(ids, skip_special_tokens=True)
+        # The clean-up would take back spaces that have been given out already.
+        text: str = self._tokenizer.decode(
+            ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
         return text
 
     def has_text(self, token: int) -> bool:
         """False for special tokens, and for the rows that pad a model's vocabulary."""
-        return token not in self._special_ids and self._tokenizer.id_to_token(token) is not None
+        return token not in self._special_ids and self._spelling(token) is not None
 
     def is_byte(self, token: int) -> bool:
-        """Whether it is one of SentencePiece's tokens for a single byte. It must have text."""
-        return _BYTE_TOKEN.fullmatch(self._tokenizer.id_to_token(token)) is not None
+        """Whether it is one of SentencePiece's tokens for a single byte."""
+        return _BYTE_TOKEN.fullmatch(self._spelling(token) or "") is not None
 
-    def _as_chat(self, prompt: Prompt) -> str:
-        template = self._settings.chat_template
-        if template is None:
+    def _spelling(self, token: int) -> str | None:
+        spelling: str | None = self._tokenizer.convert_ids_to_tokens(token)
+        return spelling
+
+    def _encode(self, prompt: Prompt) -> list[int]:
+        if isinstance(prompt, str):
+            return list(self._tokenizer.encode(prompt, verbose=False))
+        if self._chat is None:
             raise Error("the model has no chat template; pass plain text for it to continue")
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        return render(template, list(messages), self._settings.special_tokens)
-
-    def _encode(self, text: str, add_special_tokens: bool) -> list[int]:
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise Error(f"the prompt is not valid Unicode: {error}") from None
-        try:
-            return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
-        except Exception as error:  # The library raises this very type.
-            raise Error(f"the tokenizer cannot encode the prompt: {error}") from None
+        return self._chat.encode(prompt)

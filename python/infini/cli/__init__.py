@@ -101,13 +101,22 @@ def _generation_options() -> argparse.ArgumentParser:
         "--stop", action="append", metavar="TEXT", help="end before this text; may be repeated"
     )
 
-    sampling = parser.add_argument_group("sampling", "By default the likeliest token is taken.")
+    sampling = parser.add_argument_group(
+        "sampling",
+        "The defaults are the checkpoint's. If it has none, the likeliest token is taken.",
+    )
     sampling.add_argument(
-        "--temperature", type=float, metavar="T", help="default: 0, or 1 with --top-k or --top-p"
+        "--temperature", type=float, metavar="T", help="0 always takes the likeliest token"
     )
     sampling.add_argument("--top-k", type=int, metavar="K", help="keep the K likeliest tokens")
     sampling.add_argument(
         "--top-p", type=float, metavar="P", help="keep the likeliest tokens that add up to P"
+    )
+    sampling.add_argument(
+        "--min-p", type=float, metavar="P", help="keep tokens at least P as likely as the likeliest"
+    )
+    sampling.add_argument(
+        "--repetition-penalty", type=float, metavar="R", help="above 1, avoid tokens already seen"
     )
     sampling.add_argument("--seed", type=int, metavar="N", help="default: a new one each time")
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import sys
 import warnings
+from dataclasses import fields
 
 import infini
 from infini._generation.api import start
-from infini._generation.sampling import Sampler
+from infini._generation.extra import require_transformers
+from infini._generation.sampling import Sampling
 from infini._generation.stream import Limits
 
 _ENDINGS = {"max_tokens": "stopped at --max-tokens", "context": "the model's context is full"}
@@ -25,8 +27,11 @@ def generate(arguments: argparse.Namespace) -> None:
 
 
 def _start(arguments: argparse.Namespace) -> infini.Generation:
-    sampler = Sampler(arguments.temperature, arguments.top_k, arguments.top_p, arguments.seed)
+    sampling = Sampling(
+        **{field.name: getattr(arguments, field.name) for field in fields(Sampling)}
+    )
     limits = Limits(arguments.max_tokens, arguments.stop)
+    _import_transformers()
     prompt = arguments.prompt
     if arguments.system is not None:
         prompt = [
@@ -38,7 +43,7 @@ def _start(arguments: argparse.Namespace) -> infini.Generation:
             arguments.model,
             prompt,
             False if arguments.raw else None,
-            sampler,
+            sampling,
             limits,
             file=arguments.file,
             device=arguments.device,
@@ -48,6 +53,19 @@ def _start(arguments: argparse.Namespace) -> infini.Generation:
     for warning in caught:
         print(f"infini: warning: {warning.message}", file=sys.stderr)
     return answer
+
+
+def _import_transformers() -> None:
+    """Hides PyTorch from it, which it would otherwise spend seconds and 600 MB importing.
+
+    It remembers that for the rest of the process, so only the command may do this.
+    """
+    if {"torch", "transformers"}.isdisjoint(sys.modules):
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            require_transformers().logging.set_verbosity_error()
+        finally:
+            del sys.modules["torch"]
 
 
 def _stream(answer: infini.Generation) -> None:

@@ -8,6 +8,9 @@ import decoders
 import onnx
 import onnxruntime
 from infini._generation import decoder
+from infini._generation.checkpoint import find_checkpoint
+from infini._generation.settings import read_settings
+from infini._generation.tokenizer import Tokenizer as PromptTokenizer
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from tokenizers import decoders as text_decoders
 
@@ -72,6 +75,10 @@ def write(folder, proto=None, tokenizer=None, file="model.onnx", **json_files):
     for name, content in json_files.items():
         (folder / f"{name}.json").write_text(json.dumps(content))
     return folder
+
+
+def read_tokenizer(folder):
+    return PromptTokenizer(read_settings(find_checkpoint(folder)))
 
 
 def load_decoder(proto, piece=decoder.PIECE, **saving):

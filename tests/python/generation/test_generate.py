@@ -12,10 +12,12 @@ import infini
 import numpy as np
 import pytest
 from checkpoints import TEMPLATE, peer_tokens
-from graphs import assert_fails
+from graphs import assert_fails, peer_results
 from infini._generation.decoder import Decoder
 from infini.cli import main
 from onnx import numpy_helper
+from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import decoders as text_decoders
 
 TOKENIZER = checkpoints.byte_level()
 PROMPT = "Once upon a time"
@@ -92,6 +94,55 @@ def test_a_seed_repeats_an_answer(folder):
     assert texts[0] == texts[1] != texts[2]
 
 
+SAMPLING = {"temperature": 3.0, "top_k": 30, "top_p": 0.9, "repetition_penalty": 1.5}
+SAMPLES = {"do_sample": True, **SAMPLING}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"generation_config": SAMPLES, "config": {"do_sample": True, "top_k": 2}},
+        {"config": SAMPLES},
+        {"genai_config": {"search": SAMPLES | {"max_length": 2048}}, "config": {}},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_a_checkpoint_that_samples(folder, llama, command, expected, files):
+    text, wanted = finished(folder, PROMPT, max_tokens=24, seed=1, **SAMPLING)
+    assert wanted.tokens != expected
+
+    checkpoints.write(folder, llama, **files)
+    for model in (folder, infini.load_text_model(folder)):
+        assert finished(model, PROMPT, max_tokens=24, seed=1)[1].tokens == wanted.tokens
+        assert finished(model, PROMPT, max_tokens=24, temperature=0)[1].tokens == expected
+    assert command("--max-tokens=24", "--seed=1").out == text + "\n"
+    assert command("--max-tokens=24", "--temperature=0").out == TOKENIZER.decode(expected) + "\n"
+
+
+def test_greedy_search_in_a_genai_config_does_not_cut_sampling(folder, llama):
+    text, _ = finished(folder, PROMPT, max_tokens=24, temperature=3, seed=1)
+    checkpoints.write(folder, llama, genai_config={"search": {"do_sample": False, "top_k": 1}})
+    assert finished(folder, PROMPT, max_tokens=24, temperature=3, seed=1)[0] == text
+
+
+def test_the_repetition_penalty_covers_the_prompt_and_the_answer(folder, llama):
+    ids = list(IDS)
+    for _ in range(24):
+        logits = peer_results(llama, decoders.feed(llama, ids))[0][0, -1]
+        for token in set(ids):
+            logits[token] = min(logits[token] / 3, logits[token] * 3)
+        ids.append(int(logits.argmax()))
+    _, answer = finished(folder, PROMPT, max_tokens=24, repetition_penalty=3)
+    assert answer.tokens == tuple(ids[len(IDS) :])
+
+
+def test_the_first_word_keeps_its_space(tmp_path, llama):
+    words = Tokenizer(models.WordLevel({f"▁w{index}": index for index in range(320)}, "▁w0"))
+    words.pre_tokenizer, words.decoder = pre_tokenizers.Metaspace(), text_decoders.Metaspace()
+    text, _ = finished(checkpoints.write(tmp_path, llama, words), "w1 w2", max_tokens=2)
+    assert text == " w{} w{}".format(*peer_tokens(llama, [1, 2], 2))
+
+
 def test_nan_logits_end_the_answer(tmp_path):
     proto = decoders.llama(layers=1)
     head = next(weight for weight in proto.graph.initializer if weight.name == "head")
@@ -133,6 +184,7 @@ def test_the_command_passes_its_options_on(command, folder, llama):
     checkpoints.write(folder, llama, file="other.onnx")
     (folder / "chat_template.jinja").write_text(TEMPLATE)
     options = {"max_tokens": 20, "temperature": 3, "top_k": 30, "top_p": 0.8, "seed": 4}
+    options |= {"min_p": 0.2, "repetition_penalty": 1.5}
     messages = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": PROMPT}]
     model = infini.load_text_model(folder, file="other.onnx", weights="int8")
     text, _ = finished(model, messages, **options)
@@ -179,6 +231,21 @@ def test_a_second_reader_gets_an_error_and_takes_nothing(folder, expected, monke
 
     monkeypatch.setattr(Decoder, "feed", feed_while_another_reads)
     assert "".join(answer) == TOKENIZER.decode(expected)
+
+
+def test_the_command_does_not_import_pytorch(folder, tmp_path_factory):
+    packages = tmp_path_factory.mktemp("packages")
+    (packages / "torch.py").write_text("__version__ = '2.99.0'\nprint('PyTorch was imported')")
+    (folder / "config.json").write_text('{"model_type": "llama"}')
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
+    result = subprocess.run(
+        [sys.executable, "-m", "infini", "generate", folder, "--prompt", PROMPT, "--max-tokens=2"],
+        env=os.environ | {"PYTHONPATH": str(packages)},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "PyTorch" not in result.stdout + result.stderr
 
 
 def test_output_that_cannot_be_written(folder):

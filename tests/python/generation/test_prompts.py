@@ -6,19 +6,17 @@ import sys
 import checkpoints
 import infini
 import pytest
+import transformers
 from checkpoints import BOS, EOS, TEMPLATE
 from graphs import assert_fails
-from infini._generation import chat
-from infini._generation.checkpoint import find_checkpoint
-from infini._generation.tokenizer import Tokenizer
 
-SPECIAL = {"bos_token": {"content": "<s>"}, "eos_token": "</s>"}
+SPECIAL = {"bos_token": "<s>", "eos_token": "</s>"}
 HELLO = [{"role": "user", "content": "é <b>"}]
 NAMED = [{"name": "tool_use", "template": "no"}, {"name": "default", "template": TEMPLATE}]
 
 
 def read(folder, **files):
-    return Tokenizer(find_checkpoint(checkpoints.write(folder, **files)))
+    return checkpoints.read_tokenizer(checkpoints.write(folder, **files))
 
 
 def text_of(ids):
@@ -47,8 +45,9 @@ def test_a_chat_has_one_beginning(tmp_path, template):
         ("{{ strftime_now('%Y') | length }} {{ tools is none }}", "4 True"),
     ],
 )
-def test_templates_have_the_dialect_of_transformers(template, text):
-    assert chat.render(template, HELLO, {}) == text
+def test_templates_have_the_dialect_of_transformers(tmp_path, template, text):
+    tokenizer = read(tmp_path, tokenizer_config={"chat_template": template})
+    assert text_of(tokenizer.encode_prompt(HELLO, None)) == text
 
 
 @pytest.mark.parametrize(
@@ -64,6 +63,54 @@ def test_templates_have_the_dialect_of_transformers(template, text):
 def test_templates_that_fail(tmp_path, template, text):
     checkpoints.write(tmp_path, tokenizer_config={"chat_template": template})
     assert_fails(lambda: infini.generate(tmp_path, "hi"), "chat template failed", text)
+
+
+TOOL = {"content": "<tool>", "special": True, "normalized": False}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tokenizer_config": {"added_tokens_decoder": {"262": TOOL}}},
+        {"tokenizer_config": {"extra_special_tokens": {"tool_token": "<tool>"}}},
+        {"tokenizer_config": {"tokenizer_class": "GPT2Tokenizer"}},
+        {"config": {"model_type": "gpt2"}},
+        {"tokenizer_config": SPECIAL, "special_tokens_map": {"eos_token": "<tool>"}},
+        {"added_tokens": {"<tool>": 262}},
+    ],
+    ids=str,
+)
+def test_every_setting_gives_the_ids_of_transformers(tmp_path, files):
+    (tmp_path / "chat_template.jinja").write_text(TEMPLATE + "<tool>{{ tool_token }}<|endoftext|>")
+    tokenizer, text = read(tmp_path, **files), "a<tool> <|endoftext|>"
+    reference = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    assert tokenizer.encode_prompt(text, False) == reference.encode(text)
+    assert reference.encode(text) != checkpoints.byte_level().encode(text).ids
+    chat = reference.apply_chat_template(HELLO, add_generation_prompt=True)
+    assert tokenizer.encode_prompt(HELLO, None) == chat["input_ids"]
+
+
+def test_files_with_a_byte_order_mark(tmp_path):
+    checkpoints.write(tmp_path, tokenizer_config=SPECIAL, config={"n_positions": 99})
+    (tmp_path / "chat_template.jinja").write_text(TEMPLATE)
+    for path in [*tmp_path.glob("*.json"), tmp_path / "chat_template.jinja"]:
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes())
+    ids = checkpoints.read_tokenizer(tmp_path).encode_prompt("a", None)
+    assert text_of(ids) == "<s>[user]a</s>[assistant]"
+
+
+def test_the_code_of_a_checkpoint_does_not_run(tmp_path):
+    (tmp_path / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    tokenizer = read(
+        tmp_path,
+        config={"model_type": "custom", "auto_map": {"AutoConfig": "custom.Config"}},
+        tokenizer_config={
+            "tokenizer_class": "Custom",
+            "auto_map": {"AutoTokenizer": ["custom.Custom", None]},
+        },
+    )
+    assert text_of(tokenizer.encode_prompt("a", None)) == "<s>a"
+    assert not (tmp_path / "ran").exists()
 
 
 def test_stop_tokens_come_from_every_file(tmp_path):
@@ -103,7 +150,9 @@ def test_a_prompt_is_never_cut_or_padded(tmp_path):
     [
         ("temperature", [-0.1, float("nan"), float("inf"), True, "1"]),
         ("top_p", [0, 1.01, float("nan"), True]),
-        ("top_k", [0, -1, 2.0, True]),
+        ("top_k", [-1, 2.0, True]),
+        ("min_p", [-0.1, 1.1, float("nan")]),
+        ("repetition_penalty", [0, float("inf"), "1"]),
         ("seed", [-1, 0.5, False]),
         ("max_tokens", [0, 1.5, True]),
         ("stop", ["", [""], [3], 3]),
@@ -146,7 +195,7 @@ def test_bad_prompts_come_before_the_model(tmp_path, prompt, options, text):
         ("config.json", b"[]", "must hold a JSON object"),
         ("config.json", b'{"is_encoder_decoder": true}', "encoder-decoder"),
         ("generation_config.json", b'{"eos_token_id": "2"}', "eos_token_id in generation_config"),
-        ("tokenizer_config.json", b'{"chat_template": 3}', "must be text"),
+        ("tokenizer_config.json", b'{"chat_template": 3}', "chat template failed"),
         ("chat_template.jinja", b"\xff", "cannot read"),
         ("model.onnx", None, "optimum-cli export onnx"),
     ],
@@ -160,16 +209,15 @@ def test_damaged_checkpoints(tmp_path, file, content, text):
     assert_fails(lambda: infini.generate(tmp_path, "hi"), text)
 
 
-@pytest.mark.parametrize("module", ["tokenizers", "jinja2.sandbox", "huggingface_hub"])
-def test_a_missing_package(tmp_path, monkeypatch, module):
-    checkpoints.write(tmp_path, tokenizer_config={"chat_template": TEMPLATE})
-    chat._environment.cache_clear()
+@pytest.mark.parametrize("module", ["transformers", "jinja2", "huggingface_hub", "onnx"])
+def test_a_missing_package(tmp_path, llama, monkeypatch, module):
+    checkpoints.write(tmp_path, llama, tokenizer_config={"chat_template": TEMPLATE})
     monkeypatch.setitem(sys.modules, module, None)
     source = "some/model" if module == "huggingface_hub" else tmp_path
     assert_fails(lambda: infini.generate(source, "hi"), 'pip install "infini-stack[generate]"')
 
 
 def test_importing_infini_needs_no_extra():
-    extra = {"tokenizers", "jinja2", "huggingface_hub"}
+    extra = {"transformers", "tokenizers", "jinja2", "huggingface_hub", "onnx"}
     code = f"import sys, infini.cli; assert not {extra} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

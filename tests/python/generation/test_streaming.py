@@ -3,19 +3,17 @@
 import checkpoints
 import numpy as np
 import pytest
-from infini._generation.checkpoint import find_checkpoint
 from infini._generation.text import Detokenizer, StopFilter
-from infini._generation.tokenizer import Tokenizer
 
 TEXT = " the é a中文 🙂\n b"
 
 
 def wrapped(reference, folder):
-    return Tokenizer(find_checkpoint(checkpoints.write(folder, tokenizer=reference)))
+    return checkpoints.read_tokenizer(checkpoints.write(folder, tokenizer=reference))
 
 
-def pieces(tokenizer, ids):
-    detokenizer = Detokenizer(tokenizer)
+def pieces(tokenizer, ids, prompt=()):
+    detokenizer = Detokenizer(tokenizer, prompt)
     return [*map(detokenizer.add, ids), detokenizer.finish()]
 
 
@@ -29,6 +27,23 @@ def test_pieces_join_to_the_whole(kind, tmp_path):
     sequences += [rng.choice(pool, 12).tolist() for _ in range(500)]
     for ids in sequences:
         assert "".join(pieces(tokenizer, ids)) == reference.decode(ids)
+
+
+@pytest.mark.parametrize("kind", ["byte_level", "sentence_piece", "metaspace"])
+@pytest.mark.parametrize("text", ["a", "a ", " ", "a\n", "中文", "b🙂", "a</s>\n"])
+def test_an_answer_continues_its_prompt(kind, text, tmp_path):
+    reference = getattr(checkpoints, kind)()
+    tokenizer, prompt = wrapped(reference, tmp_path), reference.encode(text).ids
+    words = reference.encode(TEXT, add_special_tokens=False).ids
+    for answer in (words, words[1:], [checkpoints.EOS, *words], words[:1]):
+        joined = reference.decode(prompt) + "".join(pieces(tokenizer, answer, prompt))
+        assert joined == reference.decode(prompt + answer)
+
+
+def test_a_new_text_starts_after_a_special_token(tmp_path):
+    reference = checkpoints.sentence_piece()
+    tokenizer, the = wrapped(reference, tmp_path), reference.token_to_id("▁the")
+    assert "".join(pieces(tokenizer, [the, the], [the, checkpoints.EOS])) == "the the"
 
 
 def test_characters_stream_whole_and_at_once(tmp_path):
