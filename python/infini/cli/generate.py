@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 import warnings
 from dataclasses import fields
@@ -12,6 +13,7 @@ from infini._generation.api import start
 from infini._generation.extra import require_transformers
 from infini._generation.sampling import Sampling
 from infini._generation.stream import Limits
+from infini.cli import terminal
 
 _ENDINGS = {"max_tokens": "stopped at --max-tokens", "context": "the model's context is full"}
 
@@ -51,7 +53,7 @@ def _start(arguments: argparse.Namespace) -> infini.Generation:
             weights=arguments.weights,
         )
     for warning in caught:
-        print(f"infini: warning: {warning.message}", file=sys.stderr)
+        terminal.complain(f"warning: {warning.message}")
     return answer
 
 
@@ -74,10 +76,14 @@ def _stream(answer: infini.Generation) -> None:
     try:
         for piece in answer:
             line_is_open = not piece.endswith("\n")
-            print(piece, end="", flush=True)
+            print(_printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
     finally:
         if line_is_open:
             print(flush=True)
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[^\n\t]+", lambda match: terminal.escaped(match[0]), text)
 
 
 def _report(answer: infini.Generation) -> None:

@@ -213,6 +213,14 @@ def test_ctrl_c_keeps_the_text_so_far(command, monkeypatch, expected):
     assert "answer: 10 tokens" in err
 
 
+def test_only_a_terminal_gets_escapes(command, monkeypatch):
+    text = "a\t\x1b[2J\n"
+    monkeypatch.setattr(infini.Generation, "__iter__", lambda answer: iter(text))
+    assert command().out == text
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert command().out == "a\t\\x1b[2J\n"
+
+
 def test_a_closed_pipe(command, monkeypatch):
     reader, writer = os.pipe()
     os.close(reader)
