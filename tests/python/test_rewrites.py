@@ -51,7 +51,9 @@ def test_a_scale_that_overflows_the_weights_is_not_folded(g, weight, scale):
 def test_a_fused_scale_and_shift_round_like_the_graph(g, dtype, activation):
     x, scale = (g.random(500).astype(dtype) for _ in range(2))
     y = getattr(g, activation)(g.Add(g.Mul(g.input("x", [500], dtype), scale), -(x * scale)))
-    assert not infini.load(g.model(y)).run({"x": x})[y].any()
+    fused, plain = (infini.load(g.model(y), optimize=on).run({"x": x})[y] for on in (True, False))
+    np.testing.assert_array_equal(fused, plain)
+    assert dtype is np.float16 or not fused.any()  # A float16 product is not rounded.
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 6), ("n", 1, 6), (1, 6)])
