@@ -50,21 +50,36 @@ constexpr auto kOnnxTypes = std::to_array<OnnxType>({
     {"float8e8m0", DataType::kFloat8E8M0FNU},
     {"uint2", DataType::kUInt2},
     {"int2", DataType::kInt2},
+    {"float6e2m3", DataType::kFloat6E2M3FN},
+    {"float6e3m2", DataType::kFloat6E3M2FN},
 });
 
-// In a file, elements of less than a byte share one, from its low bits up.
+// In a file, elements of less than a byte are one stream of bits, from the low ones up.
 size_t StoredBytes(DataType dtype, int64_t count) {
-  const int per_byte = 8 / BitsOf(dtype);
-  return per_byte > 1 ? count / per_byte + (count % per_byte != 0 ? 1 : 0)
-                      : ops::ByteSize(count, dtype);
+  const int bits = BitsOf(dtype);
+  return bits < 8 ? count / 8 * bits + (count % 8 * bits + 7) / 8 : ops::ByteSize(count, dtype);
 }
 
 void Unpack(std::string_view bytes, int bits, const rt::Buffer& elements) {
   for (size_t index = 0; index < elements.size(); ++index) {
-    const auto byte = static_cast<unsigned char>(bytes[index * bits / 8]);
-    elements.data()[index] =
-        static_cast<std::byte>((byte >> (index * bits % 8)) & ((1 << bits) - 1));
+    const size_t first = index * bits / 8;
+    const size_t shift = index * bits % 8;
+    unsigned word = static_cast<unsigned char>(bytes[first]);
+    if (shift + bits > 8) word |= static_cast<unsigned char>(bytes[first + 1]) << 8;
+    elements.data()[index] = static_cast<std::byte>((word >> shift) & ((1 << bits) - 1));
   }
+}
+
+// In int32_data, the other narrow types are packed as in raw_data, but a float6 has its own entry.
+std::string PackFloat6(const std::vector<int64_t>& codes, DataType dtype) {
+  std::string bytes(StoredBytes(dtype, std::ssize(codes)), '\0');
+  for (size_t index = 0; index < codes.size(); ++index) {
+    const size_t first = index * 6 / 8;
+    const int64_t word = (codes[index] & 0x3f) << (index * 6 % 8);
+    bytes[first] = static_cast<char>(bytes[first] | word);
+    if (word >> 8 != 0) bytes[first + 1] = static_cast<char>(word >> 8);
+  }
+  return bytes;
 }
 
 // Integers, bools and the bit patterns of half floats all travel as varints.
@@ -207,6 +222,7 @@ ops::Array TensorReader::ReadData(const TensorProto& tensor) {
   if (dtype == DataType::kFloat32 || dtype == DataType::kFloat64) {
     return Copy({tensor.float_bytes}, dtype, layout);
   }
+  if (IsFloat6(dtype)) return Copy({PackFloat6(tensor.integers, dtype)}, dtype, layout);
   return Copy({LowBytes(tensor.integers, SizeOf(dtype))}, dtype, layout);
 }
 

@@ -9,12 +9,13 @@ from graphs import Fed, Graph, assert_close, assert_fails, check, check_node, re
 from onnx import helper
 
 FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float4_e2m1fn"]
+FLOATS += ["float6_e2m3fn", "float6_e3m2fn"]
 INTEGERS = ["int4", "uint4", "int2", "uint2"]
 RNG = np.random.default_rng(0)
 
 
 def cast(array, dtype, **options):
-    g = Graph(25)
+    g = Graph(28)
     to = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     y = g.Cast(g.input("x", array.shape, array.dtype), to=to, **options)
     return infini.load(g.model(y)).run({"x": array})[y]
@@ -30,6 +31,13 @@ def all_values(name):
 def test_every_value_is_decoded(name):
     values = all_values(name)
     np.testing.assert_array_equal(cast(values, np.float32), values.astype(np.float32))
+
+
+@pytest.mark.parametrize("name", INTEGERS)
+@pytest.mark.parametrize("source", [np.float32, np.float16])
+def test_every_narrow_integer_is_encoded(name, source):
+    values = all_values(name)
+    assert cast(values.astype(source), values.dtype).tobytes() == values.tobytes()
 
 
 @pytest.mark.parametrize("name", FLOATS)
@@ -62,6 +70,28 @@ def test_weights_of_an_odd_count(name, where, tmp_path):
     path = tmp_path / "model.onnx"
     onnx.save(g.model(y), path, save_as_external_data=where == "external", size_threshold=0)
     assert infini.load(path).run({})[y].tobytes() == values.T.tobytes()
+
+
+@pytest.mark.parametrize("name", ["float6_e2m3fn", "float6_e3m2fn"])
+@pytest.mark.parametrize("count", [1, 2, 3, 61, 64])
+def test_float6_codes_cross_bytes(name, count):
+    g = Graph(28)
+    values = np.random.default_rng(count).permutation(all_values(name))[:count]
+    outputs = [g.Identity(g.constant(values)) for _ in range(2)]
+    g.initializers[1].ClearField("raw_data")
+    g.initializers[1].int32_data.extend(values.view(np.uint8).tolist())
+    results = infini.load(g.model(*outputs)).run({}).values()
+    assert [result.tobytes() for result in results] == [values.tobytes()] * 2
+
+
+@pytest.mark.parametrize("name", ["float6_e2m3fn", "float6_e3m2fn"])
+def test_quantising_to_float6(name):
+    dtype, g = getattr(ml_dtypes, name), Graph(28)
+    x, zero = g.random(999) * 8, np.zeros((), dtype)
+    y = g.DequantizeLinear(g.QuantizeLinear(g.input("x", ["n"]), 0.5, zero), 0.5, zero)
+    largest = float(ml_dtypes.finfo(dtype).max)
+    expected = (x * 2).clip(-largest, largest).astype(dtype).astype(np.float32) / 2
+    check(g.model(y), {"x": x}, tolerance=0, peer=lambda *_: [expected])
 
 
 def test_storage_types_are_not_computed_in():

@@ -11,6 +11,8 @@ double LargestOf(DataType dtype) {
   switch (dtype) {
     case DataType::kFloat8E4M3FN: return 448;
     case DataType::kFloat8E4M3FNUZ: return 240;
+    case DataType::kFloat6E2M3FN: return 7.5;
+    case DataType::kFloat6E3M2FN: return 28;
     case DataType::kFloat4E2M1FN: return 6;
     default: return 57344;
   }

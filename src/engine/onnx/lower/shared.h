@@ -53,7 +53,7 @@ std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& input
 // 0 where `is_kept`, and `hidden` elsewhere.
 Term BiasOf(Term is_kept, double hidden, DataType dtype);
 
-// casts.cc: to a float8 or float4 type, where what is too large becomes the largest value.
+// casts.cc: to a float of 8 bits or fewer, where what is too large becomes the largest value.
 Term CastSaturating(Term x, DataType to, int64_t opset);
 
 // indexing.cc: whether each index, which has size 1 along the axis, is each of 0 to `depth`.
