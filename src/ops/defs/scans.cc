@@ -1,5 +1,6 @@
 // Operators that walk along one axis: running totals, and the position of an extreme.
 #include <array>
+#include <cmath>
 
 #include "ops/builtin.h"
 #include "ops/defs/rules.h"
@@ -9,20 +10,24 @@
 namespace infini::ops {
 namespace {
 
+struct Scan {
+  int64_t axis;
+  bool is_reversed = false;
+  bool is_exclusive = false;
+};
+
 template <typename Wide>
-PreparedKernel PrepareRunningTotal(const Problem& problem) {
+PreparedKernel PrepareScan(const Problem& problem, const Scan& scan, Wide identity, auto combine) {
   const Layout& input = problem.input(0).layout;
   const Layout& output = problem.output().layout;
-  const size_t axis = ResolveAxis(problem.input(1).values[0], input.rank());
+  const size_t axis = ResolveAxis(scan.axis, input.rank());
   const int64_t length = input.shape[axis];
-  const int64_t direction = problem.attributes.GetBool("reverse") ? -1 : 1;
+  const int64_t direction = scan.is_reversed ? -1 : 1;
 
   return {[=, rows = StridedLoop({output.WithoutAxis(axis), input.WithoutAxis(axis)}),
-           is_product = problem.attributes.GetBool("product"),
-           is_exclusive = problem.attributes.GetBool("exclusive"), dtype = problem.output().dtype,
-           threads = problem.threads](const Arguments& arguments) {
+           dtype = problem.output().dtype, threads = problem.threads](const Arguments& arguments) {
     rows.ParallelElements(threads, length, [&](const StridedLoop::Offsets& row) {
-      Wide total = is_product ? 1 : 0;
+      Wide total = identity;
       for (int64_t done = 0; done < length; done += kChunk) {
         const int64_t count = std::min(kChunk, length - done);
         const int64_t first = direction > 0 ? done : length - 1 - done;
@@ -31,14 +36,50 @@ PreparedKernel PrepareRunningTotal(const Problem& problem) {
              direction * input.strides[axis], count, chunk.data());
         for (int64_t i = 0; i < count; ++i) {
           const Wide before = total;
-          total = is_product ? Multiply(total, chunk[i]) : Add(total, chunk[i]);
-          chunk[i] = is_exclusive ? before : total;
+          total = combine(total, chunk[i]);
+          chunk[i] = scan.is_exclusive ? before : total;
         }
         Store(dtype, arguments.outputs[0], row[0] + first * output.strides[axis],
               direction * output.strides[axis], count, chunk.data());
       }
     });
   }};
+}
+
+template <typename Wide>
+PreparedKernel PrepareRunningTotal(const Problem& problem) {
+  const bool is_product = problem.attributes.GetBool("product");
+  const Scan scan{problem.input(1).values[0], problem.attributes.GetBool("reverse"),
+                  problem.attributes.GetBool("exclusive")};
+  return PrepareScan<Wide>(problem, scan, is_product ? 1 : 0, [is_product](Wide total, Wide x) {
+    return is_product ? Multiply(total, x) : Add(total, x);
+  });
+}
+
+// log(exp(a) + exp(b)), without overflow.
+double LogAddExp(double a, double b) {
+  const double larger = Maximum(a, b);
+  return std::isfinite(larger) ? larger + std::log1p(std::exp(-std::abs(a - b))) : larger;
+}
+
+Definition RunningLogSumExp() {
+  return {
+      .name = "running_log_sum_exp",
+      .summary = "log(sum(exp(x))) of the elements up to each one along an axis.",
+      .inputs = {{"input"}},
+      .attributes = {{"axis", 0}},
+      .type_rule = UniformType(TypeClass::kFloat),
+      .shape_rule =
+          [](Inference& inference) {
+            ResolveAxis(inference.attributes.GetInt("axis"), inference.shape(0).size());
+            inference.output().shape = inference.shape(0);
+          },
+      .reference =
+          [](const Problem& problem) {
+            return PrepareScan(problem, {problem.attributes.GetInt("axis")}, -HUGE_VAL, LogAddExp);
+          },
+      .is_internal = true,
+  };
 }
 
 Definition RunningTotal() {
@@ -126,6 +167,7 @@ Definition ArgExtreme() {
 
 void DefineScans(Definitions& definitions) {
   definitions.push_back(RunningTotal());
+  definitions.push_back(RunningLogSumExp());
   definitions.push_back(ArgExtreme());
 }
 

@@ -103,6 +103,7 @@ const std::vector<Unary>& InternalUnaryTable() {
       {"atanh", "atanh(x)", [](double x, P) { return std::atanh(x); }},
       {"cosh", "cosh(x)", [](double x, P) { return std::cosh(x); }},
       {"expm1", "exp(x) - 1", [](double x, P) { return std::expm1(x); }},
+      {"log1p", "log(1 + x)", [](double x, P) { return std::log1p(x); }},
       {"round", "x rounded to nearest even", [](double x, P) { return std::nearbyint(x); }},
       {"sinh", "sinh(x)", [](double x, P) { return std::sinh(x); }},
       {"tan", "tan(x)", [](double x, P) { return std::tan(x); }},

@@ -47,9 +47,31 @@ Term Swish(OnnxNode& node, Term x) {
   return alpha == 1 ? x.Apply("silu") : x * (alpha * x).Apply("sigmoid");
 }
 
-Term Gelu(OnnxNode& node) {
+Term Gelu(OnnxNode& node, Term x) {
   const bool is_tanh = node.Choice("approximate", {"none", "tanh"}) == "tanh";
-  return node.Input(0).Apply(is_tanh ? "gelu_tanh" : "gelu");
+  return x.Apply(is_tanh ? "gelu_tanh" : "gelu");
+}
+
+// What a gate multiplies. It does not broadcast.
+Term GatedInput(OnnxNode& node) {
+  const Term gate = node.Input(0);
+  const Term gated = node.Input(1);
+  if (gated.dtype() != gate.dtype()) {
+    Fail("A is {} and B is {}; the types must be equal", NameOf(gate.dtype()),
+         NameOf(gated.dtype()));
+  }
+  return gated.WithShape({gate.Shape()}, "B");
+}
+
+Term SwiGlu(OnnxNode& node) {
+  const Term gate = node.Input(0);
+  if (node.Float("alpha", 1) == 1) return GatedInput(node).With("swiglu", {gate});
+  return (Swish(node, gate.Widened()) * GatedInput(node).Widened()).Cast(gate.dtype());
+}
+
+Term GeGlu(OnnxNode& node) {
+  const Term gate = node.Input(0);
+  return (Gelu(node, gate.Widened()) * GatedInput(node).Widened()).Cast(gate.dtype());
 }
 
 Term PRelu(OnnxNode& node) {
@@ -83,7 +105,7 @@ Term Activate(std::string_view name, Term x, std::span<const float>& alphas,
 void AddActivationLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"Celu", Formula(Celu)},
-      {"Gelu", Gelu},
+      {"GeGLU", GeGlu},
       {"HardSwish", As("hard_swish")},
       {"Mish", Formula(Mish)},
       {"PRelu", PRelu},
@@ -92,10 +114,12 @@ void AddActivationLowerings(Lowerings& lowerings) {
       {"Shrink", Formula(Shrink)},
       {"Sigmoid", As("sigmoid")},
       {"Softplus", As("softplus")},
+      {"SwiGLU", SwiGlu},
       {"Swish", Formula(Swish)},
       {"Tanh", As("tanh")},
   });
   lowerings["Elu"] = Formula([](OnnxNode& node, Term x) { return Elu(x, node.Float("alpha", 1)); });
+  lowerings["Gelu"] = [](OnnxNode& node) { return Gelu(node, node.Input(0)); };
   lowerings["Softsign"] = Formula([](OnnxNode&, Term x) { return Softsign(x); });
   lowerings["ThresholdedRelu"] =
       Formula([](OnnxNode& node, Term x) { return ThresholdedRelu(x, node.Float("alpha", 1)); });

@@ -63,6 +63,10 @@ Lowering RunningTotal(bool is_product) {
   };
 }
 
+Term LogCumSumExp(OnnxNode& node) {
+  return node.Input(0).Apply("running_log_sum_exp", {{"axis", node.Int("axis", 0)}});
+}
+
 }  // namespace
 
 Term AxesFrom(Term x, int64_t first) {
@@ -76,6 +80,7 @@ void AddReductionLowerings(Lowerings& lowerings) {
       {"CumProd", RunningTotal(true)},
       {"CumSum", RunningTotal(false)},
       {"Det", As("determinant")},
+      {"LogCumSumExp", LogCumSumExp},
       {"ReduceL1", ReduceBy(SumOfMagnitudes)},
       {"ReduceL2", ReduceBy(EuclideanNorm)},
       {"ReduceLogSum", ReduceBy(LogOfSum)},

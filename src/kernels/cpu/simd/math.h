@@ -1,5 +1,5 @@
-// Transcendental functions. Each polynomial is a weighted minimax fit on the stated range, whose
-// own error is below float32 rounding. NaN propagates, and infinities give the limits.
+// Transcendental functions. Each polynomial is a series or a weighted minimax fit on the stated
+// range, whose own error is below float32 rounding. NaN propagates, and infinities give the limits.
 #pragma once
 
 #include "kernels/cpu/simd/vector.h"
@@ -61,6 +61,41 @@ INFINI_INLINE Vector Exp(Vector x) {
   const Vector rest = hn::Add(hn::Sub(rounded, half), Splat(kRounder));
   return hn::Mul(hn::Mul(fraction, PowerOfTwo(half)), PowerOfTwo(rest));
 #endif
+}
+
+INFINI_INLINE Vector Expm1(Vector x) {
+  // Taylor's series, for |x| < 1/2, where the subtraction would cancel.
+  const Vector near_zero =
+      hn::Mul(x, Polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
+                            1.0F / 5040, 1.0F / 40320, 1.0F / 362880));
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.5F)), near_zero, hn::Sub(Exp(x), Splat(1.0F)));
+}
+
+INFINI_INLINE Vector Log1p(Vector x) {
+  const Vector one = Splat(1.0F);
+  const Vector infinity = Splat(__builtin_inff());
+  const Vector sum = hn::Add(AtLeast(x, Splat(-1.0F)), one);
+  // sum = 2^n * (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
+  const IntVector bits = hn::BitCast(IntTag{}, hn::Abs(sum));
+  const IntVector exponent =
+      hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(IntTag{}, Splat(0.707106781F))));
+  const Vector n = hn::ConvertTo(kTag, exponent);
+  const Vector mantissa = hn::BitCast(kTag, hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
+  // Near 0, f is x itself. Elsewhere, what the sum rounded off is added to first order.
+  const auto is_near_zero = hn::Eq(n, Zeros());
+  const Vector f = hn::IfThenElse(is_near_zero, x, hn::Sub(mantissa, one));
+  const Vector lost = hn::IfThenZeroElse(is_near_zero, hn::Div(hn::Sub(x, hn::Sub(sum, one)), sum));
+  // log(1 + f) is 2 atanh(s), by Taylor's series, in which 2s is f - fs.
+  const Vector s = hn::Div(f, hn::Add(f, Splat(2.0F)));
+  const Vector square = hn::Mul(s, s);
+  const Vector higher = Polynomial(square, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
+  const Vector of_mantissa = hn::Add(f, hn::MulAdd(s, hn::MulSub(square, higher, f), lost));
+  const Vector finite = hn::CopySign(hn::MulAdd(n, Splat(0.693147181F), of_mantissa), x);
+
+  const Vector at_most_pole =
+      hn::IfThenElse(hn::Eq(x, Splat(-1.0F)), hn::Neg(infinity), Splat(__builtin_nanf("")));
+  return hn::IfThenElse(hn::Gt(x, Splat(-1.0F)), hn::IfThenElse(hn::Lt(x, infinity), finite, x),
+                        at_most_pole);
 }
 
 // fraction * 2^n, given n + kRounder, for a result that is a normal float.

@@ -37,6 +37,7 @@ namespace infini::cuda {
   X(expm1, expm1(x))                                      \
   X(floor, floor(x))                                      \
   X(log, log(x))                                          \
+  X(log1p, log1p(x))                                      \
   X(reciprocal, 1 / x)                                    \
   X(replace_nan, x != x ? p : x)                          \
   X(round, rint(x))                                       \

@@ -96,6 +96,7 @@ const Table kElementwiseRows = {
     {"gelu", INFINI_OF_ONE(gelu)},
     {"hard_swish", INFINI_OF_ONE(hardswish)},
     {"log", INFINI_OF_ONE(log)},
+    {"log1p", INFINI_OF_ONE(log1p)},
     {"logical_not", INFINI_OF_ONE(logical_not)},
     {"neg", INFINI_OF_ONE(neg)},
     {"reciprocal", INFINI_OF_ONE(reciprocal)},

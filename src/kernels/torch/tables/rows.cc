@@ -133,6 +133,8 @@ const Table kAlongAxesRows = {
     {"reduce_sum", [](const Call& c) { return ReducedRows(c).sum(1).view(c.shape()); }},
     {"rms_norm", [](const Call& c) { return RmsNormOf(c.Wide(0), c); }},
     {"rope", Rope},
+    {"running_log_sum_exp",
+     [](const Call& c) { return c.Wide(0).logcumsumexp(c.attributes().GetInt("axis")); }},
     {"running_total", RunningTotal},
     {"softmax", [](const Call& c) { return c.Wide(0).softmax(c.attributes().GetInt("axis")); }},
     {"top_k", TopK},
