@@ -35,6 +35,9 @@ Wide TruncatedRemainder(Wide a, Wide b) {
 template <typename Wide>
 Wide FlooredRemainder(Wide a, Wide b) {
   const Wide rest = TruncatedRemainder(a, b);
+  if constexpr (std::is_floating_point_v<Wide>) {
+    if (rest == 0) return std::copysign(rest, b);
+  }
   return rest != 0 && (rest > 0) != (b > 0) ? rest + b : rest;
 }
 
@@ -156,7 +159,7 @@ void DefineInternalBinaryOperators(Definitions& definitions) {
            Bitwise("bitwise_or", "input | other", [](U a, U b) { return a | b; }),
            Bitwise("bitwise_xor", "input ^ other", [](U a, U b) { return a ^ b; }),
            Bitwise("shift_left", "input << other", [](U a, U b) { return b < 64 ? a << b : 0; }),
-           Bitwise("shift_right", "input >> other for unsigned integers",
+           Bitwise("shift_right", "input >> other where input is not negative",
                    [](U a, U b) { return b < 64 ? a >> b : 0; }),
        }) {
     definition.is_internal = true;

@@ -70,9 +70,14 @@ Term IsNaN(OnnxNode& node) {
 Term BitShift(OnnxNode& node) {
   const Term x = node.Input(0);
   if (!node.Has("direction")) Fail("attribute \"direction\" is missing");
-  if (IsSignedInteger(x.dtype())) Fail("the input must be unsigned, but is {}", NameOf(x.dtype()));
-  const bool is_left = node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  return Combine(is_left ? "shift_left" : "shift_right", x, node.Input(1));
+  const Term amount = node.Input(1);
+  if (node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT")
+    return Combine("shift_left", x, amount);
+  if (!IsSignedInteger(x.dtype())) return Combine("shift_right", x, amount);
+  // A negative number shifts as its complement does, which fills it with ones.
+  const Term sign = Where(x < 0, -1, x.Like(0));
+  const Term shifted = Combine("shift_right", Combine("bitwise_xor", x, sign), amount);
+  return Combine("bitwise_xor", shifted, sign);
 }
 
 Term BitwiseNot(OnnxNode& node) {

@@ -1,5 +1,6 @@
 // Operators that read or write by index, or find indices.
 #include <algorithm>
+#include <cmath>
 
 #include "engine/onnx/lower/shared.h"
 
@@ -17,15 +18,67 @@ Term GatherND(OnnxNode& node) {
                             {{"batch_axes", node.Int("batch_dims", 0)}});
 }
 
+// One way to name places in a tensor.
+struct Places {
+  const char* gather;
+  const char* scatter;
+  Term indices;
+  ops::Attributes attributes = {};
+
+  Term Read(Term data) const { return data.With(gather, {indices}, attributes); }
+  Term Merge(Term data, Term updates, std::string_view reduction = "add") const {
+    ops::Attributes all = attributes;
+    all.Set({"reduction", std::string(reduction)});
+    return data.With(scatter, {indices, updates}, all);
+  }
+};
+
+// Rounded down. Quotients and remainders are summed apart, so that no sum overflows.
+Term ScatterIntegerMean(const Places& places, Term data, Term updates, Term counts) {
+  const auto quotient = [](Term x, Term n) { return x / n; };
+  const auto remainder = [](Term x, Term n) { return x - x / n * n; };
+  const Term counts_of_updates = places.Read(counts);
+  const Term whole = places.Merge(quotient(data, counts), quotient(updates, counts_of_updates));
+  const Term rest = places.Merge(remainder(data, counts), remainder(updates, counts_of_updates));
+  return whole + (rest - Combine("remainder", rest, counts)) / counts;
+}
+
+// The mean of each element and the updates that reach it.
+Term ScatterMean(const Places& places, Term data, Term updates) {
+  const DataType dtype = data.dtype();
+  if (updates.dtype() != dtype || !(IsFloat(dtype) || IsInteger(dtype))) {
+    Fail("a mean needs data and updates of one numeric type, but they are {} and {}", NameOf(dtype),
+         NameOf(updates.dtype()));
+  }
+  const DataType integers = dtype == DataType::kUInt64 ? dtype : DataType::kInt64;
+  data = data.Cast(IsFloat(dtype) ? DataType::kFloat64 : integers);
+  updates = updates.Cast(data.dtype());
+  const auto ones_like = [](Term x) { return x.Like(1).Expand({x.Shape()}); };
+  const Term counts = places.Merge(ones_like(data), ones_like(updates));
+  if (IsInteger(dtype)) return ScatterIntegerMean(places, data, updates, counts).Cast(dtype);
+  const Term mean = places.Merge(data, updates) / counts;
+  if (dtype != DataType::kFloat64) return mean.Cast(dtype);
+  // No wider type holds its sums, so where they overflow, they are taken at a smaller scale.
+  constexpr double kScale = 0x1p-64;
+  const Term scaled_mean = places.Merge(data * kScale, updates * kScale) / counts;
+  return Where(mean.Apply("abs") < HUGE_VAL, mean, scaled_mean / kScale);
+}
+
+Term ScatterAt(OnnxNode& node, const Places& places) {
+  const std::string_view reduction =
+      node.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  return reduction == "mean" ? ScatterMean(places, node.Input(0), node.Input(2))
+                             : places.Merge(node.Input(0), node.Input(2), reduction);
+}
+
 Term ScatterElements(OnnxNode& node) {
-  return node.Input(0).With("scatter_elements", {node.Input(1), node.Input(2)},
-                            {{"axis", node.Int("axis", 0)},
-                             {"reduction", std::string(node.String("reduction", "none"))}});
+  return ScatterAt(
+      node,
+      {"gather_elements", "scatter_elements", node.Input(1), {{"axis", node.Int("axis", 0)}}});
 }
 
 Term ScatterND(OnnxNode& node) {
-  return node.Input(0).With("scatter_nd", {node.Input(1), node.Input(2)},
-                            {{"reduction", std::string(node.String("reduction", "none"))}});
+  return ScatterAt(node, {"gather_nd", "scatter_nd", node.Input(1)});
 }
 
 // The number of elements in the axes after one.

@@ -140,16 +140,23 @@ Outputs CausalConvWithState(OnnxNode& node) {
   const Term weight = node.Input(1).WithRank(3, "[channels, 1, window]");
   const std::optional<int64_t> channels = weight.KnownSize(0);
   if (!channels) Fail("the number of channels must be known before the run");
-  const Term past_shape = node.List({x.Shape(0, 2), weight.Size(2) - 1});
-  const Term past =
-      OrElse(node.OptionalInput(3), x.Like(0).Expand({past_shape})).Reshape({past_shape});
-  const Term all = Concat({past, x}, 2);
+  const int64_t dilation = node.PositiveInt("dilation", 1);
+  const Term length = x.Size(2);
+  const Term history = (weight.Size(2) - 1) * dilation;
+  const Term past_shape = node.List({x.Shape(0, 2), history});
+  const Term past = OrElse(node.OptionalInput(3), x.Like(0).Expand({past_shape}));
+  Terms parts = {past.WithShape({past_shape}, "past_state"), x};
+  // With no token, one of zeros gives the convolution a whole window.
+  const bool may_be_empty = x.KnownSize(2).value_or(0) == 0;
+  if (may_be_empty) parts.push_back(x.Like(0).Expand({x.Shape(0, 2), Max(1 - length, 0)}));
+  const Term all = Concat(parts, 2);
   Term y = all.Widened().With(
       "conv",
       {weight.Widened(), node.OptionalInput(2) != nullptr ? node.Input(2).Widened() : Term()},
-      {{"groups", *channels}});
+      {{"groups", *channels}, {"dilations", ops::Ints{dilation}}});
   if (node.Choice("activation", {"none", "silu", "swish"}) != "none") y = y.Apply("silu");
-  return {y.Cast(x.dtype()), all.Slice(2, x.Size(2))};
+  if (may_be_empty) y = y.Slice(2, 0, length).WithShape({x.Shape()}, "the output");
+  return {y.Cast(x.dtype()), all.Slice(2, length, length + history)};
 }
 
 ops::Attributes PoolAttributes(OnnxNode& node) {
@@ -213,26 +220,33 @@ Term Gemm(OnnxNode& node) {
   const double alpha = node.Float("alpha", 1);
   const double beta = node.Float("beta", 1);
   const DataType dtype = node.Input(0).dtype();
-  const auto operand = [&](size_t input, int64_t lowest_rank) {
-    const Term value = node.Input(input);
-    if (const int64_t rank = value->rank().value_or(2); rank < lowest_rank || rank > 2) {
-      Fail(Error::Kind::kShape, "input {} must be a matrix, but is {}", input,
-           ToString(value->info.shape.value()));
-    }
-    // In a half type, the product could overflow before it is scaled.
-    return alpha != 1 || beta != 1 ? value.Widened() : value;
+  // In a half type, the product could overflow before it is scaled.
+  const auto operand = [&](size_t input) {
+    return alpha != 1 || beta != 1 ? node.Input(input).Widened() : node.Input(input);
   };
-  const auto matrix = [&](size_t input, const char* flag) {
-    const Term value = operand(input, 2).WithRank(2, "a matrix");
-    return node.Flag(flag) ? value.Transpose({1, 0}) : value;
+  const auto matrix = [&](size_t input) {
+    if (node.Input(input)->rank().value_or(2) != 2) {
+      Fail(Error::Kind::kShape, "input {} must be a matrix, but is {}", input,
+           ToString(node.Input(input)->info.shape.value()));
+    }
+    return operand(input).WithRank(2, "a matrix");
+  };
+  const auto transposed_if = [&](const char* flag, Term x) {
+    return node.Flag(flag) && x->rank() != 1 ? x.MoveAxis(-1, -2) : x;
   };
   const auto scaled = [](Term value, double factor) {
     return factor == 1 ? value : (value.AsReal() * factor).Cast(value.dtype());
   };
-  const Term a = matrix(0, "transA");
-  Term result = scaled(MatMul(a, matrix(1, "transB")), alpha);
-  if (node.OptionalInput(2) != nullptr && beta != 0) result = result + scaled(operand(2, 0), beta);
-  return result.Cast(dtype);
+  // Since opset 29, A may have any rank.
+  const Term a = transposed_if("transA", node.opset() < 29 ? matrix(0) : operand(0));
+  Term result = scaled(MatMul(a, transposed_if("transB", matrix(1))), alpha);
+  if (node.OptionalInput(2) == nullptr || beta == 0) return result.Cast(dtype);
+  const Term c = operand(2);
+  if (result->rank() && c->rank() > result->rank()) {
+    Fail(Error::Kind::kShape, "input 2 is {}, which has more axes than the product, {}",
+         ToString(c->info.shape.value()), ToString(result->info.shape.value()));
+  }
+  return (result + scaled(c, beta)).Cast(dtype);
 }
 
 Term Convolve(OnnxNode& node, Term x, Term weight, Term bias, std::string_view op, Terms further) {

@@ -82,8 +82,9 @@ Term DepthToSpace(OnnxNode& node) {
 Term SpaceToDepth(OnnxNode& node) {
   const Term x = node.Input(0).WithRank(4, "[batch, channels, height, width]");
   const int64_t block = node.PositiveInt("blocksize");
+  const bool is_depth_last = node.Choice("mode", {"DCR", "CRD"}) == "DCR";
   return x.Reshape({x.Shape(0, 2), x.Size(2) / block, block, x.Size(3) / block, block})
-      .Transpose({0, 3, 5, 1, 2, 4})
+      .Transpose(is_depth_last ? ops::Ints{0, 3, 5, 1, 2, 4} : ops::Ints{0, 1, 3, 5, 2, 4})
       .Reshape({x.Size(0), x.Size(1) * (block * block), x.Shape(2) / block});
 }
 

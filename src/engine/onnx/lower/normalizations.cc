@@ -118,11 +118,12 @@ Term MeanVarianceNormalization(OnnxNode& node) {
   const Term x = FloatInput(node).Widened();
   Pieces axes = node.Has("axes") ? PiecesOf(node.Ints("axes")) : Pieces{0, 2, 3};
   if (node.opset() < 9 && node.Flag("across_channels")) axes = {0, 1, 2, 3};
-  const Moments moments(x, node.List(axes));
+  const Moments moments(x, axes.empty() ? AxesFrom(x, 0) : node.List(axes));
   if (node.opset() < 9 && !node.Flag("normalize_variance", true)) {
     return (x - moments.mean).Cast(node.Input(0).dtype());
   }
-  return ((x - moments.mean) / (moments.variance.Apply("sqrt") + 1e-9)).Cast(node.Input(0).dtype());
+  const Term deviation = moments.variance.Apply("sqrt") + node.Float("epsilon", 1e-9F);
+  return ((x - moments.mean) / deviation).Cast(node.Input(0).dtype());
 }
 
 Term LpNormalization(OnnxNode& node) {

@@ -87,6 +87,7 @@ __device__ __noinline__ Wide RareBinary(MapKind kind, Wide a, Wide b, ops::Findi
   Wide result;
   if constexpr (std::is_floating_point_v<Wide>) {
     result = fmod(a, b);
+    if (kind == MapKind::kFlooredRemainder && result == 0) return b > 0 ? Wide(0) : -Wide(0);
   } else {
     result = OfIntegers(kind, a, b, finding);
   }

@@ -53,6 +53,12 @@ Tensor SafeDivisor(const Tensor& divisor) {
   return divisor.is_signed() ? divisor.masked_fill(divisor == -1, 1) : divisor;
 }
 
+// ATen leaves a zero with the sign of the dividend.
+Tensor Remainder(const Call& c) {
+  const Tensor rest = c[0].remainder(SafeDivisor(c[1]));
+  return rest.is_floating_point() ? rest.copysign(c[1]) : rest;
+}
+
 Tensor Divide(const Call& c) {
   if (c[0].is_floating_point()) return c[0] / c[1];
   const Tensor quotient = c[0].div(SafeDivisor(c[1]), "trunc");
@@ -139,7 +145,7 @@ const Table kElementwiseRows = {
     {"div", Divide},
     {"fmod", [](const Call& c) { return c[0].fmod(SafeDivisor(c[1])); }},
     {"pow", Power, NeedsFloatBase},
-    {"remainder", [](const Call& c) { return c[0].remainder(SafeDivisor(c[1])); }},
+    {"remainder", Remainder},
     {"swiglu", [](const Call& c) { return c.Wide(0) * at::silu(c.Wide(1)); }},
 
     {"clamp_between", [](const Call& c) { return c[0].maximum(c[1]).minimum(c[2]); }},
