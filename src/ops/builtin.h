@@ -23,6 +23,7 @@ void DefineFourier(Definitions& definitions);
 void DefineGathers(Definitions& definitions);
 void DefineGenerators(Definitions& definitions);
 void DefineGridSample(Definitions& definitions);
+void DefineGroupedMatMul(Definitions& definitions);
 void DefineMatMul(Definitions& definitions);
 void DefineNarrowWeights(Definitions& definitions);
 void DefineNonZero(Definitions& definitions);

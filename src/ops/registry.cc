@@ -30,6 +30,7 @@ Definitions DefineAll() {
                             DefineGathers,
                             DefineGenerators,
                             DefineGridSample,
+                            DefineGroupedMatMul,
                             DefineMatMul,
                             DefineNarrowWeights,
                             DefineNonZero,

@@ -38,9 +38,9 @@ std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
   cpu::KernelList list;
   for (const auto add :
        {cpu::AddAttention, cpu::AddCoding, cpu::AddConv, cpu::AddDepthwiseConv,
-        cpu::AddIntegerCasts, cpu::AddElementwise, cpu::AddMatMul, cpu::AddNarrowWeights,
-        cpu::AddNormalizations, cpu::AddPools, cpu::AddQuantizedProducts, cpu::AddReductions,
-        cpu::AddRope, cpu::AddSoftmaxes, cpu::AddWinogradConv}) {
+        cpu::AddIntegerCasts, cpu::AddElementwise, cpu::AddGroupedMatMul, cpu::AddMatMul,
+        cpu::AddNarrowWeights, cpu::AddNormalizations, cpu::AddPools, cpu::AddQuantizedProducts,
+        cpu::AddReductions, cpu::AddRope, cpu::AddSoftmaxes, cpu::AddWinogradConv}) {
     add(list);
   }
   return std::move(list.kernels);

@@ -52,6 +52,7 @@ void AddCoding(KernelList& list);
 void AddConv(KernelList& list);
 void AddDepthwiseConv(KernelList& list);
 void AddElementwise(KernelList& list);
+void AddGroupedMatMul(KernelList& list);
 void AddIntegerCasts(KernelList& list);
 void AddMatMul(KernelList& list);
 void AddNarrowWeights(KernelList& list);

@@ -27,6 +27,7 @@ WITHOUT_COUNTERPART = {
     "roi_pool": "it is in torchvision",
     "shape": "it reads no data",
     "unique_rows": "ATen's gives no first positions",
+    "grouped_matmul": "ATen's takes rows that are sorted by group",
     "quantize_blocks": "it runs at load, on the host",
     **dict.fromkeys(
         ["extend_cache", "narrow_gather", "narrow_matmul"], "the engine decomposes them"

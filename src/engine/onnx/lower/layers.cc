@@ -159,6 +159,12 @@ Outputs CausalConvWithState(OnnxNode& node) {
   return {y.Cast(x.dtype()), all.Slice(2, length, length + history)};
 }
 
+Term GroupedMatMul(OnnxNode& node) {
+  Term weights = node.Input(1).WithRank(3, "a matrix for each group");
+  if (node.Flag("transB")) weights = weights.Transpose({0, 2, 1});
+  return node.Input(0).With("grouped_matmul", {weights, node.Input(2), node.OptionalInput(3)});
+}
+
 ops::Attributes PoolAttributes(OnnxNode& node) {
   ops::Attributes attributes = WindowAttributes(node);
   attributes.Set({"window", node.Ints("kernel_shape")});
@@ -269,6 +275,7 @@ void AddLayerLowerings(Lowerings& lowerings) {
       {"GlobalAveragePool", GlobalPool("reduce_mean")},
       {"GlobalLpPool", LpPool(true)},
       {"GlobalMaxPool", GlobalPool("reduce_max")},
+      {"GroupedMatMul", GroupedMatMul},
       {"LpPool", LpPool(false)},
       {"MaxPool", MaxPool},
       {"MaxUnpool", MaxUnpool},

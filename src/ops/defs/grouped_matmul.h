@@ -1,0 +1,27 @@
+#pragma once
+
+#include "infini/ops/kernel.h"
+
+namespace infini::ops {
+
+// The sizes of a grouped_matmul, and the group of each row of its result.
+class GroupedProduct {
+ public:
+  enum Input : size_t { kInput, kWeights, kGroups, kBias };
+
+  explicit GroupedProduct(const Problem& problem);
+
+  // Rows are numbered by token, and then by choice. Throws Error for a group that does not exist.
+  int64_t GroupOf(const Arguments& arguments, int64_t row) const;
+
+  int64_t choices;
+  int64_t rows;
+  int64_t groups;
+  int64_t depth;
+  int64_t columns;
+
+ private:
+  Operand indices_;
+};
+
+}  // namespace infini::ops
