@@ -29,6 +29,8 @@ void DefineNarrowWeights(Definitions& definitions);
 void DefineNonZero(Definitions& definitions);
 void DefineNormalizations(Definitions& definitions);
 void DefineOverlapAdd(Definitions& definitions);
+void DefinePackedBlocks(Definitions& definitions);
+void DefinePackedDigits(Definitions& definitions);
 void DefinePadAndTile(Definitions& definitions);
 void DefinePools(Definitions& definitions);
 void DefineQuantizedProducts(Definitions& definitions);

@@ -36,6 +36,8 @@ Definitions DefineAll() {
                             DefineNonZero,
                             DefineNormalizations,
                             DefineOverlapAdd,
+                            DefinePackedBlocks,
+                            DefinePackedDigits,
                             DefinePadAndTile,
                             DefinePools,
                             DefineQuantizedProducts,

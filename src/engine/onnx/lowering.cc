@@ -217,6 +217,7 @@ const Lowerings& AllLowerings() {
                            AddMicrosoftQuantizedLowerings,
                            AddMovementLowerings,
                            AddNormalizationLowerings,
+                           AddPackingLowerings,
                            AddQuantizationLowerings,
                            AddRandomLowerings,
                            AddRecurrentLowerings,

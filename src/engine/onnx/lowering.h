@@ -130,6 +130,7 @@ void AddMicrosoftLowerings(Lowerings& lowerings);
 void AddMicrosoftQuantizedLowerings(Lowerings& lowerings);
 void AddMovementLowerings(Lowerings& lowerings);
 void AddNormalizationLowerings(Lowerings& lowerings);
+void AddPackingLowerings(Lowerings& lowerings);
 void AddQuantizationLowerings(Lowerings& lowerings);
 void AddRandomLowerings(Lowerings& lowerings);
 void AddRecurrentLowerings(Lowerings& lowerings);

@@ -30,6 +30,9 @@ WITHOUT_COUNTERPART = {
     "grouped_matmul": "ATen's takes rows that are sorted by group",
     "quantize_blocks": "it runs at load, on the host",
     **dict.fromkeys(
+        ["dequantize_packed", "pack_digits", "unpack_digits"], "ATen has no such formats"
+    ),
+    **dict.fromkeys(
         ["extend_cache", "narrow_gather", "narrow_matmul"], "the engine decomposes them"
     ),
     **dict.fromkeys(
