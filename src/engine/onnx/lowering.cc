@@ -80,6 +80,11 @@ const AttributeProto* OnnxNode::Take(std::string_view name, AttributeProto::Type
 
 void OnnxNode::Ignore(std::string_view name) { Take(name, AttributeProto::kUndefined); }
 
+void OnnxNode::RequireDefault(std::string_view name, int64_t usual) {
+  const int64_t value = Int(name, usual);
+  if (value != usual) Fail("{} is not supported with the value {}, only {}", name, value, usual);
+}
+
 int64_t OnnxNode::Int(std::string_view name, std::optional<int64_t> otherwise) {
   if (const AttributeProto* attribute = Take(name, AttributeProto::kInt)) return attribute->integer;
   if (!otherwise) Fail("attribute \"{}\" is missing", name);
@@ -182,9 +187,14 @@ void OnnxNode::ReplaceInputs(Terms inputs) {
   inputs_read_ = 0;
 }
 
+// The opset says nothing about the operators of other domains.
+std::string OnnxNode::VersionText() const {
+  return IsStandardDomain(proto_.domain) ? Format(" in opset {}", opset_) : "";
+}
+
 void OnnxNode::CheckInputsWereRead() const {
   for (size_t index = inputs_read_; index < inputs_.size(); ++index) {
-    if (inputs_[index] != nullptr) Fail("input {} is not supported in opset {}", index, opset_);
+    if (inputs_[index] != nullptr) Fail("input {} is not supported{}", index, VersionText());
   }
 }
 
@@ -192,7 +202,7 @@ void OnnxNode::CheckAllWasRead() const {
   CheckInputsWereRead();
   for (size_t index = 0; index < is_read_.size(); ++index) {
     if (!is_read_[index]) {
-      Fail("attribute \"{}\" is not supported in opset {}", attributes_[index].name, opset_);
+      Fail("attribute \"{}\" is not supported{}", attributes_[index].name, VersionText());
     }
   }
 }

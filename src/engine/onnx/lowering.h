@@ -79,10 +79,13 @@ class OnnxNode {
   BodyImport Body(std::string_view name);
   // For an attribute that has no bearing on the result.
   void Ignore(std::string_view name);
+  // For an integer attribute that is supported only at its default.
+  void RequireDefault(std::string_view name, int64_t usual);
 
   void CheckAllWasRead() const;
 
  private:
+  std::string VersionText() const;
   void CheckInputsWereRead() const;
   const BoundAttribute* TakeBound(std::string_view name, AttributeProto::Type type);
   const AttributeProto* Take(std::string_view name, AttributeProto::Type type);

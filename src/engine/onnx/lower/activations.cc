@@ -8,6 +8,9 @@
 namespace infini::engine::onnx {
 namespace {
 
+constexpr float kSeluAlpha = 1.6732631922F;
+constexpr float kSeluGamma = 1.0507010221F;
+
 Term Elu(Term x, double alpha) { return Where(x < 0, alpha * x.Apply("expm1"), x); }
 Term Softsign(Term x) { return x / (1 + x.Apply("abs")); }
 Term ThresholdedRelu(Term x, double alpha) { return Where(x > alpha, x, 0); }
@@ -31,7 +34,7 @@ Term Celu(OnnxNode& node, Term x) {
 }
 
 Term Selu(OnnxNode& node, Term x) {
-  return node.Float("gamma", 1.0507010221F) * Elu(x, node.Float("alpha", 1.6732631922F));
+  return node.Float("gamma", kSeluGamma) * Elu(x, node.Float("alpha", kSeluAlpha));
 }
 
 Term Shrink(OnnxNode& node, Term x) {
@@ -94,11 +97,16 @@ Term Activate(std::string_view name, Term x, std::span<const float>& alphas,
     return x.Apply(kind);
   if (kind == "softsign") return Softsign(x);
   if (kind == "elu") return Elu(x, TakeFirst(alphas, 1));
+  if (kind == "selu") return TakeFirst(betas, kSeluGamma) * Elu(x, TakeFirst(alphas, kSeluAlpha));
+  if (kind == "hardswish") return x.Apply("hard_swish");
   if (kind == "leakyrelu") return LeakyRelu(x, TakeFirst(alphas, 0.01F));
   if (kind == "thresholdedrelu") return ThresholdedRelu(x, TakeFirst(alphas, 1));
   if (kind == "hardsigmoid") return HardSigmoid(x, TakeFirst(alphas, 0.2F), TakeFirst(betas, 0.5F));
   if (kind == "affine") return TakeFirst(alphas, 1) * x + TakeFirst(betas, 0);
   if (kind == "scaledtanh") return TakeFirst(alphas, 1) * (TakeFirst(betas, 1) * x).Apply("tanh");
+  if (kind == "parametricsoftplus") {
+    return TakeFirst(alphas, 1) * (TakeFirst(betas, 1) * x).Apply("softplus");
+  }
   Fail("the activation \"{}\" is not known", name);
 }
 

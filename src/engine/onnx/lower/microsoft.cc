@@ -30,29 +30,31 @@ Term FusedMatMul(OnnxNode& node) {
   return (alpha != 1 ? product * alpha : product).Cast(node.Input(0).dtype());
 }
 
-// The parameters are alpha and then beta.
-Term ActivateAsNamed(OnnxNode& node, Term x, const std::vector<float>& parameters) {
+// Its parameters are alpha and then beta.
+Term FusedConv(OnnxNode& node) {
+  const Term y = WithBias(Convolve(node, node.Input(0), node.Input(1), node.OptionalInput(2)),
+                          node.OptionalInput(3));
   const std::string_view name = node.String("activation", "");
-  if (name.empty()) return x;
-  if (name == "Clip" && parameters.size() == 2) return x.Clamp(parameters[0], parameters[1]);
+  const std::vector<float> parameters = node.Floats("activation_params");
+  if (name.empty()) return y;
+  if (name == "Clip" && parameters.size() == 2) return y.Clamp(parameters[0], parameters[1]);
   std::span<const float> alphas = parameters;
   std::span<const float> betas = alphas.subspan(alphas.empty() ? 0 : 1);
-  return Activate(name, x, alphas, betas);
-}
-
-Term FusedConv(OnnxNode& node) {
-  const Term y = Convolve(node, node.Input(0), node.Input(1), node.OptionalInput(2));
-  return ActivateAsNamed(node, WithBias(y, node.OptionalInput(3)),
-                         node.Floats("activation_params"));
+  return Activate(name, y, alphas, betas);
 }
 
 Term FusedGemm(OnnxNode& node) {
-  std::vector<float> parameters;
-  for (const char* name : {"activation_alpha", "activation_beta"}) {
-    if (!node.Has(name)) break;
-    parameters.push_back(static_cast<float>(node.Float(name, 0)));
-  }
-  return ActivateAsNamed(node, Gemm(node), parameters);
+  const std::string_view name = node.String("activation", "");
+  const auto parameter = [&](const char* attribute) {
+    return std::vector(node.Has(attribute) ? 1 : 0, static_cast<float>(node.Float(attribute, 0)));
+  };
+  const std::vector<float> alpha = parameter("activation_alpha");
+  const std::vector<float> beta =
+      parameter(name == "Selu" ? "activation_gamma" : "activation_beta");
+  if (name.empty()) return Gemm(node);
+  std::span<const float> alphas = alpha;
+  std::span<const float> betas = beta;
+  return Activate(name, Gemm(node), alphas, betas);
 }
 
 // Outputs 1 and 2 are statistics for training.
@@ -80,11 +82,14 @@ Outputs EmbedLayerNormalization(OnnxNode& node) {
 }
 
 // Which keys count, as [batch, 1, 1 or queries, keys]. A list holds where the keys of each entry
-// end, and then maybe where they begin.
+// end, and then maybe where they begin. One of 3 * batch + 2 numbers goes on with offsets instead,
+// which only serve kernels that pack the entries.
 Term KeptKeys(Term mask, Term batch, Term keys) {
   if (mask.Rank() == 2) return (mask > 0).Unsqueeze({1, 2});
   if (mask.Rank() == 3) return (mask > 0).Unsqueeze({1});
-  const Term bounds = mask.WithRank(1, "a mask of 1 to 3 axes").Cast(DataType::kInt64);
+  const Term list = mask.WithRank(1, "a mask of 1 to 3 axes").Cast(DataType::kInt64);
+  const Term bounds =
+      list.Slice(0, 0, Where(Equal(list.Size(0), batch * 3 + 2), batch, list.Size(0)));
   const Term both = bounds.Pad({0}, {0, Where(Equal(bounds.Size(0), batch), batch, 0)})
                         .Reshape({2, batch, 1, 1, 1});
   return And(Iota(keys) < both.At(0, 0), Iota(keys) >= both.At(0, 1));

@@ -63,7 +63,13 @@ SeenKeys GroupedKeys(OnnxNode& node, Term positions) {
 
 Outputs GroupQueryAttention(OnnxNode& node) {
   if (node.Int("smooth_softmax", 0) == 1) Fail("smooth_softmax is not supported");
-  if (node.Flag("qk_output")) Fail("qk_output is not supported");
+  node.RequireDefault("qk_output", 0);
+  node.RequireDefault("causal", 1);
+  node.RequireDefault("sliding_window_cache", 0);
+  // They apply only with the weights of those norms, which are refused.
+  for (const char* name : {"qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"}) {
+    node.Ignore(name);
+  }
   node.Choice("k_quant_type", {"NONE"});
   node.Choice("v_quant_type", {"NONE"});
   node.Ignore("kv_cache_bit_width");
@@ -77,7 +83,12 @@ Outputs GroupQueryAttention(OnnxNode& node) {
   const Term positions = PositionsFrom(starts, count);
 
   const bool is_interleaved = node.Flag("rotary_interleaved");
-  const Term given_positions = node.OptionalInput(9);
+  Term given_positions = node.OptionalInput(9);
+  if (given_positions != nullptr) {
+    // A first prompt counts on from the first of them, in every sequence.
+    const Term first = given_positions.Reshape({given_positions.Count()}).Slice(0, 0, 1);
+    given_positions = Where(Equal(count, length), PositionsFrom(first, count), given_positions);
+  }
   if (node.Flag("do_rotary")) {
     const Rotation rotation{OrElse(given_positions, positions), node.Input(7), node.Input(8),
                             is_interleaved};
@@ -139,6 +150,7 @@ Term BlockZeros(Term given, Term scales, int64_t bits) {
 
 Term MatMulNBits(OnnxNode& node) {
   node.Ignore("accuracy_level");  // It is the least that is needed, and float32 is the most.
+  node.RequireDefault("weight_prepacked", 0);
   if (node.OptionalInput(4) != nullptr) Fail("g_idx is not supported");
   const int64_t rows = node.PositiveInt("N");
   const int64_t bits = BitsOfCodes(node);
