@@ -65,6 +65,9 @@ Value* Scope::Find(std::string_view name) {
   if (const auto found = values_.find(name); found != values_.end()) {
     return graph_.Capture(found->second);
   }
+  if (const auto found = unsupported_.find(name); found != unsupported_.end()) {
+    Fail("the value \"{}\" is {}, which is not supported", name, found->second);
+  }
   if (HasInitializer(name)) return values_[name] = Read(initializers_.at(name));
   if (outer_ == nullptr) {
     Fail("the value \"{}\" is not an input, an initializer or the output of a node", name);
@@ -172,7 +175,8 @@ void Scope::ImportNode(const NodeProto& proto, const Origin& origin) {
     const std::string_view name = proto.outputs[index];
     if (name.empty()) continue;
     if (index >= outputs.size() || outputs[index] == nullptr) {
-      Fail("its output {} (\"{}\") is not supported", index, name);
+      unsupported_[name] = Format("output {} of {}", index, Describe({origin}));
+      continue;
     }
     if (HasInitializer(name)) Fail("the value \"{}\" is defined twice", name);
     DefineInput(name, outputs[index]);

@@ -65,6 +65,8 @@ class Scope {
   Scope* outer_;
   std::unordered_map<std::string_view, Initializer> initializers_;
   std::unordered_map<std::string_view, Value*> values_;
+  // Outputs that no lowering gives, and what they are. Only reading one is an error.
+  std::unordered_map<std::string_view, std::string> unsupported_;
 };
 
 }  // namespace infini::engine::onnx

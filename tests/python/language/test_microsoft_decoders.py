@@ -80,6 +80,7 @@ VARIANTS = {
     "window": {"local_window_size": 2},
     "softcap": {"softcap": 1.5},
     "scale": {"scale": 0.4},
+    "defaults written out": {"causal": 1, "sliding_window_cache": 0, "qk_norm_epsilon": 1e-6},
     "all at once": {"scale": 0.4, "softcap": 2.0, "local_window_size": 3, "rotary": SIZE},
     "float16": {"dtype": np.float16, "rotary": SIZE},
 }
@@ -100,12 +101,10 @@ def test_a_half_cache_is_not_widened():
     assert len(casts) == 2  # The query and the result.
 
 
-@pytest.mark.parametrize("phase", ["prompt", "padded token", "several tokens"])
+@pytest.mark.parametrize("phase", ["prompt", "padded prompt", "padded token", "several tokens"])
 def test_attention_with_position_ids(phase):
     count, ends, held = PHASES[phase]
-    positions = RNG.integers(0, POSITIONS, (len(ends), count))
-    if not held:  # The peer ignores those of a first prompt.
-        positions = np.arange(count)[None]
+    positions = RNG.integers(1, POSITIONS - count, (len(ends), count))
     check_attention(count, ends, held, rotary=SIZE, extra=[Fed(positions)])
 
 
@@ -138,6 +137,18 @@ def test_bad_lengths(count, ends, held, total):
     assert_refused(check, "GroupQueryAttention")
 
 
+def test_a_refusal_does_not_blame_the_standard_opset():
+    with pytest.raises(infini.Error, match=r'attribute "novelty" is not supported$'):
+        check_attention(1, [3], 2, novelty=1, peer=lambda *_: [])
+
+
+def test_weights_must_not_be_prepacked():
+    inputs = Fed(random(2, 32)), RNG.integers(0, 256, (3, 1, 16), np.uint8), random(3, 1)
+    check = functools.partial(check_node, "MatMulNBits", *inputs, K=32, N=3, block_size=32)
+    check(weight_prepacked=0)
+    assert_refused(functools.partial(check, weight_prepacked=1), "weight_prepacked")
+
+
 def test_a_position_beyond_the_tables():
     check = functools.partial(check_attention, 1, [POSITIONS + 1], POSITIONS, rotary=SIZE)
     assert_refused(check, "GroupQueryAttention", str(POSITIONS))
@@ -148,6 +159,8 @@ def test_a_position_beyond_the_tables():
     [
         ({"smooth_softmax": 1}, "smooth_softmax"),
         ({"qk_output": 1}, "qk_output"),
+        ({"causal": 0}, "causal"),
+        ({"sliding_window_cache": 1}, "sliding_window_cache"),
         ({"k_quant_type": "PER_TENSOR"}, "k_quant_type"),
         ({"kv_num_heads": 3}, "kv_num_heads"),
         ({"num_heads": 0}, "num_heads"),

@@ -3,6 +3,7 @@
 import functools
 
 import graphs
+import infini
 import numpy as np
 import pytest
 from graphs import Fed, Graph, check
@@ -57,6 +58,15 @@ def test_multi_head_attention(mask, past):
     check_node("MultiHeadAttention", *inputs, num_heads=HEADS, **options)
 
 
+def test_a_mask_of_lengths_and_offsets():
+    mask = Fed(np.int32([4, 2, 0, LENGTH, 2 * LENGTH, 0, LENGTH, 2 * LENGTH]))
+    x = Fed(random(BATCH, LENGTH, WIDTH))
+    check_node(
+        "Attention", x, random(WIDTH, 3 * WIDTH) / 2, random(3 * WIDTH), mask, num_heads=HEADS
+    )
+    check_node("MultiHeadAttention", x, x, x, "", mask, num_heads=HEADS)
+
+
 def test_multi_head_attention_on_keys_that_are_split_already():
     inputs = Fed(random(BATCH, LENGTH, WIDTH)), *map(Fed, random(2, BATCH, HEADS, 8, SIZE))
     check_node("MultiHeadAttention", *inputs, num_heads=HEADS)
@@ -85,9 +95,33 @@ def test_skip_normalisations(kind, most, skip_batch):
             *random(count, WIDTH),
         )
         add_node = getattr(g, f"Skip{kind}LayerNormalization")
-        y, _, _, total = add_node(*operands, epsilon=1e-3, outputs=4, domain="com.microsoft")
+        y, *statistics, total = add_node(*operands, epsilon=1e-3, outputs=4, domain="com.microsoft")
+        inputs = {"x": random(BATCH, LENGTH, WIDTH)}
+        check(g.model(y, *statistics, total), inputs)
+        unread = check(g.model(y, total), inputs)
         g.nodes[-1].output[1:3] = ["", ""]
-        check(g.model(y, total), {"x": random(BATCH, LENGTH, WIDTH)})
+        assert graphs.computing_ops(check(g.model(y, total), inputs)) == graphs.computing_ops(
+            unread
+        )
+
+
+def test_the_statistic_of_a_simplified_normalisation():
+    inputs = Fed(random(BATCH, LENGTH, WIDTH)), random(WIDTH)
+    graphs.check_node("SimplifiedLayerNormalization", *inputs, outputs=2)
+
+
+def test_an_unsupported_output_is_an_error_only_if_it_is_read(g):
+    x = g.input("x", [BATCH, LENGTH, WIDTH])
+    y, *_, scores = g.MultiHeadAttention(
+        x, x, x, num_heads=HEADS, outputs=4, domain="com.microsoft"
+    )
+    plain = g.model(y)
+    del plain.graph.node[0].output[1:]
+    inputs = {"x": random(BATCH, LENGTH, WIDTH)}
+    check(g.model(y), inputs, peer=lambda *_: graphs.peer_results(plain, inputs))
+    text = "output 3 of MultiHeadAttention"
+    graphs.assert_fails(lambda: infini.load(g.model(scores)), text)
+    graphs.assert_fails(lambda: infini.load(g.model(g.Neg(scores))), text)
 
 
 @pytest.mark.parametrize("has_segments", [False, True])
@@ -133,9 +167,22 @@ def test_fused_conv(activation, parameters):
     check_node("FusedConv", *inputs, activation=activation, **options)
 
 
-def test_fused_gemm():
-    options = {"transB": 1, "activation": "LeakyRelu", "activation_alpha": 0.2}
-    check_node("FusedGemm", Fed(random(3, 4)), random(5, 4), random(5), **options)
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        *((name, {}) for name in ["Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"]),
+        *((name, {"alpha": 0.2}) for name in ["Elu", "LeakyRelu", "ThresholdedRelu"]),
+        *(
+            (name, {"alpha": 0.2, "beta": 0.7})
+            for name in ["HardSigmoid", "ParametricSoftplus", "ScaledTanh"]
+        ),
+        ("Selu", {"alpha": 1.5, "gamma": 0.7}),
+    ],
+)
+def test_fused_gemm(activation, parameters):
+    options = {f"activation_{name}": value for name, value in parameters.items()}
+    inputs = Fed(random(3, 4)), random(5, 4), random(5)
+    check_node("FusedGemm", *inputs, transB=1, activation=activation, **options)
 
 
 def test_quantised_products():

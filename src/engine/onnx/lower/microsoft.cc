@@ -57,7 +57,6 @@ Term FusedGemm(OnnxNode& node) {
   return Activate(name, Gemm(node), alphas, betas);
 }
 
-// Outputs 1 and 2 are statistics for training.
 Lowering SkipNorm(bool is_simplified) {
   return [is_simplified](OnnxNode& node) -> Outputs {
     const Term sum =
@@ -66,7 +65,10 @@ Lowering SkipNorm(bool is_simplified) {
     const Term y = is_simplified
                        ? RmsNorm(sum, node.Input(2), -1, epsilon)
                        : LayerNorm(sum, node.Input(2), node.OptionalInput(3), -1, epsilon);
-    return {y, Term(), Term(), sum};
+    if (!node.WantsOutput(1) && !node.WantsOutput(2)) return {y, Term(), Term(), sum};
+    const auto [mean, inverse_deviation] =
+        NormStatistics(sum.Cast(DataType::kFloat32), -1, epsilon, !is_simplified);
+    return {y, mean, inverse_deviation, sum};
   };
 }
 

@@ -45,6 +45,15 @@ Term FloatInput(OnnxNode& node) {
   return x;
 }
 
+// Before opset 14, a BatchNormalization tells it by having further outputs.
+bool IsTraining(OnnxNode& node) {
+  bool has_statistics = false;
+  for (size_t output = 1; output < node.output_count(); ++output) {
+    has_statistics = has_statistics || node.WantsOutput(output);
+  }
+  return node.Flag("training_mode", node.opset() < 14 && has_statistics);
+}
+
 Outputs BatchNormalization(OnnxNode& node) {
   const DataType dtype = FloatInput(node).dtype();
   const Term x = node.Input(0).Widened();
@@ -54,25 +63,27 @@ Outputs BatchNormalization(OnnxNode& node) {
     const Term value = node.Input(input).Cast(x.dtype());
     return is_per_channel && x->rank() != 1 ? value.AlongAxisOf(x, 1) : value;
   };
-  Term mean = parameter(3);
-  Term variance = parameter(4);
-  Outputs outputs(1);
-  if (node.Flag("training_mode")) {
-    const Moments batch(x, node.List({0, AxesFrom(x, 2)}));
-    const auto running = [&](Term old, Term current, Term given) {
-      return (old * momentum + current * (1 - momentum))
-          .Reshape({given.Shape()})
-          .Cast(given.dtype());
-    };
-    outputs.push_back(running(std::exchange(mean, batch.mean), batch.mean, node.Input(3)));
-    outputs.push_back(
-        running(std::exchange(variance, batch.variance), batch.variance, node.Input(4)));
-  } else if (node.WantsOutput(1)) {
-    Fail("training mode is not supported before opset 14; export the model in evaluation mode");
+  const double epsilon = node.Float("epsilon", 1e-5F);
+  const Term mean = parameter(3);
+  const Term variance = parameter(4);
+  if (!IsTraining(node)) {
+    const Term scale = parameter(1) / (variance + epsilon).Apply("sqrt");
+    const Term shift = parameter(2) - mean * scale;
+    return (x * scale + shift).Cast(dtype);
   }
-  const Term scale = parameter(1) / (variance + node.Float("epsilon", 1e-5F)).Apply("sqrt");
-  const Term shift = parameter(2) - mean * scale;
-  outputs[0] = (x * scale + shift).Cast(dtype);
+
+  const Moments batch(x, is_per_channel ? node.List({0, AxesFrom(x, 2)}) : node.List({0}));
+  const Term inverse_deviation = 1 / (batch.variance + epsilon).Apply("sqrt");
+  const auto like_input = [&](size_t input, Term statistic) {
+    return statistic.Reshape({node.Input(input).Shape()}).Cast(node.Input(input).dtype());
+  };
+  const Term y = (x - batch.mean) * (parameter(1) * inverse_deviation) + parameter(2);
+  Outputs outputs = {y.Cast(dtype), like_input(3, mean * momentum + batch.mean * (1 - momentum)),
+                     like_input(4, variance * momentum + batch.variance * (1 - momentum))};
+  // What saved_var holds is left open. This is what PyTorch, cuDNN and ONNX Runtime save.
+  if (node.opset() < 14) {
+    outputs.insert(outputs.end(), {like_input(3, batch.mean), like_input(4, inverse_deviation)});
+  }
   return outputs;
 }
 
@@ -83,13 +94,21 @@ Outputs LayerNormalization(OnnxNode& node) {
   const DataType statistics_type = node.Type("stash_type", DataType::kFloat32);
   const Term y = LayerNorm(x, node.Input(1), node.OptionalInput(2), axis, epsilon);
   if (!node.WantsOutput(1) && !node.WantsOutput(2)) return y;
-  const Moments moments(x.Cast(statistics_type), AxesFrom(x, axis));
-  return {y, moments.mean, (moments.variance + epsilon).Apply("sqrt").Apply("reciprocal")};
+  const auto [mean, inverse_deviation] =
+      NormStatistics(x.Cast(statistics_type), axis, epsilon, true);
+  return {y, mean, inverse_deviation};
 }
 
 Term RMSNormalization(OnnxNode& node) {
   node.Ignore("stash_type");  // The statistics are never narrower than float32.
   return RmsNorm(node.Input(0), node.Input(1), node.Int("axis", -1), node.Float("epsilon", 1e-5F));
+}
+
+Outputs SimplifiedLayerNormalization(OnnxNode& node) {
+  const Term y = RMSNormalization(node);
+  if (!node.WantsOutput(1)) return y;
+  const Term x = node.Input(0).Cast(node.Type("stash_type", DataType::kFloat32));
+  return {y, NormStatistics(x, node.Int("axis", -1), node.Float("epsilon", 1e-5F), false).second};
 }
 
 // Normalises [batch, groups, rest], and applies the weight and bias to its axis 1 or to that of x.
@@ -166,6 +185,17 @@ Term RmsNorm(Term x, Term weight, int64_t axis, double epsilon) {
   return rows.Reshape({x.Shape()}).Cast(weight.dtype()) * weight;
 }
 
+std::pair<Term, Term> NormStatistics(Term x, int64_t axis, double epsilon, bool is_centred) {
+  const Term axes = AxesFrom(x, axis);
+  const auto inverse_root = [&](Term square) { return 1 / (square + epsilon).Apply("sqrt"); };
+  if (is_centred) {
+    const Moments moments(x, axes);
+    return {moments.mean, inverse_root(moments.variance)};
+  }
+  const Term mean_square = Moments::MeanOf(x * x, axes);
+  return {x.Like(0).Expand({mean_square.Shape()}), inverse_root(mean_square)};
+}
+
 void AddNormalizationLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"BatchNormalization", BatchNormalization},
@@ -181,7 +211,7 @@ void AddNormalizationLowerings(Lowerings& lowerings) {
       {"Softmax", AlongRows(Softmax)},
   });
   // ONNX Runtime's optimiser writes it into the standard domain.
-  lowerings["SimplifiedLayerNormalization"] = RMSNormalization;
+  lowerings["SimplifiedLayerNormalization"] = SimplifiedLayerNormalization;
 }
 
 }  // namespace infini::engine::onnx

@@ -71,6 +71,8 @@ Outputs AttendProjected(OnnxNode& node, Term projected, Term mask, Term past, Te
 // normalizations.cc: over the axes from `axis` on. The bias may be null.
 Term LayerNorm(Term x, Term weight, Term bias, int64_t axis, double epsilon);
 Term RmsNorm(Term x, Term weight, int64_t axis, double epsilon);
+// What they subtract, which is 0 unless `is_centred`, and what they then multiply by.
+std::pair<Term, Term> NormStatistics(Term x, int64_t axis, double epsilon, bool is_centred);
 
 // quantization.cc: the exact int32 product of two quantised matrices. A zero point may be null.
 Term IntegerMatMul(Term a, Term b, Term a_zero, Term b_zero);
