@@ -27,7 +27,7 @@ void ConvShape(Inference& inference) {
 
   Dims shape = {input[0], weight[0]};
   const Dims kernel(weight.begin() + 2, weight.end());
-  std::ranges::copy(WindowOutputSizes(inference.attributes, input, kernel, false),
+  std::ranges::copy(WindowOutputSizes(inference.attributes, input, kernel, Overhang::kNone),
                     std::back_inserter(shape));
 
   RequireShapeBeside(inference, kBias, {weight[0]});

@@ -11,9 +11,9 @@ namespace {
 
 void PoolShape(Inference& inference) {
   const Dims& input = inference.shape(0);
-  const Dims sizes =
-      WindowOutputSizes(inference.attributes, input, ToDims(inference.attributes.GetInts("window")),
-                        inference.attributes.GetBool("round_up"));
+  const Dims sizes = WindowOutputSizes(
+      inference.attributes, input, ToDims(inference.attributes.GetInts("window")),
+      inference.attributes.GetBool("round_up") ? Overhang::kLastWindow : Overhang::kOnlyWindow);
   Dims& shape = inference.output().shape.emplace(input.begin(), input.begin() + 2);
   shape.insert(shape.end(), sizes.begin(), sizes.end());
 }

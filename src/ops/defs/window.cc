@@ -38,6 +38,23 @@ struct Settings {
   }
 };
 
+// Along one axis. `margin` is its padding less the window's extent. Negative if far too small.
+Dim WindowCount(const Dim& size, const Dim& margin, int64_t pad_begin, int64_t stride,
+                Overhang overhang) {
+  const Dim slack = size + margin;
+  if (overhang == Overhang::kLastWindow) {
+    if (!slack.is_number()) return Dim::Unknown();
+    const int64_t last = (slack + (stride - 1)).FloorDivide(stride).number();
+    // A window may not start in the end padding.
+    return last >= 0 && last * stride >= size.number() + pad_begin ? last : last + 1;
+  }
+  const bool may_overhang =
+      overhang == Overhang::kOnlyWindow && stride > 1 && size != 0 && IsKnownToExceed(-1, margin);
+  if (!may_overhang) return slack.FloorDivide(stride) + 1;
+  // Rounded toward zero, as ONNX's shape inference and ONNX Runtime do.
+  return slack.is_number() ? Dim(slack.number() / stride + 1) : Dim::Unknown();
+}
+
 }  // namespace
 
 Attributes WithWindow(Attributes attributes) {
@@ -49,7 +66,7 @@ Attributes WithWindow(Attributes attributes) {
 }
 
 Dims WindowOutputSizes(const Attributes& attributes, const Dims& input, const Dims& kernel,
-                       bool round_up) {
+                       Overhang overhang) {
   const size_t rank = kernel.size();
   if (rank == 0 || rank > kMaxSpatialAxes || input.size() != rank + 2) {
     Fail("input is {} and the window is {}; the window needs 1 to {} axes, and the input 2 more",
@@ -68,16 +85,11 @@ Dims WindowOutputSizes(const Attributes& attributes, const Dims& input, const Di
       sizes.push_back((size + (stride - 1)).FloorDivide(stride));
       continue;
     }
-    const Dim slack = size + settings.pads[axis] + settings.pads[rank + axis] - extent;
-    Dim count = (slack + (round_up ? stride - 1 : 0)).FloorDivide(stride) + 1;
-    if (count.is_number() && count.number() < 1) {
+    const Dim margin = Dim(settings.pads[axis] + settings.pads[rank + axis]) - extent;
+    const Dim count = WindowCount(size, margin, settings.pads[axis], stride, overhang);
+    if (IsKnownToExceed(overhang == Overhang::kNone ? 1 : 0, count)) {
       Fail("input is {}, which with pads {} is smaller than the window {}", ToString(input),
            ListText(settings.pads), ToString(kernel));
-    }
-    if (round_up && !count.is_number()) {
-      count = Dim::Unknown();
-    } else if (round_up && (count.number() - 1) * stride >= size.number() + settings.pads[axis]) {
-      count = count - 1;  // A window may not start in the end padding.
     }
     sizes.push_back(count);
   }

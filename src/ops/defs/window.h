@@ -14,9 +14,12 @@ namespace infini::ops {
 // "same_upper" or "same_lower") to `attributes`. An empty list means the default on every axis.
 Attributes WithWindow(Attributes attributes);
 
-// The output's spatial sizes. With `round_up`, a last window that overhangs the padding counts.
+// Which windows count although they overhang the padding, by less than a stride.
+enum class Overhang { kNone, kOnlyWindow, kLastWindow };
+
+// The output's spatial sizes. Unless `overhang` is kNone, they may be 0.
 Dims WindowOutputSizes(const Attributes& attributes, const Dims& input, const Dims& kernel,
-                       bool round_up);
+                       Overhang overhang);
 
 struct WindowAxis {
   int64_t input;
