@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <set>
 
 #include "engine/passes/rules.h"
 
@@ -119,13 +120,12 @@ std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input) 
       mean->inputs[1] == nullptr || !mean->inputs[1]->constant || !rank) {
     return std::nullopt;
   }
-  const Dims& axes = mean->inputs[1]->info.values.value();
+  std::set<int64_t> axes;  // The list may name one twice.
+  for (const Dim& axis : mean->inputs[1]->info.values.value()) {
+    axes.insert((axis.number() + *rank) % *rank);
+  }
   const int64_t first = *rank - std::ssize(axes);
-  const auto is_trailing = [&](const Dim& axis) {
-    return (axis.number() + *rank) % *rank >= first;
-  };
-  if (axes.empty() || !std::ranges::all_of(axes, is_trailing)) return std::nullopt;
-  return first;
+  return !axes.empty() && *axes.begin() == first ? std::optional(first) : std::nullopt;
 }
 
 Value* SquareAsProduct(Graph& graph, const Node& node) {

@@ -15,7 +15,7 @@ namespace {
 enum class Reduction { kSum, kMean, kProduct, kMax, kMin };
 
 std::vector<bool> ReducedAxes(const Sizes& axes, size_t rank, const Attributes& attributes) {
-  std::vector<bool> flags = AxisFlags(axes, rank);
+  std::vector<bool> flags = AxisFlags(axes, rank, /*allows_repeats=*/true);
   if (axes.empty() && !attributes.GetBool("empty_is_none")) flags.flip();
   return flags;
 }

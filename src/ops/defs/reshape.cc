@@ -101,7 +101,7 @@ std::optional<Dims> SqueezeShape(const Inference& inference) {
   }
   const std::optional<Sizes> axes = inference.numbers(1);
   if (!axes) return std::nullopt;
-  const std::vector<bool> removed = AxisFlags(*axes, input.size());
+  const std::vector<bool> removed = AxisFlags(*axes, input.size(), /*allows_repeats=*/true);
   for (size_t axis = 0; axis < input.size(); ++axis) {
     if (!removed[axis]) {
       shape.push_back(input[axis]);

@@ -144,11 +144,12 @@ size_t ResolveAxis(int64_t axis, size_t rank) {
   return static_cast<size_t>(axis < 0 ? axis + count : axis);
 }
 
-std::vector<bool> AxisFlags(const Sizes& axes, size_t rank) {
+std::vector<bool> AxisFlags(const Sizes& axes, size_t rank, bool allows_repeats) {
   std::vector<bool> flags(rank);
   for (const int64_t axis : axes) {
     const size_t index = ResolveAxis(axis, rank);
-    if (flags[index]) Fail("the axes {} name axis {} twice", ListText(axes), index);
+    if (flags[index] && !allows_repeats)
+      Fail("the axes {} name axis {} twice", ListText(axes), index);
     flags[index] = true;
   }
   return flags;

@@ -50,8 +50,8 @@ void FollowValues(Inference& inference,
 // A negative axis counts from the end.
 INFINI_API size_t ResolveAxis(int64_t axis, size_t rank);
 
-// One flag per axis of the tensor. Refuses repeats.
-std::vector<bool> AxisFlags(const Sizes& axes, size_t rank);
+// One flag per axis of the tensor.
+std::vector<bool> AxisFlags(const Sizes& axes, size_t rank, bool allows_repeats = false);
 
 // The number of elements of a shape operand, where known.
 std::optional<size_t> OperandLength(const Inference& inference, size_t input);
