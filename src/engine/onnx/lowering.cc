@@ -173,12 +173,17 @@ ValueType OnnxNode::DeclaredType(std::string_view name) {
   return ToValueType(*attribute->type_proto);
 }
 
+const GraphProto& OnnxNode::DeclaredBody(std::string_view name) {
+  const AttributeProto* attribute = Take(name, AttributeProto::kGraph);
+  if (attribute == nullptr || !attribute->graph) Fail("attribute \"{}\" is missing", name);
+  return *attribute->graph;
+}
+
 BodyImport OnnxNode::Body(std::string_view name) {
-  const BoundAttribute* bound = TakeBound(name, AttributeProto::kGraph);
-  if (bound == nullptr || !bound->proto->graph) Fail("attribute \"{}\" is missing", name);
-  return [body = *bound](Graph& target, const Terms& inputs) {
-    return body.home->ImportBody(*body.proto->graph, target, inputs);
-  };
+  const GraphProto* body = &DeclaredBody(name);
+  return
+      [body, home = TakeBound(name, AttributeProto::kGraph)->home](
+          Graph& target, const Terms& inputs) { return home->ImportBody(*body, target, inputs); };
 }
 
 void OnnxNode::ReplaceInputs(Terms inputs) {

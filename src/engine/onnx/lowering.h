@@ -77,6 +77,7 @@ class OnnxNode {
   // These must be there.
   ValueType DeclaredType(std::string_view name);
   BodyImport Body(std::string_view name);
+  const GraphProto& DeclaredBody(std::string_view name);
   // For an attribute that has no bearing on the result.
   void Ignore(std::string_view name);
   // For an integer attribute that is supported only at its default.

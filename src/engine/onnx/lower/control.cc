@@ -31,6 +31,13 @@ Terms CarriedAndStacked(const LoopState& results) {
   return outputs;
 }
 
+// Older converters declare a loop's counter and condition as [1], and the body relies on that.
+Term AsDeclared(Term scalar, const GraphProto& body, size_t input) {
+  if (input >= body.inputs.size()) return scalar;
+  const auto& shape = body.inputs[input].type.shape;
+  return shape && !shape->empty() ? scalar.Reshape({1}) : scalar;
+}
+
 Outputs Loop(OnnxNode& node) {
   const Term trips = node.OptionalInput(0);
   LoopState initial{node.OptionalInput(1), {}};
@@ -41,9 +48,10 @@ Outputs Loop(OnnxNode& node) {
   // With only a trip count, ONNX ignores the body's condition.
   const bool heeds_condition = initial.condition != nullptr || trips == nullptr;
   const BodyImport import = node.Body("body");
+  const GraphProto& body = node.DeclaredBody("body");
   return CarriedAndStacked(
       AddLoop(node.graph(), trips, initial, [&](Term iteration, const LoopState& state) {
-        Terms inputs = {iteration, state.condition};
+        Terms inputs = {AsDeclared(iteration, body, 0), AsDeclared(state.condition, body, 1)};
         inputs.insert(inputs.end(), state.carried.begin(), state.carried.end());
         const Terms outputs = import(iteration.graph(), inputs);
         LoopState results = SplitResults(outputs, 1, state.carried.size());
