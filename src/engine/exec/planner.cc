@@ -141,7 +141,10 @@ std::optional<PlannedResult> Planner::InRoom(const Stage::Result& result,
   const Sizes shape = shapes_.shape(result.value);
   if (step != nullptr) {
     const int64_t axis = step->attributes.GetInt("axis");
-    room->spare -= shape[room->axis] - grown.operand.shape()[room->axis];
+    Sizes extended = grown.operand.shape();
+    room->spare -= shape[room->axis] - extended[room->axis];
+    extended[room->axis] = shape[room->axis];
+    if (extended != shape) return std::nullopt;  // An empty start need not have the other sizes.
     if ((axis < 0 ? axis + std::ssize(shape) : axis) != static_cast<int64_t>(room->axis) ||
         room->spare < 0 || step->placement.device != grown.device) {
       return std::nullopt;

@@ -177,11 +177,14 @@ Term JoinElements(Term sequence, int64_t axis, bool is_new_axis) {
               {{"axis", axis}, {"new_axis", is_new_axis}});
 }
 
-Term Stack(Term sequence) {
+Term Stack(Term sequence, ops::Ints expected_sizes) {
   const Term stacked = JoinElements(sequence, 0, true);
-  ops::Ints empty_shape = {0};
-  for (int64_t axis = 1; axis < stacked->rank().value_or(0); ++axis) {
-    empty_shape.push_back(stacked.KnownSize(axis).value_or(0));
+  ops::Ints empty_shape = std::move(expected_sizes);
+  empty_shape.insert(empty_shape.begin(), 0);
+  const int64_t rank = stacked->rank().value_or(std::ssize(empty_shape));
+  if (rank != std::ssize(empty_shape)) empty_shape.assign(rank, 0);
+  for (int64_t axis = 1; axis < rank; ++axis) {
+    empty_shape[axis] = stacked.KnownSize(axis).value_or(empty_shape[axis]);
   }
   stacked->producer->attributes.Set({"empty_shape", empty_shape});
   stacked->producer->attributes.Set({"type", std::string(NameOf(sequence.dtype()))});

@@ -19,8 +19,9 @@ Term Length(Term sequence);
 
 // Concatenates the elements along an axis, or along a new one. No elements is an error.
 Term JoinElements(Term sequence, int64_t axis, bool is_new_axis);
-// Along a new first axis. No elements gives an empty tensor, whose unknown sizes are 0.
-Term Stack(Term sequence);
+// Along a new first axis. No elements gives an empty tensor, whose unknown sizes are the expected
+// ones of an element, or else 0.
+Term Stack(Term sequence, ops::Ints expected_sizes = {});
 
 Term Wrap(Term value);
 Term NoValue(Graph& graph, ValueType type);

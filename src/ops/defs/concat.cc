@@ -8,24 +8,41 @@
 namespace infini::ops {
 namespace {
 
+[[noreturn]] void RefuseParts(const Inference& inference, size_t a, size_t b, size_t joined) {
+  Fail("{} is {} and {} is {}; they may differ only on axis {}", inference.name(a),
+       ToString(inference.shape(a)), inference.name(b), ToString(inference.shape(b)), joined);
+}
+
+// The size of another axis than the joined one. An empty part has no say, since it may have lost
+// its sizes, as the result of a loop that never ran has. If all are empty, the first decides.
+Dim CommonSize(const Inference& inference, const std::vector<size_t>& filled, size_t joined,
+               size_t axis) {
+  Dim size = inference.shape(filled.empty() ? 0 : filled[0])[axis];
+  for (const size_t input : filled) {
+    const Dim& own = inference.shape(input)[axis];
+    if (size.Differs(own)) RefuseParts(inference, filled[0], input, joined);
+    if (own.is_number()) size = own;
+  }
+  const auto has_no_other = [&](const TensorInfo* part) {
+    const Dims& shape = part->shape.value();
+    return shape[joined] == 0 || shape[axis] == size;
+  };
+  return !filled.empty() || std::ranges::all_of(inference.inputs, has_no_other) ? size
+                                                                                : Dim::Unknown();
+}
+
 void ConcatShape(Inference& inference) {
-  Dims& shape = inference.output().shape.emplace(inference.shape(0));
+  Dims& shape = inference.output().shape.emplace(inference.shape(0).size(), 0);
   const size_t joined = ResolveAxis(inference.attributes.GetInt("axis"), shape.size());
-  for (size_t input = 1; input < inference.inputs.size(); ++input) {
+  std::vector<size_t> filled;  // The parts that cannot be empty along the axis.
+  for (size_t input = 0; input < inference.inputs.size(); ++input) {
     const Dims& part = inference.shape(input);
-    bool fits = part.size() == shape.size();
-    for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
-      if (axis == joined) {
-        shape[axis] = shape[axis] + part[axis];
-      } else {
-        fits = !shape[axis].Differs(part[axis]);
-        if (part[axis].is_number()) shape[axis] = part[axis];
-      }
-    }
-    if (!fits) {
-      Fail("{} is {} and {} is {}; they may differ only on axis {}", inference.name(0),
-           ToString(inference.shape(0)), inference.name(input), ToString(part), joined);
-    }
+    if (part.size() != shape.size()) RefuseParts(inference, 0, input, joined);
+    if ((part[joined] - 1).IsNonNegative()) filled.push_back(input);
+    shape[joined] = shape[joined] + part[joined];
+  }
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis != joined) shape[axis] = CommonSize(inference, filled, joined, axis);
   }
 
   const auto is_known = [](const TensorInfo* part) { return part->values.has_value(); };

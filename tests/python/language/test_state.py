@@ -40,6 +40,13 @@ def declare(g, *names):
     return [g.input(name, [2, f"{name}_length", 3]) for name in names]
 
 
+def test_an_empty_start_need_not_have_the_other_sizes(g, load):
+    present = g.Concat(*(g.input(name, [None] * 3) for name in ("past", "x")), axis=1)
+    nothing = {"x": g.random(1, 0, 1)}
+    later = [nothing] * 4 + rows(g, [1, 2, 1])
+    follow(load(g.model(present)), {present: "past"}, {"past": nothing["x"]}, later)
+
+
 @pytest.mark.parametrize("axis", [0, 1, 2, -1])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int64, np.bool_])
 def test_growth_along_any_axis(g, axis, dtype, load, on_cpu):

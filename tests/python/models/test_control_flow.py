@@ -52,6 +52,31 @@ def test_values_that_only_a_body_reads_survive_fusion_and_reuse(g):
     assert computing_ops(model) == ["matmul", "relu", "if", "loop", "matmul", "neg"]
 
 
+def test_a_body_gets_its_counter_and_condition_in_the_rank_that_it_declares(g):
+    body = g.inner("b")
+    i, goes_on = body.input("i", [1], np.int64), body.input("go", [1], bool)
+    row = body.Gather(g.input("x", [4, 3]), body.Squeeze(i, np.array([0])))
+    graph = body.graph(body.Identity(goes_on), row, body.Identity(i), body.Not(goes_on))
+    outputs = g.Loop(np.array(3), np.array([True]), body=graph, outputs=3)
+    check(g.model(*outputs), {"x": g.random(4, 3)})
+
+
+@pytest.mark.parametrize("declared", [[4, 3], [None, 3], [None, None]])
+def test_what_a_loop_that_never_runs_gives_can_be_joined(g, declared):
+    x, starts = g.input("x", ["length", "width"]), g.input("starts", ["n"], np.int64)
+
+    def window(b, i):
+        start = b.Gather(starts, b.Unsqueeze(i, np.array([0])))
+        return None, b.Slice(x, start, b.Add(start, np.array([4])))
+
+    windows = loop(g, g.Size(starts), TRUE, [], window)
+    result = g.nodes[-1].attribute[0].g.output[1]
+    result.type.CopyFrom(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, declared))
+    joined = g.Concat(windows, g.random(2, 4, 3), windows, axis=0)
+    runs = [{"x": g.random(20, 3), "starts": np.int64(s)} for s in ([3, 11], [], [7])]
+    check(g.model(windows, joined), *runs)
+
+
 def test_a_constant_condition_leaves_only_its_branch(g):
     x = g.input("x", [2, 1])
     is_single = g.Equal(g.Gather(g.Shape(x), np.array(1)), np.array(1))

@@ -1,11 +1,21 @@
 """The corners of ONNX's operators that its own tests do not reach, on random data."""
 
+import functools
 import itertools
 
 import infini
 import numpy as np
 import pytest
-from graphs import Fed, Graph, assert_close, check, check_node, reference_results
+from graphs import (
+    Fed,
+    Graph,
+    assert_close,
+    assert_fails,
+    check,
+    check_node,
+    computing_ops,
+    reference_results,
+)
 
 RNG = np.random.default_rng(0)
 
@@ -291,6 +301,64 @@ def test_log_sum_exp_of_infinities():
 )
 def test_other_corners(op_type, inputs, options):
     check_node(op_type, *inputs, **options)
+
+
+@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool", "LpPool"])
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+@pytest.mark.parametrize(("window", "stride", "pad"), [(7, 7, 0), (3, 2, 0), (2, 1, 0), (6, 3, 1)])
+def test_a_window_larger_than_its_input(g, op_type, ceil_mode, window, stride, pad):
+    options = {"kernel_shape": [window, 1], "strides": [stride, 1], "pads": [pad, 0, pad, 0]}
+    x = g.input("x", [1, 3, "rows", 2])
+    y = getattr(g, op_type)(x, ceil_mode=ceil_mode, **options)
+    check(g.model(y, g.Shape(y)), *({"x": g.random(1, 3, rows, 2)} for rows in range(1, 9)))
+
+
+def test_a_window_far_larger_than_its_input_is_refused():
+    pool = functools.partial(run_node, "MaxPool", np.ones((1, 1, 3), "f"), kernel_shape=[7])
+    assert_fails(lambda: pool(strides=[2]), "smaller than the window")
+
+
+@pytest.mark.parametrize("op_type", ["ReduceSum", "ReduceMean", "ReduceLogSumExp", "Squeeze"])
+@pytest.mark.parametrize("axes", [[1, 1], [1, -2]])
+def test_an_axis_that_is_named_twice(g, op_type, axes):
+    x = Fed(g.random(2, 1 if op_type == "Squeeze" else 4, 3))
+    check_node(op_type, x, np.array(axes))
+    check_node(op_type, x, Fed(axes))
+
+
+def test_a_norm_over_an_axis_that_is_named_twice(g):
+    x, axes = g.input("x", [2, 4, 4]), np.array([2, -1])
+    centred = g.Sub(x, g.ReduceMean(x, axes))
+    y = g.Div(centred, g.Sqrt(g.Add(g.ReduceMean(g.Mul(centred, centred), axes), 1e-5)))
+    assert computing_ops(check(g.model(y), {"x": g.random(2, 4, 4)})) == ["layer_norm"]
+
+
+@pytest.mark.parametrize("opset", [7, 12])
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_five_outputs_put_an_old_batch_normalization_in_training(g, opset, is_weight):
+    x, parameters = g.random(2, 3, 9) + 2, np.abs(g.random(4, 3))
+    options = {"momentum": 0.7, "opset": opset, "outputs": 5}
+    check_node("BatchNormalization", x if is_weight else Fed(x), *parameters, **options)
+
+
+@pytest.mark.parametrize("is_weight", [False, True])
+@pytest.mark.parametrize("empty", [(0, 0), (0, 1), (0, 9)])
+def test_an_empty_part_of_a_concat_need_not_fit(g, empty, is_weight):
+    nothing = np.zeros(empty, "f") if is_weight else Fed(np.zeros(empty, "f"))
+    for place in range(3):
+        parts = [Fed(g.random(2, 4)), Fed(g.random(1, 4))]
+        parts.insert(place, nothing)
+        check_node("Concat", *parts, axis=0)
+
+
+def test_the_sizes_of_a_concat_follow_the_part_that_is_filled(g):
+    y = g.Concat(g.Neg(g.input("a", ["n", 4])), g.Neg(g.input("b", ["m", "k"])), axis=0)
+    shapes = [((0, 4), (2, 5)), ((2, 4), (0, 5)), ((2, 4), (1, 4)), ((0, 4), (0, 0))]
+    runs = [{"a": g.random(*a), "b": g.random(*b)} for a, b in shapes]
+    model = check(g.model(g.Abs(y), g.Shape(g.Neg(y), end=1)), *runs)
+    assert_fails(lambda: model.run({"a": g.random(1, 4), "b": g.random(1, 5)}), "only on axis 0")
+    shape = g.Shape(y)
+    assert infini.load(g.model(shape)).run(runs[0])[shape].tolist() == [2, 5]
 
 
 def test_group_normalization_of_opset_18_has_a_weight_per_group():

@@ -25,9 +25,25 @@ LoopState SplitResults(const Terms& outputs, size_t first, size_t carried_count)
   return {nullptr, {carried, collected}, {collected, outputs.end()}};
 }
 
-Terms CarriedAndStacked(const LoopState& results) {
+// With 0 for a size that is left open.
+ops::Ints DeclaredSizes(const TypeProto& type) {
+  ops::Ints sizes;
+  if (!type.shape || type.shape->size() >= ops::kMaxRank) return sizes;
+  for (const TensorSpec::Axis& axis : *type.shape) {
+    sizes.push_back(std::max<int64_t>(axis.size.value_or(0), 0));
+  }
+  return sizes;
+}
+
+// The last of the `declared` outputs are those that are collected.
+Terms CarriedAndStacked(const LoopState& results, std::span<const ValueInfoProto> declared = {}) {
   Terms outputs = results.carried;
-  std::ranges::transform(results.collected, std::back_inserter(outputs), Stack);
+  const size_t count = results.collected.size();
+  for (size_t index = 0; index < count; ++index) {
+    const ops::Ints sizes =
+        declared.empty() ? ops::Ints{} : DeclaredSizes(declared.last(count)[index].type);
+    outputs.push_back(Stack(results.collected[index], sizes));
+  }
   return outputs;
 }
 
@@ -49,15 +65,15 @@ Outputs Loop(OnnxNode& node) {
   const bool heeds_condition = initial.condition != nullptr || trips == nullptr;
   const BodyImport import = node.Body("body");
   const GraphProto& body = node.DeclaredBody("body");
-  return CarriedAndStacked(
-      AddLoop(node.graph(), trips, initial, [&](Term iteration, const LoopState& state) {
-        Terms inputs = {AsDeclared(iteration, body, 0), AsDeclared(state.condition, body, 1)};
-        inputs.insert(inputs.end(), state.carried.begin(), state.carried.end());
-        const Terms outputs = import(iteration.graph(), inputs);
-        LoopState results = SplitResults(outputs, 1, state.carried.size());
-        if (heeds_condition) results.condition = outputs[0];
-        return results;
-      }));
+  const auto step = [&](Term iteration, const LoopState& state) {
+    Terms inputs = {AsDeclared(iteration, body, 0), AsDeclared(state.condition, body, 1)};
+    inputs.insert(inputs.end(), state.carried.begin(), state.carried.end());
+    const Terms outputs = import(iteration.graph(), inputs);
+    LoopState results = SplitResults(outputs, 1, state.carried.size());
+    if (heeds_condition) results.condition = outputs[0];
+    return results;
+  };
+  return CarriedAndStacked(AddLoop(node.graph(), trips, initial, step), body.outputs);
 }
 
 // An attribute with one entry per scanned input or output, 0 by default.
@@ -87,8 +103,8 @@ Terms ScanAlong(OnnxNode& node, Graph& graph, const Terms& inputs, const ops::In
     }
     return SplitResults(import(iteration.graph(), arguments), 0, state.carried.size());
   };
-  return CarriedAndStacked(
-      AddLoop(graph, length, {nullptr, {inputs.begin(), first_scanned}}, step));
+  return CarriedAndStacked(AddLoop(graph, length, {nullptr, {inputs.begin(), first_scanned}}, step),
+                           node.DeclaredBody("body").outputs);
 }
 
 size_t ScannedCount(OnnxNode& node, const Terms& inputs) {

@@ -31,7 +31,8 @@ Tensor Concat(const Call& c) {
   std::vector<Tensor> parts;
   parts.reserve(c.problem().inputs.size());
   for (size_t input = 0; input < c.problem().inputs.size(); ++input) {
-    parts.push_back(c[input]);
+    // The other sizes of an empty part need not fit.
+    if (c[input].numel() > 0) parts.push_back(c[input]);
   }
   return at::cat(parts, AxisOfInput(c));
 }
