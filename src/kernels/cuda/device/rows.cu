@@ -107,6 +107,15 @@ INFINI_DEVICE Pack<float, kLanes> Masked(const Pack<float, kLanes>& scores, Sour
                   scores, LoadPack<Bool, kLanes>(mask, offset, step, count));
 }
 
+// log(sum(exp(x - largest))). The 1 of the largest element would round a small rest away.
+template <typename Row>
+INFINI_DEVICE float LogOfSum(const Row& row, float largest) {
+  const float ties = row.Fold(0, [&](float x) { return x - largest == 0 ? 1.0F : 0.0F; }, Sum{});
+  const float rest =
+      row.Fold(0, [&](float x) { return x - largest == 0 ? 0.0F : expf(x - largest); }, Sum{});
+  return log1pf(rest + (ties - 1));
+}
+
 template <typename T, typename Out>
 INFINI_DEVICE void SoftmaxOfRow(const SoftmaxCall& call, Team team, const Place<4>& start) {
   constexpr int kLanes = kLanesOf<T>;
@@ -124,7 +133,7 @@ INFINI_DEVICE void SoftmaxOfRow(const SoftmaxCall& call, Team team, const Place<
   });
   const float largest = row.Fold(-INFINITY, [](float x) { return x; }, Largest{});
   const float sum = row.Fold(0, [&](float x) { return expf(x - largest); }, Sum{});
-  const float factor = call.is_logarithm ? logf(sum) : call.gain / sum;
+  const float factor = call.is_logarithm ? LogOfSum(row, largest) : call.gain / sum;
   const bool is_dropped =
       IsNan(sum) &&
       (call.drops_nan || (call.zeroes_masked_rows &&

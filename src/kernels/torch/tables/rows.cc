@@ -69,6 +69,15 @@ Tensor RunningTotal(const Call& c) {
   return is_reversed ? totals.flip(axis) : totals;
 }
 
+// ATen's own rounds the logarithm of a probability near 1 to 0.
+Tensor LogSoftmax(const Call& c) {
+  const int64_t axis = c.attributes().GetInt("axis");
+  const Tensor shifted = c.Wide(0) - c.Wide(0).amax(axis, true);
+  const Tensor is_largest = shifted == 0;
+  const Tensor rest = shifted.exp().masked_fill(is_largest, 0).sum(axis, true);
+  return shifted - (rest + (is_largest.sum(axis, true) - 1)).log1p();
+}
+
 Tensor CausalSoftmax(const Call& c) {
   const Tensor x = c.Wide(0);
   const Tensor is_hidden = at::ones({x.size(-2), x.size(-1)}, c.options().dtype(at::kBool))
@@ -124,8 +133,7 @@ const Table kAlongAxesRows = {
     {"arg_extreme", ArgExtreme},
     {"causal_softmax", CausalSoftmax},
     {"layer_norm", LayerNorm},
-    {"log_softmax",
-     [](const Call& c) { return c.Wide(0).log_softmax(c.attributes().GetInt("axis")); }},
+    {"log_softmax", LogSoftmax},
     {"reduce_max", [](const Call& c) { return Extreme(c, true); }},
     {"reduce_mean", Mean},
     {"reduce_min", [](const Call& c) { return Extreme(c, false); }},
