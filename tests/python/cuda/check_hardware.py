@@ -12,6 +12,11 @@ from on_cuda import load
 CYCLES_OF_DELAY = 200_000_000
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
 def late_ones(*shape):
     """Ones that are zeros until the current stream has caught up."""
     x = torch.zeros(shape, device="cuda")

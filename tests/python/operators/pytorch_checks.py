@@ -7,6 +7,7 @@ import pytest
 import torch
 from infini import ops
 
+torch.manual_seed(0)
 x = torch.randn(4, 6)
 weight = torch.nn.Parameter(torch.randn(5, 6))
 torch.testing.assert_close(ops.linear(x, weight), x @ weight.T)

@@ -164,6 +164,7 @@ def test_it_serves_a_device_without_kernels_by_itself_and_in_order(device):
 
 def test_the_callers_settings_of_pytorch_do_not_reach_it():
     torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
     a, b = torch.randn(2, 64, 64, requires_grad=True)
     with torch.autocast("cpu", torch.bfloat16):
         product = ops.matmul(a, b, implementation_index=TORCH_INDEX)
