@@ -1,32 +1,34 @@
-"""Writes the fuzzer's first inputs: ONNX's test models, also with their inputs as constants."""
+"""Writes the fuzzer's first inputs: ONNX's node tests, also with their inputs as constants."""
 
+import copy
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
+from onnx.backend.test.loader import load_model_tests
 
 MAX_BYTES = 6000
-DATA = Path(onnx.__file__).parent / "backend/test/data"
 
 
-def with_constant_inputs(model, data):
+def with_constant_inputs(case):
     """So that mutations reach the values too."""
-    defaults = {tensor.name for tensor in model.graph.initializer}
-    for index, info in enumerate(i for i in model.graph.input if i.name not in defaults):
+    model = copy.deepcopy(case.model)
+    for info, value in zip(model.graph.input, case.data_sets[0][0], strict=True):
         if info.type.HasField("tensor_type"):
-            model.graph.initializer.append(onnx.load_tensor(data / f"input_{index}.pb"))
+            is_proto = isinstance(value, onnx.TensorProto)
+            tensor = value if is_proto else onnx.numpy_helper.from_array(np.asarray(value))
+            model.graph.initializer.append(tensor)
             model.graph.initializer[-1].name = info.name
     return model
 
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for case in [*DATA.glob("node/*"), *DATA.glob("simple/*")]:
-        plain = (case / "model.onnx").read_bytes()
-        model = with_constant_inputs(onnx.load_from_string(plain), case / "test_data_set_0")
-        for suffix, content in {"plain": plain, "constant": model.SerializeToString()}.items():
-            if len(content) <= MAX_BYTES:
-                (folder / f"{case.name}.{suffix}").write_bytes(content)
+    for case in load_model_tests(kind="node"):
+        for suffix, model in {"plain": case.model, "constant": with_constant_inputs(case)}.items():
+            if model.ByteSize() <= MAX_BYTES:
+                (folder / f"{case.name}.{suffix}").write_bytes(model.SerializeToString())
 
 
 if __name__ == "__main__":

@@ -47,21 +47,33 @@ REFUSED = {
     **_each("ai.onnx.preview.training.", "ada", "grad grad_multiple m m_multiple"),
     **_each("ai.onnx.preview.training.", "", "momentum momentum_multiple nesterov_momentum"),
     **_each("ai.onnx.preview.training.", "gradient_of_add", "_ _and_mul"),
-    # onnx's converter leaves these slopes in the shape of opset 6.
-    **_each("do not broadcast", "PReLU_", "1d_multiparam 2d_multiparam 3d_multiparam"),
     # Older than the oldest opset.
     **_each("uses opset 1,", "not_", "2d 3d 4d"),
 }
 
 _NUMPY_DRAWS = "it expects the random numbers that NumPy drew"
-_FRACTIONAL = "it divides by the fractional length, where the specification has the tensor's"
+_UNDEFINED_CAST = "it expects 0 for a float out of range, which the specification leaves undefined"
+_EXPANDED_LOG = "its nodes round a sum to 1, as in ONNX's own evaluator; the operator does not"
 
 #: By case, why its expected output is not ours.
 WRONG_EXPECTATION = {
     **_each(_NUMPY_DRAWS, "bernoulli", "_ _expanded _double _double_expanded _seed _seed_expanded"),
     **_each(_NUMPY_DRAWS, "training_dropout", "_ _default _default_mask _mask"),
     **_each("it expects 2e-7 of float32 noise where the result is 0", "dft_inverse", "_ _opset19"),
-    **_each(_FRACTIONAL, "resize_downsample_scales_", "cubic_align_corners linear_align_corners"),
-    "maxunpool_export_with_output_shape": "its indices do not count in the shape that it asks for",
+    **{
+        f"{op}_{source}_to_{target}{form}": _UNDEFINED_CAST
+        for op, form in [("cast", ""), ("castlike", ""), ("castlike", "_expanded")]
+        for source in ("FLOAT", "FLOAT16")
+        for target in ("INT2", "UINT2", "INT4", "UINT4")
+    },
+    **{
+        f"logsoftmax_small_log_probability_float{bits}_axis_{axis}_expanded{form}": _EXPANDED_LOG
+        for bits in (16, 32, 64)
+        for axis in (0, 1, -1)
+        for form in ("", "_ver18")
+    },
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts a tap beyond the padding, which ONNX Runtime does not either"
+    ),
     "loop16_seq_none": "the runner cannot compare a sequence that holds a scalar",
 }

@@ -1,6 +1,8 @@
 """ONNX's node tests again, in the other forms that a real model has them in."""
 
+import copy
 import re
+import warnings
 from pathlib import Path
 
 import infini
@@ -9,13 +11,17 @@ import onnx
 import pytest
 from expected_failures import REFUSED, WRONG_EXPECTATION
 from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
 
 ROOT = Path(__file__).parents[3]
-CASES = [
-    folder
-    for folder in sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
-    if folder.name.removeprefix("test_") not in REFUSED | WRONG_EXPECTATION
-]
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # Making the cases overflows on purpose.
+    CASES = [
+        case
+        for case in load_model_tests(kind="node")
+        if case.name.removeprefix("test_") not in REFUSED | WRONG_EXPECTATION
+    ]
 # The only refusal that hiding a shape may bring.
 NEEDS_MORE = re.compile("before the run")
 
@@ -47,32 +53,33 @@ def scattered_inputs(_, inputs):
             inputs[name][...] = array
 
 
-def tensors(folder, kind, infos):
-    return {
-        info.name: numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{index}.pb"))
-        for index, info in enumerate(infos)
-    }
+def arrays(values):
+    return [
+        numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v)
+        for v in values
+    ]
 
 
 @pytest.mark.parametrize("vary", [dynamic_sizes, unknown_ranks, constant_inputs, scattered_inputs])
 def test_all_cases(vary):
     failures, passes = [], 0
-    for folder in CASES:
-        proto = onnx.load(folder / "model.onnx")
+    for case in CASES:
+        proto = copy.deepcopy(case.model)
         graph = proto.graph
         if not all(info.type.HasField("tensor_type") for info in [*graph.input, *graph.output]):
             continue
-        inputs = tensors(folder / "test_data_set_0", "input", graph.input)
+        given, expected = map(arrays, case.data_sets[0])
+        inputs = {info.name: array for info, array in zip(graph.input, given, strict=True)}
         vary(graph, inputs)
         try:
             outputs = infini.load(proto, threads=2).run(inputs)
-            for name, array in tensors(folder / "test_data_set_0", "output", graph.output).items():
-                assert (outputs[name].dtype, outputs[name].shape) == (array.dtype, array.shape)
-                np.testing.assert_allclose(outputs[name], array, rtol=1e-3, atol=1e-7)
+            Runner.assert_similar_outputs(
+                expected, [outputs[info.name] for info in graph.output], case.rtol, case.atol
+            )
             passes += 1
         except (infini.Error, AssertionError) as error:
             if vary not in (dynamic_sizes, unknown_ranks) or not NEEDS_MORE.search(str(error)):
-                failures.append(f"{folder.name}: {str(error)[:300]}")
+                failures.append(f"{case.name}: {str(error)[:300]}")
     assert not failures, "\n".join(failures)
     assert passes >= (1590 if vary is unknown_ranks else 1620)
 

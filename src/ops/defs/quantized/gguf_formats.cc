@@ -24,7 +24,7 @@ T FieldAt(Bytes bytes) {
   return value;
 }
 
-float HalfAt(Bytes bytes) { return static_cast<float>(FieldAt<rt::Float16>(bytes)); }
+float HalfAt(Bytes bytes) { return FieldAt<rt::Float16>(bytes).ToFloat(); }
 float SignedAt(Bytes bytes) { return FieldAt<int8_t>(bytes); }
 float Real(int number) { return static_cast<float>(number); }
 
