@@ -35,8 +35,9 @@ file(GLOB sources CONFIGURE_DEPENDS support/*.cc sim/*.cc)
 add_library(test_support STATIC ${sources})
 infini_configure_tests(test_support infiniops infini_fmt infini_protozero)
 
-# The thread pool and the arena are not exported, so their tests compile them in.
-infini_add_tests(ops "test_support;infiniops;infiniop" "${PROJECT_SOURCE_DIR}/src/ops/host/parallel.cc")
+# The thread pool, the cgroup's quota and the arena are not exported, so their tests compile them in.
+infini_add_tests(ops "test_support;infiniops;infiniop"
+  "${PROJECT_SOURCE_DIR}/src/ops/host/parallel.cc" "${PROJECT_SOURCE_DIR}/src/ops/host/cgroup.cc")
 infini_add_tests(kernels "test_support;infiniops")
 infini_add_tests(engine "test_support;infinitensor;infini_protozero" "${PROJECT_SOURCE_DIR}/src/engine/exec/arena.cc")
 

@@ -4,13 +4,12 @@
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <string>
 #include <thread>
 
-#include "base/arithmetic.h"
+#include "base/format.h"
 #include "infini/ops/cpu.h"
+#include "ops/host/cgroup.h"
 #include "ops/host/parallel.h"
 
 namespace infini::ops {
@@ -22,35 +21,6 @@ int64_t AffinityCores() {
   if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
 #endif
   return std::thread::hardware_concurrency();
-}
-
-int64_t QuotaCores(int64_t quota, int64_t period) {
-  return quota > 0 && period > 0 ? CeilDivide(quota, period) : kMaxThreads;
-}
-
-// The tightest quota of this process's group and those above it.
-int64_t CgroupV2Cores() {
-  std::filesystem::path group;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) group = line.substr(4);
-  }
-  int64_t cores = kMaxThreads;
-  for (;; group = group.parent_path()) {
-    int64_t quota = 0;
-    int64_t period = 0;
-    std::ifstream("/sys/fs/cgroup" / group / "cpu.max") >> quota >> period;
-    cores = std::min(cores, QuotaCores(quota, period));
-    if (group == group.parent_path()) return cores;
-  }
-}
-
-int64_t CgroupV1Cores() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-  std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  return QuotaCores(quota, period);
 }
 
 int InitialThreadCount() {
@@ -77,7 +47,7 @@ std::atomic<int> thread_count{0};  // 0 until first used.
 }  // namespace
 
 int DefaultThreadCount() {
-  const int64_t cores = std::min({AffinityCores(), CgroupV2Cores(), CgroupV1Cores()});
+  const int64_t cores = std::min(AffinityCores(), CgroupCores("/").value_or(kMaxThreads));
   return static_cast<int>(std::clamp<int64_t>(cores, 1, kMaxThreads));
 }
 
