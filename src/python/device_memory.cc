@@ -12,32 +12,6 @@ namespace infini::python {
 
 namespace nb = nanobind;
 
-namespace {
-
-// What could not be waited for, as during a capture. The GIL guards it, and it outlives the
-// drivers.
-std::vector<std::pair<rt::Device, rt::Buffer>>& Postponed() {
-  static auto& buffers = *new std::vector<std::pair<rt::Device, rt::Buffer>>;
-  return buffers;
-}
-
-}  // namespace
-
-DeviceMemory::~DeviceMemory() {
-  if (!is_lent_to_default_stream_ && !is_lent_to_other_stream_) return;
-  try {
-    const std::shared_ptr<rt::Driver> driver = rt::DriverFor(device_);
-    if (!is_lent_to_other_stream_) {
-      driver->Follow(device_.index(), stream_, nullptr);
-      return;
-    }
-    driver->SynchronizeDevice(device_.index());
-    std::erase_if(Postponed(), [&](const auto& entry) { return entry.first == device_; });
-  } catch (const Error&) {
-    Postponed().emplace_back(device_, buffer_);
-  }
-}
-
 void DeviceMemory::Copy(void* to, const void* from, rt::CopyKind kind) const {
   if (buffer_.size() == 0) return;
   const nb::gil_scoped_release release;
@@ -50,7 +24,7 @@ nb::object DeviceMemory::Export(const std::vector<size_t>& shape,
                                 const std::vector<int64_t>& strides, uint8_t type_code,
                                 uint8_t bits, uintptr_t consumers_stream) {
   if (void* stream = ToPointer(consumers_stream); stream != stream_) {
-    (stream == nullptr ? is_lent_to_default_stream_ : is_lent_to_other_stream_) = true;
+    if (fence_.data() == nullptr) fence_ = rt::Buffer(1, device_);
     rt::DriverFor(device_)->Follow(device_.index(), stream, stream_);
   }
   return nb::ndarray<>(buffer_.data(), shape.size(), shape.data(), nb::find(*this), strides.data(),

@@ -17,7 +17,6 @@ class DeviceMemory {
       : buffer_(std::move(buffer)), device_(device), stream_(stream) {}
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
-  ~DeviceMemory();
 
   static void Define(nanobind::module_& module);
 
@@ -30,9 +29,9 @@ class DeviceMemory {
   rt::Buffer buffer_;
   rt::Device device_;
   void* stream_;
-  bool is_lent_to_default_stream_ = false;
-  // Such a stream may be gone before the memory is, so its handle is not kept.
-  bool is_lent_to_other_stream_ = false;
+  // Set once the memory is lent to another stream, which may be gone before the memory is. Its
+  // release comes first and waits for all streams. SynchronizeDevice would invalidate captures.
+  rt::Buffer fence_;
 };
 
 }  // namespace infini::python

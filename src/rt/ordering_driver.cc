@@ -9,7 +9,7 @@
 namespace infini::rt {
 
 OrderingDriver::OrderingDriver(Device::Type type, const rt::Library& library, const Names& names)
-    : VendorDriver(type, library, names.get_device, names.set_device),
+    : VendorDriver(type, library, {names.get_device, names.set_device}),
       wait_for_device_(names.wait_for_device != nullptr ? Required(names.wait_for_device)
                                                         : Symbol{}),
       free_(Required(names.free)),
@@ -186,41 +186,66 @@ void OrderingDriver::FillBlocking(int index, void* to, int value, size_t bytes) 
   });
 }
 
+void* OrderingDriver::CreateBareEvent(int index, const Symbol& create) {
+  return Create(index, VendorFunction<void**>(create));
+}
+
 // The flags only give leave to do less, so a plain event serves them all.
 void* OrderingDriver::CreateEvent(int index, unsigned /*flags*/) {
-  void* event = Own(index, Create(index, create_event_));
+  void* event = Own(index, CreateBareEvent(index, create_event_));
   const auto lock = LeafLock();
-  unrecorded_.insert(event);
+  events_[event] = nullptr;
   return event;
 }
 
 void OrderingDriver::DestroyEvent(int index, void* event) {
   {
     const auto lock = LeafLock();
-    unrecorded_.erase(event);
+    events_.erase(event);
   }
   Call(Disown(event, index), destroy_event_, event);
 }
 
-void OrderingDriver::RecordEvent(int index, void* event, void* stream) {
-  Call(OwnerOf(stream, index), record_event_, event, stream);
+void OrderingDriver::RecordEvent(int index, void* event, void* handle) {
+  const std::shared_ptr<Stream> stream = Find(index, handle);
+  if (const int owner = OwnerOf(event, stream->index); owner != stream->index) {
+    Fail(Error::Kind::kArgument, "the event is of device {}, but the stream is of device {}", owner,
+         stream->index);
+  }
+  Call(stream->index, record_event_, event, handle);
   const auto lock = LeafLock();
-  unrecorded_.erase(event);
+  if (const auto found = events_.find(event); found != events_.end()) found->second = stream;
 }
 
 bool OrderingDriver::IsRecorded(void* event) const {
   const auto lock = LeafLock();
-  return !unrecorded_.contains(event);
+  const auto found = events_.find(event);
+  return found == events_.end() || found->second != nullptr;
 }
 
-void OrderingDriver::WaitOnStream(int index, void* stream, void* event) {
-  if (IsRecorded(event)) QueueWait(OwnerOf(stream, index), stream, event);
+std::shared_ptr<OrderingDriver::Stream> OrderingDriver::StreamOfEvent(void* event) const {
+  const auto lock = LeafLock();
+  const auto found = events_.find(event);
+  return found != events_.end() ? found->second : nullptr;
+}
+
+void OrderingDriver::WaitOnStream(int index, void* handle, void* event) {
+  if (!IsRecorded(event)) return;
+  const std::shared_ptr<Stream> stream = Find(index, handle);
+  if (OwnerOf(event, stream->index) == stream->index)
+    return QueueWait(stream->index, handle, event);
+  // A library may refuse another device's event, or take it for one of this device's.
+  if (const std::lock_guard lock(stream->mutex); stream->is_capturing)
+    Fail(Error::Kind::kNotSupported, "a wait for another device's event cannot be captured");
+  WaitForEvent(index, event);
 }
 
 void OrderingDriver::WaitForEvent(int index, void* event) {
   if (!IsRecorded(event)) return;
   const int owner = OwnerOf(event, index);
-  Call(owner, wait_for_event_, event);
+  const int status = StatusOn(owner, wait_for_event_, event);
+  if (const std::shared_ptr<Stream> stream = StreamOfEvent(event)) Keep(*stream, status);
+  Check(wait_for_event_.name, status);
   ReportFailures(owner);
 }
 

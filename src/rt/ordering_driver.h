@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <set>
 
 #include "rt/vendor_driver.h"
 
@@ -54,7 +53,7 @@ class OrderingDriver : public VendorDriver {
 
   bool CanFreePinned() const { return static_cast<bool>(free_pinned_); }
   bool HasEventFunctions() const {
-    return create_event_ && destroy_event_ && record_event_ && wait_for_event_;
+    return create_event_.address != nullptr && destroy_event_ && record_event_ && wait_for_event_;
   }
 
   // Waits for the device, and keeps any failure for later.
@@ -71,6 +70,8 @@ class OrderingDriver : public VendorDriver {
                           void* stream) = 0;
   virtual void QueueWait(int index, void* stream, void* event) = 0;
   virtual bool Poll(int index, void* event) = 0;
+  // The default passes only the place for the event.
+  virtual void* CreateBareEvent(int index, const Symbol& create);
   // The defaults go through a bounded buffer on the host.
   virtual void FillBlocking(int index, void* to, int value, size_t bytes);
   virtual void CopyBetween(int to_index, void* to, int from_index, const void* from, size_t bytes);
@@ -97,6 +98,8 @@ class OrderingDriver : public VendorDriver {
   void ReportFailure(Stream& stream);
   void ReportFailures(int index);
   bool IsRecorded(void* event) const;
+  // Null if the event was not recorded through this driver.
+  std::shared_ptr<Stream> StreamOfEvent(void* event) const;
 
   VendorFunction<> wait_for_device_;
   VendorFunction<void*> free_;
@@ -104,14 +107,16 @@ class OrderingDriver : public VendorDriver {
   VendorFunction<void**> create_stream_;
   VendorFunction<void*> destroy_stream_;
   VendorFunction<void*> wait_for_stream_;
-  VendorFunction<void**> create_event_;
+  Symbol create_event_;
   VendorFunction<void*> destroy_event_;
   VendorFunction<void*, void*> record_event_;
   VendorFunction<void*> wait_for_event_;
 
   // Both are guarded by the LeafLock. The streams are those created here, and the default ones.
   std::map<std::pair<int, void*>, std::shared_ptr<Stream>> streams_;
-  std::set<void*> unrecorded_;  // Not every library says what it does with such an event.
+  // Where each event was last recorded. Not every library says what it does with one that has not
+  // been, which has null here.
+  std::map<void*, std::shared_ptr<Stream>> events_;
 };
 
 }  // namespace infini::rt

@@ -6,24 +6,32 @@
 
 namespace infini::rt {
 
-VendorDriver::VendorDriver(Device::Type type, rt::Library library, const std::string& get_device,
-                           const std::string& set_device)
+VendorDriver::VendorDriver(Device::Type type, rt::Library library, const ThreadSetup& setup)
     : type_(type),
       library_(std::move(library)),
-      get_device_(Required(get_device)),
-      set_device_(Required(set_device)) {}
+      get_device_(Required(setup.get_device)),
+      set_device_(Required(setup.set_device)),
+      always_sets_device_(setup.always_sets_device),
+      exchange_capture_mode_(
+          setup.exchange_capture_mode.empty() ? Symbol{} : Optional(setup.exchange_capture_mode)) {}
 
 VendorDriver::OnDevice::OnDevice(VendorDriver& driver, int index) : driver_(driver) {
   driver.is_in_use_.at(index) = true;
   // With some libraries, a thread has no device until it sets one.
   int current = 0;
   const bool has_current = driver.get_device_.address(&current) == 0;
-  if (has_current && driver.IndexOf(current) == index) return;
-  driver.Select(index);
-  if (has_current) previous_ = driver.IndexOf(current);
+  const bool is_current = has_current && driver.IndexOf(current) == index;
+  if (!is_current || driver.always_sets_device_) driver.Select(index);
+  if (has_current && !is_current) previous_ = driver.IndexOf(current);
+
+  constexpr int kRelaxedMode = 2;
+  int mode = kRelaxedMode;
+  if (driver.exchange_capture_mode_ && driver.exchange_capture_mode_.address(&mode) == 0)
+    previous_capture_mode_ = mode;
 }
 
 VendorDriver::OnDevice::~OnDevice() {
+  if (previous_capture_mode_) driver_.exchange_capture_mode_.address(&*previous_capture_mode_);
   if (previous_) driver_.set_device_.address(*previous_);
 }
 
@@ -46,7 +54,7 @@ void VendorDriver::CountDevices(const VendorFunction<int*>& count) {
 
 void VendorDriver::Check(const std::string& function, int status) {
   if (status == 0) return;
-  const auto [kind, text] = Explain(status);
+  const auto [kind, text] = Explain(function, status);
   throw Error(Format("{}{} failed with {} code {}{}",
                      kind == Error::Kind::kOutOfMemory ? "out of memory: " : "", function,
                      Device::StringFromType(type_), status, text.empty() ? "" : " (" + text + ")"),

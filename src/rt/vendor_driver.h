@@ -45,7 +45,7 @@ class VendorDriver : public Driver {
   };
 
   // Makes a device current in the vendor's library for a while. Another library in the process,
-  // such as PyTorch, counts on finding its own choice again.
+  // such as PyTorch, counts on finding its own choices again.
   class OnDevice {
    public:
     OnDevice(VendorDriver& driver, int index);
@@ -56,10 +56,20 @@ class VendorDriver : public Driver {
    private:
     VendorDriver& driver_;
     std::optional<int> previous_;
+    std::optional<int> previous_capture_mode_;
   };
 
-  VendorDriver(Device::Type type, rt::Library library, const std::string& get_device,
-               const std::string& set_device);
+  // How a thread gets ready for the library's calls.
+  struct ThreadSetup {
+    std::string get_device;
+    std::string set_device;
+    // A thread may have no context although `get_device` gives it a device.
+    bool always_sets_device = false;
+    // For a library whose calls would otherwise invalidate a capture on another stream.
+    std::string exchange_capture_mode = {};
+  };
+
+  VendorDriver(Device::Type type, rt::Library library, const ThreadSetup& setup);
 
   // Throws Error if it is absent.
   Symbol Required(const std::string& name) const;
@@ -67,7 +77,7 @@ class VendorDriver : public Driver {
   // For the constructor. Throws Error if there is no device.
   void CountDevices(const VendorFunction<int*>& count);
 
-  virtual Meaning Explain(int status) = 0;
+  virtual Meaning Explain(const std::string& function, int status) = 0;
   // The index within what the library gives as its current device.
   virtual int IndexOf(int current) const { return current; }
   // The text from a library's function for messages, which may be absent.
@@ -126,6 +136,8 @@ class VendorDriver : public Driver {
   rt::Library library_;
   VendorFunction<int*> get_device_;
   VendorFunction<int> set_device_;
+  bool always_sets_device_;
+  VendorFunction<int*> exchange_capture_mode_;
   int device_count_ = 0;
   std::vector<std::atomic<bool>> is_in_use_;
   std::map<uintptr_t, Owned> owned_;  // Guarded by the LeafLock.

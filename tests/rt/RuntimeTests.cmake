@@ -6,7 +6,7 @@ endif()
 get_property(sdks GLOBAL PROPERTY INFINI_SIMULATED_SDKS)
 foreach(sdk IN LISTS sdks)
   get_target_property(environment sim_${sdk} INFINI_ENVIRONMENT)
-  add_test(NAME rt.${sdk} COMMAND rt_tests --gtest_filter=Contract.*:Simulated.*:Xre.*)
+  add_test(NAME rt.${sdk} COMMAND rt_tests --gtest_filter=Contract.*:Simulated.*:LikeCuda.*:Xre.*)
   set_tests_properties(rt.${sdk} PROPERTIES ENVIRONMENT "${environment}")
 endforeach()
 

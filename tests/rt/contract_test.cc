@@ -57,6 +57,18 @@ class Simulated : public Contract {
   }
 };
 
+// Those that have graphs, and allocate on streams.
+class LikeCuda : public Contract {
+ protected:
+  void SetUp() override {
+    Contract::SetUp();
+    if (type == Device::Type::kCpu || !Has(Capability::kAsyncAllocation) ||
+        !Has(Capability::kGraphs)) {
+      GTEST_SKIP();
+    }
+  }
+};
+
 class Xre : public Contract {
  protected:
   using Api = runtime::Runtime<Device::Type::kKunlun>;
@@ -171,6 +183,71 @@ TEST_F(Simulated, AnotherCallsWaitDoesNotHideAStreamsFailure) {
   EXPECT_OK(runtime::StreamDestroy(stream));
 }
 
+TEST_F(Simulated, AFullDeviceIsOutOfMemory) {
+  void* memory = nullptr;
+  EXPECT_EQ(runtime::Malloc(&memory, size_t{1} << 40), runtime::kErrorMemoryAllocation);
+}
+
+TEST_F(Simulated, AnEventIsRecordedAgain) {
+  runtime::Event event = nullptr;
+  EXPECT_OK(runtime::EventCreate(&event));
+  for (int turn = 0; turn < 2; ++turn) {
+    EXPECT_OK(runtime::EventRecord(event, nullptr));
+    EXPECT_OK(runtime::EventSynchronize(event));
+  }
+  EXPECT_OK(runtime::EventDestroy(event));
+}
+
+TEST_F(Simulated, ANewThreadNeedsNoSetDevice) {
+  std::thread([&] { EXPECT_NO_THROW(Buffer(4, type)); }).join();
+}
+
+TEST_F(Simulated, AFailureThatAnEventMeetsIsTheDevicesAndReachesItsStream) {
+  using enum Device::Type;
+  if ((type != kKunlun && type != kAscend && type != kCambricon) || !Has(Capability::kAsyncCopy))
+    GTEST_SKIP();
+  const Buffer memory(4, type);
+  runtime::Stream stream = nullptr;
+  runtime::Event event = nullptr;
+  EXPECT_OK(runtime::StreamCreate(&stream));
+  EXPECT_OK(runtime::EventCreate(&event));
+  FailNext("upload");
+  EXPECT_OK(runtime::MemcpyAsync(memory.data(), "abc", 4, kMemcpyHostToDevice, stream));
+  EXPECT_OK(runtime::EventRecord(event, stream));
+  EXPECT_EQ(runtime::EventSynchronize(event), runtime::kErrorUnknown);
+  if (type == kKunlun) {
+    EXPECT_EQ(runtime::EventRecord(event, stream), runtime::kErrorUnknown);
+    EXPECT_EQ(runtime::StreamWaitEvent(stream, event, 0), runtime::kErrorUnknown);
+    EXPECT_EQ(runtime::GetLastVendorError(), -712);
+  }
+  EXPECT_EQ(runtime::StreamSynchronize(stream), runtime::kErrorUnknown);
+  EXPECT_OK(runtime::EventDestroy(event));
+  EXPECT_OK(runtime::StreamDestroy(stream));
+}
+
+TEST_F(Simulated, AStreamWaitsForTheEventOfAnotherDevice) {
+  const Buffer memory(4, {type, 0});
+  runtime::Stream first = nullptr;
+  runtime::Stream second = nullptr;
+  runtime::Event event = nullptr;
+  char text[4] = {};
+  EXPECT_OK(runtime::StreamCreate(&first));
+  EXPECT_OK(runtime::EventCreate(&event));
+  EXPECT_OK(runtime::Memcpy(memory.data(), "abc", 4, kMemcpyHostToDevice));
+  EXPECT_OK(runtime::MemcpyAsync(text, memory.data(), 4, kMemcpyDeviceToHost, first));
+  EXPECT_OK(runtime::EventRecord(event, first));
+
+  EXPECT_OK(runtime::SetDevice(1));
+  EXPECT_OK(runtime::StreamCreate(&second));
+  EXPECT_OK(runtime::StreamWaitEvent(second, event, 0));
+  EXPECT_OK(runtime::StreamSynchronize(second));
+  EXPECT_STREQ(text, "abc");
+  EXPECT_NE(runtime::EventRecord(event, second), kSuccess);
+  EXPECT_OK(runtime::EventDestroy(event));
+  EXPECT_OK(runtime::StreamDestroy(first));
+  EXPECT_OK(runtime::StreamDestroy(second));
+}
+
 TEST_F(Simulated, WhatADeviceMadeIsReleasedWhileAnotherIsCurrent) {
   void* memory = nullptr;
   runtime::Stream stream = nullptr;
@@ -199,6 +276,57 @@ TEST_F(Simulated, ThreadsShareADriver) {
   };
   const std::jthread other(check, 1);
   check(0);
+}
+
+TEST_F(LikeCuda, FreeWaitsForMemoryThatWasAllocatedOnAStream) {
+  void* memory = nullptr;
+  char text[4] = {};
+  EXPECT_OK(runtime::MallocAsync(&memory, 4, nullptr));
+  EXPECT_OK(runtime::MemcpyAsync(memory, "abc", 4, kMemcpyHostToDevice, nullptr));
+  EXPECT_OK(runtime::MemcpyAsync(text, memory, 4, kMemcpyDeviceToHost, nullptr));
+  EXPECT_OK(runtime::Free(memory));
+  EXPECT_STREQ(text, "abc");
+}
+
+TEST_F(LikeCuda, AllocationsWaitsAndReleasesLeaveACaptureValid) {
+  runtime::Stream captured = nullptr;
+  runtime::Stream other = nullptr;
+  runtime::Graph graph = nullptr;
+  EXPECT_OK(runtime::StreamCreate(&captured));
+  EXPECT_OK(runtime::StreamCreate(&other));
+  Buffer older = Buffer::OnStream(4, type, captured, captured);
+  Buffer of_default_stream = Buffer::OnStream(4, type, nullptr, nullptr);
+  EXPECT_OK(
+      runtime::StreamBeginCapture(captured, runtime::StreamCaptureMode::kStreamCaptureModeGlobal));
+  const auto disturb = [&] {
+    const Buffer plain(4, type);
+    const Buffer pinned = Buffer::Pinned(4, {type, 1});
+    EXPECT_OK(runtime::Backend(type).StreamSynchronize(other));
+  };
+  disturb();
+  std::thread(disturb).join();
+  older = {};
+  of_default_stream = {};
+  EXPECT_OK(runtime::StreamEndCapture(captured, &graph));
+  EXPECT_OK(runtime::GraphDestroy(graph));
+  EXPECT_OK(runtime::StreamDestroy(captured));
+  EXPECT_OK(runtime::StreamDestroy(other));
+}
+
+TEST_F(LikeCuda, ThePoolKeepsItsMemoryUntilAnAllocationNeedsIt) {
+  if (type != Device::Type::kNvidia) GTEST_SKIP();
+  constexpr size_t kBytes = size_t{300} << 20;  // Three fit on the device.
+  {
+    const Buffer live = Buffer::OnStream(kBytes, type, nullptr, nullptr);
+    long growths = 0;
+    for (int turn = 0; turn < 3; ++turn) {
+      Buffer::OnStream(kBytes, type, nullptr, nullptr);
+      EXPECT_OK(runtime::DeviceSynchronize());
+      if (turn == 0) growths = Count("pool growth");
+    }
+    EXPECT_EQ(Count("pool growth"), growths);
+  }
+  EXPECT_NO_THROW(Buffer(3 * kBytes, type));
 }
 
 TEST_F(Xre, RefusesWhatItLacksWithItsOwnCode) {

@@ -94,7 +94,7 @@ class AscendDriver final : public OrderingDriver {
       .create_stream = "aclrtCreateStream",
       .destroy_stream = "aclrtDestroyStream",
       .wait_for_stream = "aclrtSynchronizeStream",
-      .create_event = "aclrtCreateEvent",
+      .create_event = "aclrtCreateEventExWithFlag",
       .destroy_event = "aclrtDestroyEvent",
       .record_event = "aclrtRecordEvent",
       .wait_for_event = "aclrtSynchronizeEvent",
@@ -107,6 +107,8 @@ class AscendDriver final : public OrderingDriver {
   static constexpr int kUnsupported = 207000;
   static constexpr int kHugePagesFirst = 0;
   static constexpr int kHighBandwidthMemory = 1;
+  static constexpr uint32_t kEventSync = 1;
+  static constexpr uint32_t kEventTimeLine = 8;
 
   static int NumberOf(CopyKind kind) {
     if (kind == CopyKind::kDeviceToDevice) return 3;
@@ -127,6 +129,11 @@ class AscendDriver final : public OrderingDriver {
     Call(index, memset_, to, bytes, value, bytes);
   }
 
+  // An event from the plain aclrtCreateEvent can be neither recorded again nor captured.
+  void* CreateBareEvent(int index, const Symbol& create) override {
+    return Create(index, VendorFunction<void**, uint32_t>(create), kEventSync | kEventTimeLine);
+  }
+
   void QueueWait(int index, void* stream, void* event) override {
     Call(index, stream_wait_, stream, event);
   }
@@ -140,7 +147,7 @@ class AscendDriver final : public OrderingDriver {
   int NotSupportedCode() const override { return kUnsupported; }
 
   // Each mistake has one number from ACL, and one from the runtime below it.
-  Meaning Explain(int status) override {
+  Meaning Explain(const std::string& /*function*/, int status) override {
     const std::string text = TextFrom(Optional("aclGetRecentErrMsg"));
     switch (status) {
       case 100000:
@@ -148,7 +155,8 @@ class AscendDriver final : public OrderingDriver {
       case 107001:
       case 207004: return {Error::Kind::kDeviceNotFound, text};
       case 200000:
-      case 207001: return {Error::Kind::kOutOfMemory, text};
+      case 207001:
+      case 207018: return {Error::Kind::kOutOfMemory, text};
       case 200006:
       case kUnsupported: return {Error::Kind::kNotSupported, text};
       default: return {Error::Kind::kDeviceFailure, text};
@@ -176,7 +184,7 @@ class AscendDriver final : public OrderingDriver {
 
 DriverSource AscendSource() {
   return {{{"ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"},
-           {"/usr/local/Ascend/ascend-toolkit/latest"},
+           {"/usr/local/Ascend/cann", "/usr/local/Ascend/ascend-toolkit/latest"},
            {"lib64"},
            {"libacl_rt.so", "libascendcl.so"},
            {"libacl_rt.so", "libascendcl.so"}},

@@ -104,6 +104,7 @@ class CambriconDriver final : public OrderingDriver {
     kNoDevice = 100004,
     kInvalidDevice = 100005,
     kInvalidArguments = 100006,
+    kAllocationFailed = 100010,
     kUnsupported = 100050,
     kNoMemory = 100100,
     kBusy = 632014
@@ -140,13 +141,14 @@ class CambriconDriver final : public OrderingDriver {
 
   int NotSupportedCode() const override { return kUnsupported; }
 
-  Meaning Explain(int status) override {
+  Meaning Explain(const std::string& /*function*/, int status) override {
     const std::string text = TextFrom(Optional("cnrtGetErrorStr"), status);
     switch (status) {
       case kNoDevice:
       case kInvalidDevice: return {Error::Kind::kDeviceNotFound, text};
       case kInvalidArguments: return {Error::Kind::kArgument, text};
       case kUnsupported: return {Error::Kind::kNotSupported, text};
+      case kAllocationFailed:
       case kNoMemory: return {Error::Kind::kOutOfMemory, text};
       default: return {Error::Kind::kDeviceFailure, text};
     }

@@ -1,6 +1,8 @@
 // NVIDIA's runtime, and those that copy its interface under their own prefix.
 #include <algorithm>
+#include <mutex>
 
+#include "base/leaf_lock.h"
 #include "rt/drivers/drivers.h"
 #include "rt/vendor_driver.h"
 
@@ -74,11 +76,14 @@ const CudaVendor& CudaVendorOf(Device::Type type) {
 class CudaLikeDriver final : public VendorDriver {
  public:
   CudaLikeDriver(const CudaVendor& vendor, const rt::Library& library)
-      : VendorDriver(vendor.type, library, vendor.prefix + "GetDevice",
-                     vendor.prefix + "SetDevice"),
+      : VendorDriver(vendor.type, library,
+                     {.get_device = vendor.prefix + "GetDevice",
+                      .set_device = vendor.prefix + "SetDevice",
+                      .always_sets_device = true,
+                      .exchange_capture_mode = vendor.prefix + "ThreadExchangeStreamCaptureMode"}),
         vendor_(vendor) {
     CountDevices(Needs("GetDeviceCount"));
-    has_raised_reserve_ = std::vector<std::atomic<bool>>(DeviceCount());
+    pools_ = std::vector<Pool>(DeviceCount());
   }
 
   bool Has(Capability capability) const override {
@@ -101,13 +106,29 @@ class CudaLikeDriver final : public VendorDriver {
   }
 
   void* Allocate(int index, size_t bytes) override {
-    return Own(index, Create(index, malloc_, bytes), bytes);
+    void* memory = nullptr;
+    int status = StatusOn(index, malloc_, &memory, bytes);
+    if (void* pool = pools_[index].handle; status == kNoMemory && pool != nullptr) {
+      // The pool may be holding the memory that is wanted, or be about to get it back.
+      ForgetLastError();
+      AwaitQueuedWork(index);
+      Call(index, trim_pool_, pool, 0);
+      status = StatusOn(index, malloc_, &memory, bytes);
+    }
+    Check(malloc_.name, status);
+    return Own(index, memory, bytes);
   }
-  void Free(int index, void* pointer) override { Call(Disown(pointer, index), free_, pointer); }
+
+  void Free(int index, void* pointer) override {
+    const int owner = Disown(pointer, index);
+    // The library does not wait by itself for memory that was allocated on a stream.
+    if (TakeOrigin(pointer) != Origin::kOther) AwaitQueuedWork(owner);
+    Call(owner, free_, pointer);
+  }
 
   void FreePinned(int index, void* pointer) override {
     for (const int used : DevicesInUse()) {
-      if (used != index) SynchronizeDevice(used);
+      if (used != index) AwaitQueuedWork(used);
     }
     Call(index, free_host_, pointer);
   }
@@ -116,14 +137,25 @@ class CudaLikeDriver final : public VendorDriver {
   void* AllocatePinned(int index, size_t bytes) override {
     return Create(index, malloc_host_, bytes, 0);
   }
+
   void* AllocateOnStream(int index, size_t bytes, void* stream) override {
-    void* memory = Own(index, Create(index, malloc_async_, bytes, stream), bytes);
-    if (!has_raised_reserve_[index].exchange(true)) IgnoringErrors([&] { RaiseReserve(index); });
+    const Origin origin = IsCapturing(index, stream) ? Origin::kInCapture : Origin::kOnStream;
+    void* pool = PoolOf(index);
+    void* memory = pool != nullptr ? Create(index, malloc_from_pool_, bytes, pool, stream)
+                                   : Create(index, malloc_async_, bytes, stream);
+    Own(index, memory, bytes);
+    const auto lock = LeafLock();
+    origins_[memory] = origin;
     return memory;
   }
+
   void FreeOnStream(int index, void* pointer, void* stream) override {
-    Disown(pointer, index);
-    Call(index, free_async_, pointer, stream);
+    const int owner = Disown(pointer, index);
+    if (TakeOrigin(pointer) != Origin::kOnStream || !IsCapturing(index, stream))
+      return Call(index, free_async_, pointer, stream);
+    // A graph can release only the memory of graphs.
+    AwaitQueuedWork(owner);
+    Call(owner, free_, pointer);
   }
 
   MemoryInfo QueryMemory(int index) override {
@@ -163,7 +195,7 @@ class CudaLikeDriver final : public VendorDriver {
                CopyKind kind) override {
     const int owner = OwnerOfCopy(destination, source, kind, index);
     if (const int source_owner = OwnerOf(source, owner); source_owner != owner)
-      SynchronizeDevice(source_owner);
+      AwaitQueuedWork(source_owner);
     Call(owner, memcpy_, destination, source, bytes, NumberOf(kind));
     if (kind != CopyKind::kDeviceToHost) Synchronize(owner, nullptr);
   }
@@ -237,28 +269,83 @@ class CudaLikeDriver final : public VendorDriver {
     kUnsupported = 801
   };
 
+  // cudaMemPoolProps, for pinned memory on one device.
+  struct PoolProperties {
+    int allocation_type = 1;
+    int handle_types = 0;
+    int location_type = 1;
+    int device = 0;
+    uint64_t unused[9] = {};
+  };
+
+  struct Pool {
+    std::once_flag creation;
+    std::atomic<void*> handle = nullptr;
+  };
+
+  // How memory was allocated.
+  enum class Origin { kOnStream, kInCapture, kOther };
+
   static int NumberOf(CopyKind kind) {
     if (kind == CopyKind::kDeviceToDevice) return 3;
     return kind == CopyKind::kHostToDevice ? 1 : 2;
   }
 
-  // By default a pool gives all its free memory back at each wait, and has to map it again.
-  void RaiseReserve(int index) {
-    constexpr int kReleaseThreshold = 4;
-    uint64_t wanted = uint64_t{256} << 20;
-    uint64_t present = 0;
-    void* pool = Create(index, default_pool_, index);
-    Call(index, get_pool_attribute_, pool, kReleaseThreshold, &present);
-    if (present < wanted) Call(index, set_pool_attribute_, pool, kReleaseThreshold, &wanted);
+  // The default pool gives its free memory back at each wait and has to map it again, and its
+  // settings are not ours to change. Null for the other vendors, whose structures are not known.
+  void* PoolOf(int index) {
+    if (vendor_.type != Device::Type::kNvidia || !create_pool_) return nullptr;
+    std::call_once(pools_[index].creation, [&] {
+      const PoolProperties properties{.device = index};
+      void* pool = nullptr;
+      // If there is none, the allocation says why.
+      IgnoringErrors([&] {
+        pool = Create(index, create_pool_, &properties);
+        // The threshold counts live bytes too, so any other would be passed sooner or later.
+        constexpr int kReleaseThreshold = 4;
+        uint64_t never = UINT64_MAX;
+        Call(index, set_pool_attribute_, pool, kReleaseThreshold, &never);
+      });
+      pools_[index].handle = pool;
+    });
+    return pools_[index].handle;
+  }
+
+  Origin TakeOrigin(void* pointer) {
+    const auto lock = LeafLock();
+    const auto entry = origins_.extract(pointer);
+    return entry ? entry.mapped() : Origin::kOther;
+  }
+
+  // The default stream counts while a stream that it would wait for is being captured.
+  bool IsCapturing(int index, void* stream) {
+    constexpr int kWouldJoinCapture = 906;
+    if (!capture_status_) return false;
+    int state = 0;
+    const int status = StatusOn(index, capture_status_, stream, &state);
+    if (status != 0) ForgetLastError();
+    return state != 0 || status == kWouldJoinCapture;
+  }
+
+  // A free waits for the device. Unlike DeviceSynchronize, it does not invalidate captures.
+  void AwaitQueuedWork(int index) {
+    void* memory = nullptr;
+    IgnoringErrors([&] { memory = Create(index, malloc_, 1); });
+    if (memory == nullptr) return SynchronizeDevice(index);
+    Call(index, free_, memory);
   }
 
   Symbol Needs(const char* name) const { return Required(vendor_.prefix + name); }
   Symbol Likes(const char* name) const { return Optional(vendor_.prefix + name); }
   int NotSupportedCode() const override { return kUnsupported; }
 
-  Meaning Explain(int status) override {
-    // The library keeps a failure until it is fetched, and its next user would take it for theirs.
+  // The library keeps a failure until it is fetched, and its next user would take it for theirs.
+  void ForgetLastError() const {
     if (last_error_) last_error_.address();
+  }
+
+  Meaning Explain(const std::string& /*function*/, int status) override {
+    ForgetLastError();
     const std::string text = TextFrom(Likes("GetErrorString"), status);
     switch (status) {
       case kInvalidValue: return {Error::Kind::kArgument, text};
@@ -271,7 +358,8 @@ class CudaLikeDriver final : public VendorDriver {
   }
 
   const CudaVendor& vendor_;
-  std::vector<std::atomic<bool>> has_raised_reserve_;
+  std::vector<Pool> pools_;
+  std::map<void*, Origin> origins_;  // Guarded by the LeafLock.
   VendorFunction<> last_error_ = Likes("GetLastError");
   VendorFunction<> device_synchronize_ = Needs("DeviceSynchronize");
   VendorFunction<void**, size_t> malloc_ = Needs("Malloc");
@@ -280,8 +368,9 @@ class CudaLikeDriver final : public VendorDriver {
   VendorFunction<void*> free_host_ = Likes("FreeHost");
   VendorFunction<void**, size_t, void*> malloc_async_ = Likes("MallocAsync");
   VendorFunction<void*, void*> free_async_ = Likes("FreeAsync");
-  VendorFunction<void**, int> default_pool_ = Likes("DeviceGetDefaultMemPool");
-  VendorFunction<void*, int, void*> get_pool_attribute_ = Likes("MemPoolGetAttribute");
+  VendorFunction<void**, const PoolProperties*> create_pool_ = Likes("MemPoolCreate");
+  VendorFunction<void*, size_t> trim_pool_ = Likes("MemPoolTrimTo");
+  VendorFunction<void**, size_t, void*, void*> malloc_from_pool_ = Likes("MallocFromPoolAsync");
   VendorFunction<void*, int, void*> set_pool_attribute_ = Likes("MemPoolSetAttribute");
   VendorFunction<size_t*, size_t*> memory_info_ = Likes("MemGetInfo");
   VendorFunction<void*, const void*, size_t, int> memcpy_ = Needs("Memcpy");
@@ -301,6 +390,7 @@ class CudaLikeDriver final : public VendorDriver {
   VendorFunction<void*> event_wait_ = Likes("EventSynchronize");
   VendorFunction<float*, void*, void*> event_time_ = Likes("EventElapsedTime");
   VendorFunction<void*, int> begin_capture_ = Likes("StreamBeginCapture");
+  VendorFunction<void*, int*> capture_status_ = Likes("StreamIsCapturing");
   VendorFunction<void*, void**> end_capture_ = Likes("StreamEndCapture");
   VendorFunction<void**, void*, void**, char*, size_t> instantiate_ = Likes("GraphInstantiate");
   VendorFunction<void*, void*> launch_ = Likes("GraphLaunch");

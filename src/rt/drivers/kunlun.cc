@@ -135,10 +135,20 @@ class KunlunDriver final : public OrderingDriver {
   int IndexOf(int current) const override { return current % 64; }  // A simulator adds 64.
   int NotSupportedCode() const override { return kNoSupport; }
 
-  Meaning Explain(int status) override {
+  // These answer kNoSupport if their stream has failed. A failure that is kept for a stream is
+  // reported under the name of its wait.
+  static bool NeedsSoundStream(const std::string& function) {
+    return function == kNames.record_event || function == kNames.wait_for_event ||
+           function == kNames.wait_for_stream || function == "xpu_stream_wait_event" ||
+           function == "xpu_event_query";
+  }
+
+  Meaning Explain(const std::string& function, int status) override {
     const int magnitude = std::abs(status);
     const char* name = XreErrorName(magnitude);
     const std::string text = name != nullptr ? Format("XPUERR_{}", name) : "";
+    if (magnitude == kNoSupport && NeedsSoundStream(function))
+      return {Error::Kind::kDeviceFailure, text + ", as earlier work on the stream has failed"};
     switch (magnitude) {
       case kInvalidDevice:
       case kNoDevice: return {Error::Kind::kDeviceNotFound, text};

@@ -116,6 +116,11 @@ def test_devices_says_what_it_found_and_where_it_looked(run, tmp_path):
         assert expected in output
 
 
+def test_cann_is_looked_for_where_it_installs_itself(run):
+    unset = dict.fromkeys(["ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"], "")
+    assert "/usr/local/Ascend/cann/lib64/" in run(*COMMAND, "devices", env=environment(**unset))
+
+
 def test_the_command_warns_or_refuses(linear_path):
     def run_on(device, *options):
         return attempt(

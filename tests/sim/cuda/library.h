@@ -62,6 +62,12 @@ int Create(void** object, const T& value = {}) {
   return 0;
 }
 
+// It allocates, and needs a context.
+inline void CreateHandle(void** handle) {
+  NoteUnsafeCall();
+  Create<Handle>(handle);
+}
+
 template <typename T>
 int Destroy(void* object) {
   delete static_cast<T*>(object);

@@ -10,6 +10,7 @@ int StatusOf(Refusal refusal) {
   switch (refusal) {
     case Refusal::kInvalid: return 107000;
     case Refusal::kNoMemory: return 207001;
+    case Refusal::kDeviceIsFull: return 207018;
     case Refusal::kBadDevice: return 107001;
     case Refusal::kNoContext: return 107002;
     case Refusal::kWrongDevice: return 107003;
@@ -117,7 +118,15 @@ SIM_API int aclrtStreamWaitEvent(void* stream, void* event) {
 }
 
 SIM_API int aclrtCreateEvent(void** event) {
-  return Status([&] { *event = CreateEvent(); });
+  return Status([&] { *event = CreateEvent(false); });
+}
+// Without these two flags, an event serves neither waits between streams nor timing.
+SIM_API int aclrtCreateEventExWithFlag(void** event, unsigned flags) {
+  constexpr unsigned kSyncAndTimeLine = 1 | 8;
+  return Status([&] {
+    Demand(flags == kSyncAndTimeLine);
+    *event = CreateEvent();
+  });
 }
 SIM_API int aclrtDestroyEvent(void* event) {
   return Status([&] { DestroyEvent(event); });

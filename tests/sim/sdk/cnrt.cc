@@ -8,6 +8,7 @@ int StatusOf(Refusal refusal) {
   switch (refusal) {
     case Refusal::kInvalid: return 100006;
     case Refusal::kNoMemory: return 100100;
+    case Refusal::kDeviceIsFull: return 100010;
     case Refusal::kBadDevice:
     case Refusal::kWrongDevice: return 100005;
     case Refusal::kUnsupported: return 100050;

@@ -1,4 +1,7 @@
 // A runtime like CUDA's, under the prefix SIM_PREFIX. Other definitions give a vendor's quirks.
+#include <algorithm>
+#include <cstdint>
+
 #include "machine.h"
 
 namespace sim {
@@ -7,9 +10,13 @@ namespace {
 int StatusOf(Refusal refusal) {
   switch (refusal) {
     case Refusal::kInvalid: return 1;
-    case Refusal::kNoMemory: return 2;
+    case Refusal::kNoMemory:
+    case Refusal::kDeviceIsFull: return 2;
     case Refusal::kBadDevice: return 101;
+    case Refusal::kNoContext: return 201;
     case Refusal::kUnsupported: return 801;
+    case Refusal::kConflictsWithCapture: return 900;
+    case Refusal::kWouldJoinCapture: return 906;
     default: return 719;
   }
 }
@@ -26,7 +33,7 @@ Direction DirectionOf(int kind) {
 
 }  // namespace
 
-const Manners kManners{.is_like_cuda = true, .needs_context = false, .status_of = StatusOf};
+const Manners kManners{.is_like_cuda = true, .needs_context = true, .status_of = StatusOf};
 
 #define SIM_JOIN(prefix, name) prefix##name
 #define SIM_EXPAND(prefix, name) SIM_JOIN(prefix, name)
@@ -43,7 +50,7 @@ SIM_API int API(SetDevice)(int index) {
   return Status([&] { SetDevice(index); });
 }
 SIM_API int API(GetDevice)(int* index) {
-  return Status([&] { *index = CurrentDevice(); });
+  return Status([&] { *index = CurrentDeviceOrFirst(); });
 }
 SIM_API int API(DeviceSynchronize)() {
   return Status([&] { WaitForDevice(); });
@@ -73,8 +80,34 @@ SIM_API int API(MallocHost)(void** pointer, size_t bytes) {
 #endif
 
 #ifndef SIM_NO_POOL
-SIM_API int API(MallocAsync)(void** pointer, size_t bytes, void* /*stream*/) {
-  return Status([&] { *pointer = Allocate(bytes); });
+SIM_API int API(MallocAsync)(void** pointer, size_t bytes, void* stream) {
+  return Status([&] { *pointer = AllocateOnStream(bytes, stream); });
+}
+SIM_API int API(MallocFromPoolAsync)(void** pointer, size_t bytes, void* pool, void* stream) {
+  return Status([&] {
+    Demand(pool != nullptr);
+    *pointer = AllocateOnStream(bytes, stream, pool);
+  });
+}
+// The 88 bytes are a type of allocation, handle types, a type of location, its index, and zeros.
+SIM_API int API(MemPoolCreate)(void** pool, const int (&properties)[22]) {
+  return Status([&] {
+    Demand(properties[0] == 1 && properties[1] == 0 && properties[2] == 1);
+    Demand(std::count(properties + 4, properties + 22, 0) == 18);
+    *pool = CreatePool(properties[3]);
+  });
+}
+SIM_API int API(MemPoolSetAttribute)(void* pool, int attribute, const uint64_t* value) {
+  return Status([&] {
+    Demand(attribute == 4);
+    SetReleaseThreshold(pool, *value);
+  });
+}
+SIM_API int API(MemPoolTrimTo)(void* pool, size_t kept_bytes) {
+  return Status([&] {
+    Demand(kept_bytes == 0);
+    TrimPool(pool);
+  });
 }
 SIM_API int API(FreeAsync)(void* pointer, void* stream) {
   return Status([&] { FreeOnStream(pointer, stream); });
@@ -157,11 +190,17 @@ SIM_API int API(EventQuery)(void* event) {
 }
 
 #ifndef SIM_NO_GRAPHS
-SIM_API int API(StreamBeginCapture)(void* stream, int /*mode*/) {
-  return Status([&] { BeginCapture(stream); });
+SIM_API int API(StreamBeginCapture)(void* stream, int mode) {
+  return Status([&] { BeginCapture(stream, mode); });
+}
+SIM_API int API(ThreadExchangeStreamCaptureMode)(int* mode) {
+  return Status([&] { *mode = ExchangeCaptureMode(*mode); });
 }
 SIM_API int API(StreamIsCapturing)(void* stream, int* is_capturing) {
-  return Status([&] { *is_capturing = IsCapturing(stream) ? 1 : 0; });
+  return Status([&] {
+    Demand(stream != nullptr || !DefaultStreamWouldJoinCapture(), Refusal::kWouldJoinCapture);
+    *is_capturing = IsCapturing(stream) ? 1 : 0;
+  });
 }
 SIM_API int API(StreamEndCapture)(void* stream, void** graph) {
   return Status([&] { *graph = EndCapture(stream); });

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "hidden_memory.h"
@@ -19,17 +20,34 @@ namespace {
 using Task = std::function<void()>;
 using Tasks = std::deque<Task>;
 
+struct Pool {
+  int device;
+  size_t threshold = 0;
+  size_t used_bytes = 0;
+  size_t idle_bytes = 0;
+};
+
 struct Block {
   int device;
   size_t bytes;
+  Pool* pool = nullptr;  // Of one that was allocated on a stream.
+  bool is_from_capture = false;
   bool has_queued_release = false;
+};
+
+struct Capture {
+  int mode;
+  std::thread::id thread;
+  Tasks tasks = {};
+  bool is_valid = true;
 };
 
 struct Stream {
   int device = 0;
   Tasks queue = {};
-  std::unique_ptr<Tasks> capture = nullptr;
+  std::unique_ptr<Capture> capture = nullptr;
   bool is_detached = false;
+  bool has_failed = false;
 };
 
 // One recording of an event.
@@ -40,6 +58,7 @@ struct Mark {
 
 struct Event {
   int device;
+  bool is_reusable;
   std::shared_ptr<Mark> mark = nullptr;
 };
 
@@ -53,15 +72,19 @@ struct Machine {
   Handles<Stream> streams;
   Handles<Event> events;
   Handles<Tasks> graphs;
+  Handles<Pool> pools;
+  Pool default_pools[kDeviceCount] = {{0}, {1}};
   std::shared_ptr<Stream> default_streams[kDeviceCount] = {std::make_shared<Stream>(Stream{0}),
                                                            std::make_shared<Stream>(Stream{1})};
   long ticks = 0;
   std::map<std::string, long> counts;
   std::map<std::string, long> failing_count;
+  bool was_refusal_planted = false;  // Of the last allocation that failed.
 };
 
 Machine& machine = *new Machine;  // NOLINT(bugprone-throwing-static-initialization)
 thread_local int current_device = -1;
+thread_local int capture_mode = kGlobalMode;
 
 // Counts the action, and fails if sim_fail asked for that.
 void Count(const char* action, Refusal refusal = Refusal::kFailure) {
@@ -144,25 +167,59 @@ Task FillTask(void* to, int value, size_t bytes) {
   return [=] { std::memset(Resolve(to, bytes, true, device), value, bytes); };
 }
 
+template <typename Conflicts>
+void InvalidateCaptures(const Conflicts& conflicts) {
+  bool has_conflict = false;
+  for (const auto& [handle, stream] : machine.streams) {
+    if (!kManners.is_like_cuda || !stream->capture || !conflicts(*stream)) continue;
+    stream->capture->is_valid = false;
+    has_conflict = true;
+  }
+  Demand(!has_conflict, Refusal::kConflictsWithCapture);
+}
+
+bool DefaultStreamWaitsFor(const Stream& stream) {
+  return stream.device == CurrentDevice() && !stream.is_detached;
+}
+
 void Enqueue(void* handle, Task task) {
+  if (handle == nullptr) InvalidateCaptures(DefaultStreamWaitsFor);
   const std::shared_ptr<Stream> stream = StreamOf(handle);
-  (stream->capture ? *stream->capture : stream->queue).push_back(std::move(task));
+  (stream->capture ? stream->capture->tasks : stream->queue).push_back(std::move(task));
 }
 
 // Runs the stream's work, up to the mark if there is one. A failure drops the rest.
 void Drain(Stream& stream, const Mark* mark = nullptr) {
   Tasks rest = std::exchange(stream.queue, {});
+  const bool had_failed = std::exchange(stream.has_failed, true);
   for (; !rest.empty() && (mark == nullptr || mark->tick == 0); rest.pop_front()) {
     ++machine.ticks;
     rest.front()();
   }
+  stream.has_failed = had_failed;
   stream.queue = std::move(rest);
+}
+
+// For a wait of the stream's own, which is the last to hear of a failure.
+void DrainAndReport(Stream& stream) {
+  stream.has_failed = false;
+  try {
+    Drain(stream);
+  } catch (const Refusal) {
+    stream.has_failed = false;
+    throw;
+  }
 }
 
 void Release(void* pointer) {
   const auto found = machine.blocks.find(static_cast<char*>(pointer));
   Demand(found != machine.blocks.end());
   RequireCurrent(found->second.device);
+  if (Pool* pool = found->second.pool) {
+    pool->used_bytes -= found->second.bytes;
+    pool->idle_bytes += found->second.bytes;
+    if (pool->used_bytes + pool->idle_bytes > pool->threshold) pool->idle_bytes = 0;
+  }
   UnmapHidden(found->first, found->second.bytes);
   machine.blocks.erase(found);
 }
@@ -176,6 +233,21 @@ void DrainDevice(int device, bool with_detached = true) {
 
 void WaitIfLikeCuda(bool with_detached = true) {
   if (kManners.is_like_cuda) DrainDevice(CurrentDevice(), with_detached);
+}
+
+// `spare` is what the caller may use beyond the device's free memory.
+char* AddBlock(size_t bytes, size_t spare) {
+  Demand(bytes > 0);
+  if (machine.counts["allocation"] + 1 == machine.failing_count["allocation"])
+    machine.was_refusal_planted = true;
+  Count("allocation", Refusal::kNoMemory);
+  if (bytes > FreeBytes() + spare) {
+    machine.was_refusal_planted = false;
+    throw Refusal::kDeviceIsFull;
+  }
+  char* address = MapHidden(bytes);
+  machine.blocks[address] = {CurrentDevice(), bytes};
+  return address;
 }
 
 }  // namespace
@@ -204,33 +276,68 @@ void SetDevice(int index) {
 
 int CurrentDevice() {
   Demand(current_device >= 0 || !kManners.needs_context, Refusal::kNoContext);
-  return std::max(current_device, 0);
+  return CurrentDeviceOrFirst();
 }
 
-void WaitForDevice() { DrainDevice(CurrentDevice()); }
+int CurrentDeviceOrFirst() { return std::max(current_device, 0); }
+
+void WaitForDevice() {
+  InvalidateCaptures([](const Stream& stream) { return stream.device == CurrentDevice(); });
+  DrainDevice(CurrentDevice());
+}
 
 void* Allocate(size_t bytes) {
-  Demand(bytes > 0);
-  Count("allocation", Refusal::kNoMemory);
-  Demand(bytes <= FreeBytes(), Refusal::kNoMemory);
-  char* address = MapHidden(bytes);
-  machine.blocks[address] = {CurrentDevice(), bytes};
-  return address;
+  NoteUnsafeCall();
+  return AddBlock(bytes, 0);
 }
 
 void Free(void* pointer) {
-  WaitIfLikeCuda();
+  NoteUnsafeCall();
+  const auto* entry = BlockAt(pointer);
+  if (entry == nullptr || entry->second.pool == nullptr) WaitIfLikeCuda();
   Release(pointer);
 }
 
 void FreeOnStream(void* pointer, void* stream) {
   const auto found = machine.blocks.find(static_cast<char*>(pointer));
   Demand(found != machine.blocks.end() && !found->second.has_queued_release);
-  Enqueue(stream, [pointer] { Release(pointer); });
+  if (!found->second.is_from_capture)
+    InvalidateCaptures([&](const Stream& captured) { return &captured == stream; });
+  // The memory of a graph stays, for all its launches.
+  if (!IsCapturing(stream)) Enqueue(stream, [pointer] { Release(pointer); });
   found->second.has_queued_release = true;
 }
 
+void* AllocateOnStream(size_t bytes, void* stream, void* pool_handle) {
+  Pool& pool = pool_handle != nullptr ? *Find(machine.pools, pool_handle)
+                                      : machine.default_pools[CurrentDevice()];
+  Demand(pool.device == CurrentDevice(), Refusal::kWrongDevice);
+  char* address = AddBlock(bytes, pool.idle_bytes);
+  if (bytes > pool.idle_bytes) ++machine.counts["pool growth"];
+  pool.idle_bytes -= std::min(pool.idle_bytes, bytes);
+  pool.used_bytes += bytes;
+  machine.blocks[address].pool = &pool;
+  machine.blocks[address].is_from_capture = IsCapturing(stream);
+  return address;
+}
+
+void* CreatePool(int device) {
+  NoteUnsafeCall();
+  Demand(device >= 0 && device < kDeviceCount, Refusal::kBadDevice);
+  return Add(machine.pools, Pool{device});
+}
+
+void SetReleaseThreshold(void* pool, size_t bytes) { Find(machine.pools, pool)->threshold = bytes; }
+
+void TrimPool(void* pool) {
+  Find(machine.pools, pool)->idle_bytes = 0;
+  // It does not cure a planted failure, so the second try fails too.
+  if (machine.was_refusal_planted)
+    machine.failing_count["allocation"] = machine.counts["allocation"] + 1;
+}
+
 void* AllocatePinned(size_t bytes) {
+  NoteUnsafeCall();
   Demand(bytes > 0);
   Demand(bytes <= kCapacity, Refusal::kNoMemory);
   auto* memory = static_cast<char*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
@@ -239,6 +346,7 @@ void* AllocatePinned(size_t bytes) {
 }
 
 void FreePinned(void* pointer) {
+  NoteUnsafeCall();
   WaitIfLikeCuda();
   Demand(machine.pinned.erase(static_cast<char*>(pointer)) == 1);
   std::free(pointer);
@@ -248,6 +356,9 @@ size_t FreeBytes() {
   size_t free = kCapacity;
   for (const auto& [address, block] : machine.blocks) {
     if (block.device == CurrentDevice()) free -= block.bytes;
+  }
+  for (const auto& [handle, pool] : machine.pools) {
+    if (pool->device == CurrentDevice()) free -= pool->idle_bytes;
   }
   return free;
 }
@@ -314,11 +425,16 @@ void DestroyStream(void* stream) {
 
 void Wait(void* stream) {
   Demand(!StreamOf(stream)->capture);
+  NoteUnsafeCall();
   Count("wait");
-  if (!IsPlanted("lazy_wait") || stream == nullptr) Drain(*StreamOf(stream));
+  if (!IsPlanted("lazy_wait") || stream == nullptr) DrainAndReport(*StreamOf(stream));
 }
 
-void* CreateEvent() { return Add(machine.events, Event{CurrentDevice()}); }
+bool HasFailed(void* stream) { return StreamOf(stream)->has_failed; }
+
+void* CreateEvent(bool is_reusable) {
+  return Add(machine.events, Event{CurrentDevice(), is_reusable});
+}
 
 void DestroyEvent(void* event) {
   RequireCurrent(Find(machine.events, event)->device);
@@ -326,6 +442,8 @@ void DestroyEvent(void* event) {
 }
 
 void Record(void* event, void* stream) {
+  Demand(Find(machine.events, event)->device == StreamOf(stream)->device, Refusal::kWrongDevice);
+  Demand(Find(machine.events, event)->is_reusable || !(WasRecorded(event) || IsCapturing(stream)));
   const auto mark = std::make_shared<Mark>(Mark{StreamOf(stream)});
   Find(machine.events, event)->mark = mark;
   Enqueue(stream, [mark] { mark->tick = machine.ticks; });
@@ -344,6 +462,7 @@ void WaitForEvent(void* event) {
 }
 
 void WaitOnStream(void* stream, void* event) {
+  RequireCurrent(Find(machine.events, event)->device);
   const std::shared_ptr<Mark> mark = Find(machine.events, event)->mark;
   if (mark && mark->stream != StreamOf(stream))
     Enqueue(stream, [mark] { Drain(*mark->stream, mark.get()); });
@@ -355,18 +474,39 @@ float MillisecondsBetween(void* start, void* end) {
                             Find(machine.events, start)->mark->tick);
 }
 
-void BeginCapture(void* stream) {
+int ExchangeCaptureMode(int mode) {
+  Demand(mode >= kGlobalMode && mode <= kRelaxedMode);
+  return std::exchange(capture_mode, mode);
+}
+
+void NoteUnsafeCall() {
+  InvalidateCaptures([](const Stream& stream) {
+    const Capture& capture = *stream.capture;
+    if (capture_mode == kRelaxedMode || capture.mode == kRelaxedMode) return false;
+    return capture.thread == std::this_thread::get_id() ||
+           (capture_mode == kGlobalMode && capture.mode == kGlobalMode);
+  });
+}
+
+void BeginCapture(void* stream, int mode) {
   Demand(stream != nullptr && !StreamOf(stream)->capture);
-  StreamOf(stream)->capture = std::make_unique<Tasks>();
+  StreamOf(stream)->capture = std::make_unique<Capture>(Capture{mode, std::this_thread::get_id()});
 }
 
 bool IsCapturing(void* stream) { return StreamOf(stream)->capture != nullptr; }
 
+bool DefaultStreamWouldJoinCapture() {
+  return std::ranges::any_of(machine.streams, [](const auto& entry) {
+    return entry.second->capture && DefaultStreamWaitsFor(*entry.second);
+  });
+}
+
 void* EndCapture(void* stream) {
-  const std::unique_ptr<Tasks> tasks = std::move(StreamOf(stream)->capture);
-  Demand(tasks != nullptr);
+  const std::unique_ptr<Capture> capture = std::move(StreamOf(stream)->capture);
+  Demand(capture != nullptr);
+  Demand(capture->is_valid, Refusal::kConflictsWithCapture);
   Count("capture");
-  return Add(machine.graphs, *tasks);
+  return Add(machine.graphs, capture->tasks);
 }
 
 void* CopyGraph(void* graph) { return Add(machine.graphs, *Find(machine.graphs, graph)); }

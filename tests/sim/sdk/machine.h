@@ -16,10 +16,13 @@ namespace sim {
 enum class SIM_EXPORT Refusal {
   kInvalid,
   kNoMemory,
+  kDeviceIsFull,  // Some libraries have a second status for it.
   kBadDevice,
   kNoContext,
   kWrongDevice,
   kUnsupported,
+  kConflictsWithCapture,
+  kWouldJoinCapture,
   kFailure
 };
 
@@ -29,7 +32,7 @@ enum class Direction { kHostToHost, kToDevice, kToHost, kOnDevice, kUnknown };
 struct Manners {
   // Blocking copies and frees wait by themselves, and a handle serves whichever device is current.
   bool is_like_cuda;
-  bool needs_context;  // A thread has no device until it sets one.
+  bool needs_context;  // A thread cannot use a device until it sets one.
   int (*status_of)(Refusal);
 };
 
@@ -55,11 +58,20 @@ inline constexpr size_t kCapacity = size_t{1} << 30;
 
 void SetDevice(int index);
 SIM_EXPORT int CurrentDevice();
+// What CUDA answers even to a thread that has no context.
+int CurrentDeviceOrFirst();
 void WaitForDevice();
 
 void* Allocate(size_t bytes);
 void Free(void* pointer);
 void FreeOnStream(void* pointer, void* stream);
+// Without a pool of its own, it is the device's default one.
+void* AllocateOnStream(size_t bytes, void* stream, void* pool = nullptr);
+// A pool holds on to released memory until it is trimmed. But if it holds more than its threshold,
+// with what is in use, it gives that back at once.
+void* CreatePool(int device);
+void SetReleaseThreshold(void* pool, size_t bytes);
+void TrimPool(void* pool);
 void* AllocatePinned(size_t bytes);
 void FreePinned(void* pointer);
 size_t FreeBytes();
@@ -88,8 +100,11 @@ SIM_EXPORT void Compute(void* stream, const std::vector<Reach>& reaches,
 void* CreateStream(bool is_detached = false);
 void DestroyStream(void* stream);
 void Wait(void* stream);
+// From a failure that the wait for an event has met, until the next wait for the stream.
+bool HasFailed(void* stream);
 
-void* CreateEvent();
+// One that is not reusable can be recorded only once, and not in a capture.
+void* CreateEvent(bool is_reusable = true);
 void DestroyEvent(void* event);
 void Record(void* event, void* stream);
 bool WasRecorded(void* event);
@@ -98,8 +113,17 @@ void WaitForEvent(void* event);
 void WaitOnStream(void* stream, void* event);
 float MillisecondsBetween(void* start, void* end);
 
-void BeginCapture(void* stream);
+// With CUDA's manners, some calls invalidate a capture: waits for the device always, and other
+// waits, allocations and frees unless the capture's mode or the calling thread's allows them.
+enum CaptureMode : int { kGlobalMode, kThreadLocalMode, kRelaxedMode };
+int ExchangeCaptureMode(int mode);
+// For a call of the second kind.
+SIM_EXPORT void NoteUnsafeCall();
+
+void BeginCapture(void* stream, int mode = kRelaxedMode);
 bool IsCapturing(void* stream);
+// Work on the default stream then invalidates the capture of a stream that it would wait for.
+bool DefaultStreamWouldJoinCapture();
 void* EndCapture(void* stream);
 void* CopyGraph(void* graph);
 void Launch(void* graph, void* stream);

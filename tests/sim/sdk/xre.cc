@@ -9,7 +9,8 @@ constexpr int kSign = SIM_XRE_MAJOR >= 5 ? -1 : 1;
 int StatusOf(Refusal refusal) {
   switch (refusal) {
     case Refusal::kInvalid: return kSign * 707;
-    case Refusal::kNoMemory: return kSign * 705;
+    case Refusal::kNoMemory:
+    case Refusal::kDeviceIsFull: return kSign * 705;
     case Refusal::kBadDevice: return kSign * 701;
     case Refusal::kWrongDevice: return -801;
     case Refusal::kUnsupported: return kSign * 712;
@@ -33,6 +34,12 @@ void RequireShortTransfer(size_t bytes) {
 void* Recorded(void* event) {
   Demand(WasRecorded(event));
   return event;
+}
+
+// An event call on a stream that has failed is "not supported".
+void* Sound(void* stream) {
+  Demand(!HasFailed(stream), Refusal::kUnsupported);
+  return stream;
 }
 
 }  // namespace
@@ -90,7 +97,7 @@ SIM_API int xpu_wait(void* stream) {
   return Status([&] { Wait(stream); });
 }
 SIM_API int xpu_stream_wait_event(void* stream, void* event) {
-  return Status([&] { WaitOnStream(stream, Recorded(event)); });
+  return Status([&] { WaitOnStream(Sound(stream), Recorded(event)); });
 }
 
 SIM_API int xpu_event_create(void** event) {
@@ -100,10 +107,11 @@ SIM_API int xpu_event_destroy(void* event) {
   return Status([&] { DestroyEvent(event); });
 }
 SIM_API int xpu_event_record(void* event, void* stream) {
-  return Status([&] { Record(event, stream); });
+  return Status([&] { Record(event, Sound(stream)); });
 }
 SIM_API int xpu_event_wait(void* event) {
-  return Status([&] { WaitForEvent(Recorded(event)); });
+  const int status = Status([&] { WaitForEvent(Recorded(event)); });
+  return status == StatusOf(Refusal::kFailure) ? StatusOf(Refusal::kUnsupported) : status;
 }
 
 #if SIM_XRE_MAJOR >= 5

@@ -8,6 +8,15 @@
 #include "infini/error.h"
 
 namespace infini::cuda {
+namespace {
+
+int ExchangeCaptureMode(int mode) {
+  auto exchanged = static_cast<cudaStreamCaptureMode>(mode);
+  cudaThreadExchangeStreamCaptureMode(&exchanged);
+  return exchanged;
+}
+
+}  // namespace
 
 void CheckCall(const char* call, int status) {
   if (status == cudaSuccess) return;
@@ -22,10 +31,13 @@ void CheckCall(const char* call, int status) {
 }
 
 DeviceScope::DeviceScope(int index) : index_(index), previous_(CurrentDeviceIndex()) {
-  if (previous_ != index_) CheckCall("cudaSetDevice", cudaSetDevice(index_));
+  // Even if it is current: a new thread has no context until then, and cuBLAS needs one.
+  CheckCall("cudaSetDevice", cudaSetDevice(index_));
+  previous_capture_mode_ = ExchangeCaptureMode(cudaStreamCaptureModeRelaxed);
 }
 
 DeviceScope::~DeviceScope() {
+  ExchangeCaptureMode(previous_capture_mode_);
   if (previous_ != index_) cudaSetDevice(previous_);
 }
 

@@ -6,7 +6,8 @@ namespace infini::cuda {
 // Throws Error, which names the call, unless the runtime's status is success.
 void CheckCall(const char* call, int status);
 
-// Makes a device current for a while. Other libraries count on finding their own choice again.
+// Makes a device current for a while, and keeps the thread's calls from invalidating a capture on
+// another stream. Other libraries count on finding their own choices again.
 class DeviceScope {
  public:
   explicit DeviceScope(int index);
@@ -17,6 +18,7 @@ class DeviceScope {
  private:
   int index_;
   int previous_;
+  int previous_capture_mode_;
 };
 
 int CurrentDeviceIndex();

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include <cassert>
 #include <cstdint>
 #include <cstring>
 
@@ -24,6 +25,7 @@
 #define gridDim sim::position.grid_size
 #define __syncthreads() sim::Barrier(__LINE__)
 #define __shfl_xor_sync sim::ShuffleXor
+#define __assert_fail(message, file, line, function) sim::FailAssertion(message)
 
 inline uint32_t __umulhi(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
 
@@ -43,6 +45,7 @@ inline long long __double_as_longlong(double value) {
 
 enum cudaError_t : int { cudaSuccess = 0, cudaErrorMemoryAllocation = 2 };
 enum cudaStreamCaptureStatus : int { cudaStreamCaptureStatusNone = 0 };
+enum cudaStreamCaptureMode : int { cudaStreamCaptureModeRelaxed = 2 };
 using cudaStream_t = struct CUstream_st*;
 
 struct dim3 {
@@ -56,6 +59,7 @@ const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetDevice(int* index);
 cudaError_t cudaSetDevice(int index);
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status);
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode);
 }
 
 template <typename Argument>
