@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "engine/report.h"
+#include "infini/ops/substitute.h"
 
 namespace infini {
 namespace {
@@ -87,7 +88,10 @@ std::vector<StepInfo> TimeSteps(const RunOptions& options,
     const std::chrono::duration<double, std::milli> elapsed = Clock::now() - start;
     steps.push_back(DescribeAction(action, milliseconds));
     steps.back().start_milliseconds = elapsed.count() - milliseconds;
+    if (const std::string_view name = ops::TakeSubstitute(); !name.empty())
+      steps.back().kernel = name;
   };
+  ops::TakeSubstitute();  // That of an earlier run.
   run(hooks);
   return steps;
 }

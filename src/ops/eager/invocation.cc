@@ -87,12 +87,13 @@ void Invocation::RequireTensorsOf(const Invocation& other) const {
 void Invocation::Run(ThreadState& state, const Handle& handle, const Slots& slots) const {
   if (!checks_) Complain();
   checks_->CheckOperands(slots);
+  state.substitute = {};
   if (workspace_bytes_ > 0) {
     RunWithWorkspace(state, handle, slots);
   } else {
     RunSteps(slots, nullptr, handle.stream());
   }
-  state.last_kernel = steps_.front().kernel_name();
+  state.last_kernel = state.substitute.empty() ? steps_.front().kernel_name() : state.substitute;
 }
 
 void Invocation::RunWithWorkspace(ThreadState& state, const Handle& handle,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "infini/ops/substitute.h"
 #include "ops/builtin.h"
 #include "ops/eager/invocation.h"
 
@@ -31,6 +32,10 @@ thread_local ThreadState* this_thread = nullptr;
 }  // namespace
 
 ThreadState& ThisThread() { return this_thread != nullptr ? *this_thread : CreateThreadState(); }
+
+void NoteSubstitute(std::string_view kernel_name) { ThisThread().substitute = kernel_name; }
+
+std::string_view TakeSubstitute() { return std::exchange(ThisThread().substitute, {}); }
 
 CallCache::Pointer& CallCache::Get(const Function& function, const Config& config,
                                    ArgumentList arguments, Slots& slots) {

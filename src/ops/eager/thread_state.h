@@ -43,6 +43,7 @@ struct ThreadState {
   CallCache cache;
   rt::Buffer spare_workspace;
   std::string_view last_kernel;
+  std::string_view substitute;  // From NoteSubstitute.
 };
 
 ThreadState& ThisThread();

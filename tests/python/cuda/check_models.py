@@ -150,7 +150,4 @@ def test_tf32_only_on_request(g, op, tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(proto.SerializeToString())
     rounded = pickle.loads(pickle.dumps(load(path, tf32=True))).run(inputs)
-    check(rounded, proto, inputs, 2e-3)
-    if op == "MatMul":  # cuDNN may decline the offer.
-        with pytest.raises(AssertionError):
-            check(rounded, proto, inputs, 3e-5)
+    check(rounded, proto, inputs, 2e-3)  # The library may decline the offer.

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import itertools
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -250,6 +251,33 @@ def test_our_own_kernels_serve_where_a_library_has_no_method(monkeypatch):
     model, inputs = load(proto), inputs_for(9)
     assert not {"cudnn.cuda", "cublaslt.cuda"} & kernels(model, inputs)
     assert_close([*model.run(inputs).values()], [*infini.load(proto).run(inputs).values()])
+
+
+def test_a_kernel_that_serves_after_a_late_refusal_is_named(monkeypatch, g):
+    proto, inputs_for = convolutional()
+    model, inputs = load(proto), inputs_for(9)
+    x = DeviceArray(g.random(1, 3, 3, 3), "cuda")
+
+    def names():
+        eager = [(operator(x, x), ops.last_kernel())[1] for operator in (ops.conv, ops.matmul)]
+        return eager, {"cudnn.cuda", "cublaslt.cuda", "tiled.cuda"} & kernels(model, inputs)
+
+    with monkeypatch.context() as patch:
+        patch.setenv("INFINI_SIM_FAULT", "late_refusal")
+        assert names() == (["direct.cuda", "tiled.cuda"], {"tiled.cuda"})
+        assert_close([*model.run(inputs).values()], [*infini.load(proto).run(inputs).values()])
+    assert names() == (["cudnn.cuda", "cublaslt.cuda"], {"cudnn.cuda", "cublaslt.cuda"})
+
+
+def test_leave_for_tf32_reaches_the_library(g, tmp_path):
+    a, b = g.random(2, 192, 192)  # The simulated one declines it for less.
+    path = tmp_path / "model.onnx"
+    path.write_bytes(g.model(g.MatMul(g.input("a", a.shape), b)).SerializeToString())
+    for tf32 in (False, True):
+        model = pickle.loads(pickle.dumps(load(path, tf32=tf32)))
+        eager = ops.matmul(DeviceArray(a, "cuda"), DeviceArray(b, "cuda"), tf32=tf32)
+        for product in (eager.numpy(), *model.run({"a": a}).values()):
+            assert (np.abs(product - a.astype(np.float64) @ b).max() > 1e-3) == tf32
 
 
 def run_elsewhere(tmp_path, **variables):

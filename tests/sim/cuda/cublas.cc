@@ -1,5 +1,5 @@
 // cuBLASLt's matmul: column-major, and strict about leading dimensions, alignment and workspace.
-// INFINI_SIM_FAULT may be old_cublas, or no_method.
+// INFINI_SIM_FAULT may be old_cublas, no_method or late_refusal.
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kExecutionFailed = 13;
 constexpr size_t kWantedWorkspace = 1000;
+// Leave to use TensorFloat-32 is no promise that it is used.
+constexpr int64_t kLeastWorkForTf32 = 1 << 22;
 
 struct Matrix {
   Element type;
@@ -68,9 +70,10 @@ struct Matmul {
         d(*static_cast<Matrix*>(of_d)),
         turns_a(operation.form_of_a == abi::kLtTransposed),
         turns_b(operation.form_of_b == abi::kLtTransposed),
-        is_tf32(operation.compute_type == abi::kLtFactorsInTf32),
         has_bias(operation.epilogue == abi::kLtAddBias),
-        depth(turns_a ? a.rows : a.columns) {
+        depth(turns_a ? a.rows : a.columns),
+        is_tf32(operation.compute_type == abi::kLtFactorsInTf32 &&
+                d.rows * d.columns * depth >= kLeastWorkForTf32) {
     SIM_RULE(static_cast<Handle*>(handle)->device == CurrentDevice());
     for (const Matrix& matrix : {a, b, c, d}) {
       SIM_RULE(matrix.rows > 0 && matrix.columns > 0 && matrix.leading >= matrix.rows);
@@ -82,7 +85,7 @@ struct Matmul {
     SIM_RULE((turns_b ? b.columns : b.rows) == depth && c.rows == d.rows && c.columns == d.columns);
     SIM_RULE(a.type == b.type && c.type == d.type &&
              (d.type == a.type || d.type == Element::kFloat32));
-    SIM_RULE(!is_tf32 || a.type == Element::kFloat32);
+    SIM_RULE(operation.compute_type != abi::kLtFactorsInTf32 || a.type == Element::kFloat32);
     SIM_RULE(has_bias == (operation.bias != nullptr));
   }
 
@@ -131,9 +134,9 @@ struct Matmul {
   Matrix d;
   bool turns_a;
   bool turns_b;
-  bool is_tf32;
   bool has_bias;
   int64_t depth;
+  bool is_tf32;
 };
 
 }  // namespace
@@ -147,7 +150,9 @@ SIM_API const char* cublasLtGetStatusName(int status) {
                                         : "CUBLAS_STATUS_EXECUTION_FAILED";
 }
 
-SIM_API int cublasLtCreate(void** handle) { return Create<Handle>(handle); }
+SIM_API int cublasLtCreate(void** handle) {
+  return LtStatus([&] { CreateHandle(handle); });
+}
 
 SIM_API int cublasLtMatrixLayoutCreate(void** layout, int type, uint64_t rows, uint64_t columns,
                                        int64_t leading) {
@@ -233,6 +238,7 @@ SIM_API int cublasLtMatmul(void* handle, void* operation, const void* alpha, con
                            const void* c, void* c_layout, void* d, void* d_layout,
                            const abi::MatmulAlgorithm* algorithm, void* workspace,
                            size_t workspace_bytes, void* stream) {
+  if (IsPlanted("late_refusal")) return abi::kLtNotSupported;
   return LtStatus([&] {
     const Matmul matmul(handle, operation, a_layout, b_layout, c_layout, d_layout);
     const uint64_t* needs = algorithm->opaque;

@@ -1,5 +1,5 @@
 // cuDNN's forward convolution, for dense channels-last tensors.
-// INFINI_SIM_FAULT may be other_cudnn, or no_method.
+// INFINI_SIM_FAULT may be other_cudnn, partial_cudnn, no_method or late_refusal.
 #include <functional>
 #include <map>
 #include <numeric>
@@ -136,7 +136,9 @@ SIM_API const char* cudnnGetErrorString(int status) {
                                          : "CUDNN_STATUS_EXECUTION_FAILED";
 }
 
-SIM_API int cudnnCreate(void** handle) { return Create<Handle>(handle); }
+SIM_API int cudnnCreate(void** handle) {
+  return DnnStatus([&] { CreateHandle(handle); });
+}
 
 SIM_API int cudnnSetStream(void* handle, void* stream) {
   static_cast<Handle*>(handle)->stream = stream;
@@ -205,6 +207,11 @@ SIM_API int cudnnGetConvolutionForwardWorkspaceSize(void* handle, void* x, void*
                                                     void* y, int algorithm, size_t* bytes) {
   if (IsPlanted("partial_cudnn")) return abi::kDnnLacksLibrary;
   if (IsPlanted("no_method")) return abi::kDnnNotSupported + 2;
+  // Nothing promises a method for groups in bfloat16.
+  if (static_cast<Settings*>(settings)->groups > 1 &&
+      static_cast<Shape*>(x)->type == Element::kBFloat16) {
+    return abi::kDnnNotSupported;
+  }
   *bytes = WorkspaceOf(algorithm);
   return DnnStatus([&] { const Convolution checked(handle, x, w, settings, y); });
 }
@@ -213,6 +220,7 @@ SIM_API int cudnnConvolutionForward(void* handle, const void* alpha, void* x_sha
                                     void* w_shape, const void* w, void* settings, int algorithm,
                                     void* workspace, size_t workspace_bytes, const void* beta,
                                     void* y_shape, void* y) {
+  if (IsPlanted("late_refusal")) return abi::kDnnNotSupported;
   return DnnStatus([&] {
     const Convolution convolution(handle, x_shape, w_shape, settings, y_shape);
     SIM_RULE(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "infini/ops/substitute.h"
 #include "ops/host/elements.h"
 
 namespace infini::cuda {
@@ -87,9 +88,9 @@ BatchedProduct::BatchedProduct(Form form, bool allows_tf32) {
   calls_ = LoopAlong(Arrange(form));
 
   // A library leaves out a term whose factor is 0, and with it any NaN.
-  if (product_.depth > 0 && product_.alpha != 0 && (!product_.has_addend || product_.beta != 0)) {
-    library_ = PrepareLibraryProduct(product_, allows_tf32);
-  }
+  suits_library_ =
+      product_.depth > 0 && product_.alpha != 0 && (!product_.has_addend || product_.beta != 0);
+  if (suits_library_) library_ = PrepareLibraryProduct(product_, allows_tf32);
   if (library_) library_offset_ = scratch_.Reserve(library_->workspace_bytes);
 }
 
@@ -171,6 +172,7 @@ void BatchedProduct::Run(ProductData data, void* workspace, void* stream) const 
                            data.bias,
                            ops::Advance(data.output, product_.output_type, at[kOfOutput])};
     if (library_ && library_->run(part, At(workspace, library_offset_), stream)) return;
+    if (suits_library_) ops::NoteSubstitute(kTiledName);
     LaunchTiledProduct(product_, part, stream);
   });
 

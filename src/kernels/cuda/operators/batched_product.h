@@ -29,12 +29,14 @@ class BatchedProduct {
   BatchedProduct(Form form, bool allows_tf32);
 
   size_t workspace_bytes() const { return scratch_.bytes(); }
-  std::string_view kernel_name() const { return library_ ? library_->kernel_name : "tiled.cuda"; }
+  std::string_view kernel_name() const { return library_ ? library_->kernel_name : kTiledName; }
 
   // The addend may be the output.
   void Run(ProductData data, void* workspace, void* stream) const;
 
  private:
+  static constexpr std::string_view kTiledName = "tiled.cuda";
+
   // An operand that goes through the workspace.
   struct Staged {
     Copy copy;
@@ -54,6 +56,7 @@ class BatchedProduct {
   Product product_{};
   std::optional<ops::StridedLoop> calls_;
   std::optional<LibraryCall<ProductData>> library_;
+  bool suits_library_ = false;
   size_t library_offset_ = 0;
   std::optional<Map> activation_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "infini/ops/evaluate.h"
+#include "infini/ops/substitute.h"
 #include "kernels/cuda/operators/batched_product.h"
 #include "kernels/cuda/operators/windows.h"
 
@@ -212,7 +213,9 @@ PreparedKernel PrepareConv(const Problem& problem) {
   const LibraryConv library(problem, window);
   if (library.kernel_name().empty()) return direct;
   const auto run = [library, direct](const Arguments& arguments) {
-    if (!library.Run(arguments)) direct.run(arguments);
+    if (library.Run(arguments)) return;
+    ops::NoteSubstitute(direct.name);
+    direct.run(arguments);
   };
   return {.run = run, .workspace_bytes = library.workspace_bytes(), .name = library.kernel_name()};
 }
