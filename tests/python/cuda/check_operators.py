@@ -137,6 +137,32 @@ def test_convolution(t, kernel, image, weight, options):
     check(kernel, ops.conv, t(*image), t(*weight), t(weight[0]), activation="relu", **options)
 
 
+LEAKY = {"activation": "leaky_relu", "activation_parameters": [0.125]}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "window", "bias", "options"),
+    [
+        ("cudnn", 3, 40_000, {}),
+        ("cudnn", 3, 40_000, {"pads": [0, 0, 1, 1]}),
+        ("cudnn", 3, None, LEAKY),
+        ("cublaslt", 1, 1000, LEAKY),
+    ],
+)
+def test_float16_sums_do_not_overflow_where_the_result_fits(kernel, window, bias, options):
+    def near(value, *shape):
+        return (value * generator.uniform(0.98, 1.02, shape)).astype(np.float16)
+
+    channels = 72 // window**2  # So that a whole window's sum is near -80,000.
+    operands = [near(30, 1, channels, 5, 5), near(-37, 8, channels, window, window)]
+    operands += [near(bias, 8)] if bias else []
+    wide = [operand.astype(np.float64) for operand in operands]
+    expected = ops.conv(*wide, **options, implementation_index=REFERENCE_INDEX)
+    actual = ops.conv(*placed(operands), **options, fallback=False)
+    assert ops.last_kernel() == f"{kernel}.cuda"
+    np.testing.assert_allclose(actual.numpy().astype(np.float64), expected, 2**-10)
+
+
 def test_infinities_and_nan_go_where_they_do_on_the_cpu(t):
     x = t(4, 40)
     x[0, 3], x[1, 5], x[2, 7] = np.nan, np.inf, -np.inf

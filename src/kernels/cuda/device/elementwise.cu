@@ -147,16 +147,28 @@ struct OfThree {
                                                 const Pack<Wide, kLanes>& y,
                                                 const Pack<Wide, kLanes>& z) {
     if constexpr (std::is_floating_point_v<Wide>) {
-      if (call.kind != MapKind::kClampBetween) {
+      if (call.kind == MapKind::kMultiplyAdd) {
         const auto product = [](Wide a, Wide b) { return RoundedProduct(a, b); };
-        const Pack<Wide, kLanes> first = call.kind == MapKind::kMultiplyAdd
-                                             ? RoundPack<T>(EachLane(product, x, y))
-                                             : EachLane(Sum{}, x, y);
+        const Pack<Wide, kLanes> first = RoundPack<T>(EachLane(product, x, y));
         return Activate(call.activation, RoundPack<T>(EachLane(Sum{}, first, z)));
       }
     }
     return EachLane([](Wide a, Wide low, Wide high) { return Minimum(Maximum(a, low), high); }, x,
                     y, z);
+  }
+};
+
+struct Epilogue {
+  template <int kLanes>
+  static INFINI_DEVICE Pack<float, kLanes> Apply(const MapCall& call,
+                                                 const Pack<float, kLanes>& sums,
+                                                 const Pack<float, kLanes>& biases,
+                                                 const Pack<float, kLanes>& addends) {
+    const auto alpha = static_cast<float>(call.alpha);
+    const auto total = [=](float sum, float bias, float addend) {
+      return sum + bias + alpha * addend;
+    };
+    return Activate(call.activation, EachLane(total, sums, biases, addends));
   }
 };
 
@@ -273,6 +285,13 @@ void WithMapping(const MapCall& call, const Visit& visit) {
   const MapKind kind = call.kind;
   const DataType first = call.inputs[0].type;
   if (kind == MapKind::kCast) return WithCast(first, call.output.type, visit);
+  if (kind == MapKind::kEpilogue) {
+    if (first != call.output.type) return visit(Mapping<Epilogue, Half, float, Half, Half>{});
+    return WithTunedType(first, [&](auto type) {
+      using T = decltype(type);
+      visit(Mapping<Epilogue, T, T, T, T>{});
+    });
+  }
   if (kind == MapKind::kCopy || kind == MapKind::kWhere) {
     return WithWordType(call.output.type, [&](auto word) {
       using Word = decltype(word);

@@ -91,8 +91,8 @@ enum class MapKind {
   kLess,
   kLessEqual,
   // Of three. The first two end with the activation.
+  kEpilogue,  // sums + bias + alpha * addend, rounded once. Sums for float16 may be float32.
   kMultiplyAdd,
-  kSumOfThree,
   kClampBetween,
   kWhere,
 };

@@ -78,10 +78,7 @@ ops::StridedLoop LoopAlong(const Axes& axes) {
 }  // namespace
 
 BatchedProduct::BatchedProduct(Form form, bool allows_tf32) {
-  if (form.activation.function != Unary::kNone) {
-    const Operand output{form.output_type, form.output};
-    activation_.emplace(MapKind::kActivation, output, std::vector{output}, form.activation);
-  }
+  SplitOffEpilogue(form);
   a_ = StageFactor(form.a, form.input_type);
   b_ = StageFactor(form.b, form.input_type);
   StageResult(form);
@@ -92,6 +89,26 @@ BatchedProduct::BatchedProduct(Form form, bool allows_tf32) {
       product_.depth > 0 && product_.alpha != 0 && (!product_.has_addend || product_.beta != 0);
   if (suits_library_) library_ = PrepareLibraryProduct(product_, allows_tf32);
   if (library_) library_offset_ = scratch_.Reserve(library_->workspace_bytes);
+}
+
+void BatchedProduct::SplitOffEpilogue(Form& form) {
+  if (form.activation.function == Unary::kNone) return;
+  const Operand output{form.output_type, form.output};
+  if (form.output_type != DataType::kFloat16 || CommutesWithRounding(form.activation)) {
+    epilogue_.emplace(MapKind::kActivation, output, std::vector{output}, form.activation);
+    return;
+  }
+  // In float16, the sums could overflow where their activation does not.
+  const Operand sums{DataType::kFloat32, Layout::Dense(output.shape())};
+  const Operand bias{output.dtype, Layout::Dense({output.shape().back()})};
+  const Operand addend{output.dtype, form.addend.value_or(Layout{})};
+  epilogue_.emplace(MapKind::kEpilogue, output, std::vector{sums, bias, addend}, form.activation,
+                    form.addend ? form.beta : 1);
+  sums_offset_ = scratch_.Reserve(ops::ByteSize(sums.layout.count(), sums.dtype));
+  form.output_type = sums.dtype;
+  form.output = sums.layout;
+  form.addend.reset();
+  form.has_bias = false;
 }
 
 std::optional<BatchedProduct::Staged> BatchedProduct::StageFactor(Layout& layout, DataType dtype) {
@@ -150,6 +167,16 @@ Axes BatchedProduct::Arrange(const Form& form) {
 }
 
 void BatchedProduct::Run(ProductData data, void* workspace, void* stream) const {
+  if (sums_offset_) {
+    void* sums = At(workspace, *sums_offset_);
+    Multiply({data.a, data.b, nullptr, nullptr, sums}, workspace, stream);
+    return epilogue_.value().Run(data.output, {sums, data.bias, data.addend}, stream);
+  }
+  Multiply(data, workspace, stream);
+  if (epilogue_) epilogue_->Run(data.output, {data.output}, stream);
+}
+
+void BatchedProduct::Multiply(ProductData data, void* workspace, void* stream) const {
   const auto staged = [&](const std::optional<Staged>& factor, const void* given) -> const void* {
     if (!factor) return given;
     factor->copy.Run(given, At(workspace, factor->offset), stream);
@@ -177,7 +204,6 @@ void BatchedProduct::Run(ProductData data, void* workspace, void* stream) const 
   });
 
   if (output_) output_->copy.Run(data.output, result, stream);
-  if (activation_) activation_->Run(result, {result}, stream);
 }
 
 PreparedKernel PrepareProduct(const BatchedProduct::Form& form, bool allows_tf32) {

@@ -43,10 +43,13 @@ class BatchedProduct {
     size_t offset;
   };
 
+  // Leaves in the form only what the product itself does.
+  void SplitOffEpilogue(Form& form);
   std::optional<Staged> StageFactor(Layout& layout, DataType dtype);
   void StageResult(Form& form);
   // Sets the product, and leaves the axes that are looped over.
   Axes Arrange(const Form& form);
+  void Multiply(ProductData data, void* workspace, void* stream) const;
 
   Scratch scratch_;
   std::optional<Staged> a_;
@@ -58,7 +61,9 @@ class BatchedProduct {
   std::optional<LibraryCall<ProductData>> library_;
   bool suits_library_ = false;
   size_t library_offset_ = 0;
-  std::optional<Map> activation_;
+  // It reads the output, or else float32 sums from the workspace.
+  std::optional<Map> epilogue_;
+  std::optional<size_t> sums_offset_;
 };
 
 // For a problem whose inputs are a, b, the bias and the addend.

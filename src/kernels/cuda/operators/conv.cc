@@ -87,28 +87,42 @@ bool CanPadEvenly(const ops::WindowAxis& axis) {
   return slack >= 0 && slack / axis.stride + 1 == axis.output;
 }
 
-// The library takes dense tensors and even padding, and has no epilogue. This makes up for that.
+bool HasEpilogue(const Problem& problem) {
+  return problem.has_input(kBias) || problem.has_input(kResidual) ||
+         ActivationOf(problem).function != Unary::kNone;
+}
+
+// In float16, the sums could overflow where the epilogue's result does not.
+DataType TypeOfSums(const Problem& problem) {
+  const DataType dtype = problem.output().dtype;
+  const bool needs_range = problem.has_input(kBias) || problem.has_input(kResidual) ||
+                           !CommutesWithRounding(ActivationOf(problem));
+  return dtype == DataType::kFloat16 && needs_range ? DataType::kFloat32 : dtype;
+}
+
+// The library takes dense tensors of one type and even padding, and has no epilogue. This makes up
+// for that.
 class LibraryConv {
  public:
-  LibraryConv(const Problem& problem, const ops::Window& window) : dtype_(problem.output().dtype) {
-    const Layout& input = problem.input(kImages).layout;
-    const Layout& weight = problem.input(kFilters).layout;
+  LibraryConv(const Problem& problem, const ops::Window& window) : dtype_(TypeOfSums(problem)) {
+    const Operand& input = problem.input(kImages);
+    const Operand& weight = problem.input(kFilters);
     Convolution convolution{dtype_,
-                            input.shape[0],
-                            input.shape[1],
-                            weight.shape[0],
+                            input.shape()[0],
+                            input.shape()[1],
+                            weight.shape()[0],
                             problem.attributes.GetInt("groups"),
                             window.axes()};
-    if (std::ranges::all_of(convolution.axes, CanPadEvenly)) {
-      input_copy_ = Densifier(input, input_offset_);
-    } else {
-      PadInput(input, convolution.axes);
-    }
+    const bool pads_evenly = std::ranges::all_of(convolution.axes, CanPadEvenly);
+    const bool widens = dtype_ != input.dtype;
+    if (pads_evenly || widens) input_ = Stage(input);
+    if (!pads_evenly) PadInput(input_ ? DenseLike(input) : input.layout, convolution.axes);
     if (convolution.axes.size() == 1)
       convolution.axes.insert(convolution.axes.begin(), {1, 1, 1, 1, 1, 0, 0});
-    weight_copy_ = Densifier(weight, weight_offset_);
+    weight_ = Stage(weight);
     PrepareEpilogue(problem);
-    call_ = PrepareLibraryConvolution(convolution, problem.allows_tf32);
+    // TensorFloat-32 holds every value of float16.
+    call_ = PrepareLibraryConvolution(convolution, problem.allows_tf32 || widens);
     if (call_) library_offset_ = scratch_.Reserve(call_->workspace_bytes);
   }
 
@@ -119,21 +133,21 @@ class LibraryConv {
   // Gives false if the library has no method for these pointers.
   bool Run(const Arguments& arguments) const {
     void* const workspace = arguments.workspace;
-    ConvolutionData data{arguments.inputs[kImages], arguments.inputs[kFilters],
-                         arguments.outputs[0]};
+    const auto staged = [&](const std::optional<Staged>& operand,
+                            const void* given) -> const void* {
+      if (!operand) return given;
+      operand->copy.Run(At(workspace, operand->offset), {given}, arguments.stream);
+      return At(workspace, operand->offset);
+    };
+    ConvolutionData data{staged(input_, arguments.inputs[kImages]),
+                         staged(weight_, arguments.inputs[kFilters]),
+                         sums_offset_ ? At(workspace, *sums_offset_) : arguments.outputs[0]};
     if (padding_) {
       PadCall call = *padding_;
       call.input.data = data.input;
-      call.output.data = At(workspace, input_offset_);
+      data.input = call.output.data = At(workspace, padded_offset_);
       LaunchPad(call, arguments.stream);
     }
-    if (input_copy_) input_copy_->Run(data.input, At(workspace, input_offset_), arguments.stream);
-    if (padding_ || input_copy_) data.input = At(workspace, input_offset_);
-    if (weight_copy_) {
-      weight_copy_->Run(data.weight, At(workspace, weight_offset_), arguments.stream);
-      data.weight = At(workspace, weight_offset_);
-    }
-    if (output_offset_) data.output = At(workspace, *output_offset_);
 
     if (!call_.value().run(data, At(workspace, library_offset_), arguments.stream)) return false;
     if (epilogue_) {
@@ -145,16 +159,28 @@ class LibraryConv {
   }
 
  private:
-  static bool HasGaps(const Layout& layout) { return layout.PixelPitch() != layout.shape[1]; }
+  // An operand that goes through the workspace.
+  struct Staged {
+    Map copy;
+    size_t offset;
+  };
+
+  static Layout DenseLike(const Operand& operand) {
+    return Layout::Dense(operand.shape(), Access::kChannelsLast);
+  }
+
+  bool SuitsLibrary(const Operand& operand) const {
+    return operand.dtype == dtype_ && operand.layout.PixelPitch() == operand.shape()[1];
+  }
 
   size_t Reserve(const Layout& layout) {
     return scratch_.Reserve(ops::ByteSize(layout.count(), dtype_));
   }
 
-  std::optional<Copy> Densifier(const Layout& layout, size_t& offset) {
-    if (!HasGaps(layout)) return std::nullopt;
-    offset = Reserve(layout);
-    return Copy(dtype_, layout, Layout::Dense(layout.shape, Access::kChannelsLast));
+  std::optional<Staged> Stage(const Operand& operand) {
+    if (SuitsLibrary(operand)) return std::nullopt;
+    const MapKind kind = operand.dtype == dtype_ ? MapKind::kCopy : MapKind::kCast;
+    return Staged{Map(kind, {dtype_, DenseLike(operand)}, {operand}), Reserve(operand.layout)};
   }
 
   void PadInput(const Layout& input, std::vector<ops::WindowAxis>& axes) {
@@ -168,35 +194,34 @@ class LibraryConv {
     }
     const Layout padded = Layout::Dense(shape, Access::kChannelsLast);
     padding_ = PadCallOf(dtype_, PadMode::kConstant, input, before, padded);
-    input_offset_ = Reserve(padded);
+    padded_offset_ = Reserve(padded);
   }
 
   void PrepareEpilogue(const Problem& problem) {
-    const Operand output{dtype_, AsPixels(problem.output().layout)};
+    const Operand output{problem.output().dtype, AsPixels(problem.output().layout)};
     const Operand sums{dtype_, Layout::Dense(output.shape())};
-    if (HasGaps(problem.output().layout)) output_offset_ = Reserve(sums.layout);
-    const Activation activation = ActivationOf(problem);
-    const bool has_residual = problem.has_input(kResidual);
-    if (!output_offset_ && !problem.has_input(kBias) && !has_residual &&
-        activation.function == Unary::kNone) {
+    if (!SuitsLibrary(problem.output())) sums_offset_ = Reserve(sums.layout);
+    if (!HasEpilogue(problem)) {
+      if (sums_offset_) epilogue_.emplace(MapKind::kCopy, output, std::vector{sums});
       return;
     }
-    const Operand bias{dtype_, Layout::Dense({output.shape()[1]})};
-    const Operand residual{dtype_,
-                           has_residual ? AsPixels(problem.input(kResidual).layout) : Layout{}};
-    epilogue_.emplace(MapKind::kSumOfThree, output, std::vector{sums, bias, residual}, activation);
+    const Operand bias{output.dtype, Layout::Dense({output.shape()[1]})};
+    const Operand residual{output.dtype, problem.has_input(kResidual)
+                                             ? AsPixels(problem.input(kResidual).layout)
+                                             : Layout{}};
+    epilogue_.emplace(MapKind::kEpilogue, output, std::vector{sums, bias, residual},
+                      ActivationOf(problem));
   }
 
-  DataType dtype_;
+  DataType dtype_;  // The library's.
   Scratch scratch_;
+  std::optional<Staged> input_;
+  std::optional<Staged> weight_;
   std::optional<PadCall> padding_;
-  std::optional<Copy> input_copy_;
-  std::optional<Copy> weight_copy_;
   std::optional<LibraryCall<ConvolutionData>> call_;
   std::optional<Map> epilogue_;
-  size_t input_offset_ = 0;
-  size_t weight_offset_ = 0;
-  std::optional<size_t> output_offset_;
+  size_t padded_offset_ = 0;
+  std::optional<size_t> sums_offset_;
   size_t library_offset_ = 0;
 };
 

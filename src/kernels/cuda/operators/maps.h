@@ -15,6 +15,12 @@ namespace infini::cuda {
 Activation ActivationNamed(std::string_view name, const ops::Floats& parameters);
 // The one that a conv, a matmul or a multiply_add ends with.
 Activation ActivationOf(const Problem& problem);
+// Whether it gives the same on a value that has been rounded to the result's type.
+inline bool CommutesWithRounding(const Activation& activation) {
+  using enum Unary;
+  return activation.function == kNone || activation.function == relu ||
+         activation.function == clamp;
+}
 
 class Map {
  public:
