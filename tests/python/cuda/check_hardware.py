@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from graphs import assert_close
-from infini import ops
+from infini import DeviceArray, ops
 from on_cuda import load
 
 CYCLES_OF_DELAY = 200_000_000
@@ -55,6 +56,39 @@ def test_pytorch_can_capture_operators():
     x.normal_()
     graph.replay()
     torch.testing.assert_close(y, (x @ weight).softmax(-1), rtol=1e-4, atol=1e-5)
+
+
+def test_a_release_leaves_a_capture_of_pytorch_valid(stream):
+    x = torch.ones(4, device="cuda")
+    lent = [torch.from_dlpack(DeviceArray([1.0], "cuda")) for _ in range(2)]
+    graph = torch.cuda.CUDAGraph()
+    with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph):
+        del lent[0]
+        pool.submit(lent.clear).result()
+        y = x + 1
+    graph.replay()
+    assert y.tolist() == [2] * 4
+
+
+def test_a_product_is_the_first_call_of_a_thread():
+    x, y = torch.ones(2, 64, 64, device="cuda")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(ops.matmul, x, x, out=y, fallback=False).result()
+    assert y.min() == 64
+
+
+def test_bad_data_fails_a_graph_of_pytorch():
+    code = """if True:
+        import infini, torch
+        table, indices = torch.ones(5, 4, device="cuda"), torch.tensor([5], device="cuda")
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            infini.ops.gather(table, indices)
+        graph.replay()
+        torch.cuda.synchronize()
+    """
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)
+    assert b"device-side assert" in result.stderr
 
 
 def test_the_libraries_still_serve_pytorch():

@@ -1,5 +1,6 @@
 """What only the simulated SDK can show: which calls are made, and what happens when they fail."""
 
+import contextlib
 import ctypes
 import gc
 import itertools
@@ -8,6 +9,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import infini
@@ -23,7 +25,9 @@ COUNTERS = "allocation capture download launch replay upload wait".split()  # no
 
 @pytest.fixture(scope="module")
 def sdk():
-    return ctypes.CDLL(infini._core.device_status("cuda")[3])
+    library = ctypes.CDLL(infini._core.device_status("cuda")[3])
+    assert library.cudaSetDevice(0) == 0
+    return library
 
 
 @pytest.fixture
@@ -115,6 +119,69 @@ def test_a_run_keeps_order_with_the_stream_of_every_tensor(streams, dtype, g):
     del kept
     DeviceArray(x, "cuda").numpy()
     assert_close(result.numpy(), abs(x + y))
+
+
+def in_a_new_thread(action):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(action).result()
+
+
+def test_a_new_thread_gets_a_context(g):
+    x = g.random(4, 4)
+    given, product = DeviceArray(x, "cuda"), DeviceArray.empty(x.shape, x.dtype, "cuda")
+    in_a_new_thread(lambda: ops.matmul(given, given, out=product))
+    assert_close(in_a_new_thread(product.numpy), x @ x)
+
+
+@contextlib.contextmanager
+def captured(sdk, stream):
+    """Captures as PyTorch does, and then launches the graph."""
+    handle, graph, executable = ctypes.c_void_p(stream), ctypes.c_void_p(), ctypes.c_void_p()
+    global_mode = 0
+    assert sdk.cudaStreamBeginCapture(handle, global_mode) == 0
+    try:
+        yield
+    finally:
+        assert sdk.cudaStreamEndCapture(handle, ctypes.byref(graph)) == 0
+    assert sdk.cudaGraphInstantiate(ctypes.byref(executable), graph, ctypes.c_ulonglong(0)) == 0
+    assert sdk.cudaGraphLaunch(executable, handle) == 0
+    assert sdk.cudaGraphDestroy(graph) == sdk.cudaGraphExecDestroy(executable) == 0
+
+
+@pytest.mark.parametrize(
+    "where", [lambda action: action(), in_a_new_thread], ids=["here", "elsewhere"]
+)
+def test_a_release_and_a_model_leave_the_callers_capture_valid(sdk, side_streams, where, linear, g):
+    proto, function = linear
+    x, before = g.random(2, 4), live_objects(sdk)
+    lent = [DeviceArray(x, "cuda").__dlpack__(stream=side_streams[1])]
+    with captured(sdk, side_streams[0]):
+        where(lent.clear)
+        assert_close(where(lambda: load(proto).run({"x": x})["y"]), function(x))
+    assert live_objects(sdk) == before
+
+
+def test_lent_memory_outlives_the_work_of_its_borrower(sdk, side_streams, g):
+    x, to_host = g.random(4), 2
+    array, copied = DeviceArray(x, "cuda"), np.zeros_like(x)
+    array.__dlpack__(stream=side_streams[0])
+    source, target, stream = map(
+        ctypes.c_void_p, (array.data_ptr(), copied.ctypes.data, side_streams[0])
+    )
+    assert sdk.cudaMemcpyAsync(target, source, ctypes.c_size_t(x.nbytes), to_host, stream) == 0
+    del array
+    assert sdk.cudaStreamSynchronize(None) == sdk.cudaStreamSynchronize(stream) == 0
+    np.testing.assert_array_equal(copied, x)
+
+
+@pytest.mark.parametrize(("index", "status"), [(4, 0), (5, 719)])
+def test_bad_data_fails_the_callers_graph(sdk, side_streams, index, status, g):
+    stream = side_streams[0]
+    table, indices = pending(g.random(5, 4), stream), pending(np.array([index]), stream)
+    rows = DeviceArray.empty([1, 4], np.float32, "cuda", stream)
+    with captured(sdk, stream):
+        ops.gather(table, indices, out=rows)
+    assert sdk.cudaStreamSynchronize(ctypes.c_void_p(stream)) == status
 
 
 def test_host_inputs_are_read_after_a_given_stream(sdk, side_streams, linear, g):

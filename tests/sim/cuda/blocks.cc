@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "sdk/machine.h"
 
@@ -42,6 +43,7 @@ std::array<Fiber, kMaxThreads> fibers;
 Jump scheduler;
 const std::function<void()>* running_kernel;
 unsigned running_warp_size;
+bool has_failed_assertion = false;
 
 [[noreturn]] void Abort(const char* fault) {
   std::fprintf(stderr, "emulated kernel, block %u: %s\n", position.block.x, fault);
@@ -136,8 +138,13 @@ int LaunchKernel(Grid grid, std::function<void()> kernel, const void* argument, 
         ExposeIfOn(device, word);
       }
       RunGrid(grid, kernel);
+      Demand(!std::exchange(has_failed_assertion, false), Refusal::kFailure);
     });
   });
+}
+
+void FailAssertion(const char* message) {
+  if (!std::exchange(has_failed_assertion, true)) std::fprintf(stderr, "%s\n", message);
 }
 
 void Barrier(int line) { Yield(line); }

@@ -32,6 +32,8 @@ struct Grid {
 int LaunchKernel(Grid grid, std::function<void()> kernel, const void* argument, size_t bytes,
                  void* stream);
 
+// The kernel runs on, and then fails.
+void FailAssertion(const char* message);
 // `line` tells one barrier from another.
 void Barrier(int line);
 float ShuffleXor(unsigned long long lanes, float value, unsigned distance, unsigned width);

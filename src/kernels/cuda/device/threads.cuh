@@ -84,9 +84,17 @@ INFINI_DEVICE Place<kOperands> Locate(const Walk& walk, int64_t index) {
   return place;
 }
 
-// One store of 16 bytes, so that the numbers of two threads do not mix.
+// One store of 16 bytes, so that the numbers of two threads do not mix. In a graph of the caller's
+// own there is no Finding, since nobody would look at it, and the kernel fails instead.
 INFINI_DEVICE void Report(ops::Finding* finding, int64_t value, int64_t limit) {
-  if (finding != nullptr) *finding = ops::Finding{value, limit};
+  if (finding != nullptr) {
+    *finding = ops::Finding{value, limit};
+    return;
+  }
+  __assert_fail(
+      "a captured operator of Infini met an index or count out of range, or an integer divisor "
+      "of 0; run it outside a graph for the details",
+      __FILE__, __LINE__, "Report");
 }
 
 // All threads of the warp must call it, and all get the result.
