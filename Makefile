@@ -11,7 +11,8 @@ export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
-.PHONY: cuda-check cuda-build cuda-models gpu-check emulator old-numpy-check torch-check migration-check
+.PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
+.PHONY: old-numpy-check torch-check migration-check
 .PHONY: bench-generation perplexity
 .NOTPARALLEL:
 
@@ -118,6 +119,15 @@ cuda-models: emulator .venv/bench.installed ## run the benchmark set on the emul
 	"$(BIN)/python" bench/export.py --folder build/cuda-models
 	"$(BIN)/python" bench/export.py --folder build/cuda-models --exporter dynamo
 	scripts/emulated.sh 32 "$(BIN)/python" bench/on_device.py --runs 1 build/cuda-models/*.onnx
+
+GPU_PYTHON_VERSION ?= 3.12
+gpu-kit: | .venv/bin/pip ## gather in build/gpu-kit what gpu-check needs on a host with no network
+	rm -rf build/gpu-kit build/gpu-kit-cmake
+	cmake -S . -B build/gpu-kit-cmake -G Ninja -DWITH_NVIDIA=OFF \
+	  "-DINFINI_COPY_HEADERS_TO=$(CURDIR)/build/gpu-kit/include" >/dev/null
+	"$(BIN)/pip" download -q -d build/gpu-kit --python-version $(GPU_PYTHON_VERSION) --no-deps \
+	  $$(grep -hoE '^(nanobind|ml_dtypes|onnx|onnxruntime)[=>][^ ]*' requirements/run.txt requirements/test.txt)
+	@du -sh build/gpu-kit
 
 gpu-check: ## build, test and time the CUDA module on a GPU, with no network; parts in ARGS
 	@scripts/check-gpu.sh $(ARGS)

@@ -1,7 +1,8 @@
 # Decides whether the CUDA kernels are built: with WITH_NVIDIA on, or automatic where there are nvcc
 # and a GPU. If so, it sets INFINI_CUDA_MAJOR, INFINI_NVCC and INFINI_CUDART.
 
-set(INFINI_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for. The last also gets PTX")
+set(INFINI_CUDA_ARCHITECTURES "80;90" CACHE STRING
+  "GPUs to compile for, or native for the first one of this machine. The last also gets PTX")
 
 if(INFINI_RUNTIME_ONLY OR NOT WITH_NVIDIA)
   return()
@@ -30,6 +31,16 @@ if(major LESS 12)
   message(${severity} "The CUDA kernels need the nvcc of CUDA 12 or later, but found: "
     "${INFINI_NVCC}. Set CUDA_HOME or INFINI_NVCC, or set WITH_NVIDIA off.")
   return()
+endif()
+
+if(INFINI_CUDA_ARCHITECTURES STREQUAL "native")
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE capabilities ERROR_QUIET)
+  if(NOT capabilities MATCHES "^([0-9]+)\\.([0-9])")
+    message(FATAL_ERROR "INFINI_CUDA_ARCHITECTURES is native, but nvidia-smi shows no GPU. "
+      "Give a number, such as 90.")
+  endif()
+  set(INFINI_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
 endif()
 
 file(REAL_PATH "${INFINI_NVCC}" nvcc)

@@ -1,4 +1,6 @@
 # Header-only dependencies. Each comes from the system, else from a pinned release.
+# With INFINI_COPY_HEADERS_TO they are also copied to that folder, which then serves a machine
+# without a network as CMAKE_INCLUDE_PATH.
 
 function(infini_header_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;URL;SHA256;FOLDER;PACKAGE" "")
@@ -21,6 +23,11 @@ function(infini_header_library name)
       endif()
       file(ARCHIVE_EXTRACT INPUT "${archive}" DESTINATION "${downloads}")
     endif()
+  endif()
+
+  if(INFINI_COPY_HEADERS_TO)
+    cmake_path(GET arg_HEADER PARENT_PATH own_folder)
+    file(COPY "${folder}/${own_folder}/" DESTINATION "${INFINI_COPY_HEADERS_TO}/${own_folder}")
   endif()
 
   add_library(infini_${name} INTERFACE)
