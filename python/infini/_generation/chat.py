@@ -28,20 +28,20 @@ class Chat:
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
-        self._control_ids = {
-            token.content: index
+        self._control_tokens = {
+            token.content: (index, token.normalized)
             for index, token in tokenizer.added_tokens_decoder.items()
             if token.special or _is_markup(token.content, str(tokenizer.chat_template))
         }
-        longest_first = sorted(self._control_ids, key=len, reverse=True)
+        longest_first = sorted(self._control_tokens, key=len, reverse=True)
         any_token = "|".join(map(re.escape, longest_first)) or "(?!)"
-        self._control_token = re.compile(any_token)
+        self._any_token = re.compile(any_token)
         self._quoted_token = re.compile(f"(?<={_CUT})(?:{any_token})(?={_CUT})")
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         """Up to where the assistant's answer starts."""
         # The template writes any beginning-of-text token itself.
-        if not any(map(self._control_token.search, _texts(messages))):
+        if not any(map(self._any_token.search, _texts(messages))):
             text = self._render(messages)
             return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
         text = self._render(self._quote(messages))
@@ -51,7 +51,7 @@ class Chat:
     def _quote(self, value: Any) -> Any:
         """Puts cuts around control tokens. They stay whole, since a template may look for them."""
         if isinstance(value, str):
-            return self._control_token.sub(rf"{_CUT}\g<0>{_CUT}", value.translate(_WITHOUT_MARKS))
+            return self._any_token.sub(rf"{_CUT}\g<0>{_CUT}", value.translate(_WITHOUT_MARKS))
         if isinstance(value, Mapping):
             return {self._quote(key): self._quote(entry) for key, entry in value.items()}
         if isinstance(value, list | tuple):
@@ -70,11 +70,9 @@ class Chat:
 
     def _disguise(self, token: str) -> str:
         """Joints are gone after normalisation, so a token that is found later needs cuts."""
-        index = self._control_ids[token]
+        index, is_normalized = self._control_tokens[token]
         pieces = self._tokenizer.backend_tokenizer.model.tokenize(token)
-        is_found_later = self._tokenizer.added_tokens_decoder[index].normalized or any(
-            piece.id == index for piece in pieces
-        )
+        is_found_later = is_normalized or any(piece.id == index for piece in pieces)
         return (_CUT if is_found_later else _JOINT).join(token)
 
     @functools.cached_property
