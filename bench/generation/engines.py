@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import infini
+import infini._generation.probe  # Loading would import it, and imports are not timed.
 import numpy as np
 import onnxruntime
 from infini._generation.decoder import Decoder, load_decoder
