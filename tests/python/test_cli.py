@@ -72,6 +72,7 @@ def test_run_states_the_shapes_of_random_inputs(command, linear_path, two_inputs
         (["-o", "absent/out.npz"], "cannot write"),
         (["-i", "a.npz", "--shape", "b=1,1", "-o", "a.npz"], "also an input"),
         (["--device", "tpu"], "unknown device"),
+        (["--device", "\udcff"], "unknown device"),
     ],
 )
 def test_a_fault_is_one_message(g, command, two_inputs, arguments, text):

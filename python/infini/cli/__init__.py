@@ -32,7 +32,7 @@ def _at_least(lowest: int) -> Callable[[str], int]:
 def _model_options() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("model", metavar="MODEL", help="an .onnx file")
-    parser.add_argument("--device", default="cpu", help="default: cpu")
+    parser.add_argument("--device", type=terminal.escaped, default="cpu", help="default: cpu")
     parser.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
     parser.add_argument("--no-optimize", action="store_true", help="do not fuse or rewrite nodes")
     parser.add_argument(
@@ -123,7 +123,7 @@ def _generation_options() -> argparse.ArgumentParser:
     loading = parser.add_argument_group("loading")
     loading.add_argument("--file", metavar="PATH", help="which ONNX file of the checkpoint")
     loading.add_argument("--weights", choices=["int8", "int4"], help="quantise them at load")
-    loading.add_argument("--device", default="cpu", help="default: cpu")
+    loading.add_argument("--device", type=terminal.escaped, default="cpu", help="default: cpu")
     loading.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
     return parser
 
@@ -187,7 +187,9 @@ def _parser() -> argparse.ArgumentParser:
     devices.set_defaults(command=device_commands.devices)
 
     check = subparsers.add_parser("check", help="test a device's runtime and every operator on it")
-    check.add_argument("device", metavar="DEVICE", help='such as "cpu" or "kunlun:1"')
+    check.add_argument(
+        "device", type=terminal.escaped, metavar="DEVICE", help='such as "cpu" or "kunlun:1"'
+    )
     check.set_defaults(command=device_commands.check)
     return parser
 

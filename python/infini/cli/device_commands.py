@@ -8,7 +8,7 @@ from collections import Counter
 
 import infini
 from infini import _conformance, _core
-from infini.cli.terminal import escaped, show
+from infini.cli.terminal import show
 
 
 def _print_status(status: infini.DeviceStatus) -> None:
@@ -30,8 +30,10 @@ def devices(_: argparse.Namespace) -> None:
 
 def check(arguments: argparse.Namespace) -> None:
     """Each name is printed before its check runs, so a crash or a hang shows where it was."""
-    title = f"infini {infini.__version__} on {platform.platform()}, checking {arguments.device}"
-    print(escaped(title), flush=True)
+    print(
+        f"infini {infini.__version__} on {platform.platform()}, checking {arguments.device}",
+        flush=True,
+    )
     _print_status(infini.DeviceStatus(*_core.device_status(arguments.device)))
     _core.check_runtime(arguments.device, _core.runtime_checks()[0])  # Refuses an absent device.
     print()
