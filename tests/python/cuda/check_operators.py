@@ -228,19 +228,6 @@ def test_what_a_device_array_refuses():
         placed(np.zeros(1, ml_dtypes.float8_e5m2)).__dlpack__()
 
 
-def test_dlpack_copies_on_the_device_and_to_the_host():
-    array = generator.standard_normal((3, 5), np.float32).T
-    source = placed(array)
-    copy = OnlyDlpack(source)
-    copy.__dlpack__ = lambda **options: source.__dlpack__(copy=True)
-    ops.neg(source, copy, fallback=False)
-    np.testing.assert_array_equal(source.numpy(), array)
-    np.testing.assert_array_equal(ops.copy(copy, placed(0 * array)).numpy(), array)
-    np.testing.assert_array_equal(np.from_dlpack(source, device="cpu"), array)
-    with pytest.raises(BufferError, match="without a copy"):
-        np.from_dlpack(source, device="cpu", copy=False)
-
-
 def test_infiniop_gemm_on_an_nvidia_handle():
     folder = Path(infini._core.__file__).parent / "lib"
     runtime, library = (ctypes.CDLL(str(folder / f"libinfini{name}.so")) for name in ("rt", "op"))

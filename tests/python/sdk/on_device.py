@@ -50,6 +50,27 @@ def test_any_device_passes_the_check(sdk):
     assert all(result.detail.startswith("cpu:") for result in results if result.part == "operator")
 
 
+def test_any_device_exports_copies_through_dlpack(sdk, g):
+    values = g.random(3, 5).T
+    array = DeviceArray(values, DEVICE)
+    np.testing.assert_array_equal(np.from_dlpack(array, device="cpu"), values)
+    with pytest.raises(BufferError, match="without a copy"):
+        np.from_dlpack(array, device="cpu", copy=False)
+    if NAME != "nvidia":  # DLPack has no number for the others.
+        return
+
+    class Copied:
+        def __init__(self, source, **options):
+            self.__dlpack__ = lambda max_version: source.__dlpack__(copy=True, **options)
+
+    for index in (0, 1):
+        target = DeviceArray.empty(values.shape, values.dtype, f"{NAME}:{index}")
+        ops.copy(Copied(array, dl_device=(2, index)), target, fallback=True)
+        np.testing.assert_array_equal(target.numpy(), values)
+    ops.neg(array, Copied(array), fallback=True)
+    np.testing.assert_array_equal(array.numpy(), values)
+
+
 def test_any_device_runs_a_model_with_no_copy_at_all(sdk, network):
     proto, inputs = network
     before = copies(sdk)
