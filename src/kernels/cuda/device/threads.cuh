@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <cassert>
 
 #include "infini/ops/finding.h"
 #include "kernels/cuda/device/runtime.h"
