@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "python/dlpack.h"
+#include "python/gil.h"
 #include "python/tensors.h"
 
 namespace infini::python {
@@ -14,7 +15,7 @@ namespace nb = nanobind;
 
 void DeviceMemory::Copy(void* to, const void* from, rt::CopyKind kind) const {
   if (buffer_.size() == 0) return;
-  const nb::gil_scoped_release release;
+  const ReleasedGil release;
   const std::shared_ptr<rt::Driver> driver = rt::DriverFor(device_);
   if (stream_ != nullptr) driver->Synchronize(device_.index(), stream_);
   driver->CopyNow(device_.index(), to, from, buffer_.size(), kind);

@@ -13,6 +13,7 @@
 #include "infini/engine.h"
 #include "python/device_memory.h"
 #include "python/errors.h"
+#include "python/gil.h"
 #include "python/streams.h"
 #include "python/tensors.h"
 
@@ -46,6 +47,7 @@ rt::TensorView ViewOf(const InputArray& array, const std::string& dtype) {
 class SignalCheck {
  public:
   void operator()() {
+    StopIfExiting();
     if (Clock::now() < next_) return;
     const nb::gil_scoped_acquire acquire;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -122,7 +124,7 @@ nb::object ToDeviceMemory(const Output& output, void* stream) {
 
 template <typename Work>
 auto WithoutGil(const Work& work) {
-  const nb::gil_scoped_release release;
+  const ReleasedGil release;
   return work();
 }
 

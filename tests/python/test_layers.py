@@ -38,3 +38,8 @@ def test_includes_point_downward(folder):
     for path in paths:
         for header in re.findall(r'#include "(.+)"', path.read_text()):
             assert re.match(ALLOWED[folder], header), f"{path} includes {header}"
+
+
+def test_the_gil_is_released_only_in_the_way_that_survives_an_exit():
+    paths = (ROOT / "src/python").glob("*.cc")
+    assert [path.name for path in paths if "gil_scoped_release" in path.read_text()] == ["gil.cc"]

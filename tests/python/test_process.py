@@ -7,6 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -98,6 +99,33 @@ OPERANDS = """
 )
 def test_the_exit_is_clean_with_daemon_threads_in_a_call(call):
     run_python(DAEMONS, OPERANDS, f"start_daemons(lambda: {call})")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "infini.load(path)",
+        "model.run({'x': x[:, :4]})",
+        "model.explain({'x': x[:, :4]})",
+        "model.state({}).run({'x': x[:, :4]})",
+        "infini.DeviceArray(x, 'cpu').numpy()",
+    ],
+)
+def test_the_exit_is_clean_with_daemon_threads_in_a_model(call, linear_path):
+    loading = f"path = {str(linear_path)!r}; model = infini.load(path)"
+    run_python(DAEMONS, OPERANDS, loading, f"start_daemons(lambda: {call})")
+
+
+def test_the_exit_ends_an_endless_run(g, tmp_path):
+    body = g.inner("b")
+    inputs = body.input("i", [], np.int64), body.input("go", [], bool), body.input("v", [])
+    y = g.Loop(g.input("n", [], np.int64), "", 0.0, body=body.graph("go", body.Add(inputs[2], 1.0)))
+    program = f"""
+        model = infini.load({g.model(y).SerializeToString()!r})
+        threading.Thread(target=model.run, args=[{{"n": 2**62}}], daemon=True).start()
+        time.sleep(0.2)
+    """
+    run_python(DAEMONS, OPERANDS, program)
 
 
 def test_exit_handlers_can_still_use_threads():
