@@ -1,4 +1,4 @@
-"""A tiny Llama, exported with the standard Attention operator, on a batch that is padded at left."""
+"""A tiny Llama, exported with the standard Attention operator, on left-padded batches."""
 
 from __future__ import annotations
 

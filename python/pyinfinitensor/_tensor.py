@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import onnx
-from infini import DeviceArray, Error
+from infini import DeviceArray, Error, _tensors
 from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
@@ -90,7 +90,7 @@ class Tensor:
 
     def copyin_numpy(self, array: ArrayLike) -> None:
         """Copies from an array of exactly its shape and type, with any strides."""
-        given = np.asarray(array)
+        given = _tensors.as_array(array)
         self._require("copyin_numpy", given.dtype.newbyteorder("="), given.shape)
         self._assign(np.array(given, self._numpy_type(), order="C"))
 
