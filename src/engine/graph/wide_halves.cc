@@ -112,6 +112,8 @@ std::vector<Value*> ApplyInFloat32(Graph& graph, const ops::Definition& op,
   if (UpdatesFirstInput(op, resolved) && !IsUnrounded(inputs[0]) && !inputs[0]->constant) {
     Value* cache = as_given()[0];
     cache->unrounded = ApplyWidened(graph, op, inputs, attributes)[0];
+    // One may stand for the other, so a size that is not known needs one symbol in both.
+    cache->info.shape = cache->unrounded->info.shape;
     return {cache};
   }
 
