@@ -68,7 +68,7 @@ WRONG_EXPECTATION = {
     },
     **{
         f"logsoftmax_small_log_probability_float{bits}_axis_{axis}_expanded{form}": _EXPANDED_LOG
-        for bits in (16, 32, 64)
+        for bits in (32, 64)
         for axis in (0, 1, -1)
         for form in ("", "_ver18")
     },

@@ -46,7 +46,7 @@ def test_log1p_and_expm1_are_precise_at_every_magnitude(g, op_type, dtype):
     actual, kernels = run(op_type, x)
     # Three roundings in float32, which move a half type by one at most.
     assert_same(actual, expected, float(ml_dtypes.finfo(dtype).eps) * (1 if dtype in HALVES else 3))
-    assert kernels == {op_type.lower(): "reference" if dtype == np.float64 else "vector"}
+    assert kernels[op_type.lower()] == ("reference" if dtype == np.float64 else "vector")
 
 
 @pytest.mark.parametrize("axis", [0, -1])

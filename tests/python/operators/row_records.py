@@ -110,9 +110,8 @@ def rotary_samples(t):
 
 def reduction(name, function, tolerance, family="reference", dtypes=NUMBERS):
     def reference(x, axes=None, keep_dims=True):
-        return function(x, None if axes is None else tuple(axes), keepdims=keep_dims).astype(
-            x.dtype
-        )
+        distinct = None if axes is None else tuple({axis % x.ndim for axis in axes})
+        return function(x, distinct, keepdims=keep_dims).astype(x.dtype)
 
     return Record(
         name,
@@ -122,8 +121,9 @@ def reduction(name, function, tolerance, family="reference", dtypes=NUMBERS):
             Call(t(2, 3, 4), [0, -1], False),
             Call(t(3, 19), [1]),
             Call(t(0, 2), [1]),
+            Call(t(2, 3), [1, -1]),
         ],
-        lambda t: [(Call(t(2), [1]), "axis 1"), (Call(t(2), [0, 0]), "axis 0")],
+        lambda t: [(Call(t(2), [1]), "axis 1")],
         dtypes,
         tolerance,
         family,
