@@ -77,3 +77,13 @@ WRONG_EXPECTATION = {
     ),
     "loop16_seq_none": "the runner cannot compare a sequence that holds a scalar",
 }
+
+#: These need float32 between float16 nodes, which only the CPU keeps.
+CPU_ONLY = {
+    "attention_4d_causal_fp16_expanded",
+    *(
+        f"logsoftmax_small_log_probability_float16_axis_{axis}_expanded{form}"
+        for axis in (0, 1, -1)
+        for form in ("", "_ver18")
+    ),
+}

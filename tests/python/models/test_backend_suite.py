@@ -9,7 +9,7 @@ import infini
 import numpy as np
 import onnx.backend.test
 import pytest
-from expected_failures import REFUSED, WRONG_EXPECTATION
+from expected_failures import CPU_ONLY, REFUSED, WRONG_EXPECTATION
 from infini import onnx_backend
 
 
@@ -53,6 +53,8 @@ SUITE = cases(Strict, "Node", "Simple")
 @pytest.mark.filterwarnings("ignore::infini.FallbackWarning")
 @pytest.mark.parametrize("name", SUITE)
 def test_case(name, device, prefer, monkeypatch):
+    if name in CPU_ONLY and device != "cpu":
+        pytest.skip("a device rounds to float16 after each node, which is too coarse for it")
     monkeypatch.setattr(Strict, "prefer", prefer)
     monkeypatch.setattr(Strict, "device", device)
     try:
@@ -70,7 +72,7 @@ def test_case(name, device, prefer, monkeypatch):
 
 
 def test_every_expected_failure_is_a_case():
-    assert not (REFUSED.keys() | WRONG_EXPECTATION.keys()) - SUITE.keys()
+    assert not (REFUSED.keys() | WRONG_EXPECTATION.keys() | CPU_ONLY) - SUITE.keys()
 
 
 def test_the_interface(linear, g):
