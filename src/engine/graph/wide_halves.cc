@@ -66,6 +66,8 @@ std::vector<Value*> ApplyWidened(Graph& graph, const ops::Definition& op,
       input = graph.Capture(input);
       if (input->widened == nullptr) input->widened = graph.WidenedLater(input->constant.value());
       wide.push_back(input->widened);
+    } else if (op.name == "grouped_matmul" && index == 1 && !IsUnrounded(input)) {
+      wide.push_back(input);  // Its kernel widens the weights as it reads them.
     } else {
       wide.push_back(Widened(input));
     }

@@ -36,7 +36,9 @@ Support SupportsGrouped(const Signature& signature) {
   Support support{
       .inputs = {Access::kDense, Access::kAnyStrides, Access::kAnyStrides, Access::kDense},
       .outputs = {Access::kDense}};
-  if (signature.inputs[GroupedProduct::kWeights].value().shape) {
+  // Packed, half weights would take twice the memory.
+  const ops::TensorInfo& weights = signature.inputs[GroupedProduct::kWeights].value();
+  if (weights.shape && !IsHalf(weights.dtype)) {
     support.packings = {{GroupedProduct::kWeights, PanelFormat("grouped"), PackGroups}};
   }
   return support;

@@ -12,10 +12,13 @@ namespace {
 void GroupedType(Inference& inference) {
   RequireType(inference, GroupedProduct::kInput, TypeClass::kFloat);
   RequireType(inference, GroupedProduct::kGroups, TypeClass::kInteger);
-  for (const size_t input : {GroupedProduct::kWeights, GroupedProduct::kBias}) {
-    if (inference.has_input(input)) RequireSameType(inference, GroupedProduct::kInput, input);
+  const DataType dtype = inference.output().dtype = inference.dtype(GroupedProduct::kInput);
+  if (dtype != DataType::kFloat32 || !IsHalf(inference.dtype(GroupedProduct::kWeights))) {
+    RequireSameType(inference, GroupedProduct::kInput, GroupedProduct::kWeights);
   }
-  inference.output().dtype = inference.dtype(GroupedProduct::kInput);
+  if (inference.has_input(GroupedProduct::kBias)) {
+    RequireSameType(inference, GroupedProduct::kInput, GroupedProduct::kBias);
+  }
 }
 
 void GroupedShape(Inference& inference) {
@@ -37,14 +40,15 @@ PreparedKernel PrepareGrouped(const Problem& problem) {
   };
   return {[product = GroupedProduct(problem), input = strides_of(GroupedProduct::kInput),
            weights = strides_of(GroupedProduct::kWeights), bias = strides_of(GroupedProduct::kBias),
-           output = problem.output(), threads = problem.threads](const Arguments& arguments) {
+           weight_type = problem.input(GroupedProduct::kWeights).dtype, output = problem.output(),
+           threads = problem.threads](const Arguments& arguments) {
     const auto compute = [&](int64_t row, int64_t column) {
       const int64_t group = product.GroupOf(arguments, row);
       const StridedVector token{arguments.inputs[GroupedProduct::kInput],
                                 row / product.choices * input[0], input[1]};
       const StridedVector weight{arguments.inputs[GroupedProduct::kWeights],
                                  group * weights[0] + column * weights[2], weights[1]};
-      const auto sum = Dot<double>(output.dtype, token, weight, product.depth);
+      const auto sum = Dot<double>(output.dtype, token, weight_type, weight, product.depth);
       if (bias.empty()) return sum;
       return sum + LoadOne<double>(output.dtype, arguments.inputs[GroupedProduct::kBias],
                                    group * bias[0] + column * bias[1]);
@@ -79,7 +83,8 @@ int64_t GroupedProduct::GroupOf(const Arguments& arguments, int64_t row) const {
 void DefineGroupedMatMul(Definitions& definitions) {
   definitions.push_back({
       .name = "grouped_matmul",
-      .summary = "out[t, c] = input[t] @ weights[g] + bias[g], where g is group_indices[t, c].",
+      .summary = "out[t, c] = input[t] @ weights[g] + bias[g], where g is group_indices[t, c]. "
+                 "Beside float32, the weights may have a half type.",
       .inputs = {{"input"}, {"weights"}, {"group_indices"}, Optional("bias")},
       .type_rule = GroupedType,
       .shape_rule = GroupedShape,

@@ -187,6 +187,16 @@ def test_grouped_matmul(g, tokens, is_weight, transposed, dtype, tolerance):
     assert kernel.startswith("reference" if dtype == np.float64 else "gemm")
 
 
+@pytest.mark.parametrize("dtype", HALVES)
+def test_half_experts_are_not_widened(dtype):
+    g = Graph(29)
+    x, weights = g.input("x", [2, 8], dtype), g.input("weights", [3, 8, 5], dtype)
+    model = infini.load(g.model(g.GroupedMatMul(g.Relu(x), weights, np.array([[0], [2]]))))
+    inputs = {x: g.random(2, 8).astype(dtype), weights: g.random(3, 8, 5).astype(dtype)}
+    casts = [step.result for step in model.steps(inputs) if step.op == "cast"]
+    assert casts == ["float32[2, 8]", f"{np.dtype(dtype)}[2, 1, 5]"]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_grouped_matmul_refuses_what_does_not_fit(dtype):
     x, weights = np.ones((2, 3), dtype), np.ones((4, 3, 5), dtype)
