@@ -16,6 +16,7 @@ struct Interface {
   std::vector<Datum> defaults;  // One per optional input.
   std::vector<TensorSpec> outputs;
   Metadata metadata;
+  std::vector<FileStamp> files;
 
   // Positions among the graph's. They throw Error, with the names that there are.
   size_t FindInput(const std::string& name) const;

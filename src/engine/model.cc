@@ -127,6 +127,8 @@ int Model::threads() const { return loaded_->executor.runtime().threads(); }
 
 const Metadata& Model::metadata() const { return loaded_->interface.metadata; }
 
+const std::vector<FileStamp>& Model::files() const { return loaded_->interface.files; }
+
 std::vector<std::optional<Model::Shape>> Model::OutputShapes(
     const std::map<std::string, Shape>& inputs) const {
   std::vector<std::optional<Shape>> shapes;

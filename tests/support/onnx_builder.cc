@@ -56,6 +56,20 @@ std::string OnnxBuilder::Constant(const Array& array) {
   return name;
 }
 
+std::string OnnxBuilder::External(const Sizes& shape, const std::string& location) {
+  std::string name = prefix_ + "c" + std::to_string(next_name_++);
+  pbf_writer graph(graph_);
+  pbf_writer tensor(graph, 5);
+  tensor.add_packed_int64(1, shape.begin(), shape.end());
+  tensor.add_int32(2, OnnxType(DataType::kFloat32));
+  tensor.add_string(8, name);
+  tensor.add_int32(14, 1);
+  pbf_writer entry(tensor, 13);
+  entry.add_string(1, "location");
+  entry.add_string(2, location);
+  return name;
+}
+
 std::string OnnxBuilder::Integers(const std::vector<double>& values) {
   return Constant(FromValues(DataType::kInt64, {std::ssize(values)}, values));
 }

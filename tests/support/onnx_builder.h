@@ -21,6 +21,8 @@ class OnnxBuilder {
                     DataType dtype = DataType::kFloat32);
   // A dense float32 or int64 tensor.
   std::string Constant(const Array& array);
+  // A float32 tensor that fills a file of its own.
+  std::string External(const Sizes& shape, const std::string& location);
   std::string Integers(const std::vector<double>& values);
   // Further outputs add "_1", "_2" to the name. A string attribute holds a Graph.
   std::string Node(const std::string& op_type, const std::vector<std::string>& inputs,

@@ -86,6 +86,21 @@ struct Metadata {
   std::vector<std::optional<std::vector<TensorSpec::Axis>>> output_shapes;
 };
 
+// A file as it was when a model was loaded from it. A write changes `changed_ns`, which, unlike
+// `modified_ns`, no program can set back.
+struct FileStamp {
+  std::filesystem::path path;  // Absolute.
+  std::uint64_t size = 0;
+  std::uint64_t inode = 0;
+  std::int64_t modified_ns = 0;
+  std::int64_t changed_ns = 0;
+
+  bool operator==(const FileStamp& other) const {
+    return path == other.path && size == other.size && inode == other.inode &&
+           modified_ns == other.modified_ns && changed_ns == other.changed_ns;
+  }
+};
+
 // How many graphs a model has captured on its device, and how many of those it still holds.
 struct GraphCounts {
   std::size_t captured = 0;
@@ -159,6 +174,8 @@ class INFINI_API Model {
   rt::Device device() const;
   int threads() const;
   const Metadata& metadata() const;
+  // The model's file, then those of the external data that it uses. Empty for one from bytes.
+  const std::vector<FileStamp>& files() const;
 
   using Shape = std::vector<std::int64_t>;
   // The shape of each output for inputs of these shapes, without a run. It is empty where it

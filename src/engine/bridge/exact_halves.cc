@@ -29,30 +29,29 @@ bool AreExactIn(DataType half, std::span<const float> values) {
          });
 }
 
-std::optional<ops::Array> AsExact(DataType half, std::string_view bytes, const ops::Layout& layout,
-                                  const std::function<void(std::string_view)>& on_read) {
+std::optional<ops::Array> AsExact(DataType half, const ops::Layout& layout, const ReadPart& read) {
+  const auto count = static_cast<size_t>(layout.count());
   std::optional<ops::Array> halves;
   std::vector<float> values;
-  for (size_t done = 0; done < bytes.size(); done += kFloatsPerPart * sizeof(float)) {
-    const std::string_view part = bytes.substr(done, kFloatsPerPart * sizeof(float));
-    values.resize(part.size() / sizeof(float));
-    std::memcpy(values.data(), part.data(), part.size());
-    if (on_read) on_read(part);
+  for (size_t done = 0; done < count; done += values.size()) {
+    values.resize(std::min(kFloatsPerPart, count - done));
+    read(done * sizeof(float),
+         {reinterpret_cast<char*>(values.data()), values.size() * sizeof(float)});
     if (!AreExactIn(half, values)) return std::nullopt;
     if (!halves) halves = ops::Array::Empty(half, layout);
     const ops::Array narrow =
         ConvertArray(ops::Tensor(values.data(), {values.size()}, DataType::kFloat32), half);
-    std::memcpy(halves->storage.data() + done / 2, narrow.storage.data(), part.size() / 2);
+    std::memcpy(halves->storage.data() + done * SizeOf(half), narrow.storage.data(),
+                narrow.storage.size());
   }
   return halves;
 }
 
 }  // namespace
 
-std::optional<ops::Array> AsExactHalves(std::string_view bytes, const ops::Layout& layout,
-                                        const std::function<void(std::string_view)>& on_read) {
-  std::optional<ops::Array> halves = AsExact(DataType::kBFloat16, bytes, layout, on_read);
-  return halves ? halves : AsExact(DataType::kFloat16, bytes, layout, on_read);
+std::optional<ops::Array> AsExactHalves(const ops::Layout& layout, const ReadPart& read) {
+  std::optional<ops::Array> halves = AsExact(DataType::kBFloat16, layout, read);
+  return halves ? halves : AsExact(DataType::kFloat16, layout, read);
 }
 
 ops::Array Narrowest(const ops::Array& tensor) {
@@ -61,9 +60,11 @@ ops::Array Narrowest(const ops::Array& tensor) {
       !layout.Permuted(layout.Order()).Satisfies(ops::Access::kDense)) {
     return tensor;
   }
-  const std::string_view bytes(static_cast<const char*>(tensor.view.data()),
-                               layout.count() * sizeof(float));
-  return AsExactHalves(bytes, layout).value_or(tensor);
+  const auto read = [&](size_t offset, std::span<char> target) {
+    std::memcpy(target.data(), static_cast<const char*>(tensor.view.data()) + offset,
+                target.size());
+  };
+  return AsExactHalves(layout, read).value_or(tensor);
 }
 
 }  // namespace infini::engine

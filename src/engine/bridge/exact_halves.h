@@ -3,7 +3,7 @@
 
 #include <functional>
 #include <optional>
-#include <string_view>
+#include <span>
 
 #include "infini/ops.h"
 
@@ -12,10 +12,11 @@ namespace infini::engine {
 // Smaller matrices stay in the cache, so their width does not matter.
 inline constexpr int64_t kMinNarrowElements = int64_t{1} << 14;
 
-// The float32 values in `bytes`, which need no alignment, as bfloat16 or float16. Empty unless that
-// changes none of them. `on_read` gets each part when it is done with.
-std::optional<ops::Array> AsExactHalves(std::string_view bytes, const ops::Layout& layout,
-                                        const std::function<void(std::string_view)>& on_read = {});
+// Fills `target` with a tensor's bytes from `offset` on.
+using ReadPart = std::function<void(size_t offset, std::span<char> target)>;
+
+// Float32 values, read a part at a time, as bfloat16 or float16. Empty unless that changes none.
+std::optional<ops::Array> AsExactHalves(const ops::Layout& layout, const ReadPart& read);
 
 // The same for a tensor that is dense in some order. Any other, or one that needs all its bits,
 // comes back as it is.

@@ -29,23 +29,23 @@ bool IsGitLfsPointer(std::string_view bytes) {
   return bytes.starts_with("version https://git-lfs");
 }
 
-std::string WhyNotAModel(std::string_view bytes) {
-  if (bytes.empty()) return "it is empty; download or export it again";
-  if (IsGitLfsPointer(bytes)) return std::string(kGitLfsAdvice);
-  if (const char* format = OtherFormat(bytes)) {
+std::string WhyNotAModel(std::string_view head, size_t size) {
+  if (head.empty()) return "it is empty; download or export it again";
+  if (IsGitLfsPointer(head)) return std::string(kGitLfsAdvice);
+  if (const char* format = OtherFormat(head)) {
     return Format("it is not an ONNX model, but {}; unpack it, or export the model to ONNX",
                   format);
   }
-  if (const size_t first = bytes.find_first_not_of(" \t\r\n");
-      first != std::string_view::npos && bytes[first] == '<') {
+  if (const size_t first = head.find_first_not_of(" \t\r\n");
+      first != std::string_view::npos && head[first] == '<') {
     return "it is not an ONNX model, but a web page; download the raw file instead";
   }
   // Writers put the IR version, field 1, first.
-  if (bytes[0] == '\x08') {
+  if (head[0] == '\x08') {
     return Format(
         "it starts like an ONNX model, but is truncated or damaged ({} bytes); download "
         "or export it again",
-        bytes.size());
+        size);
   }
   return "it is not an ONNX model; name a .onnx file, such as torch.onnx.export writes";
 }

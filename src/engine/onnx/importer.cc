@@ -1,5 +1,7 @@
 #include "engine/onnx/importer.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "engine/onnx/scope.h"
 
@@ -50,9 +52,11 @@ void AddInputs(const ModelProto& model, Graph& graph, Scope& scope, Interface& i
   }
 }
 
-Interface Import(std::string_view bytes, Graph& graph, TensorReader& reader, bool reads_halves) {
+Interface Import(ModelBytes& bytes, ExternalFiles* external_files, Graph& graph,
+                 bool reads_halves) {
   const ModelProto model = ParseModel(bytes);
-  graph.budget().EarnForModelFile(bytes.size());
+  graph.budget().EarnForModelFile(bytes.all().size());
+  TensorReader reader(bytes, external_files, graph.budget());
   ImportState state{OperatorSet(model), reader, reads_halves};
   if (model.graph.outputs.empty()) Fail("its graph has no outputs; export it again");
   const Call call{model.opset.value_or(kNewestOpset)};
@@ -78,14 +82,33 @@ Interface Import(std::string_view bytes, Graph& graph, TensorReader& reader, boo
 }  // namespace
 
 Interface ImportFile(const std::filesystem::path& path, Graph& graph, bool reads_halves) {
-  const MappedFile file(path);
-  TensorReader reader(graph.budget(), file, path);
-  return Import(file.bytes(), graph, reader, reads_halves);
+  // Another thread may change the working directory.
+  std::error_code ignored;
+  const InputFile file(std::filesystem::absolute(path, ignored), [&] { graph.CheckInterrupt(); });
+  ModelBytes bytes(file);
+  ExternalFiles external_files(file.stamp().path, graph);
+  const auto checked_stamps = [&] {
+    file.RequireUnchanged();
+    std::vector<FileStamp> stamps = external_files.stamps();
+    stamps.insert(stamps.begin(), file.stamp());
+    // A model that has been replaced is still whole, but the data beside it may be its successor's.
+    if (stamps.size() > 1) std::ranges::for_each(stamps, RequireUnchanged);
+    return stamps;
+  };
+  Interface interface;
+  try {
+    interface = Import(bytes, &external_files, graph, reads_halves);
+  } catch (const Error&) {
+    checked_stamps();  // A change is the likelier cause.
+    throw;
+  }
+  interface.files = checked_stamps();
+  return interface;
 }
 
 Interface ImportBytes(std::string_view bytes, Graph& graph, bool reads_halves) {
-  TensorReader reader(graph.budget());
-  return Import(bytes, graph, reader, reads_halves);
+  ModelBytes model(bytes);
+  return Import(model, nullptr, graph, reads_halves);
 }
 
 }  // namespace infini::engine::onnx

@@ -3,9 +3,9 @@
 
 #include <bit>
 #include <cstring>
-#include <protozero/pbf_reader.hpp>
 
 #include "base/format.h"
+#include "engine/onnx/field_reader.h"
 #include "engine/onnx/file_kind.h"
 
 namespace infini::engine::onnx {
@@ -13,18 +13,13 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores tensors little-endian");
 
-using Reader = protozero::pbf_reader;
+using Reader = FieldReader;
 using Wire = protozero::pbf_wire_type;
 
 constexpr uint32_t Bytes(uint32_t field) { return tag_and_type(field, Wire::length_delimited); }
 constexpr uint32_t Varint(uint32_t field) { return tag_and_type(field, Wire::varint); }
 constexpr uint32_t Fixed32(uint32_t field) { return tag_and_type(field, Wire::fixed32); }
 constexpr uint32_t Fixed64(uint32_t field) { return tag_and_type(field, Wire::fixed64); }
-
-std::string_view Text(Reader& reader) {
-  const protozero::data_view view = reader.get_view();
-  return {view.data(), view.size()};
-}
 
 // A repeated field may come packed or one element at a time.
 void AppendIntegers(Reader& reader, std::vector<int64_t>& integers) {
@@ -46,8 +41,8 @@ std::pair<std::string_view, std::string_view> ParseKeyValue(Reader reader) {
   std::pair<std::string_view, std::string_view> entry;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case Bytes(1): entry.first = Text(reader); break;
-      case Bytes(2): entry.second = Text(reader); break;
+      case Bytes(1): entry.first = reader.get_text(); break;
+      case Bytes(2): entry.second = reader.get_text(); break;
       default: reader.skip();
     }
   }
@@ -62,7 +57,7 @@ TensorProto ParseTensor(Reader reader) {
       case Varint(1): AppendIntegers(reader, tensor.dims); break;
       case Varint(2): tensor.data_type = reader.get_int32(); break;
       case Bytes(4):
-      case Bytes(10): tensor.float_bytes += Text(reader); break;
+      case Bytes(10): reader.append_bytes_to(tensor.float_bytes); break;
       case Fixed32(4): AppendBytes(reader.get_fixed32(), tensor.float_bytes); break;
       case Fixed64(10): AppendBytes(reader.get_fixed64(), tensor.float_bytes); break;
       case Bytes(5):
@@ -71,8 +66,8 @@ TensorProto ParseTensor(Reader reader) {
       case Varint(7):
       case Bytes(11):
       case Varint(11): AppendIntegers(reader, tensor.integers); break;
-      case Bytes(8): tensor.name = Text(reader); break;
-      case Bytes(9): tensor.raw_data = Text(reader); break;
+      case Bytes(8): tensor.name = reader.get_text(); break;
+      case Bytes(9): tensor.raw_data = reader.get_unfetched(); break;
       case Bytes(13): tensor.external_data.insert(ParseKeyValue(reader.get_message())); break;
       case Varint(14): tensor.is_external = reader.get_int32() == 1; break;
       default: reader.skip();
@@ -93,7 +88,7 @@ TensorSpec::Axis ParseAxis(Reader reader) {
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case Varint(1): axis.size = reader.get_int64(); break;
-      case Bytes(2): axis.name = Text(reader); break;
+      case Bytes(2): axis.name = reader.get_text(); break;
       default: reader.skip();
     }
   }
@@ -166,7 +161,7 @@ ValueInfoProto ParseValueInfo(Reader reader) {
   ValueInfoProto info;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case Bytes(1): info.name = Text(reader); break;
+      case Bytes(1): info.name = reader.get_text(); break;
       case Bytes(2): info.type = ParseType(reader.get_message()); break;
       default: reader.skip();
     }
@@ -185,20 +180,20 @@ AttributeProto ParseAttribute(Reader reader, int depth) {
   AttributeProto attribute;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case Bytes(1): attribute.name = Text(reader); break;
+      case Bytes(1): attribute.name = reader.get_text(); break;
       case Fixed32(2): attribute.number = reader.get_float(); break;
       case Varint(3): attribute.integer = reader.get_int64(); break;
-      case Bytes(4): attribute.text = Text(reader); break;
+      case Bytes(4): attribute.text = reader.get_text(); break;
       case Bytes(5): attribute.tensor = Shared(ParseTensor(reader.get_message())); break;
       case Bytes(6): attribute.graph = Shared(ParseGraph(reader.get_message(), depth + 1)); break;
       case Fixed32(7): attribute.numbers.push_back(reader.get_float()); break;
-      case Bytes(7): AppendPackedFloats(Text(reader), attribute.numbers); break;
+      case Bytes(7): AppendPackedFloats(reader.get_text(), attribute.numbers); break;
       case Bytes(8):
       case Varint(8): AppendIntegers(reader, attribute.integers); break;
-      case Bytes(9): attribute.texts.push_back(Text(reader)); break;
+      case Bytes(9): attribute.texts.push_back(reader.get_text()); break;
       case Bytes(14): attribute.type_proto = Shared(ParseType(reader.get_message())); break;
       case Varint(20): attribute.type = reader.get_int32(); break;
-      case Bytes(21): attribute.reference = Text(reader); break;
+      case Bytes(21): attribute.reference = reader.get_text(); break;
       case Bytes(22):
         attribute.sparse_tensor = Shared(ParseSparseTensor(reader.get_message()));
         break;
@@ -212,13 +207,13 @@ NodeProto ParseNode(Reader reader, int depth) {
   NodeProto node;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case Bytes(1): node.inputs.push_back(Text(reader)); break;
-      case Bytes(2): node.outputs.push_back(Text(reader)); break;
-      case Bytes(3): node.name = Text(reader); break;
-      case Bytes(4): node.op_type = Text(reader); break;
+      case Bytes(1): node.inputs.push_back(reader.get_text()); break;
+      case Bytes(2): node.outputs.push_back(reader.get_text()); break;
+      case Bytes(3): node.name = reader.get_text(); break;
+      case Bytes(4): node.op_type = reader.get_text(); break;
       case Bytes(5): node.attributes.push_back(ParseAttribute(reader.get_message(), depth)); break;
-      case Bytes(7): node.domain = Text(reader); break;
-      case Bytes(8): node.overload = Text(reader); break;
+      case Bytes(7): node.domain = reader.get_text(); break;
+      case Bytes(8): node.overload = reader.get_text(); break;
       default: reader.skip();
     }
   }
@@ -231,8 +226,8 @@ GraphProto ParseGraph(Reader reader, int depth, GraphProto graph) {
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case Bytes(1): graph.nodes.push_back(ParseNode(reader.get_message(), depth)); break;
-      case Bytes(2): graph.name = Text(reader); break;
-      case Bytes(10): graph.description = Text(reader); break;
+      case Bytes(2): graph.name = reader.get_text(); break;
+      case Bytes(10): graph.description = reader.get_text(); break;
       case Bytes(5): graph.initializers.push_back(ParseTensor(reader.get_message())); break;
       case Bytes(11): graph.inputs.push_back(ParseValueInfo(reader.get_message())); break;
       case Bytes(12): graph.outputs.push_back(ParseValueInfo(reader.get_message())); break;
@@ -250,7 +245,7 @@ void ParseOpset(Reader reader, std::optional<int64_t>& standard) {
   int64_t version = 0;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case Bytes(1): domain = Text(reader); break;
+      case Bytes(1): domain = reader.get_text(); break;
       case Varint(2): version = reader.get_int64(); break;
       default: reader.skip();
     }
@@ -262,14 +257,14 @@ FunctionProto ParseFunction(Reader reader) {
   FunctionProto function;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case Bytes(1): function.name = Text(reader); break;
-      case Bytes(4): function.inputs.push_back(Text(reader)); break;
-      case Bytes(5): function.outputs.push_back(Text(reader)); break;
+      case Bytes(1): function.name = reader.get_text(); break;
+      case Bytes(4): function.inputs.push_back(reader.get_text()); break;
+      case Bytes(5): function.outputs.push_back(reader.get_text()); break;
       case Bytes(7): function.nodes.push_back(ParseNode(reader.get_message(), 1)); break;
       case Bytes(9): ParseOpset(reader.get_message(), function.opset); break;
-      case Bytes(10): function.domain = Text(reader); break;
+      case Bytes(10): function.domain = reader.get_text(); break;
       case Bytes(11): function.defaults.push_back(ParseAttribute(reader.get_message(), 1)); break;
-      case Bytes(13): function.overload = Text(reader); break;
+      case Bytes(13): function.overload = reader.get_text(); break;
       default: reader.skip();
     }
   }
@@ -278,18 +273,20 @@ FunctionProto ParseFunction(Reader reader) {
 
 }  // namespace
 
-ModelProto ParseModel(std::string_view bytes) {
+ModelProto ParseModel(ModelBytes& bytes) {
+  const std::string_view head = bytes.Head();
+  const auto refuse = [&] { Fail("{}", WhyNotAModel(head, bytes.all().size())); };
   ModelProto model;
   bool has_graph = false;
   bool has_opsets = false;
   try {
-    for (Reader reader(bytes.data(), bytes.size()); reader.next();) {
+    for (Reader reader(bytes, bytes.all()); reader.next();) {
       switch (reader.tag_and_type()) {
         case Varint(1): model.ir_version = reader.get_int64(); break;
-        case Bytes(2): model.metadata.producer_name = Text(reader); break;
-        case Bytes(4): model.metadata.domain = Text(reader); break;
+        case Bytes(2): model.metadata.producer_name = reader.get_text(); break;
+        case Bytes(4): model.metadata.domain = reader.get_text(); break;
         case Varint(5): model.metadata.version = reader.get_int64(); break;
-        case Bytes(6): model.metadata.description = Text(reader); break;
+        case Bytes(6): model.metadata.description = reader.get_text(); break;
         case Bytes(7):
           model.graph = ParseGraph(reader.get_message(), 0, std::move(model.graph));
           has_graph = true;
@@ -306,9 +303,9 @@ ModelProto ParseModel(std::string_view bytes) {
       }
     }
   } catch (const protozero::exception&) {
-    Fail("{}", WhyNotAModel(bytes));
+    refuse();
   }
-  if (!has_graph || (!has_opsets && model.ir_version >= 3)) Fail("{}", WhyNotAModel(bytes));
+  if (!has_graph || (!has_opsets && model.ir_version >= 3)) refuse();
   if (!has_opsets) model.opset = 1;
   return model;
 }

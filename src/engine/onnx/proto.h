@@ -13,11 +13,13 @@
 
 namespace infini::engine::onnx {
 
+class ModelBytes;
+
 struct TensorProto {
   std::string_view name;
   int32_t data_type = 0;
   std::vector<int64_t> dims;
-  std::optional<std::string_view> raw_data;
+  std::optional<std::string_view> raw_data;  // Only ModelBytes::Copy can read it.
   std::string float_bytes;        // float_data or double_data, as they would be in raw_data.
   std::vector<int64_t> integers;  // int32_data, int64_data or uint64_data.
   bool is_external = false;
@@ -125,6 +127,6 @@ inline bool IsStandardDomain(std::string_view domain) {
 }
 
 // Throws Error that says what the bytes are instead, and what to do about it.
-ModelProto ParseModel(std::string_view bytes);
+ModelProto ParseModel(ModelBytes& bytes);
 
 }  // namespace infini::engine::onnx

@@ -6,10 +6,7 @@
 #include <cstring>
 
 #include "base/format.h"
-#include "engine/bridge/exact_halves.h"
-#include "engine/bridge/host_values.h"
 #include "engine/graph/term.h"
-#include "engine/onnx/file_kind.h"
 
 namespace infini::engine::onnx {
 namespace {
@@ -92,9 +89,10 @@ std::string LowBytes(const std::vector<int64_t>& integers, size_t element_size) 
   return bytes;
 }
 
-size_t ExternalNumber(const TensorProto& tensor, std::string_view key, size_t otherwise) {
+// 0 if it is not given.
+size_t ExternalNumber(const TensorProto& tensor, std::string_view key) {
   const auto entry = tensor.external_data.find(key);
-  if (entry == tensor.external_data.end()) return otherwise;
+  if (entry == tensor.external_data.end()) return 0;
   const std::string_view text = entry->second;
   size_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -102,6 +100,16 @@ size_t ExternalNumber(const TensorProto& tensor, std::string_view key, size_t ot
     Fail("its {} \"{}\" is not a number of bytes", key, text);
   }
   return number;
+}
+
+// Equal only for tensors that are equal.
+std::string PlaceOf(const TensorProto& tensor) {
+  if (!tensor.is_external) return Format("{}", static_cast<const void*>(&tensor));
+  std::string place = Format("{} {}", tensor.data_type, ListText(tensor.dims));
+  for (const auto& [key, value] : tensor.external_data) {
+    place += Format(" {}:{} {}:{}", key.size(), key, value.size(), value);
+  }
+  return place;
 }
 
 ops::Layout LayoutOf(const std::vector<int64_t>& dims) {
@@ -161,15 +169,17 @@ Value* TensorReader::Read(const SparseTensorProto& tensor, Graph& graph) {
 }
 
 ops::Array TensorReader::Read(const TensorProto& tensor) {
-  if (const auto found = read_.find(&tensor); found != read_.end()) return found->second;
+  const std::string place = PlaceOf(tensor);
+  if (const auto found = read_.find(place); found != read_.end()) return found->second;
   ops::Array array = WithContext([&] { return Format("tensor \"{}\"", tensor.name); },
                                  [&] { return ReadData(tensor); });
   budget_.EarnForElements(static_cast<int64_t>(array.view.numel()));
-  return read_.emplace(&tensor, std::move(array)).first->second;
+  return read_.emplace(place, std::move(array)).first->second;
 }
 
 std::optional<ops::Array> TensorReader::ReadAsHalves(const TensorProto& tensor) {
-  if (const auto found = read_as_halves_.find(&tensor); found != read_as_halves_.end()) {
+  const std::string place = PlaceOf(tensor);
+  if (const auto found = read_as_halves_.find(place); found != read_as_halves_.end()) {
     return found->second;
   }
   const auto read = [&]() -> std::optional<ops::Array> {
@@ -180,36 +190,36 @@ std::optional<ops::Array> TensorReader::ReadAsHalves(const TensorProto& tensor) 
     }
     const size_t needed = StoredBytes(DataType::kFloat32, layout.count());
     const std::optional<Stored> stored = Locate(tensor, needed);
-    if (!stored || stored->bytes.size() != needed) return std::nullopt;
-    std::optional<ops::Array> halves =
-        AsExactHalves(stored->bytes, layout, [&](std::string_view part) { stored->Release(part); });
-    stored->Release(stored->bytes);  // The pages at the seams.
+    if (!stored || stored->size != needed) return std::nullopt;
+    std::optional<ops::Array> halves = AsExactHalves(layout, stored->read);
     if (halves) budget_.EarnForElements(layout.count());
     return halves;
   };
-  return read_as_halves_[&tensor] =
+  return read_as_halves_[place] =
              WithContext([&] { return Format("tensor \"{}\"", tensor.name); }, read);
+}
+
+TensorReader::Stored TensorReader::Stored::InMemory(std::string_view bytes) {
+  return {bytes.size(), [bytes](size_t offset, std::span<char> target) {
+            bytes.copy(target.data(), target.size(), offset);
+          }};
 }
 
 // Checks the size before allocating, since the shape may be absurd.
 ops::Array TensorReader::Copy(const Stored& stored, DataType dtype, const ops::Layout& layout) {
   const size_t needed = StoredBytes(dtype, layout.count());
-  if (stored.bytes.size() != needed) {
+  if (stored.size != needed) {
     Fail("{}{} takes {} bytes, but {} are stored; the model is damaged", NameOf(dtype),
-         ListText(layout.shape), needed, stored.bytes.size());
+         ListText(layout.shape), needed, stored.size);
   }
   ops::Array array = ops::Array::Empty(dtype, layout);
   if (BitsOf(dtype) < 8) {
-    Unpack(stored.bytes, BitsOf(dtype), array.storage);
+    std::string packed(needed, '\0');
+    stored.read(0, packed);
+    Unpack(packed, BitsOf(dtype), array.storage);
   } else {
-    constexpr size_t kPartBytes = size_t{8} << 20;
-    for (size_t done = 0; done < needed; done += kPartBytes) {
-      const std::string_view part = stored.bytes.substr(done, kPartBytes);
-      std::memcpy(array.storage.data() + done, part.data(), part.size());
-      stored.Release(part);
-    }
+    stored.read(0, {reinterpret_cast<char*>(array.storage.data()), needed});
   }
-  stored.Release(stored.bytes);
   return array;
 }
 
@@ -220,51 +230,39 @@ ops::Array TensorReader::ReadData(const TensorProto& tensor) {
     return Copy(*stored, dtype, layout);
   }
   if (dtype == DataType::kFloat32 || dtype == DataType::kFloat64) {
-    return Copy({tensor.float_bytes}, dtype, layout);
+    return Copy(Stored::InMemory(tensor.float_bytes), dtype, layout);
   }
-  if (IsFloat6(dtype)) return Copy({PackFloat6(tensor.integers, dtype)}, dtype, layout);
-  return Copy({LowBytes(tensor.integers, SizeOf(dtype))}, dtype, layout);
+  if (IsFloat6(dtype)) {
+    return Copy(Stored::InMemory(PackFloat6(tensor.integers, dtype)), dtype, layout);
+  }
+  return Copy(Stored::InMemory(LowBytes(tensor.integers, SizeOf(dtype))), dtype, layout);
 }
 
 std::optional<TensorReader::Stored> TensorReader::Locate(const TensorProto& tensor,
                                                          size_t needed_bytes) {
   if (tensor.is_external) return LocateExternal(tensor, needed_bytes);
-  if (tensor.raw_data) return Stored{*tensor.raw_data, model_};
-  return std::nullopt;
+  if (!tensor.raw_data) return std::nullopt;
+  const std::string_view bytes = *tensor.raw_data;
+  return Stored{bytes.size(), [this, bytes](size_t offset, std::span<char> target) {
+                  model_.Copy(bytes.substr(offset, target.size()), target.data());
+                }};
 }
 
 TensorReader::Stored TensorReader::LocateExternal(const TensorProto& tensor, size_t needed_bytes) {
   const auto entry = tensor.external_data.find("location");
   if (entry == tensor.external_data.end()) Fail("its data is external, but no file is named");
-  const std::filesystem::path location(entry->second);
-  if (model_ == nullptr) {
+  const std::string_view location = entry->second;
+  if (external_files_ == nullptr) {
     Fail("its data is in the external file \"{}\"; load the model by its path, not from bytes",
-         location.string());
+         location);
   }
-  if (location.is_absolute() || std::count(location.begin(), location.end(), "..") > 0 ||
-      entry->second.find('\0') != std::string_view::npos) {
-    Fail("its external data \"{}\" must lie inside the model's folder", location.string());
-  }
-
-  const std::filesystem::path path = folder_ / location;
-  const auto describe = [&] { return Format("external data file \"{}\"", path.string()); };
-  return WithContext(describe, [&] {
-    if (std::error_code error; !external_files_.contains(path) && !exists(path, error) && !error) {
-      Fail("it is missing; it must be copied along with the model");
-    }
-    const auto [opened, is_new] = external_files_.try_emplace(path, path);
-    const MappedFile& file = opened->second;
-    if (is_new) budget_.EarnForDataFile(file.bytes().size());
-    if (IsGitLfsPointer(file.bytes())) Fail("{}", kGitLfsAdvice);
-    const size_t size = file.bytes().size();
-    const size_t offset = ExternalNumber(tensor, "offset", 0);
-    const size_t length = ExternalNumber(tensor, "length", needed_bytes);
-    if (offset > size || length > size - offset) {
-      Fail("it has {} bytes, but {} are needed at offset {}; download or export it again", size,
-           length, offset);
-    }
-    return Stored{file.bytes().substr(offset, length), &file};
-  });
+  const size_t begin = ExternalNumber(tensor, "offset");
+  const size_t given_length = ExternalNumber(tensor, "length");
+  const size_t length = given_length != 0 ? given_length : needed_bytes;
+  const InputFile& file = external_files_->Open(location, begin, length);
+  return {length, [&file, begin](size_t offset, std::span<char> target) {
+            file.Read(begin + offset, target);
+          }};
 }
 
 }  // namespace infini::engine::onnx

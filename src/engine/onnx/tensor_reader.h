@@ -1,10 +1,12 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
+#include <string>
 
+#include "engine/bridge/exact_halves.h"
 #include "engine/graph/graph.h"
-#include "engine/onnx/mapped_file.h"
+#include "engine/onnx/external_files.h"
+#include "engine/onnx/model_bytes.h"
 #include "engine/onnx/proto.h"
 #include "infini/ops.h"
 
@@ -20,10 +22,9 @@ ValueType ToValueType(const TypeProto& type);
 // Copies tensors out of the model's file and its external data files.
 class TensorReader {
  public:
-  // For a model given as bytes.
-  explicit TensorReader(LoadBudget& budget) : budget_(budget) {}
-  TensorReader(LoadBudget& budget, const MappedFile& model, const std::filesystem::path& path)
-      : budget_(budget), model_(&model), folder_(path.parent_path()) {}
+  // `external_files` is null for a model given as bytes.
+  TensorReader(const ModelBytes& model, ExternalFiles* external_files, LoadBudget& budget)
+      : model_(model), external_files_(external_files), budget_(budget) {}
 
   // Errors name the tensor. One in a function is read once, however often that is called.
   ops::Array Read(const TensorProto& tensor);
@@ -33,14 +34,12 @@ class TensorReader {
   std::optional<ops::Array> ReadAsHalves(const TensorProto& tensor);
 
  private:
-  // A tensor's raw data. The file is null for a model given as bytes.
+  // A tensor's raw data, which can be read until the next one is located.
   struct Stored {
-    std::string_view bytes;
-    const MappedFile* file = nullptr;
+    size_t size;
+    ReadPart read;
 
-    void Release(std::string_view part) const {
-      if (file != nullptr) file->Release(part);
-    }
+    static Stored InMemory(std::string_view bytes);
   };
 
   static ops::Array Copy(const Stored& stored, rt::DataType dtype, const ops::Layout& layout);
@@ -49,12 +48,12 @@ class TensorReader {
   Stored LocateExternal(const TensorProto& tensor, size_t needed_bytes);
   ops::Array ReadData(const TensorProto& tensor);
 
+  const ModelBytes& model_;
+  ExternalFiles* external_files_;
   LoadBudget& budget_;
-  std::map<const TensorProto*, ops::Array> read_;
-  std::map<const TensorProto*, std::optional<ops::Array>> read_as_halves_;
-  const MappedFile* model_ = nullptr;
-  std::filesystem::path folder_;
-  std::map<std::filesystem::path, MappedFile> external_files_;
+  // By where the data lies.
+  std::map<std::string, ops::Array> read_;
+  std::map<std::string, std::optional<ops::Array>> read_as_halves_;
 };
 
 }  // namespace infini::engine::onnx

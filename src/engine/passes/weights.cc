@@ -144,6 +144,7 @@ class Narrower {
   void JoinTiedWeights() {
     for (Weight& table : weights_) {
       if (!table.has_look_ups()) continue;
+      table.uses[0].graph->CheckInterrupt();
       table.rows = Narrowest(table.rows);
       for (Weight& other : weights_) {
         if (other.uses.empty() || other.has_look_ups() ||

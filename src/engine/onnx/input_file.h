@@ -1,0 +1,46 @@
+// A file that may be overwritten while it is read. So it is not mapped, which would end the process
+// with SIGBUS, and the reader asks afterwards whether it has changed.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <functional>
+#include <span>
+
+#include "infini/engine/model.h"
+
+namespace infini::engine::onnx {
+
+class InputFile {
+ public:
+  // Throws Error with the system's reason. Long reads call `check_interrupt`.
+  InputFile(std::filesystem::path path, std::function<void()> check_interrupt);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  // Both as of when it was opened.
+  size_t size() const { return opened_.st_size; }
+  FileStamp stamp() const;
+
+  void Read(size_t offset, std::span<char> target) const;
+
+  // Throws Error if it has been written to. Putting another file in its place does it no harm.
+  void RequireUnchanged() const;
+
+ private:
+  struct Descriptor {
+    int number;
+    ~Descriptor();
+  };
+
+  std::filesystem::path path_;
+  std::function<void()> check_interrupt_;
+  Descriptor descriptor_;
+  struct stat opened_{};
+};
+
+// Throws Error unless the stamp's path still leads to that file, as it was.
+void RequireUnchanged(const FileStamp& stamp);
+
+}  // namespace infini::engine::onnx
