@@ -17,6 +17,9 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" 
         (LFS_POINTER, "Git LFS pointer", "git lfs pull"),
         (b"hello, world\n", "not an ONNX model", ".onnx"),
         (b"\n<!DOCTYPE html>", "web page", "raw file"),
+        (b"\xef\xbb\xbf<!-- Sign in -->\n<HTML>", "web page", "raw file"),
+        (b'<?xml version="1.0"?>\n<net name="m">', "XML", "export"),
+        (b'{"model_type": "llama"}', "not an ONNX model", ".onnx"),
         (b"PK\x03\x04" + bytes(40), "PyTorch checkpoint", "export"),
         (b'\x10\0\0\0\0\0\0\0{"w": {}}', "safetensors", "export"),
         (bytes(100), "not an ONNX model", ".onnx"),
@@ -27,6 +30,19 @@ def test_files_that_are_not_models(tmp_path, content, cause, remedy):
     if content is not None:
         path.write_bytes(content)
     assert_fails(lambda: infini.load(path), str(path), cause, remedy)
+
+
+@pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
+@pytest.mark.parametrize(
+    ("form", "text"),
+    [("onnxtxt", "textual syntax"), ("textproto", "protobuf's text format"), ("json", "in JSON")],
+)
+def test_models_saved_as_text(linear, tmp_path, form, text):
+    path = tmp_path / f"model.{form}"
+    onnx.save(linear[0], path)
+    assert_fails(lambda: infini.load(path), "an ONNX model in", text, f'format="{form}"')
+    path.write_bytes(b"\xef\xbb\xbf# A note\r\n" + path.read_bytes())
+    assert_fails(lambda: infini.load(path.read_bytes()), text)
 
 
 def test_a_truncated_file(linear_path):

@@ -1,6 +1,9 @@
 #include "engine/onnx/file_kind.h"
 
 #include <algorithm>
+#include <cctype>
+#include <optional>
+#include <utility>
 
 #include "base/format.h"
 
@@ -23,6 +26,47 @@ const char* OtherFormat(std::string_view bytes) {
   return nullptr;
 }
 
+bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// In lower case, and without a byte order mark, comment lines or any white space.
+std::string Squeezed(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  std::string squeezed;
+  bool is_at_line_start = true;
+  bool is_in_comment = false;
+  for (const char character : text) {
+    const auto code = static_cast<unsigned char>(character);
+    if (character == '\n') is_at_line_start = true;
+    if (std::isspace(code) != 0) continue;
+    if (std::exchange(is_at_line_start, false)) is_in_comment = character == '#';
+    if (!is_in_comment) squeezed += static_cast<char>(std::tolower(code));
+  }
+  return squeezed;
+}
+
+struct TextFormat {
+  const char* description;
+  const char* name;  // As onnx.load calls it.
+};
+
+// onnx.save chooses these by the file's extension.
+std::optional<TextFormat> OnnxTextFormat(std::string_view squeezed) {
+  if (squeezed.starts_with("<ir_version:") || squeezed.starts_with("<opset_import:")) {
+    return TextFormat{"ONNX's textual syntax", "onnxtxt"};
+  }
+  if (squeezed.starts_with("ir_version:") || squeezed.starts_with("graph{node{")) {
+    return TextFormat{"protobuf's text format", "textproto"};
+  }
+  if (squeezed.starts_with('{') &&
+      (Contains(squeezed, "\"ir_version\":") || Contains(squeezed, "\"irversion\":") ||
+       squeezed.starts_with("{\"graph\":{"))) {
+    return TextFormat{"JSON", "json"};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool IsGitLfsPointer(std::string_view bytes) {
@@ -36,9 +80,19 @@ std::string WhyNotAModel(std::string_view head, size_t size) {
     return Format("it is not an ONNX model, but {}; unpack it, or export the model to ONNX",
                   format);
   }
-  if (const size_t first = head.find_first_not_of(" \t\r\n");
-      first != std::string_view::npos && head[first] == '<') {
+  const std::string text = Squeezed(head);
+  if (const std::optional<TextFormat> format = OnnxTextFormat(text)) {
+    return Format(
+        "it is an ONNX model in {}, but only the binary format is read; convert it with "
+        "onnx.save(onnx.load(PATH, format=\"{}\"), \"model.onnx\")",
+        format->description, format->name);
+  }
+  if (text.starts_with('<') && (Contains(text, "<html") || Contains(text, "<!doctypehtml"))) {
     return "it is not an ONNX model, but a web page; download the raw file instead";
+  }
+  if (text.starts_with("<?xml")) {
+    return "it is not an ONNX model, but XML, such as an OpenVINO model or a server's error "
+           "message; export the model to ONNX, or download it again";
   }
   // Writers put the IR version, field 1, first.
   if (head[0] == '\x08') {
