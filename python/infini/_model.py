@@ -7,7 +7,8 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Protocol, runtime_checkable
+from functools import cached_property
+from typing import Any, NoReturn, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from infini import _core
 from infini._core import Error
 from infini._device_array import DeviceArray, checked_stream
 from infini._devices import TORCH_IMPLEMENTATION, FallbackWarning, load_torch
+from infini._files import Fingerprint, Stamp, stamps_of
 from infini._tensors import TensorSpec, as_input, dtype_named
 
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -110,23 +112,28 @@ class _Options:
 class _Source:
     """Enough to load a model from its file again, in another process."""
 
-    path: str
-    stamp: tuple[int, int]
+    stamps: tuple[Stamp, ...]
     options: _Options
 
+    @property
+    def path(self) -> str:
+        return self.stamps[0].path
 
-def _stamp(path: str) -> tuple[int, int]:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return 0, 0
-    return status.st_size, status.st_mtime_ns
+    @cached_property
+    def fingerprints(self) -> tuple[Fingerprint, ...]:
+        """They take a reading of the files, so they wait for the first pickling."""
+        return tuple(map(Fingerprint.of, self.stamps))
 
 
-def _load_again(source: _Source) -> Model:
-    if _stamp(source.path) != source.stamp:
-        raise Error(f'cannot unpickle the model: "{source.path}" has changed since it was loaded')
-    return load(source.path, **asdict(source.options))
+def _load_again(fingerprints: tuple[Fingerprint, ...], options: _Options) -> Model:
+    def refuse(path: str) -> NoReturn:
+        raise Error(f'cannot unpickle the model: "{path}" has changed since it was loaded')
+
+    stamps = [each.stamp_if_unchanged() or refuse(each.path) for each in fingerprints]
+    model = load(stamps[0].path, **asdict(options))
+    for stamp in set(stamps_of(model._core)) - set(stamps):
+        refuse(stamp.path)
+    return model
 
 
 def _specs(entries: list[tuple[str, str, Any, bool, bool]]) -> list[TensorSpec]:
@@ -158,7 +165,7 @@ def _by_name(specs: list[TensorSpec], results: list[Any]) -> dict[str, Any]:
 class Model:
     """A loaded model, from `infini.load`. Any number of threads may run it at once.
 
-    It is pickled as its path and options, so it can be passed to other processes.
+    It is pickled as its path, options and digests, so it can be passed to other processes.
     """
 
     def __init__(self, core: _core.Model, source: _Source | None = None) -> None:
@@ -260,10 +267,10 @@ class Model:
 
         return f"<infini.Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
-    def __reduce__(self) -> tuple[Callable[[_Source], Model], tuple[_Source]]:
+    def __reduce__(self) -> tuple[Callable[..., Model], tuple[object, ...]]:
         if self._source is None:
             raise Error("only a model that was loaded from a path can be pickled")
-        return _load_again, (self._source,)
+        return _load_again, (self._source.fingerprints, self._source.options)
 
     def _run(
         self,
@@ -435,7 +442,5 @@ def load(
     core, warning = _load(model, options.to_core())
     if warning:
         warnings.warn(warning, FallbackWarning, stacklevel=2)
-    if not isinstance(model, str | os.PathLike):
-        return Model(core)
-    path = os.path.abspath(model)
-    return Model(core, _Source(path, _stamp(path), options))
+    stamps = stamps_of(core)
+    return Model(core, _Source(stamps, options) if stamps else None)

@@ -195,6 +195,16 @@ nb::tuple MetadataOf(const Model& model) {
                         nb::tuple(shapes));
 }
 
+nb::list FilesOf(const Model& model) {
+  nb::list files;
+  for (const FileStamp& file : model.files()) {
+    const std::string& path = file.path.native();
+    files.append(nb::make_tuple(nb::bytes(path.data(), path.size()), file.size, file.inode,
+                                file.modified_ns, file.changed_ns));
+  }
+  return files;
+}
+
 std::vector<std::optional<Model::Shape>> OutputShapes(
     const Model& model, const std::vector<std::tuple<nb::bytes, Model::Shape>>& given) {
   std::map<std::string, Model::Shape> shapes;
@@ -319,6 +329,7 @@ void DefineModels(nb::module_& module) {
       .def("device", [](const Model& model) { return model.device().ToString(); })
       .def("threads", &Model::threads)
       .def("metadata", MetadataOf)
+      .def("files", FilesOf)
       .def("output_shapes", OutputShapes)
       .def("release_working_memory", &Model::ReleaseWorkingMemory)
       .def("graph_counts",

@@ -1,13 +1,16 @@
 """Processes and signals. bench/scaling.py measures memory and idle time."""
 
 import multiprocessing
+import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
 
 import infini
 import numpy as np
+import onnx
 import pytest
 from graphs import assert_close, assert_fails
 
@@ -31,6 +34,71 @@ def test_a_pickled_model_is_never_another_one(linear, linear_path):
     linear_path.write_bytes(linear_path.read_bytes() + b"\x12\0")
     assert_fails(lambda: pickle.loads(pickled), "has changed")
     assert_fails(lambda: pickle.dumps(infini.load(linear[0])), "from a path")
+
+
+@pytest.fixture
+def split_path(linear, tmp_path):
+    """The model, with its weights in the file "data" beside it."""
+    path = tmp_path / "model.onnx"
+    onnx.save(linear[0], path, save_as_external_data=True, location="data", size_threshold=0)
+    return path
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "data"])
+@pytest.mark.parametrize("is_pickled_first", [False, True])
+def test_a_pickled_model_notices_a_change_that_keeps_size_and_time(
+    split_path, name, is_pickled_first
+):
+    model, changed = infini.load(split_path), split_path.with_name(name)
+    if is_pickled_first:
+        pickle.dumps(model)
+    before, content = changed.stat(), changed.read_bytes()
+    changed.write_bytes(content[::-1] if name == "data" else content.replace(b"Relu", b"Tanh"))
+    os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
+    pickled = pickle.dumps(model)
+    assert_fails(lambda: pickle.loads(pickled), f'{name}" has changed')
+
+
+def test_a_pickled_model_notices_a_write_to_a_mapped_file(split_path):
+    weights = np.memmap(split_path.with_name("data"), np.float32)
+    weights[0] = 1  # Only the first write to a page changes the file's times.
+    pickled = pickle.dumps(infini.load(split_path))
+    weights[0] = 2
+    assert_fails(lambda: pickle.loads(pickled), 'data" has changed')
+
+
+def test_a_pickled_model_accepts_copies_of_its_files(g, linear, split_path, monkeypatch):
+    monkeypatch.chdir(split_path.parent)
+    pickled = pickle.dumps(infini.load(split_path.name))
+    for name in ("model.onnx", "data"):
+        os.replace(shutil.copy(name, "copy"), name)
+    monkeypatch.chdir("..")
+    x = g.random(2, 4)
+    assert_close(pickle.loads(pickled).run({"x": x})["y"], linear[1](x))
+    split_path.with_name("data").unlink()
+    assert_fails(lambda: pickle.loads(pickled), 'data" has changed')
+
+
+INTERRUPTED_LOAD = """
+import os, signal, sys, infini
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+descriptors = os.listdir("/proc/self/fd")
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.02)
+    infini.load(sys.argv[1])
+except KeyboardInterrupt:
+    print("interrupted", os.listdir("/proc/self/fd") == descriptors)
+"""
+
+
+def test_ctrl_c_ends_a_load(g, tmp_path):
+    x = g.constant(np.ones((128, 128), np.int64))
+    for _ in range(250):
+        x = g.MatMul(x, x)
+    # A load that gets to its end is an Error.
+    (tmp_path / "model.onnx").write_bytes(g.model(g.Add(x, 1.0)).SerializeToString())
+    command = [sys.executable, "-c", INTERRUPTED_LOAD, tmp_path / "model.onnx"]
+    assert subprocess.check_output(command, text=True) == "interrupted True\n"
 
 
 INTERRUPTED = """
