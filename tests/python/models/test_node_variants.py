@@ -81,7 +81,7 @@ def test_all_cases(vary):
             if vary not in (dynamic_sizes, unknown_ranks) or not NEEDS_MORE.search(str(error)):
                 failures.append(f"{case.name}: {str(error)[:300]}")
     assert not failures, "\n".join(failures)
-    assert passes >= (1590 if vary is unknown_ranks else 1620)
+    assert passes >= (2010 if vary is unknown_ranks else 2050)
 
 
 def test_the_documented_operators_are_the_supported_ones(g):
