@@ -9,13 +9,13 @@ endif()
 
 # The operator library.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ops/*.cc)
-file(GLOB drivers CONFIGURE_DEPENDS kernels/cpu/*.cc kernels/cpu/quantized/*.cc)
+file(GLOB drivers CONFIGURE_DEPENDS kernels/cpu/*.cc kernels/cpu/gemm/*.cc kernels/cpu/quantized/*.cc)
 infini_add_library(infiniops PACKAGE InfiniOps SOURCES ${sources} ${drivers})
 target_link_libraries(infiniops PUBLIC infinirt PRIVATE ${CMAKE_DL_LIBS})
 add_subdirectory(kernels/cpu/simd)
 # These have short names for their inputs, such as kBias, and share them.
-set_source_files_properties(ops/defs/attention.cc ops/defs/conv.cc ops/defs/matmul.cc
-  kernels/cpu/attention.cc kernels/cpu/conv.cc kernels/cpu/depthwise_conv.cc kernels/cpu/matmul.cc
+set_source_files_properties(ops/attention/attention.cc ops/convolution/conv.cc ops/matmul/matmul.cc
+  kernels/cpu/attention.cc kernels/cpu/conv.cc kernels/cpu/depthwise_conv.cc kernels/cpu/gemm/matmul.cc
   kernels/cpu/winograd.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

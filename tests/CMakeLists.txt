@@ -39,7 +39,7 @@ infini_configure_tests(test_support infiniops infini_fmt infini_protozero)
 infini_add_tests(ops "test_support;infiniops;infiniop"
   "${PROJECT_SOURCE_DIR}/src/ops/host/parallel.cc" "${PROJECT_SOURCE_DIR}/src/ops/host/cgroup.cc")
 infini_add_tests(kernels "test_support;infiniops")
-infini_add_tests(engine "test_support;infinitensor;infini_protozero" "${PROJECT_SOURCE_DIR}/src/engine/exec/arena.cc")
+infini_add_tests(engine "test_support;infinitensor;infini_protozero" "${PROJECT_SOURCE_DIR}/src/engine/plan/arena.cc")
 
 foreach(folder ops engine)
   add_test(NAME ${folder} COMMAND ${folder}_tests)

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/exec/datum.h"
+#include "engine/plan/datum.h"
 #include "infini/engine/model.h"
 
 namespace infini::engine {

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "base/format.h"
-#include "engine/exec/executor.h"
+#include "engine/run/executor.h"
 #include "engine/interface.h"
 
 namespace infini {

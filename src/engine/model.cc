@@ -5,12 +5,12 @@
 
 #include "engine/loaded.h"
 #include "engine/onnx/importer.h"
-#include "engine/passes/bands.h"
+#include "engine/passes/depth_first_tiling.h"
 #include "engine/passes/decompose.h"
 #include "engine/passes/half_caches.h"
 #include "engine/passes/last_position.h"
 #include "engine/passes/optimize.h"
-#include "engine/passes/siblings.h"
+#include "engine/passes/horizontal_fusion.h"
 #include "engine/passes/weights.h"
 #include "engine/report.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/exec/plan.h"
+#include "engine/plan/plan.h"
 #include "infini/engine/model.h"
 
 namespace infini::engine {

@@ -1,4 +1,4 @@
-#include "engine/exec/arena.h"
+#include "engine/plan/arena.h"
 
 #include "support/arrays.h"
 

@@ -21,7 +21,7 @@ ALLOWED = {
     "src/kernels/cuda/operators": (
         f"{RUNTIME}|infini/ops|ops/|kernels/cuda/(device/\\w+\\.h$|operators/)"
     ),
-    "src/kernels/torch": f"{RUNTIME}|infini/ops|ops/defs/|kernels/torch/",
+    "src/kernels/torch": f"{RUNTIME}|infini/ops|ops/|kernels/torch/",
     "src/engine": f"{RUNTIME}|infini/ops|infini/engine|engine/",
     "src/capi/rt": f"{RUNTIME}|capi/boundary|infinirt",
     "src/capi/ops": f"{RUNTIME}|infini/ops|capi/(boundary|ops/)|infiniop",

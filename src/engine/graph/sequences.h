@@ -2,7 +2,7 @@
 // A position is an integer scalar; a negative one counts from the end, and null means the end.
 #pragma once
 
-#include "engine/graph/control.h"
+#include "engine/graph/control_flow.h"
 
 namespace infini::engine {
 

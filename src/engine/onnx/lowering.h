@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/format.h"
-#include "engine/graph/control.h"
+#include "engine/graph/control_flow.h"
 #include "engine/onnx/proto.h"
 #include "engine/onnx/tensor_reader.h"
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "engine/graph/term.h"
-#include "engine/passes/repeats.h"
+#include "engine/passes/common_subexpressions.h"
 
 namespace infini::engine {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "engine/passes/rearranged_sums.h"
-#include "engine/passes/repeats.h"
+#include "engine/passes/winograd.h"
+#include "engine/passes/common_subexpressions.h"
 #include "engine/passes/rules.h"
 #include "engine/passes/sizes.h"
 

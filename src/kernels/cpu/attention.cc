@@ -1,7 +1,7 @@
 // Attention by blocks of queries. A task computes one block's scores, their softmax and the
 // weighted values, so the whole score matrix is never stored. Where queries see only some keys,
 // those are taken in chunks, and a block skips the chunks that it does not see.
-#include "ops/defs/attention.h"
+#include "ops/attention/attention.h"
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/matrix_product.h"
+#include "kernels/cpu/gemm/matrix_product.h"
 #include "ops/host/elements.h"
 
 namespace infini::cpu {

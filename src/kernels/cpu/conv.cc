@@ -2,7 +2,7 @@
 // place.
 #include <algorithm>
 
-#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/padded_input.h"
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "kernels/cpu/activation.h"
-#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/kernels.h"
-#include "ops/defs/window.h"
+#include "ops/convolution/window.h"
 #include "ops/host/parallel.h"
 
 namespace infini::cpu {

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/kernels.h"
-#include "ops/defs/activation.h"
+#include "ops/elementwise/activation.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cpu {

@@ -1,6 +1,6 @@
 // Layer norm and the RMS norms. Weights of a half type are widened once, in the workspace.
 #include "kernels/cpu/kernels.h"
-#include "ops/defs/rules.h"
+#include "ops/rules.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cpu {

@@ -1,6 +1,6 @@
 // Channels-last pooling.
 #include "kernels/cpu/kernels.h"
-#include "ops/defs/window.h"
+#include "ops/convolution/window.h"
 #include "ops/host/parallel.h"
 
 namespace infini::cpu {

@@ -1,5 +1,5 @@
 // Rotary embedding. A token's angles are laid out once as floats, and serve all its heads.
-#include "ops/defs/rope.h"
+#include "ops/attention/rope.h"
 
 #include "base/arithmetic.h"
 #include "kernels/cpu/kernels.h"

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "kernels/cpu/kernels.h"
-#include "ops/defs/rules.h"
+#include "ops/rules.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cpu {

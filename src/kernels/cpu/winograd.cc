@@ -7,7 +7,7 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/winograd_guard.h"
 #include "kernels/cpu/winograd_weights.h"
-#include "ops/defs/window.h"
+#include "ops/convolution/window.h"
 
 namespace infini::cpu {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/format.h"
-#include "ops/defs/window.h"
+#include "ops/convolution/window.h"
 
 namespace infini::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // The weights of a Winograd convolution: how they are stored, and their products with tiles.
 #pragma once
 
-#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/gemm/gemm.h"
 
 namespace infini::cpu {
 

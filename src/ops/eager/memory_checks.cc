@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/defs/rules.h"
+#include "ops/rules.h"
 #include "ops/eager/overlap.h"
 
 namespace infini::ops {

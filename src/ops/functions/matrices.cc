@@ -1,6 +1,6 @@
 // gemm, matmul and linear, which are all the operator matmul.
-#include "ops/defs/matmul.h"
-#include "ops/defs/rules.h"
+#include "ops/matmul/matmul.h"
+#include "ops/rules.h"
 #include "ops/functions/functions.h"
 
 namespace infini::ops {

@@ -3,7 +3,7 @@
 
 #include "infini/ops/registry.h"
 #include "kernels/cpu/kernels.h"
-#include "ops/defs/quantized/coding.h"
+#include "ops/quantization/coding.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cpu {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/cpu/simd/microkernels.h"
-#include "ops/defs/window.h"
+#include "ops/convolution/window.h"
 #include "ops/host/copy.h"
 
 namespace infini::cpu {

@@ -5,7 +5,7 @@
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/quantized/operands.h"
-#include "ops/defs/quantized/coding.h"
+#include "ops/quantization/coding.h"
 #include "ops/host/elements.h"
 
 namespace infini::cpu::quantized {

@@ -1,5 +1,5 @@
 // Attention: two batched products around a softmax, or the decoding kernel for a few queries.
-#include "ops/defs/attention.h"
+#include "ops/attention/attention.h"
 
 #include <algorithm>
 #include <optional>

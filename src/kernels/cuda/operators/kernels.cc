@@ -4,7 +4,7 @@
 
 #include "infini/ops/registry.h"
 #include "kernels/cuda/device/runtime.h"
-#include "kernels/cuda/operators/findings.h"
+#include "kernels/cuda/operators/error_flags.h"
 
 namespace infini::cuda {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/cuda/device/product.h"
-#include "ops/defs/window.h"
+#include "ops/convolution/window.h"
 
 namespace infini::cuda {
 

@@ -1,4 +1,4 @@
-#include "ops/defs/matmul.h"
+#include "ops/matmul/matmul.h"
 
 #include "kernels/cuda/operators/batched_product.h"
 

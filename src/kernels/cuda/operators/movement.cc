@@ -4,9 +4,9 @@
 #include "infini/ops/registry.h"
 #include "kernels/cuda/operators/maps.h"
 #include "kernels/cuda/operators/walks.h"
-#include "ops/defs/cache.h"
-#include "ops/defs/indexed_blocks.h"
-#include "ops/defs/pad.h"
+#include "ops/attention/kv_cache.h"
+#include "ops/indexing/indexed_blocks.h"
+#include "ops/shape/pad.h"
 
 namespace infini::cuda {
 namespace {

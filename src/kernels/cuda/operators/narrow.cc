@@ -1,10 +1,10 @@
 // narrow_matmul and narrow_gather. Many rows meet a float32 copy of the weight, in the workspace.
-#include "ops/defs/narrow.h"
+#include "ops/matmul/narrow.h"
 
 #include "kernels/cuda/device/narrow.h"
 #include "kernels/cuda/operators/batched_product.h"
-#include "ops/defs/bad_data.h"
-#include "ops/defs/matmul.h"
+#include "ops/bad_data.h"
+#include "ops/matmul/matmul.h"
 
 namespace infini::cuda {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "kernels/cuda/device/ranking.h"
 #include "kernels/cuda/operators/walks.h"
-#include "ops/defs/reduce.h"
-#include "ops/defs/rules.h"
+#include "ops/reduction/reduce.h"
+#include "ops/rules.h"
 
 namespace infini::cuda {
 namespace {

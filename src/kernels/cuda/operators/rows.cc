@@ -1,7 +1,7 @@
 // Softmax, the norms and rotary embedding.
 #include "kernels/cuda/operators/walks.h"
-#include "ops/defs/rope.h"
-#include "ops/defs/rules.h"
+#include "ops/attention/rope.h"
+#include "ops/rules.h"
 
 namespace infini::cuda {
 namespace {

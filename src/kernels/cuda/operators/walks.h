@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/device/rows.h"
 #include "kernels/cuda/operators/kernels.h"
-#include "ops/defs/joined.h"
+#include "ops/shape/joined.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cuda {

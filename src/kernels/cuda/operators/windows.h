@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/device/windows.h"
 #include "kernels/cuda/operators/kernels.h"
-#include "ops/defs/window.h"
+#include "ops/convolution/window.h"
 
 namespace infini::cuda {
 

@@ -1,7 +1,7 @@
 #include "infini/ops/registry.h"
 #include "kernels/torch/aten/table.h"
-#include "ops/defs/bad_data.h"
-#include "ops/defs/pad.h"
+#include "ops/bad_data.h"
+#include "ops/shape/pad.h"
 
 namespace infini::aten {
 namespace {

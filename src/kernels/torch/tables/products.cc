@@ -3,8 +3,8 @@
 
 #include "kernels/torch/aten/activation.h"
 #include "kernels/torch/aten/table.h"
-#include "ops/defs/attention.h"
-#include "ops/defs/window.h"
+#include "ops/attention/attention.h"
+#include "ops/convolution/window.h"
 
 namespace infini::aten {
 namespace {

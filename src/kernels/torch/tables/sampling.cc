@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "kernels/torch/aten/table.h"
-#include "ops/defs/vision/resize_taps.h"
+#include "ops/vision/resize_taps.h"
 
 namespace infini::aten {
 namespace {

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "engine/compile/program.h"
+#include "engine/compile/weight_slabs.h"
+
+namespace infini::engine {
+
+struct ConstantForm {
+  Device device = {};
+  ops::Access access = ops::Access::kAnyStrides;
+  const ops::Packing* packing = nullptr;
+  int64_t groups = 1;  // Parts of the first axis that are packed apart.
+};
+
+// Makes each (constant, format, device) once, for a model and all its bodies. Constants are told
+// apart by address and layout, so all of them must exist before the first is added.
+class ConstantStore {
+ public:
+  ConstantStore(const InfiniOpsRuntime& runtime, LoadBudget& budget)
+      : runtime_(runtime), budget_(budget) {}
+
+  // It does without a packing that the budget may not cover.
+  const Resident& Add(const Array& constant, const ops::TensorInfo& info, ConstantForm form);
+  // After the last constant.
+  void Finish() const { slabs_.ReleaseOriginals(); }
+
+ private:
+  Resident Make(Array constant, const ops::TensorInfo& info, const ConstantForm& form);
+
+  const InfiniOpsRuntime& runtime_;
+  LoadBudget& budget_;
+  std::unordered_map<std::string, Resident> made_;
+  WeightSlabs slabs_;
+};
+
+}  // namespace infini::engine

@@ -1,0 +1,242 @@
+#include "engine/run/control_flow.h"
+
+#include <bit>
+#include <cmath>
+#include <random>
+
+#include "base/format.h"
+#include "engine/bridge/host_values.h"
+
+namespace infini::engine {
+namespace {
+
+constexpr Handover kOfBody{ResultPlace::kWhereComputed};
+
+Datum IntegerDatum(DataType dtype, int64_t value) {
+  Array array = Array::Empty(dtype, {});
+  if (dtype == DataType::kBool) {
+    *static_cast<bool*>(array.view.data()) = value != 0;
+  } else {
+    *static_cast<int64_t*>(array.view.data()) = value;
+  }
+  return Datum::Of(array);
+}
+
+// A view operator with lists of one integer as its further inputs.
+Array ViewWith(std::string_view op, const Array& tensor, const Sizes& integers) {
+  std::deque<Array> lists;
+  std::vector<const Array*> inputs = {&tensor};
+  for (const int64_t integer : integers) {
+    inputs.push_back(&lists.emplace_back(IntegerArray(DataType::kInt64, {1}, {integer})));
+  }
+  return EvaluateOnHost(ops::FindOperator(op), {}, inputs, 1)[0];
+}
+
+class ControlRun {
+ public:
+  ControlRun(const Step& step, std::vector<Datum> inputs, const InfiniOpsRuntime& runtime,
+             const RunHooks& hooks)
+      : step_(step), inputs_(std::move(inputs)), runtime_(runtime), hooks_(hooks) {}
+
+  std::vector<Datum> Run() && {
+    switch (step_.control->control) {
+      case Control::kIf: return If();
+      case Control::kLoop: return Loop();
+      case Control::kMakeSequence: return {MakeSequence()};
+      case Control::kSplitToSequence: return {Split()};
+      case Control::kInsert: return {Insert()};
+      case Control::kErase: return {Erase()};
+      case Control::kElementAt: return {Datum::Of(Elements()[Position(1, Length() - 1)])};
+      case Control::kLength: return {IntegerDatum(DataType::kInt64, Length())};
+      case Control::kJoin: return {Join()};
+      case Control::kWrap: return {inputs_[0].tensor ? Datum::Of(Owned(inputs_[0])) : inputs_[0]};
+      case Control::kHasValue: return {IntegerDatum(DataType::kBool, inputs_[0].has_value())};
+      case Control::kUnwrap:
+        if (!inputs_[0].has_value()) Fail("the optional has no value");
+        return std::move(inputs_);
+      case Control::kNextKey: return {NextKey()};
+    }
+    return {};
+  }
+
+ private:
+  // In host memory that outlives the run.
+  Array Owned(const Datum& datum) const {
+    const Binding& tensor = datum.tensor.value();
+    if (datum.storage.data() != nullptr && tensor.device.is_cpu())
+      return {datum.storage, tensor.view()};
+    return runtime_.Read(tensor, nullptr);
+  }
+
+  // Of a bool or an int64.
+  int64_t Number(const Datum& datum, const char* name) const {
+    const Array array = Owned(datum);
+    if (array.view.numel() != 1) {
+      Fail("{} must be one element, but has shape {}", name, ListText(array.view.shape()));
+    }
+    if (array.view.dtype() == DataType::kBool)
+      return *static_cast<const uint8_t*>(array.view.data());
+    return *static_cast<const int64_t*>(array.view.data());
+  }
+
+  std::vector<Datum> If() {
+    const std::vector<CompiledBody>& branches = step_.control->bodies;
+    const bool holds = Number(inputs_[0], "the condition") != 0;
+    const CompiledBody& branch = branches[holds ? 0 : 1];
+    if (!branch.executor) Fail("{}", branch.failure);
+    const auto first =
+        inputs_.begin() + 1 + static_cast<ptrdiff_t>(holds ? 0 : branches[0].capture_count);
+    std::vector<Datum> captured(branch.capture_count);
+    std::move(first, first + std::ssize(captured), captured.begin());
+    inputs_.clear();
+    return branch.executor->Run(std::move(captured), hooks_, kOfBody);
+  }
+
+  // The body takes the iteration, the condition, the carried values and the captured ones. It gives
+  // the condition and the carried values.
+  std::vector<Datum> Loop() {
+    const CompiledBody& body = step_.control->bodies[0];
+    const int64_t trips = inputs_[0].tensor ? Number(inputs_[0], "the trip count")
+                                            : std::numeric_limits<int64_t>::max();
+    bool goes_on = !inputs_[1].tensor || Number(inputs_[1], "the condition") != 0;
+    const Datum truth = IntegerDatum(DataType::kBool, 1);
+    const auto carried = inputs_.begin() + 2;
+    const auto captured = inputs_.end() - static_cast<ptrdiff_t>(body.capture_count);
+
+    for (int64_t iteration = 0; goes_on && iteration < trips; ++iteration) {
+      std::vector<Datum> arguments = {IntegerDatum(DataType::kInt64, iteration), truth};
+      arguments.reserve(inputs_.size());
+      std::move(carried, captured, std::back_inserter(arguments));
+      arguments.insert(arguments.end(), captured, inputs_.end());
+      std::vector<Datum> results =
+          WithContext([&] { return Format("iteration {}", iteration); },
+                      [&] { return body.executor->Run(std::move(arguments), hooks_, kOfBody); });
+      goes_on = Number(results[0], "the body's condition") != 0;
+      std::move(results.begin() + 1, results.end(), carried);
+    }
+    return {std::make_move_iterator(carried), std::make_move_iterator(captured)};
+  }
+
+  std::span<const Array> Elements() const { return inputs_[0].elements(); }
+  int64_t Length() const { return std::ssize(Elements()); }
+
+  // From 0 to `last`, which is also the default.
+  int64_t Position(size_t input, int64_t last) const {
+    const int64_t given = inputs_[input].tensor ? Number(inputs_[input], "the position") : last;
+    if (given < -Length() || given > last) {
+      Fail("position {} is out of range for a sequence of {}", given, Length());
+    }
+    return given < 0 ? given + Length() : given;
+  }
+
+  // In place where that can be, or a loop that appends would take quadratic time.
+  Datum SequenceToChange(bool appends) {
+    Datum& old = inputs_[0];
+    if (old.length == old.sequence->size() && (appends || old.sequence.use_count() == 1))
+      return std::move(old);
+    return Datum::Of(std::vector(Elements().begin(), Elements().end()));
+  }
+
+  Datum MakeSequence() const {
+    std::vector<Array> elements;
+    elements.reserve(inputs_.size());
+    for (const Datum& input : inputs_) {
+      elements.push_back(Owned(input));
+    }
+    return Datum::Of(std::move(elements));
+  }
+
+  Datum Insert() {
+    const int64_t position = Position(2, Length());
+    Datum result = SequenceToChange(position == Length());
+    result.sequence->insert(result.sequence->begin() + position, Owned(inputs_[1]));
+    ++result.length;
+    return result;
+  }
+
+  Datum Erase() {
+    const int64_t position = Position(1, Length() - 1);
+    Datum result = SequenceToChange(false);
+    result.sequence->erase(result.sequence->begin() + position);
+    --result.length;
+    return result;
+  }
+
+  std::vector<int64_t> PartSizes(int64_t total) const {
+    const Array given = runtime_.Read(inputs_[1].tensor.value(), nullptr);
+    const auto* first = static_cast<const int64_t*>(given.view.data());
+    if (given.view.ndim() > 0) return {first, first + given.view.numel()};
+    if (*first < 1) Fail("the size of the parts must be positive, but is {}", *first);
+    std::vector<int64_t> sizes(total / *first, *first);
+    if (total % *first != 0) sizes.push_back(total % *first);
+    return sizes;
+  }
+
+  Datum Split() const {
+    const Array tensor = Owned(inputs_[0]);
+    const int64_t axis = step_.attributes.GetInt("axis");
+    const auto total = static_cast<int64_t>(tensor.view.size(axis));
+    const std::vector<int64_t> sizes = PartSizes(total);
+    std::vector<Array> parts;
+    int64_t begin = 0;
+    for (const int64_t size : sizes) {
+      if (size < 0 || size > total - begin) break;
+      Array& part = parts.emplace_back(ViewWith("slice", tensor, {begin, begin + size, axis}));
+      if (step_.attributes.GetBool("drops_axis")) part = ViewWith("squeeze", part, {axis});
+      begin += size;
+    }
+    if (parts.size() != sizes.size() || begin != total) {
+      Fail("the sizes {} do not split an axis of {}", ListText(sizes), total);
+    }
+    return Datum::Of(std::move(parts));
+  }
+
+  Datum Join() const {
+    const ops::Attributes& attributes = step_.attributes;
+    if (Elements().empty()) {
+      if (attributes.Find("empty_shape") == nullptr) Fail("the sequence is empty");
+      return Datum::Of(Array::Empty(rt::DataTypeFromName(attributes.GetString("type")),
+                                    ops::Layout::Dense(attributes.GetInts("empty_shape"))));
+    }
+    const int64_t axis = attributes.GetInt("axis");
+    std::vector<Array> parts(Elements().begin(), Elements().end());
+    std::vector<const Array*> inputs;
+    for (Array& part : parts) {
+      if (attributes.GetBool("new_axis")) part = ViewWith("unsqueeze", part, {axis});
+      inputs.push_back(&part);
+    }
+    return Datum::Of(EvaluateOnHost(ops::FindOperator("concat"), {{"axis", axis}}, inputs,
+                                    runtime_.threads())[0]);
+  }
+
+  // With a seed, a loaded model draws the same series of keys every time.
+  Datum NextKey() const {
+    uint64_t key = 0;
+    if (step_.attributes.Find("seed") != nullptr) {
+      key =
+          std::bit_cast<uint64_t>(step_.attributes.GetFloat("seed")) + step_.control->keys_drawn++;
+    } else {
+      std::random_device entropy;
+      key = uint64_t{entropy()} << 32 | entropy();
+    }
+    return IntegerDatum(DataType::kInt64, static_cast<int64_t>(key));
+  }
+
+  const Step& step_;
+  std::vector<Datum> inputs_;
+  const InfiniOpsRuntime& runtime_;
+  const RunHooks& hooks_;
+};
+
+}  // namespace
+
+std::vector<Datum> RunControl(const Step& step, std::vector<Datum> inputs,
+                              const InfiniOpsRuntime& runtime, const RunHooks& hooks) {
+  try {
+    return ControlRun(step, std::move(inputs), runtime, hooks).Run();
+  } catch (const std::bad_alloc&) {
+    Fail(Error::Kind::kOutOfMemory, "out of memory");
+  }
+}
+
+}  // namespace infini::engine

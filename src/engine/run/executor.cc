@@ -1,0 +1,275 @@
+#include "engine/run/executor.h"
+
+#include <unordered_map>
+#include <utility>
+
+#include "base/format.h"
+#include "base/leaf_lock.h"
+#include "engine/run/control_flow.h"
+#include "engine/run/plan_runner.h"
+
+namespace infini::engine {
+namespace {
+
+// What to blame when a plan's memory cannot be had.
+std::string DescribeLargest(const Plan& plan) {
+  const Action* largest = nullptr;
+  const auto bytes = [](const Action& action) {
+    const size_t workspace = action.work.prepared ? action.work.prepared->workspace_bytes : 0;
+    return std::max(workspace, ops::Span(action.result).bytes);
+  };
+  for (const std::shared_ptr<const Action>& action : plan.actions) {
+    if (largest == nullptr || bytes(*action) > bytes(*largest)) largest = action.get();
+  }
+  if (largest == nullptr) return "the results";
+  const Step* step = largest->step != nullptr ? largest->step : largest->cause;
+  return Format("{}, which gives {}{}", step != nullptr ? Describe(step->origins) : "an output",
+                NameOf(largest->result.dtype), ListText(largest->result.shape()));
+}
+
+}  // namespace
+
+// The memory and stream of one run at a time.
+class Executor::Caller {
+ public:
+  explicit Caller(const Executor& executor)
+      : executor_(executor),
+        graphs_(executor.program_.stages.size()),
+        stream_(executor.runtime_.device()) {}
+
+  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
+                         const Handover& handover) {
+    const Program& program = executor_.program_;
+    handover_ = handover;
+    if (handover.stream) stream_.Follow(*handover.stream);
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      Set(static_cast<ValueId>(index), std::move(inputs[index]));
+    }
+    outputs_.assign(program.output_count, {});
+    for (size_t index = 0; index < program.stages.size(); ++index) {
+      if (hooks.check_interrupt) hooks.check_interrupt();
+      const Stage& stage = program.stages[index];
+      if (stage.is_control) {
+        RunControlStage(stage, hooks);
+      } else {
+        RunStage(index, hooks);
+      }
+    }
+    for (const Stage::Result& passed : program.passed_outputs) {
+      Datum& output = outputs_[passed.output] = values_.at(passed.value);
+      // A model's optional output is always on the host.
+      if (handover.result_place != ResultPlace::kWhereComputed && output.tensor &&
+          !output.tensor->device.is_cpu()) {
+        output = Datum::Of(executor_.runtime_.Read(*output.tensor, nullptr));
+      }
+    }
+    values_.clear();
+    plans_.clear();
+    memory_.EndRun();
+    return std::exchange(outputs_, {});
+  }
+
+ private:
+  // What keeps the memory alive goes along to the exports that lie in it.
+  struct BoundRegion {
+    std::byte* data;
+    MemoryPool::Lease lease = nullptr;
+    rt::Buffer storage = {};
+  };
+
+  // The working memory of one stage.
+  struct Blocks {
+    PerSide<MemoryPool::Lease> arenas;
+    MemoryPool::Lease pinned;
+  };
+
+  Device device() const { return executor_.runtime_.device(); }
+
+  const Datum& Set(ValueId value, Datum datum) {
+    if (!executor_.program_.has_one_reader[value]) datum.room.reset();
+    return values_[value] = std::move(datum);
+  }
+
+  Datum NewResult(const ops::Operand& result, Device place) {
+    if (place.is_cpu()) return Datum::Of(Array::Empty(result.dtype, result.layout));
+    const rt::Buffer storage = rt::Buffer::OnStream(
+        ops::Span(result).bytes, place, stream_.ForWork(), handover_.stream.value_or(nullptr));
+    return {Binding{result, place, storage.data()}, storage};
+  }
+
+  std::vector<ImportedValue> CollectImports(const Stage& stage) {
+    std::vector<ImportedValue> imports;
+    imports.reserve(stage.imports.size());
+    for (const Stage::Import& import : stage.imports) {
+      const Datum& datum = values_.at(import.value);
+      const Binding& binding = datum.tensor.value();
+      imports.push_back({&binding, std::nullopt, datum.room});
+      if (import.is_read)
+        imports.back().elements = executor_.runtime_.Read(binding, stream_.ForWork());
+    }
+    return imports;
+  }
+
+  BoundRegion Bind(const Region& region, const Stage& stage, const Plan& plan, Blocks& blocks) {
+    switch (region.kind) {
+      case Region::Kind::kFixed: break;
+      case Region::Kind::kImport: {
+        const Datum& value = values_.at(stage.imports[region.position].value);
+        return {value.tensor.value().data, value.lease, value.storage};
+      }
+      case Region::Kind::kResult: {
+        Datum& output = outputs_[stage.results[region.position].output];
+        output = NewResult(plan.results[region.position].placed.operand, region.device);
+        return {output.storage.data()};
+      }
+      case Region::Kind::kArena: {
+        MemoryPool::Lease& arena = blocks.arenas.at(region.device);
+        if (!arena) arena = memory_.Take(plan.arena_bytes.at(region.device), region.device);
+        return {arena->data() + region.position};
+      }
+      case Region::Kind::kStaged:
+        if (!blocks.pinned) blocks.pinned = memory_.TakePinned(plan.staged_bytes, device());
+        return {blocks.pinned->data() + region.position};
+      case Region::Kind::kExported: {
+        const MemoryPool::Lease block = memory_.Take(region.exported_bytes, region.device);
+        return {block->data(), block};
+      }
+    }
+    return {region.fixed};
+  }
+
+  GraphCache::Entry* GraphsFor(size_t stage, const std::shared_ptr<const Plan>& plan,
+                               const Blocks& blocks, const RunHooks& hooks) {
+    if (plan->replayable.empty() || hooks.on_action || hooks.on_value) return nullptr;
+    const auto address = [](const MemoryPool::Lease& block) {
+      return block ? block->data() : nullptr;
+    };
+    return graphs_[stage].NoteRun(
+        {plan, address(blocks.arenas.at(device())), address(blocks.pinned)});
+  }
+
+  void RunStage(size_t index, const RunHooks& hooks) {
+    const Stage& stage = executor_.program_.stages[index];
+    const Plan& plan = *plans_.emplace_back(
+        executor_.plans_[index].Get(CollectImports(stage), handover_.result_place));
+    Blocks blocks;
+    WithContext(
+        [&] { return DescribeLargest(plan); },
+        [&] {
+          for (const Region& region : plan.regions) {
+            addresses_.push_back(regions_.emplace_back(Bind(region, stage, plan, blocks)).data);
+          }
+        });
+
+    PlanRunner runner(plan, addresses_, executor_.runtime_, stream_, hooks);
+    runner.Run(GraphsFor(index, plans_.back(), blocks, hooks));
+    for (size_t position = 0; position < stage.exports.size(); ++position) {
+      const Placed& exported = plan.exports[position];
+      const BoundRegion& region = regions_[exported.address.region];
+      values_[stage.exports[position]] = {runner.BindingOf(exported), region.storage, region.lease};
+    }
+    for (size_t position = 0; position < stage.results.size(); ++position) {
+      const auto& [placed, room] = plan.results[position];
+      if (!room) continue;
+      outputs_[stage.results[position].output] = {
+          .tensor = runner.BindingOf(placed),
+          .storage = regions_[placed.address.region].storage,
+          .room = room};
+    }
+    DropLastUses(stage);
+    regions_.clear();
+    addresses_.clear();
+  }
+
+  void RunControlStage(const Stage& stage, const RunHooks& hooks) {
+    const Program& program = executor_.program_;
+    const Step& step = program.steps[stage.begin];
+    std::vector<Datum> inputs(step.inputs.size());
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      const ValueId input = step.inputs[index];
+      if (input == kOmitted) continue;
+      const std::optional<Resident>& constant = program.constants[input];
+      inputs[index] = constant ? Datum{constant->binding, constant->storage} : values_.at(input);
+    }
+    DropLastUses(stage);  // Now, so that a sequence can change in place.
+    stream_.Wait();
+
+    std::vector<Datum> outputs;
+    const auto run = [&] {
+      outputs = WithContext(
+          [&] { return Describe(step.origins); },
+          [&] { return RunControl(step, std::move(inputs), executor_.runtime_, hooks); });
+    };
+    // The steps of a body report themselves.
+    if (step.control->bodies.empty() && hooks.on_action) {
+      hooks.Observe({{nullptr, "control"}, {}, &step, {}, {}, {}}, run);
+    } else {
+      run();
+    }
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      const Datum& output = Set(step.outputs[index], std::move(outputs[index]));
+      const bool has_name = !step.output_names.empty() && !step.output_names[index].empty();
+      if (hooks.on_value && output.tensor && has_name) {
+        hooks.on_value(step, index, executor_.runtime_.Read(*output.tensor, nullptr));
+      }
+    }
+  }
+
+  void DropLastUses(const Stage& stage) {
+    for (const Stage::Import& import : stage.imports) {
+      if (import.is_last_use) values_.erase(import.value);
+    }
+  }
+
+  const Executor& executor_;
+  MemoryPool memory_;
+  std::vector<std::shared_ptr<const Plan>> plans_;  // Of this run; exports may point into them.
+  std::unordered_map<ValueId, Datum> values_;
+  std::vector<Datum> outputs_;
+  std::vector<BoundRegion> regions_;
+  std::vector<std::byte*> addresses_;  // Of the regions.
+  std::vector<GraphCache> graphs_;     // One per stage.
+  Handover handover_;
+  Stream stream_;  // Last, so that it is drained before any memory is freed.
+};
+
+Executor::Executor(Program program, InfiniOpsRuntime runtime)
+    : runtime_(std::move(runtime)), program_(std::move(program)) {
+  for (const Stage& stage : program_.stages) {
+    plans_.emplace_back(program_, stage, runtime_);
+  }
+}
+
+Executor::~Executor() = default;
+
+std::unique_ptr<Executor::Caller> Executor::TakeIdleCaller() const {
+  const auto lock = LeafLock();
+  if (idle_callers_.empty()) return nullptr;
+  std::unique_ptr<Caller> caller = std::move(idle_callers_.back());
+  idle_callers_.pop_back();
+  return caller;
+}
+
+void Executor::DropIdleCallers() const {
+  while (TakeIdleCaller()) {
+  }
+  for (const Step& step : program_.steps) {
+    if (!step.control) continue;
+    for (const CompiledBody& body : step.control->bodies) {
+      if (body.executor) body.executor->DropIdleCallers();
+    }
+  }
+}
+
+std::vector<Datum> Executor::Run(std::vector<Datum> inputs, const RunHooks& hooks,
+                                 const Handover& handover) const {
+  // After a failure the caller is dropped, with whatever its stream still holds.
+  std::unique_ptr<Caller> caller = TakeIdleCaller();
+  if (!caller) caller = std::make_unique<Caller>(*this);
+  std::vector<Datum> outputs = caller->Run(std::move(inputs), hooks, handover);
+  const auto lock = LeafLock();
+  idle_callers_.push_back(std::move(caller));
+  return outputs;
+}
+
+}  // namespace infini::engine

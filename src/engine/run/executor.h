@@ -1,0 +1,50 @@
+// What happens per call: find each stage's plan, bind pointers, run.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "engine/plan/datum.h"
+#include "engine/plan/plan_cache.h"
+#include "engine/run/run_hooks.h"
+
+namespace infini::engine {
+
+// How a run meets the caller's own work on the device.
+struct Handover {
+  ResultPlace result_place = ResultPlace::kHost;
+  // If set, the run comes after that stream's work, and so does the release of its results.
+  std::optional<void*> stream = {};
+};
+
+// Callers share the program and its plans; each has its own memory and stream.
+class Executor {
+ public:
+  Executor(Program program, InfiniOpsRuntime runtime);
+  ~Executor();
+
+  const Program& program() const { return program_; }
+  const InfiniOpsRuntime& runtime() const { return runtime_; }
+
+  // The inputs are in the graph's order, and have been checked against its declarations.
+  // An output that is not among the program's passed ones is a dense tensor with fresh storage,
+  // unless it has taken over an input with room.
+  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
+                         const Handover& handover = {}) const;
+
+  // Those of its bodies too.
+  void DropIdleCallers() const;
+
+ private:
+  class Caller;
+
+  std::unique_ptr<Caller> TakeIdleCaller() const;
+
+  InfiniOpsRuntime runtime_;
+  Program program_;
+  mutable std::deque<PlanCache> plans_;                        // One per stage.
+  mutable std::vector<std::unique_ptr<Caller>> idle_callers_;  // Guarded by the LeafLock.
+};
+
+}  // namespace infini::engine

@@ -1,0 +1,18 @@
+#include "engine/run/graph_cache.h"
+
+#include <algorithm>
+
+namespace infini::engine {
+
+GraphCache::Entry* GraphCache::NoteRun(const Key& key) {
+  const auto found = std::ranges::find(entries_, key, &Entry::key);
+  if (found != entries_.end()) {
+    entries_.splice(entries_.begin(), entries_, found);
+    return &entries_.front();
+  }
+  entries_.push_front({key});
+  if (entries_.size() > kCapacity) entries_.pop_back();
+  return nullptr;
+}
+
+}  // namespace infini::engine

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "engine/bridge/stream.h"
+#include "engine/plan/plan.h"
+
+namespace infini::engine {
+
+// One caller's captured graphs, for the most recently used plans of one stage.
+class GraphCache {
+ public:
+  // What a graph has built in.
+  struct Key {
+    std::shared_ptr<const Plan> plan;
+    const std::byte* arena;
+    const std::byte* pinned;
+
+    bool operator==(const Key&) const = default;
+  };
+
+  struct Entry {
+    Key key;
+    // One for each of the plan's replayable segments so far. It is null if its capture failed.
+    std::vector<Stream::Graph> graphs = {};
+  };
+
+  // Null the first time, since a capture does not pay for shapes that never come again.
+  Entry* NoteRun(const Key& key);
+
+ private:
+  static constexpr size_t kCapacity = 16;
+
+  std::list<Entry> entries_;
+};
+
+}  // namespace infini::engine

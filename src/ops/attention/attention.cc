@@ -1,0 +1,344 @@
+// Scaled dot-product attention.
+#include "ops/attention/attention.h"
+
+#include "base/arithmetic.h"
+#include "ops/builtin.h"
+#include "ops/matmul/matmul.h"
+#include "ops/rules.h"
+#include "ops/host/dot.h"
+#include "ops/host/parallel.h"
+#include "ops/host/softmax.h"
+
+namespace infini::ops {
+namespace {
+
+using enum AttentionHeads::Input;
+
+void RequireQueryAndMask(Inference& inference) {
+  RequireType(inference, kQuery, TypeClass::kFloat);
+  if (inference.has_input(kMask) && inference.dtype(kMask) != DataType::kBool) {
+    RequireSameType(inference, kQuery, kMask);
+  }
+  inference.output().dtype = inference.dtype(kQuery);
+}
+
+void AttentionType(Inference& inference) {
+  RequireQueryAndMask(inference);
+  RequireSameType(inference, kQuery, kKey);
+  RequireSameType(inference, kQuery, kValue);
+}
+
+// A float32 query may also meet a KV cache of a half type.
+void MixedAttentionType(Inference& inference) {
+  if (inference.dtype(kQuery) != DataType::kFloat32 || !IsHalf(inference.dtype(kKey)))
+    return AttentionType(inference);
+  RequireQueryAndMask(inference);
+  RequireSameType(inference, kKey, kValue);
+}
+
+void RangedAttentionType(Inference& inference) {
+  MixedAttentionType(inference);
+  for (const size_t bound : {kFirstKeys, kEndKeys}) {
+    if (inference.has_input(bound) && inference.dtype(bound) != DataType::kInt64)
+      Fail("{} must be int64", inference.name(bound));
+  }
+}
+
+bool MayDivide(const Dim& divisor, const Dim& size) {
+  if (!divisor.is_number() || !size.is_number() || divisor == size) return true;
+  return divisor.number() > 0 && size.number() % divisor.number() == 0;
+}
+
+void AttentionShape(Inference& inference) {
+  const Dims& query = inference.shape(kQuery);
+  const Dims& key = inference.shape(kKey);
+  const Dims& value = inference.shape(kValue);
+  const auto refuse = [&](const char* reason) {
+    Fail("query is {}, key is {} and value is {}; {}", ToString(query), ToString(key),
+         ToString(value), reason);
+  };
+  const size_t rank = query.size();
+  if (rank < 2 || key.size() != rank || value.size() != rank)
+    refuse("all need one rank, from 2 up");
+  if (query.back().Differs(key.back())) refuse("query and key must end in one size");
+  for (size_t axis = 0; axis + 1 < rank; ++axis) {
+    if (key[axis].Differs(value[axis])) refuse("key and value may differ only in the last size");
+    if (axis + 3 < rank && query[axis].Differs(key[axis])) refuse("the batch sizes differ");
+  }
+  if (rank > 2 && !MayDivide(key[rank - 3], query[rank - 3])) {
+    refuse("the heads of key must divide those of query");
+  }
+  if (inference.attributes.GetBool("causal") && IsKnownToExceed(query[rank - 2], key[rank - 2])) {
+    refuse("causal attention needs at least as many keys as queries");
+  }
+  Dims shape = query;
+  shape.back() = key[rank - 2];
+  if (inference.has_input(kMask) && !MayBroadcastTo(inference.shape(kMask), shape)) {
+    Fail("the scores are {}, which mask of shape {} does not fit", ToString(shape),
+         ToString(inference.shape(kMask)));
+  }
+  shape.back() = value.back();
+  inference.output().shape = std::move(shape);
+}
+
+void RangedAttentionShape(Inference& inference) {
+  AttentionShape(inference);
+  Dims per_query = inference.shape(kQuery);
+  per_query.back() = 1;
+  for (const size_t bound : {kFirstKeys, kEndKeys}) {
+    if (inference.has_input(bound) && !MayBroadcastTo(inference.shape(bound), per_query)) {
+      Fail("query is {}, which {} of shape {} does not fit", ToString(inference.shape(kQuery)),
+           inference.name(bound), ToString(inference.shape(bound)));
+    }
+  }
+}
+
+// With each head as often as it serves.
+Dims RepeatedShape(const Inference& inference, size_t input) {
+  Dims shape = inference.shape(input);
+  const int64_t repeats = inference.attributes.GetInt("repeats");
+  if (repeats == 1) return shape;
+  if (repeats < 1 || shape.size() < 3)
+    Fail("the heads of {} cannot be repeated {} times", inference.name(input), repeats);
+  shape[shape.size() - 3] = shape[shape.size() - 3] * repeats;
+  return shape;
+}
+
+void BroadcastAttentionShape(Inference& inference) {
+  for (const size_t input : {kQuery, kKey, kValue}) {
+    if (inference.shape(input).size() < 2)
+      Fail("{} needs at least two axes", inference.name(input));
+  }
+  std::optional<Dims> scores =
+      ProductShape("query", inference.shape(kQuery), "key", RepeatedShape(inference, kKey));
+  if (inference.has_input(kMask)) scores = TryBroadcast(*scores, inference.shape(kMask));
+  if (!scores) {
+    Fail("query is {} and key is {}, whose product mask of shape {} does not fit",
+         ToString(inference.shape(kQuery)), ToString(inference.shape(kKey)),
+         ToString(inference.shape(kMask)));
+  }
+  inference.output().shape =
+      ProductShape("the softmax", *scores, "value", RepeatedShape(inference, kValue));
+}
+
+struct Reference {
+  AttentionHeads heads;
+  DataType dtype;
+  DataType key_type;  // And the values'.
+
+  double MaskedScore(const Arguments& arguments, int64_t head, int64_t row, int64_t column) const {
+    const StridedVector query{arguments.inputs[kQuery], heads.query.RowOffset(head, row),
+                              heads.query.column_step};
+    const StridedVector key{arguments.inputs[kKey], heads.key.RowOffset(head, column),
+                            heads.key.column_step};
+    const double score = heads.scale * Dot<double>(dtype, query, key_type, key, heads.key_size);
+    if (arguments.inputs[kMask] == nullptr) return score;
+    const int64_t offset = heads.mask.RowOffset(head, row) + column * heads.mask.column_step;
+    const auto mask = LoadOne<double>(heads.mask_type, arguments.inputs[kMask], offset);
+    if (heads.mask_type != DataType::kBool) return score + mask;
+    return mask != 0 ? score : -HUGE_VAL;
+  }
+
+  void ComputeRow(const Arguments& arguments, int64_t head, int64_t row, double* scratch) const {
+    const AttentionHeads::KeyRange keys = heads.KeysOf(arguments, head, row);
+    const std::span<double> weights(scratch,
+                                    heads.HasNoKey(arguments, head, row) ? 0 : keys.size());
+    for (int64_t index = 0; index < std::ssize(weights); ++index) {
+      weights[index] = MaskedScore(arguments, head, row, keys.begin + index);
+    }
+    ApplySoftmax(weights, false);
+    if (heads.drops_nan_weights && !weights.empty() && std::isnan(weights[0]))
+      std::ranges::fill(weights, 0);
+    for (int64_t column = 0; column < heads.value_size; ++column) {
+      const int64_t first =
+          heads.value.RowOffset(head, keys.begin) + column * heads.value.column_step;
+      double sum = 0;
+      for (int64_t index = 0; index < std::ssize(weights); ++index) {
+        sum += weights[index] * LoadOne<double>(key_type, arguments.inputs[kValue],
+                                                first + index * heads.value.row_step);
+      }
+      StoreOne(dtype, arguments.outputs[0],
+               heads.output.RowOffset(head, row) + column * heads.output.column_step, sum);
+    }
+  }
+};
+
+PreparedKernel PrepareAttention(const Problem& problem) {
+  const Reference reference{AttentionHeads(problem), problem.output().dtype,
+                            problem.input(kKey).dtype};
+  const int64_t keys = reference.heads.keys;
+  const auto run = [reference, keys, threads = problem.threads](const Arguments& arguments) {
+    const int64_t queries = reference.heads.queries;
+    const auto compute = [&](int64_t begin, int64_t end, int worker) {
+      double* scratch = static_cast<double*>(arguments.workspace) + worker * keys;
+      for (int64_t index = begin; index < end; ++index) {
+        reference.ComputeRow(arguments, index / queries, index % queries, scratch);
+      }
+    };
+    ParallelRanges(threads, reference.heads.count() * queries, keys * reference.heads.key_size,
+                   compute);
+  };
+  return {run, ByteSize(CheckedMultiply(keys, problem.threads), DataType::kFloat64)};
+}
+
+// Each of the operand's heads serves `repeats` heads of the query in a row.
+AttentionHeads::Matrices MatricesOf(const Layout& layout, int64_t repeats = 1) {
+  Layout starts = layout.Axes(0, layout.rank() - 2);
+  starts.shape.push_back(repeats);
+  starts.strides.push_back(0);
+  return {starts, layout.strides[layout.rank() - 2], layout.strides.back()};
+}
+
+}  // namespace
+
+AttentionHeads::AttentionHeads(const Problem& problem) {
+  if (problem.attributes.Find("causal") != nullptr) {
+    SetGroupedHeads(problem);
+  } else {
+    SetBroadcastHeads(problem);
+  }
+  if (problem.has_input(kMask)) mask_type = problem.input(kMask).dtype;
+}
+
+AttentionHeads::KeyRange AttentionHeads::KeysOf(const Arguments& arguments, int64_t head,
+                                                int64_t row) const {
+  KeyRange range{0, VisibleKeys(row)};
+  if (!has_ranges) return range;
+  if (const auto* ends = arguments.input<int64_t>(kEndKeys))
+    range.end = std::clamp<int64_t>(ends[end_keys.RowOffset(head, row)], 0, range.end);
+  if (const auto* firsts = arguments.input<int64_t>(kFirstKeys))
+    range.begin = std::clamp<int64_t>(firsts[first_keys.RowOffset(head, row)], 0, range.end);
+  return range;
+}
+
+bool AttentionHeads::HasNoKey(const Arguments& arguments, int64_t head, int64_t row) const {
+  const KeyRange range = KeysOf(arguments, head, row);
+  if (!zeroes_masked_rows || arguments.inputs[kMask] == nullptr) return range.size() == 0;
+  const double hidden = mask_type == DataType::kBool ? 0 : -HUGE_VAL;
+  std::array<double, kChunk> chunk;
+  for (int64_t first = range.begin; first < range.end; first += kChunk) {
+    const int64_t count = std::min(kChunk, range.end - first);
+    Load(mask_type, arguments.inputs[kMask], mask.RowOffset(head, row) + first * mask.column_step,
+         mask.column_step, count, chunk.data());
+    if (std::count(chunk.begin(), chunk.begin() + count, hidden) < count) return false;
+  }
+  return true;
+}
+
+double AttentionHeads::QueryFactor() const {
+  const bool shrinks = std::abs(scale) < 1 && std::isnormal(static_cast<float>(scale));
+  return shrinks ? std::ldexp(1.0, std::ilogb(scale)) : 1;
+}
+
+void AttentionHeads::SetBroadcastHeads(const Problem& problem) {
+  const Layout& result = problem.output().layout;
+  const size_t rows_axis = result.rank() - 2;
+  const Sizes& values = problem.input(kValue).shape();
+  queries = result.shape[rows_axis];
+  keys = values[values.size() - 2];
+  key_size = problem.input(kQuery).shape().back();
+  value_size = values.back();
+  scale = problem.attributes.GetFloat("scale");
+  drops_nan_weights = problem.attributes.GetBool("drop_nan_weights");
+
+  const auto matrices = [&](Input input, int64_t rows, int64_t columns) {
+    const int64_t repeats =
+        input == kKey || input == kValue ? problem.attributes.GetInt("repeats") : 1;
+    Sizes shape = result.shape;
+    if (repeats > 1) shape[rows_axis - 1] /= repeats;
+    shape[rows_axis] = rows;
+    shape.back() = columns;
+    return MatricesOf(
+        (problem.has_input(input) ? problem.input(input).layout : Layout{}).BroadcastTo(shape),
+        repeats);
+  };
+  query = matrices(kQuery, queries, key_size);
+  key = matrices(kKey, key_size, keys);
+  std::swap(key.row_step, key.column_step);
+  value = matrices(kValue, keys, value_size);
+  mask = matrices(kMask, queries, keys);
+  first_keys = end_keys = mask;  // Unread, but shaped like the others.
+  output = MatricesOf(result);
+}
+
+void AttentionHeads::SetGroupedHeads(const Problem& problem) {
+  is_causal = problem.attributes.GetBool("causal");
+  const auto has = [&](Input input) {
+    return input < problem.inputs.size() && problem.has_input(input);
+  };
+  has_ranges = has(kFirstKeys) || has(kEndKeys);
+  zeroes_masked_rows = true;
+  const Layout& query_layout = problem.input(kQuery).layout;
+  const Layout& key_layout = problem.input(kKey).layout;
+  const size_t rank = query_layout.rank();
+  queries = query_layout.shape[rank - 2];
+  keys = key_layout.shape[rank - 2];
+  key_size = key_layout.shape.back();
+  value_size = problem.output().shape().back();
+  scale = problem.attributes.GetFloat("scale");
+  if (std::isnan(scale)) scale = 1 / std::sqrt(static_cast<double>(std::max<int64_t>(key_size, 1)));
+
+  const int64_t group = rank > 2 ? query_layout.shape[rank - 3] / key_layout.shape[rank - 3] : 1;
+  Sizes scores = query_layout.shape;
+  scores.back() = keys;
+  query = MatricesOf(query_layout);
+  key = MatricesOf(key_layout, group);
+  value = MatricesOf(problem.input(kValue).layout, group);
+  const auto like_scores = [&](Input input) {
+    return MatricesOf((has(input) ? problem.input(input).layout : Layout{}).BroadcastTo(scores));
+  };
+  mask = like_scores(kMask);
+  scores.back() = 1;
+  first_keys = like_scores(kFirstKeys);
+  end_keys = like_scores(kEndKeys);
+  output = MatricesOf(problem.output().layout);
+}
+
+void DefineAttention(Definitions& definitions) {
+  definitions.push_back({
+      .name = "attention",
+      .summary =
+          "softmax(scale * query @ key.T + mask) @ value, for query [..., heads, S, D], key [..., "
+          "key heads, T, D] and value [..., key heads, T, E], where neighbouring heads share a key "
+          "head. A bool mask is False where a key is hidden. scale defaults to 1 / sqrt(D). With "
+          "causal, query i sees the first T - S + i + 1 keys. A query that sees no key gives "
+          "zeros.",
+      .inputs = {{"query"}, {"key"}, {"value"}, Optional("mask")},
+      .attributes = {{"scale", std::nan("")}, {"causal", false}},
+      .type_rule = AttentionType,
+      .shape_rule = AttentionShape,
+      .reference = PrepareAttention,
+      .operations_per_result =
+          [](const Problem& problem) {
+            const AttentionHeads heads(problem);
+            return 2 * static_cast<double>(heads.keys * (heads.key_size + heads.value_size)) /
+                   static_cast<double>(heads.value_size);
+          },
+  });
+
+  Definition ranged = definitions.back();
+  ranged.name = "ranged_attention";
+  ranged.summary =
+      "attention, where a query sees only the keys from first_keys up to end_keys. Those broadcast "
+      "to [..., heads, S, 1], and may lie outside 0 to T.";
+  ranged.inputs.push_back(Optional("first_keys"));
+  ranged.inputs.push_back(Optional("end_keys"));
+  ranged.type_rule = RangedAttentionType;
+  ranged.shape_rule = RangedAttentionShape;
+  ranged.is_internal = true;
+
+  Definition general = definitions.back();
+  general.name = "broadcast_attention";
+  general.summary =
+      "softmax(scale * query @ key + mask) @ value, which broadcasts as those operators would. "
+      "Each head of key and value, along their third axis from the end, counts repeats times. "
+      "With drop_nan_weights, NaN in the softmax counts as 0.";
+  general.attributes = {{"scale", 1.0}, {"drop_nan_weights", false}, {"repeats", 1}};
+  general.type_rule = MixedAttentionType;
+  general.shape_rule = BroadcastAttentionShape;
+  general.is_internal = true;
+  definitions.push_back(std::move(ranged));
+  definitions.push_back(std::move(general));
+}
+
+}  // namespace infini::ops

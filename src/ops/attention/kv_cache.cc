@@ -1,0 +1,128 @@
+// Adds entries to a cache of keys or values whose sequences have lengths of their own.
+#include "ops/attention/kv_cache.h"
+
+#include <algorithm>
+
+#include "ops/builtin.h"
+#include "ops/rules.h"
+#include "ops/host/copy.h"
+#include "ops/host/elements.h"
+
+namespace infini::ops {
+namespace {
+
+using enum CacheExtension::Input;
+
+constexpr size_t kEntryAxis = CacheExtension::kAxis;
+
+void CacheShape(Inference& inference) {
+  RequireRank(inference, kPast, 4, "[batch, heads, length, size]");
+  RequireRank(inference, kNew, 4, "[batch, heads, length, size]");
+  const Dims& past = inference.shape(kPast);
+  const Dims& added = inference.shape(kNew);
+  RequireShapeBeside(inference, kNew, {past[0], past[1], added[kEntryAxis], past[3]});
+  RequireShapeBeside(inference, kStarts, {past[0]});
+  const Dim length = SizeOperand(inference, kLength);
+  if (IsKnownToExceed(added[kEntryAxis], length)) {
+    Fail("{} new entries do not fit a total length of {}", added[kEntryAxis].number(),
+         length.number());
+  }
+  Dims& shape = inference.output().shape.emplace(past);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (added[axis].is_number()) shape[axis] = added[axis];
+  }
+  shape[kEntryAxis] = length.is_number() && past[kEntryAxis].is_number()
+                          ? Dim(std::max(length.number(), past[kEntryAxis].number()))
+                          : Dim::Unknown();
+}
+
+class CacheExtender {
+ public:
+  explicit CacheExtender(const Problem& problem)
+      : past_(problem.input(kPast).layout),
+        added_(problem.input(kNew).layout),
+        starts_(problem.input(kStarts)),
+        output_(problem.output()),
+        last_start_(CacheExtension::LastStart(problem)),
+        copy_past_(output_.dtype, past_, {past_.shape, output_.strides()}, problem.threads),
+        copy_added_(output_.dtype, added_.WithoutAxis(0),
+                    Layout{added_.shape, output_.strides()}.WithoutAxis(0), problem.threads) {}
+
+  void operator()(const Arguments& arguments) const {
+    const int64_t batch = past_.shape[0];
+    for (int64_t sequence = 0; sequence < batch; ++sequence) {
+      StartOf(arguments, sequence);
+    }
+    if (arguments.inputs[kPast] != arguments.outputs[0])
+      copy_past_.Run(arguments.inputs[kPast], arguments.outputs[0]);
+    for (int64_t sequence = 0; sequence < batch; ++sequence) {
+      const int64_t start = StartOf(arguments, sequence);
+      const auto entry = [&](int64_t index) {
+        return Advance(arguments.outputs[0], output_.dtype,
+                       sequence * output_.strides()[0] + index * output_.strides()[kEntryAxis]);
+      };
+      copy_added_.Run(Advance(arguments.inputs[kNew], output_.dtype, sequence * added_.strides[0]),
+                      entry(start));
+      for (int64_t index = start + added_.shape[kEntryAxis]; index < output_.shape()[kEntryAxis];
+           ++index) {
+        Clear(entry(index));
+      }
+    }
+  }
+
+ private:
+  int64_t StartOf(const Arguments& arguments, int64_t sequence) const {
+    const auto start =
+        LoadOne<int64_t>(starts_.dtype, arguments.inputs[kStarts], sequence * starts_.strides()[0]);
+    if (start < 0 || start > last_start_) CacheExtension::RefuseStart(start, last_start_);
+    return start;
+  }
+
+  void Clear(void* entry) const {
+    WithWordType(SizeOf(output_.dtype), [&]<typename Word>(Word zero) {
+      for (int64_t head = 0; head < output_.shape()[1]; ++head) {
+        for (int64_t i = 0; i < output_.shape()[3]; ++i) {
+          static_cast<Word*>(entry)[head * output_.strides()[1] + i * output_.strides()[3]] = zero;
+        }
+      }
+    });
+  }
+
+  Layout past_;
+  Layout added_;
+  Operand starts_;
+  Operand output_;
+  int64_t last_start_;
+  StridedCopy copy_past_;
+  StridedCopy copy_added_;
+};
+
+}  // namespace
+
+void DefineCache(Definitions& definitions) {
+  definitions.push_back({
+      .name = "extend_cache",
+      .summary = "For each sequence of past [batch, heads, P, size]: its entries up to its start, "
+                 "then the new ones, which must end within length, then zeros up to the larger "
+                 "of P and length.",
+      .inputs = {{"past"}, {"new"}, {"starts"}, ShapeOperand("length")},
+      .attributes = {{"axis", int64_t{kEntryAxis}}},
+      .type_rule =
+          [](Inference& inference) {
+            RequireType(inference, kPast, TypeClass::kFloat);
+            RequireSameType(inference, kPast, kNew);
+            RequireType(inference, kStarts, TypeClass::kInteger);
+            if (inference.attributes.GetInt("axis") != kEntryAxis)
+              Fail(Error::Kind::kArgument, "axis must be {}", kEntryAxis);
+            inference.output().dtype = inference.dtype(kPast);
+          },
+      .shape_rule = CacheShape,
+      .reference = [](const Problem& problem) -> PreparedKernel {
+        return {CacheExtender(problem)};
+      },
+      .is_internal = true,
+      .extends_first_input = true,
+  });
+}
+
+}  // namespace infini::ops

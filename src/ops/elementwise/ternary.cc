@@ -1,0 +1,79 @@
+// Functions of three elements, with NumPy broadcasting.
+#include "ops/builtin.h"
+#include "ops/elementwise/activation.h"
+#include "ops/rules.h"
+#include "ops/host/map.h"
+
+namespace infini::ops {
+namespace {
+
+Definition Where() {
+  return {
+      .name = "where",
+      .summary = "input where the condition holds and other elsewhere, with broadcasting.",
+      .inputs = {{"condition"}, {"input"}, {"other"}},
+      .type_rule =
+          [](Inference& inference) {
+            RequireType(inference, 0, TypeClass::kBool);
+            UniformType(TypeClass::kAny, 1)(inference);
+          },
+      .shape_rule =
+          [](Inference& inference) {
+            BroadcastShape(inference);
+            FollowValues(inference, [](const Dims& x) { return x[0].number() != 0 ? x[1] : x[2]; });
+          },
+      .reference = MapReference<3>([](auto flag, auto a, auto b) { return flag != 0 ? a : b; }, 1),
+      .in_place_inputs = {0, 1, 2},
+  };
+}
+
+Definition ClampBetween() {
+  return {
+      .name = "clamp_between",
+      .summary = "minimum(maximum(input, min), max), with broadcasting.",
+      .inputs = {{"input"}, {"min"}, {"max"}},
+      .type_rule = UniformType(TypeClass::kNumber),
+      .shape_rule = BroadcastShape,
+      .reference = MapReference<3>(
+          [](auto x, auto low, auto high) { return Minimum(Maximum(x, low), high); }),
+      .in_place_inputs = {0, 1, 2},
+      .is_internal = true,
+  };
+}
+
+PreparedKernel PrepareMultiplyAdd(const Problem& problem) {
+  const auto compute = [activate = ReferenceActivation(problem), dtype = problem.output().dtype](
+                           double x, double scale, double shift) {
+    return activate(RoundTo(dtype, x * scale) + shift);
+  };
+  return PrepareMap<double, 3>(problem, compute);
+}
+
+// The product is rounded, exactly as by mul and then add: a
+// fused multiply-add would turn a sum that cancels to 0 into one of either sign.
+Definition MultiplyAdd() {
+  return {
+      .name = "multiply_add",
+      .summary = "activation(input * scale + shift), with broadcasting.",
+      .inputs = {{"input"}, {"scale"}, {"shift"}},
+      .attributes = WithActivation({}),
+      .type_rule =
+          [](Inference& inference) {
+            UniformType(TypeClass::kFloat)(inference);
+            CheckActivation(inference);
+          },
+      .shape_rule = BroadcastShape,
+      .reference = PrepareMultiplyAdd,
+      .in_place_inputs = {0, 1, 2},
+  };
+}
+
+}  // namespace
+
+void DefineTernaryOperators(Definitions& definitions) {
+  definitions.push_back(Where());
+  definitions.push_back(ClampBetween());
+  definitions.push_back(MultiplyAdd());
+}
+
+}  // namespace infini::ops

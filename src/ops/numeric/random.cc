@@ -1,0 +1,89 @@
+// Random numbers as a pure function of a key and the element's position, so that they depend on
+// neither layouts nor threads.
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "ops/builtin.h"
+#include "ops/rules.h"
+#include "ops/host/elements.h"
+#include "ops/host/strided_loop.h"
+
+namespace infini::ops {
+namespace {
+
+// The output function of SplitMix64.
+uint64_t Scramble(uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+// From 0 to below 1, with `digits` binary digits.
+double UniformAt(uint64_t key, uint64_t position, int digits) {
+  const uint64_t bits = Scramble(key + position * 0x9e3779b97f4a7c15);
+  return static_cast<double>(bits >> (64 - digits)) / static_cast<double>(uint64_t{1} << digits);
+}
+
+double NormalAt(uint64_t key, uint64_t position) {
+  const double radius = std::sqrt(-2 * std::log(1 - UniformAt(key, 2 * position, 53)));
+  return radius * std::cos(2 * std::numbers::pi * UniformAt(key, 2 * position + 1, 53));
+}
+
+// So few that rounding to the type cannot give 1.
+int DigitsOf(DataType dtype) {
+  switch (dtype) {
+    case DataType::kBFloat16: return 8;
+    case DataType::kFloat16: return 11;
+    case DataType::kFloat32: return 24;
+    default: return 53;
+  }
+}
+
+PreparedKernel PrepareRandom(const Problem& problem) {
+  const Operand& output = problem.output();
+  return {[loop = StridedLoop({output.layout, Layout::Dense(output.shape())}), dtype = output.dtype,
+           digits = DigitsOf(output.dtype), is_normal = problem.attributes.GetBool("normal"),
+           threads = problem.threads](const Arguments& arguments) {
+    const uint64_t key = Scramble(*arguments.input<uint64_t>(0));
+    loop.ParallelChunks(threads, kChunk, [&](const StridedLoop::Offsets& at, int64_t count) {
+      std::array<double, kChunk> numbers;
+      for (int64_t i = 0; i < count; ++i) {
+        const uint64_t position = at[1] + i * loop.steps()[1];
+        numbers[i] = is_normal ? NormalAt(key, position) : UniformAt(key, position, digits);
+      }
+      Store(dtype, arguments.outputs[0], at[0], loop.steps()[0], count, numbers.data());
+    });
+  }};
+}
+
+void RandomType(Inference& inference) {
+  const DataType dtype = rt::DataTypeFromName(inference.attributes.GetString("to"));
+  if (!IsFloat(dtype)) Fail("random numbers need a floating-point type, not {}", NameOf(dtype));
+  if (inference.dtype(0) != DataType::kInt64) Fail("key must be int64");
+  inference.output().dtype = dtype;
+}
+
+void RandomShape(Inference& inference) {
+  RequireRank(inference, 0, 0, "a scalar");
+  if (const std::optional<size_t> rank = OperandLength(inference, 1)) {
+    inference.output().shape = inference.values(1).value_or(UnknownDims(*rank));
+  }
+}
+
+}  // namespace
+
+void DefineRandom(Definitions& definitions) {
+  definitions.push_back({
+      .name = "random",
+      .summary = "Numbers that are standard normal, or uniform from 0 to below 1.",
+      .inputs = {{"key"}, ShapeOperand("shape")},
+      .attributes = {{"to", "float32"}, {"normal", false}},
+      .type_rule = RandomType,
+      .shape_rule = RandomShape,
+      .reference = PrepareRandom,
+      .is_internal = true,
+  });
+}
+
+}  // namespace infini::ops

@@ -1,0 +1,159 @@
+// Each function gives one value of a block, and its comment the block's fields, with their bytes.
+// A scale or an offset of 2 bytes is a float16.
+#include "ops/quantization/gguf_formats.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+
+#include "base/format.h"
+#include "infini/rt/half.h"
+#include "ops/host/storage_types.h"
+
+namespace infini::ops {
+namespace gguf {
+namespace {
+
+using Bytes = const uint8_t*;
+
+template <typename T>
+T FieldAt(Bytes bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof(T));
+  return value;
+}
+
+float HalfAt(Bytes bytes) { return FieldAt<rt::Float16>(bytes).ToFloat(); }
+float SignedAt(Bytes bytes) { return FieldAt<int8_t>(bytes); }
+float Real(int number) { return static_cast<float>(number); }
+
+// Codes of `bits` fill the low bits of `width` bytes, then the next bits of the same bytes, and
+// so on, before the next `width` bytes.
+int Code(Bytes bytes, int bits, int width, int index) {
+  const int per_run = width * 8 / bits;
+  const int byte = bytes[index / per_run * width + index % width];
+  return byte >> (index % per_run / width * bits) & ((1 << bits) - 1);
+}
+
+// Fifth bits 4, low bits 16.
+int FiveBits(Bytes bytes, int i) { return Code(bytes, 1, 1, i) << 4 | Code(bytes + 4, 4, 16, i); }
+
+// Scale 2, maybe offset 2, codes.
+float Q1Plain(Bytes b, int i) { return Code(b + 2, 1, 1, i) != 0 ? HalfAt(b) : -HalfAt(b); }
+float Q2Plain(Bytes b, int i) { return HalfAt(b) * Real(Code(b + 2, 2, 1, i) - 1); }
+float Q4Plain(Bytes b, int i) { return HalfAt(b) * Real(Code(b + 2, 4, 16, i) - 8); }
+float Q5Plain(Bytes b, int i) { return HalfAt(b) * Real(FiveBits(b + 2, i) - 16); }
+float Q8Plain(Bytes b, int i) { return HalfAt(b) * SignedAt(b + 2 + i); }
+float Q4Offset(Bytes b, int i) { return HalfAt(b) * Real(Code(b + 4, 4, 16, i)) + HalfAt(b + 2); }
+float Q5Offset(Bytes b, int i) { return HalfAt(b) * Real(FiveBits(b + 4, i)) + HalfAt(b + 2); }
+
+// Scale 2, an unused sum 2, codes 32.
+float Q8Summed(Bytes b, int i) { return HalfAt(b) * SignedAt(b + 4 + i); }
+
+// A float32 scale 4, codes 256, unused sums 32.
+float Q8K(Bytes b, int i) { return FieldAt<float>(b) * SignedAt(b + 4 + i); }
+
+// A scale and a minimum for every 16 values 16, codes 64, scale of scales 2, scale of minima 2.
+float Q2K(Bytes b, int i) {
+  const int both = b[i / 16];
+  return HalfAt(b + 80) * Real(both & 15) * Real(Code(b + 16, 2, 32, i)) -
+         HalfAt(b + 82) * Real(both >> 4);
+}
+
+// Third bits 32, low bits 64, low bits of the scales 8, their high bits 4, scale of scales 2.
+float Q3K(Bytes b, int i) {
+  const int scale = Code(b + 104, 2, 4, i / 16) << 4 | Code(b + 96, 4, 8, i / 16);
+  const int code = Code(b, 1, 32, i) << 2 | Code(b + 32, 2, 32, i);
+  return HalfAt(b + 108) * Real(scale - 32) * Real(code - 4);
+}
+
+// Scale of scales 2, scale of minima 2, eight scales and eight minima of 6 bits 12. Four of each
+// kind have a byte, whose top bits belong to the other four.
+float ScaledInEighths(Bytes b, int i, int code) {
+  const int part = i / 32;
+  const auto six_bits = [&](int kind) {
+    const int own = b[4 + 4 * kind + part % 4];
+    return Real(part < 4 ? own & 63 : own >> 6 << 4 | (b[8 + part] >> 4 * kind & 15));
+  };
+  return HalfAt(b) * six_bits(0) * Real(code) - HalfAt(b + 2) * six_bits(1);
+}
+
+// Those 16, maybe fifth bits 32, low bits 128.
+float Q4K(Bytes b, int i) { return ScaledInEighths(b, i, Code(b + 16, 4, 32, i)); }
+float Q5K(Bytes b, int i) {
+  return ScaledInEighths(b, i, Code(b + 16, 1, 32, i) << 4 | Code(b + 48, 4, 32, i));
+}
+
+// Low bits 128, high bits 64, scales 16, scale of scales 2.
+float Q6K(Bytes b, int i) {
+  const int code = Code(b + 128, 2, 32, i) << 4 | Code(b, 4, 64, i);
+  return HalfAt(b + 208) * SignedAt(b + 192 + i / 16) * Real(code - 32);
+}
+
+constexpr std::array<float, 16> kUnevenLevels = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                                 1,    13,   25,  38,  53,  69,  89,  113};
+
+// Scale 2, codes 16.
+float Iq4Nl(Bytes b, int i) { return HalfAt(b) * kUnevenLevels[Code(b + 2, 4, 16, i)]; }
+
+// Scale of scales 2, high bits of the scales 2, their low bits 4, codes 128.
+float Iq4Xs(Bytes b, int i) {
+  const int scale = Code(b + 2, 2, 1, i / 32) << 4 | Code(b + 4, 4, 1, i / 32);
+  return HalfAt(b) * Real(scale - 32) * kUnevenLevels[Code(b + 8, 4, 16, i)];
+}
+
+// Runs of 32, 16 and 4 bytes, scale 2. A byte is a fraction of 256, and holds its digits in base 3.
+float Tq1(Bytes b, int i) {
+  const auto digit = [&](int start, int width, int index) {
+    constexpr std::array kPowers = {1, 3, 9, 27, 81};
+    return b[start + index % width] * kPowers[index / width] % 256 * 3 / 256;
+  };
+  if (i < 160) return HalfAt(b + 52) * Real(digit(0, 32, i) - 1);
+  return HalfAt(b + 52) * Real((i < 240 ? digit(32, 16, i - 160) : digit(48, 4, i - 240)) - 1);
+}
+
+// Codes 64, scale 2.
+float Tq2(Bytes b, int i) { return HalfAt(b + 64) * Real(Code(b, 2, 32, i) - 1); }
+
+// These formats have only one zero.
+float Float4(int code) {
+  const double value = DecodeStorageFloat(DataType::kFloat4E2M1FN, static_cast<uint8_t>(code));
+  return value != 0 ? static_cast<float>(value) : 0;
+}
+
+// A biased power of two 1, codes 16.
+float Mxfp4(Bytes b, int i) { return std::ldexp(Float4(Code(b + 1, 4, 16, i)), b[0] - 127); }
+
+// An unsigned float8 scale for every 16 values 4, codes 32. The code of NaN stands for 0.
+float Nvfp4(Bytes b, int i) {
+  const int exponent = b[i / 16] >> 3 & 15;
+  const int steps = (b[i / 16] & 7) + (exponent > 0 ? 8 : 0);
+  const float scale = b[i / 16] == 127 ? 0 : std::ldexp(Real(steps), std::max(exponent, 1) - 10);
+  return scale * Float4(Code(b + 4, 4, 8, i));
+}
+
+constexpr auto kFormats = std::to_array<GgufFormat>({
+    {"gguf:q1_0", 128, 18, Q1Plain}, {"gguf:q2_0", 64, 18, Q2Plain},
+    {"gguf:q4_0", 32, 18, Q4Plain},  {"gguf:q4_1", 32, 20, Q4Offset},
+    {"gguf:q5_0", 32, 22, Q5Plain},  {"gguf:q5_1", 32, 24, Q5Offset},
+    {"gguf:q8_0", 32, 34, Q8Plain},  {"gguf:q8_1", 32, 36, Q8Summed},
+    {"gguf:q2_k", 256, 84, Q2K},     {"gguf:q3_k", 256, 110, Q3K},
+    {"gguf:q4_k", 256, 144, Q4K},    {"gguf:q5_k", 256, 176, Q5K},
+    {"gguf:q6_k", 256, 210, Q6K},    {"gguf:q8_k", 256, 292, Q8K},
+    {"gguf:iq4_nl", 32, 18, Iq4Nl},  {"gguf:iq4_xs", 256, 136, Iq4Xs},
+    {"gguf:tq1_0", 256, 54, Tq1},    {"gguf:tq2_0", 256, 66, Tq2},
+    {"gguf:mxfp4", 32, 17, Mxfp4},   {"gguf:nvfp4", 64, 36, Nvfp4},
+});
+
+}  // namespace
+}  // namespace gguf
+
+const GgufFormat& FindGgufFormat(std::string_view name) {
+  const auto* found = std::ranges::find(gguf::kFormats, name, &GgufFormat::name);
+  if (found != gguf::kFormats.end()) return *found;
+  Fail(Error::Kind::kNotSupported, "the format \"{}\" is not supported; quantise to one of {}",
+       name, Join(gguf::kFormats, [](const GgufFormat& format) { return format.name; }));
+}
+
+}  // namespace infini::ops

@@ -1,0 +1,267 @@
+// Operators that rescale each row of a tensor by the row's own statistics.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <span>
+
+#include "ops/builtin.h"
+#include "ops/rules.h"
+#include "ops/host/map.h"
+#include "ops/host/softmax.h"
+
+namespace infini::ops {
+namespace {
+
+// `line` is the row's index along the axis before it, or 0 if there is none.
+using RowFunction =
+    std::function<void(std::span<double> row, int64_t line, const Arguments& arguments)>;
+
+// Widens each row, which spans the axes from `begin` up to `end`, and lets `transform` change it.
+PreparedKernel PrepareRowwise(const Problem& problem, size_t begin, size_t end,
+                              RowFunction transform) {
+  const Layout& input = problem.input(0).layout;
+  const Layout& output = problem.output().layout;
+  AxisOrder other_axes;
+  for (size_t axis = 0; axis < input.rank(); ++axis) {
+    if (axis < begin || axis >= end) other_axes.push_back(axis);
+  }
+  Layout lines{input.shape, Sizes(input.rank(), 0)};
+  if (begin > 0) lines.strides[begin - 1] = 1;
+  const StridedLoop rows(
+      {output.Permuted(other_axes), input.Permuted(other_axes), lines.Permuted(other_axes)});
+  const StridedLoop columns({output.Axes(begin, end), input.Axes(begin, end)},
+                            StridedLoop::Walk::kRowMajor);
+  const int64_t length = columns.count();
+  const auto run = [=, transform = std::move(transform), dtype = problem.output().dtype,
+                    threads = problem.threads](const Arguments& arguments) {
+    ParallelRanges(threads, rows.count(), length, [&](int64_t first, int64_t last, int worker) {
+      double* row = static_cast<double*>(arguments.workspace) + worker * length;
+      rows.ForEachElement(first, last, [&](const StridedLoop::Offsets& start) {
+        double* next = row;
+        columns.ForEachRun(0, length, [&](const StridedLoop::Offsets& offsets, int64_t count) {
+          Load(dtype, arguments.inputs[0], start[1] + offsets[1], columns.steps()[1], count, next);
+          next += count;
+        });
+        transform({row, next}, start[2], arguments);
+        next = row;
+        columns.ForEachRun(0, length, [&](const StridedLoop::Offsets& offsets, int64_t count) {
+          Store(dtype, arguments.outputs[0], start[0] + offsets[0], columns.steps()[0], count,
+                next);
+          next += count;
+        });
+      });
+    });
+  };
+  return {run, ByteSize(length, DataType::kFloat64) * problem.threads};
+}
+
+size_t AxisOf(const Problem& problem) {
+  return ResolveAxis(problem.attributes.GetInt("axis"), problem.output().layout.rank());
+}
+
+Definition Softmax(const char* name, bool logarithm) {
+  const auto transform = [logarithm](std::span<double> row, int64_t, const Arguments&) {
+    ApplySoftmax(row, logarithm);
+  };
+  return {
+      .name = name,
+      .summary = logarithm ? "The logarithm of the softmax along an axis."
+                           : "exp(input), divided by its sum along an axis.",
+      .inputs = {{"input"}},
+      .attributes = {{"axis", -1}},
+      .type_rule = UniformType(TypeClass::kFloat),
+      .shape_rule =
+          [](Inference& inference) {
+            ResolveAxis(inference.attributes.GetInt("axis"), inference.shape(0).size());
+            inference.output().shape = inference.shape(0);
+          },
+      .reference =
+          [transform](const Problem& problem) {
+            return PrepareRowwise(problem, AxisOf(problem), AxisOf(problem) + 1, transform);
+          },
+      .in_place_inputs = {0},
+  };
+}
+
+void CausalSoftmaxShape(Inference& inference) {
+  const Dims& input = inference.shape(0);
+  if (input.size() < 2 || IsKnownToExceed(input[input.size() - 2], input.back())) {
+    Fail("{} must be [..., S, T] with S <= T, but is {}", inference.name(0), ToString(input));
+  }
+  inference.output().shape = input;
+}
+
+PreparedKernel PrepareCausalSoftmax(const Problem& problem) {
+  const Sizes& shape = problem.output().shape();
+  const auto transform = [past = shape.back() - shape[shape.size() - 2]](
+                             std::span<double> row, int64_t line, const Arguments&) {
+    ApplySoftmax(row.first(past + line + 1), false);
+    std::ranges::fill(row.subspan(past + line + 1), 0);
+  };
+  return PrepareRowwise(problem, shape.size() - 1, shape.size(), transform);
+}
+
+Definition CausalSoftmax() {
+  return {
+      .name = "causal_softmax",
+      .summary =
+          "For input [..., S, T], row i is the softmax of its first T - S + i + 1 elements, "
+          "followed by zeros.",
+      .inputs = {{"input"}},
+      .type_rule = UniformType(TypeClass::kFloat),
+      .shape_rule = CausalSoftmaxShape,
+      .reference = PrepareCausalSoftmax,
+      .in_place_inputs = {0},
+  };
+}
+
+// An element of a weight or a bias, which may be omitted.
+double ElementOr(double otherwise, const std::optional<Operand>& operand, const void* data,
+                 int64_t index) {
+  if (!operand) return otherwise;
+  return LoadOne<double>(operand->dtype, data, operand->layout.OffsetOf(index));
+}
+
+void LayerNormShape(Inference& inference) {
+  const Dims& input = inference.shape(0);
+  const size_t axis = ResolveAxis(inference.attributes.GetInt("axis"), input.size());
+  const Dims row(input.begin() + static_cast<ptrdiff_t>(axis), input.end());
+  RequireShapeBeside(inference, 1, row);
+  RequireShapeBeside(inference, 2, row);
+  inference.output().shape = input;
+}
+
+PreparedKernel PrepareLayerNorm(const Problem& problem) {
+  const auto transform = [epsilon = problem.attributes.GetFloat("eps"), operands = problem.inputs](
+                             std::span<double> row, int64_t, const Arguments& arguments) {
+    const auto count = static_cast<double>(row.size());
+    const double mean = std::accumulate(row.begin(), row.end(), 0.0) / count;
+    double variance = 0;
+    for (const double x : row) {
+      variance += (x - mean) * (x - mean) / count;
+    }
+    for (int64_t i = 0; i < std::ssize(row); ++i) {
+      row[i] = (row[i] - mean) / std::sqrt(variance + epsilon) *
+                   ElementOr(1, operands[1], arguments.inputs[1], i) +
+               ElementOr(0, operands[2], arguments.inputs[2], i);
+    }
+  };
+  return PrepareRowwise(problem, AxisOf(problem), problem.output().layout.rank(), transform);
+}
+
+Definition LayerNorm() {
+  return {
+      .name = "layer_norm",
+      .summary =
+          "(input - mean) / sqrt(variance + eps) * weight + bias, over all axes from axis on, "
+          "whose shape the weight and the bias must have.",
+      .inputs = {{"input"}, Optional("weight"), Optional("bias")},
+      .attributes = {{"axis", -1}, {"eps", 1e-5}},
+      .type_rule = UniformType(TypeClass::kFloat),
+      .shape_rule = LayerNormShape,
+      .reference = PrepareLayerNorm,
+      .in_place_inputs = {0},
+  };
+}
+
+// In both RMS norms, the weight is the last input.
+void RmsNormType(Inference& inference) {
+  const size_t weight = inference.inputs.size() - 1;
+  RequireType(inference, 0, TypeClass::kFloat);
+  const DataType dtype = inference.dtype(0);
+  for (size_t input = 1; input <= weight; ++input) {
+    if (!inference.has_input(input)) continue;
+    const DataType own = inference.dtype(input);
+    const bool may_differ =
+        input == weight && IsHalf(dtype) && (IsHalf(own) || own == DataType::kFloat32);
+    if (!may_differ) RequireSameType(inference, 0, input);
+  }
+  for (TensorInfo& output : inference.outputs) {
+    output.dtype = dtype;
+  }
+}
+
+void RmsNormShape(Inference& inference) {
+  if (const double eps = inference.attributes.GetFloat("eps"); !(eps >= 0)) {
+    Fail(Error::Kind::kArgument, "eps must be 0 or more, but is {}", eps);
+  }
+  const size_t weight = inference.inputs.size() - 1;
+  const Dims& input = inference.shape(0);
+  if (input.empty()) Fail("{} needs at least one axis", inference.name(0));
+  if (weight > 1) RequireShapeBeside(inference, 1, input);
+  RequireShapeBeside(inference, weight, {input.back()});
+  for (TensorInfo& output : inference.outputs) {
+    output.shape = input;
+  }
+}
+
+PreparedKernel PrepareRmsNorm(const Problem& problem) {
+  const auto transform = [epsilon = problem.attributes.GetFloat("eps"), weight = problem.inputs[1]](
+                             std::span<double> row, int64_t, const Arguments& arguments) {
+    const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
+    const double size = std::sqrt(squares / static_cast<double>(row.size()) + epsilon);
+    for (int64_t i = 0; i < std::ssize(row); ++i) {
+      row[i] = row[i] / size * ElementOr(1, weight, arguments.inputs[1], i);
+    }
+  };
+  const size_t rank = problem.output().layout.rank();
+  return PrepareRowwise(problem, rank - 1, rank, transform);
+}
+
+Definition RmsNorm() {
+  return {
+      .name = "rms_norm",
+      .summary =
+          "input / sqrt(mean(input ** 2) + eps) * weight, over the last axis. With a half type, "
+          "the weight may be float32 or the other half type.",
+      .inputs = {{"input"}, Optional("weight")},
+      .attributes = {{"eps", 1e-6}},
+      .type_rule = RmsNormType,
+      .shape_rule = RmsNormShape,
+      .reference = PrepareRmsNorm,
+      .in_place_inputs = {0},
+  };
+}
+
+PreparedKernel PrepareAddRmsNorm(const Problem& problem) {
+  Problem addition = problem;
+  addition.inputs.pop_back();
+  addition.outputs = {problem.output(1)};
+  Problem norm = problem;
+  norm.inputs = {problem.output(1), problem.inputs[2]};
+  const PreparedKernel normalize = PrepareRmsNorm(norm);
+  return {
+      [add = PrepareMap<double, 2>(addition, std::plus{}), normalize](const Arguments& arguments) {
+        add.run({arguments.inputs, arguments.outputs + 1, nullptr, nullptr});
+        const std::array<const void*, 2> inputs = {arguments.outputs[1], arguments.inputs[2]};
+        normalize.run({inputs.data(), arguments.outputs, arguments.workspace, nullptr});
+      },
+      normalize.workspace_bytes};
+}
+
+Definition AddRmsNorm() {
+  return {
+      .name = "add_rms_norm",
+      .summary = "residual_out = input + residual, and out is the rms_norm of residual_out.",
+      .inputs = {{"input"}, {"residual"}, Optional("weight")},
+      .outputs = {"out", "residual_out"},
+      .attributes = {{"eps", 1e-6}},
+      .type_rule = RmsNormType,
+      .shape_rule = RmsNormShape,
+      .reference = PrepareAddRmsNorm,
+      .in_place_inputs = {0, 1},
+  };
+}
+
+}  // namespace
+
+void DefineNormalizations(Definitions& definitions) {
+  definitions.push_back(Softmax("softmax", false));
+  definitions.push_back(Softmax("log_softmax", true));
+  definitions.push_back(CausalSoftmax());
+  definitions.push_back(LayerNorm());
+  definitions.push_back(RmsNorm());
+  definitions.push_back(AddRmsNorm());
+}
+
+}  // namespace infini::ops

@@ -1,0 +1,164 @@
+// Reading an image at any coordinates.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "ops/builtin.h"
+#include "ops/rules.h"
+#include "ops/vision/interpolation.h"
+#include "ops/convolution/window.h"
+#include "ops/host/elements.h"
+#include "ops/host/strided_loop.h"
+
+namespace infini::ops {
+namespace {
+
+constexpr size_t kMaxGridAxes = 8;
+
+enum class GridFilter { kNearest, kLinear, kCubic };
+enum class Beyond { kZeros, kBorder, kReflection };
+// What -1 and 1 stand for, unless the grid counts in pixels.
+enum class GridUnits { kEdges, kCentres, kPixels };
+
+// The samples along one axis that make one coordinate.
+struct AxisSamples {
+  int count = 0;
+  std::array<int64_t, 4> offsets;
+  std::array<double, 4> weights;
+};
+
+struct GridSettings {
+  GridFilter filter;
+  Beyond beyond;
+  GridUnits units;
+
+  explicit GridSettings(const Attributes& attributes)
+      : filter(
+            static_cast<GridFilter>(ChoiceOf(attributes, "mode", {"nearest", "linear", "cubic"}))),
+        beyond(static_cast<Beyond>(
+            ChoiceOf(attributes, "padding", {"zeros", "border", "reflection"}))),
+        units(
+            static_cast<GridUnits>(ChoiceOf(attributes, "units", {"edges", "centres", "pixels"}))) {
+  }
+
+  double InPixels(double x, double size) const {
+    if (units == GridUnits::kPixels) return x;
+    return units == GridUnits::kCentres ? (x + 1) / 2 * (size - 1) : ((x + 1) * size - 1) / 2;
+  }
+
+  double BroughtInside(double x, double size) const {
+    if (beyond == Beyond::kZeros) return x;
+    if (beyond == Beyond::kReflection && size > 1) {
+      const double margin = units == GridUnits::kEdges ? 0.5 : 0;
+      const double span = size - 1 + 2 * margin;
+      x = std::abs(std::remainder(x + margin, 2 * span)) - margin;
+    }
+    return std::clamp(x, 0.0, size - 1);
+  }
+
+  AxisSamples SamplesAt(double coordinate, int64_t length, int64_t stride) const {
+    const auto size = static_cast<double>(length);
+    double x = InPixels(coordinate, size);
+    if (filter != GridFilter::kCubic) x = BroughtInside(x, size);
+    AxisSamples samples;
+    const auto add = [&](double index, double weight) {
+      index = BroughtInside(index, size);
+      if (!(index >= 0 && index < size)) return;
+      samples.offsets[samples.count] = static_cast<int64_t>(index) * stride;
+      samples.weights[samples.count++] = weight;
+    };
+    if (std::isnan(x)) {
+      add(0, x);
+    } else if (filter == GridFilter::kNearest) {
+      add(std::nearbyint(x), 1);
+    } else {
+      const int reach = filter == GridFilter::kCubic ? 2 : 1;
+      for (int k = 1 - reach; k <= reach; ++k) {
+        const double index = std::floor(x) + k;
+        add(index, reach == 2 ? CubicWeight(index - x, -0.75) : LinearWeight(index - x));
+      }
+    }
+    return samples;
+  }
+};
+
+template <typename Real>
+double WeightedSum(const Real* data, const AxisSamples* axis, const AxisSamples* end) {
+  double sum = 0;
+  for (int k = 0; k < axis->count; ++k) {
+    const Real* next = data + axis->offsets[k];
+    sum += axis->weights[k] * (axis + 1 == end ? *next : WeightedSum(next, axis + 1, end));
+  }
+  return sum;
+}
+
+template <typename Real>
+PreparedKernel PrepareGridSample(const Problem& problem) {
+  const Layout& input = problem.input(0).layout;
+  const Layout& grid = problem.input(1).layout;
+  const Layout& output = problem.output().layout;
+  const Layout pixels = output.WithoutAxis(1);
+  Layout images{pixels.shape, Sizes(pixels.rank(), 0)};
+  images.strides[0] = input.strides[0];
+
+  return {[=, settings = GridSettings(problem.attributes), image = SpatialAxes(input),
+           loop = StridedLoop({pixels, grid.Axes(0, grid.rank() - 1), images}),
+           threads = problem.threads](const Arguments& arguments) {
+    const size_t rank = image.rank();
+    loop.ParallelElements(threads, 32 + 4 * input.shape[1], [&](const StridedLoop::Offsets& at) {
+      std::array<AxisSamples, kMaxGridAxes> samples;
+      const Real* coordinate = arguments.input<Real>(1) + at[1];
+      for (size_t axis = rank; axis-- > 0; coordinate += grid.strides.back()) {
+        samples[axis] = settings.SamplesAt(*coordinate, image.shape[axis], image.strides[axis]);
+      }
+      for (int64_t channel = 0; channel < input.shape[1]; ++channel) {
+        const Real* plane = arguments.input<Real>(0) + at[2] + channel * input.strides[1];
+        arguments.output<Real>()[at[0] + channel * output.strides[1]] =
+            static_cast<Real>(WeightedSum(plane, samples.data(), samples.data() + rank));
+      }
+    });
+  }};
+}
+
+void GridSampleShape(Inference& inference) {
+  const Dims& input = inference.shape(0);
+  const Dims& grid = inference.shape(1);
+  const int64_t axes = std::ssize(input) - 2;
+  if (axes < 1 || input.size() > kMaxGridAxes + 2 || grid.size() != input.size() ||
+      grid[0].Differs(input[0]) || grid.back().Differs(axes) ||
+      Product(input, 2, input.size()) == 0) {
+    Fail(
+        "input is {} and grid is {}; they must be [batch, channels, r sizes above 0] and [batch, r "
+        "sizes, r], with r from 1 to {}",
+        ToString(input), ToString(grid), kMaxGridAxes);
+  }
+  Dims& shape = inference.output().shape.emplace(input.begin(), input.begin() + 2);
+  shape.insert(shape.end(), grid.begin() + 1, grid.end() - 1);
+}
+
+}  // namespace
+
+void DefineGridSample(Definitions& definitions) {
+  definitions.push_back({
+      .name = "grid_sample",
+      .summary =
+          "Interpolates the input at the grid's coordinates, which list the last axis first.",
+      .inputs = {{"input"}, {"grid"}},
+      .attributes = {{"mode", "linear"}, {"padding", "zeros"}, {"units", "edges"}},
+      .type_rule =
+          [](Inference& inference) {
+            UniformType(TypeClass::kReal)(inference);
+            [[maybe_unused]] const GridSettings checked(inference.attributes);
+          },
+      .shape_rule = GridSampleShape,
+      .reference =
+          [](const Problem& problem) {
+            return WithRealType(problem.output().dtype, [&]<typename Real>(Real) {
+              return PrepareGridSample<Real>(problem);
+            });
+          },
+      .is_internal = true,
+  });
+}
+
+}  // namespace infini::ops
