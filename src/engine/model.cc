@@ -68,10 +68,10 @@ void Rewrite(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions& o
     return has_own_kernel(node) || (is_cpu && node.op->extends_first_input);
   });
   if (options.optimize && is_cpu) engine::ReadHalfCachesInPlace(graph, has_own_kernel);
-  if (options.optimize) engine::JoinSiblingProducts(graph);
+  if (options.optimize) engine::FuseHorizontally(graph);
   // About what the second-level cache of one core holds.
   constexpr int64_t kCacheBytesPerThread = int64_t{1} << 20;
-  if (options.optimize && is_cpu) RunChainsInBands(graph, kCacheBytesPerThread * runtime.threads());
+  if (options.optimize && is_cpu) TileDepthFirst(graph, kCacheBytesPerThread * runtime.threads());
 }
 
 void Warn(const LoadOptions& options, const std::string& warning) {
@@ -139,7 +139,7 @@ std::vector<std::optional<Model::Shape>> Model::OutputShapes(
   return shapes;
 }
 
-void Model::ReleaseWorkingMemory() const { loaded_->executor.DropIdleCallers(); }
+void Model::ReleaseWorkingMemory() const { loaded_->executor.DropIdleContexts(); }
 
 GraphCounts Model::graph_counts() const {
   const engine::GraphCounters& counters = *loaded_->executor.runtime().graph_counters();

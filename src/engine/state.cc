@@ -23,7 +23,7 @@ std::optional<size_t> GrownAxis(const ops::Sizes& before, const ops::Sizes& afte
 }
 
 // A copy that can grow by half, so that the copies of a long series add up to a few of its last.
-std::optional<Datum> WithRoom(const Binding& tensor, size_t axis,
+std::optional<Datum> WithCapacity(const Binding& tensor, size_t axis,
                               const engine::InfiniOpsRuntime& runtime) {
   constexpr int64_t kFewestSpare = 64;
   ops::Sizes capacity = tensor.operand.shape();
@@ -35,7 +35,7 @@ std::optional<Datum> WithRoom(const Binding& tensor, size_t axis,
                        tensor.device,
                        storage.data()};
   if (!runtime.Copy(tensor, target)) return std::nullopt;
-  return Datum{.tensor = target, .storage = storage, .room = engine::Room{axis, spare}};
+  return Datum{.tensor = target, .storage = storage, .capacity = engine::SpareCapacity{axis, spare}};
 }
 
 // Marks a state as in use, for as long as it lives.
@@ -84,7 +84,7 @@ class State::Held {
     std::vector<Datum> results = loaded_->Execute(inputs, std::move(data), hooks, handover);
     std::vector<Output> outputs = engine::ReportingOutOfMemory([&] {
       for (size_t index = 0; index < ties_.size(); ++index) {
-        MakeRoom(ties_[index], before[index], results[ties_[index].output]);
+        Reserve(ties_[index], before[index], results[ties_[index].output]);
       }
       return UntiedOutputs(results, keeps);
     });
@@ -116,7 +116,7 @@ class State::Held {
     size_t input;
     size_t output;
     Datum value = {};
-    // Cleared once a run has passed up the room that it had, which is then not worth a copy.
+    // Cleared once a run has passed up the capacity that it had, which is then not worth a copy.
     bool grows_in_place = true;
   };
 
@@ -138,17 +138,17 @@ class State::Held {
     is_tied_[tie.output] = true;
   }
 
-  void MakeRoom(Tie& tie, const Datum& before, Datum& result) const {
-    if (result.room || !tie.grows_in_place) return;
+  void Reserve(Tie& tie, const Datum& before, Datum& result) const {
+    if (result.capacity || !tie.grows_in_place) return;
     const ops::Sizes& old_shape = before.tensor.value().operand.shape();
     const Binding& tensor = result.tensor.value();
     const std::optional<size_t> axis = GrownAxis(old_shape, tensor.operand.shape());
     if (!axis || tensor.operand.layout.count() == 0) return;
     const int64_t growth = tensor.operand.shape()[*axis] - old_shape[*axis];
-    const bool had_room = before.room && before.room->axis == *axis && growth <= before.room->spare;
-    std::optional<Datum> roomy = had_room ? std::nullopt : WithRoom(tensor, *axis, runtime());
-    tie.grows_in_place = roomy.has_value();
-    if (roomy) result = std::move(*roomy);
+    const bool had_capacity = before.capacity && before.capacity->axis == *axis && growth <= before.capacity->spare;
+    std::optional<Datum> reserved = had_capacity ? std::nullopt : WithCapacity(tensor, *axis, runtime());
+    tie.grows_in_place = reserved.has_value();
+    if (reserved) result = std::move(*reserved);
   }
 
   std::vector<Output> UntiedOutputs(const std::vector<Datum>& results, bool keeps) const {
@@ -156,7 +156,7 @@ class State::Held {
     for (size_t index = 0; index < results.size(); ++index) {
       if (is_tied_[index]) continue;
       Datum result = results[index];
-      if (result.tensor && (result.room || (!keeps && !result.tensor->device.is_cpu()))) {
+      if (result.tensor && (result.capacity || (!keeps && !result.tensor->device.is_cpu()))) {
         result = Datum::Of(runtime().Read(*result.tensor, nullptr));
         if (keeps) {
           result.storage = runtime().Upload(result.storage.data(), result.storage.size());

@@ -84,7 +84,7 @@ std::vector<double> ReferenceResult(const KernelCase& test) {
 void CheckKernel(const KernelCase& test, const std::vector<double>& expected) {
   const ops::Definition& op = ops::FindOperator(test.op);
   const ops::Attributes attributes = op.Resolve(test.attributes);
-  ops::Signature signature{attributes, {}, {}, test.may_rearrange_sums};
+  ops::Signature signature{attributes, {}, {}, test.allows_winograd};
   signature.inputs.resize(op.InputCount(test.inputs.size()));
   std::vector<const ops::TensorInfo*> infos(signature.inputs.size());
   std::string description = test.op;

@@ -21,7 +21,7 @@ struct KernelCase {
   std::string family;  // The kernel that must be chosen, without its instruction set.
   double absolute;
   double relative = 0;
-  bool may_rearrange_sums = false;
+  bool allows_winograd = false;
 };
 
 // The operator's reference kernel, on the inputs widened to float64.

@@ -47,7 +47,7 @@ TEST_F(MatMul, EveryTileShape) {
   }
 }
 
-TEST_F(MatMul, AcrossSlabsBlocksAndPanels) {
+TEST_F(MatMul, AcrossKBlocksBlocksAndPanels) {
   CheckProduct(5, 0, 20);
   CheckProduct(7, 769, 70);
   CheckProduct(13, 2000, 33);

@@ -93,7 +93,7 @@ void CheckConv(const Geometry& geometry, int64_t groups, int64_t group_inputs,
                   family,
                   ProductTolerance(depth)};
   if (family.starts_with("winograd")) {
-    test.may_rearrange_sums = true;
+    test.allows_winograd = true;
     test.absolute *= 8;  // The transforms have coefficients of several times 1.
   }
   test.attributes.Set({"groups", groups});
@@ -129,7 +129,7 @@ TEST_F(Conv, Groups) {
   CheckConv(Geometry(3), 4, 1, 1, "gemm");
 }
 
-TEST_F(Conv, WindowsDeeperThanASlab) {
+TEST_F(Conv, WindowsDeeperThanAKBlock) {
   for (const int64_t channels : {130, 300, 800}) {
     CheckConv(Geometry(1, 5), 1, channels, 70, "gemm");
   }

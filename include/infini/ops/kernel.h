@@ -27,7 +27,7 @@ struct Signature {
   std::vector<TensorInfo> outputs;
   // The caller allows a method such as Winograd's, which rounds several times more and lets an
   // infinity spoil the results near it.
-  bool may_rearrange_sums = false;
+  bool allows_winograd = false;
 };
 
 // Rearranges a constant input into a kernel's own format.

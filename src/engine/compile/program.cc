@@ -84,7 +84,7 @@ void RefuseFallback(const Program& program, Device device) {
 std::vector<bool> FindSoleReaders(const Program& program, const std::vector<ValueId>& outputs) {
   std::vector<size_t> readers(program.constants.size());
   for (const Step& step : program.steps) {
-    const bool is_branch = step.control && step.control->control == Control::kIf;
+    const bool is_branch = step.control && step.control->control == ControlFlow::kIf;
     // Only one branch runs, but a loop reads again and again.
     const size_t reads = step.control && !is_branch ? 2 : 1;
     std::unordered_set<ValueId> captured;

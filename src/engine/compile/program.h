@@ -38,7 +38,7 @@ struct CompiledBody {
 };
 
 struct ControlStep {
-  Control control;
+  ControlFlow control;
   std::vector<CompiledBody> bodies;
   mutable std::atomic<uint64_t> keys_drawn = 0;
 };

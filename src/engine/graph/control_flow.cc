@@ -151,7 +151,7 @@ Terms AddIf(Graph& graph, Term condition, const BranchBuilder& then_branch,
                                 [&] { return Joined(*first[index], *second[index]); }));
   }
   const std::vector<Value*> outputs =
-      graph.AddControl(Control::kIf, {condition}, types, {}, bodies);
+      graph.AddControlFlow(ControlFlow::kIf, {condition}, types, {}, bodies);
   return {outputs.begin(), outputs.end()};
 }
 
@@ -179,7 +179,7 @@ LoopState AddLoop(Graph& graph, Term trips, const LoopState& initial, const Loop
   }
   if (types.empty()) Fail("the loop has no result");
   const std::vector<Value*> outputs =
-      graph.AddControl(Control::kLoop, std::move(inputs), types, {}, {{body.graph}});
+      graph.AddControlFlow(ControlFlow::kLoop, std::move(inputs), types, {}, {{body.graph}});
   const auto first_collected = outputs.begin() + std::ssize(initial.carried);
   return {nullptr, {outputs.begin(), first_collected}, {first_collected, outputs.end()}};
 }

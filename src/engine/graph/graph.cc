@@ -42,7 +42,7 @@ std::string Describe(const std::vector<Origin>& origins) {
   return Join(origins, describe, " + ");
 }
 
-std::string_view NameOf(Control control) {
+std::string_view NameOf(ControlFlow control) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"if", "loop", "make_sequence", "split_to_sequence", "insert", "erase", "element_at",
        "length", "join", "wrap", "has_value", "unwrap", "next_key"});
@@ -55,7 +55,7 @@ std::optional<int64_t> ValueType::rank() const {
 }
 
 ops::Signature Node::signature() const {
-  ops::Signature signature{attributes, {}, {}, may_rearrange_sums};
+  ops::Signature signature{attributes, {}, {}, allows_winograd};
   for (const Value* input : inputs) {
     signature.inputs.push_back(input != nullptr ? std::optional(input->info) : std::nullopt);
   }
@@ -189,7 +189,7 @@ std::vector<Value*> Graph::ApplyAsGiven(const ops::Definition& op, std::vector<V
   return Insert(std::move(node), types);
 }
 
-std::vector<Value*> Graph::AddControl(Control control, std::vector<Value*> inputs,
+std::vector<Value*> Graph::AddControlFlow(ControlFlow control, std::vector<Value*> inputs,
                                       const std::vector<ValueType>& outputs,
                                       ops::Attributes attributes, std::vector<Body> bodies) {
   for (Value*& input : inputs) {

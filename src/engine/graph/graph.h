@@ -69,8 +69,8 @@ struct Value : ValueType {
   std::optional<DataType> stored_type = {};
 };
 
-// What the executor does itself, since it concerns no tensor's elements. control.h makes these.
-enum class Control {
+// What the executor does itself, since it concerns no tensor's elements. control_flow.h makes these.
+enum class ControlFlow {
   kIf,
   kLoop,
   kMakeSequence,
@@ -86,7 +86,7 @@ enum class Control {
   kNextKey,
 };
 
-std::string_view NameOf(Control control);
+std::string_view NameOf(ControlFlow control);
 
 // A branch or a loop's body. One that is known to fail has no graph, and the reason instead.
 struct Body {
@@ -102,9 +102,9 @@ struct Node {
   std::vector<Value*> inputs;
   std::vector<Value*> outputs;
   std::vector<Origin> origins;
-  std::optional<Control> control = {};
+  std::optional<ControlFlow> control = {};
   std::vector<Body> bodies = {};
-  bool may_rearrange_sums = false;  // As in ops::Signature. The optimiser sets it last.
+  bool allows_winograd = false;  // As in ops::Signature. The optimiser sets it last.
   bool is_dead = false;
 
   bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
@@ -161,7 +161,7 @@ class Graph {
   std::vector<Value*> ApplyAsGiven(const ops::Definition& op, std::vector<Value*> inputs,
                                    const ops::Attributes& attributes);
 
-  std::vector<Value*> AddControl(Control control, std::vector<Value*> inputs,
+  std::vector<Value*> AddControlFlow(ControlFlow control, std::vector<Value*> inputs,
                                  const std::vector<ValueType>& outputs,
                                  ops::Attributes attributes = {}, std::vector<Body> bodies = {});
 

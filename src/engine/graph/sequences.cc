@@ -8,9 +8,9 @@ namespace {
 // Each change copies the list of known elements, so longer ones are left to the run.
 constexpr int64_t kMaxKnownElements = 128;
 
-Term Only(Graph& graph, Control control, std::vector<Value*> inputs, const ValueType& output,
+Term Only(Graph& graph, ControlFlow control, std::vector<Value*> inputs, const ValueType& output,
           ops::Attributes attributes = {}) {
-  return graph.AddControl(control, std::move(inputs), {output}, std::move(attributes))[0];
+  return graph.AddControlFlow(control, std::move(inputs), {output}, std::move(attributes))[0];
 }
 
 ValueType ScalarType(DataType dtype) { return {ops::TensorInfo::Of(dtype, {})}; }
@@ -28,7 +28,7 @@ ValueType ElementTypeOf(Term sequence) {
 std::optional<Terms> KnownElements(Term sequence) {
   if (!sequence->is_sequence) Fail("it needs a sequence, but got a tensor");
   const Node* node = sequence->producer;
-  if (node == nullptr || node->control != Control::kMakeSequence ||
+  if (node == nullptr || node->control != ControlFlow::kMakeSequence ||
       std::ssize(node->inputs) > kMaxKnownElements) {
     return std::nullopt;
   }
@@ -72,7 +72,7 @@ std::optional<Sizes> KnownParts(Term tensor, Term sizes, int64_t axis) {
 }  // namespace
 
 Term EmptySequence(Graph& graph, DataType dtype) {
-  return Only(graph, Control::kMakeSequence, {},
+  return Only(graph, ControlFlow::kMakeSequence, {},
               {.info = {dtype}, .is_sequence = true, .is_vacant = true});
 }
 
@@ -81,7 +81,7 @@ Term MakeSequence(Graph& graph, const Terms& elements) {
   for (const Term element : elements) {
     type = Joined(type, SequenceTypeOf(element));
   }
-  return Only(graph, Control::kMakeSequence, {elements.begin(), elements.end()}, type);
+  return Only(graph, ControlFlow::kMakeSequence, {elements.begin(), elements.end()}, type);
 }
 
 Term SplitToSequence(Term tensor, Term sizes, int64_t axis, bool keep_dims) {
@@ -109,7 +109,7 @@ Term SplitToSequence(Term tensor, Term sizes, int64_t axis, bool keep_dims) {
     *split = Dim::Unknown();
     if (drops_axis) shape.erase(split);
   }
-  return Only(graph, Control::kSplitToSequence, {tensor, sizes}, type,
+  return Only(graph, ControlFlow::kSplitToSequence, {tensor, sizes}, type,
               {{"axis", axis}, {"drops_axis", drops_axis}});
 }
 
@@ -123,7 +123,7 @@ Term Insert(Term sequence, Term tensor, Term position) {
       return MakeSequence(sequence.graph(), *elements);
     }
   }
-  return Only(sequence.graph(), Control::kInsert, {sequence, tensor, position}, type);
+  return Only(sequence.graph(), ControlFlow::kInsert, {sequence, tensor, position}, type);
 }
 
 Term Erase(Term sequence, Term position) {
@@ -136,7 +136,7 @@ Term Erase(Term sequence, Term position) {
       return MakeSequence(sequence.graph(), *elements);
     }
   }
-  return Only(sequence.graph(), Control::kErase, {sequence, position}, *sequence);
+  return Only(sequence.graph(), ControlFlow::kErase, {sequence, position}, *sequence);
 }
 
 Term ElementAt(Term sequence, Term position) {
@@ -147,14 +147,14 @@ Term ElementAt(Term sequence, Term position) {
   }
   Graph& graph =
       position.graph().depth() > sequence.graph().depth() ? position.graph() : sequence.graph();
-  return Only(graph, Control::kElementAt, {sequence, position}, ElementTypeOf(sequence));
+  return Only(graph, ControlFlow::kElementAt, {sequence, position}, ElementTypeOf(sequence));
 }
 
 Term Length(Term sequence) {
   if (const std::optional<Terms> elements = KnownElements(sequence)) {
     return sequence.graph().Scalar(DataType::kInt64, static_cast<double>(elements->size()));
   }
-  return Only(sequence.graph(), Control::kLength, {sequence}, ScalarType(DataType::kInt64));
+  return Only(sequence.graph(), ControlFlow::kLength, {sequence}, ScalarType(DataType::kInt64));
 }
 
 Term JoinElements(Term sequence, int64_t axis, bool is_new_axis) {
@@ -173,7 +173,7 @@ Term JoinElements(Term sequence, int64_t axis, bool is_new_axis) {
     if (is_new_axis) shape.emplace(shape.begin() + index);
     shape[index] = Dim::Unknown();
   }
-  return Only(sequence.graph(), Control::kJoin, {sequence}, type,
+  return Only(sequence.graph(), ControlFlow::kJoin, {sequence}, type,
               {{"axis", axis}, {"new_axis", is_new_axis}});
 }
 
@@ -194,24 +194,24 @@ Term Stack(Term sequence, ops::Ints expected_sizes) {
 Term Wrap(Term value) {
   ValueType type = WithFreshSymbols(*value);
   type.is_optional = true;
-  return Only(value.graph(), Control::kWrap, {value}, type);
+  return Only(value.graph(), ControlFlow::kWrap, {value}, type);
 }
 
 Term NoValue(Graph& graph, ValueType type) {
   type.is_optional = type.is_vacant = true;
-  return Only(graph, Control::kWrap, {nullptr}, type);
+  return Only(graph, ControlFlow::kWrap, {nullptr}, type);
 }
 
 Term HasValue(Term value) {
   if (!value->is_optional) return value.graph().Scalar(DataType::kBool, 1);
-  return Only(value.graph(), Control::kHasValue, {value}, ScalarType(DataType::kBool));
+  return Only(value.graph(), ControlFlow::kHasValue, {value}, ScalarType(DataType::kBool));
 }
 
 Term Unwrap(Term value) {
   if (value == nullptr || !value->is_optional) return value;
   ValueType type = value->is_sequence ? ValueType(*value) : ElementTypeOf(value);
   type.is_optional = false;
-  return Only(value.graph(), Control::kUnwrap, {value}, type);
+  return Only(value.graph(), ControlFlow::kUnwrap, {value}, type);
 }
 
 }  // namespace infini::engine

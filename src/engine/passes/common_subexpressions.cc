@@ -34,7 +34,7 @@ std::string KeyOfResult(const Node& node) {
 
 }  // namespace
 
-void RemoveRepeats(Graph& graph) {
+void EliminateCommonSubexpressions(Graph& graph) {
   std::unordered_map<std::string, const Node*> firsts;
   for (Node& node : graph.nodes()) {
     Graph::Refresh(node);

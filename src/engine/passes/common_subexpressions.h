@@ -6,6 +6,6 @@ namespace infini::engine {
 
 // Keeps one of each set of nodes that compute the same, such as a mask that every layer makes anew.
 // Nodes with several outputs, branches and loops stay.
-void RemoveRepeats(Graph& graph);
+void EliminateCommonSubexpressions(Graph& graph);
 
 }  // namespace infini::engine

@@ -101,7 +101,7 @@ void Decompose(Graph& graph, const KernelCheck& is_served) {
         each.Replace(node->outputs[0], plain);
     }
     each.Compact();
-    if (has_made_masks) RemoveRepeats(each);  // All layers have the same.
+    if (has_made_masks) EliminateCommonSubexpressions(each);  // All layers have the same.
   });
 }
 

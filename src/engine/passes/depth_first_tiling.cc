@@ -14,7 +14,7 @@ constexpr size_t kRowAxis = 2;
 // A window over more channels than this, times its stride, spends its time on arithmetic.
 constexpr int64_t kFewChannels = 8;
 constexpr double kMaxRepeatedShare = 0.3;
-constexpr int64_t kMaxBands = 32;
+constexpr int64_t kMaxTiles = 32;
 constexpr size_t kMaxChainLength = 8;
 
 struct RowRange {
@@ -35,7 +35,7 @@ int64_t ImageBytes(const Value* image) {
 }
 
 // A node whose rows of output each need a few rows of its first input.
-struct BandStep {
+struct TileStep {
   const Node* node;
   int64_t extent = 1;
   int64_t stride = 1;
@@ -51,12 +51,12 @@ struct BandStep {
   }
 };
 
-std::optional<BandStep> WindowStep(const Node& node, int64_t window_rows) {
+std::optional<TileStep> WindowStep(const Node& node, int64_t window_rows) {
   const auto first_of = [&](const char* name, int64_t otherwise) {
     const ops::Ints& values = node.attributes.GetInts(name);
     return values.empty() ? otherwise : values[0];
   };
-  const BandStep step{&node, (window_rows - 1) * first_of("dilations", 1) + 1,
+  const TileStep step{&node, (window_rows - 1) * first_of("dilations", 1) + 1,
                       first_of("strides", 1), first_of("pads", 0)};
   const int64_t rows = RowCount(node.outputs[0]);
   const auto reads_some = [&](int64_t row) {
@@ -67,7 +67,7 @@ std::optional<BandStep> WindowStep(const Node& node, int64_t window_rows) {
   return step;
 }
 
-std::optional<BandStep> AsBandStep(const Node& node) {
+std::optional<TileStep> AsTileStep(const Node& node) {
   if (node.control || node.outputs[0]->dtype() != DataType::kFloat32 ||
       !ImageShape(node.outputs[0]) || node.inputs[0] == nullptr || !ImageShape(node.inputs[0])) {
     return std::nullopt;
@@ -78,7 +78,7 @@ std::optional<BandStep> AsBandStep(const Node& node) {
   if (!std::ranges::all_of(node.inputs, has_known_shape)) return std::nullopt;
   if (node.Is("conv") && node.inputs[1]->constant) {
     const Sizes weight = ImageShape(node.inputs[1]).value();
-    const std::optional<BandStep> step = WindowStep(node, weight[kRowAxis]);
+    const std::optional<TileStep> step = WindowStep(node, weight[kRowAxis]);
     const bool is_cheap =
         step && (weight[1] / step->stride <= kFewChannels || weight[2] * weight[3] == 1);
     return is_cheap ? step : std::nullopt;
@@ -89,20 +89,20 @@ std::optional<BandStep> AsBandStep(const Node& node) {
   const bool is_elementwise = node.op->is_activation || node.Is("add") || node.Is("mul") ||
                               node.Is("multiply_add") || node.Is("dequantize");
   if (is_elementwise && node.inputs[0]->info.shape == node.outputs[0]->info.shape)
-    return BandStep{&node};
+    return TileStep{&node};
   return std::nullopt;
 }
 
-using Chain = std::vector<BandStep>;
+using Chain = std::vector<TileStep>;
 
-RowRange BandOf(const Chain& chain, int64_t band, int64_t bands) {
+RowRange TileOf(const Chain& chain, int64_t tile, int64_t tiles) {
   const int64_t rows = RowCount(chain.back().node->outputs[0]);
-  return {rows * band / bands, rows * (band + 1) / bands};
+  return {rows * tile / tiles, rows * (tile + 1) / tiles};
 }
 
-// Whether the rows that two bands both compute stay few, at every step.
-bool RepeatsLittle(const Chain& chain, int64_t bands) {
-  RowRange rows = BandOf(chain, bands / 2, bands);
+// Whether the rows that two tiles both compute stay few, at every step.
+bool RepeatsLittle(const Chain& chain, int64_t tiles) {
+  RowRange rows = TileOf(chain, tiles / 2, tiles);
   auto own_rows = static_cast<double>(rows.end - rows.begin);
   for (size_t index = chain.size() - 1; index > 0; --index) {
     rows = chain[index].Reach(rows);
@@ -113,28 +113,28 @@ bool RepeatsLittle(const Chain& chain, int64_t bands) {
   return true;
 }
 
-// Below 2 if bands do not pay. One band of a step's input and output should fit the cache.
-int64_t BandCount(const Chain& chain, int64_t cache_bytes) {
+// Below 2 if tiles do not pay. One tile of a step's input and output should fit the cache.
+int64_t TileCount(const Chain& chain, int64_t cache_bytes) {
   int64_t largest = 0;
   for (size_t index = 1; index < chain.size(); ++index) {
     largest = std::max(largest, ImageBytes(chain[index].node->inputs[0]));
   }
   const int64_t wanted = CeilDivide(largest, cache_bytes / 2);
-  int64_t bands = std::min({wanted, kMaxBands, RowCount(chain.back().node->outputs[0])});
-  while (bands > 1 && !RepeatsLittle(chain, bands)) {
-    --bands;
+  int64_t tiles = std::min({wanted, kMaxTiles, RowCount(chain.back().node->outputs[0])});
+  while (tiles > 1 && !RepeatsLittle(chain, tiles)) {
+    --tiles;
   }
-  return 2 * bands >= wanted ? bands : 0;
+  return 2 * tiles >= wanted ? tiles : 0;
 }
 
 // These rows of the output of chain[index]. New nodes go before `position`.
-Term BuildBand(Graph& graph, Graph::Position position, const Chain& chain, size_t index,
+Term BuildTile(Graph& graph, Graph::Position position, const Chain& chain, size_t index,
                RowRange rows) {
-  const BandStep& step = chain[index];
+  const TileStep& step = chain[index];
   const Node& node = *step.node;
   const RowRange read = step.Reads(rows);
   std::vector<Value*> inputs = node.inputs;
-  if (index > 0) inputs[0] = BuildBand(graph, position, chain, index - 1, read);
+  if (index > 0) inputs[0] = BuildTile(graph, position, chain, index - 1, read);
   graph.InsertBefore(position, node.origins);
   if (index == 0) inputs[0] = Term(inputs[0]).Slice(kRowAxis, read.begin, read.end);
   for (size_t other = node.Is("conv") ? 2 : 1; other < inputs.size(); ++other) {
@@ -155,11 +155,11 @@ Term BuildBand(Graph& graph, Graph::Position position, const Chain& chain, size_
 
 }  // namespace
 
-void RunChainsInBands(Graph& graph, int64_t cache_bytes) {
+void TileDepthFirst(Graph& graph, int64_t cache_bytes) {
   // By the output of their last step so far.
   std::unordered_map<const Value*, Chain> chains;
   for (const Node& node : graph.nodes()) {
-    const std::optional<BandStep> step = AsBandStep(node);
+    const std::optional<TileStep> step = AsTileStep(node);
     if (!step || ImageBytes(node.outputs[0]) == 0) continue;
     Chain& chain = chains[node.outputs[0]];
     const Value* input = node.inputs[0];
@@ -168,7 +168,7 @@ void RunChainsInBands(Graph& graph, int64_t cache_bytes) {
         before->second.size() < kMaxChainLength) {
       Chain longer = before->second;
       longer.push_back(*step);
-      if (BandCount(longer, cache_bytes) > 1) {
+      if (TileCount(longer, cache_bytes) > 1) {
         chains.erase(before);
         chain = std::move(longer);
         continue;
@@ -182,13 +182,13 @@ void RunChainsInBands(Graph& graph, int64_t cache_bytes) {
     const auto found = chains.find(node->outputs[0]);
     if (found == chains.end() || found->second.size() < 2) continue;
     const Chain& chain = found->second;
-    const int64_t count = BandCount(chain, cache_bytes);
-    std::vector<Term> bands;
-    bands.reserve(count);
-    for (int64_t band = 0; band < count; ++band) {
-      bands.push_back(BuildBand(graph, node, chain, chain.size() - 1, BandOf(chain, band, count)));
+    const int64_t count = TileCount(chain, cache_bytes);
+    std::vector<Term> tiles;
+    tiles.reserve(count);
+    for (int64_t tile = 0; tile < count; ++tile) {
+      tiles.push_back(BuildTile(graph, node, chain, chain.size() - 1, TileOf(chain, tile, count)));
     }
-    graph.Replace(node->outputs[0], Concat(bands, kRowAxis));
+    graph.Replace(node->outputs[0], Concat(tiles, kRowAxis));
   }
   graph.Compact();
 }

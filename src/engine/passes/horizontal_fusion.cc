@@ -106,9 +106,9 @@ void Join(Graph& graph, const Siblings& siblings) {
 
 }  // namespace
 
-void JoinSiblingProducts(Graph& graph) {
+void FuseHorizontally(Graph& graph) {
   if (!HasNarrowProducts(graph)) return;
-  ForEachGraph(graph, RemoveRepeats);  // Each product of a half type has widened its own input.
+  ForEachGraph(graph, EliminateCommonSubexpressions);  // Each product of a half type has widened its own input.
   const UsesByAddress uses = CountUsesOfConstants(graph);
   ForEachGraph(graph, [&](Graph& each) {
     std::vector<Siblings> groups;

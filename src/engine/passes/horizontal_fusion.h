@@ -6,6 +6,6 @@ namespace infini::engine {
 
 // Makes one product of those that multiply the same tensor by narrow weights, such as a layer's
 // query, key and value. Threads then meet less often, and share the work more evenly.
-void JoinSiblingProducts(Graph& graph);
+void FuseHorizontally(Graph& graph);
 
 }  // namespace infini::engine

@@ -41,7 +41,7 @@ void CutBranches(Node& branch, Value* value) {
 
 Term LastPositionOf(Graph& graph, Value* value, int nodes_left) {
   Node* node = value->uses == 1 && nodes_left > 0 ? value->producer : nullptr;
-  if (node != nullptr && node->control == Control::kIf) {
+  if (node != nullptr && node->control == ControlFlow::kIf) {
     CutBranches(*node, value);
     return value;
   }

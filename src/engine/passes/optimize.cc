@@ -94,7 +94,7 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
       if (body.graph) Optimize(*body.graph, has_own_kernel);
     }
   }
-  RemoveRepeats(graph);
+  EliminateCommonSubexpressions(graph);
   RunPass(graph,
           {SquareAsProduct, RecognizeGelu, RecognizeGeluTanh, RecognizeSilu, RecognizeReplaceNan,
            RecognizeLayerNorm, RecognizeSwiglu, RecognizeRope, RecognizeSwapOfLastAxes,
@@ -109,9 +109,9 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
   RunPass(graph, {MultiplyAsBytes, FuseQuantize, MoveGateToWeights}, has_own_kernel);
   // Last, since a value whose shape is read can no longer vanish in a fusion.
   ReadSizesAtTheirSource(graph);
-  RemoveRepeats(graph);
+  EliminateCommonSubexpressions(graph);
   for (Node& node : graph.nodes()) {
-    node.may_rearrange_sums = MayRearrangeSums(node);
+    node.allows_winograd = AllowsWinograd(node);
   }
 }
 

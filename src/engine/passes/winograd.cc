@@ -43,7 +43,7 @@ bool IsCausal(const Node& conv) {
 
 }  // namespace
 
-bool MayRearrangeSums(const Node& node) {
+bool AllowsWinograd(const Node& node) {
   if (!node.Is("conv") || IsCausal(node)) return false;
   const std::optional<Array>& constant = node.inputs[1]->constant;
   if (!constant || constant->view.dtype() != DataType::kFloat32 || node.inputs[1]->rank() < 3)

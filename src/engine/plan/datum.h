@@ -11,7 +11,7 @@
 namespace infini::engine {
 
 // Memory past the end of one axis of a tensor, into which the run may extend it.
-struct Room {
+struct SpareCapacity {
   size_t axis;
   int64_t spare;  // Indices of that axis.
 };
@@ -28,7 +28,7 @@ struct Datum {
   std::shared_ptr<std::vector<ops::Array>> sequence = nullptr;
   size_t length = 0;
   // Only with storage. A result that has it is not dense, and may be an input that has grown.
-  std::optional<Room> room = {};
+  std::optional<SpareCapacity> capacity = {};
 
   static Datum Of(const ops::Array& array) { return {Binding::Of(array.view), array.storage}; }
   static Datum Of(std::vector<ops::Array> elements) {

@@ -8,17 +8,17 @@ namespace {
 constexpr int64_t kRepeatsOfASeries = 3;
 constexpr int64_t kMostAhead = 15;
 
-template <typename LayoutType, typename OptionalRoom, typename Visit>
-void ForEachNumber(LayoutType& layout, OptionalRoom& room, const Visit& visit) {
+template <typename LayoutType, typename OptionalCapacity, typename Visit>
+void ForEachNumber(LayoutType& layout, OptionalCapacity& capacity, const Visit& visit) {
   std::ranges::for_each(layout.shape, visit);
   std::ranges::for_each(layout.strides, visit);
-  if (room) visit(room->spare);
+  if (capacity) visit(capacity->spare);
 }
 
 std::vector<int64_t> NumbersOf(const std::vector<ImportedValue>& imports) {
   std::vector<int64_t> numbers;
   for (const ImportedValue& import : imports) {
-    ForEachNumber(import.binding->operand.layout, import.room,
+    ForEachNumber(import.binding->operand.layout, import.capacity,
                   [&](int64_t number) { numbers.push_back(number); });
   }
   return numbers;
@@ -66,7 +66,7 @@ void Growth::Extrapolate(const std::vector<ImportedValue>& imports, const Visito
   for (int64_t left = std::min(repeats_, kMostAhead); left > 0 && Advance(); --left) {
     auto source = numbers_.begin();
     for (size_t index = 0; index < later.size(); ++index) {
-      ForEachNumber(bindings[index].operand.layout, later[index].room,
+      ForEachNumber(bindings[index].operand.layout, later[index].capacity,
                     [&](int64_t& number) { number = *source++; });
     }
     visit(later);

@@ -21,7 +21,7 @@ class Growth {
   // False if the series cannot go on.
   bool Advance();
 
-  std::vector<int64_t> numbers_;  // The sizes, strides and room of the latest imports.
+  std::vector<int64_t> numbers_;  // The sizes, strides and capacity of the latest imports.
   std::vector<int64_t> step_;
   int64_t repeats_ = 0;  // Of that step.
 };

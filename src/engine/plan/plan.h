@@ -62,7 +62,7 @@ struct Action {
   Addresses outputs;
   ops::Operand result;  // For reports.
   Address workspace = {};
-  Address finding = {};         // Where its kernel notes bad data.
+  Address error_flag = {};         // Where its kernel notes bad data.
   double operations = 0;        // For reports.
   const Step* cause = nullptr;  // For errors: the step that an added copy serves.
   // For a transfer that goes through the pinned block.
@@ -93,8 +93,8 @@ struct PerSide : std::array<T, 2> {
 
 struct PlannedResult {
   Placed placed;
-  // Set if it lies in an import that has room, and needs no memory of its own.
-  std::optional<Room> room = {};
+  // Set if it lies in an import that has capacity, and needs no memory of its own.
+  std::optional<SpareCapacity> capacity = {};
 };
 
 struct Plan {
@@ -103,7 +103,7 @@ struct Plan {
   std::vector<NamedValue> named_values;
   std::vector<HostCopy> copies_in;   // Before the first action.
   std::vector<HostCopy> copies_out;  // Once the last one is complete.
-  std::vector<size_t> checked;       // The actions that have a finding.
+  std::vector<size_t> checked;       // The actions that have an error flag.
   // What a graph can replay for as long as the arena and the pinned block stay where they are.
   std::vector<Segment> replayable;
   PerSide<size_t> arena_bytes{};

@@ -97,7 +97,7 @@ void PlanBuilder::Add(Action action) {
         AddRegion({Region::Kind::kArena, action.device}, action.work.prepared->workspace_bytes);
   }
   if (action.work.prepared && action.work.prepared->report && runtime_.stages_transfers()) {
-    action.finding = Staged(sizeof(ops::Finding));
+    action.error_flag = Staged(sizeof(ops::Finding));
   }
   for (const Addresses* addresses : {&action.inputs, &action.outputs}) {
     std::ranges::for_each(*addresses, [&](Address address) { Touch(address); });
@@ -231,7 +231,7 @@ bool PlanBuilder::IsReplayable(const Action& action) const {
            kind == Region::Kind::kStaged;
   };
   const ops::PreparedKernel& kernel = *action.work.prepared;
-  const bool waits_to_report = kernel.report && action.finding.region == Address::kNowhere;
+  const bool waits_to_report = kernel.report && action.error_flag.region == Address::kNowhere;
   return kernel.can_be_captured && !waits_to_report && std::ranges::all_of(action.inputs, stays) &&
          std::ranges::all_of(action.outputs, stays);
 }
@@ -263,7 +263,7 @@ void PlanBuilder::ListStaged(Plan& plan) const {
     const Action& action = *plan.actions[index];
     if (action.copy_in) plan.copies_in.push_back(*action.copy_in);
     if (action.copy_out) plan.copies_out.push_back(*action.copy_out);
-    if (action.finding.region != Address::kNowhere) plan.checked.push_back(index);
+    if (action.error_flag.region != Address::kNowhere) plan.checked.push_back(index);
   }
 }
 

@@ -13,14 +13,14 @@ std::string KeyOf(const std::vector<ImportedValue>& imports, ResultPlace result_
   const auto append = [&](const void* data, size_t bytes) {
     key.append(static_cast<const char*>(data), bytes);
   };
-  for (const auto& [binding, elements, room] : imports) {
+  for (const auto& [binding, elements, capacity] : imports) {
     const ops::Layout& layout = binding->operand.layout;
     key += static_cast<char>(binding->device.is_cpu());
     key += static_cast<char>(layout.rank());
     append(layout.shape.data(), layout.rank() * sizeof(int64_t));
     append(layout.strides.data(), layout.rank() * sizeof(int64_t));
-    key += static_cast<char>(room ? room->axis + 1 : 0);
-    if (room) append(&room->spare, sizeof(int64_t));
+    key += static_cast<char>(capacity ? capacity->axis + 1 : 0);
+    if (capacity) append(&capacity->spare, sizeof(int64_t));
     if (elements) append(elements->storage.data(), elements->storage.size());
   }
   return key;

@@ -115,7 +115,7 @@ void Planner::PlaceImportsAndResults(const std::vector<ImportedValue>& imports) 
   for (size_t index = 0; index < results_.size(); ++index) {
     const Stage::Result& result = stage_.results[index];
     const bool is_first = result_of_.try_emplace(result.value, index).first->second == index;
-    std::optional<PlannedResult> planned = is_first ? InRoom(result, imports) : std::nullopt;
+    std::optional<PlannedResult> planned = is_first ? InSpareCapacity(result, imports) : std::nullopt;
     if (!planned) planned = {builder_.Result(index, DenseOperand(result.value), PlaceOf(result))};
     const bool is_here = result.step && *result.step >= stage_.begin;
     if (due_ && is_here && planned->placed != results_[index].placed) due_->Add(*result.step);
@@ -123,8 +123,8 @@ void Planner::PlaceImportsAndResults(const std::vector<ImportedValue>& imports) 
   }
 }
 
-// A result stays in an import that has room, if it is that import or extends it.
-std::optional<PlannedResult> Planner::InRoom(const Stage::Result& result,
+// A result stays in an import that has capacity, if it is that import or extends it.
+std::optional<PlannedResult> Planner::InSpareCapacity(const Stage::Result& result,
                                              const std::vector<ImportedValue>& imports) {
   const Step* step =
       result.step && *result.step >= stage_.begin ? &program_.steps[*result.step] : nullptr;
@@ -134,27 +134,27 @@ std::optional<PlannedResult> Planner::InRoom(const Stage::Result& result,
   const auto found = std::ranges::lower_bound(stage_.imports, source, {}, &Stage::Import::value);
   if (found == stage_.imports.end() || found->value != source) return std::nullopt;
   const auto position = static_cast<size_t>(found - stage_.imports.begin());
-  std::optional<Room> room = imports[position].room;
-  if (!room) return std::nullopt;
+  std::optional<SpareCapacity> capacity = imports[position].capacity;
+  if (!capacity) return std::nullopt;
 
   Binding grown = *imports[position].binding;
   const Sizes shape = shapes_.shape(result.value);
   if (step != nullptr) {
     const int64_t axis = step->attributes.GetInt("axis");
     Sizes extended = grown.operand.shape();
-    room->spare -= shape[room->axis] - extended[room->axis];
-    extended[room->axis] = shape[room->axis];
+    capacity->spare -= shape[capacity->axis] - extended[capacity->axis];
+    extended[capacity->axis] = shape[capacity->axis];
     if (extended != shape) return std::nullopt;  // An empty start need not have the other sizes.
-    if ((axis < 0 ? axis + std::ssize(shape) : axis) != static_cast<int64_t>(room->axis) ||
-        room->spare < 0 || step->placement.device != grown.device) {
+    if ((axis < 0 ? axis + std::ssize(shape) : axis) != static_cast<int64_t>(capacity->axis) ||
+        capacity->spare < 0 || step->placement.device != grown.device) {
       return std::nullopt;
     }
   }
   grown.operand.layout.shape = shape;
-  // Every result takes a region, so that those after it stay the same if the room runs out.
+  // Every result takes a region, so that those after it stay the same if the capacity runs out.
   Placed placed = builder_.Import(position, grown);
   placed.address = Original(source).address;
-  return PlannedResult{placed, room};
+  return PlannedResult{placed, capacity};
 }
 
 void Planner::PlanStep(size_t index, PreparedSteps& prepared) {
@@ -187,10 +187,10 @@ Plan Planner::Deliver() {
   for (size_t index = 0; index < results_.size(); ++index) {
     const Stage::Result& result = stage_.results[index];
     const Placed& target = results_[index].placed;
-    if (results_[index].room && (!result.step || *result.step < stage_.begin)) continue;
+    if (results_[index].capacity && (!result.step || *result.step < stage_.begin)) continue;
     const Placed source = Original(result.value);
     if (source.address == target.address &&
-        (results_[index].room || source.operand.layout.Satisfies(Access::kDense))) {
+        (results_[index].capacity || source.operand.layout.Satisfies(Access::kDense))) {
       continue;
     }
     builder_.Serve(result.step ? &program_.steps[*result.step] : nullptr);

@@ -50,7 +50,7 @@ class Planner {
   };
 
   void PlaceImportsAndResults(const std::vector<ImportedValue>& imports);
-  std::optional<PlannedResult> InRoom(const Stage::Result& result,
+  std::optional<PlannedResult> InSpareCapacity(const Stage::Result& result,
                                       const std::vector<ImportedValue>& imports);
   void PlanStep(size_t index, PreparedSteps& prepared);
   Plan Deliver();

@@ -10,7 +10,7 @@ namespace infini::engine {
 struct ImportedValue {
   const Binding* binding;
   std::optional<Array> elements;  // A dense copy, if the stage reads it.
-  std::optional<Room> room = {};
+  std::optional<SpareCapacity> capacity = {};
 };
 
 class StageShapes {

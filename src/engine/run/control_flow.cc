@@ -40,21 +40,21 @@ class ControlRun {
 
   std::vector<Datum> Run() && {
     switch (step_.control->control) {
-      case Control::kIf: return If();
-      case Control::kLoop: return Loop();
-      case Control::kMakeSequence: return {MakeSequence()};
-      case Control::kSplitToSequence: return {Split()};
-      case Control::kInsert: return {Insert()};
-      case Control::kErase: return {Erase()};
-      case Control::kElementAt: return {Datum::Of(Elements()[Position(1, Length() - 1)])};
-      case Control::kLength: return {IntegerDatum(DataType::kInt64, Length())};
-      case Control::kJoin: return {Join()};
-      case Control::kWrap: return {inputs_[0].tensor ? Datum::Of(Owned(inputs_[0])) : inputs_[0]};
-      case Control::kHasValue: return {IntegerDatum(DataType::kBool, inputs_[0].has_value())};
-      case Control::kUnwrap:
+      case ControlFlow::kIf: return If();
+      case ControlFlow::kLoop: return Loop();
+      case ControlFlow::kMakeSequence: return {MakeSequence()};
+      case ControlFlow::kSplitToSequence: return {Split()};
+      case ControlFlow::kInsert: return {Insert()};
+      case ControlFlow::kErase: return {Erase()};
+      case ControlFlow::kElementAt: return {Datum::Of(Elements()[Position(1, Length() - 1)])};
+      case ControlFlow::kLength: return {IntegerDatum(DataType::kInt64, Length())};
+      case ControlFlow::kJoin: return {Join()};
+      case ControlFlow::kWrap: return {inputs_[0].tensor ? Datum::Of(Owned(inputs_[0])) : inputs_[0]};
+      case ControlFlow::kHasValue: return {IntegerDatum(DataType::kBool, inputs_[0].has_value())};
+      case ControlFlow::kUnwrap:
         if (!inputs_[0].has_value()) Fail("the optional has no value");
         return std::move(inputs_);
-      case Control::kNextKey: return {NextKey()};
+      case ControlFlow::kNextKey: return {NextKey()};
     }
     return {};
   }

@@ -30,9 +30,9 @@ std::string DescribeLargest(const Plan& plan) {
 }  // namespace
 
 // The memory and stream of one run at a time.
-class Executor::Caller {
+class Executor::Context {
  public:
-  explicit Caller(const Executor& executor)
+  explicit Context(const Executor& executor)
       : executor_(executor),
         graphs_(executor.program_.stages.size()),
         stream_(executor.runtime_.device()) {}
@@ -86,7 +86,7 @@ class Executor::Caller {
   Device device() const { return executor_.runtime_.device(); }
 
   const Datum& Set(ValueId value, Datum datum) {
-    if (!executor_.program_.has_one_reader[value]) datum.room.reset();
+    if (!executor_.program_.has_one_reader[value]) datum.capacity.reset();
     return values_[value] = std::move(datum);
   }
 
@@ -103,7 +103,7 @@ class Executor::Caller {
     for (const Stage::Import& import : stage.imports) {
       const Datum& datum = values_.at(import.value);
       const Binding& binding = datum.tensor.value();
-      imports.push_back({&binding, std::nullopt, datum.room});
+      imports.push_back({&binding, std::nullopt, datum.capacity});
       if (import.is_read)
         imports.back().elements = executor_.runtime_.Read(binding, stream_.ForWork());
     }
@@ -169,12 +169,12 @@ class Executor::Caller {
       values_[stage.exports[position]] = {runner.BindingOf(exported), region.storage, region.lease};
     }
     for (size_t position = 0; position < stage.results.size(); ++position) {
-      const auto& [placed, room] = plan.results[position];
-      if (!room) continue;
+      const auto& [placed, capacity] = plan.results[position];
+      if (!capacity) continue;
       outputs_[stage.results[position].output] = {
           .tensor = runner.BindingOf(placed),
           .storage = regions_[placed.address.region].storage,
-          .room = room};
+          .capacity = capacity};
     }
     DropLastUses(stage);
     regions_.clear();
@@ -242,33 +242,33 @@ Executor::Executor(Program program, InfiniOpsRuntime runtime)
 
 Executor::~Executor() = default;
 
-std::unique_ptr<Executor::Caller> Executor::TakeIdleCaller() const {
+std::unique_ptr<Executor::Context> Executor::TakeIdleContext() const {
   const auto lock = LeafLock();
-  if (idle_callers_.empty()) return nullptr;
-  std::unique_ptr<Caller> caller = std::move(idle_callers_.back());
-  idle_callers_.pop_back();
-  return caller;
+  if (idle_contexts_.empty()) return nullptr;
+  std::unique_ptr<Context> context = std::move(idle_contexts_.back());
+  idle_contexts_.pop_back();
+  return context;
 }
 
-void Executor::DropIdleCallers() const {
-  while (TakeIdleCaller()) {
+void Executor::DropIdleContexts() const {
+  while (TakeIdleContext()) {
   }
   for (const Step& step : program_.steps) {
     if (!step.control) continue;
     for (const CompiledBody& body : step.control->bodies) {
-      if (body.executor) body.executor->DropIdleCallers();
+      if (body.executor) body.executor->DropIdleContexts();
     }
   }
 }
 
 std::vector<Datum> Executor::Run(std::vector<Datum> inputs, const RunHooks& hooks,
                                  const Handover& handover) const {
-  // After a failure the caller is dropped, with whatever its stream still holds.
-  std::unique_ptr<Caller> caller = TakeIdleCaller();
-  if (!caller) caller = std::make_unique<Caller>(*this);
-  std::vector<Datum> outputs = caller->Run(std::move(inputs), hooks, handover);
+  // After a failure the context is dropped, with whatever its stream still holds.
+  std::unique_ptr<Context> context = TakeIdleContext();
+  if (!context) context = std::make_unique<Context>(*this);
+  std::vector<Datum> outputs = context->Run(std::move(inputs), hooks, handover);
   const auto lock = LeafLock();
-  idle_callers_.push_back(std::move(caller));
+  idle_contexts_.push_back(std::move(context));
   return outputs;
 }
 

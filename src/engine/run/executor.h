@@ -29,22 +29,22 @@ class Executor {
 
   // The inputs are in the graph's order, and have been checked against its declarations.
   // An output that is not among the program's passed ones is a dense tensor with fresh storage,
-  // unless it has taken over an input with room.
+  // unless it has taken over an input with capacity.
   std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
                          const Handover& handover = {}) const;
 
   // Those of its bodies too.
-  void DropIdleCallers() const;
+  void DropIdleContexts() const;
 
  private:
-  class Caller;
+  class Context;
 
-  std::unique_ptr<Caller> TakeIdleCaller() const;
+  std::unique_ptr<Context> TakeIdleContext() const;
 
   InfiniOpsRuntime runtime_;
   Program program_;
   mutable std::deque<PlanCache> plans_;                        // One per stage.
-  mutable std::vector<std::unique_ptr<Caller>> idle_callers_;  // Guarded by the LeafLock.
+  mutable std::vector<std::unique_ptr<Context>> idle_contexts_;  // Guarded by the LeafLock.
 };
 
 }  // namespace infini::engine

@@ -17,7 +17,7 @@ void PrefetchAfter(const Plan& plan, size_t index) {
   __builtin_prefetch(plan.actions[index + 1]->work.prepared.get());
   const Action& later = *plan.actions[index + 2];
   for (const void* part : std::initializer_list<const void*>{
-           &later.work, &later.inputs, &later.outputs, &later.workspace, &later.finding}) {
+           &later.work, &later.inputs, &later.outputs, &later.workspace, &later.error_flag}) {
     __builtin_prefetch(part);
   }
 }
@@ -29,8 +29,8 @@ std::byte* PlanRunner::Resolve(Address address) const {
   return regions_[address.region] + address.offset;
 }
 
-ops::Finding* PlanRunner::FindingOf(const Action& action) const {
-  return reinterpret_cast<ops::Finding*>(Resolve(action.finding));
+ops::Finding* PlanRunner::ErrorFlagOf(const Action& action) const {
+  return reinterpret_cast<ops::Finding*>(Resolve(action.error_flag));
 }
 
 void PlanRunner::Copy(const std::vector<HostCopy>& copies) const {
@@ -48,16 +48,16 @@ void PlanRunner::Launch(const Action& action) {
     }
   }
   const ops::Arguments arguments{pointers_.data(), pointers_.data() + action.inputs.size(),
-                                 Resolve(action.workspace), stream_.ForWork(), FindingOf(action)};
+                                 Resolve(action.workspace), stream_.ForWork(), ErrorFlagOf(action)};
   WithContext([&] { return Blame(action); }, [&] { action.work.prepared->run(arguments); });
 }
 
 void PlanRunner::WaitAndReport() {
   stream_.Wait();
-  for (; findings_seen_ < plan_.checked.size(); ++findings_seen_) {
-    if (plan_.checked[findings_seen_] >= actions_done_) return;
-    const Action& action = *plan_.actions[plan_.checked[findings_seen_]];
-    const ops::Finding& found = *FindingOf(action);
+  for (; error_flags_seen_ < plan_.checked.size(); ++error_flags_seen_) {
+    if (plan_.checked[error_flags_seen_] >= actions_done_) return;
+    const Action& action = *plan_.actions[plan_.checked[error_flags_seen_]];
+    const ops::Finding& found = *ErrorFlagOf(action);
     if (found.is_empty()) continue;
     WithContext([&] { return Blame(action); }, [&] { action.work.prepared->report(found); });
   }
@@ -80,8 +80,8 @@ void PlanRunner::RunActionsUpTo(size_t end) {
     PrefetchAfter(plan_, actions_done_);
     const Action& action = *plan_.actions[actions_done_];
     // A step on the CPU might otherwise be blamed for what bad data has left behind.
-    if (action.step != nullptr && action.device.is_cpu() && findings_seen_ < plan_.checked.size() &&
-        plan_.checked[findings_seen_] < actions_done_) {
+    if (action.step != nullptr && action.device.is_cpu() && error_flags_seen_ < plan_.checked.size() &&
+        plan_.checked[error_flags_seen_] < actions_done_) {
       WaitAndReport();
     }
     if (hooks_.on_action) {
@@ -114,7 +114,7 @@ void PlanRunner::Replay(size_t segment, std::vector<Stream::Graph>& graphs) {
 void PlanRunner::Run(GraphCache::Entry* captured) {
   Copy(plan_.copies_in);
   for (const size_t index : plan_.checked) {
-    *FindingOf(*plan_.actions[index]) = {};
+    *ErrorFlagOf(*plan_.actions[index]) = {};
   }
   for (size_t segment = 0; captured != nullptr && segment < plan_.replayable.size(); ++segment) {
     Replay(segment, captured->graphs);

@@ -26,7 +26,7 @@ class PlanRunner {
 
  private:
   std::byte* Resolve(Address address) const;
-  ops::Finding* FindingOf(const Action& action) const;
+  ops::Finding* ErrorFlagOf(const Action& action) const;
   void Copy(const std::vector<HostCopy>& copies) const;
   void Launch(const Action& action);
   void RunActionsUpTo(size_t end);
@@ -41,7 +41,7 @@ class PlanRunner {
   const RunHooks& hooks_;
   size_t actions_done_ = 0;
   size_t values_shown_ = 0;
-  size_t findings_seen_ = 0;
+  size_t error_flags_seen_ = 0;
   rt::SmallVector<void*> pointers_;
 };
 

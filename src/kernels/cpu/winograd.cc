@@ -51,7 +51,7 @@ std::optional<WinogradMethod> BestMethod(const ops::Dims& output) {
 }
 
 Support SupportsWinograd(WinogradMethod method, const Signature& signature) {
-  if (!signature.may_rearrange_sums) return Support::Decline("rearranges the sums");
+  if (!signature.allows_winograd) return Support::Decline("rearranges the sums");
   const auto is_ones = [&](const char* name) {
     return std::ranges::all_of(signature.attributes.GetInts(name),
                                [](int64_t n) { return n == 1; });

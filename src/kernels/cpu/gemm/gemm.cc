@@ -10,8 +10,8 @@
 namespace infini::cpu {
 namespace {
 
-constexpr int64_t kMaxSlabDepth = 768;
-// A block's rows of one slab stay in the second-level cache while the panels pass by.
+constexpr int64_t kMaxBlockK = 768;
+// A block's rows of one K block stay in the second-level cache while the panels pass by.
 constexpr int64_t kBlockFloats = int64_t{96} * 1024;
 // A B of this size stays there too, if the blocks are small, and then it is A that comes from afar.
 constexpr int64_t kResidentFloats = int64_t{160} * 1024;
@@ -21,10 +21,10 @@ constexpr int64_t kMaxBlockRows = 11 * kRowUnit;
 constexpr int64_t kMinTaskWork = int64_t{64} * 1024;
 constexpr int64_t kCacheLineBytes = 64;
 // The floats of B that a task packs at a time. For a few rows they stay in the second-level cache.
-// More rows are served from the third, in a slab so wide that A is not read too often.
+// More rows are served from the third, in a K block so wide that A is not read too often.
 constexpr int64_t kFewRows = 48;
-constexpr int64_t kNearSlabFloats = int64_t{96} * 1024;
-constexpr int64_t kFarSlabFloats = int64_t{1536} * 1024;
+constexpr int64_t kNearKBlockFloats = int64_t{96} * 1024;
+constexpr int64_t kFarKBlockFloats = int64_t{1536} * 1024;
 // Rows of A that meet this many panels are copied together first, which spares the TLB.
 constexpr int64_t kPanelsWorthCopying = 16;
 
@@ -107,16 +107,16 @@ Gemm::Gemm(GemmShape shape, Activation activation, int threads)
       panels_(CeilDivide(shape_.columns, kernels_->panel_width)) {
   if (shape_.narrow_b) {
     values_per_word_ = kValuesPerWord[shape_.narrow_b->format];
-    scratch_floats_ = kMaxSlabDepth * kernels_->panel_width;
+    scratch_floats_ = kMaxBlockK * kernels_->panel_width;
   }
-  CutIntoSlabs();
+  CutIntoKBlocks();
   ChooseBlocks();
 }
 
-void Gemm::CutIntoSlabs() {
-  slabs_.push_back({0, 0, 0, 0});  // Even without any depth, one slab writes the output.
+void Gemm::CutIntoKBlocks() {
+  k_blocks_.push_back({0, 0, 0, 0});  // Even without any depth, one K block writes the output.
   for (const Segment& segment : shape_.segments) {
-    const int64_t pieces = CeilDivide(segment.depth, kMaxSlabDepth);
+    const int64_t pieces = CeilDivide(segment.depth, kMaxBlockK);
     const int64_t words = CeilDivide(segment.depth, values_per_word_);
     const auto start_of = [&](int64_t piece) {
       return std::min(words * piece / pieces * values_per_word_, segment.depth);
@@ -124,12 +124,12 @@ void Gemm::CutIntoSlabs() {
     for (int64_t piece = 0; piece < pieces; ++piece) {
       const int64_t begin = start_of(piece);
       const int64_t depth = start_of(piece + 1) - begin;
-      if (slabs_.back().depth + depth > kMaxSlabDepth) {
-        slabs_.push_back({std::ssize(segments_), 0, depth_, 0});
+      if (k_blocks_.back().depth + depth > kMaxBlockK) {
+        k_blocks_.push_back({std::ssize(segments_), 0, depth_, 0});
       }
       segments_.push_back({segment.offset + begin, depth});
-      slabs_.back().segment_count += 1;
-      slabs_.back().depth += depth;
+      k_blocks_.back().segment_count += 1;
+      k_blocks_.back().depth += depth;
       depth_ += depth;
     }
   }
@@ -138,7 +138,7 @@ void Gemm::CutIntoSlabs() {
 void Gemm::ChooseBlocks() {
   const int64_t rows = row_starts_.count();
   const int64_t batch = shape_.batch.output.count();
-  const int64_t slab_depth = std::clamp<int64_t>(depth_, 1, kMaxSlabDepth);
+  const int64_t block_k = std::clamp<int64_t>(depth_, 1, kMaxBlockK);
   const int64_t row_units = CeilDivide(rows, kRowUnit);
   const int64_t row_pitch = row_starts_.steps()[0];
   streams_rows_ = shape_.b_is_packed && rows > kMaxBlockRows && segments_.size() == 1 &&
@@ -146,7 +146,7 @@ void Gemm::ChooseBlocks() {
                   row_pitch > 0 && row_pitch <= 2 * depth_;
   const int64_t block_floats = streams_rows_ ? kStreamedBlockFloats : kBlockFloats;
   const int64_t max_units =
-      std::min(kMaxBlockRows, block_floats / slab_depth + kRowUnit) / kRowUnit;
+      std::min(kMaxBlockRows, block_floats / block_k + kRowUnit) / kRowUnit;
   int64_t row_blocks = CeilDivide(row_units, max_units);
   const double work = static_cast<double>(rows * shape_.columns) * static_cast<double>(depth_);
   const auto affordable = static_cast<int64_t>(std::clamp(work / kMinTaskWork, 1.0, 1e9));
@@ -167,12 +167,12 @@ void Gemm::ChooseBlocks() {
   if (!shape_.b_is_packed) ChooseBlocksForPacking(wanted);
 }
 
-// A task packs its panels one slab at a time, and every group of rows repeats that work.
+// A task packs its panels one K block at a time, and every group of rows repeats that work.
 void Gemm::ChooseBlocksForPacking(int64_t wanted_tasks) {
-  const int64_t slab_depth = std::max<int64_t>(std::ranges::max(slabs_, {}, &Slab::depth).depth, 1);
-  const int64_t panel_floats = slab_depth * kernels_->panel_width;
+  const int64_t block_k = std::max<int64_t>(std::ranges::max(k_blocks_, {}, &KBlock::depth).depth, 1);
+  const int64_t panel_floats = block_k * kernels_->panel_width;
   const bool has_many_rows = row_starts_.count() > kFewRows;
-  const int64_t room = has_many_rows ? kFarSlabFloats : kNearSlabFloats;
+  const int64_t room = has_many_rows ? kFarKBlockFloats : kNearKBlockFloats;
   const int64_t fewest_groups = CeilDivide(panels_, std::max<int64_t>(room / panel_floats, 1));
   // Wide groups are worth more than many tasks, as long as each thread has two.
   const int64_t wide_groups = panels_ / kPanelsWorthCopying;
@@ -183,7 +183,7 @@ void Gemm::ChooseBlocksForPacking(int64_t wanted_tasks) {
   row_groups_ = std::min(row_blocks_, CeilDivide(wanted_tasks, panel_groups_));
   scratch_floats_ = CeilDivide(panels_, panel_groups_) * panel_floats;
   if (!has_many_rows || panels_ / panel_groups_ < kPanelsWorthCopying) return;
-  copied_pitch_ = RoundUp<int64_t>(slab_depth, 32) + 16;  // An odd number of cache lines.
+  copied_pitch_ = RoundUp<int64_t>(block_k, 32) + 16;  // An odd number of cache lines.
   scratch_floats_ += block_rows_ * copied_pitch_;
 }
 
@@ -210,7 +210,7 @@ void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
               .row_count = 0,
               .first_panel = panels_ * group / panel_groups_,
               .end_panel = panels_ * (group + 1) / panel_groups_,
-              .slab = 0};
+              .k_block = 0};
   const auto move_to_row = [&](int64_t first_row) {
     if (block.first_row == first_row && copied_pitch_ == 0) return;
     block.first_row = first_row;
@@ -220,8 +220,8 @@ void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
                                [&](const auto& offsets) { *next_row++ = own.a + offsets[0]; });
     if (copied_pitch_ > 0) CopyRows(own, block, rows.data());
   };
-  for (; block.slab < slabs_.size(); ++block.slab) {
-    if (!shape_.b_is_packed) PackSlab(own, block);
+  for (; block.k_block < k_blocks_.size(); ++block.k_block) {
+    if (!shape_.b_is_packed) PackKBlock(own, block);
     for (int64_t row_block = first_block; row_block < end_block; ++row_block) {
       move_to_row(row_block * block_rows_);
       for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
@@ -231,23 +231,23 @@ void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
   }
 }
 
-void Gemm::PackSlab(const GemmData& data, const Block& block) const {
-  const Slab& slab = slabs_[block.slab];
+void Gemm::PackKBlock(const GemmData& data, const Block& block) const {
+  const KBlock& k_block = k_blocks_[block.k_block];
   const int64_t first = block.first_panel * kernels_->panel_width;
   const int64_t end = std::min(block.end_panel * kernels_->panel_width, shape_.columns);
-  const int64_t offset = slab.first_depth * shape_.b_depth_step + first * shape_.b_column_step;
+  const int64_t offset = k_block.first_depth * shape_.b_depth_step + first * shape_.b_column_step;
   Simd().pack->pack[shape_.b_type]({Advance(data.b, shape_.b_type, offset), shape_.b_depth_step,
-                                    shape_.b_column_step, slab.depth, end - first, data.workspace,
-                                    slab.depth, 0});
+                                    shape_.b_column_step, k_block.depth, end - first, data.workspace,
+                                    k_block.depth, 0});
 }
 
-// Each pointer then leads to its row's copy of the slab, at the slab's own offset.
+// Each pointer then leads to its row's copy of the K block, at the K block's own offset.
 void Gemm::CopyRows(const GemmData& data, const Block& block, const float** rows) const {
-  const Slab& slab = slabs_[block.slab];
+  const KBlock& k_block = k_blocks_[block.k_block];
   float* copy = data.workspace + scratch_floats_ - block_rows_ * copied_pitch_;
   for (int64_t row = 0; row < block.row_count; ++row, copy += copied_pitch_) {
-    std::copy_n(rows[row] + slab.first_depth, slab.depth, copy);
-    rows[row] = copy - slab.first_depth;
+    std::copy_n(rows[row] + k_block.first_depth, k_block.depth, copy);
+    rows[row] = copy - k_block.first_depth;
   }
 }
 
@@ -256,22 +256,22 @@ int64_t Gemm::PanelWidth(int64_t panel) const {
   return RoundUp(shape_.columns - panel * kernels_->panel_width, kernels_->lanes);
 }
 
-const float* Gemm::PanelOf(const GemmData& data, const Block& block, size_t slab,
+const float* Gemm::PanelOf(const GemmData& data, const Block& block, size_t k_block,
                            int64_t panel) const {
   if (!shape_.b_is_packed) {
     return data.workspace +
-           (panel - block.first_panel) * kernels_->panel_width * slabs_[slab].depth;
+           (panel - block.first_panel) * kernels_->panel_width * k_blocks_[k_block].depth;
   }
   const int64_t word_rows = shape_.narrow_b ? shape_.narrow_b->word_rows : depth_;
   return static_cast<const float*>(data.b) + panel * kernels_->panel_width * word_rows +
-         WordRows(slabs_[slab].first_depth) * PanelWidth(panel);
+         WordRows(k_blocks_[k_block].first_depth) * PanelWidth(panel);
 }
 
 // It then meets every row of the block, while the next one is fetched.
-const float* Gemm::WidenPanel(const GemmData& data, const Slab& slab, int64_t panel) const {
+const float* Gemm::WidenPanel(const GemmData& data, const KBlock& k_block, int64_t panel) const {
   const Panels panels = data.PanelsOf(shape_.narrow_b.value());
-  Simd().panels[panels.format].widen(panels, panel, WordRows(slab.first_depth),
-                                     WordRows(slab.first_depth + slab.depth), data.workspace);
+  Simd().panels[panels.format].widen(panels, panel, WordRows(k_block.first_depth),
+                                     WordRows(k_block.first_depth + k_block.depth), data.workspace);
   return data.workspace;
 }
 
@@ -291,35 +291,35 @@ void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
     strip.prefetch_step = deal.PrefetchStep(share, depth_);
     return;
   }
-  size_t next_slab = block.slab;
+  size_t next_k_block = block.k_block;
   int64_t next_panel = panel + 1;
   if (next_panel == block.end_panel && !shape_.b_is_packed) {
     next_panel = block.first_panel;
   } else if (next_panel == block.end_panel) {
-    next_slab = (block.slab + 1) % slabs_.size();
-    if (next_slab != 0) next_panel = block.first_panel;
+    next_k_block = (block.k_block + 1) % k_blocks_.size();
+    if (next_k_block != 0) next_panel = block.first_panel;
   }
   strip.prefetch = reinterpret_cast<const char*>(strip.panel);
   if (next_panel == panels_ || depth_ == 0) return;
 
-  strip.prefetch = reinterpret_cast<const char*>(PanelOf(data, block, next_slab, next_panel));
+  strip.prefetch = reinterpret_cast<const char*>(PanelOf(data, block, next_k_block, next_panel));
   strip.prefetch_step = deal.PrefetchStep(
-      WordRows(slabs_[next_slab].depth) * PanelWidth(next_panel), slabs_[block.slab].depth);
+      WordRows(k_blocks_[next_k_block].depth) * PanelWidth(next_panel), k_blocks_[block.k_block].depth);
 }
 
 void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) const {
-  const Slab& slab = slabs_[block.slab];
-  const bool is_last = block.slab + 1 == slabs_.size();
-  // A residual that is the output has to be read before the first slab overwrites it.
+  const KBlock& k_block = k_blocks_[block.k_block];
+  const bool is_last = block.k_block + 1 == k_blocks_.size();
+  // A residual that is the output has to be read before the first K block overwrites it.
   const bool adds_residual =
-      data.residual != nullptr && (data.residual == data.output ? block.slab == 0 : is_last);
+      data.residual != nullptr && (data.residual == data.output ? block.k_block == 0 : is_last);
   const int64_t first_column = panel * kernels_->panel_width;
   GemmStrip strip{};
-  strip.segments = segments_.data() + slab.first_segment;
-  strip.segment_count = slab.segment_count;
+  strip.segments = segments_.data() + k_block.first_segment;
+  strip.segment_count = k_block.segment_count;
   strip.columns = std::min(kernels_->panel_width, shape_.columns - first_column);
   strip.output_pitch = shape_.output_pitch;
-  strip.accumulate = block.slab > 0;
+  strip.accumulate = block.k_block > 0;
   strip.epilogue = {.alpha = shape_.alpha,
                     .beta = shape_.beta,
                     .bias = is_last && data.bias != nullptr ? data.bias + first_column : nullptr,
@@ -327,7 +327,7 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) con
                     .bounds = is_last ? activation_.bounds() : nullptr};
   strip.residual_pitch = shape_.residual_pitch;
   strip.panel =
-      shape_.narrow_b ? WidenPanel(data, slab, panel) : PanelOf(data, block, block.slab, panel);
+      shape_.narrow_b ? WidenPanel(data, k_block, panel) : PanelOf(data, block, block.k_block, panel);
   const TileDeal deal(block.row_count, strip.columns);
   AimPrefetch(data, block, panel, deal, strip);
 
@@ -342,7 +342,7 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) con
     part.compute(strip);
     if (is_last)
       activation_.ApplyRest(strip.output, strip.output_pitch, strip.row_count, strip.columns);
-    strip.prefetch += strip.prefetch_step * slab.depth * part.tiles;
+    strip.prefetch += strip.prefetch_step * k_block.depth * part.tiles;
   }
 }
 

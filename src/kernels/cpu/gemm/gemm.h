@@ -107,34 +107,34 @@ class Gemm {
 
  private:
   // Consecutive segments whose panel stays in the cache while it meets every row of a block.
-  struct Slab {
+  struct KBlock {
     int64_t first_segment;
     int64_t segment_count;
     int64_t first_depth;
     int64_t depth;
   };
 
-  // Some rows, and the panels of one slab that they meet.
+  // Some rows, and the panels of one K block that they meet.
   struct Block {
     const float* const* rows;
     int64_t first_row;
     int64_t row_count;
     int64_t first_panel;
     int64_t end_panel;
-    size_t slab;
+    size_t k_block;
   };
 
-  void CutIntoSlabs();
+  void CutIntoKBlocks();
   void ChooseBlocks();
   void ChooseBlocksForPacking(int64_t wanted_tasks);
   void RunTask(const GemmData& data, int64_t task, int worker) const;
-  void PackSlab(const GemmData& data, const Block& block) const;
+  void PackKBlock(const GemmData& data, const Block& block) const;
   void CopyRows(const GemmData& data, const Block& block, const float** rows) const;
   void RunPanel(const GemmData& data, const Block& block, int64_t panel) const;
-  const float* WidenPanel(const GemmData& data, const Slab& slab, int64_t panel) const;
+  const float* WidenPanel(const GemmData& data, const KBlock& k_block, int64_t panel) const;
   int64_t WordRows(int64_t depth) const;
   int64_t PanelWidth(int64_t panel) const;
-  const float* PanelOf(const GemmData& data, const Block& block, size_t slab, int64_t panel) const;
+  const float* PanelOf(const GemmData& data, const Block& block, size_t k_block, int64_t panel) const;
   void AimPrefetch(const GemmData& data, const Block& block, int64_t panel, const TileDeal& deal,
                    GemmStrip& strip) const;
 
@@ -144,7 +144,7 @@ class Gemm {
   int threads_;
   ops::StridedLoop row_starts_;
   std::vector<Segment> segments_;
-  std::vector<Slab> slabs_;
+  std::vector<KBlock> k_blocks_;
   int64_t depth_ = 0;
   int64_t values_per_word_ = 1;  // In a packed B.
   int64_t panels_ = 0;

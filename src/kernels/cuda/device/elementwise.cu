@@ -38,9 +38,9 @@ struct OfOne {
 };
 
 template <typename Wide>
-INFINI_DEVICE Wide Divide(Wide a, Wide b, [[maybe_unused]] ops::Finding* finding) {
+INFINI_DEVICE Wide Divide(Wide a, Wide b, [[maybe_unused]] ops::Finding* error_flag) {
   if constexpr (std::is_integral_v<Wide>) {
-    if (b == 0) Report(finding, 0, 0);
+    if (b == 0) Report(error_flag, 0, 0);
     if (b == 0) return 0;
     if (std::is_signed_v<Wide> && b == static_cast<Wide>(-1)) return Subtract<Wide>(0, a);
   }
@@ -48,12 +48,12 @@ INFINI_DEVICE Wide Divide(Wide a, Wide b, [[maybe_unused]] ops::Finding* finding
 }
 
 template <typename Wide>
-INFINI_DEVICE Wide Power(Wide base, Wide exponent, [[maybe_unused]] ops::Finding* finding) {
+INFINI_DEVICE Wide Power(Wide base, Wide exponent, [[maybe_unused]] ops::Finding* error_flag) {
   if constexpr (std::is_floating_point_v<Wide>) {
     return pow(base, exponent);
   } else {
     if constexpr (std::is_signed_v<Wide>) {
-      if (exponent < 0) base = Divide<Wide>(1, base, finding);
+      if (exponent < 0) base = Divide<Wide>(1, base, error_flag);
       if (exponent < 0) exponent = 2 - exponent % 2;  // Only the parity matters now.
     }
     Wide result = 1;
@@ -65,7 +65,7 @@ INFINI_DEVICE Wide Power(Wide base, Wide exponent, [[maybe_unused]] ops::Finding
 }
 
 template <typename Wide>
-INFINI_DEVICE Wide OfIntegers(MapKind kind, Wide a, Wide b, ops::Finding* finding) {
+INFINI_DEVICE Wide OfIntegers(MapKind kind, Wide a, Wide b, ops::Finding* error_flag) {
   const auto left = static_cast<std::uint64_t>(a);
   const auto right = static_cast<std::uint64_t>(b);
   switch (kind) {
@@ -75,21 +75,21 @@ INFINI_DEVICE Wide OfIntegers(MapKind kind, Wide a, Wide b, ops::Finding* findin
     case MapKind::kShiftLeft: return right < 64 ? left << right : 0;
     case MapKind::kShiftRight: return right < 64 ? left >> right : 0;
     case MapKind::kRequireRange:
-      if (static_cast<int64_t>(a) < 0 || a > b) Report(finding, a, b);
+      if (static_cast<int64_t>(a) < 0 || a > b) Report(error_flag, a, b);
       return a;
-    default: return Subtract(a, Multiply(Divide(a, b, finding), b));
+    default: return Subtract(a, Multiply(Divide(a, b, error_flag), b));
   }
 }
 
 template <typename Wide>
-__device__ __noinline__ Wide RareBinary(MapKind kind, Wide a, Wide b, ops::Finding* finding) {
-  if (kind == MapKind::kPow) return Power(a, b, finding);
+__device__ __noinline__ Wide RareBinary(MapKind kind, Wide a, Wide b, ops::Finding* error_flag) {
+  if (kind == MapKind::kPow) return Power(a, b, error_flag);
   Wide result;
   if constexpr (std::is_floating_point_v<Wide>) {
     result = fmod(a, b);
     if (kind == MapKind::kFlooredRemainder && result == 0) return b > 0 ? Wide(0) : -Wide(0);
   } else {
-    result = OfIntegers(kind, a, b, finding);
+    result = OfIntegers(kind, a, b, error_flag);
   }
   const bool has_other_sign = result != 0 && (result > 0) != (b > 0);
   return kind == MapKind::kFlooredRemainder && has_other_sign ? result + b : result;
@@ -114,11 +114,11 @@ struct OfTwo {
       case MapKind::kSubtract: return each([](Wide a, Wide b) { return Subtract(a, b); });
       case MapKind::kMultiply: return each([](Wide a, Wide b) { return Multiply(a, b); });
       case MapKind::kDivide:
-        return each([&](Wide a, Wide b) { return Divide(a, b, call.finding); });
+        return each([&](Wide a, Wide b) { return Divide(a, b, call.error_flag); });
       case MapKind::kMaximum: return each([](Wide a, Wide b) { return Maximum(a, b); });
       case MapKind::kMinimum: return each([](Wide a, Wide b) { return Minimum(a, b); });
       default:
-        return each([&](Wide a, Wide b) { return RareBinary(call.kind, a, b, call.finding); });
+        return each([&](Wide a, Wide b) { return RareBinary(call.kind, a, b, call.error_flag); });
     }
   }
 };

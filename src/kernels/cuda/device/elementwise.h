@@ -104,7 +104,7 @@ struct MapCall {
   Source inputs[3];  // After the first, one that is null counts as 0.
   Activation activation;
   double alpha;
-  ops::Finding* finding;  // Gets a divisor of 0, or a number out of its range.
+  ops::Finding* error_flag;  // Gets a divisor of 0, or a number out of its range.
 };
 
 // The lanes that the walk must have, given the call's kind and types.

@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kBlockSize) GatherKernel(const GatherCall call
       if (is_in_range) {
         offset += (position < 0 ? position + size : position) * call.strides[axis];
       } else {
-        Report(call.finding, position, size);
+        Report(call.error_flag, position, size);
       }
     }
     Pack<Word, kLanesOf<Word>> pack{};
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(kBlockSize) CacheKernel(const CacheCall call) 
     const Place<3> place = Locate<3>(call.first_entry, index % width);
     const auto start = LoadAs<int64_t>(call.starts, place.offsets[2]);
     if (start < 0 || start > call.last_start) {
-      Report(call.finding, start, call.last_start);
+      Report(call.error_flag, start, call.last_start);
       continue;
     }
     const Word* added = static_cast<const Word*>(call.added.data) + place.offsets[1];

@@ -30,7 +30,7 @@ struct GatherCall {
   Target output;
   Source input;
   Source indices;
-  ops::Finding* finding;
+  ops::Finding* error_flag;
 };
 
 void LaunchGather(const GatherCall& call, void* stream);
@@ -69,7 +69,7 @@ struct CacheCall {
   Target output;
   Source added;
   Source starts;
-  ops::Finding* finding;
+  ops::Finding* error_flag;
 };
 
 void LaunchCacheExtension(const CacheCall& call, void* stream);

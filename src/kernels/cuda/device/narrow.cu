@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kBlockSize) WideningKernel(const WideningCall 
     if (row >= -weight.rows && row < weight.rows) {
       values = ReadGroup(Form{}, weight, row < 0 ? row + weight.rows : row, first, count);
     } else {
-      Report(call.finding, row, weight.rows);
+      Report(call.error_flag, row, weight.rows);
     }
     StorePack(Target{call.output, DataType::kFloat32}, position * weight.depth + first, 1, count,
               values);

@@ -25,7 +25,7 @@ struct WideningCall {
   Source indices;  // Dense, or null for the first rows.
   int64_t count;
   float* output;
-  ops::Finding* finding;
+  ops::Finding* error_flag;
 };
 
 void LaunchWidening(const WideningCall& call, void* stream);

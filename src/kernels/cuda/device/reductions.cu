@@ -153,7 +153,7 @@ __global__ void __launch_bounds__(kBlockSize) NonzeroKernel(const PartedNonzeroC
       found += scan.total;
     }
     const bool has_total = part + 1 == given.parts && ThreadInBlock() == 0;
-    if (has_total && found != call.expected) Report(call.finding, found, call.expected);
+    if (has_total && found != call.expected) Report(call.error_flag, found, call.expected);
   }
 }
 

@@ -37,7 +37,7 @@ void LaunchRunningTotal(const RunningTotalCall& call, void* stream);
 
 inline constexpr int64_t kMaxNonzeroParts = 1024;
 
-// If there are not `expected` such elements, the finding gets both numbers.
+// If there are not `expected` such elements, the error flag gets both numbers.
 struct NonzeroCall {
   Walk elements;  // In row-major order.
   int rank;
@@ -48,7 +48,7 @@ struct NonzeroCall {
   int64_t* output;
   Source input;
   int64_t* workspace;  // Of kMaxNonzeroParts.
-  ops::Finding* finding;
+  ops::Finding* error_flag;
 };
 
 void LaunchNonzero(const NonzeroCall& call, void* stream);

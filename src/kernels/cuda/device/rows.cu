@@ -252,7 +252,7 @@ __global__ void __launch_bounds__(kBlockSize) RopeKernel(const RopeCall call) {
       cosine = EntryOf(call.cos, position, pair.offsets[3]);
       sine = EntryOf(call.sin, position, pair.offsets[3]) * call.direction;
     } else {
-      Report(call.finding, position, call.table_rows);
+      Report(call.error_flag, position, call.table_rows);
     }
     T* output = static_cast<T*>(call.output.data) + pair.offsets[0];
     output[0] = Narrow<T>(x * cosine - y * sine);

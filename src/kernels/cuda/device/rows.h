@@ -67,7 +67,7 @@ struct RopeCall {
   Table sin;
   int64_t table_rows;
   float direction;
-  ops::Finding* finding;
+  ops::Finding* error_flag;
 };
 
 void LaunchRope(const RopeCall& call, void* stream);

@@ -87,9 +87,9 @@ INFINI_DEVICE Place<kOperands> Locate(const Walk& walk, int64_t index) {
 
 // One store of 16 bytes, so that the numbers of two threads do not mix. In a graph of the caller's
 // own there is no Finding, since nobody would look at it, and the kernel fails instead.
-INFINI_DEVICE void Report(ops::Finding* finding, int64_t value, int64_t limit) {
-  if (finding != nullptr) {
-    *finding = ops::Finding{value, limit};
+INFINI_DEVICE void Report(ops::Finding* error_flag, int64_t value, int64_t limit) {
+  if (error_flag != nullptr) {
+    *error_flag = ops::Finding{value, limit};
     return;
   }
   __assert_fail(

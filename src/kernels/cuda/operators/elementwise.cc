@@ -51,8 +51,8 @@ PreparedKernel PrepareDivision(MapKind kind, const Problem& problem) {
 
 PreparedKernel PrepareRequireRange(const Problem& problem) {
   PreparedKernel kernel = PrepareMap(MapKind::kRequireRange, problem);
-  kernel.report = [name = problem.attributes.GetString("name")](const ops::Finding& finding) {
-    ops::RefuseOutOfRange(name, finding.value, finding.limit);
+  kernel.report = [name = problem.attributes.GetString("name")](const ops::Finding& error_flag) {
+    ops::RefuseOutOfRange(name, error_flag.value, error_flag.limit);
   };
   return kernel;
 }

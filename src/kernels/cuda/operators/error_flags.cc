@@ -9,20 +9,20 @@ namespace infini::cuda {
 namespace {
 
 // Findings in pinned memory, which every device reaches. It grows with the number of threads.
-class FindingPool {
+class ErrorFlagPool {
  public:
   ops::Finding* Take(rt::Device device) {
     const std::lock_guard lock(mutex_);
     if (idle_.empty()) Grow(device);
-    ops::Finding* finding = idle_.back();
+    ops::Finding* error_flag = idle_.back();
     idle_.pop_back();
-    *finding = {};
-    return finding;
+    *error_flag = {};
+    return error_flag;
   }
 
-  void GiveBack(ops::Finding* finding) {
+  void GiveBack(ops::Finding* error_flag) {
     const std::lock_guard lock(mutex_);
-    idle_.push_back(finding);
+    idle_.push_back(error_flag);
   }
 
  private:
@@ -42,7 +42,7 @@ class FindingPool {
 }  // namespace
 
 void RunAndReport(const ops::PreparedKernel& kernel, rt::Device device, ops::Arguments arguments) {
-  static FindingPool& pool = *new FindingPool;
+  static ErrorFlagPool& pool = *new ErrorFlagPool;
   if (IsCapturing(arguments.stream)) return kernel.run(arguments);
   // After a failure it is not given back, since queued work may still write to it.
   arguments.finding = pool.Take(device);

@@ -65,13 +65,13 @@ Map::Map(MapKind kind, const Operand& output, const std::vector<Operand>& inputs
 }
 
 void Map::Run(void* output, const std::array<const void*, 3>& inputs, void* stream,
-              ops::Finding* finding) const {
+              ops::Finding* error_flag) const {
   MapCall call = call_;
   call.output.data = output;
   for (size_t index = 0; index < inputs.size(); ++index) {
     call.inputs[index].data = inputs[index];
   }
-  call.finding = finding;
+  call.error_flag = error_flag;
   LaunchMap(call, stream);
 }
 

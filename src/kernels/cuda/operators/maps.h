@@ -29,7 +29,7 @@ class Map {
       Activation activation = {}, double alpha = 1);
 
   void Run(void* output, const std::array<const void*, 3>& inputs, void* stream,
-           ops::Finding* finding = nullptr) const;
+           ops::Finding* error_flag = nullptr) const;
 
  private:
   MapCall call_;

@@ -95,7 +95,7 @@ PreparedKernel PrepareCacheExtension(const Problem& problem) {
       .output = {nullptr, output.dtype},
       .added = {nullptr, output.dtype},
       .starts = {nullptr, starts.dtype},
-      .finding = nullptr};
+      .error_flag = nullptr};
   const auto run = [prepared, copy = Copy(output.dtype, past, {past.shape, output.strides()})](
                        const Arguments& arguments) {
     const void* held = arguments.inputs[CacheExtension::kPast];
@@ -104,7 +104,7 @@ PreparedKernel PrepareCacheExtension(const Problem& problem) {
     call.output.data = arguments.outputs[0];
     call.added.data = arguments.inputs[CacheExtension::kNew];
     call.starts.data = arguments.inputs[CacheExtension::kStarts];
-    call.finding = arguments.finding;
+    call.error_flag = arguments.finding;
     LaunchCacheExtension(call, arguments.stream);
   };
   return {run, 0,
@@ -156,7 +156,7 @@ PreparedKernel PrepareGatherOf(const Problem& problem, const IndexedBlocks& bloc
     call.output = {arguments.outputs[0], dtype};
     call.input = {arguments.inputs[0], dtype};
     call.indices = {arguments.inputs[1], index_type};
-    call.finding = arguments.finding;
+    call.error_flag = arguments.finding;
     LaunchGather(call, arguments.stream);
   };
   return {run, 0, [](const ops::Finding& found) { ops::RefuseIndex(found.value, found.limit); }};

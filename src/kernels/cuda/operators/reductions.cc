@@ -116,7 +116,7 @@ PreparedKernel PrepareNonzero(const Problem& problem) {
     call.output = arguments.output<int64_t>();
     call.input = {arguments.inputs[0], dtype};
     call.workspace = static_cast<int64_t*>(arguments.workspace);
-    call.finding = arguments.finding;
+    call.error_flag = arguments.finding;
     LaunchNonzero(call, arguments.stream);
   };
   return {run, kMaxNonzeroParts * sizeof(int64_t),

@@ -166,7 +166,7 @@ PreparedKernel PrepareRope(const Problem& problem) {
     call.positions.data = arguments.inputs[ops::RopeTokens::kPositions];
     call.cos.values.data = arguments.inputs[ops::RopeTokens::kCos];
     call.sin.values.data = arguments.inputs[ops::RopeTokens::kSin];
-    call.finding = arguments.finding;
+    call.error_flag = arguments.finding;
     LaunchRope(call, arguments.stream);
   };
   return {run, 0, [](const ops::Finding& found) { ops::RefusePosition(found.value, found.limit); }};
