@@ -6,8 +6,8 @@
 #include <stdexcept>
 
 #include "base/format.h"
-#include "engine/run/executor.h"
 #include "engine/interface.h"
+#include "engine/run/executor.h"
 
 namespace infini {
 
@@ -17,7 +17,8 @@ struct Model::Loaded {
 
   Loaded(engine::Interface interface, engine::Program program,
          const engine::InfiniOpsRuntime& runtime)
-      : interface(std::move(interface)), executor(std::move(program), runtime) {}
+      : interface(std::move(interface)),
+        executor(std::make_shared<engine::Program>(std::move(program)), runtime) {}
 
   rt::Device device() const { return executor.runtime().device(); }
   engine::Handover HandoverFor(const Inputs& inputs, const RunOptions& options) const;

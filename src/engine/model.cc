@@ -5,13 +5,8 @@
 
 #include "engine/loaded.h"
 #include "engine/onnx/importer.h"
-#include "engine/passes/depth_first_tiling.h"
-#include "engine/passes/decompose.h"
-#include "engine/passes/half_caches.h"
 #include "engine/passes/last_position.h"
-#include "engine/passes/optimize.h"
-#include "engine/passes/horizontal_fusion.h"
-#include "engine/passes/weights.h"
+#include "engine/passes/pipeline.h"
 #include "engine/report.h"
 
 namespace infini {
@@ -31,15 +26,6 @@ InfiniOpsRuntime MakeRuntime(const LoadOptions& options) {
            options.capture_graphs, options.preferred_implementation}};
 }
 
-int BitsOf(Weights weights) {
-  switch (weights) {
-    case Weights::kExact: return 0;
-    case Weights::kInt8: return 8;
-    case Weights::kInt4: return 4;
-  }
-  Fail("weights must be kExact, kInt8 or kInt4, but is {}", static_cast<int>(weights));
-}
-
 void KeepLastPositions(Graph& graph, engine::Interface& interface, const LoadOptions& options) {
   for (const std::string& name : options.last_position) {
     const size_t index = interface.FindOutput(name);
@@ -49,29 +35,6 @@ void KeepLastPositions(Graph& graph, engine::Interface& interface, const LoadOpt
     TensorSpec::Axis& positions = axes[axes.size() - 2];
     if (positions.size != 0) positions = {1, ""};
   }
-}
-
-void Rewrite(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions& options) {
-  const auto has_own_kernel = [&](const engine::Node& node) {
-    const engine::Placement placement = runtime.Place(*node.op, node.signature());
-    const ops::Kernel& kernel = *placement.choice.kernel;
-    return placement.device == runtime.device() && kernel.name != ops::kReferenceKernel &&
-           kernel.implementation ==
-               options.preferred_implementation.value_or(kernel.implementation);
-  };
-  const bool is_cpu = runtime.device().is_cpu();
-  if (options.optimize) engine::Optimize(graph, has_own_kernel);
-  engine::StoreWeightsNarrow(graph, {options.optimize, is_cpu, BitsOf(options.weights)},
-                             has_own_kernel);
-  engine::Decompose(graph, [&](const engine::Node& node) {
-    // The CPU needs no tuned kernel to move memory.
-    return has_own_kernel(node) || (is_cpu && node.op->extends_first_input);
-  });
-  if (options.optimize && is_cpu) engine::ReadHalfCachesInPlace(graph, has_own_kernel);
-  if (options.optimize) engine::FuseHorizontally(graph);
-  // About what the second-level cache of one core holds.
-  constexpr int64_t kCacheBytesPerThread = int64_t{1} << 20;
-  if (options.optimize && is_cpu) TileDepthFirst(graph, kCacheBytesPerThread * runtime.threads());
 }
 
 void Warn(const LoadOptions& options, const std::string& warning) {
@@ -91,7 +54,7 @@ std::shared_ptr<const Loaded> Load(const std::string& source, const LoadOptions&
     engine::Interface interface = import(graph);
     graph.set_keeps_float32(false);
     KeepLastPositions(graph, interface, options);
-    Rewrite(graph, runtime, options);
+    RunPasses(graph, runtime, options);
     engine::Program program = Compile(graph, runtime, options.show_values);
     Warn(options, DescribeFallback(program, runtime.device()));
     return std::make_shared<const Loaded>(std::move(interface), std::move(program), runtime);

@@ -24,7 +24,7 @@ std::optional<size_t> GrownAxis(const ops::Sizes& before, const ops::Sizes& afte
 
 // A copy that can grow by half, so that the copies of a long series add up to a few of its last.
 std::optional<Datum> WithCapacity(const Binding& tensor, size_t axis,
-                              const engine::InfiniOpsRuntime& runtime) {
+                                  const engine::InfiniOpsRuntime& runtime) {
   constexpr int64_t kFewestSpare = 64;
   ops::Sizes capacity = tensor.operand.shape();
   const int64_t spare = std::max(capacity[axis] / 2, kFewestSpare);
@@ -35,7 +35,8 @@ std::optional<Datum> WithCapacity(const Binding& tensor, size_t axis,
                        tensor.device,
                        storage.data()};
   if (!runtime.Copy(tensor, target)) return std::nullopt;
-  return Datum{.tensor = target, .storage = storage, .capacity = engine::SpareCapacity{axis, spare}};
+  return Datum{
+      .tensor = target, .storage = storage, .capacity = engine::SpareCapacity{axis, spare}};
 }
 
 // Marks a state as in use, for as long as it lives.
@@ -145,8 +146,10 @@ class State::Held {
     const std::optional<size_t> axis = GrownAxis(old_shape, tensor.operand.shape());
     if (!axis || tensor.operand.layout.count() == 0) return;
     const int64_t growth = tensor.operand.shape()[*axis] - old_shape[*axis];
-    const bool had_capacity = before.capacity && before.capacity->axis == *axis && growth <= before.capacity->spare;
-    std::optional<Datum> reserved = had_capacity ? std::nullopt : WithCapacity(tensor, *axis, runtime());
+    const bool had_capacity =
+        before.capacity && before.capacity->axis == *axis && growth <= before.capacity->spare;
+    std::optional<Datum> reserved =
+        had_capacity ? std::nullopt : WithCapacity(tensor, *axis, runtime());
     tie.grows_in_place = reserved.has_value();
     if (reserved) result = std::move(*reserved);
   }

@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 BASE = "base/|infini/(error|export)"
 RUNTIME = f"{BASE}|infini/rt"
+OPERATORS = f"{RUNTIME}|infini/ops"
 
 # What each folder may include. Higher layers see only the public headers of lower ones.
 ALLOWED = {
@@ -23,6 +24,12 @@ ALLOWED = {
     ),
     "src/kernels/torch": f"{RUNTIME}|infini/ops|ops/|kernels/torch/",
     "src/engine": f"{RUNTIME}|infini/ops|infini/engine|engine/",
+    "src/engine/bridge": f"{OPERATORS}|engine/bridge/",
+    "src/engine/graph": f"{OPERATORS}|engine/(bridge|graph)/",
+    "src/engine/passes": f"{OPERATORS}|infini/engine|engine/(bridge|graph|passes)/",
+    "src/engine/compile": f"{OPERATORS}|engine/(bridge|graph|compile)/",
+    "src/engine/plan": f"{OPERATORS}|engine/(bridge|graph|compile|plan)/",
+    "src/engine/run": f"{OPERATORS}|engine/(bridge|graph|compile|plan|run)/",
     "src/capi/rt": f"{RUNTIME}|capi/boundary|infinirt",
     "src/capi/ops": f"{RUNTIME}|infini/ops|capi/(boundary|ops/)|infiniop",
     "src/python": "base/|infini/|python/",

@@ -6,7 +6,6 @@
 
 #include "base/format.h"
 #include "engine/compile/constant_store.h"
-#include "engine/run/executor.h"
 #include "engine/compile/stages.h"
 #include "engine/graph/byte_key.h"
 
@@ -170,8 +169,8 @@ class Compiler {
       CompiledBody& compiled = bodies.emplace_back(CompiledBody{nullptr, body.failure});
       if (!body.graph) continue;
       compiled.capture_count = body.graph->capture_count();
-      compiled.executor = std::make_shared<Executor>(
-          Compiler(runtime_, store_, false).Compile(*body.graph), runtime_);
+      compiled.program =
+          std::make_shared<Program>(Compiler(runtime_, store_, false).Compile(*body.graph));
     }
     return bodies;
   }
@@ -233,8 +232,8 @@ std::vector<const Step*> AllSteps(const Program& program) {
     steps.push_back(&step);
     if (!step.control) continue;
     for (const CompiledBody& body : step.control->bodies) {
-      if (!body.executor) continue;
-      std::ranges::copy(AllSteps(body.executor->program()), std::back_inserter(steps));
+      if (!body.program) continue;
+      std::ranges::copy(AllSteps(*body.program), std::back_inserter(steps));
     }
   }
   return steps;

@@ -29,10 +29,10 @@ enum class StepKind {
   kControl,
 };
 
-class Executor;
+struct Program;
 
 struct CompiledBody {
-  std::shared_ptr<const Executor> executor;  // Null if it is known to fail.
+  std::shared_ptr<const Program> program;  // Null if it is known to fail.
   std::string failure = {};
   size_t capture_count = 0;
 };

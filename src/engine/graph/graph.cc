@@ -190,8 +190,8 @@ std::vector<Value*> Graph::ApplyAsGiven(const ops::Definition& op, std::vector<V
 }
 
 std::vector<Value*> Graph::AddControlFlow(ControlFlow control, std::vector<Value*> inputs,
-                                      const std::vector<ValueType>& outputs,
-                                      ops::Attributes attributes, std::vector<Body> bodies) {
+                                          const std::vector<ValueType>& outputs,
+                                          ops::Attributes attributes, std::vector<Body> bodies) {
   for (Value*& input : inputs) {
     input = Capture(input);
   }

@@ -69,7 +69,8 @@ struct Value : ValueType {
   std::optional<DataType> stored_type = {};
 };
 
-// What the executor does itself, since it concerns no tensor's elements. control_flow.h makes these.
+// What the executor does itself, since it concerns no tensor's elements. control_flow.h makes
+// these.
 enum class ControlFlow {
   kIf,
   kLoop,
@@ -162,8 +163,9 @@ class Graph {
                                    const ops::Attributes& attributes);
 
   std::vector<Value*> AddControlFlow(ControlFlow control, std::vector<Value*> inputs,
-                                 const std::vector<ValueType>& outputs,
-                                 ops::Attributes attributes = {}, std::vector<Body> bodies = {});
+                                     const std::vector<ValueType>& outputs,
+                                     ops::Attributes attributes = {},
+                                     std::vector<Body> bodies = {});
 
   const std::vector<Origin>& origins() const { return origins_; }
   // New nodes go before `position`, and carry `origins`.

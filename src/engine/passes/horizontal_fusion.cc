@@ -108,7 +108,9 @@ void Join(Graph& graph, const Siblings& siblings) {
 
 void FuseHorizontally(Graph& graph) {
   if (!HasNarrowProducts(graph)) return;
-  ForEachGraph(graph, EliminateCommonSubexpressions);  // Each product of a half type has widened its own input.
+  ForEachGraph(
+      graph,
+      EliminateCommonSubexpressions);  // Each product of a half type has widened its own input.
   const UsesByAddress uses = CountUsesOfConstants(graph);
   ForEachGraph(graph, [&](Graph& each) {
     std::vector<Siblings> groups;

@@ -1,12 +1,9 @@
-// A rule looks back from one node. If its guards hold, it builds and returns a value that equals
-// the node's output for every input; otherwise it returns null. Nodes that others still use stay.
+// The rewrite rules, and their helpers. rewriter.h says what a rule is.
 #pragma once
 
 #include "engine/graph/graph.h"
 
 namespace infini::engine {
-
-using Rule = Value* (*)(Graph & graph, const Node& node);
 
 // patterns.cc: long forms of single operators.
 Value* SquareAsProduct(Graph& graph, const Node& node);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/passes/optimize.h"
+#include "engine/passes/rewriter.h"
 
 namespace infini::engine {
 

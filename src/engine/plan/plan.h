@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
-#include "engine/plan/datum.h"
 #include "engine/compile/program.h"
+#include "engine/plan/datum.h"
 
 namespace infini::engine {
 
@@ -62,7 +62,7 @@ struct Action {
   Addresses outputs;
   ops::Operand result;  // For reports.
   Address workspace = {};
-  Address error_flag = {};         // Where its kernel notes bad data.
+  Address error_flag = {};      // Where its kernel notes bad data.
   double operations = 0;        // For reports.
   const Step* cause = nullptr;  // For errors: the step that an added copy serves.
   // For a transfer that goes through the pinned block.

@@ -115,7 +115,8 @@ void Planner::PlaceImportsAndResults(const std::vector<ImportedValue>& imports) 
   for (size_t index = 0; index < results_.size(); ++index) {
     const Stage::Result& result = stage_.results[index];
     const bool is_first = result_of_.try_emplace(result.value, index).first->second == index;
-    std::optional<PlannedResult> planned = is_first ? InSpareCapacity(result, imports) : std::nullopt;
+    std::optional<PlannedResult> planned =
+        is_first ? InSpareCapacity(result, imports) : std::nullopt;
     if (!planned) planned = {builder_.Result(index, DenseOperand(result.value), PlaceOf(result))};
     const bool is_here = result.step && *result.step >= stage_.begin;
     if (due_ && is_here && planned->placed != results_[index].placed) due_->Add(*result.step);
@@ -125,7 +126,7 @@ void Planner::PlaceImportsAndResults(const std::vector<ImportedValue>& imports) 
 
 // A result stays in an import that has capacity, if it is that import or extends it.
 std::optional<PlannedResult> Planner::InSpareCapacity(const Stage::Result& result,
-                                             const std::vector<ImportedValue>& imports) {
+                                                      const std::vector<ImportedValue>& imports) {
   const Step* step =
       result.step && *result.step >= stage_.begin ? &program_.steps[*result.step] : nullptr;
   if (step != nullptr && (step->kind != StepKind::kKernel || !step->op->extends_first_input))

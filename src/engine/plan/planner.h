@@ -51,7 +51,7 @@ class Planner {
 
   void PlaceImportsAndResults(const std::vector<ImportedValue>& imports);
   std::optional<PlannedResult> InSpareCapacity(const Stage::Result& result,
-                                      const std::vector<ImportedValue>& imports);
+                                               const std::vector<ImportedValue>& imports);
   void PlanStep(size_t index, PreparedSteps& prepared);
   Plan Deliver();
 

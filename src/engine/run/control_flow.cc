@@ -34,9 +34,9 @@ Array ViewWith(std::string_view op, const Array& tensor, const Sizes& integers) 
 
 class ControlRun {
  public:
-  ControlRun(const Step& step, std::vector<Datum> inputs, const InfiniOpsRuntime& runtime,
+  ControlRun(const Step& step, std::vector<Datum> inputs, const Executor& executor,
              const RunHooks& hooks)
-      : step_(step), inputs_(std::move(inputs)), runtime_(runtime), hooks_(hooks) {}
+      : step_(step), inputs_(std::move(inputs)), executor_(executor), hooks_(hooks) {}
 
   std::vector<Datum> Run() && {
     switch (step_.control->control) {
@@ -49,7 +49,8 @@ class ControlRun {
       case ControlFlow::kElementAt: return {Datum::Of(Elements()[Position(1, Length() - 1)])};
       case ControlFlow::kLength: return {IntegerDatum(DataType::kInt64, Length())};
       case ControlFlow::kJoin: return {Join()};
-      case ControlFlow::kWrap: return {inputs_[0].tensor ? Datum::Of(Owned(inputs_[0])) : inputs_[0]};
+      case ControlFlow::kWrap:
+        return {inputs_[0].tensor ? Datum::Of(Owned(inputs_[0])) : inputs_[0]};
       case ControlFlow::kHasValue: return {IntegerDatum(DataType::kBool, inputs_[0].has_value())};
       case ControlFlow::kUnwrap:
         if (!inputs_[0].has_value()) Fail("the optional has no value");
@@ -65,7 +66,7 @@ class ControlRun {
     const Binding& tensor = datum.tensor.value();
     if (datum.storage.data() != nullptr && tensor.device.is_cpu())
       return {datum.storage, tensor.view()};
-    return runtime_.Read(tensor, nullptr);
+    return executor_.runtime().Read(tensor, nullptr);
   }
 
   // Of a bool or an int64.
@@ -83,13 +84,13 @@ class ControlRun {
     const std::vector<CompiledBody>& branches = step_.control->bodies;
     const bool holds = Number(inputs_[0], "the condition") != 0;
     const CompiledBody& branch = branches[holds ? 0 : 1];
-    if (!branch.executor) Fail("{}", branch.failure);
+    if (!branch.program) Fail("{}", branch.failure);
     const auto first =
         inputs_.begin() + 1 + static_cast<ptrdiff_t>(holds ? 0 : branches[0].capture_count);
     std::vector<Datum> captured(branch.capture_count);
     std::move(first, first + std::ssize(captured), captured.begin());
     inputs_.clear();
-    return branch.executor->Run(std::move(captured), hooks_, kOfBody);
+    return executor_.Of(branch).Run(std::move(captured), hooks_, kOfBody);
   }
 
   // The body takes the iteration, the condition, the carried values and the captured ones. It gives
@@ -108,9 +109,9 @@ class ControlRun {
       arguments.reserve(inputs_.size());
       std::move(carried, captured, std::back_inserter(arguments));
       arguments.insert(arguments.end(), captured, inputs_.end());
-      std::vector<Datum> results =
-          WithContext([&] { return Format("iteration {}", iteration); },
-                      [&] { return body.executor->Run(std::move(arguments), hooks_, kOfBody); });
+      std::vector<Datum> results = WithContext(
+          [&] { return Format("iteration {}", iteration); },
+          [&] { return executor_.Of(body).Run(std::move(arguments), hooks_, kOfBody); });
       goes_on = Number(results[0], "the body's condition") != 0;
       std::move(results.begin() + 1, results.end(), carried);
     }
@@ -163,7 +164,7 @@ class ControlRun {
   }
 
   std::vector<int64_t> PartSizes(int64_t total) const {
-    const Array given = runtime_.Read(inputs_[1].tensor.value(), nullptr);
+    const Array given = executor_.runtime().Read(inputs_[1].tensor.value(), nullptr);
     const auto* first = static_cast<const int64_t*>(given.view.data());
     if (given.view.ndim() > 0) return {first, first + given.view.numel()};
     if (*first < 1) Fail("the size of the parts must be positive, but is {}", *first);
@@ -206,7 +207,7 @@ class ControlRun {
       inputs.push_back(&part);
     }
     return Datum::Of(EvaluateOnHost(ops::FindOperator("concat"), {{"axis", axis}}, inputs,
-                                    runtime_.threads())[0]);
+                                    executor_.runtime().threads())[0]);
   }
 
   // With a seed, a loaded model draws the same series of keys every time.
@@ -224,16 +225,16 @@ class ControlRun {
 
   const Step& step_;
   std::vector<Datum> inputs_;
-  const InfiniOpsRuntime& runtime_;
+  const Executor& executor_;
   const RunHooks& hooks_;
 };
 
 }  // namespace
 
-std::vector<Datum> RunControl(const Step& step, std::vector<Datum> inputs,
-                              const InfiniOpsRuntime& runtime, const RunHooks& hooks) {
+std::vector<Datum> RunControl(const Step& step, std::vector<Datum> inputs, const Executor& executor,
+                              const RunHooks& hooks) {
   try {
-    return ControlRun(step, std::move(inputs), runtime, hooks).Run();
+    return ControlRun(step, std::move(inputs), executor, hooks).Run();
   } catch (const std::bad_alloc&) {
     Fail(Error::Kind::kOutOfMemory, "out of memory");
   }

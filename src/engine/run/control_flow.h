@@ -4,8 +4,8 @@
 
 namespace infini::engine {
 
-// Does a control step. The work that makes its inputs must be complete.
-std::vector<Datum> RunControl(const Step& step, std::vector<Datum> inputs,
-                              const InfiniOpsRuntime& runtime, const RunHooks& hooks);
+// Does one of the executor's control-flow steps. The work that makes its inputs must be complete.
+std::vector<Datum> RunControl(const Step& step, std::vector<Datum> inputs, const Executor& executor,
+                              const RunHooks& hooks);
 
 }  // namespace infini::engine

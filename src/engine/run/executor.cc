@@ -39,7 +39,7 @@ class Executor::Context {
 
   std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
                          const Handover& handover) {
-    const Program& program = executor_.program_;
+    const Program& program = executor_.program();
     handover_ = handover;
     if (handover.stream) stream_.Follow(*handover.stream);
     for (size_t index = 0; index < inputs.size(); ++index) {
@@ -86,7 +86,7 @@ class Executor::Context {
   Device device() const { return executor_.runtime_.device(); }
 
   const Datum& Set(ValueId value, Datum datum) {
-    if (!executor_.program_.has_one_reader[value]) datum.capacity.reset();
+    if (!executor_.program().has_one_reader[value]) datum.capacity.reset();
     return values_[value] = std::move(datum);
   }
 
@@ -149,7 +149,7 @@ class Executor::Context {
   }
 
   void RunStage(size_t index, const RunHooks& hooks) {
-    const Stage& stage = executor_.program_.stages[index];
+    const Stage& stage = executor_.program().stages[index];
     const Plan& plan = *plans_.emplace_back(
         executor_.plans_[index].Get(CollectImports(stage), handover_.result_place));
     Blocks blocks;
@@ -182,7 +182,7 @@ class Executor::Context {
   }
 
   void RunControlStage(const Stage& stage, const RunHooks& hooks) {
-    const Program& program = executor_.program_;
+    const Program& program = executor_.program();
     const Step& step = program.steps[stage.begin];
     std::vector<Datum> inputs(step.inputs.size());
     for (size_t index = 0; index < inputs.size(); ++index) {
@@ -196,9 +196,8 @@ class Executor::Context {
 
     std::vector<Datum> outputs;
     const auto run = [&] {
-      outputs = WithContext(
-          [&] { return Describe(step.origins); },
-          [&] { return RunControl(step, std::move(inputs), executor_.runtime_, hooks); });
+      outputs = WithContext([&] { return Describe(step.origins); },
+                            [&] { return RunControl(step, std::move(inputs), executor_, hooks); });
     };
     // The steps of a body report themselves.
     if (step.control->bodies.empty() && hooks.on_action) {
@@ -233,10 +232,17 @@ class Executor::Context {
   Stream stream_;  // Last, so that it is drained before any memory is freed.
 };
 
-Executor::Executor(Program program, InfiniOpsRuntime runtime)
+Executor::Executor(std::shared_ptr<const Program> program, InfiniOpsRuntime runtime)
     : runtime_(std::move(runtime)), program_(std::move(program)) {
-  for (const Stage& stage : program_.stages) {
-    plans_.emplace_back(program_, stage, runtime_);
+  for (const Stage& stage : program_->stages) {
+    plans_.emplace_back(*program_, stage, runtime_);
+  }
+  for (const Step& step : program_->steps) {
+    if (!step.control) continue;
+    for (const CompiledBody& body : step.control->bodies) {
+      if (!body.program) continue;
+      bodies_[body.program.get()] = std::make_unique<Executor>(body.program, runtime_);
+    }
   }
 }
 
@@ -253,11 +259,8 @@ std::unique_ptr<Executor::Context> Executor::TakeIdleContext() const {
 void Executor::DropIdleContexts() const {
   while (TakeIdleContext()) {
   }
-  for (const Step& step : program_.steps) {
-    if (!step.control) continue;
-    for (const CompiledBody& body : step.control->bodies) {
-      if (body.executor) body.executor->DropIdleContexts();
-    }
+  for (const auto& [program, body] : bodies_) {
+    body->DropIdleContexts();
   }
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <unordered_map>
 
 #include "engine/plan/datum.h"
 #include "engine/plan/plan_cache.h"
@@ -18,13 +19,16 @@ struct Handover {
   std::optional<void*> stream = {};
 };
 
-// Callers share the program and its plans; each has its own memory and stream.
+// Concurrent runs share the program and its plans. Each has an execution context, with its own
+// memory and stream.
 class Executor {
  public:
-  Executor(Program program, InfiniOpsRuntime runtime);
+  Executor(std::shared_ptr<const Program> program, InfiniOpsRuntime runtime);
   ~Executor();
 
-  const Program& program() const { return program_; }
+  const Program& program() const { return *program_; }
+  // For a body of one of the program's own steps.
+  const Executor& Of(const CompiledBody& body) const { return *bodies_.at(body.program.get()); }
   const InfiniOpsRuntime& runtime() const { return runtime_; }
 
   // The inputs are in the graph's order, and have been checked against its declarations.
@@ -42,8 +46,9 @@ class Executor {
   std::unique_ptr<Context> TakeIdleContext() const;
 
   InfiniOpsRuntime runtime_;
-  Program program_;
-  mutable std::deque<PlanCache> plans_;                        // One per stage.
+  std::shared_ptr<const Program> program_;
+  std::unordered_map<const Program*, std::unique_ptr<Executor>> bodies_;
+  mutable std::deque<PlanCache> plans_;                          // One per stage.
   mutable std::vector<std::unique_ptr<Context>> idle_contexts_;  // Guarded by the LeafLock.
 };
 

@@ -80,7 +80,8 @@ void PlanRunner::RunActionsUpTo(size_t end) {
     PrefetchAfter(plan_, actions_done_);
     const Action& action = *plan_.actions[actions_done_];
     // A step on the CPU might otherwise be blamed for what bad data has left behind.
-    if (action.step != nullptr && action.device.is_cpu() && error_flags_seen_ < plan_.checked.size() &&
+    if (action.step != nullptr && action.device.is_cpu() &&
+        error_flags_seen_ < plan_.checked.size() &&
         plan_.checked[error_flags_seen_] < actions_done_) {
       WaitAndReport();
     }

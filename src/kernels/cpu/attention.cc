@@ -10,8 +10,8 @@
 #include <memory>
 
 #include "base/arithmetic.h"
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/gemm/matrix_product.h"
+#include "kernels/cpu/kernels.h"
 #include "ops/host/elements.h"
 
 namespace infini::cpu {

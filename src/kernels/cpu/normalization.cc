@@ -1,7 +1,7 @@
 // Layer norm and the RMS norms. Weights of a half type are widened once, in the workspace.
 #include "kernels/cpu/kernels.h"
-#include "ops/rules.h"
 #include "ops/host/strided_loop.h"
+#include "ops/rules.h"
 
 namespace infini::cpu {
 namespace {

@@ -1,8 +1,8 @@
 #include <cstring>
 
 #include "kernels/cpu/kernels.h"
-#include "ops/rules.h"
 #include "ops/host/strided_loop.h"
+#include "ops/rules.h"
 
 namespace infini::cpu {
 namespace {

@@ -3,11 +3,11 @@
 
 #include "base/arithmetic.h"
 #include "ops/builtin.h"
-#include "ops/matmul/matmul.h"
-#include "ops/rules.h"
 #include "ops/host/dot.h"
 #include "ops/host/parallel.h"
 #include "ops/host/softmax.h"
+#include "ops/matmul/matmul.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

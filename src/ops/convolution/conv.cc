@@ -1,9 +1,9 @@
 #include "ops/builtin.h"
-#include "ops/elementwise/activation.h"
-#include "ops/rules.h"
 #include "ops/convolution/window.h"
+#include "ops/elementwise/activation.h"
 #include "ops/host/dot.h"
 #include "ops/host/parallel.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

@@ -1,10 +1,10 @@
 #include <limits>
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/convolution/window.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

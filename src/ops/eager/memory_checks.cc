@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/rules.h"
 #include "ops/eager/overlap.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

@@ -3,8 +3,8 @@
 #include <type_traits>
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/map.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

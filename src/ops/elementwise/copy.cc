@@ -2,9 +2,9 @@
 #include "ops/elementwise/copy.h"
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/copy.h"
 #include "ops/host/map.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

@@ -1,8 +1,8 @@
 // Functions of three elements, with NumPy broadcasting.
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
-#include "ops/rules.h"
 #include "ops/host/map.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

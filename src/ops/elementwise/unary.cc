@@ -5,8 +5,8 @@
 
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
-#include "ops/rules.h"
 #include "ops/host/map.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

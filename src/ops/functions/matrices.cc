@@ -1,7 +1,7 @@
 // gemm, matmul and linear, which are all the operator matmul.
+#include "ops/functions/functions.h"
 #include "ops/matmul/matmul.h"
 #include "ops/rules.h"
-#include "ops/functions/functions.h"
 
 namespace infini::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Selecting by index. One out of range is an error.
 #include "ops/builtin.h"
-#include "ops/indexing/indexed_blocks.h"
 #include "ops/host/copy.h"
+#include "ops/indexing/indexed_blocks.h"
 
 namespace infini::ops {
 namespace {

@@ -2,9 +2,9 @@
 // (a gather's output, a scatter's updates), indices select a block of the data's trailing axes.
 #pragma once
 
-#include "ops/rules.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 

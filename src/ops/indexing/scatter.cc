@@ -3,8 +3,8 @@
 #include <array>
 
 #include "ops/builtin.h"
-#include "ops/indexing/indexed_blocks.h"
 #include "ops/host/copy.h"
+#include "ops/indexing/indexed_blocks.h"
 
 namespace infini::ops {
 namespace {

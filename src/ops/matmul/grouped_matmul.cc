@@ -2,9 +2,9 @@
 #include "ops/matmul/grouped_matmul.h"
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/dot.h"
 #include "ops/host/parallel.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

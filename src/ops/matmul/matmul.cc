@@ -4,9 +4,9 @@
 
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
-#include "ops/rules.h"
 #include "ops/host/dot.h"
 #include "ops/host/strided_loop.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

@@ -6,10 +6,10 @@
 #include "base/arithmetic.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
-#include "ops/matmul/matmul.h"
-#include "ops/rules.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
+#include "ops/matmul/matmul.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

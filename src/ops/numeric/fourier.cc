@@ -7,9 +7,9 @@
 
 #include "base/arithmetic.h"
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

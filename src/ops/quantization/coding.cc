@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "ops/builtin.h"
+#include "ops/host/map.h"
 #include "ops/quantization/coding.h"
 #include "ops/rules.h"
-#include "ops/host/map.h"
 
 namespace infini::ops {
 namespace {

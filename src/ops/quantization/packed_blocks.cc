@@ -2,10 +2,10 @@
 #include <array>
 
 #include "ops/builtin.h"
-#include "ops/quantization/gguf_formats.h"
-#include "ops/rules.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
+#include "ops/quantization/gguf_formats.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
+#include "ops/host/elements.h"
 #include "ops/quantization/coding.h"
 #include "ops/rules.h"
-#include "ops/host/elements.h"
 
 namespace infini::ops::quantized {
 namespace {

@@ -5,9 +5,9 @@
 #include <span>
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/map.h"
 #include "ops/host/softmax.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

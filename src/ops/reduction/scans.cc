@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

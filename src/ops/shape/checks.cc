@@ -1,8 +1,8 @@
 // Operators that pass their input on, or refuse it.
 #include "ops/builtin.h"
 #include "ops/elementwise/copy.h"
-#include "ops/rules.h"
 #include "ops/host/map.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/copy.h"
 #include "ops/host/elements.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "base/arithmetic.h"
 #include "ops/builtin.h"
-#include "ops/rules.h"
 #include "ops/host/elements.h"
+#include "ops/rules.h"
 
 namespace infini::ops {
 namespace {

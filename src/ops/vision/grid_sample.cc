@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
-#include "ops/vision/interpolation.h"
 #include "ops/convolution/window.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
+#include "ops/rules.h"
+#include "ops/vision/interpolation.h"
 
 namespace infini::ops {
 namespace {

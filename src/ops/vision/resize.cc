@@ -3,10 +3,10 @@
 #include <span>
 
 #include "ops/builtin.h"
-#include "ops/rules.h"
-#include "ops/vision/resize_taps.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
+#include "ops/rules.h"
+#include "ops/vision/resize_taps.h"
 
 namespace infini::ops {
 namespace {

@@ -10,8 +10,8 @@ namespace {
 Term Draw(OnnxNode& node, Term shape, DataType dtype, bool is_normal) {
   ops::Attributes seed;
   if (node.Has("seed")) seed.Set({"seed", node.Seed()});
-  const Term key = node.graph().AddControlFlow(ControlFlow::kNextKey, {},
-                                           {{ops::TensorInfo::Of(DataType::kInt64, {})}}, seed)[0];
+  const Term key = node.graph().AddControlFlow(
+      ControlFlow::kNextKey, {}, {{ops::TensorInfo::Of(DataType::kInt64, {})}}, seed)[0];
   return key.With("random", {shape}, {{"to", std::string(NameOf(dtype))}, {"normal", is_normal}});
 }
 

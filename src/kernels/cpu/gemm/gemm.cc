@@ -145,8 +145,7 @@ void Gemm::ChooseBlocks() {
                   depth_ * shape_.columns <= kResidentFloats && row_starts_.run_length() == rows &&
                   row_pitch > 0 && row_pitch <= 2 * depth_;
   const int64_t block_floats = streams_rows_ ? kStreamedBlockFloats : kBlockFloats;
-  const int64_t max_units =
-      std::min(kMaxBlockRows, block_floats / block_k + kRowUnit) / kRowUnit;
+  const int64_t max_units = std::min(kMaxBlockRows, block_floats / block_k + kRowUnit) / kRowUnit;
   int64_t row_blocks = CeilDivide(row_units, max_units);
   const double work = static_cast<double>(rows * shape_.columns) * static_cast<double>(depth_);
   const auto affordable = static_cast<int64_t>(std::clamp(work / kMinTaskWork, 1.0, 1e9));
@@ -169,7 +168,8 @@ void Gemm::ChooseBlocks() {
 
 // A task packs its panels one K block at a time, and every group of rows repeats that work.
 void Gemm::ChooseBlocksForPacking(int64_t wanted_tasks) {
-  const int64_t block_k = std::max<int64_t>(std::ranges::max(k_blocks_, {}, &KBlock::depth).depth, 1);
+  const int64_t block_k =
+      std::max<int64_t>(std::ranges::max(k_blocks_, {}, &KBlock::depth).depth, 1);
   const int64_t panel_floats = block_k * kernels_->panel_width;
   const bool has_many_rows = row_starts_.count() > kFewRows;
   const int64_t room = has_many_rows ? kFarKBlockFloats : kNearKBlockFloats;
@@ -237,8 +237,8 @@ void Gemm::PackKBlock(const GemmData& data, const Block& block) const {
   const int64_t end = std::min(block.end_panel * kernels_->panel_width, shape_.columns);
   const int64_t offset = k_block.first_depth * shape_.b_depth_step + first * shape_.b_column_step;
   Simd().pack->pack[shape_.b_type]({Advance(data.b, shape_.b_type, offset), shape_.b_depth_step,
-                                    shape_.b_column_step, k_block.depth, end - first, data.workspace,
-                                    k_block.depth, 0});
+                                    shape_.b_column_step, k_block.depth, end - first,
+                                    data.workspace, k_block.depth, 0});
 }
 
 // Each pointer then leads to its row's copy of the K block, at the K block's own offset.
@@ -303,8 +303,9 @@ void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
   if (next_panel == panels_ || depth_ == 0) return;
 
   strip.prefetch = reinterpret_cast<const char*>(PanelOf(data, block, next_k_block, next_panel));
-  strip.prefetch_step = deal.PrefetchStep(
-      WordRows(k_blocks_[next_k_block].depth) * PanelWidth(next_panel), k_blocks_[block.k_block].depth);
+  strip.prefetch_step =
+      deal.PrefetchStep(WordRows(k_blocks_[next_k_block].depth) * PanelWidth(next_panel),
+                        k_blocks_[block.k_block].depth);
 }
 
 void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) const {
@@ -326,8 +327,8 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) con
                     .residual = nullptr,
                     .bounds = is_last ? activation_.bounds() : nullptr};
   strip.residual_pitch = shape_.residual_pitch;
-  strip.panel =
-      shape_.narrow_b ? WidenPanel(data, k_block, panel) : PanelOf(data, block, block.k_block, panel);
+  strip.panel = shape_.narrow_b ? WidenPanel(data, k_block, panel)
+                                : PanelOf(data, block, block.k_block, panel);
   const TileDeal deal(block.row_count, strip.columns);
   AimPrefetch(data, block, panel, deal, strip);
 

@@ -134,7 +134,8 @@ class Gemm {
   const float* WidenPanel(const GemmData& data, const KBlock& k_block, int64_t panel) const;
   int64_t WordRows(int64_t depth) const;
   int64_t PanelWidth(int64_t panel) const;
-  const float* PanelOf(const GemmData& data, const Block& block, size_t k_block, int64_t panel) const;
+  const float* PanelOf(const GemmData& data, const Block& block, size_t k_block,
+                       int64_t panel) const;
   void AimPrefetch(const GemmData& data, const Block& block, int64_t panel, const TileDeal& deal,
                    GemmStrip& strip) const;
 

@@ -7,8 +7,8 @@
 #include <span>
 
 #include "base/arithmetic.h"
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/gemm/matrix_product.h"
+#include "kernels/cpu/kernels.h"
 #include "ops/scratch.h"
 
 namespace infini::cpu {

@@ -1,7 +1,7 @@
 #include "ops/matmul/matmul.h"
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/gemm/matrix_product.h"
+#include "kernels/cpu/kernels.h"
 
 namespace infini::cpu {
 namespace {

@@ -7,10 +7,10 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/gemm/matrix_product.h"
-#include "ops/rules.h"
+#include "kernels/cpu/kernels.h"
 #include "ops/host/elements.h"
+#include "ops/rules.h"
 #include "ops/scratch.h"
 
 namespace infini::cpu {

@@ -3,8 +3,8 @@
 
 #include "infini/ops/registry.h"
 #include "kernels/cpu/kernels.h"
-#include "ops/quantization/coding.h"
 #include "ops/host/strided_loop.h"
+#include "ops/quantization/coding.h"
 
 namespace infini::cpu {
 namespace {

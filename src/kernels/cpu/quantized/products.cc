@@ -5,8 +5,8 @@
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/quantized/operands.h"
-#include "ops/quantization/coding.h"
 #include "ops/host/elements.h"
+#include "ops/quantization/coding.h"
 
 namespace infini::cpu::quantized {
 namespace {

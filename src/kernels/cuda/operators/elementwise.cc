@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "kernels/cuda/operators/maps.h"
-#include "ops/elementwise/activation.h"
 #include "ops/bad_data.h"
+#include "ops/elementwise/activation.h"
 
 namespace infini::cuda {
 namespace {

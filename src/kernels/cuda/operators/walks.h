@@ -5,8 +5,8 @@
 
 #include "kernels/cuda/device/rows.h"
 #include "kernels/cuda/operators/kernels.h"
-#include "ops/shape/joined.h"
 #include "ops/host/strided_loop.h"
+#include "ops/shape/joined.h"
 
 namespace infini::cuda {
 

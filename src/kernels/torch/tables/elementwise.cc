@@ -2,8 +2,8 @@
 
 #include "kernels/torch/aten/activation.h"
 #include "kernels/torch/aten/table.h"
-#include "ops/elementwise/activation.h"
 #include "ops/bad_data.h"
+#include "ops/elementwise/activation.h"
 
 namespace infini::aten {
 namespace {

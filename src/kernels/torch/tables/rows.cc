@@ -2,10 +2,10 @@
 #include <limits>
 
 #include "kernels/torch/aten/table.h"
-#include "ops/bad_data.h"
-#include "ops/shape/joined.h"
-#include "ops/reduction/reduce.h"
 #include "ops/attention/rope.h"
+#include "ops/bad_data.h"
+#include "ops/reduction/reduce.h"
+#include "ops/shape/joined.h"
 
 namespace infini::aten {
 namespace {

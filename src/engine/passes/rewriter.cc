@@ -1,12 +1,7 @@
-#include "engine/passes/optimize.h"
+#include "engine/passes/rewriter.h"
 
 #include <algorithm>
 #include <unordered_set>
-
-#include "engine/passes/winograd.h"
-#include "engine/passes/common_subexpressions.h"
-#include "engine/passes/rules.h"
-#include "engine/passes/sizes.h"
 
 namespace infini::engine {
 namespace {
@@ -71,7 +66,10 @@ bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_o
   return true;
 }
 
-void RunPass(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck& has_own_kernel) {
+}  // namespace
+
+void ApplyRules(Graph& graph, std::initializer_list<Rule> rules,
+                const KernelCheck& has_own_kernel) {
   for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
     if (node->is_dead) continue;
     Graph::Refresh(*node);
@@ -84,35 +82,6 @@ void RunPass(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck&
     }
   }
   graph.Compact();
-}
-
-}  // namespace
-
-void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
-  for (const Node& node : graph.nodes()) {
-    for (const Body& body : node.bodies) {
-      if (body.graph) Optimize(*body.graph, has_own_kernel);
-    }
-  }
-  EliminateCommonSubexpressions(graph);
-  RunPass(graph,
-          {SquareAsProduct, RecognizeGelu, RecognizeGeluTanh, RecognizeSilu, RecognizeReplaceNan,
-           RecognizeLayerNorm, RecognizeSwiglu, RecognizeRope, RecognizeSwapOfLastAxes,
-           SelectBeforeSlicing, RecognizeAttention, RecognizeQuantize, RecognizeDequantize},
-          has_own_kernel);
-  // Later, since it would take half of a layer norm.
-  RunPass(graph, {RecognizeRmsNorm, ShareRepeatedHeads}, has_own_kernel);
-  RunPass(graph,
-          {FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoQuantizedProduct,
-           FuseLayerNormAffine, FuseRmsNormWeight, FuseMultiplyAdd, FuseActivation},
-          has_own_kernel);
-  RunPass(graph, {MultiplyAsBytes, FuseQuantize, MoveGateToWeights}, has_own_kernel);
-  // Last, since a value whose shape is read can no longer vanish in a fusion.
-  ReadSizesAtTheirSource(graph);
-  EliminateCommonSubexpressions(graph);
-  for (Node& node : graph.nodes()) {
-    node.allows_winograd = AllowsWinograd(node);
-  }
 }
 
 }  // namespace infini::engine
