@@ -97,12 +97,12 @@ install-check: build ## install HEAD as a wheel, from git and with CMake, and us
 emulator: test-build .venv/test.installed
 	cmake --build $(BUILD) --target cuda_emulation
 
-CUDA_CHECKS := tests/python/cuda
+CUDA_CHECKS := tests/python/devices/cuda
 cuda-check: emulator ## test the CUDA module on the emulator, at warp sizes 32 and 64
 	scripts/emulated.sh 32 "$(BIN)/pytest" -n $(JOBS) --dist loadfile \
 	  @$(CUDA_CHECKS)/everywhere.args $(CUDA_CHECKS)/check_simulated.py
 	scripts/emulated.sh 64 "$(BIN)/pytest" -n $(JOBS) --dist loadfile --devices=nvidia \
-	  -k "not lower_instruction_sets" tests/python/operators/test_records.py \
+	  -k "not lower_instruction_sets" tests/python/ops/test_records.py \
 	  $(CUDA_CHECKS)/check_operators.py $(CUDA_CHECKS)/check_models.py $(CUDA_CHECKS)/check_decoding.py
 
 PIP_NVCC := $(CURDIR)/build/pip-nvcc/nvidia/cu13/bin/nvcc
@@ -134,7 +134,7 @@ gpu-check: ## build, test and time the CUDA module on a GPU, with no network; pa
 
 old-numpy-check: test-build .venv/test.installed ## run the tests of array conversion under NumPy 1.26
 	"$(BIN)/pip" install -q --target build/old-numpy --upgrade --no-deps 'numpy==1.26.*' 'ml_dtypes==0.5.*'
-	PYTHONPATH=build/old-numpy "$(BIN)/pytest" tests/python/migrating tests/python/test_api.py
+	PYTHONPATH=build/old-numpy "$(BIN)/pytest" tests/python/compat tests/python/api/test_api.py
 
 torch-check: test-build .venv/lint.installed ## build and test the kernels that call PyTorch
 	scripts/check-torch.sh

@@ -20,7 +20,7 @@ kit=$PWD/build/gpu-kit
 logs=${LOGS:-$folder/logs}
 summary=$logs/summary.txt
 jobs=$(($(nproc) < 8 ? $(nproc) : 8))
-checks=tests/python/cuda
+checks=tests/python/devices/cuda
 pip_install=(-m pip install --no-index --no-deps --disable-pip-version-check)
 pytest=("$python" -m pytest --tb=short -p no:cacheprovider --durations=5)
 

@@ -28,14 +28,15 @@ export INFINI_MODULE_PATH=$build/lib
 tests() { LD_PRELOAD=$preload pytest -n "$(nproc)" --dist loadfile --torch "$@"; }
 
 build_module "abs;clamp;exp" infini_torch
-tests tests/python/torch_kernels/check_allowlist.py
+tests tests/python/devices/torch_kernels/check_allowlist.py
 
 build_module "" infini_torch sim_torch_npu sim_torch_other
 scripts/tidy.sh "$build" 'infini_(aten|torch)\.dir|sim_torch'
-records=tests/python/operators/check_torch_records.py
-module=tests/python/torch_kernels/check_module.py
-tests "$records" "$module" tests/python/test_{lowerings,rewrites}.py \
-  tests/python/models/test_{backend_suite,control_flow,operators,random_graphs}.py
+records=tests/python/ops/check_torch_records.py
+module=tests/python/devices/torch_kernels/check_module.py
+tests "$records" "$module" tests/python/exec/test_control_flow.py \
+  tests/python/importer/test_{backend_suite,lowerings,operators}.py \
+  tests/python/passes/test_{random_graphs,rewrites}.py
 
 export ASCEND_HOME_PATH=$PWD/build/release/sim/ascend
 export INFINI_TEST_TORCH_PLUGIN=$build/sim/torch/libsim_torch_npu.so

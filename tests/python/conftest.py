@@ -1,5 +1,6 @@
 import ctypes
 import os
+import warnings
 
 import graphs
 import infini
@@ -43,6 +44,24 @@ def device(request):
     if statuses[request.param].count == 0:
         pytest.skip(f"{request.param}: {statuses[request.param].reason}")
     return request.param
+
+
+@pytest.fixture
+def load(device, prefer):
+    """`infini.load` on the device under test."""
+
+    def load_there(model, threads=2, **options):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", infini.FallbackWarning)
+            return infini.load(model, device, threads, prefer=prefer, **options)
+
+    return load_there
+
+
+@pytest.fixture
+def on_cpu(device, prefer):
+    """Whether `load` uses Infini's own CPU kernels."""
+    return device == "cpu" and prefer is None
 
 
 @pytest.fixture

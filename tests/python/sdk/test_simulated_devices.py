@@ -39,7 +39,7 @@ def test_check_passes_and_models_fall_back(sdk, run):
 
 
 def test_the_operator_records_hold_under_fallback(run):
-    records = ROOT / "tests/python/operators/test_records.py"
+    records = ROOT / "tests/python/ops/test_records.py"
     output = run(
         *PYTEST,
         records,

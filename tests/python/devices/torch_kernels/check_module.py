@@ -13,7 +13,7 @@ from graphs import assert_close, assert_fails, peer_results
 from infini import ops
 from networks import NETWORKS
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 BUILD = Path(os.environ["INFINI_MODULE_PATH"]).parent
 TORCH_INDEX = 8
 

@@ -11,7 +11,7 @@ import tokenizers
 
 @pytest.fixture
 def demo(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "examples")
     return importlib.import_module("rank_sentences")
 
 
