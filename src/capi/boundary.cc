@@ -7,6 +7,7 @@ namespace infini::capi {
 infiniStatus_t FailureStatus() noexcept {
   switch (LastFailure().kind) {
     case Error::Kind::kOther:
+    case Error::Kind::kModel:
     case Error::Kind::kArgument: return INFINI_STATUS_BAD_PARAM;
     case Error::Kind::kType: return INFINI_STATUS_BAD_TENSOR_DTYPE;
     case Error::Kind::kShape: return INFINI_STATUS_BAD_TENSOR_SHAPE;
@@ -14,6 +15,7 @@ infiniStatus_t FailureStatus() noexcept {
     case Error::Kind::kNullPointer: return INFINI_STATUS_NULL_POINTER;
     case Error::Kind::kWorkspace: return INFINI_STATUS_INSUFFICIENT_WORKSPACE;
     case Error::Kind::kDeviceNotFound: return INFINI_STATUS_DEVICE_NOT_FOUND;
+    case Error::Kind::kNoKernel:
     case Error::Kind::kDeviceNotSupported: return INFINI_STATUS_DEVICE_TYPE_NOT_SUPPORTED;
     case Error::Kind::kNotSupported: return INFINI_STATUS_NOT_IMPLEMENTED;
     case Error::Kind::kOutOfMemory:
