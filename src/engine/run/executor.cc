@@ -34,7 +34,7 @@ class Executor::Context {
  public:
   explicit Context(const Executor& executor)
       : executor_(executor),
-        graphs_(executor.program_.stages.size()),
+        graphs_(executor.program_->stages.size()),
         stream_(executor.runtime_.device()) {}
 
   std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
