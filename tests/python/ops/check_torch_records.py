@@ -1,27 +1,33 @@
 """The operators' records on PyTorch's kernels. It needs --torch."""
 
-from dataclasses import replace
-
 import infini
 import pytest
 from infini import ops
-from memory import LAYOUTS
-from record import FLOATS, Random, Tolerance
-from test_records import RECORDS, Trial, typed_records
+from infini.testing import LAYOUTS, RECORDS, Random, Tolerance, Trial, in_place_trials
+from infini.testing.record import FLOATS
+from test_records import typed_records, with_intermediate_rounding
 
 TORCH_INDEX = 8
 NOT_IN_ATEN = ("uint16", "uint32", "uint64")
-# ATen rounds a half type's product before the rest is added. The number bounds that rest.
-ROUNDS_TWICE = {"conv": 4, "gemm": 4, "linear": 2}
+# In float16 and bfloat16, ATen rounds the matmul before it adds the rest, which is at most this.
+INTERMEDIATE_EXCESS = {"conv": 4, "gemm": 4, "linear": 2}
 LESS_EXACT = {
     "gelu": Tolerance(32, "oneDNN's erf is a shorter polynomial than ours", terms=1),
     "gemm": Tolerance(32, "MKL may sum all 800 terms in one chain", terms=40),
     "sqrt": Tolerance(2, "MKL's may be off by one unit"),
 }
+ATEN_RECORDS = [
+    record
+    for record in RECORDS.values()
+    if TORCH_INDEX in infini._core.list_implementations(record.name, "cpu")
+]
 
 
-def for_aten(record):
-    return replace(record, tolerance=LESS_EXACT.get(record.name, record.tolerance))
+def run_and_check(trial):
+    name = trial.record.name
+    assert trial.run(implementation_index=TORCH_INDEX) == "aten"
+    tolerance = LESS_EXACT.get(name, trial.record.tolerance)
+    trial.check(with_intermediate_rounding(tolerance, INTERMEDIATE_EXCESS.get(name)))
 
 
 def is_declined(trial, dtype):
@@ -32,35 +38,28 @@ def is_declined(trial, dtype):
     return bool(types & {*NOT_IN_ATEN}) or (needs_floats and dtype not in FLOATS)
 
 
-@pytest.mark.parametrize(("record", "dtype"), list(typed_records()))
+@pytest.mark.parametrize(
+    ("record", "dtype"), [p for p in typed_records() if p.values[0] in ATEN_RECORDS]
+)
 def test_results(record, dtype, device):
     for sample in record.samples(Random(dtype)):
         for layout in LAYOUTS:
-            trial = Trial(for_aten(record), sample, dtype, layout, device)
+            trial = Trial(record, sample, dtype, layout, device)
             if is_declined(trial, dtype):
                 with pytest.raises(infini.Error, match=r"aten: (does not take|needs|would round)"):
                     trial.run(implementation_index=TORCH_INDEX)
-                continue
-            trial.run(implementation_index=TORCH_INDEX)
-            assert ops.last_kernel() == "aten"
-            trial.check(ROUNDS_TWICE.get(record.name))
+            else:
+                run_and_check(trial)
 
 
-@pytest.mark.parametrize(
-    "record", [r for r in RECORDS.values() if r.in_place], ids=lambda r: r.name
-)
+@pytest.mark.parametrize("record", [r for r in ATEN_RECORDS if r.in_place], ids=lambda r: r.name)
 def test_results_in_place(record, device):
-    dtype = record.dtypes[0]
-    for sample in record.samples(Random(dtype)):
-        for position in record.in_place:
-            for layout in ("dense", "reversed"):
-                trial = Trial(for_aten(record), sample, dtype, layout, device)
-                if trial.share_output_with(position) and not is_declined(trial, dtype):
-                    trial.run(implementation_index=TORCH_INDEX)
-                    trial.check()
+    for layout in ("dense", "reversed"):
+        for trial in in_place_trials(record, record.dtypes[0], layout, device):
+            run_and_check(trial)
 
 
-@pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
+@pytest.mark.parametrize("record", ATEN_RECORDS, ids=lambda r: r.name)
 def test_bad_inputs_are_named(record):
     for call, pattern in record.bad(Random(record.dtypes[0])):
         with pytest.raises(infini.Error, match=f"^{record.name}: .*({pattern}|aten: needs)"):

@@ -3,149 +3,67 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
-import elementwise_records
 import infini
-import ml_dtypes
-import movement_records
 import numpy as np
-import product_records
 import pytest
-import row_records
-from cuda_kernels import ROUNDS_TWICE, cuda_kernels
 from infini import ops
-from memory import LAYOUTS, Guarded
-from record import FLOATS, TUNED, Random
+from infini.testing import LAYOUTS, RECORDS, Random, Trial, in_place_trials
+from infini.testing.record import TUNED
 
-MODULES = (elementwise_records, movement_records, product_records, row_records)
-RECORDS = {record.name: record for module in MODULES for record in module.RECORDS}
 REFERENCE_INDEX = 7
+# These kernels round one intermediate value to float16 or bfloat16. It exceeds the result by at
+# most so much.
+INTERMEDIATE_EXCESS = {
+    "cudnn.cuda": 4,  # The sums, before the bias and the residual.
+    "products.cuda": 2,  # The attention weights, which multiply values up to 2.
+}
 
 
 def typed_records():
     for record in RECORDS.values():
         for dtype in record.dtypes:
-            is_tuned = dtype in TUNED and record.family != "reference"
-            marks = [pytest.mark.tuned] * is_tuned + [pytest.mark.smoke] * (
-                dtype == record.dtypes[0]
-            )
+            marks = [pytest.mark.tuned] if record.cpu.for_type(dtype) else []
+            marks += [pytest.mark.smoke] if dtype == record.dtypes[0] else []
             yield pytest.param(record, dtype, id=f"{record.name}-{dtype}", marks=marks)
 
 
-def widen(array):
-    return array.astype(np.float64) if array.dtype.name in FLOATS else array
+def with_intermediate_rounding(tolerance, excess):
+    if excess is None:
+        return tolerance
+    return replace(tolerance, intermediate_roundings=1, intermediate_excess=excess)
 
 
-def assert_close(actual, expected, tolerance, context, excess=None):
-    """With `excess`, a value of up to so much more than the result was rounded on the way."""
-    assert actual.shape == expected.shape, context
-    if actual.dtype.name not in FLOATS:
-        np.testing.assert_array_equal(actual, expected, context)
-        return
-    limits = ml_dtypes.finfo(actual.dtype)
-    unit = 2.0**-53 if limits.bits == 64 else 2.0**-24
-    # The reference computes in float64 too, and may err as much the other way.
-    units = tolerance.units * (2 if limits.bits == 64 else 1)
-    allowed = units * unit * np.maximum(abs(expected), tolerance.terms)
-    if limits.bits == 16 and tolerance.units > 0:
-        allowed += (abs(expected) * float(limits.eps) + float(limits.smallest_subnormal)) / 2
-        if excess is not None:
-            allowed += (abs(expected) + excess) * float(limits.eps) / 2
-    with np.errstate(all="ignore"):
-        is_close = (abs(widen(actual) - expected) <= allowed) | (
-            actual == expected.astype(actual.dtype)
-        )
-    assert is_close.all(), f"{context}: {actual[~is_close]} is not {expected[~is_close]}"
+def run_and_check(trial, **options):
+    kernel = trial.run(**options)
+    trial.check(with_intermediate_rounding(trial.record.tolerance, INTERMEDIATE_EXCESS.get(kernel)))
+    return kernel
 
 
-class Trial:
-    """One sample, placed on a device, with outputs for it."""
-
-    def __init__(self, record, sample, dtype, layout, device):
-        self.record = record
-        self.context = f"{layout} {sample.map(np.shape).arguments}"
-        own_memory = "dense" if layout == "broadcast" else layout
-        self.inputs = []
-        self.call = sample.map(
-            lambda x: self._place(x, own_memory if record.updates else layout, device)
-        )
-
-        values = iter([widen(tensor.values()) for tensor in self.inputs])
-        plain = sample.map(lambda _: next(values))
-        expected = record.reference(*plain.arguments, **plain.named)
-        self.expected = [
-            np.asarray(x) for x in (expected if isinstance(expected, tuple) else [expected])
-        ]
-
-        types = record.result_types(sample, dtype) if record.result_types else [dtype] * 2
-        self.outputs = {
-            name: Guarded(np.ones(like.shape, output_type), own_memory, device)
-            for name, like, output_type in zip(record.outputs, self.expected, types, strict=False)
-        }
-
-    def _place(self, array, layout, device):
-        self.inputs.append(Guarded(array, layout, device))
-        return self.inputs[-1]
-
-    def run(self, **options):
-        getattr(ops, self.record.name)(
-            *self.call.arguments, **self.call.named, **self.outputs, **{"fallback": True, **options}
-        )
-
-    def share_output_with(self, position):
-        """Makes that argument the first output too, if it can be."""
-        name, output = next(iter(self.outputs.items()))
-        shared = (*self.call.arguments, None, None)[position]
-        fits = isinstance(shared, Guarded) and (shared.shape, shared.dtype) == (
-            output.shape,
-            output.dtype,
-        )
-        if fits:
-            self.outputs[name] = shared
-        return fits
-
-    def check(self, excess=None):
-        excess = excess or ROUNDS_TWICE.get(ops.last_kernel())
-        updated = [self.call.arguments[position] for position in self.record.updates]
-        results = [*self.outputs.values(), *filter(None, updated)]
-        for result, expected in zip(results, self.expected, strict=True):
-            assert_close(result.values(), expected, self.record.tolerance, self.context, excess)
-            assert result.has_intact_guards(), self.context
-        assert all(tensor in results or tensor.is_untouched() for tensor in self.inputs), (
-            self.context
-        )
-
-
-def expected_kernel(record, sample, dtype):
-    is_tuned = dtype in TUNED or sample.family == "integers"
-    family = (sample.family or record.family) if is_tuned else "reference"
-    return family if family == "reference" else f"{family}.{infini.cpu_instruction_set()}"
+def cpu_kernels(record, sample, dtype):
+    names = (sample.cpu or record.cpu).for_type(dtype)
+    return [f"{name}.{infini.cpu_instruction_set()}" for name in names] or ["reference"]
 
 
 @pytest.mark.parametrize(("record", "dtype"), list(typed_records()))
 def test_results(record, dtype, device):
-    on_gpu = cuda_kernels(record.name, dtype) if device == "nvidia" else []
+    on_gpu = [f"{name}.cuda" for name in record.cuda.for_type(dtype) if device == "nvidia"]
     for sample in record.samples(Random(dtype)):
         for layout in LAYOUTS:
             trial = Trial(record, sample, dtype, layout, device)
-            trial.run(fallback=not on_gpu)
-            kernel = ops.last_kernel()
+            kernel = run_and_check(trial, fallback=not on_gpu)
             if on_gpu:
                 assert kernel in on_gpu
             elif device == "cpu" or kernel.startswith("cpu:"):
-                assert kernel.removeprefix("cpu:") == expected_kernel(record, sample, dtype)
-            trial.check()
+                assert kernel.removeprefix("cpu:") in cpu_kernels(record, sample, dtype)
 
 
 @pytest.mark.parametrize(("record", "dtype"), [p for p in typed_records() if p.values[0].in_place])
 def test_results_in_place(record, dtype, device):
-    for sample in record.samples(Random(dtype)):
-        for position in record.in_place:
-            for layout in ("dense", "stepped"):
-                trial = Trial(record, sample, dtype, layout, device)
-                if trial.share_output_with(position):
-                    trial.run()
-                    trial.check()
+    for layout in ("dense", "stepped"):
+        for trial in in_place_trials(record, dtype, layout, device):
+            run_and_check(trial)
 
 
 @pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
@@ -153,9 +71,7 @@ def test_the_reference_kernel_serves_every_type_on_request(record):
     for dtype in set(record.dtypes) & set(TUNED):
         for sample in record.samples(Random(dtype)):
             trial = Trial(record, sample, dtype, "padded", "cpu")
-            trial.run(implementation_index=REFERENCE_INDEX)
-            assert ops.last_kernel() == "reference"
-            trial.check()
+            assert run_and_check(trial, implementation_index=REFERENCE_INDEX) == "reference"
 
 
 @pytest.mark.smoke

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from graphs import assert_fails
 from infini import DeviceArray, ops
+from infini.testing import RECORDS
+from infini.testing.record import NO_KERNEL
 from on_cuda import OnlyDlpack
 
 REFERENCE_INDEX = 7
@@ -262,7 +264,9 @@ def test_infiniop_gemm_on_an_nvidia_handle():
     assert library.infiniopDestroyGemmDescriptor(gemm) == 0
 
 
-def test_the_conformance_run_finds_a_kernel_for_every_operator():
+def test_the_conformance_run_finds_the_kernels_that_the_records_name():
     results = infini.check_device("cuda")
     assert [result for result in results if result.outcome != "passed"] == []
-    assert [result for result in results if "cpu:" in result.detail] == []
+    assert {result.name for result in results if "cpu:" in result.detail} == {
+        name for name, record in RECORDS.items() if record.cuda is NO_KERNEL
+    }
