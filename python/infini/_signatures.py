@@ -74,13 +74,15 @@ class Form(NamedTuple):
     def in_order(self) -> list[Parameter]:
         """Its parameters as Python must declare them: no required one follows a default."""
         parameters = [
-            p._replace(default="None") if p.kind == "output" and self.style != "earlier" else p
-            for p in self.parameters
+            p._replace(default="None") if p.kind == "output" else p for p in self.parameters
         ]
         last_required = max((i for i, p in enumerate(parameters) if not p.default), default=0)
         return [
             p._replace(default="") if i < last_required else p for i, p in enumerate(parameters)
         ]
+
+    def required_count(self) -> int:
+        return sum(not parameter.default for parameter in self.in_order())
 
     def signature(self) -> str:
         return ", ".join(
@@ -94,8 +96,7 @@ class Form(NamedTuple):
 
         optional = {p.name for p in self.parameters if p.default}
         options = [p.annotated() for p in _OPTIONS]
-        marks = ["/", "*"] if self.style == "earlier" else ["*"]
-        signatures = [[*map(annotate, self.in_order()), *marks, *options]]
+        signatures = [[*map(annotate, self.in_order()), "*", *options]]
         # An output may also come straight after the inputs, passing over the settings.
         settings = [p for p in self.parameters if p.kind not in _TENSOR_KINDS and p.default]
         if self.style == "plain" and settings and self.parameters[-1].kind == "output":
@@ -125,7 +126,6 @@ class Function(NamedTuple):
     def usages(self) -> list[str]:
         return [
             f"{self.name}({', '.join(map(Parameter.plain, form.in_order()))})"
-            + ("  # an earlier form" if form.style == "earlier" else "")
             for form in self.forms
         ]
 
@@ -135,10 +135,9 @@ class Function(NamedTuple):
 
     def builtin_docstring(self) -> str:
         """With the first line from which `inspect` reads a built-in function's signature."""
-        fullest = max(
-            (f for f in self.forms if f.style != "earlier"), key=lambda f: len(f.parameters)
-        )
-        return f"{self.name}({fullest.signature()})\n--\n\n{self.docstring()}"
+        # Of the forms that require the fewest arguments, the one that offers the most.
+        main = min(self.forms, key=lambda form: (form.required_count(), -len(form.parameters)))
+        return f"{self.name}({main.signature()})\n--\n\n{self.docstring()}"
 
     def class_docstring(self) -> str:
         return f"The prepared form of `{self.name}`."

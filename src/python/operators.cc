@@ -20,7 +20,7 @@ namespace nb = nanobind;
 // In the order of Formal::Kind and of Form::Style.
 constexpr std::array kKindNames = {"input", "inputs", "output", "updated", "bool",
                                    "int",   "float",  "string", "ints",    "floats"};
-constexpr std::array kStyleNames = {"plain", "in_order", "earlier"};
+constexpr std::array kStyleNames = {"plain", "in_order"};
 
 nb::list DescribeFunctions() {
   nb::list functions;

@@ -46,7 +46,6 @@ struct Form {
   enum class Style {
     kPlain,
     kInOrder,  // A tensor passes over nothing.
-    kEarlier,  // In order, and no argument may be named. These are tried first.
   };
 
   std::vector<Formal> formals;
@@ -57,8 +56,8 @@ struct Form {
 struct INFINI_API Function {
   std::string name;
   std::string summary;
-  const Definition* op;  // The operator that does the work.
-  std::vector<Form> forms;
+  const Definition* op;     // The operator that does the work.
+  std::vector<Form> forms;  // A call gets the first that takes its arguments.
 
   // "rms_norm(input, weight=None, eps=1e-06, out)"
   std::string Describe(const Form& form) const;

@@ -21,14 +21,13 @@ constexpr std::array kWantedNames = {
 
 bool IsSetting(const Formal& formal) { return formal.kind >= Wanted::kBool; }
 
-bool MayBeAbsent(const Form& form, const Formal& formal) {
-  return !formal.default_text.empty() ||
-         (formal.kind == Wanted::kOutput && form.style != Form::Style::kEarlier);
+bool MayBeAbsent(const Formal& formal) {
+  return !formal.default_text.empty() || formal.kind == Wanted::kOutput;
 }
 
-bool Accepts(const Form& form, const Formal& formal, const Argument& argument) {
+bool Accepts(const Formal& formal, const Argument& argument) {
   const Given given = argument.kind;
-  if (given == Given::kNone) return MayBeAbsent(form, formal);
+  if (given == Given::kNone) return MayBeAbsent(formal);
   switch (formal.kind) {
     case Wanted::kInput:
     case Wanted::kOutput:
@@ -66,17 +65,17 @@ std::string TryForm(ArgumentList arguments, Match& match) {
     const bool passes_settings =
         !is_named && argument.kind == Given::kTensor && form.style == Form::Style::kPlain;
     while (passes_settings && next < formals.size() && IsSetting(formals[next]) &&
-           MayBeAbsent(form, formals[next])) {
+           MayBeAbsent(formals[next])) {
       ++next;
     }
     const size_t index = is_named ? FindFormal(form, argument.name) : next++;
-    if (is_named && (index == formals.size() || form.style == Form::Style::kEarlier)) {
+    if (is_named && index == formals.size()) {
       return Format("there is no argument \"{}\"", argument.name);
     }
     if (index == formals.size()) return "there are too many arguments";
     const Formal& formal = formals[index];
     if (is_taken[index]) return Format("{} is given twice", formal.name);
-    if (!Accepts(form, formal, argument)) {
+    if (!Accepts(formal, argument)) {
       return Format("{} must be {}, but is {}", formal.name,
                     kWantedNames[static_cast<size_t>(formal.kind)],
                     kGivenNames[static_cast<size_t>(argument.kind)]);
@@ -85,7 +84,7 @@ std::string TryForm(ArgumentList arguments, Match& match) {
     match.formal_of.push_back(index);
   }
   for (size_t index = 0; index < formals.size(); ++index) {
-    if (is_taken[index] || MayBeAbsent(form, formals[index])) continue;
+    if (is_taken[index] || MayBeAbsent(formals[index])) continue;
     return Format("{} is missing", formals[index].name);
   }
   return "";
@@ -108,16 +107,11 @@ std::string Function::NameOfArgument(ArgumentList arguments, size_t position) co
 }
 
 Match MatchArguments(const Function& function, ArgumentList arguments) {
-  for (const Form& form : function.forms) {
-    Match match{&form, {}};
-    if (form.style == Form::Style::kEarlier && TryForm(arguments, match).empty()) return match;
-  }
   // The complaint comes from the form that took the most arguments.
   std::string complaint;
   size_t most = 0;
   std::vector<std::string> usages;
   for (const Form& form : function.forms) {
-    if (form.style == Form::Style::kEarlier) continue;
     Match match{&form, {}};
     std::string problem = TryForm(arguments, match);
     if (problem.empty()) return match;

@@ -64,13 +64,12 @@ void DeclareElementwiseFunctions(Functions& functions) {
                        {{{In("input"), {"to", Kind::kString, "None"}, Out("out")}, BindCast}}});
 
   const Formal tensors{"tensors", Kind::kInputs};
+  const Formal dim{"dim", Kind::kInt, "0"};
   functions.push_back({"cat",
                        "Joins tensors along the axis dim.",
                        &FindOperator("concat"),
-                       {{{tensors, {"dim", Kind::kInt, "0"}, Out("out")}, BindCat},
-                        {{In("first_input"), tensors, {"dim", Kind::kInt}, Out("out")},
-                         BindCat,
-                         Form::Style::kEarlier}}});
+                       {{{tensors, dim, Out("out")}, BindCat},
+                        {{In("first_input"), tensors, dim, Out("out")}, BindCat}}});
 
   functions.push_back(
       {"clamp",

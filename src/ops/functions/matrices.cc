@@ -46,7 +46,7 @@ void BindAccumulatingGemm(Binder& call) {
 }
 
 void BindMatmul(Binder& call) {
-  call.AddStep("matmul", {}, {Factor(call, "input", "trans_a"), Factor(call, "other", "trans_b")},
+  call.AddStep("matmul", {}, {call.TensorNamed("input"), call.TensorNamed("other")},
                {call.TensorNamed("out")});
 }
 
@@ -65,13 +65,6 @@ void BindLinear(Binder& call) {
                {call.TensorNamed("out")});
 }
 
-void BindEarlierLinear(Binder& call) {
-  call.AddStep(
-      "matmul", {},
-      {Factor(call, "a", "trans_a"), Factor(call, "b", "trans_b"), call.OptionalTensor("bias")},
-      {call.TensorNamed("out")});
-}
-
 }  // namespace
 
 void DeclareMatrixFunctions(Functions& functions) {
@@ -80,42 +73,34 @@ void DeclareMatrixFunctions(Functions& functions) {
   const Formal beta{"beta", Kind::kFloat, "1"};
   const Formal trans_a{"trans_a", Kind::kBool, "False"};
   const Formal trans_b{"trans_b", Kind::kBool, "False"};
-  const Formal needs_trans_a{"trans_a", Kind::kBool};
-  const Formal needs_trans_b{"trans_b", Kind::kBool};
-  constexpr Form::Style kEarlier = Form::Style::kEarlier;
+  constexpr Form::Style kInOrder = Form::Style::kInOrder;
 
   functions.push_back(
       {"gemm",
        "y = alpha * op(a) @ op(b) + beta * c, where op transposes on request. Leading axes are a "
        "batch, and c broadcasts to the product. y may be c, and with beta = 0, c is never read. "
-       "Given just three tensors, the third is y and is overwritten; name it to make it c. Only "
-       "the earlier forms accumulate in c.",
+       "Given just three tensors, the third is y and is overwritten; name it to make it c. The "
+       "forms that end in c have no y, and accumulate in c.",
        matmul,
        {{{In("a"), In("b"), Out("y")}, BindGemm},
         {{In("a"), In("b"), OptionalIn("c"), alpha, beta, trans_a, trans_b, Out("y")},
          BindGemm,
-         Form::Style::kInOrder},
-        {{In("a"), In("b"), alpha, beta, InOut("c")}, BindAccumulatingGemm, kEarlier},
+         kInOrder},
+        {{In("a"), In("b"), alpha, beta, InOut("c")}, BindAccumulatingGemm, kInOrder},
         {{In("a"), In("b"), alpha, beta, trans_a, trans_b, InOut("c")},
          BindAccumulatingGemm,
-         kEarlier}}});
+         kInOrder}}});
 
   functions.push_back({"matmul",
                        "input @ other, as in NumPy and PyTorch.",
                        matmul,
-                       {{{In("input"), In("other"), Out("out")}, BindMatmul},
-                        {{In("input"), In("other"), Out("out"), needs_trans_a, needs_trans_b},
-                         BindMatmul,
-                         kEarlier}}});
+                       {{{In("input"), In("other"), Out("out")}, BindMatmul}}});
 
   functions.push_back(
       {"linear",
        "input @ weight.T + bias, for input [..., in], weight [out, in] and bias [out].",
        matmul,
-       {{{In("input"), In("weight"), OptionalIn("bias"), Out("out")}, BindLinear},
-        {{In("a"), In("b"), OptionalIn("bias"), needs_trans_a, needs_trans_b, Out("out")},
-         BindEarlierLinear,
-         kEarlier}}});
+       {{{In("input"), In("weight"), OptionalIn("bias"), Out("out")}, BindLinear}}});
 }
 
 }  // namespace infini::ops

@@ -40,11 +40,7 @@ class Rotation {
       Fail(Error::Kind::kShape, "cos_sin_cache must be [positions, an even size], but is {}",
            ListText(cache_.shape()));
     }
-    length_ = call.Int("rotary_dim").value_or(cache_.shape()[1]);
-    if (length_ != cache_.shape()[1]) {
-      Fail(Error::Kind::kShape, "rotary_dim is {}, but cos_sin_cache is {}", length_,
-           ListText(cache_.shape()));
-    }
+    length_ = cache_.shape()[1];
     if (head_size_ < 1 || first_ < 0 || first_ > head_size_ - length_) {
       Fail(Error::Kind::kArgument,
            "head_size is {}, which does not hold cos_sin_cache's {} values from rope_dim_offset {}",
@@ -52,18 +48,13 @@ class Rotation {
     }
   }
 
-  void Add(const Part& source, const Part& target) const {
+  void RotateInPlace(const Part& tensor) const {
+    const Part rotated = ByHead(tensor).Narrowed(first_, length_);
     call_.AddStep("rope",
                   {{"interleaved", !call_.Flag("is_neox")}, {"inverse", call_.Flag("inverse")}},
-                  {ByHead(source).Narrowed(first_, length_), positions_,
-                   cache_.Narrowed(0, length_ / 2), cache_.Narrowed(length_ / 2, length_ / 2)},
-                  {ByHead(target).Narrowed(first_, length_)});
-  }
-
-  // For a target that is not the source.
-  void CopyUnrotated(const Part& source, const Part& target) const {
-    call_.AddStep("copy", {}, {ByHead(source).Narrowed(length_, head_size_ - length_)},
-                  {ByHead(target).Narrowed(length_, head_size_ - length_)});
+                  {rotated, positions_, cache_.Narrowed(0, length_ / 2),
+                   cache_.Narrowed(length_ / 2, length_ / 2)},
+                  {rotated});
   }
 
  private:
@@ -97,45 +88,14 @@ class Rotation {
 
 void BindRotaryEmbedding(Binder& call) {
   const Rotation rotation(call);
-  const DataType dtype = call.TensorNamed("query").operand.dtype;
-  if (const std::optional<Part> key = call.OptionalTensor("key");
-      key && key->operand.dtype != dtype) {
-    Fail(Error::Kind::kType, "query is {} and key is {}; the types must be equal", NameOf(dtype),
-         NameOf(key->operand.dtype));
+  const Part query = call.TensorNamed("query");
+  const std::optional<Part> key = call.OptionalTensor("key");
+  if (key && key->operand.dtype != query.operand.dtype) {
+    Fail(Error::Kind::kType, "query is {} and key is {}; the types must be equal",
+         NameOf(query.operand.dtype), NameOf(key->operand.dtype));
   }
-  for (const std::string name : {"query", "key"}) {
-    const std::optional<Part> source = call.OptionalTensor(name);
-    const std::optional<Part> target = call.OptionalTensor(name + "_out");
-    if (source) rotation.Add(*source, target.value_or(*source));
-    if (target) rotation.CopyUnrotated(source.value(), *target);
-  }
-}
-
-Function RotaryEmbeddingFunction() {
-  const Formal positions = In("positions");
-  const Formal query = InOut("query");
-  const Formal key{"key", Kind::kUpdated, "None"};
-  const Formal cache = In("cos_sin_cache");
-  const Formal head_size{"head_size", Kind::kInt};
-  const Formal is_neox{"is_neox", Kind::kBool};
-  const Formal offset{"rope_dim_offset", Kind::kInt, "0"};
-  const Formal inverse{"inverse", Kind::kBool, "False"};
-  const Formal rotary_dim{"rotary_dim", Kind::kInt};
-  return {
-      "rotary_embedding",
-      "Rotates query and key in place. They add [heads * head_size] or [heads, head_size] to "
-      "the shape of positions. A row of the cache holds R / 2 cosines, then R / 2 sines, for "
-      "the R values from rope_dim_offset in each head. Pair j is (j, j + R / 2) if is_neox, "
-      "else (2j, 2j + 1).",
-      &FindOperator("rope"),
-      {{{positions, query, key, cache, head_size, is_neox, offset, inverse}, BindRotaryEmbedding},
-       {{positions, query, key, head_size, cache, is_neox, offset, inverse},
-        BindRotaryEmbedding,
-        Form::Style::kEarlier},
-       {{positions, In("query"), In("key"), cache, head_size, rotary_dim, is_neox, Out("query_out"),
-         Out("key_out")},
-        BindRotaryEmbedding,
-        Form::Style::kEarlier}}};
+  rotation.RotateInPlace(query);
+  if (key) rotation.RotateInPlace(*key);
 }
 
 }  // namespace
@@ -154,7 +114,22 @@ void DeclareTransformerFunctions(Functions& functions) {
                        "silu(first half) * second half, along the last axis.",
                        &FindOperator("swiglu"),
                        {{{In("input"), Out("out")}, BindSiluAndMul}}});
-  functions.push_back(RotaryEmbeddingFunction());
+  functions.push_back(
+      {"rotary_embedding",
+       "Rotates query and key in place. They add [heads * head_size] or [heads, head_size] to "
+       "the shape of positions. A row of the cache holds R / 2 cosines, then R / 2 sines, for "
+       "the R values from rope_dim_offset in each head. Pair j is (j, j + R / 2) if is_neox, "
+       "else (2j, 2j + 1).",
+       &FindOperator("rope"),
+       {{{In("positions"),
+          InOut("query"),
+          {"key", Kind::kUpdated, "None"},
+          In("cos_sin_cache"),
+          {"head_size", Kind::kInt},
+          {"is_neox", Kind::kBool},
+          {"rope_dim_offset", Kind::kInt, "0"},
+          {"inverse", Kind::kBool, "False"}},
+         BindRotaryEmbedding}}});
 }
 
 }  // namespace infini::ops

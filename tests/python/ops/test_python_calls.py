@@ -53,23 +53,36 @@ def test_an_output_is_returned_whether_given_or_not():
     assert ops.fused_add_rms_norm(out, total, None, 1e-6) is None
 
 
-def test_the_earlier_forms():
+def test_gemm_accumulates_in_a_last_argument():
     a, b, bias = matrix(2, 3), matrix(3, 4), matrix(1, 4)[0]
     c = np.tile(bias, (2, 1))
     ops.gemm(a, b, 2.0, 1.0, c)
     assert np.array_equal(c, 2 * a @ b + bias)
     ops.gemm(a.T, b.T, -2.0, None, 1, 1, c)
     assert np.array_equal(c, np.tile(bias, (2, 1)))
-    assert np.array_equal(ops.matmul(a.T, b, c, True, False), a @ b)
-    assert np.array_equal(ops.linear(a, b, bias, False, False, c), a @ b + bias)
-    assert np.array_equal(ops.cat(b[:1], [b[2:]], 0, c), b[::2])
+    ops.gemm(a, b.T, 1.0, 2.0, trans_b=True, c=c)
+    assert np.array_equal(c, a @ b + 2 * bias)
 
-    positions, cache, query, key = np.array([2, 0, 1]), matrix(4, 4), matrix(3, 12), matrix(3, 6)
-    copies = np.empty_like(query), np.empty_like(key)
-    ops.rotary_embedding(positions, query, key, cache, 6, 4, True, *copies)
-    ops.rotary_embedding(positions, query, None, cache, 6, True)
-    ops.rotary_embedding(positions, key, None, 6, cache, True)
-    np.testing.assert_equal(copies, (query, key))
+
+def test_gemm_leaves_c_alone_unless_alpha_comes_before_it():
+    a, b, c = matrix(2, 3), matrix(3, 4), matrix(2, 4)
+    assert np.array_equal(ops.gemm(a, b, alpha=2, beta=1, c=c), 2 * a @ b + matrix(2, 4))
+    assert np.array_equal(c, matrix(2, 4))
+
+
+def test_cat_takes_its_first_tensor_apart():
+    x, out = matrix(3, 4), matrix(2, 4)
+    assert np.array_equal(ops.cat(x[:1], [x[2:]], 0, out), x[::2])
+    assert np.array_equal(ops.cat(x, [-x], dim=1), np.hstack([x, -x]))
+    assert str(inspect.signature(ops.cat)).startswith("(tensors, dim=0, out=None, *")
+
+
+def test_a_call_that_fits_no_form_is_shown_the_forms():
+    x = matrix()
+    with fails(r"too many arguments; call matmul\(input, other, out\)$"):
+        ops.matmul(x, x, x, True, False)
+    with fails(r"call gemm\(a, b, y\) or .* or gemm\(a, b, alpha=1, beta=1, c\) or "):
+        ops.gemm(x, x, 2.0, x)
 
 
 def test_numpys_scalars_and_types_are_plain_arguments():
