@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 import infini
-import infini._generation.probe  # Loading would import it, and imports are not timed.
+import infini.generation.probe  # Loading would import it, and imports are not timed.
 import numpy as np
 import onnxruntime
-from infini._generation.decoder import Decoder, load_decoder
 from infini._timing import Arrays
+from infini.generation.decoder import Decoder, load_decoder
 from numpy.typing import NDArray
 
 from generation.checkpoints import Checkpoint

@@ -19,10 +19,10 @@ from infini._devices import (
     load_module,
     load_torch,
 )
-from infini._generation.api import TextModel, generate, load_text_model
-from infini._generation.stream import Generation
 from infini._model import Metadata, Model, State, Step, load
 from infini._tensors import TensorSpec
+from infini.generation.api import TextModel, generate, load_text_model
+from infini.generation.stream import Generation
 
 __all__ = [
     "CheckResult",

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn, TextIO
 
 import infini
-from infini._generation.api import DEFAULT_MAX_TOKENS
 from infini.cli import commands, device_commands, generate, profile, terminal, verify
+from infini.generation.api import DEFAULT_MAX_TOKENS
 
 
 class _Parser(argparse.ArgumentParser):

@@ -9,11 +9,11 @@ import warnings
 from dataclasses import fields
 
 import infini
-from infini._generation.api import start
-from infini._generation.extra import require_transformers
-from infini._generation.sampling import Sampling
-from infini._generation.stream import Limits
 from infini.cli import terminal
+from infini.generation.api import start
+from infini.generation.extra import require_transformers
+from infini.generation.sampling import Sampling
+from infini.generation.stream import Limits
 
 _ENDINGS = {"max_tokens": "stopped at --max-tokens", "context": "the model's context is full"}
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import decoders
 import onnx
 import onnxruntime
-from infini._generation import decoder
-from infini._generation.checkpoint import find_checkpoint
-from infini._generation.settings import read_settings
-from infini._generation.tokenizer import Tokenizer as PromptTokenizer
+from infini.generation import decoder
+from infini.generation.checkpoint import find_checkpoint
+from infini.generation.settings import read_settings
+from infini.generation.tokenizer import Tokenizer as PromptTokenizer
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from tokenizers import decoders as text_decoders
 

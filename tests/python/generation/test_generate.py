@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 from checkpoints import TEMPLATE, peer_tokens
 from graphs import assert_fails, peer_results
-from infini._generation.decoder import Decoder
 from infini.cli import main
+from infini.generation.decoder import Decoder
 from onnx import numpy_helper
 from tokenizers import Tokenizer, models, pre_tokenizers
 from tokenizers import decoders as text_decoders

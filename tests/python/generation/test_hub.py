@@ -9,8 +9,8 @@ import onnx
 import pytest
 from graphs import assert_fails
 from huggingface_hub import constants
-from infini._generation import hub as hub_module
-from infini._generation.checkpoint import find_checkpoint
+from infini.generation import hub as hub_module
+from infini.generation.checkpoint import find_checkpoint
 from mock_hub import NAME, RESTRICTED, Hub
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from graphs import assert_fails
-from infini._generation.sampling import Sampler, Sampling
+from infini.generation.sampling import Sampler, Sampling
 
 LOGITS = np.float32([0.3, 2.0, -np.inf, 1.1, -0.7, 1.6, -3.0, 0.9, -9.0])
 DRAWS = 4000

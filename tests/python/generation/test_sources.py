@@ -4,7 +4,7 @@ import checkpoints
 import infini
 import pytest
 from graphs import assert_fails
-from infini._generation.checkpoint import find_checkpoint
+from infini.generation.checkpoint import find_checkpoint
 
 
 def test_sources_that_do_not_exist(tmp_path):

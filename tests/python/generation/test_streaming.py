@@ -3,7 +3,7 @@
 import checkpoints
 import numpy as np
 import pytest
-from infini._generation.text import Detokenizer, StopFilter
+from infini.generation.text import Detokenizer, StopFilter
 
 TEXT = " the é a中文 🙂\n b"
 

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from checkpoints import load_decoder
 from graphs import Graph, assert_close, peer_results
-from infini._generation import outline
+from infini.generation import outline
 from onnx import TensorProto, helper
 
 IDS = [5, 17, 300, 2, 41, 8, 99, 120, 7, 64, 3]

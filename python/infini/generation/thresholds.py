@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infini._core import Error
-from infini._generation.extra import require
+from infini.generation.extra import require
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -34,7 +34,7 @@ class Thresholds:
     ) -> None:
         """`prompt_inputs` makes the decoder's inputs for a prompt of some length."""
         require("onnx")
-        from infini._generation.probe import Outline  # noqa: PLC0415 - it imports onnx
+        from infini.generation.probe import Outline  # noqa: PLC0415 - it imports onnx
 
         self._prompt_inputs = prompt_inputs
         self._lock = threading.Lock()

@@ -7,10 +7,10 @@ import time
 from collections.abc import Sequence
 
 from infini._core import Error
-from infini._generation.decoder import Decoder
-from infini._generation.sampling import Sampler, check_whole_number
-from infini._generation.text import Detokenizer, StopFilter
-from infini._generation.tokenizer import Tokenizer
+from infini.generation.decoder import Decoder
+from infini.generation.sampling import Sampler, check_whole_number
+from infini.generation.text import Detokenizer, StopFilter
+from infini.generation.tokenizer import Tokenizer
 
 
 class Limits:

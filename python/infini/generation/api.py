@@ -6,13 +6,13 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from infini._generation.checkpoint import find_checkpoint
-from infini._generation.decoder import Decoder, DecoderModel, load_decoder
-from infini._generation.sampling import Sampler, Sampling
-from infini._generation.settings import read_settings
-from infini._generation.stream import Generation, Limits
-from infini._generation.tokenizer import Prompt, Tokenizer, check_prompt
 from infini._model import Model
+from infini.generation.checkpoint import find_checkpoint
+from infini.generation.decoder import Decoder, DecoderModel, load_decoder
+from infini.generation.sampling import Sampler, Sampling
+from infini.generation.settings import read_settings
+from infini.generation.stream import Generation, Limits
+from infini.generation.tokenizer import Prompt, Tokenizer, check_prompt
 
 DEFAULT_MAX_TOKENS = 256
 

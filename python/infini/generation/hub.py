@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from infini._core import Error
-from infini._generation.extra import reason, require
+from infini.generation.extra import reason, require
 
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from infini._core import Error
-from infini._generation.checkpoint import Checkpoint
-from infini._generation.extra import reason, require_transformers
+from infini.generation.checkpoint import Checkpoint
+from infini.generation.extra import reason, require_transformers
 
 _CONFIGS = (
     "config.json",

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from infini import _model
 from infini._core import Error
-from infini._generation.checkpoint import export_advice
-from infini._generation.thresholds import Thresholds
 from infini._tensors import TensorSpec
+from infini.generation.checkpoint import export_advice
+from infini.generation.thresholds import Thresholds
 
 #: The most tokens in one run. Activations, and any unfused attention scores, grow with it.
 PIECE = 512

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from infini._core import Error
-from infini._generation.extra import reason, require
+from infini.generation.extra import reason, require
 
 Message = Mapping[str, Any]
 

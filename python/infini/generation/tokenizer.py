@@ -7,9 +7,9 @@ import threading
 from collections.abc import Mapping, Sequence
 
 from infini._core import Error
-from infini._generation.chat import Chat, Message
-from infini._generation.extra import reason
-from infini._generation.settings import Settings
+from infini.generation.chat import Chat, Message
+from infini.generation.extra import reason
+from infini.generation.settings import Settings
 
 Prompt = str | Sequence[Message]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from infini._core import Error
-from infini._generation import hub
+from infini.generation import hub
 
 _USUAL_MODELS = (
     "model.onnx",

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from infini import _model
-from infini._generation.outline import load_data, read_outline
+from infini.generation.outline import load_data, read_outline
 
 _READ_ONLY_SHAPES = {"Shape", "Size"}
 # Their operands after the first say which elements to give, and change none.

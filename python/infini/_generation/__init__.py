@@ -1,1 +1,0 @@
-"""Generates text from language models. The optional packages are imported on first use."""
