@@ -115,10 +115,10 @@ cuda-build: $(NVCC) ## compile and link the CUDA module with NVCC, which is down
 	cmake -S . -B build/cuda -G Ninja -DWITH_NVIDIA=ON -DINFINI_WERROR=ON "-DINFINI_NVCC=$(NVCC)" >/dev/null
 	cmake --build build/cuda --target infini_nvidia
 
-cuda-models: emulator .venv/bench.installed ## run the benchmark set on the emulator, with no fallback
-	"$(BIN)/python" bench/export.py --folder build/cuda-models
-	"$(BIN)/python" bench/export.py --folder build/cuda-models --exporter dynamo
-	scripts/emulated.sh 32 "$(BIN)/python" bench/on_device.py --runs 1 build/cuda-models/*.onnx
+cuda-models: emulator .venv/bench.installed ## run the benchmark models on the emulator, with no fallback
+	"$(BIN)/python" -m bench.models.export --folder build/cuda-models
+	"$(BIN)/python" -m bench.models.export --folder build/cuda-models --exporter dynamo
+	scripts/emulated.sh 32 "$(BIN)/python" -m bench.models.on_device --runs 1 build/cuda-models/*.onnx
 
 GPU_PYTHON_VERSION ?= 3.12
 gpu-kit: | .venv/bin/pip ## gather in build/gpu-kit what gpu-check needs on a host with no network
@@ -139,39 +139,39 @@ old-numpy-check: test-build .venv/test.installed ## run the tests of array conve
 torch-check: test-build .venv/lint.installed ## build and test the kernels that call PyTorch
 	scripts/check-torch.sh
 
-migration-check: .venv/bench.installed torch-check ## run real models and programs through the layers for migrating
+migration-check: .venv/bench.installed torch-check ## run real models and programs through the compatibility layers
 	"$(BIN)/pip" install -q --target build/third-party --no-deps --upgrade -r requirements/third-party.txt
-	INFINI_MODULE_PATH=build/torch/lib "$(BIN)/python" bench/migration.py
-	PYTHONPATH=build/third-party "$(BIN)/python" bench/third_party.py
+	INFINI_MODULE_PATH=build/torch/lib "$(BIN)/python" -m bench.models.migration
+	PYTHONPATH=build/third-party "$(BIN)/python" -m bench.models.third_party
 
-bench: build .venv/bench.installed ## export the benchmark set and race ONNX Runtime and OpenVINO; options in ARGS
-	@"$(BIN)/python" bench/compare.py $(ARGS)
+bench: build .venv/bench.installed ## time the benchmark models against ONNX Runtime and OpenVINO; options in ARGS
+	@"$(BIN)/python" -m bench.models.speed $(ARGS)
 
-bench-startup: build .venv/bench.installed ## race ONNX Runtime on load time and peak memory
-	@"$(BIN)/python" bench/startup.py $(ARGS)
+bench-startup: build .venv/bench.installed ## measure load time and peak memory against ONNX Runtime
+	@"$(BIN)/python" -m bench.models.startup $(ARGS)
 
-bench-ops: build .venv/bench.installed ## race the operators against PyTorch; options in ARGS
+bench-ops: build .venv/bench.installed ## time the operators against PyTorch; options in ARGS
 	@cmake --build $(BUILD) --target infini_bench_calls >/dev/null
-	@"$(BIN)/python" bench/operators.py $(ARGS)
+	@"$(BIN)/python" -m bench.ops.speed $(ARGS)
 	@echo && $(BUILD)/bench/infini_bench_calls
 
 bench-generation: build .venv/bench.installed ## check and time text generation; options in ARGS
-	@PYTHONPATH=bench "$(BIN)/python" -m generation $(ARGS)
+	@"$(BIN)/python" -m bench.generation $(ARGS)
 
 perplexity: build .venv/bench.installed ## measure what int8 and int4 weights cost in perplexity; options in ARGS
-	@PYTHONPATH=bench "$(BIN)/python" -m generation.perplexity $(ARGS)
+	@"$(BIN)/python" -m bench.generation.perplexity $(ARGS)
 
 accuracy: build .venv/bench.installed ## compare pretrained and exported models with ONNX Runtime
-	@"$(BIN)/python" bench/accuracy.py
+	@"$(BIN)/python" -m bench.models.accuracy
 
 pretrained: build .venv/bench.installed ## check and time pretrained models of many kinds; options in ARGS
-	@"$(BIN)/python" bench/pretrained.py $(ARGS)
+	@"$(BIN)/python" -m bench.models.pretrained $(ARGS)
 
 scaling: build ## measure load time and memory on huge graphs, and over many runs
-	@"$(BIN)/python" bench/scaling.py
+	@"$(BIN)/python" -m bench.models.scaling
 
 simulated-models: test-build .venv/bench.installed ## run ResNet-18 and MiniLM on each simulated SDK
-	@"$(BIN)/python" bench/simulated.py
+	@"$(BIN)/python" -m bench.models.simulated
 
 # $(call install_package,WITH_TESTS) builds in $(BUILD), and installs editable into .venv.
 install_package = @mkdir -p build && echo "Building (a few minutes the first time; log in build/build.log)" && \

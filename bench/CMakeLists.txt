@@ -1,4 +1,4 @@
-add_executable(infini_bench_calls EXCLUDE_FROM_ALL calls.cc)
+add_executable(infini_bench_calls EXCLUDE_FROM_ALL ops/calls.cc)
 infini_configure_target(infini_bench_calls)
 target_compile_options(infini_bench_calls PRIVATE -ffp-contract=fast)
 target_link_libraries(infini_bench_calls PRIVATE infiniops)

@@ -63,17 +63,17 @@ part_tests() {
 
 part_bench() {
   local status=0
-  "$python" bench/gpu_operators.py || status=1
-  "$python" -W ignore bench/gpu_models.py || status=1
+  "$python" -m bench.ops.gpu_speed || status=1
+  "$python" -W ignore -m bench.models.gpu_speed || status=1
   return $status
 }
 
 part_models() {
   local status=0
-  PYTHONPATH=bench:$PYTHONPATH "$python" -c 'import models; print(*models.BENCHMARK_SET)' |
-    OMP_NUM_THREADS=2 xargs -n 1 -P "$jobs" "$python" -W ignore bench/export.py \
+  "$python" -c 'from bench.models.recipes import BENCHMARK_SET; print(*BENCHMARK_SET)' |
+    OMP_NUM_THREADS=2 xargs -n 1 -P "$jobs" "$python" -W ignore -m bench.models.export \
       --folder "$folder/models" || status=1
-  "$python" bench/on_device.py "$folder"/models/*.onnx || status=1
+  "$python" -m bench.models.on_device "$folder"/models/*.onnx || status=1
   return $status
 }
 

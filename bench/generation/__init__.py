@@ -1,1 +1,1 @@
-"""The benchmark of text generation. Its programs need bench/ on the module path."""
+"""Text generation: prefill, decoding, memory and perplexity."""

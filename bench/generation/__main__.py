@@ -7,21 +7,19 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-import infini
-from report import cpu_name
-
-from generation import against_onnxruntime, bandwidth, footprint, greedy_tokens, llama_cpp
-from generation.checkpoints import CHECKPOINTS
-from generation.llama_build import native_programs
-from generation.options import positive
-from generation.races import Schedule
-from generation.tasks import Decoding, Prompt
+from bench.generation import against_onnxruntime, bandwidth, footprint, greedy_tokens, llama_cpp
+from bench.generation.checkpoints import CHECKPOINTS
+from bench.generation.comparison import Schedule
+from bench.generation.llama_build import native_programs
+from bench.generation.tasks import Decoding, Prefill
+from bench.harness.options import positive
+from bench.harness.report import machine_and_version
 
 PARTS = ["tokens", "decode", "bandwidth", "prompt", "memory", "llama-decode", "llama-prompt"]
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("generation", description=__doc__)
+    parser = argparse.ArgumentParser("bench.generation", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--models", nargs="+", choices=CHECKPOINTS, default=list(CHECKPOINTS))
     parser.add_argument("--threads", type=positive, nargs="+", default=[1, 2])
@@ -29,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--answer", type=positive, default=64, help="greedy tokens to compare")
     parser.add_argument("--context", type=positive, default=64, help="tokens before decoding")
     parser.add_argument("--steps", type=positive, default=128, help="tokens to decode")
-    parser.add_argument("--prompt", type=positive, default=512, help="tokens in the long prompt")
+    parser.add_argument("--prompt", type=positive, default=512, help="tokens to prefill")
     parser.add_argument("--llama-cpp", type=Path, help="its programs' folder, to build none")
     return parser.parse_args()
 
@@ -39,11 +37,11 @@ def main() -> int:
     parts = arguments.parts
     checkpoints = [CHECKPOINTS[name] for name in arguments.models]
     schedule = Schedule(sorted(set(arguments.threads)), arguments.rounds)
-    decoding, prompt = Decoding(arguments.context, arguments.steps), Prompt(arguments.prompt)
+    decoding, prefill = Decoding(arguments.context, arguments.steps), Prefill(arguments.prompt)
     for checkpoint in checkpoints:
         checkpoint.onnx_file()
     print(
-        f"{cpu_name()}; Infini {infini.__version__} ({infini.cpu_instruction_set()}); "
+        f"{machine_and_version()}; "
         f"ONNX Runtime {version('onnxruntime')}; transformers {version('transformers')}; "
         f"medians of {schedule.rounds} round(s)"
     )
@@ -52,18 +50,18 @@ def main() -> int:
     if "tokens" in parts:
         are_equal = greedy_tokens.check(checkpoints, schedule.threads, arguments.answer)
     if "decode" in parts:
-        against_onnxruntime.race(checkpoints, decoding, schedule)
+        against_onnxruntime.compare(checkpoints, decoding, schedule)
     if "bandwidth" in parts:
         bandwidth.compare(checkpoints, decoding, schedule)
     if "prompt" in parts:
-        against_onnxruntime.race(checkpoints, prompt, schedule)
+        against_onnxruntime.compare(checkpoints, prefill, schedule)
     if "memory" in parts:
         footprint.compare(checkpoints, decoding, schedule)
     if llama_cpp.CHECKPOINT in checkpoints:
         if "llama-decode" in parts:
-            llama_cpp.race(arguments.llama_cpp or native_programs(), decoding, schedule)
+            llama_cpp.compare(arguments.llama_cpp or native_programs(), decoding, schedule)
         if "llama-prompt" in parts:
-            llama_cpp.race(arguments.llama_cpp or native_programs(), prompt, schedule)
+            llama_cpp.compare(arguments.llama_cpp or native_programs(), prefill, schedule)
     if not are_equal:
         print("\nSome tokens differ from those of transformers.", file=sys.stderr)
     return 0 if are_equal else 1

@@ -1,20 +1,20 @@
-"""Races Infini against ONNX Runtime on the same files."""
+"""Times Infini against ONNX Runtime on the same files."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
 
-from generation.checkpoints import Checkpoint
-from generation.engines import own_engines, peer_engines
-from generation.races import Schedule, contestants_of
-from generation.tasks import Task
+from bench.generation.checkpoints import Checkpoint
+from bench.generation.comparison import Schedule, measurements_of
+from bench.generation.engines import baseline_engines, own_engines
+from bench.generation.tasks import Task
 
 
-def race(checkpoints: Sequence[Checkpoint], task: Task, schedule: Schedule) -> None:
+def compare(checkpoints: Sequence[Checkpoint], task: Task, schedule: Schedule) -> None:
     schedule.print_header(f"Against ONNX Runtime: {task}")
     for checkpoint in checkpoints:
-        ours, peers = own_engines(checkpoint), peer_engines(checkpoint)
-        results = schedule.race(contestants_of(ours + peers, checkpoint, task))
-        for peer, own in itertools.product(peers, ours):
-            schedule.print_pair(checkpoint.name, own.name, peer.name, results)
+        ours, baselines = own_engines(checkpoint), baseline_engines(checkpoint)
+        results = schedule.measure(measurements_of(ours + baselines, checkpoint, task))
+        for baseline, own in itertools.product(baselines, ours):
+            schedule.print_pair(checkpoint.name, own.name, baseline.name, results)

@@ -9,19 +9,16 @@ import os
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from report import print_row
-
-from generation.checkpoints import Checkpoint
-from generation.engines import INFINI, INFINI_PLAIN, Start
-from generation.races import Schedule
-from generation.tables import print_header
-from generation.tasks import Decoding, some_tokens
-from generation.tools import run
+from bench.generation.checkpoints import Checkpoint
+from bench.generation.comparison import Schedule
+from bench.generation.engines import INFINI, INFINI_PLAIN, Start
+from bench.generation.tasks import Decoding, decode, some_tokens
+from bench.generation.tools import run
+from bench.harness.report import print_header, print_row
 
 SOURCE = Path(__file__).with_name("read_bandwidth.cc")
 FLAGS = ["-std=c++17", "-O2", "-march=native", "-pthread"]
@@ -54,11 +51,7 @@ def bursts(start: Start, task: Decoding, meter: Meter) -> Iterator[tuple[float, 
     feed(ids[: task.context])
     before = meter()
     for first in range(task.context, len(ids), BURST_STEPS):
-        tokens = ids[first : first + BURST_STEPS]
-        begin = time.perf_counter()
-        for token in tokens:
-            feed([token])
-        rate = len(tokens) / (time.perf_counter() - begin)
+        rate = decode(feed, ids[first : first + BURST_STEPS]).tokens_per_second
         after = meter()
         yield rate, (before + after) / 2
         before = after
@@ -73,11 +66,11 @@ def figures_of(size: int, samples: Sequence[tuple[float, float]]) -> list[str]:
 
 
 def compare(checkpoints: Sequence[Checkpoint], task: Decoding, schedule: Schedule) -> None:
-    """A step reads each weight once. The cache, which it also reads, is not counted."""
+    """A step reads each weight once. The KV cache, which it also reads, is not counted."""
     figures = ["Weights, MB"]
     for threads in schedule.threads:
         figures += [f"{threads} thread(s), GB/s", "Read bandwidth", "Its highest", "Share"]
-    print_header(f"Weights streamed in {task}", ["Model", "Engine"], figures)
+    print_header(["Model", "Engine"], figures, f"Weights streamed in {task}")
     for checkpoint in checkpoints:
         if checkpoint.is_from_genai:
             continue  # Its weights are not the checkpoint's.

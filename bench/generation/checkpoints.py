@@ -11,7 +11,7 @@ from pathlib import Path
 from huggingface_hub import constants, hf_hub_download
 from safetensors import safe_open
 
-from generation.tools import FOLDER, cached, installed, run
+from bench.generation.tools import FOLDER, cached, installed, run
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
@@ -36,10 +36,10 @@ class Checkpoint:
     name: str
     hub_name: str
     export: Callable[[str, Path], None]
-    #: The number of heads in the key/value cache, and the size of one.
+    #: The number of heads in the KV cache, and the size of one.
     heads: tuple[int, int]
     #: The values of `weights` that Infini is also measured with.
-    narrow_weights: tuple[str, ...] = ()
+    quantised_weights: tuple[str, ...] = ()
 
     @property
     def is_from_genai(self) -> bool:

@@ -11,11 +11,11 @@ import infini
 import infini.generation.probe  # Loading would import it, and imports are not timed.
 import numpy as np
 import onnxruntime
-from infini._timing import Arrays
+from infini._baseline import Arrays, onnxruntime_session
 from infini.generation.decoder import Decoder, load_decoder
 from numpy.typing import NDArray
 
-from generation.checkpoints import Checkpoint
+from bench.generation.checkpoints import Checkpoint
 
 #: Appends tokens to a sequence. Returns rows of logits, the last of them for the next token.
 Feed = Callable[[Sequence[int]], NDArray[Any]]
@@ -33,13 +33,13 @@ class Engine:
 
 
 class Inputs:
-    """Makes those of a decoder, step by step."""
+    """Makes the inputs of a decoder, step by step."""
 
     def __init__(self, checkpoint: Checkpoint, names: Sequence[str]) -> None:
         self._heads = checkpoint.heads
         self._names = set(names)
         self._length = 0
-        #: The input that each cache output is fed back to.
+        #: The input that each KV cache output is fed back to.
         self.ties = {name.replace(PAST, PRESENT): name for name in names if name.startswith(PAST)}
 
     def caches(self, length: int) -> Arrays:
@@ -47,7 +47,7 @@ class Inputs:
         return {past: np.zeros((1, heads, length, size), np.float32) for past in self.ties.values()}
 
     def step(self, ids: Sequence[int]) -> Arrays:
-        """All but the caches."""
+        """All inputs but the KV cache."""
         past, self._length = self._length, self._length + len(ids)
         inputs = {
             "input_ids": np.array([ids], np.int64),
@@ -86,15 +86,8 @@ def infini_plain(checkpoint: Checkpoint, threads: int, weights: str | None = Non
     return lambda capacity: feeding_back(model.run, Inputs(checkpoint, names))
 
 
-def open_session(checkpoint: Checkpoint, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(checkpoint.onnx_file(), options, ["CPUExecutionProvider"])
-
-
 def onnxruntime_plain(checkpoint: Checkpoint, threads: int) -> Start:
-    session = open_session(checkpoint, threads)
+    session = onnxruntime_session(checkpoint.onnx_file(), threads)
     names = [spec.name for spec in session.get_inputs()]
     outputs = [spec.name for spec in session.get_outputs()]
 
@@ -127,7 +120,7 @@ class BoundCaches:
 
 
 def onnxruntime_in_place(checkpoint: Checkpoint, threads: int) -> Start:
-    session = open_session(checkpoint, threads)
+    session = onnxruntime_session(checkpoint.onnx_file(), threads)
     names = [spec.name for spec in session.get_inputs()]
     return lambda capacity: BoundCaches(session, Inputs(checkpoint, names), capacity).feed
 
@@ -143,8 +136,8 @@ def infini_quantised(weights: str) -> Engine:
 
 
 def own_engines(checkpoint: Checkpoint) -> list[Engine]:
-    return [INFINI, INFINI_PLAIN, *map(infini_quantised, checkpoint.narrow_weights)]
+    return [INFINI, INFINI_PLAIN, *map(infini_quantised, checkpoint.quantised_weights)]
 
 
-def peer_engines(checkpoint: Checkpoint) -> list[Engine]:
+def baseline_engines(checkpoint: Checkpoint) -> list[Engine]:
     return [ONNXRUNTIME, ONNXRUNTIME_IN_PLACE] if checkpoint.is_from_genai else [ONNXRUNTIME]

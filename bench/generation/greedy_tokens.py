@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import infini
-from report import print_row
 
-from generation.checkpoints import Checkpoint
-from generation.tables import print_header
+from bench.generation.checkpoints import Checkpoint
+from bench.harness.report import print_header, print_row
 
 # Each answer runs to at least 64 tokens.
 PROMPTS = {
@@ -47,10 +46,10 @@ def verdict(
 
 def check(checkpoints: Sequence[Checkpoint], thread_counts: Sequence[int], limit: int) -> bool:
     """Prints a table, and returns whether all tokens are equal."""
-    from generation.reference import Reference  # noqa: PLC0415 - only this part needs PyTorch
+    from bench.generation.reference import Reference  # noqa: PLC0415 - only this part needs PyTorch
 
     figures = ["Tokens", *(f"{threads} thread(s)" for threads in thread_counts)]
-    print_header("Greedy tokens against transformers in float32", ["Model", "Prompt"], figures)
+    print_header(["Model", "Prompt"], figures, "Greedy tokens against transformers in float32")
     are_equal = True
     for checkpoint in checkpoints:
         if checkpoint.name not in PROMPTS:

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from generation.tools import TOOLS, VERSIONS, cached, run
+from bench.generation.tools import TOOLS, VERSIONS, cached, run
 
 PROGRAMS = ["llama-bench", "llama-quantize"]
 OPTIONS = [

@@ -1,4 +1,4 @@
-"""Races Infini against llama.cpp on SmolLM2, at 16, 8 and 4 bits."""
+"""Times Infini against llama.cpp on SmolLM2, at 16, 8 and 4 bits."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from generation.checkpoints import CHECKPOINTS
-from generation.engines import INFINI, Engine, infini_quantised
-from generation.races import Contestant, Schedule, contestants_of
-from generation.tasks import Decoding, Task, Timing
-from generation.tools import FOLDER, cached, installed, run
+from bench.generation.checkpoints import CHECKPOINTS
+from bench.generation.comparison import Measurement, Schedule, measurements_of
+from bench.generation.engines import INFINI, Engine, infini_quantised
+from bench.generation.tasks import Decoding, Task, Timing
+from bench.generation.tools import FOLDER, cached, installed, run
 
 CHECKPOINT = CHECKPOINTS["smollm2"]
 
@@ -27,8 +27,8 @@ def write_float32(path: Path) -> None:
 class Format:
     type: str
     #: Infini with as many bits.
-    rival: Engine
-    #: Otherwise llama-quantize leaves 8 bits to the embedding, which is also the last product.
+    counterpart: Engine
+    #: Otherwise llama-quantize leaves 8 bits to the embedding, which is also the LM head.
     is_pure: bool = False
 
     @property
@@ -62,13 +62,13 @@ def time_file(programs: Path, path: Path, task: Task, threads: int) -> Timing:
     return Timing(max(test["avg_ts"] for test in tests))
 
 
-def race(programs: Path, task: Task, schedule: Schedule) -> None:
+def compare(programs: Path, task: Task, schedule: Schedule) -> None:
     """`programs` is the folder of llama-bench and llama-quantize."""
-    contestants: dict[str, Contestant] = {}
+    measurements: dict[str, Measurement] = {}
     for form in FORMATS:
-        contestants |= contestants_of([form.rival], CHECKPOINT, task)
-        contestants[form.name] = partial(time_file, programs, form.file(programs), task)
+        measurements |= measurements_of([form.counterpart], CHECKPOINT, task)
+        measurements[form.name] = partial(time_file, programs, form.file(programs), task)
     schedule.print_header(f"Against llama.cpp: {task}")
-    results = schedule.race(contestants)
+    results = schedule.measure(measurements)
     for form in FORMATS:
-        schedule.print_pair(CHECKPOINT.name, form.rival.name, form.name, results)
+        schedule.print_pair(CHECKPOINT.name, form.counterpart.name, form.name, results)

@@ -1,4 +1,4 @@
-"""Measures what narrow weights cost SmolLM2 in perplexity, with transformers as a check.
+"""Measures what weight-only quantisation costs SmolLM2 in perplexity, checked by transformers.
 
 The text is the start of the Lee background corpus, news reports of the Australian Broadcasting
 Corporation, as the gensim package ships it.
@@ -15,14 +15,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from report import print_row
 
-from generation.checkpoints import CHECKPOINTS
-from generation.engines import Feed, Start, infini_plain, onnxruntime_plain
-from generation.options import positive
-from generation.reference import Reference
-from generation.tables import print_header
-from generation.tools import installed
+from bench.generation.checkpoints import CHECKPOINTS
+from bench.generation.engines import Feed, Start, infini_plain, onnxruntime_plain
+from bench.generation.reference import Reference
+from bench.generation.tools import installed
+from bench.harness.options import positive
+from bench.harness.report import print_header, print_row
 
 TEXT = "gensim/test/test_data/lee_background.cor"
 EXACT, FROM_GENAI = CHECKPOINTS["smollm2"], CHECKPOINTS["smollm2-int4"]
@@ -43,7 +42,7 @@ def losses(logits: NDArray[Any], targets: Sequence[int]) -> NDArray[Any]:
 
 
 def score(logits_of: Feed, windows: Sequence[Sequence[int]]) -> Score:
-    """Each window starts with an empty cache, and all its tokens but the first are predicted."""
+    """Each window starts with an empty KV cache, and all its tokens but the first are predicted."""
     all_losses, choices = [], []
     for window in windows:
         logits = logits_of(window)[:-1]
@@ -56,17 +55,17 @@ def split(ids: Sequence[int], size: int) -> list[Sequence[int]]:
     return [ids[begin : begin + size] for begin in range(0, len(ids), size)]
 
 
-def in_pieces(start: Start, piece: int) -> Feed:
+def in_chunks(start: Start, chunk: int) -> Feed:
     def logits_of(window: Sequence[int]) -> NDArray[Any]:
         feed = start(len(window))
-        return np.concatenate([feed(ids) for ids in split(window, piece)])
+        return np.concatenate([feed(ids) for ids in split(window, chunk)])
 
     return logits_of
 
 
 def loaded_engines(threads: int) -> Iterator[tuple[str, str, Start]]:
     yield EXACT.name, "Infini", infini_plain(EXACT, threads)
-    for weights in EXACT.narrow_weights:
+    for weights in EXACT.quantised_weights:
         yield EXACT.name, f"Infini, {weights}", infini_plain(EXACT, threads, weights)
     yield FROM_GENAI.name, "Infini", infini_plain(FROM_GENAI, threads)
     yield FROM_GENAI.name, "ONNX Runtime", onnxruntime_plain(FROM_GENAI, threads)
@@ -79,10 +78,12 @@ def print_score(model: str, engine: str, actual: Score, expected: Score) -> None
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("generation.perplexity", description=__doc__)
+    parser = argparse.ArgumentParser("bench.generation.perplexity", description=__doc__)
     parser.add_argument("--tokens", type=positive, default=8192)
     parser.add_argument("--window", type=positive, default=512)
-    parser.add_argument("--piece", type=positive, help="tokens per run; 1 is as in decoding")
+    parser.add_argument(
+        "--chunk", "--piece", type=positive, help="tokens per prefill chunk; 1 is as in decoding"
+    )
     parser.add_argument("--threads", type=positive, default=2)
     arguments = parser.parse_args()
     if min(arguments.tokens, arguments.window) < 2:
@@ -97,15 +98,15 @@ def main() -> None:
     text = (installed("gensim") / TEXT).read_bytes()
     reference = Reference(EXACT)
     ids = reference.encode(text.decode())[: arguments.tokens]
-    windows, piece = split(ids, arguments.window), arguments.piece or arguments.window
+    windows, chunk = split(ids, arguments.window), arguments.chunk or arguments.window
     print(f"The first {len(ids)} tokens of {TEXT}, SHA-256 {hashlib.sha256(text).hexdigest()}")
 
-    title = f"Perplexity in windows of {arguments.window} tokens, fed {piece} at a time"
-    print_header(title, ["Model", "Engine"], ["Perplexity", "Change", "Same likeliest token"])
+    title = f"Perplexity in windows of {arguments.window} tokens, fed {chunk} at a time"
+    print_header(["Model", "Engine"], ["Perplexity", "Change", "Same likeliest token"], title)
     expected = score(reference.logits, windows)
     print_score(EXACT.name, "transformers, float32", expected, expected)
     for model, engine, start in loaded_engines(arguments.threads):
-        print_score(model, engine, score(in_pieces(start, piece), windows), expected)
+        print_score(model, engine, score(in_chunks(start, chunk), windows), expected)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from generation.checkpoints import Checkpoint
+from bench.generation.checkpoints import Checkpoint
 
 
 class Reference:

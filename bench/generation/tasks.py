@@ -1,4 +1,4 @@
-"""What is timed: decoding, and a long prompt.
+"""What is timed: decoding and prefill.
 
 Each timing gets a model that was just loaded and has been warmed up on other lengths, so it gains
 nothing from plans that an engine keeps by shape.
@@ -6,14 +6,14 @@ nothing from plans that an engine keeps by shape.
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from infini._timing import timed
 from numpy.typing import NDArray
 
-from generation.engines import Start
+from bench.generation.engines import Feed, Start
 
 WARM_UP_TOKENS = 8
 #: Below the size of every model's vocabulary.
@@ -30,6 +30,18 @@ class Timing:
 def some_tokens(count: int) -> list[int]:
     """The same for every engine, so that their logits can be compared."""
     return [int(token) for token in np.random.default_rng(0).integers(LARGEST_ID, size=count)]
+
+
+def decode(feed: Feed, tokens: list[int]) -> Timing:
+    """Feeds the tokens one at a time."""
+
+    def steps() -> NDArray[Any]:
+        for token in tokens:
+            logits = feed([token])
+        return logits
+
+    seconds, logits = timed(steps)
+    return Timing(len(tokens) / seconds, logits[-1].copy())
 
 
 @dataclass(frozen=True)
@@ -50,31 +62,27 @@ class Decoding:
         ids = some_tokens(self.context + self.steps)
         feed = start(len(ids))
         feed(ids[: self.context])
-        begin = time.perf_counter()
-        for token in ids[self.context :]:
-            logits = feed([token])
-        return Timing(self.steps / (time.perf_counter() - begin), logits[-1].copy())
+        return decode(feed, ids[self.context :])
 
 
 @dataclass(frozen=True)
-class Prompt:
-    """Many tokens at once, into an empty cache."""
+class Prefill:
+    """Many tokens at once, into an empty KV cache."""
 
     length: int
 
     def __str__(self) -> str:
-        return f"a prompt of {self.length} tokens"
+        return f"prefill of {self.length} tokens"
 
     def time(self, start: Start) -> Timing:
-        Prompt(max(self.length - 1, 1)).run(start)
+        Prefill(max(self.length - 1, 1)).run(start)
         return self.run(start)
 
     def run(self, start: Start) -> Timing:
         ids = some_tokens(self.length)
         feed = start(len(ids))
-        begin = time.perf_counter()
-        logits = feed(ids)
-        return Timing(self.length / (time.perf_counter() - begin), logits[-1].copy())
+        seconds, logits = timed(lambda: feed(ids))
+        return Timing(self.length / seconds, logits[-1].copy())
 
 
-Task = Decoding | Prompt
+Task = Decoding | Prefill

@@ -1,120 +1,94 @@
-"""Times engines against each other, for `infini bench` and the benchmark suite."""
+"""The timing harness of `infini bench` and of every benchmark in bench/.
+
+The speed of a shared machine drifts, so what is compared takes turns in short blocks, and a ratio
+is the median of the ratios within each round.
+"""
 
 from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
+_Result = TypeVar("_Result")
+Call = Callable[[], object]
 
-from infini._core import Error
-
-Arrays = Mapping[str, NDArray[Any]]
-Engine = Callable[[], Sequence[NDArray[Any]]]
-
-WARM_UP_SECONDS = 0.5
-BLOCK_SECONDS = 0.2
-# Idle threads spin for a while before they sleep, and would slow the other engine's block.
+#: Idle threads spin for a while before they sleep, and would slow the next engine's block.
 PAUSE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Race:
-    """Seconds per run, round by round, and how far the outputs are apart."""
+class Method:
+    """How calls are timed. The defaults suit a whole model on the CPU."""
 
-    own: list[float]
-    peer: list[float]
-    error: float
-
-    @property
-    def ratios(self) -> list[float]:
-        """Above 1 where the peer is slower."""
-        return [peer / own for own, peer in zip(self.own, self.peer, strict=True)]
-
-
-def flattened(outputs: Iterable[Any]) -> list[NDArray[Any]]:
-    """Puts a sequence's elements in its place, and drops optionals without a value."""
-    values = (value if isinstance(value, list) else [value] for value in outputs)
-    return [array for value in values for array in value if array is not None]
+    rounds: int
+    #: The length of the untimed block that each call gets first. Every block has at least one call.
+    warm_up_seconds: float = 0.5
+    block_seconds: float = 0.2
+    pause_seconds: float = PAUSE_SECONDS
+    #: How many calls are timed as one sample.
+    calls_per_sample: int = 1
+    #: Waits for the work that a sample has queued on a device.
+    synchronize: Call | None = None
 
 
-def _norm(values: NDArray[Any]) -> Any:
-    """Not numpy.linalg.norm, whose BLAS threads would go on spinning during the race."""
-    return np.sqrt(np.sum(np.square(values)))
+def timed(call: Callable[[], _Result]) -> tuple[float, _Result]:
+    """The seconds that one call takes, and its result."""
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
 
 
-def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
-    """Returns the relative L2 error. NaN and infinities must be in the same places."""
-    if actual.shape != expected.shape:
-        return float("inf")
-    ours, theirs = actual.astype(np.float64), expected.astype(np.float64)
-    finite = np.isfinite(ours) & np.isfinite(theirs)
-    if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
-        return float("inf")
-    ours, theirs = ours[finite], theirs[finite]
-    scale = np.abs(theirs).max(initial=0)  # Squares of float64 could overflow, or vanish.
-    if scale == 0:
-        return float(_norm(ours))
-    return float(_norm(ours / scale - theirs / scale) / _norm(theirs / scale))
+def interleave(measurements: Sequence[Callable[[], _Result]], rounds: int) -> list[list[_Result]]:
+    """The results of each measurement, by round. Every other round runs in reverse order."""
+    results: list[list[_Result]] = [[] for _ in measurements]
+    turns = list(zip(measurements, results, strict=True))
+    for _ in range(rounds):
+        for measure, collected in turns:
+            collected.append(measure())
+        turns.reverse()
+    return results
 
 
-def time_block(engine: Engine, seconds: float = BLOCK_SECONDS) -> float:
-    """Returns the median time of a run, after a pause and one run that wakes the threads."""
-    time.sleep(PAUSE_SECONDS)
-    engine()
+def time_calls(calls: Sequence[Call], method: Method) -> list[list[float]]:
+    """The seconds that each call takes, by round."""
+    for call in calls:
+        _time_block(call, method, method.warm_up_seconds)
+    blocks = [partial(_time_block, call, method, method.block_seconds) for call in calls]
+    return interleave(blocks, method.rounds)
+
+
+def median_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
+    """Round by round. With a baseline's times first, it is above 1 where the baseline is slower."""
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
+
+
+def _time_block(call: Call, method: Method, seconds: float) -> float:
+    """The median time of a call, from as many samples as fit."""
+    if method.pause_seconds > 0:
+        time.sleep(method.pause_seconds)
+        call()  # It wakes the threads.
+    sample = _sample_of(call, method)
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
-        engine()
+        sample()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(times) / method.calls_per_sample
 
 
-def time_alone(engine: Engine, rounds: int) -> list[float]:
-    time_block(engine, WARM_UP_SECONDS)
-    return [time_block(engine) for _ in range(rounds)]
+def _sample_of(call: Call, method: Method) -> Call:
+    if method.calls_per_sample == 1 and method.synchronize is None:
+        return call  # A wrapper would add a tenth to the time of a tiny operator.
 
+    def sample() -> None:
+        for _ in range(method.calls_per_sample):
+            call()
+        if method.synchronize is not None:
+            method.synchronize()
 
-def race(own: Engine, peer: Engine, rounds: int, tolerance: float) -> Race:
-    """Checks that the outputs agree, then alternates the engines in short blocks."""
-    ours, theirs = own(), peer()
-    if len(ours) != len(theirs):
-        raise Error(f"the outputs differ: there are {len(ours)}, and {len(theirs)} in the peer")
-    error = max(map(relative_error, ours, theirs), default=0.0)
-    if not error <= tolerance:
-        raise Error(
-            f"the outputs differ by a relative L2 error of {error:.1e}, above the tolerance "
-            f"of {tolerance:.0e}, so the speeds are not compared"
-        )
-    time_block(own, WARM_UP_SECONDS)
-    time_block(peer, WARM_UP_SECONDS)
-    result = Race([], [], error)
-    turns = [(own, result.own), (peer, result.peer)]
-    for _ in range(rounds):
-        for engine, times in turns:
-            times.append(time_block(engine))
-        turns.reverse()
-    return result
-
-
-def onnxruntime_engine(path: str, inputs: Arrays, threads: int) -> Engine:
-    """Returns a run of the model in ONNX Runtime on the CPU, with all its optimisations."""
-    try:
-        import onnxruntime  # noqa: PLC0415 - optional
-    except ImportError:
-        raise Error("ONNX Runtime is not installed; run `pip install onnxruntime`") from None
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
-    feeds = dict(inputs)
-    try:
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        session.run(None, feeds)
-    except Exception as error:  # Its error classes share no narrower base.
-        raise Error(f"ONNX Runtime cannot run this model: {error}") from None
-    return lambda: flattened(session.run(None, feeds))
+    return sample

@@ -41,10 +41,10 @@ def _model_options() -> argparse.ArgumentParser:
         help="refuse to run any step on the CPU for another device",
     )
     parser.add_argument(
-        "--tf32", action="store_true", help="let a GPU round float32 factors to TensorFloat-32"
+        "--tf32", action="store_true", help="let a GPU round float32 operands to TensorFloat-32"
     )
     parser.add_argument("--prefer", choices=["torch"], help="use PyTorch's kernels first")
-    parser.add_argument("--no-graphs", action="store_true", help="launch a GPU's steps one by one")
+    parser.add_argument("--no-graphs", action="store_true", help="do not capture CUDA graphs")
     return parser
 
 
@@ -122,7 +122,9 @@ def _generation_options() -> argparse.ArgumentParser:
 
     loading = parser.add_argument_group("loading")
     loading.add_argument("--file", metavar="PATH", help="which ONNX file of the checkpoint")
-    loading.add_argument("--weights", choices=["int8", "int4"], help="quantise them at load")
+    loading.add_argument(
+        "--weights", choices=["int8", "int4"], help="weight-only quantisation, at load"
+    )
     loading.add_argument("--device", type=terminal.escaped, default="cpu", help="default: cpu")
     loading.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
     return parser
@@ -151,7 +153,7 @@ def _parser() -> argparse.ArgumentParser:
     inspect.set_defaults(command=commands.inspect)
 
     bench = subparsers.add_parser("bench", parents=[model, inputs], help="time a model")
-    bench.add_argument("--vs", choices=["onnxruntime"], help="race it against another engine")
+    bench.add_argument("--vs", choices=["onnxruntime"], help="compare its speed with this baseline")
     bench.add_argument("--rounds", type=_at_least(1), default=9, help="default: 9")
     bench.add_argument(
         "--tolerance",
@@ -162,7 +164,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.set_defaults(command=commands.bench)
 
     compare = subparsers.add_parser(
-        "verify", parents=[model, inputs], help="find the first node whose result is off"
+        "verify", parents=[model, inputs], help="find the first node whose result is wrong"
     )
     compare.add_argument(
         "--vs",
@@ -173,7 +175,7 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--tolerance",
         type=float,
-        help="the relative L2 error allowed; default: 1e-3, or more with half types",
+        help="the relative L2 error allowed; default: 1e-3, or more with float16 or bfloat16",
     )
     compare.set_defaults(command=verify.verify)
 

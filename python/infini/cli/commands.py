@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import statistics
-import time
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import infini
-from infini import _timing
+from infini import _baseline, _timing
 from infini.cli import array_files, inputs
 from infini.cli.output_files import OutputFile
 from infini.cli.terminal import complain, escaped, show
@@ -41,7 +40,7 @@ def load(arguments: argparse.Namespace) -> infini.Model:
 
 def require_rereadable_model(arguments: argparse.Namespace) -> None:
     if Path(arguments.model).is_fifo():
-        raise infini.Error(f'the peer reads "{arguments.model}" again, so it cannot be a pipe')
+        raise infini.Error(f'the baseline reads "{arguments.model}" too, so it cannot be a pipe')
 
 
 def _type_text(array: NDArray[Any]) -> str:
@@ -77,7 +76,7 @@ def output_file(
     return OutputFile(path, suffix, [arguments.model, *given.sources.values()])
 
 
-def _explain(model: infini.Model, arrays: _timing.Arrays | None = None) -> None:
+def _explain(model: infini.Model, arrays: _baseline.Arrays | None = None) -> None:
     table = model.explain(arrays)
     for name in {node for step in model.steps() for node in step.nodes if "\n" in node}:
         table = table.replace(name, escaped(name))
@@ -89,16 +88,14 @@ def _run_once(
     model: infini.Model, given: inputs.Inputs, arguments: argparse.Namespace
 ) -> dict[str, NDArray[Any]]:
     show_inputs(given)
-    start = time.perf_counter()
-    results = model.run(given.arrays)
-    milliseconds = (time.perf_counter() - start) * 1e3
+    seconds, results = _timing.timed(lambda: model.run(given.arrays))
     for name, value in results.items():
         if not isinstance(value, np.ndarray):
             show(f"output  {name}: {'no value' if value is None else f'sequence of {len(value)}'}")
     outputs = array_files.named_for_saving(results)
     for name, array in outputs.items():
         show(f"output  {name}: {_type_text(array)}  {_summary(array)}")
-    show(f"first run: {milliseconds:.1f} ms ({setting(model, arguments.device)})")
+    show(f"first run: {seconds * 1e3:.1f} ms ({setting(model, arguments.device)})")
     if arguments.explain:
         _explain(model, given.arrays)
     return outputs
@@ -152,18 +149,20 @@ def bench(arguments: argparse.Namespace) -> None:
     arrays = build_inputs(model, arguments).arrays
 
     def own() -> list[NDArray[Any]]:
-        return _timing.flattened(model.run(arrays).values())
+        return _baseline.flattened(model.run(arrays).values())
 
-    own()  # Bad inputs get our message, not the peer's.
+    own()  # Bad inputs get our message, not the baseline's.
     show(f"{setting(model, arguments.device)}; median of {arguments.rounds} round(s)")
+    method = _timing.Method(arguments.rounds)
     if arguments.vs is None:
-        _print_times("infini", _timing.time_alone(own, arguments.rounds))
+        _print_times("infini", _timing.time_calls([own], method)[0])
         return
-    peer = _timing.onnxruntime_engine(arguments.model, arrays, model.threads)
-    race = _timing.race(own, peer, arguments.rounds, arguments.tolerance)
-    _print_times("infini", race.own)
-    _print_times(arguments.vs, race.peer)
+    baseline = _baseline.onnxruntime_engine(arguments.model, arrays, model.threads)
+    error = _baseline.require_agreement(own(), baseline(), arguments.tolerance)
+    ours, theirs = _timing.time_calls([own, baseline], method)
+    _print_times("infini", ours)
+    _print_times(arguments.vs, theirs)
     show(
-        f"infini runs at {statistics.median(race.ratios):.2f}x the speed of {arguments.vs}; "
-        f"the outputs agree to a relative L2 error of {race.error:.1e}"
+        f"infini runs at {_timing.median_ratio(theirs, ours):.2f}x the speed of {arguments.vs}; "
+        f"the outputs agree to a relative L2 error of {error:.1e}"
     )

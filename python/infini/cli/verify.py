@@ -1,4 +1,4 @@
-"""`infini verify`: compares each value that the optimised plan computes with a peer's."""
+"""`infini verify`: compares each value that the optimised plan computes with a baseline's."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import infini
-from infini import _model, _timing
+from infini import _model
+from infini._baseline import Arrays, relative_error
 from infini._tensors import dtype_named, is_native
 from infini.cli import commands
 from infini.cli.terminal import show
@@ -30,7 +31,7 @@ class Run:
     values: dict[str, tuple[NDArray[Any], str]]
 
 
-def _watch(model: infini.Model, arrays: _timing.Arrays, wanted: Run | None = None) -> Run:
+def _watch(model: infini.Model, arrays: Arrays, wanted: Run | None = None) -> Run:
     values = {}
 
     def keep(name: str, dtype: str, words: NDArray[Any], nodes: str) -> None:
@@ -54,7 +55,7 @@ def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
     return infini.Model(_model._load(arguments.model, options)[0])
 
 
-def _in_onnxruntime(path: str, arrays: _timing.Arrays, own: Run) -> Run:
+def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:
     try:
         import onnx  # noqa: PLC0415 - optional
         import onnxruntime  # noqa: PLC0415
@@ -85,40 +86,40 @@ def _in_onnxruntime(path: str, arrays: _timing.Arrays, own: Run) -> Run:
     return Run(by_name, {name: (by_name[name], nodes[name]) for name in names})
 
 
-def _pairs(own: Any, peer: Any) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+def _pairs(own: Any, baseline: Any) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
     """Yields the arrays of a tensor, a sequence or an optional, after their counts."""
-    ours, theirs = ([] if v is None else v if isinstance(v, list) else [v] for v in (own, peer))
+    ours, theirs = ([] if v is None else v if isinstance(v, list) else [v] for v in (own, baseline))
     yield np.array(len(ours)), np.array(len(theirs))
     yield from zip(ours, theirs, strict=False)
 
 
-def _array_error(own: NDArray[Any], peer: NDArray[Any]) -> float:
-    # Narrower integers are quantised values, in which rounding may flip a step.
+def _array_error(own: NDArray[Any], baseline: NDArray[Any]) -> float:
+    # Narrower integers are quantised values, which rounding may change by 1.
     if own.dtype.kind in "iu" and own.dtype.itemsize == np.dtype(np.int64).itemsize:
-        return 0 if np.array_equal(own, peer) else np.inf
+        return 0 if np.array_equal(own, baseline) else np.inf
     with np.errstate(all="ignore"):
-        return _timing.relative_error(own, peer)
+        return relative_error(own, baseline)
 
 
-def _error(own: Any, peer: Any) -> float:
-    return max(_array_error(*pair) for pair in _pairs(own, peer))
+def _error(own: Any, baseline: Any) -> float:
+    return max(_array_error(*pair) for pair in _pairs(own, baseline))
 
 
-def _describe_difference(own: NDArray[Any], peer: NDArray[Any]) -> str:
-    if own.shape != peer.shape:
-        return f"its shape is {list(own.shape)}, and {list(peer.shape)} in the peer"
-    ours, theirs = own.astype(np.float64), peer.astype(np.float64)
+def _describe_difference(own: NDArray[Any], baseline: NDArray[Any]) -> str:
+    if own.shape != baseline.shape:
+        return f"its shape is {list(own.shape)}, and {list(baseline.shape)} in the baseline"
+    ours, theirs = own.astype(np.float64), baseline.astype(np.float64)
     with np.errstate(all="ignore"):
         is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
         worst = np.unravel_index(np.argmax(np.where(is_same, 0, np.abs(ours - theirs))), own.shape)
     return (
-        f"relative L2 error {_error(own, peer):.1e}; at {[int(index) for index in worst]} it is "
-        f"{ours[worst]:.7g}, and {theirs[worst]:.7g} in the peer"
+        f"relative L2 error {_error(own, baseline):.1e}; at {[*map(int, worst)]} it is "
+        f"{ours[worst]:.7g}, and {theirs[worst]:.7g} in the baseline"
     )
 
 
-def _report_first_difference(own: Run, peer: Run, tolerance: float) -> bool:
-    for name, (expected, node) in peer.values.items():
+def _report_first_difference(own: Run, baseline: Run, tolerance: float) -> bool:
+    for name, (expected, node) in baseline.values.items():
         actual, covered = own.values[name]
         if _error(actual, expected) <= tolerance:
             continue
@@ -138,22 +139,24 @@ def verify(arguments: argparse.Namespace) -> None:
     arrays = commands.build_inputs(model, arguments).arrays
     own = _watch(model, arrays)
     if arguments.vs == "onnxruntime":
-        peer_name, peer = "ONNX Runtime", _in_onnxruntime(arguments.model, arrays, own)
+        baseline_name, baseline = "ONNX Runtime", _in_onnxruntime(arguments.model, arrays, own)
     else:
         print("running the reference kernels, which are about 100 times slower", flush=True)
-        peer_name = "the reference"
-        peer = _watch(_load(arguments, as_reference=True), arrays, own)
+        baseline_name = "the reference"
+        baseline = _watch(_load(arguments, as_reference=True), arrays, own)
 
     tolerance = arguments.tolerance
     if tolerance is None:
-        types = {array.dtype.name for run in (own, peer) for array, _ in run.values.values()}
+        types = {array.dtype.name for run in (own, baseline) for array, _ in run.values.values()}
         types |= {spec.dtype.name for spec in (*model.inputs, *model.outputs)}
         tolerance = max([_TOLERANCE, *(_HALF_TOLERANCES.get(name, 0) for name in types)])
-    differs_inside = _report_first_difference(own, peer, tolerance)
-    errors = {name: _error(value, peer.outputs[name]) for name, value in own.outputs.items()}
+    differs_inside = _report_first_difference(own, baseline, tolerance)
+    errors = {name: _error(value, baseline.outputs[name]) for name, value in own.outputs.items()}
     for name, error in errors.items():
         show(f"output  {name}: relative L2 error {error:.1e}")
     if not all(error <= tolerance for error in errors.values()):
-        raise infini.Error(f"the outputs differ from {peer_name} by more than {tolerance:.0e}")
-    compared = "the outputs" if differs_inside else f"the outputs and {len(peer.values)} value(s)"
-    show(f"{compared} agree with {peer_name} within {tolerance:.0e}")
+        raise infini.Error(f"the outputs differ from {baseline_name} by more than {tolerance:.0e}")
+    compared = (
+        "the outputs" if differs_inside else f"the outputs and {len(baseline.values)} value(s)"
+    )
+    show(f"{compared} agree with {baseline_name} within {tolerance:.0e}")

@@ -1,4 +1,4 @@
-"""Processes and signals. bench/scaling.py measures memory and idle time."""
+"""Processes and signals. bench/models/scaling.py measures memory and idle time."""
 
 import multiprocessing
 import os

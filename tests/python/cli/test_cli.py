@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import assert_close
-from infini import _timing
+from infini import _baseline, _timing
 from infini.cli import main
 
 
@@ -90,21 +90,21 @@ def test_inspect(command, linear_path):
 
 
 def test_bench(command, linear_path, monkeypatch):
-    monkeypatch.setattr(_timing, "time_block", lambda engine, seconds=0: len(engine()) / 500)
+    monkeypatch.setattr(_timing, "_time_block", lambda engine, *_: len(engine()) / 500)
     assert "2.000 ms" in command("bench", linear_path, "--rounds", "1")
     assert "1.00x the speed of onnxruntime" in command("bench", linear_path, "--vs", "onnxruntime")
 
 
 @pytest.mark.parametrize("other", [[1, 2.1], [1, np.nan], [1, 2, 3]])
-def test_engines_that_disagree_are_not_raced(other):
+def test_engines_that_disagree_are_not_timed(other):
     with pytest.raises(infini.Error, match="differ"):
-        _timing.race(lambda: [np.array([1, 2.0])], lambda: [np.array(other)], 1, 1e-3)
+        _baseline.require_agreement([np.array([1, 2.0])], [np.array(other)], 1e-3)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
 def test_the_relative_error_does_not_depend_on_the_scale(scale):
     actual, expected = np.array([3.0, 5.0]) * scale, np.array([3.0, 4.0]) * scale
-    assert _timing.relative_error(actual, expected) == pytest.approx(0.2)
+    assert _baseline.relative_error(actual, expected) == pytest.approx(0.2)
 
 
 def run_process(*arguments, **environment):
@@ -127,11 +127,11 @@ def saved(g, tmp_path, *outputs):
     return "model.onnx"
 
 
-@pytest.mark.parametrize("peer", ["reference", "onnxruntime"])
-def test_verify_compares_values_inside_a_fused_model(g, command, tmp_path, peer):
+@pytest.mark.parametrize("baseline", ["reference", "onnxruntime"])
+def test_verify_compares_values_inside_a_fused_model(g, command, tmp_path, baseline):
     x = g.Relu(g.Conv(g.input("x", ["n", 3, 8, 8]), g.random(4, 3, 3, 3), g.random(4)))
     y = g.SplitToSequence(g.Softmax(g.Transpose(x)))
-    assert "3 value(s) agree" in command("verify", saved(g, tmp_path, y), "--vs", peer)
+    assert "3 value(s) agree" in command("verify", saved(g, tmp_path, y), "--vs", baseline)
 
 
 def test_verify_names_the_first_node_that_differs(g, command, tmp_path, capsys):

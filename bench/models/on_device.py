@@ -11,14 +11,14 @@ from pathlib import Path
 
 import infini
 import numpy as np
-from infini import _timing
+from infini import _baseline
 
 TOLERANCE = 1e-4
 
 
 def check(path: Path, device: str, runs: int) -> bool:
     inputs = dict(np.load(path.with_name(path.name.partition(".")[0] + ".npz")))
-    peer = infini.load(path)
+    baseline = infini.load(path)
     model = infini.load(path, device, fallback=False)
     steps = model.steps(inputs)
     on_cpu = [
@@ -27,8 +27,8 @@ def check(path: Path, device: str, runs: int) -> bool:
     error = 0.0
     for _ in range(runs):
         inputs = {name: np.roll(x, 1) if x.size > 1 else x for name, x in inputs.items()}
-        outputs, expected = model.run(inputs).items(), peer.run(inputs)
-        error = max(error, *(_timing.relative_error(x, expected[name]) for name, x in outputs))
+        outputs, expected = model.run(inputs).items(), baseline.run(inputs)
+        error = max(error, *(_baseline.relative_error(x, expected[name]) for name, x in outputs))
     is_good = error <= TOLERANCE and not on_cpu
     print(
         f"{path.stem:35} {len(steps):4} steps, {len(on_cpu)} on the CPU, error {error:.1e}",

@@ -1,4 +1,4 @@
-"""What is raced: a file, and the inputs that one timed run goes through."""
+"""What is timed: a file, and the inputs that one timed run goes through."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from export import export
 from huggingface_hub import hf_hub_download
-from infini._timing import Arrays
-from models import BENCHMARK_SET, FURTHER_SET
+from infini._baseline import Arrays
 from onnxruntime import quantization
-from published import MINILM, minilm_inputs, minilm_path
+
+from bench.models.export import export
+from bench.models.published import MINILM, minilm_inputs, minilm_path
+from bench.models.recipes import BENCHMARK_SET, FURTHER_SET
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Workload:
     tolerance: float = 5e-4
 
 
-# One flip in rounding spreads through a quantised network.
+# In a quantised network, one value that rounds the other way changes all later layers.
 QUANTISED_TOLERANCE = 0.2
 
 
@@ -40,7 +41,7 @@ class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def resnet50_int8(exporter: str, folder: Path) -> Workload:
-    """As ONNX Runtime's quantiser writes it, with the unsigned activations that it runs fastest."""
+    """A QDQ model from ONNX Runtime's quantiser, with the uint8 activations that suit it best."""
     floats = exported("resnet50", exporter, folder)
     path = folder / f"resnet50_int8.{exporter}.onnx"
     if not path.exists():

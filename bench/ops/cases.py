@@ -35,7 +35,7 @@ class Cases:
         self.rows, self.dtype = rows, dtype
         self.x, self.y = self.random(rows, HIDDEN), self.random(rows, HIDDEN)
         self.weight = self.random(HIDDEN)
-        self.own, self.peer = torch.empty_like(self.x), torch.empty_like(self.x)
+        self.own, self.baseline = torch.empty_like(self.x), torch.empty_like(self.x)
 
     def random(self, *shape: int) -> Tensor:
         return torch.randn(shape).to(self.dtype)
@@ -43,7 +43,7 @@ class Cases:
     def _alike(self, name: str, *arguments: Any) -> Pair:
         return (
             partial(getattr(ops, name), *arguments, out=self.own),
-            partial(getattr(torch, name), *arguments, out=self.peer),
+            partial(getattr(torch, name), *arguments, out=self.baseline),
         )
 
     def add(self) -> Pair:
@@ -63,17 +63,19 @@ class Cases:
 
     def cast(self) -> Pair:
         to = torch.float16 if self.dtype == torch.float32 else torch.float32
-        return partial(ops.cast, self.x, self.own.to(to)), partial(self.peer.to(to).copy_, self.x)
+        return partial(ops.cast, self.x, self.own.to(to)), partial(
+            self.baseline.to(to).copy_, self.x
+        )
 
     def cat(self) -> Pair:
-        self.own, self.peer = (self.random(self.rows, 2 * HIDDEN) for _ in range(2))
+        self.own, self.baseline = (self.random(self.rows, 2 * HIDDEN) for _ in range(2))
         return self._alike("cat", [self.x, self.y], 1)
 
     def gemm(self) -> Pair:
         b = self.random(HIDDEN, HIDDEN)
         return (
             partial(ops.gemm, self.x, b, self.y, 0.5, 2.0, out=self.own),
-            partial(torch.addmm, self.y, self.x, b, alpha=0.5, beta=2.0, out=self.peer),
+            partial(torch.addmm, self.y, self.x, b, alpha=0.5, beta=2.0, out=self.baseline),
         )
 
     def matmul(self) -> Pair:
@@ -83,7 +85,7 @@ class Cases:
         weight = self.random(HIDDEN, HIDDEN)
         return (
             partial(ops.linear, self.x, weight, self.weight, self.own),
-            partial(torch.addmm, self.weight, self.x, weight.T, out=self.peer),
+            partial(torch.addmm, self.weight, self.x, weight.T, out=self.baseline),
         )
 
     def _torch_rms_norm(self, x: Tensor) -> Tensor:
@@ -98,7 +100,7 @@ class Cases:
         total = torch.empty_like(self.x)
         return (
             lambda: ops.add_rms_norm(self.x, self.y, self.weight, EPS, self.own, total)[0],
-            lambda: self._torch_rms_norm(torch.add(self.x, self.y, out=self.peer)),
+            lambda: self._torch_rms_norm(torch.add(self.x, self.y, out=self.baseline)),
         )
 
     def fused_add_rms_norm(self) -> Pair:
@@ -122,7 +124,7 @@ class Cases:
         mask = torch.full_like(self.x, -torch.inf).triu(HIDDEN - self.rows + 1)
         return (
             partial(ops.causal_softmax, self.x, self.own),
-            lambda: torch.softmax(torch.add(self.x, mask, out=self.peer), -1),
+            lambda: torch.softmax(torch.add(self.x, mask, out=self.baseline), -1),
         )
 
     def rotary_embedding(self) -> Pair:
@@ -133,11 +135,11 @@ class Cases:
 
         def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> None:
             first, second = x.view(self.rows, -1, HEAD_SIZE).chunk(2, -1)
-            turned = first * sin
+            rotated = first * sin
             first.mul_(cos).addcmul_(second, sin, value=-1)
-            torch.addcmul(turned, second, cos, out=second)
+            torch.addcmul(rotated, second, cos, out=second)
 
-        def peer() -> Tensor:
+        def baseline() -> Tensor:
             cos, sin = cache.index_select(0, positions).unsqueeze(1).chunk(2, -1)
             rotate(self.x, cos, sin)
             rotate(self.y, cos, sin)
@@ -145,7 +147,7 @@ class Cases:
 
         return (
             lambda: ops.rotary_embedding(positions, query, key, cache, HEAD_SIZE, True) or query,
-            peer,
+            baseline,
         )
 
 

@@ -12,12 +12,13 @@ from typing import Any
 
 import infini
 import numpy as np
-import padded_llama
-from export import EXPORTERS, export
-from infini import _timing
-from models import BENCHMARK_SET, PRETRAINED
+from infini import _baseline
 from numpy.typing import NDArray
-from published import MINILM, minilm_inputs, minilm_path
+
+from bench.models import padded_llama
+from bench.models.export import EXPORTERS, export
+from bench.models.published import MINILM, minilm_inputs, minilm_path
+from bench.models.recipes import BENCHMARK_SET, PRETRAINED
 
 TOLERANCE = 1e-4
 FOLDER = Path("build/models")
@@ -43,9 +44,8 @@ def errors() -> Iterator[tuple[str, float]]:
     for path, runs in cases():
         model = infini.load(path)
         for label, inputs in runs.items():
-            expected = _timing.onnxruntime_engine(path, inputs, model.threads)()
-            pairs = zip(model.run(inputs).values(), expected, strict=True)
-            yield label, max(_timing.relative_error(*pair) for pair in pairs)
+            expected = _baseline.onnxruntime_engine(path, inputs, model.threads)()
+            yield label, _baseline.largest_error([*model.run(inputs).values()], expected)
 
 
 def main() -> int:

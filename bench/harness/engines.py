@@ -1,37 +1,29 @@
-"""The engines of a race. Each loads a file and gives a function of the inputs."""
+"""The engines that are compared. Each loads a file and gives a function of the inputs."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
-from infini._timing import Arrays
-from numpy.typing import NDArray
+import infini
+from infini._baseline import Arrays, Outputs, onnxruntime_session
 
-Loaded = Callable[[Arrays], Sequence[NDArray[Any]]]
+Loaded = Callable[[Arrays], Outputs]
 
 
 def in_infini(path: str, threads: int) -> Loaded:
-    import infini  # noqa: PLC0415 - each engine's process holds that engine alone
-
     model = infini.load(path, threads=threads)
     return lambda inputs: list(model.run(inputs).values())
 
 
 def in_onnxruntime(path: str, threads: int) -> Loaded:
-    import onnxruntime  # noqa: PLC0415
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    session = onnxruntime_session(path, threads)
     return lambda inputs: list(session.run(None, inputs))
 
 
 def in_openvino(path: str, threads: int) -> Loaded:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It reports each import.
-    import openvino  # noqa: PLC0415
+    import openvino  # noqa: PLC0415 - only on request
 
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",

@@ -1,4 +1,4 @@
-"""Races large operators against PyTorch's on a GPU, and against the bandwidth of a copy."""
+"""Times large operators against PyTorch's on a GPU, and against the bandwidth of a copy."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from gpu_timing import agrees, median_seconds, set_up
 from infini import ops
-from report import print_row
 from torch.nn import functional
+
+from bench.harness.gpu import agrees, median_seconds, set_up
+from bench.harness.report import print_header, print_row
 
 EPS = 1e-6
 CALLS_PER_WAIT = 10
@@ -21,7 +22,7 @@ TOLERANCES = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 
 class Case(NamedTuple):
     own: Callable[..., Any]  # It takes `out` and `fallback`.
-    peer: Callable[[], torch.Tensor]
+    baseline: Callable[[], torch.Tensor]
     # The large tensors that it has to read or write. None if arithmetic sets its speed.
     tensors: int | None
 
@@ -57,13 +58,12 @@ def print_table(rows: int, width: int, dtype: torch.dtype) -> bool:
     all_agree = True
     source = torch.randn(rows, width).to(dtype)
     copy = partial(torch.empty_like(source).copy_, source)
-    print_row([str(dtype), "Infini, µs", "PyTorch's time over ours", "Share of copy bandwidth"])
-    print_row(["---"] + ["--:"] * 3)
+    print_header([str(dtype)], ["Infini, µs", "vs PyTorch", "Share of copy bandwidth"])
     for name, case in cases(rows, width, dtype).items():
-        expected = case.peer()
+        expected = case.baseline()
         own = partial(case.own, out=torch.empty_like(expected), fallback=False)
         all_agree &= agrees(name, own(), expected, TOLERANCES[dtype])
-        ours, theirs, copying = median_seconds([own, case.peer, copy], CALLS_PER_WAIT)
+        ours, theirs, copying = median_seconds([own, case.baseline, copy], CALLS_PER_WAIT)
         share = f"{case.tensors / 2 * copying / ours:.0%}" if case.tensors else ""
         print_row([name, f"{ours * 1e6:,.0f}", f"{theirs / ours:.2f}", share])
     print()

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import infini
 import numpy as np
-from published import minilm_inputs, minilm_path
+
+from bench.models.published import minilm_inputs, minilm_path
 
 SDKS = Path("build/release/sim")
 FOLDER = Path("build/models")
@@ -29,13 +30,15 @@ def compare(device: str, resnet_path: str) -> None:
 
 
 def main() -> None:
-    from export import EXPORTERS, export  # noqa: PLC0415 - PyTorch would bring its own libcudart.
+    # In the processes that compare, PyTorch would bring its own libcudart.
+    from bench.models.export import EXPORTERS, export  # noqa: PLC0415
 
     resnet_path = export("resnet18", EXPORTERS[0], FOLDER)
     for file in sorted(SDKS.glob("*/environment.txt")):
         print(file.parent.name, flush=True)
         variables = dict(line.split("=", 1) for line in file.read_text().splitlines())
-        command = [sys.executable, __file__, variables["INFINI_TEST_DEVICE"], str(resnet_path)]
+        device = variables["INFINI_TEST_DEVICE"]
+        command = [sys.executable, "-m", __spec__.name, device, str(resnet_path)]
         subprocess.run(command, env={**os.environ, **variables}, check=True)
 
 

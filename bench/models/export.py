@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from models import BENCHMARK_SET, FURTHER_SET, PRETRAINED, Recipe
+
+from bench.models.recipes import BENCHMARK_SET, FURTHER_SET, PRETRAINED, Recipe
 
 EXPORTERS = ("torchscript", "dynamo")
 

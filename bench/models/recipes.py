@@ -41,7 +41,7 @@ class LastHiddenState(torch.nn.Module):
 
 
 class DecodeStep(torch.nn.Module):
-    """One step of a decoder, with the key/value cache as plain inputs and outputs."""
+    """One step of a decoder, with the KV cache as plain inputs and outputs."""
 
     def __init__(self, decoder: torch.nn.Module) -> None:
         super().__init__()
@@ -149,7 +149,7 @@ BENCHMARK_SET: dict[str, Callable[[], Recipe]] = {
     "smollm2_step": smollm2_step,
 }
 
-# Raced on request, to show that the gains are not those of the set above alone.
+# Timed on request, to show that the gains are not those of the set above alone.
 FURTHER_SET: dict[str, Callable[[], Recipe]] = {
     "convnext_tiny": lambda: image_classifier(
         timm.create_model("convnext_tiny", ls_init_value=0.5)

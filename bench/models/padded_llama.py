@@ -10,7 +10,7 @@ import infini
 import onnx
 import torch
 import transformers
-from infini import _timing
+from infini import _baseline
 
 NAMES = ("input_ids", "attention_mask")
 VOCABULARY = 200
@@ -66,4 +66,4 @@ def errors(folder: Path) -> Iterator[tuple[str, float]]:
         [logits] = model.run(dict(zip(NAMES, batch, strict=True))).values()
         with torch.no_grad():
             expected = module(*batch).numpy()
-        yield f"padded llama {lengths}", _timing.relative_error(logits, expected)
+        yield f"padded llama {lengths}", _baseline.relative_error(logits, expected)

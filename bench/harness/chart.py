@@ -20,19 +20,21 @@ def bar(x: float, y: float, length: float, colour: str) -> str:
     return f'<rect x="{x:.0f}" y="{y:.0f}" {size} fill="{colour}"/>'
 
 
-def write_chart(path: Path, ratios: dict[int, dict[str, list[float]]], peers: list[str]) -> None:
-    """`ratios` goes by thread count, then model, then peer."""
+def write_chart(
+    path: Path, ratios: dict[int, dict[str, list[float]]], baselines: list[str]
+) -> None:
+    """`ratios` goes by thread count, then model, then baseline."""
     models = list(next(iter(ratios.values())))
     unit = PANEL_WIDTH / max(max(row) for panel in ratios.values() for row in panel.values())
-    row_height = BAR_HEIGHT * len(peers) + ROW_GAP
+    row_height = BAR_HEIGHT * len(baselines) + ROW_GAP
     width = LABEL_WIDTH + len(ratios) * (PANEL_WIDTH + PANEL_GAP)
     bottom = TOP + len(models) * row_height
     parts = [f'<rect width="{width}" height="{bottom + 20}" fill="white"/>']
-    for index, peer in enumerate(peers):
+    for index, baseline in enumerate(baselines):
         left = LABEL_WIDTH + index * 220
         parts += [
             bar(left, 8, BAR_HEIGHT, COLOURS[index]),
-            text(left + 16, 18, f"Speed against {peer}"),
+            text(left + 16, 18, f"Speed against {baseline}"),
         ]
     for index, model in enumerate(models):
         parts.append(text(LABEL_WIDTH - 8, TOP + (index + 0.5) * row_height, model, "end"))
@@ -40,9 +42,9 @@ def write_chart(path: Path, ratios: dict[int, dict[str, list[float]]], peers: li
         left = LABEL_WIDTH + panel * (PANEL_WIDTH + PANEL_GAP)
         parts.append(text(left, TOP - 8, f"{threads} thread(s)"))
         for index, row in enumerate(by_model.values()):
-            for peer_index, ratio in enumerate(row):
-                top = TOP + index * row_height + peer_index * BAR_HEIGHT
-                parts.append(bar(left, top, ratio * unit, COLOURS[peer_index]))
+            for baseline_index, ratio in enumerate(row):
+                top = TOP + index * row_height + baseline_index * BAR_HEIGHT
+                parts.append(bar(left, top, ratio * unit, COLOURS[baseline_index]))
                 parts.append(text(left + ratio * unit + 4, top + 9, f"{ratio:.2f}", size=10))
         parts.append(f'<path d="M{left + unit:.0f} {TOP - 4}V{bottom}" stroke="black"/>')
         parts.append(text(left + unit, bottom + 14, "equal", "middle"))

@@ -6,19 +6,19 @@ Each figure comes from a process of its own.
 from __future__ import annotations
 
 import itertools
-import multiprocessing
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import infini
 import numpy as np
 import onnx
+from infini._timing import timed
 from onnx import helper, numpy_helper
-from published import minilm_inputs, minilm_path
-from report import cpu_name, print_row, resident_megabytes
+
+from bench.harness.processes import in_fresh_process, resident_megabytes
+from bench.harness.report import machine_and_version, print_header, print_row
+from bench.models.published import minilm_inputs, minilm_path
 
 NODE_COUNTS = (10_000, 100_000)
 RUNS = 10_000
@@ -34,8 +34,8 @@ def layers(count: int) -> Nodes:
     ]
 
 
-def scaled_products(count: int) -> Nodes:
-    """One product, and a chain that can all be fused into it."""
+def scaled_convolution(count: int) -> Nodes:
+    """One convolution, and a chain that can all be fused into it."""
     nodes = [helper.make_node("Conv", ["v0", "filter"], ["v1"])]
     return nodes + [
         helper.make_node("Mul", [f"v{i}", "one"], [f"v{i + 1}"]) for i in range(1, count)
@@ -93,12 +93,10 @@ def write_model(path: Path, nodes: Nodes, count: int) -> None:
 
 
 def load_and_run(path: Path) -> list[str]:
-    before, start = resident_megabytes("VmRSS"), time.perf_counter()
-    model = infini.load(path, threads=1)
-    loaded = time.perf_counter()
-    model.run({"v0": np.ones((2, 1, WIDTH)), "flag": True})
-    seconds = loaded - start, time.perf_counter() - loaded
-    return [*(f"{value:.2f}" for value in seconds), f"{resident_megabytes('VmHWM') - before:.0f}"]
+    before = resident_megabytes("VmRSS")
+    loading, model = timed(lambda: infini.load(path, threads=1))
+    running, _ = timed(lambda: model.run({"v0": np.ones((2, 1, WIDTH)), "flag": True}))
+    return [f"{loading:.2f}", f"{running:.2f}", f"{resident_megabytes('VmHWM') - before:.0f}"]
 
 
 def serve(path: str) -> str:
@@ -118,22 +116,16 @@ def serve(path: str) -> str:
     )
 
 
-def in_new_process(work: Callable[[Any], Any], argument: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(work, [argument])
-
-
 def main() -> None:
-    print(f"{cpu_name()}; Infini {infini.__version__}\n")
-    print_row(["Graph", "Nodes", "Load, s", "First run, s", "Peak, MB"])
-    print_row(["---"] + ["--:"] * 4)
+    print(f"{machine_and_version()}\n")
+    print_header(["Graph"], ["Nodes", "Load, s", "First run, s", "Peak, MB"])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
-        for build in (layers, scaled_products, fan, shape_arithmetic, branches):
+        for build in (layers, scaled_convolution, fan, shape_arithmetic, branches):
             for count in NODE_COUNTS:
                 write_model(path, build(count), count)
-                print_row([build.__name__, str(count), *in_new_process(load_and_run, path)])
-    print(f"\n{in_new_process(serve, minilm_path())}")
+                print_row([build.__name__, str(count), *in_fresh_process(load_and_run, path)])
+    print(f"\n{in_fresh_process(serve, minilm_path())}")
 
 
 if __name__ == "__main__":

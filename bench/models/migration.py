@@ -1,11 +1,9 @@
-"""What the layers for migrating cost on ResNet-18, and real models on PyTorch's kernels."""
+"""What the compatibility layers cost on ResNet-18, and real models on PyTorch's kernels."""
 
 from __future__ import annotations
 
 import statistics
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +11,16 @@ import infini
 import infini.onnxruntime as ort
 import numpy as np
 import onnx
-from export import EXPORTERS, export
-from infini import _timing
-from published import minilm_inputs, minilm_path
+from infini import _baseline, _timing
 from pyinfinitensor.onnx import OnnxStub, backend
-from report import cpu_name, print_row
+
+from bench.harness.report import cpu_name, print_header, print_row
+from bench.models.export import EXPORTERS, export
+from bench.models.published import minilm_inputs, minilm_path
 
 FOLDER = Path("build/models")
-RUNS = 500
+# All use one pool of threads, so they can take turns run by run, with no pause.
+RUN_BY_RUN = _timing.Method(rounds=500, warm_up_seconds=0, block_seconds=0, pause_seconds=0)
 TOLERANCE = 1e-4
 
 
@@ -33,34 +33,26 @@ def print_overheads(path: Path, inputs: dict[str, Any]) -> None:
         stub.run()
         return stub.outputs["logits"].copyout_numpy()
 
-    ways: dict[str, Callable[[], object]] = {
+    ways: dict[str, _timing.Call] = {
         "infini.load": lambda: model.run(inputs),
         "infini.onnxruntime": lambda: session.run(None, inputs),
         "pyinfinitensor, with its copies": through_stub,
     }
-    times: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(RUNS):
-        for name, way in ways.items():
-            start = time.perf_counter()
-            way()
-            times[name].append(time.perf_counter() - start)
-    print_row([f"ResNet-18, {model.threads} thread(s)", "ms", "Added"])
-    print_row(["---", "--:", "--:"])
+    times = dict(zip(ways, _timing.time_calls([*ways.values()], RUN_BY_RUN), strict=True))
+    print_header([f"ResNet-18, {model.threads} thread(s)"], ["ms", "Added"])
     for name, own in times.items():
-        added = statistics.median(a / b - 1 for a, b in zip(own, times["infini.load"], strict=True))
+        added = _timing.median_ratio(own, times["infini.load"]) - 1
         print_row([name, f"{1000 * statistics.median(own):.2f}", f"{added:.1%}"])
 
 
 def runs_on_pytorch(name: str, path: str, inputs: dict[str, Any]) -> bool:
     model = infini.load(path, prefer="torch")
     kernels = [s.kernel for s in model.steps(inputs) if s.nodes and s.kernel != "in place"]
-    pairs = zip(
-        model.run(inputs).values(), _timing.onnxruntime_engine(path, inputs, 1)(), strict=True
-    )
-    error = max(_timing.relative_error(*pair) for pair in pairs)
-    milliseconds = 1000 * _timing.time_block(lambda: list(model.run(inputs).values()))
+    expected = _baseline.onnxruntime_engine(path, inputs, 1)()
+    error = _baseline.largest_error([*model.run(inputs).values()], expected)
+    [[seconds]] = _timing.time_calls([lambda: model.run(inputs)], _timing.Method(rounds=1))
     steps = f"{kernels.count('aten')} of {len(kernels)} steps on ATen"
-    print(f"{name}: {steps}, {milliseconds:.1f} ms, error {error:.1e}")
+    print(f"{name}: {steps}, {seconds * 1e3:.1f} ms, error {error:.1e}")
     return error <= TOLERANCE and set(kernels) == {"aten"}
 
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from infini import _timing
+from infini import _baseline
 from numpy.typing import NDArray
-from published import MINILM, minilm_path
+
+from bench.models.published import MINILM, minilm_path
 
 TOLERANCE = 1e-3
 SENTENCES = ["The kettle is on.", "A long walk by the river clears the head better than sleep."]
@@ -65,9 +66,10 @@ def main() -> int:
         results = []
         for engine in ("infini.onnxruntime", "onnxruntime"):
             with tempfile.NamedTemporaryFile(suffix=".npy") as file:
-                subprocess.run([sys.executable, __file__, program, engine, file.name], check=True)
+                command = [sys.executable, "-m", __spec__.name, program, engine, file.name]
+                subprocess.run(command, check=True)
                 results.append(np.load(file.name))
-        errors.append(_timing.relative_error(*results))
+        errors.append(_baseline.relative_error(*results))
         print(f"{program}: {list(results[0].shape)}, relative L2 error {errors[-1]:.1e}")
     return 0 if max(errors) <= TOLERANCE else 1
 

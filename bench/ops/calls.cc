@@ -78,8 +78,8 @@ ops::Array RandomMatrix(int64_t rows, int64_t columns) {
   return array;
 }
 
-// Products and peak alternate, since a shared core's speed drifts. Another machine's thread on the
-// same core slows a product more than it slows the peak, so the best rounds are compared too.
+// GEMM and peak alternate, since a shared core's speed drifts. Another machine's thread on the
+// same core slows the GEMM more than it slows the peak, so the best rounds are compared too.
 void PrintGemmShare(int64_t size) {
   const std::array matrices = {RandomMatrix(size, size), RandomMatrix(size, size),
                                RandomMatrix(size, size)};

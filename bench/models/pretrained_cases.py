@@ -15,7 +15,8 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from published import MINILM, minilm_inputs
+
+from bench.models.published import MINILM, minilm_inputs
 
 FOLDER = Path("build/models/pretrained")
 Arrays = dict[str, NDArray[Any]]

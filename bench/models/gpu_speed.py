@@ -1,4 +1,4 @@
-"""Races models at batch 1 against eager PyTorch on a GPU, and against its graph replay.
+"""Times models at batch 1 against eager PyTorch on a GPU, and against its graph replay.
 
 Inputs and outputs stay on the GPU, and each run is waited for.
 """
@@ -15,12 +15,13 @@ from typing import Any
 
 import infini
 import torch
-from export import EXPORTERS, exporter_options
-from gpu_timing import agrees, median_seconds, set_up
-from models import BENCHMARK_SET, Recipe
-from report import print_row
 
-# Random weights magnify the rounding of a half type from layer to layer.
+from bench.harness.gpu import agrees, median_seconds, set_up
+from bench.harness.report import print_header, print_row
+from bench.models.export import EXPORTERS, exporter_options
+from bench.models.recipes import BENCHMARK_SET, Recipe
+
+# Random weights magnify the rounding of float16 from layer to layer.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-1}
 
 
@@ -65,7 +66,7 @@ def replay_of(eager: Callable[[], Any]) -> Callable[[], Any] | None:
     return graph.replay
 
 
-def race(name: str, device: str, dtype: torch.dtype) -> bool:
+def compare(name: str, device: str, dtype: torch.dtype) -> bool:
     """Returns whether the results agree."""
     recipe = placed(BENCHMARK_SET[name](), device, dtype)
     model = infini.load(exported(recipe), device, fallback=False)
@@ -90,9 +91,8 @@ def main() -> int:
     parser.add_argument("--device", default="cuda")
     arguments = parser.parse_args()
     set_up(arguments.device)
-    print_row(["Model", "Type", "Infini, ms", "Eager over ours", "Replay over ours", "Our graphs"])
-    print_row(["---"] * 2 + ["--:"] * 4)
-    results = [race(name, arguments.device, t) for name in arguments.models for t in TOLERANCES]
+    print_header(["Model", "Type"], ["Infini, ms", "vs eager", "vs graph replay", "Our graphs"])
+    results = [compare(name, arguments.device, t) for name in arguments.models for t in TOLERANCES]
     return 0 if all(results) else 1
 
 

@@ -1,0 +1,1 @@
+"""Whole models: speed, start-up, accuracy and scaling."""
