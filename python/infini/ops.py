@@ -1,4 +1,4 @@
-"""Operators on NumPy, PyTorch and DLPack tensors, which are used where they lie.
+"""Operators on NumPy, PyTorch and DLPack tensors, which are never copied.
 
 Each function returns its outputs, and allocates those that are left out. `gemm` has the class
 `Gemm` beside it, which prepares a call once, and so on. Every failure is an `infini.Error`.

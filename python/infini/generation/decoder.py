@@ -15,12 +15,12 @@ from infini._tensors import TensorSpec
 from infini.generation.checkpoint import export_advice
 from infini.generation.thresholds import Thresholds
 
-#: The most tokens in one run. Activations, and any unfused attention scores, grow with it.
-PIECE = 512
+#: The most tokens of a prompt in one run. Activations and unfused attention scores grow with it.
+PREFILL_CHUNK = 512
 
 _PAST, _PRESENT = "past_key_values.", "present."
 
-# Each makes an input from the number of tokens in the cache, and the number with the new ones.
+# Each makes an input from the length of the KV cache before the step, and after it.
 _STEP_INPUTS: dict[str, Callable[[int, int], NDArray[Any]]] = {
     "attention_mask": lambda past, total: np.ones((1, total), np.int64),
     "position_ids": lambda past, total: np.arange(past, total)[np.newaxis],
@@ -65,11 +65,11 @@ class DecoderModel:
         self._empty_caches = {
             past: _empty_cache(inputs[past], outputs[present]) for present, past in ties.items()
         }
-        # A model that takes one token at a time could not fill its cache past a threshold.
+        # Passing a threshold needs one run that is longer than it, so several tokens at a time.
         self._thresholds = None if self.takes_one_token else self._find_thresholds(path)
 
     def inputs(self, ids: Sequence[int], past: int) -> dict[str, NDArray[Any]]:
-        """For `ids` after `past` tokens. They hold the caches only if those are empty."""
+        """For `ids` after `past` tokens. The first step also gets the empty KV cache."""
         inputs = {"input_ids": np.array([ids], self._ids.dtype)}
         for spec in self._step_inputs:
             value = _STEP_INPUTS[spec.name](past, past + len(ids)).astype(spec.dtype, copy=False)
@@ -77,7 +77,7 @@ class DecoderModel:
         return inputs | self._empty_caches if past == 0 else inputs
 
     def thresholds(self, start: int, end: int) -> list[int]:
-        """As `Thresholds.between`."""
+        """The lengths in this range past which the model switches its rotary tables."""
         return [] if self._thresholds is None else self._thresholds.between(start, end)
 
     def _find_thresholds(self, path: Path) -> Thresholds:
@@ -88,17 +88,17 @@ class DecoderModel:
 
 
 class Decoder:
-    """One sequence and its key/value cache. Any number of them may share a model."""
+    """One sequence and its KV cache. Any number of them may share a model."""
 
-    def __init__(self, model: DecoderModel, piece: int = PIECE) -> None:
+    def __init__(self, model: DecoderModel, chunk: int = PREFILL_CHUNK) -> None:
         self._model = model
-        self._piece = piece
+        self._chunk = chunk
         self._state = model.model.state(model.ties)
         self._fed: list[int] = []
 
     @property
     def length(self) -> int:
-        """The number of tokens in the cache."""
+        """The number of tokens in the KV cache."""
         return len(self._fed)
 
     def check(self, ids: Sequence[int]) -> None:
@@ -121,7 +121,7 @@ class Decoder:
             ids = [*self._fed, *ids]
             self.reset()
         while len(ids) > 0:
-            count = self._next_piece(len(ids))
+            count = self._next_chunk(len(ids))
             logits, ids = self._run(ids[:count]), ids[count:]
         return np.asarray(logits.reshape(-1, logits.shape[-1])[-1], np.float32)
 
@@ -134,13 +134,14 @@ class Decoder:
         """The thresholds that so many more tokens would pass."""
         return self._model.thresholds(self.length, self.length + count)
 
-    def _next_piece(self, count: int) -> int:
-        # A merged model's branch with a cache may take only one token, and need not say so.
+    def _next_chunk(self, count: int) -> int:
+        # A merged model's branch with a KV cache may take only one token, and need not say so.
         if self._model.takes_one_token or (self._model.is_merged and self.length > 0):
             return 1
         if self._model.is_merged:
             return count
-        return max([self._piece, *(n + 1 for n in self._passed(count))])
+        # A chunk that ends before a threshold would be rotated with the wrong tables.
+        return max([self._chunk, *(n + 1 for n in self._passed(count))])
 
     def _run(self, ids: Sequence[int]) -> NDArray[Any]:
         logits: NDArray[Any] = self._state.run(self._model.inputs(ids, self.length))["logits"]
@@ -161,7 +162,7 @@ def _size(spec: TensorSpec, axis: int) -> int | None:
 
 
 def _ties(inputs: dict[str, TensorSpec], outputs: dict[str, TensorSpec]) -> dict[str, str]:
-    """The input that each cache output is fed back to."""
+    """The input that each KV cache output is fed back to."""
     if "input_ids" not in inputs or "logits" not in outputs:
         raise Error(
             'the model is not a decoder of text, which takes "input_ids" and gives "logits": '
@@ -170,12 +171,12 @@ def _ties(inputs: dict[str, TensorSpec], outputs: dict[str, TensorSpec]) -> dict
     pasts = [name for name in inputs if name.startswith(_PAST)]
     if not pasts:
         raise Error(
-            f'the model is not a decoder with a cache: it has no "{_PAST}*" inputs. '
+            f'the model is not a decoder with a KV cache: it has no "{_PAST}*" inputs. '
             f"If it is a language model, {export_advice('NAME')}"
         )
     ties = {_PRESENT + name.removeprefix(_PAST): name for name in pasts}
     if missing := [name for name in ties if name not in outputs]:
-        raise Error(f"the model does not give back its cache: it lacks {_listed(missing)}")
+        raise Error(f"the model does not give back its KV cache: it lacks {_listed(missing)}")
     return ties
 
 
@@ -193,7 +194,7 @@ def _empty_cache(past: TensorSpec, present: TensorSpec) -> NDArray[Any]:
     rank = len(past.shape or ())
     if rank < 3 or _size(past, -2) is not None:
         raise Error(
-            f'input "{past.name}" is {past.type_text()}; generating text needs a cache that '
+            f'input "{past.name}" is {past.type_text()}; generating text needs a KV cache that '
             "grows, as in [batch, heads, length, head size] with a dynamic length"
         )
     shape = [1]

@@ -25,7 +25,7 @@ _REARRANGE = {"Expand", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Unsquee
 
 
 class Outline:
-    """A decoder's nodes, as they run on an empty cache."""
+    """A decoder's nodes, as they run on an empty KV cache."""
 
     def __init__(self, path: Path) -> None:
         self._folder = path.parent

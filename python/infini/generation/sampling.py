@@ -139,7 +139,7 @@ class Sampler:
         if not math.isfinite(largest):
             raise Error(
                 f"the model gave a logit of {largest}; its weights may be damaged, or its values "
-                "may overflow a half-precision type"
+                "may overflow float16"
             )
         if self._greedy:
             return best

@@ -50,7 +50,7 @@ class Generation:
         self._filter = StopFilter(limits.stops)
         self._tokens: list[int] = []
         self._stop_reason: str | None = None
-        self._prompt_seconds = 0.0
+        self._prefill_seconds = 0.0
         self._decoding_seconds = 0.0
         self._decoding_steps = 0
 
@@ -72,7 +72,7 @@ class Generation:
     @property
     def prompt_tokens_per_second(self) -> float | None:
         """The prompt's length over the time to the first token. None before that."""
-        return len(self._prompt) / self._prompt_seconds if self._prompt_seconds else None
+        return len(self._prompt) / self._prefill_seconds if self._prefill_seconds else None
 
     @property
     def tokens_per_second(self) -> float | None:
@@ -92,7 +92,7 @@ class Generation:
 
     def _next_piece(self) -> str:
         while self._decoder is not None:
-            # It is put back only if there is more to do, so the cache is freed at any end.
+            # It is put back only if there is more to do, so any end frees the KV cache.
             decoder, self._decoder = self._decoder, None
             piece = self._timed_step(decoder)
             if self._stop_reason is None:
@@ -105,7 +105,7 @@ class Generation:
         start = time.perf_counter()
         if not self._tokens:
             piece = self._step(decoder, self._prompt)
-            self._prompt_seconds = time.perf_counter() - start
+            self._prefill_seconds = time.perf_counter() - start
         else:
             piece = self._step(decoder, self._tokens[-1:])
             self._decoding_seconds += time.perf_counter() - start

@@ -1,8 +1,8 @@
 """Finds the lengths at which a decoder changes how it treats all its positions.
 
 LongRoPE models, such as Phi-3, switch to other rotary tables once the sequence is longer than some
-threshold. A cache that was filled on one side of it is of no use on the other. Exporters write
-that switch in many ways, so it is found by its effect: the values for the first positions change.
+threshold. A KV cache that was filled below it is of no use above it. Exporters write that switch
+in many ways, so it is found by its effect: the values for the first positions change.
 """
 
 from __future__ import annotations

@@ -81,15 +81,15 @@ def read_tokenizer(folder):
     return PromptTokenizer(read_settings(find_checkpoint(folder)))
 
 
-def load_decoder(proto, piece=decoder.PIECE, **saving):
+def load_decoder(proto, chunk=decoder.PREFILL_CHUNK, **saving):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(onnx.load_from_string(proto.SerializeToString()), path, **saving)
-        return decoder.Decoder(decoder.load_decoder(path, threads=1), piece)
+        return decoder.Decoder(decoder.load_decoder(path, threads=1), chunk)
 
 
-def peer_tokens(proto, prompt, count):
-    """Greedy tokens. Each comes from a run over the whole sequence, with no cache."""
+def baseline_tokens(proto, prompt, count):
+    """Greedy tokens. Each comes from a run over the whole sequence, with no KV cache."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3

@@ -19,7 +19,7 @@ FORMS = {
 }
 
 
-def peer_logits(proto):
+def baseline_logits(proto):
     return peer_results(proto, decoders.feed(proto, IDS))[0][0]
 
 
@@ -46,23 +46,23 @@ def retype(proto, name, element_type):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_logits_in_pieces(form):
+def test_logits_with_chunked_prefill(form):
     proto = FORMS[form]()
-    expected, decoder = peer_logits(proto), load(proto, piece=3)
+    expected, decoder = baseline_logits(proto), load(proto, chunk=3)
     for ends in ([7, 8, 11], [1, 2]):
         for end in ends:
             assert_close(decoder.feed(IDS[decoder.length : end]), expected[end - 1], 1e-4)
         decoder.reset()
 
 
-def test_int32_inputs_and_half_caches(llama):
+def test_int32_inputs_and_a_float16_kv_cache(llama):
     proto = copy_of(llama)
     for name in ("input_ids", "attention_mask", "position_ids"):
         retype(proto, name, TensorProto.INT32)
     ties = decoders.ties(proto)
     for name in ("logits", *ties, *ties.values()):
         retype(proto, name, TensorProto.FLOAT16)
-    assert_close(load(proto, piece=4).feed(IDS), peer_logits(llama)[-1], 5e-3)
+    assert_close(load(proto, chunk=4).feed(IDS), baseline_logits(llama)[-1], 5e-3)
 
 
 def test_other_inputs(llama):
@@ -78,14 +78,14 @@ def test_other_inputs(llama):
     ]
     for index, node in enumerate(nodes):
         proto.graph.node.insert(index, node)
-    assert_close(load(proto, piece=4).feed(IDS), peer_logits(llama)[-1], 1e-4)
+    assert_close(load(proto, chunk=4).feed(IDS), baseline_logits(llama)[-1], 1e-4)
 
 
 def test_a_model_that_takes_one_token(llama):
     proto = copy_of(llama)
     for name in ("input_ids", "position_ids", "logits"):
         declared(proto, name).shape.dim[1].dim_value = 1
-    assert_close(load(proto).feed(IDS), peer_logits(llama)[-1], 1e-4)
+    assert_close(load(proto).feed(IDS), baseline_logits(llama)[-1], 1e-4)
 
 
 def test_bad_ids_leave_the_cache_alone(llama):
@@ -93,13 +93,13 @@ def test_bad_ids_leave_the_cache_alone(llama):
     assert_fails(lambda: decoder.feed([]), "no tokens")
     assert_fails(lambda: decoder.feed([3, -1]), "negative")
     assert_fails(lambda: decoder.feed([3, 320]), "token 320", "vocabulary of 320")
-    assert_close(decoder.feed(IDS), peer_logits(llama)[-1], 1e-4)
+    assert_close(decoder.feed(IDS), baseline_logits(llama)[-1], 1e-4)
 
 
 def test_models_that_cannot_decode(llama, g):
     g.Gather(g.random(9, 4), g.input("input_ids", ["batch", "length"], np.int64))
     g.nodes[-1].output[0] = "logits"
-    assert_fails(lambda: load(g.model("logits")), "with a cache", "text-generation-with-past")
+    assert_fails(lambda: load(g.model("logits")), "with a KV cache", "text-generation-with-past")
 
     proto = copy_of(llama)
     proto.graph.input.append(helper.make_tensor_value_info("pixels", TensorProto.FLOAT, [3]))
@@ -112,7 +112,7 @@ def test_models_that_cannot_decode(llama, g):
     proto = copy_of(llama)
     for name in decoders.ties(proto).values():
         declared(proto, name).shape.dim[2].dim_value = 16
-    assert_fails(lambda: load(proto), "a cache that grows")
+    assert_fails(lambda: load(proto), "a KV cache that grows")
 
 
 def test_an_input_that_may_be_a_count_or_indices_is_refused(llama):

@@ -11,7 +11,7 @@ import decoders
 import infini
 import numpy as np
 import pytest
-from checkpoints import TEMPLATE, peer_tokens
+from checkpoints import TEMPLATE, baseline_tokens
 from graphs import assert_fails, peer_results
 from infini.cli import main
 from infini.generation.decoder import Decoder
@@ -26,7 +26,7 @@ IDS = tuple(TOKENIZER.encode(PROMPT).ids)
 
 @pytest.fixture(scope="module")
 def expected(llama):
-    return peer_tokens(llama, IDS, 24)
+    return baseline_tokens(llama, IDS, 24)
 
 
 def finished(*arguments, **options):
@@ -57,12 +57,12 @@ def test_answers_share_a_model(folder, llama, expected):
         next(first, None)
         next(second, None)
     assert first.tokens == expected
-    assert second.tokens == peer_tokens(llama, second.prompt_tokens, 24)
+    assert second.tokens == baseline_tokens(llama, second.prompt_tokens, 24)
 
 
-def test_a_prompt_of_several_pieces(folder, llama):
+def test_a_prompt_of_several_prefill_chunks(folder, llama):
     _, answer = finished(folder, PROMPT * 35, max_tokens=2)
-    assert answer.tokens == peer_tokens(llama, answer.prompt_tokens, 2)
+    assert answer.tokens == baseline_tokens(llama, answer.prompt_tokens, 2)
 
 
 @pytest.mark.parametrize("place", [0, 5])
@@ -85,7 +85,7 @@ def test_the_end_of_the_context(tmp_path):
     proto = decoders.gpt2(layers=1, context=20)
     checkpoints.write(tmp_path, proto, config={"n_positions": 20})
     _, answer = finished(tmp_path, PROMPT, max_tokens=None)
-    assert (answer.tokens, answer.stop_reason) == (peer_tokens(proto, IDS, 3), "context")
+    assert (answer.tokens, answer.stop_reason) == (baseline_tokens(proto, IDS, 3), "context")
 
 
 def test_a_seed_repeats_an_answer(folder):
@@ -140,7 +140,7 @@ def test_the_first_word_keeps_its_space(tmp_path, llama):
     words = Tokenizer(models.WordLevel({f"▁w{index}": index for index in range(320)}, "▁w0"))
     words.pre_tokenizer, words.decoder = pre_tokenizers.Metaspace(), text_decoders.Metaspace()
     text, _ = finished(checkpoints.write(tmp_path, llama, words), "w1 w2", max_tokens=2)
-    assert text == " w{} w{}".format(*peer_tokens(llama, [1, 2], 2))
+    assert text == " w{} w{}".format(*baseline_tokens(llama, [1, 2], 2))
 
 
 def test_nan_logits_end_the_answer(tmp_path):

@@ -46,7 +46,7 @@ def hub(tmp_path, llama, monkeypatch):
 
 @pytest.fixture(scope="module")
 def expected(llama):
-    return checkpoints.peer_tokens(llama, checkpoints.byte_level().encode("hi").ids, 3)
+    return checkpoints.baseline_tokens(llama, checkpoints.byte_level().encode("hi").ids, 3)
 
 
 def tokens():

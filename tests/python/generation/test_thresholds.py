@@ -117,7 +117,7 @@ def thresholds(decoder, end=100):
 )
 def test_every_spelling(condition, switch):
     proto = long_rope(CONDITIONS[condition], switch)
-    decoder = load_decoder(proto, piece=2)
+    decoder = load_decoder(proto, chunk=2)
     assert_follows_whole_runs(proto, decoder)
     assert thresholds(decoder) == [5]
 
@@ -130,7 +130,7 @@ def test_thresholds_at_any_length(limits):
 
     proto = decoders.llama()
     rewire(proto.graph, "position_ids", scaled)
-    decoder = load_decoder(proto, piece=2)
+    decoder = load_decoder(proto, chunk=2)
     assert_follows_whole_runs(proto, decoder, [range(1, 12), [11]])
     assert thresholds(decoder) == limits
 
@@ -160,7 +160,7 @@ def test_a_switch_inside_a_function():
     )
     rewire(proto.graph, "position_ids", lambda g: g.Scale(*inputs, outputs=2)[0])
     proto.graph.node[0].domain = "local"
-    assert_follows_whole_runs(proto, load_decoder(proto, piece=2))
+    assert_follows_whole_runs(proto, load_decoder(proto, chunk=2))
 
 
 def test_tables_that_go_to_group_query_attention():
@@ -175,7 +175,7 @@ def test_tables_that_go_to_group_query_attention():
             g, CONDITIONS["greater"](g), lambda b: b.Neg(sines), lambda b: b.Identity(sines)
         ),
     )
-    decoder = load_decoder(proto, piece=2)
+    decoder = load_decoder(proto, chunk=2)
     assert_follows_whole_runs(proto, decoder)
     assert thresholds(decoder) == [5]
 

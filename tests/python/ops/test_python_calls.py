@@ -95,7 +95,7 @@ def test_numpys_scalars_and_types_are_plain_arguments():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "int8", "uint64", "bool"])
-def test_numpy_arrays_are_used_where_they_lie(dtype):
+def test_numpy_arrays_are_not_copied(dtype):
     x = abs(matrix(4, 6)).astype(dtype)
     expected = x.copy()
     expected[::-1, 1::2] = x[:, ::2]
@@ -104,7 +104,7 @@ def test_numpy_arrays_are_used_where_they_lie(dtype):
 
 
 @pytest.mark.parametrize("export", [Exported, ExportedTheOldWay])
-def test_dlpack_tensors_are_used_where_they_lie_and_let_go(export):
+def test_dlpack_tensors_are_not_copied_and_let_go(export):
     x = matrix(4, 6)
     expected = -x[:, 1::2]
     assert np.array_equal(ops.neg(export(x[:, 1::2])), expected)
@@ -198,7 +198,7 @@ def test_a_prepared_operator_keeps_its_settings_or_gets_them_all_anew():
     assert ops.Cat([a, a], 1, matrix(6, 10))([a, -a]).shape == (6, 10)
 
 
-def test_large_integers_round_once_to_a_half_type():
+def test_large_integers_round_once_to_bfloat16():
     ties = np.array([2**62 + 2**54, -(2**62) - 2**54])
     assert ops.cast(ties, "bfloat16").tolist() == [2**62, -(2**62)]
     assert ops.cast(ties + np.sign(ties), "bfloat16").tolist() == [2**62 + 2**55, -(2**62) - 2**55]
@@ -226,7 +226,7 @@ def test_large_tensors_take_the_prefetching_loops():
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_a_product_so_wide_that_rows_are_copied(threads):
+def test_a_gemm_so_wide_that_rows_are_copied(threads):
     a, b, c = matrix(301, 900)[:, :801], matrix(801, 4100), matrix(301, 4100)
     default = ops.get_num_threads()
     ops.set_num_threads(threads)
