@@ -4,18 +4,9 @@
 #include <cstdint>
 
 #include "base/format.h"
+#include "infini/arithmetic.h"
 
 namespace infini {
-
-template <typename T>
-constexpr T CeilDivide(T value, T divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-template <typename T>
-constexpr T RoundUp(T value, T multiple) {
-  return CeilDivide(value, multiple) * multiple;
-}
 
 inline int64_t CheckedAdd(int64_t a, int64_t b) {
   int64_t sum = 0;

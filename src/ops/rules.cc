@@ -138,12 +138,6 @@ void FollowValues(Inference& inference,
   inference.output().values = std::move(results);
 }
 
-size_t ResolveAxis(int64_t axis, size_t rank) {
-  const auto count = static_cast<int64_t>(rank);
-  if (axis < -count || axis >= count) Fail("axis {} is out of range for rank {}", axis, rank);
-  return static_cast<size_t>(axis < 0 ? axis + count : axis);
-}
-
 std::vector<bool> AxisFlags(const Sizes& axes, size_t rank, bool allows_repeats) {
   std::vector<bool> flags(rank);
   for (const int64_t axis : axes) {

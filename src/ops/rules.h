@@ -5,8 +5,10 @@
 #include <optional>
 
 #include "base/format.h"
+#include "infini/ops/bad_data.h"
 #include "infini/ops/definition.h"
-#include "ops/bad_data.h"
+#include "infini/ops/schemas/schema.h"
+#include "infini/ops/strides.h"
 
 namespace infini::ops {
 
@@ -47,9 +49,6 @@ inline bool IsKnownToExceed(const Dim& a, const Dim& b) {
 void FollowValues(Inference& inference,
                   const std::function<std::optional<Dim>(const Dims&)>& combine);
 
-// A negative axis counts from the end.
-INFINI_API size_t ResolveAxis(int64_t axis, size_t rank);
-
 // One flag per axis of the tensor.
 std::vector<bool> AxisFlags(const Sizes& axes, size_t rank, bool allows_repeats = false);
 
@@ -77,10 +76,7 @@ inline int64_t ResolveIndex(int64_t index, int64_t size) {
 Dims UnknownDims(size_t rank);
 Dim Product(const Dims& dims, size_t begin, size_t end);
 
-inline Parameter Optional(std::string name, Role role = Role::kData) {
-  return {std::move(name), role, Presence::kOptional};
-}
-
-inline Parameter ShapeOperand(std::string name) { return {std::move(name), Role::kShapeOperand}; }
+using schema::Optional;
+using schema::ShapeOperand;
 
 }  // namespace infini::ops

@@ -6,6 +6,16 @@
 #include "base/format.h"
 
 namespace infini::rt {
+namespace {
+
+const DeviceRow& RowOfType(Device::Type type) {
+  const auto number = static_cast<size_t>(type);
+  if (number >= kDevices.size())
+    Fail(Error::Kind::kDeviceNotSupported, "unknown device type number {}", static_cast<int>(type));
+  return kDevices[number];
+}
+
+}  // namespace
 
 Device::Type Device::TypeFromString(const std::string& name) {
   for (size_t number = 0; number < kDevices.size(); ++number) {
@@ -16,12 +26,9 @@ Device::Type Device::TypeFromString(const std::string& name) {
        Join(kDevices, [](const DeviceRow& row) { return row.name; }));
 }
 
-std::string_view Device::StringFromType(Type type) {
-  const auto number = static_cast<size_t>(type);
-  if (number >= kDevices.size())
-    Fail(Error::Kind::kDeviceNotSupported, "unknown device type number {}", static_cast<int>(type));
-  return kDevices[number].name;
-}
+std::string_view Device::StringFromType(Type type) { return RowOfType(type).name; }
+
+std::string_view Device::TorchNameOfType(Type type) { return RowOfType(type).torch_name; }
 
 Device Device::Parse(const std::string& text) {
   const size_t colon = text.find(':');

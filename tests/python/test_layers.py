@@ -6,23 +6,24 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-BASE = "base/|infini/(error|export)"
+BASE = "base/|infini/(arithmetic|error|export|str_cat)"
 RUNTIME = f"{BASE}|infini/rt"
 OPERATORS = f"{RUNTIME}|infini/ops"
+# What a port outside the tree can include.
+INSTALLED = "infini/(?!engine)"
 
 # What each folder may include. Higher layers see only the public headers of lower ones.
 ALLOWED = {
     "include/infini/rt": "infini/(error|export|rt)",
-    "include/infini/ops": "infini/(error|export|rt|ops)",
+    "include/infini/ops": "infini/(arithmetic|error|export|rt|ops)",
     "src/rt": f"{RUNTIME}|rt/",
     "src/ops": f"{RUNTIME}|infini/ops|ops/",
-    "src/kernels": f"{RUNTIME}|infini/ops|ops/|kernels/",
+    "src/kernels/cpu": f"{OPERATORS}|ops/|kernels/cpu/",
     "src/kernels/cpu/simd": "kernels/cpu/simd/",
-    "src/kernels/cuda/device": "infini/|kernels/cuda/device/",
-    "src/kernels/cuda/operators": (
-        f"{RUNTIME}|infini/ops|ops/|kernels/cuda/(device/\\w+\\.h$|operators/)"
-    ),
-    "src/kernels/torch": f"{RUNTIME}|infini/ops|ops/|kernels/torch/",
+    "src/kernels/cuda": f"{INSTALLED}|kernels/cuda/",
+    "src/kernels/cuda/device": f"{INSTALLED}|kernels/cuda/device/",
+    "src/kernels/cuda/operators": f"{INSTALLED}|kernels/cuda/(device/\\w+\\.h$|operators/)",
+    "src/kernels/torch": f"{INSTALLED}|kernels/torch/",
     "src/engine": f"{RUNTIME}|infini/ops|infini/engine|engine/",
     "src/engine/bridge": f"{OPERATORS}|engine/bridge/",
     "src/engine/graph": f"{OPERATORS}|engine/(bridge|graph)/",

@@ -34,6 +34,8 @@ class INFINI_API Device {
   static Device Parse(const std::string& text);
   static Type TypeFromString(const std::string& name);
   static std::string_view StringFromType(Type type);
+  // What PyTorch calls it. Several types share "cuda".
+  static std::string_view TorchNameOfType(Type type);
 
   Type type() const { return type_; }
   int index() const { return index_; }

@@ -1,7 +1,7 @@
 // Attention by blocks of queries. A task computes one block's scores, their softmax and the
 // weighted values, so the whole score matrix is never stored. Where queries see only some keys,
 // those are taken in chunks, and a block skips the chunks that it does not see.
-#include "ops/attention/attention.h"
+#include "infini/ops/schemas/attention.h"
 
 #include <algorithm>
 #include <array>
@@ -18,7 +18,7 @@ namespace infini::cpu {
 namespace {
 
 using ops::AttentionHeads;
-using enum AttentionHeads::Input;
+using enum schema::Attention::Input;
 using KeyRange = AttentionHeads::KeyRange;
 
 // A block's scores should fit the second-level cache, beside a head's keys and values.

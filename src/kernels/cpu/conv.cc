@@ -2,6 +2,7 @@
 // place.
 #include <algorithm>
 
+#include "infini/ops/schemas/convolution.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/padded_input.h"
@@ -9,7 +10,7 @@
 namespace infini::cpu {
 namespace {
 
-enum Input : size_t { kInput, kWeight, kBias, kResidual };
+using enum schema::Conv::Input;
 
 // One packed matrix per group, whose depth runs over taps and, within each, input channels.
 class WeightPacker {
@@ -106,6 +107,8 @@ PreparedKernel PrepareConv(const Problem& problem) {
 
 }  // namespace
 
-void AddConv(KernelList& list) { list.AddWidening("conv", "gemm", SupportsConv, PrepareConv); }
+void AddConv(KernelList& list) {
+  list.AddWidening(schema::Conv::kName, "gemm", SupportsConv, PrepareConv);
+}
 
 }  // namespace infini::cpu

@@ -1,6 +1,7 @@
 // Convolution with one filter per channel, over one or two spatial axes.
 #include <algorithm>
 
+#include "infini/ops/schemas/convolution.h"
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/kernels.h"
@@ -10,7 +11,7 @@
 namespace infini::cpu {
 namespace {
 
-enum Input : size_t { kInput, kWeight, kBias, kResidual };
+using enum schema::Conv::Input;
 
 // A block's input is read once for each vector of channels, and should stay in the cache meanwhile.
 constexpr int64_t kBlockFloats = int64_t{32} * 1024;
@@ -137,7 +138,7 @@ PreparedKernel PrepareDepthwise(const Problem& problem) {
 }  // namespace
 
 void AddDepthwiseConv(KernelList& list) {
-  list.AddWidening("conv", "depthwise", SupportsDepthwise, PrepareDepthwise);
+  list.AddWidening(schema::Conv::kName, "depthwise", SupportsDepthwise, PrepareDepthwise);
 }
 
 }  // namespace infini::cpu

@@ -1,4 +1,5 @@
 // Layer norm and the RMS norms. Weights of a half type are widened once, in the workspace.
+#include "infini/ops/schemas/normalization.h"
 #include "kernels/cpu/kernels.h"
 #include "ops/host/strided_loop.h"
 #include "ops/rules.h"
@@ -24,8 +25,10 @@ PreparedKernel PrepareLayerNorm(const Problem& problem) {
                     layer_norm = Simd().norms->layer_norm[type],
                     threads = problem.threads](const Arguments& arguments) {
     auto* scratch = static_cast<float*>(arguments.workspace);
-    const float* weight = Widen(arguments.inputs[1], type, length, scratch);
-    const float* bias = Widen(arguments.inputs[2], type, length, scratch + widened);
+    const float* weight =
+        Widen(arguments.inputs[schema::LayerNorm::kWeight], type, length, scratch);
+    const float* bias =
+        Widen(arguments.inputs[schema::LayerNorm::kBias], type, length, scratch + widened);
     ops::ParallelRanges(threads, rows, length * kNormCost, [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin; row < end; ++row) {
         layer_norm({Advance(arguments.inputs[0], type, row * length), nullptr, nullptr, weight,
@@ -62,7 +65,9 @@ PreparedKernel PrepareRmsNorm(const Problem& problem) {
                                 static_cast<float*>(arguments.workspace));
     rows.ParallelElements(threads, length * kNormCost, [&](const auto& at) {
       rms_norm({.input = Advance(arguments.inputs[0], type, at[1]),
-                .residual = has_residual ? Advance(arguments.inputs[1], type, at[3]) : nullptr,
+                .residual = has_residual ? Advance(arguments.inputs[schema::AddRmsNorm::kResidual],
+                                                   type, at[3])
+                                         : nullptr,
                 .sum = has_residual ? Advance(arguments.outputs[1], type, at[2]) : nullptr,
                 .weight = weight,
                 .bias = nullptr,

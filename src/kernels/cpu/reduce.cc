@@ -1,5 +1,5 @@
 // Sums, means and extremes over any axes. Partial sums are float32, and meet in double.
-#include "ops/reduction/reduce.h"
+#include "infini/ops/schemas/reduction.h"
 
 #include <array>
 

@@ -7,7 +7,7 @@
 namespace infini::cpu {
 namespace {
 
-using enum ops::RopeTokens::Input;
+using enum schema::Rope::Input;
 
 Support SupportsRope(const Signature& signature) {
   const rt::DataType table_type = signature.inputs[kCos].value().dtype;

@@ -1,8 +1,8 @@
 // Lets a float32 kernel serve the half types.
 #include <algorithm>
 
+#include "infini/ops/scratch.h"
 #include "kernels/cpu/kernels.h"
-#include "ops/scratch.h"
 
 namespace infini::cpu {
 namespace {

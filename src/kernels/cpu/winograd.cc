@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "infini/ops/schemas/convolution.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/winograd_guard.h"
 #include "kernels/cpu/winograd_weights.h"
@@ -12,7 +13,7 @@
 namespace infini::cpu {
 namespace {
 
-enum Input : size_t { kInput, kWeight, kBias, kResidual };
+using enum schema::Conv::Input;
 
 constexpr int64_t kMaxPoints = 36;
 // With fewer, the transforms cost more than the products save.
@@ -318,7 +319,7 @@ void AddWinogradConv(KernelList& list) {
   for (const WinogradMethod method : {WinogradMethod{Simd().winograd_2, false},
                                       {Simd().winograd_4, false},
                                       {Simd().winograd_4, true}}) {
-    list.Add("conv", method.name(), std::bind_front(SupportsWinograd, method),
+    list.Add(schema::Conv::kName, method.name(), std::bind_front(SupportsWinograd, method),
              [method](const Problem& problem) {
                const WinogradConv conv(method, problem);
                return PreparedKernel{conv, conv.workspace_bytes()};

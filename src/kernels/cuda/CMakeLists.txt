@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS operators/*.cc nvidia/*.cc)
 add_library(infini_cuda_host OBJECT EXCLUDE_FROM_ALL ${sources})
 infini_configure_target(infini_cuda_host)
-target_link_libraries(infini_cuda_host PUBLIC infiniops infini_fmt ${CMAKE_DL_LIBS})
+target_link_libraries(infini_cuda_host PUBLIC infiniops ${CMAKE_DL_LIBS})
 
 if(NOT INFINI_CUDA_MAJOR)
   return()
@@ -35,7 +35,7 @@ endforeach()
 
 add_library(infini_nvidia MODULE ${objects})
 infini_configure_target(infini_nvidia)
-target_link_libraries(infini_nvidia PRIVATE infini_cuda_host infini_base "${INFINI_CUDART}")
+target_link_libraries(infini_nvidia PRIVATE infini_cuda_host "${INFINI_CUDART}")
 target_link_options(infini_nvidia PRIVATE LINKER:--no-undefined)
 set_target_properties(infini_nvidia PROPERTIES
   INSTALL_RPATH "${INFINI_ORIGIN}" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")

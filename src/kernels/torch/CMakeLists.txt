@@ -54,7 +54,7 @@ add_library(infini_torch MODULE loader.cc)
 add_dependencies(infini_torch infini_aten)
 foreach(target infini_aten infini_torch)
   infini_configure_target(${target})
-  target_link_libraries(${target} PRIVATE infiniops infini_base ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE infiniops ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH "${INFINI_ORIGIN}" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   install(TARGETS ${target} LIBRARY DESTINATION lib)

@@ -5,8 +5,9 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "base/format.h"
+#include "infini/error.h"
 #include "infini/ops/module.h"
+#include "infini/str_cat.h"
 
 namespace infini::aten {
 namespace {
@@ -18,22 +19,21 @@ void* OpenTorch() {
     if (void* opened = dlopen(file, RTLD_NOW)) return opened;
     break;
   }
-  Fail("PyTorch {} is not loaded, and cannot be: {}", INFINI_TORCH_VERSION, dlerror());
+  throw Error(
+      StrCat("PyTorch ", INFINI_TORCH_VERSION, " is not loaded, and cannot be: ", dlerror()));
 }
 
 std::string VersionOf(void* torch) {
   const auto query = reinterpret_cast<uint64_t (*)()>(dlsym(torch, "aoti_torch_abi_version"));
   const uint64_t bytes = query != nullptr ? query() : 0;
   if (bytes == 0) return "one that is too old to tell its version";
-  return Format("{}.{}.{}", bytes >> 56, bytes >> 48 & 0xff, bytes >> 40 & 0xff);
+  return StrCat(bytes >> 56, ".", bytes >> 48 & 0xff, ".", bytes >> 40 & 0xff);
 }
 
 void LoadKernels() {
   if (const std::string version = VersionOf(OpenTorch()); version != INFINI_TORCH_VERSION) {
-    Fail(
-        "it was built for PyTorch {}, but this process has {}; install that release, or build "
-        "again",
-        INFINI_TORCH_VERSION, version);
+    throw Error(StrCat("it was built for PyTorch ", INFINI_TORCH_VERSION, ", but this process has ",
+                       version, "; install that release, or build again"));
   }
   Dl_info own{};
   dladdr(reinterpret_cast<void*>(&LoadKernels), &own);

@@ -1,5 +1,5 @@
 // Scaled dot-product attention.
-#include "ops/attention/attention.h"
+#include "infini/ops/schemas/attention.h"
 
 #include "base/arithmetic.h"
 #include "ops/builtin.h"
@@ -12,7 +12,7 @@
 namespace infini::ops {
 namespace {
 
-using enum AttentionHeads::Input;
+using enum schema::Attention::Input;
 
 void RequireQueryAndMask(Inference& inference) {
   RequireType(inference, kQuery, TypeClass::kFloat);

@@ -1,5 +1,5 @@
 // Adds entries to a cache of keys or values whose sequences have lengths of their own.
-#include "ops/attention/kv_cache.h"
+#include "infini/ops/schemas/attention.h"
 
 #include <algorithm>
 
@@ -11,9 +11,9 @@
 namespace infini::ops {
 namespace {
 
-using enum CacheExtension::Input;
+using enum schema::ExtendCache::Input;
 
-constexpr size_t kEntryAxis = CacheExtension::kAxis;
+constexpr size_t kEntryAxis = schema::ExtendCache::kAxis;
 
 void CacheShape(Inference& inference) {
   RequireRank(inference, kPast, 4, "[batch, heads, length, size]");
@@ -43,7 +43,7 @@ class CacheExtender {
         added_(problem.input(kNew).layout),
         starts_(problem.input(kStarts)),
         output_(problem.output()),
-        last_start_(CacheExtension::LastStart(problem)),
+        last_start_(schema::ExtendCache::LastStart(problem)),
         copy_past_(output_.dtype, past_, {past_.shape, output_.strides()}, problem.threads),
         copy_added_(output_.dtype, added_.WithoutAxis(0),
                     Layout{added_.shape, output_.strides()}.WithoutAxis(0), problem.threads) {}
@@ -74,7 +74,7 @@ class CacheExtender {
   int64_t StartOf(const Arguments& arguments, int64_t sequence) const {
     const auto start =
         LoadOne<int64_t>(starts_.dtype, arguments.inputs[kStarts], sequence * starts_.strides()[0]);
-    if (start < 0 || start > last_start_) CacheExtension::RefuseStart(start, last_start_);
+    if (start < 0 || start > last_start_) schema::ExtendCache::RefuseStart(start, last_start_);
     return start;
   }
 
@@ -101,11 +101,11 @@ class CacheExtender {
 
 void DefineCache(Definitions& definitions) {
   definitions.push_back({
-      .name = "extend_cache",
+      .name = schema::ExtendCache::kName,
       .summary = "For each sequence of past [batch, heads, P, size]: its entries up to its start, "
                  "then the new ones, which must end within length, then zeros up to the larger "
                  "of P and length.",
-      .inputs = {{"past"}, {"new"}, {"starts"}, ShapeOperand("length")},
+      .inputs = schema::ExtendCache::Inputs(),
       .attributes = {{"axis", int64_t{kEntryAxis}}},
       .type_rule =
           [](Inference& inference) {

@@ -10,7 +10,7 @@
 namespace infini::ops {
 namespace {
 
-using enum RopeTokens::Input;
+using enum schema::Rope::Input;
 
 void RopeType(Inference& inference) {
   RequireType(inference, kInput, TypeClass::kFloat);
@@ -46,7 +46,7 @@ PreparedKernel PrepareRope(const Problem& problem) {
            direction = problem.attributes.GetBool("inverse") ? -1 : 1](const Arguments& arguments) {
     const int64_t pairs = from.shape[1] / 2;
     const auto rotate = [&](int64_t output, int64_t input, int64_t position, int) {
-      const auto entry = [&](RopeTokens::Input table, int64_t pair) {
+      const auto entry = [&](schema::Rope::Input table, int64_t pair) {
         const Operand& operand = operands[table].value();
         return LoadOne<double>(operand.dtype, arguments.inputs[table],
                                operand.layout.OffsetOf(position * pairs + pair));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "infini/ops/schemas/attention.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::ops {
@@ -7,8 +8,6 @@ namespace infini::ops {
 // The tokens of a rope problem, each of which is [heads, size] and has one position.
 class RopeTokens {
  public:
-  enum Input : size_t { kInput, kPositions, kCos, kSin };
-
   explicit RopeTokens(const Problem& problem);
 
   // Calls visit(output offset, input offset, position, worker) for each token. If a position has no

@@ -1,3 +1,4 @@
+#include "infini/ops/schemas/convolution.h"
 #include "ops/builtin.h"
 #include "ops/convolution/window.h"
 #include "ops/elementwise/activation.h"
@@ -8,7 +9,7 @@
 namespace infini::ops {
 namespace {
 
-enum Input : size_t { kInput, kWeight, kBias, kResidual };
+using enum schema::Conv::Input;
 
 void ConvShape(Inference& inference) {
   const Dims& input = inference.shape(kInput);
@@ -46,7 +47,7 @@ PreparedKernel PrepareConv(const Problem& problem) {
            input = problem.input(kInput).layout, output = problem.output(),
            activate = ReferenceActivation(problem),
            threads = problem.threads](const Arguments& arguments) {
-    const auto addend = [&](Input which, int64_t index) {
+    const auto addend = [&](size_t which, int64_t index) {
       const std::optional<Operand>& operand = operands[which];
       if (!operand) return 0.0;
       return LoadOne<double>(output.dtype, arguments.inputs[which],
@@ -79,11 +80,11 @@ PreparedKernel PrepareConv(const Problem& problem) {
 
 void DefineConv(Definitions& definitions) {
   definitions.push_back({
-      .name = "conv",
+      .name = schema::Conv::kName,
       .summary = "activation(conv(input, weight) + bias + residual), over any number of spatial "
                  "axes. input is [batch, channels, ...], and weight is [out channels, channels / "
                  "groups, window...]. pads lists all beginnings, then all ends.",
-      .inputs = {{"input"}, {"weight"}, Optional("bias"), Optional("residual")},
+      .inputs = schema::Conv::Inputs(),
       .attributes = WithActivation(WithWindow({{"groups", 1}})),
       .type_rule =
           [](Inference& inference) {

@@ -7,7 +7,7 @@
 
 #include "infini/ops/config.h"
 #include "infini/ops/registry.h"
-#include "ops/scratch.h"
+#include "infini/ops/scratch.h"
 
 namespace infini::ops {
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "infini/ops/definition.h"
+#include "infini/ops/schemas/elementwise.h"
 
 namespace infini::ops {
 
@@ -15,8 +15,5 @@ void CheckActivation(const Inference& inference);
 
 // It rounds its argument to the output's type first, as a separate operator would see it.
 std::function<double(double)> ReferenceActivation(const Problem& problem);
-
-// The values of a unary operator's attributes, in order.
-INFINI_API Floats UnaryParameters(const Attributes& attributes);
 
 }  // namespace infini::ops

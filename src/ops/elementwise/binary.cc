@@ -2,6 +2,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "infini/ops/schemas/elementwise.h"
 #include "ops/builtin.h"
 #include "ops/host/map.h"
 #include "ops/rules.h"
@@ -75,7 +76,7 @@ Definition Binary(const char* name, const char* formula, const Definition::Rule&
   return {
       .name = name,
       .summary = Format("{}, with broadcasting.", formula),
-      .inputs = {{"input"}, {"other"}},
+      .inputs = schema::Binary::Inputs(),
       .type_rule = type_rule,
       .shape_rule =
           [symbolic](Inference& inference) {
@@ -91,19 +92,19 @@ Definition Binary(const char* name, const char* formula, const Definition::Rule&
 
 Definition Pow() {
   return {
-      .name = "pow",
+      .name = schema::Pow::kName,
       .summary = "input ** exponent, with broadcasting. The exponent may have another type.",
-      .inputs = {{"input"}, {"exponent"}},
+      .inputs = schema::Pow::Inputs(),
       .type_rule =
           [](Inference& inference) {
             RequireType(inference, 0, TypeClass::kNumber);
-            RequireType(inference, 1, TypeClass::kNumber);
+            RequireType(inference, schema::Pow::kExponent, TypeClass::kNumber);
             inference.output().dtype = inference.dtype(0);
           },
       .shape_rule = BroadcastShape,
       .reference =
           [](const Problem& problem) {
-            const size_t widest = IsFloat(problem.input(1).dtype) ? 1 : 0;
+            const size_t widest = IsFloat(problem.input(schema::Pow::kExponent).dtype) ? 1 : 0;
             return MapReference<2>([](auto a, auto b) { return Power(a, b); }, widest)(problem);
           },
       .in_place_inputs = {0, 1},
@@ -114,7 +115,7 @@ Definition AddScaled() {
   return {
       .name = "add_scaled",
       .summary = "input + alpha * other, with broadcasting. For integers, alpha must be whole.",
-      .inputs = {{"input"}, {"other"}},
+      .inputs = schema::Binary::Inputs(),
       .attributes = {{"alpha", 1.0}},
       .type_rule =
           [](Inference& inference) {
@@ -139,7 +140,7 @@ Definition Bitwise(const char* name, const char* formula,
   return {
       .name = name,
       .summary = Format("{}, with broadcasting.", formula),
-      .inputs = {{"input"}, {"other"}},
+      .inputs = schema::Binary::Inputs(),
       .type_rule = UniformType(TypeClass::kInteger),
       .shape_rule = BroadcastShape,
       .reference =
@@ -169,9 +170,9 @@ void DefineInternalBinaryOperators(Definitions& definitions) {
 
 Definition Swiglu() {
   return {
-      .name = "swiglu",
+      .name = schema::Swiglu::kName,
       .summary = "input * silu(gate), with broadcasting.",
-      .inputs = {{"input"}, {"gate"}},
+      .inputs = schema::Swiglu::Inputs(),
       .type_rule = UniformType(TypeClass::kFloat),
       .shape_rule = BroadcastShape,
       .reference =

@@ -1,6 +1,7 @@
 // Moving elements to another layout or type.
 #include "ops/elementwise/copy.h"
 
+#include "infini/ops/schemas/elementwise.h"
 #include "ops/builtin.h"
 #include "ops/host/copy.h"
 #include "ops/host/map.h"
@@ -22,7 +23,7 @@ Definition Copy() {
   return {
       .name = "copy",
       .summary = "Copies the elements into the layout of out.",
-      .inputs = {{"input"}},
+      .inputs = schema::Unary::Inputs(),
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = BroadcastShape,
       .reference =
@@ -45,7 +46,7 @@ Definition Cast() {
       .summary =
           "Converts to another type. Floats round to nearest even, integers wrap, and a float "
           "becomes an integer by truncation, saturating, with NaN as 0.",
-      .inputs = {{"input"}},
+      .inputs = schema::Unary::Inputs(),
       .attributes = {{"to", "float32"}},
       .type_rule =
           [](Inference& inference) {

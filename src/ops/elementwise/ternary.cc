@@ -1,4 +1,5 @@
 // Functions of three elements, with NumPy broadcasting.
+#include "infini/ops/schemas/elementwise.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
 #include "ops/host/map.h"
@@ -9,9 +10,9 @@ namespace {
 
 Definition Where() {
   return {
-      .name = "where",
+      .name = schema::Where::kName,
       .summary = "input where the condition holds and other elsewhere, with broadcasting.",
-      .inputs = {{"condition"}, {"input"}, {"other"}},
+      .inputs = schema::Where::Inputs(),
       .type_rule =
           [](Inference& inference) {
             RequireType(inference, 0, TypeClass::kBool);
@@ -29,9 +30,9 @@ Definition Where() {
 
 Definition ClampBetween() {
   return {
-      .name = "clamp_between",
+      .name = schema::ClampBetween::kName,
       .summary = "minimum(maximum(input, min), max), with broadcasting.",
-      .inputs = {{"input"}, {"min"}, {"max"}},
+      .inputs = schema::ClampBetween::Inputs(),
       .type_rule = UniformType(TypeClass::kNumber),
       .shape_rule = BroadcastShape,
       .reference = MapReference<3>(
@@ -53,9 +54,9 @@ PreparedKernel PrepareMultiplyAdd(const Problem& problem) {
 // fused multiply-add would turn a sum that cancels to 0 into one of either sign.
 Definition MultiplyAdd() {
   return {
-      .name = "multiply_add",
+      .name = schema::MultiplyAdd::kName,
       .summary = "activation(input * scale + shift), with broadcasting.",
-      .inputs = {{"input"}, {"scale"}, {"shift"}},
+      .inputs = schema::MultiplyAdd::Inputs(),
       .attributes = WithActivation({}),
       .type_rule =
           [](Inference& inference) {

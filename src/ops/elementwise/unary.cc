@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "infini/ops/schemas/elementwise.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
 #include "ops/host/map.h"
@@ -141,7 +142,7 @@ Definition DefinitionOf(const Unary& unary) {
   return {
       .name = unary.name,
       .summary = Format("{}, for each element x.", unary.formula),
-      .inputs = {{"input"}},
+      .inputs = schema::Unary::Inputs(),
       .attributes = unary.attributes,
       .type_rule = [&unary](Inference& inference) { UnaryType(unary, inference); },
       .shape_rule = BroadcastShape,
@@ -220,7 +221,7 @@ void DefineUnaryOperators(Definitions& definitions) {
   definitions.push_back({
       .name = "is_nan",
       .summary = "Whether each element is NaN.",
-      .inputs = {{"input"}},
+      .inputs = schema::Unary::Inputs(),
       .type_rule = PredicateType(TypeClass::kFloat),
       .shape_rule = BroadcastShape,
       .reference = MapReference<1>([](auto x) { return std::isnan(x); }),
@@ -228,7 +229,7 @@ void DefineUnaryOperators(Definitions& definitions) {
   definitions.push_back({
       .name = "logical_not",
       .summary = "The opposite of each bool element.",
-      .inputs = {{"input"}},
+      .inputs = schema::Unary::Inputs(),
       .type_rule = PredicateType(TypeClass::kBool),
       .shape_rule = BroadcastShape,
       .reference = MapReference<1>([](auto x) { return x == 0; }),

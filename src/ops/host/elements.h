@@ -8,19 +8,12 @@
 #include <type_traits>
 
 #include "infini/ops/layout.h"
+#include "infini/ops/strides.h"
 
 namespace infini::ops {
 
 // How many elements a kernel widens at a time, on its stack.
 inline constexpr int64_t kChunk = 256;
-
-inline const void* Advance(const void* data, DataType dtype, int64_t elements) {
-  return static_cast<const std::byte*>(data) + elements * static_cast<int64_t>(SizeOf(dtype));
-}
-
-inline void* Advance(void* data, DataType dtype, int64_t elements) {
-  return static_cast<std::byte*>(data) + elements * static_cast<int64_t>(SizeOf(dtype));
-}
 
 // Conversions are those of the cast operator: integers wrap, floats round to nearest even, a
 // float becomes an integer by truncation (saturating, with NaN as 0), and bool is "not zero".

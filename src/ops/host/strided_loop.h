@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "infini/ops/kernel.h"
+#include "infini/ops/strides.h"
 #include "ops/host/parallel.h"
 
 namespace infini::ops {
@@ -14,20 +15,15 @@ namespace infini::ops {
 // Whether an output of this size, with its inputs, exceeds the cores' own caches.
 inline bool IsFar(int64_t bytes, int threads) { return bytes / threads >= int64_t{1} << 20; }
 
-// Walks up to four layouts of one shape together, in runs along the innermost axis. Axes that are
-// neighbours in every layout are merged, so dense tensors make one long run.
+// Walks up to four layouts of one shape together, in runs along the innermost axis.
 class INFINI_API StridedLoop {
  public:
-  static constexpr size_t kMaxOperands = 4;
+  static constexpr size_t kMaxOperands = LoopAxis::kMaxOperands;
   // One entry per layout, in elements.
   using Offsets = std::array<int64_t, kMaxOperands>;
 
-  struct Axis {
-    int64_t size;
-    Offsets strides;
-  };
-
-  enum class Walk { kRowMajor, kMemoryOrderOfFirst };
+  using Axis = LoopAxis;
+  using Walk = LoopOrder;
 
   explicit StridedLoop(const std::vector<Layout>& layouts, Walk walk = Walk::kMemoryOrderOfFirst);
 

@@ -1,4 +1,5 @@
 // Selecting by index. One out of range is an error.
+#include "infini/ops/schemas/indexing.h"
 #include "ops/builtin.h"
 #include "ops/host/copy.h"
 #include "ops/indexing/indexed_blocks.h"
@@ -9,7 +10,7 @@ namespace {
 PreparedKernel PrepareGatherOf(const Problem& problem, const IndexedBlocks& blocks) {
   const Operand& output = problem.output();
   const StridedLoop positions =
-      blocks.Positions(output.layout, StridedLoop::Walk::kMemoryOrderOfFirst);
+      BlockPositions(blocks, output.layout, StridedLoop::Walk::kMemoryOrderOfFirst);
   const StridedCopy copy(output.dtype, blocks.block, blocks.BlockOf(output.layout),
                          positions.count() == 1 ? problem.threads : 1);
   // The same walk, less the axes that only repeat an index.
@@ -19,10 +20,12 @@ PreparedKernel PrepareGatherOf(const Problem& problem, const IndexedBlocks& bloc
   }
 
   return {[=, indices = StridedLoop({distinct}), element_size = SizeOf(output.dtype),
-           block_size = blocks.block.count(), index_type = problem.input(1).dtype,
+           block_size = blocks.block.count(),
+           index_type = problem.input(schema::Gather::kIndices).dtype,
            threads = problem.threads](const Arguments& arguments) {
     const auto block_offset = [&](int64_t index_offset) {
-      return blocks.BlockOffset(index_type, arguments.inputs[1], index_offset);
+      return BlockOffset(blocks, index_type, arguments.inputs[schema::Gather::kIndices],
+                         index_offset);
     };
     // A bad index is found before anything is written.
     indices.ParallelElements(threads, 4, [&](const auto& offsets) { block_offset(offsets[0]); });
@@ -42,7 +45,7 @@ PreparedKernel PrepareGatherOf(const Problem& problem, const IndexedBlocks& bloc
 
 void GatherShape(Inference& inference) {
   const Dims& input = inference.shape(0);
-  const Dims& indices = inference.shape(1);
+  const Dims& indices = inference.shape(schema::Gather::kIndices);
   const auto axis =
       static_cast<ptrdiff_t>(ResolveAxis(inference.attributes.GetInt("axis"), input.size()));
   Dims& shape = inference.output().shape.emplace(input.begin(), input.begin() + axis);
@@ -50,7 +53,7 @@ void GatherShape(Inference& inference) {
   shape.insert(shape.end(), input.begin() + axis + 1, input.end());
 
   const std::optional<Dims>& values = inference.values(0);
-  const std::optional<Sizes> numbers = inference.numbers(1);
+  const std::optional<Sizes> numbers = inference.numbers(schema::Gather::kIndices);
   if (input.size() != 1 || !values || !numbers) return;
   const int64_t size = std::ssize(*values);
   Dims selected;
@@ -65,7 +68,8 @@ template <auto kBlocksOf>
 PreparedKernel PrepareGatherAlongAxis(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
   const size_t axis = ResolveAxis(problem.attributes.GetInt("axis"), input.rank());
-  return PrepareGatherOf(problem, kBlocksOf(input, problem.input(1).layout, axis));
+  return PrepareGatherOf(problem,
+                         kBlocksOf(input, problem.input(schema::Gather::kIndices).layout, axis));
 }
 
 void GatherElementsShape(Inference& inference) {
@@ -78,9 +82,10 @@ void GatherNdShape(Inference& inference) {
 }
 
 PreparedKernel PrepareGatherNd(const Problem& problem) {
-  return PrepareGatherOf(
-      problem, IndexedBlocks::Coordinates(problem.input(0).layout, problem.input(1).layout,
-                                          problem.attributes.GetInt("batch_axes")));
+  return PrepareGatherOf(problem,
+                         IndexedBlocks::Coordinates(problem.input(0).layout,
+                                                    problem.input(schema::Gather::kIndices).layout,
+                                                    problem.attributes.GetInt("batch_axes")));
 }
 
 }  // namespace
@@ -91,7 +96,7 @@ void DefineGathers(Definitions& definitions) {
     definitions.push_back({
         .name = name,
         .summary = Format("{} A negative index counts from the end.", summary),
-        .inputs = {{"input"}, {"indices"}},
+        .inputs = schema::Gather::Inputs(),
         .attributes = {{attribute, 0}},
         .type_rule = IndexedType,
         .shape_rule = std::move(shape_rule),

@@ -34,14 +34,15 @@ IndexedBlocks IndexedBlocks::Coordinates(const Layout& data, const Layout& indic
   return blocks;
 }
 
-StridedLoop IndexedBlocks::Positions(const Layout& dense, StridedLoop::Walk walk) const {
-  const Layout leading = dense.Axes(0, data_strides.size());
-  return StridedLoop({leading, {leading.shape, data_strides}, {leading.shape, index_strides}},
-                     walk);
+StridedLoop BlockPositions(const IndexedBlocks& blocks, const Layout& dense,
+                           StridedLoop::Walk walk) {
+  const Layout leading = dense.Axes(0, blocks.data_strides.size());
+  return StridedLoop(
+      {leading, {leading.shape, blocks.data_strides}, {leading.shape, blocks.index_strides}}, walk);
 }
 
 void IndexedType(Inference& inference) {
-  const DataType index_type = inference.dtype(1);
+  const DataType index_type = inference.dtype(schema::Gather::kIndices);
   if (!IsSignedInteger(index_type)) {
     Fail("indices must be signed integers, but are {}", NameOf(index_type));
   }
@@ -50,7 +51,7 @@ void IndexedType(Inference& inference) {
 
 Dims IndexedElementsShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
-  const Dims& indices = inference.shape(1);
+  const Dims& indices = inference.shape(schema::Gather::kIndices);
   const size_t indexed = ResolveAxis(inference.attributes.GetInt("axis"), input.size());
   bool fits = input.size() == indices.size();
   for (size_t axis = 0; fits && axis < input.size(); ++axis) {
@@ -67,7 +68,7 @@ Dims IndexedElementsShape(const Inference& inference) {
 
 std::optional<Dims> IndexedCoordinatesShape(const Inference& inference, int64_t batch_axes) {
   const Dims& input = inference.shape(0);
-  const Dims& indices = inference.shape(1);
+  const Dims& indices = inference.shape(schema::Gather::kIndices);
   const auto refuse = [&](const char* reason) {
     Fail("input is {} and indices is {}, with {} batch axes; {}", ToString(input),
          ToString(indices), batch_axes, reason);

@@ -2,6 +2,7 @@
 // count as a shape operand. So no kernel ever has to allocate its output.
 #include <array>
 
+#include "infini/ops/schemas/indexing.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
@@ -42,8 +43,8 @@ PreparedKernel PrepareCount(const Problem& problem) {
 }
 
 void NonZeroShape(Inference& inference) {
-  RequireOneNumber(inference, 1);
-  const std::optional<Sizes> count = inference.numbers(1);
+  RequireOneNumber(inference, schema::Nonzero::kCount);
+  const std::optional<Sizes> count = inference.numbers(schema::Nonzero::kCount);
   inference.output().shape =
       Dims{std::ssize(inference.shape(0)), count ? Dim((*count)[0]) : Dim::Unknown()};
 }
@@ -80,10 +81,10 @@ void DefineNonZero(Definitions& definitions) {
       .reference = PrepareCount,
   });
   definitions.push_back({
-      .name = "nonzero",
+      .name = schema::Nonzero::kName,
       .summary = "The coordinates of the elements that are not zero, as [rank, count]. "
                  "count_nonzero gives the count.",
-      .inputs = {{"input"}, ShapeOperand("count")},
+      .inputs = schema::Nonzero::Inputs(),
       .type_rule = IndexType,
       .shape_rule = NonZeroShape,
       .reference = PrepareNonZero,

@@ -2,6 +2,7 @@
 // several for one place wins.
 #include <array>
 
+#include "infini/ops/schemas/indexing.h"
 #include "ops/builtin.h"
 #include "ops/host/copy.h"
 #include "ops/indexing/indexed_blocks.h"
@@ -50,20 +51,21 @@ BlockWriter WriterFor(Merge merge, DataType dtype, const Layout& updates, const 
 
 PreparedKernel PrepareScatterOf(const Problem& problem, const IndexedBlocks& blocks) {
   const Operand& output = problem.output();
-  const Layout& updates = problem.input(2).layout;
-  return {
-      [=, dtype = output.dtype, index_type = problem.input(1).dtype,
-       copy = StridedCopy(output.dtype, problem.input(0).layout, output.layout, problem.threads),
-       positions = blocks.Positions(updates, StridedLoop::Walk::kRowMajor),
-       write = WriterFor(MergeOf(problem.attributes), output.dtype, blocks.BlockOf(updates),
-                         blocks.block)](const Arguments& arguments) {
-        copy.Run(arguments.inputs[0], arguments.outputs[0]);
-        positions.ForEachElement(0, positions.count(), [&](const StridedLoop::Offsets& at) {
-          const int64_t block = at[1] + blocks.BlockOffset(index_type, arguments.inputs[1], at[2]);
-          write(Advance(arguments.inputs[2], dtype, at[0]),
-                Advance(arguments.outputs[0], dtype, block));
-        });
-      }};
+  const Layout& updates = problem.input(schema::Scatter::kUpdates).layout;
+  return {[=, dtype = output.dtype, index_type = problem.input(schema::Scatter::kIndices).dtype,
+           copy =
+               StridedCopy(output.dtype, problem.input(0).layout, output.layout, problem.threads),
+           positions = BlockPositions(blocks, updates, StridedLoop::Walk::kRowMajor),
+           write = WriterFor(MergeOf(problem.attributes), output.dtype, blocks.BlockOf(updates),
+                             blocks.block)](const Arguments& arguments) {
+    copy.Run(arguments.inputs[0], arguments.outputs[0]);
+    positions.ForEachElement(0, positions.count(), [&](const StridedLoop::Offsets& at) {
+      const int64_t block = at[1] + BlockOffset(blocks, index_type,
+                                                arguments.inputs[schema::Scatter::kIndices], at[2]);
+      write(Advance(arguments.inputs[schema::Scatter::kUpdates], dtype, at[0]),
+            Advance(arguments.outputs[0], dtype, block));
+    });
+  }};
 }
 
 void ScatterType(Inference& inference) {
@@ -73,7 +75,7 @@ void ScatterType(Inference& inference) {
 }
 
 void ScatterShape(Inference& inference, const std::optional<Dims>& updates) {
-  if (updates) RequireShapeBeside(inference, 2, *updates);
+  if (updates) RequireShapeBeside(inference, schema::Scatter::kUpdates, *updates);
   inference.output().shape = inference.shape(0);
 }
 
@@ -83,7 +85,7 @@ void DefineScatters(Definitions& definitions) {
   definitions.push_back({
       .name = "scatter_elements",
       .summary = "input with updates merged in where gather_elements would read.",
-      .inputs = {{"input"}, {"indices"}, {"updates"}},
+      .inputs = schema::Scatter::Inputs(),
       .attributes = {{"axis", 0}, {"reduction", "none"}},
       .type_rule = ScatterType,
       .shape_rule =
@@ -92,15 +94,16 @@ void DefineScatters(Definitions& definitions) {
           [](const Problem& problem) {
             const Layout& output = problem.output().layout;
             const size_t axis = ResolveAxis(problem.attributes.GetInt("axis"), output.rank());
-            return PrepareScatterOf(problem,
-                                    IndexedBlocks::Elements(output, problem.input(1).layout, axis));
+            return PrepareScatterOf(
+                problem, IndexedBlocks::Elements(
+                             output, problem.input(schema::Scatter::kIndices).layout, axis));
           },
       .is_internal = true,
   });
   definitions.push_back({
       .name = "scatter_nd",
       .summary = "input with updates merged in where gather_nd would read.",
-      .inputs = {{"input"}, {"indices"}, {"updates"}},
+      .inputs = schema::Scatter::Inputs(),
       .attributes = {{"reduction", "none"}},
       .type_rule = ScatterType,
       .shape_rule =
@@ -111,7 +114,8 @@ void DefineScatters(Definitions& definitions) {
           [](const Problem& problem) {
             return PrepareScatterOf(
                 problem,
-                IndexedBlocks::Coordinates(problem.output().layout, problem.input(1).layout, 0));
+                IndexedBlocks::Coordinates(problem.output().layout,
+                                           problem.input(schema::Scatter::kIndices).layout, 0));
           },
       .is_internal = true,
   });

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/arithmetic.h"
+#include "infini/ops/schemas/indexing.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/rules.h"
@@ -12,7 +13,7 @@
 namespace infini::ops {
 namespace {
 
-enum UniqueOutput : size_t { kFirstRows, kGroupOfRow, kGroupSizes, kGroupCount };
+using enum schema::UniqueRows::Output;
 
 // NaN is the largest, and equal to itself.
 template <typename Wide>
@@ -28,7 +29,7 @@ PreparedKernel PrepareUniqueRows(const Problem& problem) {
   const auto run = [=, outputs = problem.outputs](const Arguments& arguments) {
     const std::span order(static_cast<int64_t*>(arguments.workspace), rows);
     Wide* values = static_cast<Wide*>(arguments.workspace) + rows;
-    const auto at = [&](UniqueOutput output, int64_t index) -> int64_t& {
+    const auto at = [&](schema::UniqueRows::Output output, int64_t index) -> int64_t& {
       return arguments.output<int64_t>(output)[index * outputs[output].strides()[0]];
     };
     for (int64_t row = 0; row < rows; ++row) {
@@ -59,10 +60,10 @@ PreparedKernel PrepareUniqueRows(const Problem& problem) {
 
 void DefineUnique(Definitions& definitions) {
   definitions.push_back({
-      .name = "unique_rows",
+      .name = schema::UniqueRows::kName,
       .summary = "Groups the equal rows of a matrix, in rising order.",
-      .inputs = {{"input"}},
-      .outputs = {"first_rows", "group_of_row", "group_sizes", "group_count"},
+      .inputs = schema::UniqueRows::Inputs(),
+      .outputs = schema::UniqueRows::Outputs(),
       .type_rule =
           [](Inference& inference) {
             for (TensorInfo& output : inference.outputs) {

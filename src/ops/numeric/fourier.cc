@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/arithmetic.h"
+#include "infini/ops/schemas/numeric.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
@@ -113,9 +114,9 @@ void FourierShape(Inference& inference) {
   if (input.size() < 2 || (input.back().Differs(1) && input.back().Differs(2))) {
     Fail("input must end in an axis of 1 if real, or of 2 if complex, but is {}", ToString(input));
   }
-  RequireOneNumber(inference, 1);
-  const Dim length = SizeOperand(inference, 2, 1);
-  const std::optional<Sizes> axis = inference.numbers(1);
+  RequireOneNumber(inference, schema::Dft::kAxis);
+  const Dim length = SizeOperand(inference, schema::Dft::kLength, 1);
+  const std::optional<Sizes> axis = inference.numbers(schema::Dft::kAxis);
   Dims& shape = inference.output().shape.emplace(axis ? input : UnknownDims(input.size()));
   shape.back() = settings.takes_half_spectrum() ? 1 : 2;
   if (!axis) return;
@@ -173,8 +174,8 @@ struct FourierKernel {
 PreparedKernel PrepareFourier(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
   const Layout& output = problem.output().layout;
-  const size_t axis = SignalAxis(problem.input(1).values[0], input.rank());
-  const int64_t length = problem.input(2).values[0];
+  const size_t axis = SignalAxis(problem.input(schema::Dft::kAxis).values[0], input.rank());
+  const int64_t length = problem.input(schema::Dft::kLength).values[0];
   const auto kernel = std::make_shared<const FourierKernel>(
       FourierKernel{FourierSettings(problem.attributes), problem.output().dtype, length,
                     Signal(input, axis), Signal(output, axis), FourierTransform(length)});
@@ -200,11 +201,11 @@ PreparedKernel PrepareFourier(const Problem& problem) {
 
 void DefineFourier(Definitions& definitions) {
   definitions.push_back({
-      .name = "dft",
+      .name = schema::Dft::kName,
       .summary = "The Fourier transform along an axis, which is cut or padded to length. The last "
                  "axis holds the real and imaginary parts. With one_sided, the spectrum is only "
                  "the first half and the signal is real.",
-      .inputs = {{"input"}, ShapeOperand("axis"), ShapeOperand("length")},
+      .inputs = schema::Dft::Inputs(),
       .attributes = {{"inverse", false}, {"one_sided", false}},
       .type_rule = UniformType(TypeClass::kFloat),
       .shape_rule = FourierShape,

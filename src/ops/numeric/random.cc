@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "infini/ops/schemas/numeric.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
@@ -66,8 +67,9 @@ void RandomType(Inference& inference) {
 
 void RandomShape(Inference& inference) {
   RequireRank(inference, 0, 0, "a scalar");
-  if (const std::optional<size_t> rank = OperandLength(inference, 1)) {
-    inference.output().shape = inference.values(1).value_or(UnknownDims(*rank));
+  if (const std::optional<size_t> rank = OperandLength(inference, schema::Random::kShape)) {
+    inference.output().shape =
+        inference.values(schema::Random::kShape).value_or(UnknownDims(*rank));
   }
 }
 
@@ -75,9 +77,9 @@ void RandomShape(Inference& inference) {
 
 void DefineRandom(Definitions& definitions) {
   definitions.push_back({
-      .name = "random",
+      .name = schema::Random::kName,
       .summary = "Numbers that are standard normal, or uniform from 0 to below 1.",
-      .inputs = {{"key"}, ShapeOperand("shape")},
+      .inputs = schema::Random::Inputs(),
       .attributes = {{"to", "float32"}, {"normal", false}},
       .type_rule = RandomType,
       .shape_rule = RandomShape,

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <span>
 
+#include "infini/ops/schemas/normalization.h"
 #include "ops/builtin.h"
 #include "ops/host/map.h"
 #include "ops/host/softmax.h"
@@ -126,8 +127,8 @@ void LayerNormShape(Inference& inference) {
   const Dims& input = inference.shape(0);
   const size_t axis = ResolveAxis(inference.attributes.GetInt("axis"), input.size());
   const Dims row(input.begin() + static_cast<ptrdiff_t>(axis), input.end());
-  RequireShapeBeside(inference, 1, row);
-  RequireShapeBeside(inference, 2, row);
+  RequireShapeBeside(inference, schema::LayerNorm::kWeight, row);
+  RequireShapeBeside(inference, schema::LayerNorm::kBias, row);
   inference.output().shape = input;
 }
 
@@ -142,8 +143,10 @@ PreparedKernel PrepareLayerNorm(const Problem& problem) {
     }
     for (int64_t i = 0; i < std::ssize(row); ++i) {
       row[i] = (row[i] - mean) / std::sqrt(variance + epsilon) *
-                   ElementOr(1, operands[1], arguments.inputs[1], i) +
-               ElementOr(0, operands[2], arguments.inputs[2], i);
+                   ElementOr(1, operands[schema::LayerNorm::kWeight],
+                             arguments.inputs[schema::LayerNorm::kWeight], i) +
+               ElementOr(0, operands[schema::LayerNorm::kBias],
+                         arguments.inputs[schema::LayerNorm::kBias], i);
     }
   };
   return PrepareRowwise(problem, AxisOf(problem), problem.output().layout.rank(), transform);
@@ -151,11 +154,11 @@ PreparedKernel PrepareLayerNorm(const Problem& problem) {
 
 Definition LayerNorm() {
   return {
-      .name = "layer_norm",
+      .name = schema::LayerNorm::kName,
       .summary =
           "(input - mean) / sqrt(variance + eps) * weight + bias, over all axes from axis on, "
           "whose shape the weight and the bias must have.",
-      .inputs = {{"input"}, Optional("weight"), Optional("bias")},
+      .inputs = schema::LayerNorm::Inputs(),
       .attributes = {{"axis", -1}, {"eps", 1e-5}},
       .type_rule = UniformType(TypeClass::kFloat),
       .shape_rule = LayerNormShape,
@@ -188,7 +191,7 @@ void RmsNormShape(Inference& inference) {
   const size_t weight = inference.inputs.size() - 1;
   const Dims& input = inference.shape(0);
   if (input.empty()) Fail("{} needs at least one axis", inference.name(0));
-  if (weight > 1) RequireShapeBeside(inference, 1, input);
+  if (weight > 1) RequireShapeBeside(inference, schema::AddRmsNorm::kResidual, input);
   RequireShapeBeside(inference, weight, {input.back()});
   for (TensorInfo& output : inference.outputs) {
     output.shape = input;
@@ -196,12 +199,13 @@ void RmsNormShape(Inference& inference) {
 }
 
 PreparedKernel PrepareRmsNorm(const Problem& problem) {
-  const auto transform = [epsilon = problem.attributes.GetFloat("eps"), weight = problem.inputs[1]](
+  const auto transform = [epsilon = problem.attributes.GetFloat("eps"),
+                          weight = problem.inputs[schema::RmsNorm::kWeight]](
                              std::span<double> row, int64_t, const Arguments& arguments) {
     const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
     const double size = std::sqrt(squares / static_cast<double>(row.size()) + epsilon);
     for (int64_t i = 0; i < std::ssize(row); ++i) {
-      row[i] = row[i] / size * ElementOr(1, weight, arguments.inputs[1], i);
+      row[i] = row[i] / size * ElementOr(1, weight, arguments.inputs[schema::RmsNorm::kWeight], i);
     }
   };
   const size_t rank = problem.output().layout.rank();
@@ -210,11 +214,11 @@ PreparedKernel PrepareRmsNorm(const Problem& problem) {
 
 Definition RmsNorm() {
   return {
-      .name = "rms_norm",
+      .name = schema::RmsNorm::kName,
       .summary =
           "input / sqrt(mean(input ** 2) + eps) * weight, over the last axis. With a half type, "
           "the weight may be float32 or the other half type.",
-      .inputs = {{"input"}, Optional("weight")},
+      .inputs = schema::RmsNorm::Inputs(),
       .attributes = {{"eps", 1e-6}},
       .type_rule = RmsNormType,
       .shape_rule = RmsNormShape,
@@ -226,24 +230,15 @@ Definition RmsNorm() {
 PreparedKernel PrepareAddRmsNorm(const Problem& problem) {
   Problem addition = problem;
   addition.inputs.pop_back();
-  addition.outputs = {problem.output(1)};
-  Problem norm = problem;
-  norm.inputs = {problem.output(1), problem.inputs[2]};
-  const PreparedKernel normalize = PrepareRmsNorm(norm);
-  return {
-      [add = PrepareMap<double, 2>(addition, std::plus{}), normalize](const Arguments& arguments) {
-        add.run({arguments.inputs, arguments.outputs + 1, nullptr, nullptr});
-        const std::array<const void*, 2> inputs = {arguments.outputs[1], arguments.inputs[2]};
-        normalize.run({inputs.data(), arguments.outputs, arguments.workspace, nullptr});
-      },
-      normalize.workspace_bytes};
+  addition.outputs = schema::AddRmsNorm::Outputs(), normalize.workspace_bytes
+};
 }
 
 Definition AddRmsNorm() {
   return {
-      .name = "add_rms_norm",
+      .name = schema::AddRmsNorm::kName,
       .summary = "residual_out = input + residual, and out is the rms_norm of residual_out.",
-      .inputs = {{"input"}, {"residual"}, Optional("weight")},
+      .inputs = schema::AddRmsNorm::Inputs(),
       .outputs = {"out", "residual_out"},
       .attributes = {{"eps", 1e-6}},
       .type_rule = RmsNormType,

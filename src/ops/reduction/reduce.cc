@@ -1,5 +1,5 @@
 // Reductions over a list of axes.
-#include "ops/reduction/reduce.h"
+#include "infini/ops/schemas/reduction.h"
 
 #include <array>
 #include <limits>
@@ -23,7 +23,9 @@ std::vector<bool> ReducedAxes(const Sizes& axes, size_t rank, const Attributes& 
 void ReduceShape(Inference& inference) {
   const Dims& input = inference.shape(0);
   const bool keep_dims = inference.attributes.GetBool("keep_dims");
-  const std::optional<Sizes> axes = inference.has_input(1) ? inference.numbers(1) : Sizes{};
+  const std::optional<Sizes> axes = inference.has_input(schema::Reduce::kAxes)
+                                        ? inference.numbers(schema::Reduce::kAxes)
+                                        : Sizes{};
   if (!axes) {
     if (keep_dims) inference.output().shape = UnknownDims(input.size());
     return;
@@ -85,8 +87,10 @@ PreparedKernel PrepareReduce(Reduction reduction, const Problem& problem) {
 
 ReductionAxes::ReductionAxes(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
-  const std::vector<bool> flags = ReducedAxes(
-      problem.has_input(1) ? problem.input(1).values : Sizes{}, input.rank(), problem.attributes);
+  const std::vector<bool> flags = ReducedAxes(problem.has_input(schema::Reduce::kAxes)
+                                                  ? problem.input(schema::Reduce::kAxes).values
+                                                  : Sizes{},
+                                              input.rank(), problem.attributes);
   AxisOrder kept_axes;
   AxisOrder reduced_axes;
   for (size_t axis = 0; axis < input.rank(); ++axis) {
@@ -104,7 +108,7 @@ void DefineReductions(Definitions& definitions) {
     definitions.push_back({
         .name = name,
         .summary = Format("The {} over the axes. No axes means all, unless empty_is_none.", result),
-        .inputs = {{"input"}, Optional("axes", Role::kShapeOperand)},
+        .inputs = schema::Reduce::Inputs(),
         .attributes = {{"keep_dims", true}, {"empty_is_none", false}},
         .type_rule = UniformType(types),
         .shape_rule = ReduceShape,

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "infini/ops/schemas/reduction.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
@@ -49,8 +50,8 @@ PreparedKernel PrepareScan(const Problem& problem, const Scan& scan, Wide identi
 template <typename Wide>
 PreparedKernel PrepareRunningTotal(const Problem& problem) {
   const bool is_product = problem.attributes.GetBool("product");
-  const Scan scan{problem.input(1).values[0], problem.attributes.GetBool("reverse"),
-                  problem.attributes.GetBool("exclusive")};
+  const Scan scan{problem.input(schema::RunningTotal::kAxis).values[0],
+                  problem.attributes.GetBool("reverse"), problem.attributes.GetBool("exclusive")};
   return PrepareScan<Wide>(problem, scan, is_product ? 1 : 0, [is_product](Wide total, Wide x) {
     return is_product ? Multiply(total, x) : Add(total, x);
   });
@@ -84,15 +85,16 @@ Definition RunningLogSumExp() {
 
 Definition RunningTotal() {
   return {
-      .name = "running_total",
+      .name = schema::RunningTotal::kName,
       .summary = "The sums, or products, of the elements up to each one along an axis.",
-      .inputs = {{"input"}, ShapeOperand("axis")},
+      .inputs = schema::RunningTotal::Inputs(),
       .attributes = {{"product", false}, {"exclusive", false}, {"reverse", false}},
       .type_rule = UniformType(TypeClass::kNumber),
       .shape_rule =
           [](Inference& inference) {
-            RequireOneNumber(inference, 1);
-            AxisFlags(inference.numbers(1).value_or(Sizes{}), inference.shape(0).size());
+            RequireOneNumber(inference, schema::RunningTotal::kAxis);
+            AxisFlags(inference.numbers(schema::RunningTotal::kAxis).value_or(Sizes{}),
+                      inference.shape(0).size());
             inference.output().shape = inference.shape(0);
           },
       .reference =

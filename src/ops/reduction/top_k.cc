@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "infini/ops/schemas/reduction.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
@@ -12,8 +13,8 @@ namespace {
 void TopKShape(Inference& inference) {
   Dims shape = inference.shape(0);
   Dim& size = shape[ResolveAxis(inference.attributes.GetInt("axis"), shape.size())];
-  RequireOneNumber(inference, 1);
-  const std::optional<Sizes> k = inference.numbers(1);
+  RequireOneNumber(inference, schema::TopK::kK);
+  const std::optional<Sizes> k = inference.numbers(schema::TopK::kK);
   if (k && size.is_number() && (*k)[0] > size.number()) {
     Fail("k is {}, but the axis has only {} elements", (*k)[0], size.number());
   }
@@ -69,11 +70,11 @@ PreparedKernel PrepareTopK(const Problem& problem) {
 
 void DefineTopK(Definitions& definitions) {
   definitions.push_back({
-      .name = "top_k",
+      .name = schema::TopK::kName,
       .summary = "The k largest or smallest elements along an axis, in order, and their indices. "
                  "Among equal elements the lower index comes first, and NaN counts as the largest.",
-      .inputs = {{"input"}, ShapeOperand("k")},
-      .outputs = {"out", "indices"},
+      .inputs = schema::TopK::Inputs(),
+      .outputs = schema::TopK::Outputs(),
       .attributes = {{"axis", -1}, {"largest", true}},
       .type_rule =
           [](Inference& inference) {

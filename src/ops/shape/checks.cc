@@ -1,4 +1,5 @@
 // Operators that pass their input on, or refuse it.
+#include "infini/ops/schemas/shape.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/copy.h"
 #include "ops/host/map.h"
@@ -9,7 +10,7 @@ namespace {
 
 void RequiredShape(Inference& inference) {
   Dims shape = inference.shape(0);
-  if (const std::optional<Dims>& needed = inference.values(1)) {
+  if (const std::optional<Dims>& needed = inference.values(schema::RequireShape::kShape)) {
     const auto may_be_equal = [](const Dim& a, const Dim& b) { return !a.Differs(b); };
     if (!std::ranges::equal(shape, *needed, may_be_equal)) {
       Fail("{} must have shape {}, but has {}", inference.attributes.GetString("name"),
@@ -24,9 +25,9 @@ void RequiredShape(Inference& inference) {
 
 Definition RequireShapeOperator() {
   return WithViewReference({
-      .name = "require_shape",
+      .name = schema::RequireShape::kName,
       .summary = "The input, which must have this shape.",
-      .inputs = {{"input"}, ShapeOperand("shape")},
+      .inputs = schema::RequireShape::Inputs(),
       .attributes = {{"name", "input"}},
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = RequiredShape,
@@ -37,9 +38,9 @@ Definition RequireShapeOperator() {
 
 Definition RequireRangeOperator() {
   return {
-      .name = "require_range",
+      .name = schema::RequireRange::kName,
       .summary = "The input, whose elements must lie from 0 to highest.",
-      .inputs = {{"input"}, {"highest"}},
+      .inputs = schema::RequireRange::Inputs(),
       .attributes = {{"name", "input"}},
       .type_rule = UniformType(TypeClass::kInteger),
       .shape_rule = BroadcastShape,

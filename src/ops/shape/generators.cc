@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/arithmetic.h"
+#include "infini/ops/schemas/shape.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/rules.h"
@@ -66,14 +67,15 @@ Dim RangeLength(const Inference& inference) {
 
 Definition Range() {
   return {
-      .name = "range",
+      .name = schema::Range::kName,
       .summary = "The integers from start up to limit, in steps.",
-      .inputs = {ShapeOperand("start"), ShapeOperand("limit"), ShapeOperand("step")},
+      .inputs = schema::Range::Inputs(),
       .type_rule = UniformType(TypeClass::kInteger),
       .shape_rule =
           [](Inference& inference) { inference.output().shape = Dims{RangeLength(inference)}; },
       .reference = [](const Problem& problem) -> PreparedKernel {
-        return {[start = problem.input(0).values[0], step = problem.input(2).values[0],
+        return {[start = problem.input(schema::Range::kStart).values[0],
+                 step = problem.input(schema::Range::kStep).values[0],
                  output = problem.output()](const Arguments& arguments) {
           for (int64_t i = 0; i < output.shape()[0]; ++i) {
             StoreOne(output.dtype, arguments.outputs[0], i * output.strides()[0], start + i * step);

@@ -1,5 +1,5 @@
 // Extending a tensor at the ends of its axes.
-#include "ops/shape/pad.h"
+#include "infini/ops/schemas/shape.h"
 
 #include <algorithm>
 #include <numeric>
@@ -37,12 +37,15 @@ std::vector<std::pair<Dim, Dim>> PadsByAxis(const Dims& pads, const Sizes* axes,
 void PadShape(Inference& inference) {
   const Dims& input = inference.shape(0);
   Dims& shape = inference.output().shape.emplace(UnknownDims(input.size()));
-  if (Product(inference.shape(2), 0, inference.shape(2).size()).Differs(1)) {
-    Fail("value must be one element, but is {}", ToString(inference.shape(2)));
+  if (Product(inference.shape(schema::Pad::kValue), 0, inference.shape(schema::Pad::kValue).size())
+          .Differs(1)) {
+    Fail("value must be one element, but is {}", ToString(inference.shape(schema::Pad::kValue)));
   }
-  const std::optional<Dims>& pads = inference.values(1);
-  const std::optional<Sizes> axes = inference.has_input(3) ? inference.numbers(3) : std::nullopt;
-  if (!pads || (inference.has_input(3) && !axes)) return;
+  const std::optional<Dims>& pads = inference.values(schema::Pad::kPads);
+  const std::optional<Sizes> axes = inference.has_input(schema::Pad::kAxes)
+                                        ? inference.numbers(schema::Pad::kAxes)
+                                        : std::nullopt;
+  if (!pads || (inference.has_input(schema::Pad::kAxes) && !axes)) return;
   const auto by_axis = PadsByAxis(*pads, axes ? &*axes : nullptr, input.size());
   for (size_t axis = 0; axis < input.size(); ++axis) {
     shape[axis] = input[axis] + by_axis[axis].first + by_axis[axis].second;
@@ -142,7 +145,7 @@ class Padder {
 
 void TileShape(Inference& inference) {
   const Dims& input = inference.shape(0);
-  const Dims repeats = inference.values(1).value_or(UnknownDims(input.size()));
+  const Dims repeats = inference.values(schema::Tile::kRepeats).value_or(UnknownDims(input.size()));
   const auto is_negative = [](const Dim& count) { return IsKnownToExceed(0, count); };
   if (repeats.size() != input.size() || std::ranges::any_of(repeats, is_negative)) {
     Fail("input is {}, so repeats needs {} counts of 0 or more, but is {}", ToString(input),
@@ -163,9 +166,10 @@ PreparedKernel PrepareTile(const Problem& problem) {
 
 PadGeometry::PadGeometry(const Problem& problem)
     : mode(PadModeOf(problem.attributes)), kept(problem.input(0).layout) {
-  const auto pads =
-      PadsByAxis(ToDims(problem.input(1).values),
-                 problem.has_input(3) ? &problem.input(3).values : nullptr, kept.rank());
+  const auto pads = PadsByAxis(
+      ToDims(problem.input(schema::Pad::kPads).values),
+      problem.has_input(schema::Pad::kAxes) ? &problem.input(schema::Pad::kAxes).values : nullptr,
+      kept.rank());
   for (size_t axis = 0; axis < kept.rank(); ++axis) {
     const int64_t size = kept.shape[axis];
     const int64_t begin = pads[axis].first.number();
@@ -190,7 +194,7 @@ TileLayouts::TileLayouts(const Problem& problem) {
   };
   for (size_t axis = 0; axis < input.rank(); ++axis) {
     const int64_t stride = problem.output().strides()[axis];
-    add_axis(problem.input(1).values[axis], 0, stride * input.shape[axis]);
+    add_axis(problem.input(schema::Tile::kRepeats).values[axis], 0, stride * input.shape[axis]);
     add_axis(input.shape[axis], input.strides[axis], stride);
   }
   target.shape = source.shape;
@@ -198,10 +202,10 @@ TileLayouts::TileLayouts(const Problem& problem) {
 
 void DefinePadAndTile(Definitions& definitions) {
   definitions.push_back({
-      .name = "pad",
+      .name = schema::Pad::kName,
       .summary = "Adds elements before and after the axes. pads lists all beginnings, then all "
                  "ends, and negative ones remove elements first.",
-      .inputs = {{"input"}, ShapeOperand("pads"), {"value"}, Optional("axes", Role::kShapeOperand)},
+      .inputs = schema::Pad::Inputs(),
       .attributes = {{"mode", "constant"}},
       .type_rule =
           [](Inference& inference) {
@@ -213,9 +217,9 @@ void DefinePadAndTile(Definitions& definitions) {
       .is_internal = true,
   });
   definitions.push_back({
-      .name = "tile",
+      .name = schema::Tile::kName,
       .summary = "Repeats the input along each axis.",
-      .inputs = {{"input"}, ShapeOperand("repeats")},
+      .inputs = schema::Tile::Inputs(),
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = TileShape,
       .reference = PrepareTile,

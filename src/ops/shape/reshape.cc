@@ -1,6 +1,7 @@
 // Views that keep the elements in row-major order and change only the shape.
 #include <algorithm>
 
+#include "infini/ops/schemas/shape.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/copy.h"
 #include "ops/rules.h"
@@ -33,9 +34,9 @@ std::optional<View> ReshapeView(const Problem& problem) {
 
 std::optional<Dims> ReshapeShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
-  const std::optional<Dims>& target = inference.values(1);
+  const std::optional<Dims>& target = inference.values(schema::Reshape::kShape);
   if (!target) {
-    const std::optional<size_t> rank = OperandLength(inference, 1);
+    const std::optional<size_t> rank = OperandLength(inference, schema::Reshape::kShape);
     return rank ? std::optional(UnknownDims(*rank)) : std::nullopt;
   }
   const auto refuse = [&](const char* reason) {
@@ -75,11 +76,11 @@ std::optional<Dims> ReshapeShape(const Inference& inference) {
 }
 
 void ReshapeOfOpenRank(Inference& inference) {
-  if (!inference.inputs[1]->shape) return;
-  const std::optional<size_t> rank = OperandLength(inference, 1);
+  if (!inference.inputs[schema::Reshape::kShape]->shape) return;
+  const std::optional<size_t> rank = OperandLength(inference, schema::Reshape::kShape);
   if (!rank) return;
-  for (Dim& dim :
-       inference.output().shape.emplace(inference.values(1).value_or(UnknownDims(*rank)))) {
+  for (Dim& dim : inference.output().shape.emplace(
+           inference.values(schema::Reshape::kShape).value_or(UnknownDims(*rank)))) {
     if (!IsKnownToExceed(dim, 0)) dim = Dim::Unknown();
   }
 }
@@ -94,12 +95,12 @@ std::optional<Dims> FlattenShape(const Inference& inference) {
 std::optional<Dims> SqueezeShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
   Dims shape;
-  if (!inference.has_input(1)) {
+  if (!inference.has_input(schema::Squeeze::kAxes)) {
     if (!ToSizes(input)) return std::nullopt;
     std::ranges::remove_copy(input, std::back_inserter(shape), Dim(1));
     return shape;
   }
-  const std::optional<Sizes> axes = inference.numbers(1);
+  const std::optional<Sizes> axes = inference.numbers(schema::Squeeze::kAxes);
   if (!axes) return std::nullopt;
   const std::vector<bool> removed = AxisFlags(*axes, input.size(), /*allows_repeats=*/true);
   for (size_t axis = 0; axis < input.size(); ++axis) {
@@ -114,7 +115,7 @@ std::optional<Dims> SqueezeShape(const Inference& inference) {
 
 std::optional<Dims> UnsqueezeShape(const Inference& inference) {
   const Dims& input = inference.shape(0);
-  const std::optional<Sizes> axes = inference.numbers(1);
+  const std::optional<Sizes> axes = inference.numbers(schema::Unsqueeze::kAxes);
   if (!axes) return std::nullopt;
   Dims shape;
   auto next = input.begin();
@@ -144,20 +145,20 @@ Definition Reshaping(const char* name, const char* summary, std::vector<Paramete
 }  // namespace
 
 void DefineReshapes(Definitions& definitions) {
-  definitions.push_back(Reshaping("reshape",
+  definitions.push_back(Reshaping(schema::Reshape::kName,
                                   "The elements in another shape, where -1 stands for what is "
                                   "left, and 0 for the size in input unless allow_zero.",
-                                  {{"input"}, ShapeOperand("shape")}, {{"allow_zero", false}},
+                                  schema::Reshape::Inputs(), {{"allow_zero", false}},
                                   ReshapeShape));
   definitions.back().open_rank_rule = ReshapeOfOpenRank;
   definitions.push_back(Reshaping("flatten",
                                   "The elements as a matrix, whose rows are the axes before axis.",
                                   {{"input"}}, {{"axis", 1}}, FlattenShape));
-  definitions.push_back(
-      Reshaping("squeeze", "The elements without the given axes of size 1, or without all such.",
-                {{"input"}, Optional("axes", Role::kShapeOperand)}, {}, SqueezeShape));
-  definitions.push_back(Reshaping("unsqueeze", "The elements with new axes of size 1.",
-                                  {{"input"}, ShapeOperand("axes")}, {}, UnsqueezeShape));
+  definitions.push_back(Reshaping(
+      schema::Squeeze::kName, "The elements without the given axes of size 1, or without all such.",
+      schema::Squeeze::Inputs(), {}, SqueezeShape));
+  definitions.push_back(Reshaping(schema::Unsqueeze::kName, "The elements with new axes of size 1.",
+                                  schema::Unsqueeze::Inputs(), {}, UnsqueezeShape));
 }
 
 }  // namespace infini::ops

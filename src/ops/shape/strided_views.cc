@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "infini/ops/schemas/shape.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/copy.h"
 #include "ops/rules.h"
@@ -48,9 +49,9 @@ Definition Transpose() {
 }
 
 void ExpandShape(Inference& inference) {
-  const std::optional<size_t> rank = OperandLength(inference, 1);
+  const std::optional<size_t> rank = OperandLength(inference, schema::Expand::kShape);
   if (!rank) return;
-  Dims target = inference.values(1).value_or(UnknownDims(*rank));
+  Dims target = inference.values(schema::Expand::kShape).value_or(UnknownDims(*rank));
   for (Dim& dim : target) {
     if (!dim.is_number() && !dim.IsNonNegative()) dim = Dim::Unknown();
   }
@@ -63,9 +64,9 @@ void ExpandShape(Inference& inference) {
 
 Definition Expand() {
   return {
-      .name = "expand",
+      .name = schema::Expand::kName,
       .summary = "Broadcasts input with a shape.",
-      .inputs = {{"input"}, ShapeOperand("shape")},
+      .inputs = schema::Expand::Inputs(),
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = ExpandShape,
       .view =
@@ -102,9 +103,10 @@ Sizes FirstAxes(size_t count) {
 void SliceShape(Inference& inference) {
   const Dims& input = inference.shape(0);
   Dims& shape = inference.output().shape.emplace(input);
-  const std::optional<size_t> length = OperandLength(inference, 1);
-  const std::optional<Sizes> axes =
-      inference.has_input(3) ? inference.numbers(3) : FirstAxes(length.value_or(0));
+  const std::optional<size_t> length = OperandLength(inference, schema::Slice::kStarts);
+  const std::optional<Sizes> axes = inference.has_input(schema::Slice::kAxes)
+                                        ? inference.numbers(schema::Slice::kAxes)
+                                        : FirstAxes(length.value_or(0));
   if (!length || !axes) {
     shape = UnknownDims(input.size());
     return;
@@ -118,10 +120,11 @@ void SliceShape(Inference& inference) {
   }
   AxisFlags(*axes, input.size());
 
-  const std::optional<Sizes> starts = inference.numbers(1);
-  const std::optional<Sizes> ends = inference.numbers(2);
-  const std::optional<Sizes> steps =
-      inference.has_input(4) ? inference.numbers(4) : Sizes(*length, 1);
+  const std::optional<Sizes> starts = inference.numbers(schema::Slice::kStarts);
+  const std::optional<Sizes> ends = inference.numbers(schema::Slice::kEnds);
+  const std::optional<Sizes> steps = inference.has_input(schema::Slice::kSteps)
+                                         ? inference.numbers(schema::Slice::kSteps)
+                                         : Sizes(*length, 1);
   for (size_t i = 0; i < *length; ++i) {
     Dim& dim = shape[ResolveAxis((*axes)[i], input.size())];
     if (!starts || !ends || !steps) {
@@ -145,13 +148,17 @@ void SliceShape(Inference& inference) {
 
 View SliceView(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
-  const Sizes& starts = problem.input(1).values;
-  const Sizes& ends = problem.input(2).values;
-  const Sizes axes = problem.has_input(3) ? problem.input(3).values : FirstAxes(starts.size());
+  const Sizes& starts = problem.input(schema::Slice::kStarts).values;
+  const Sizes& ends = problem.input(schema::Slice::kEnds).values;
+  const Sizes axes = problem.has_input(schema::Slice::kAxes)
+                         ? problem.input(schema::Slice::kAxes).values
+                         : FirstAxes(starts.size());
   View view{input.strides};
   for (size_t i = 0; i < axes.size(); ++i) {
     const size_t axis = ResolveAxis(axes[i], input.rank());
-    const int64_t step = problem.has_input(4) ? problem.input(4).values[i] : 1;
+    const int64_t step = problem.has_input(schema::Slice::kSteps)
+                             ? problem.input(schema::Slice::kSteps).values[i]
+                             : 1;
     const SliceRange range = ResolveSlice(input.shape[axis], starts[i], ends[i], step);
     view.offset += range.first * input.strides[axis];
     if (range.count > 1) view.strides[axis] *= step;
@@ -161,13 +168,9 @@ View SliceView(const Problem& problem) {
 
 Definition Slice() {
   return {
-      .name = "slice",
+      .name = schema::Slice::kName,
       .summary = "input[start:end:step] along each of the axes.",
-      .inputs = {{"input"},
-                 ShapeOperand("starts"),
-                 ShapeOperand("ends"),
-                 Optional("axes", Role::kShapeOperand),
-                 Optional("steps", Role::kShapeOperand)},
+      .inputs = schema::Slice::Inputs(),
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = SliceShape,
       .view = SliceView,
@@ -197,8 +200,10 @@ SliceRange ResolvePart(const Attributes& attributes, int64_t size, const Sizes* 
 void SplitPartShape(Inference& inference) {
   Dims& shape = inference.output().shape.emplace(inference.shape(0));
   Dim& dim = shape[ResolveAxis(inference.attributes.GetInt("axis"), shape.size())];
-  const std::optional<Sizes> sizes = inference.has_input(1) ? inference.numbers(1) : std::nullopt;
-  if (dim.is_number() && (sizes || !inference.has_input(1))) {
+  const std::optional<Sizes> sizes = inference.has_input(schema::SplitPart::kSizes)
+                                         ? inference.numbers(schema::SplitPart::kSizes)
+                                         : std::nullopt;
+  if (dim.is_number() && (sizes || !inference.has_input(schema::SplitPart::kSizes))) {
     dim = ResolvePart(inference.attributes, dim.number(), sizes ? &*sizes : nullptr).count;
     return;
   }
@@ -208,9 +213,9 @@ void SplitPartShape(Inference& inference) {
 
 Definition SplitPart() {
   return {
-      .name = "split_part",
+      .name = schema::SplitPart::kName,
       .summary = "One of the parts that an axis splits into, equally or by sizes.",
-      .inputs = {{"input"}, Optional("sizes", Role::kShapeOperand)},
+      .inputs = schema::SplitPart::Inputs(),
       .attributes = {{"axis", 0}, {"part", 0}, {"parts", 1}, {"uneven", false}},
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = SplitPartShape,
@@ -218,7 +223,9 @@ Definition SplitPart() {
           [](const Problem& problem) {
             const Layout& input = problem.input(0).layout;
             const size_t axis = ResolveAxis(problem.attributes.GetInt("axis"), input.rank());
-            const Sizes* sizes = problem.has_input(1) ? &problem.input(1).values : nullptr;
+            const Sizes* sizes = problem.has_input(schema::SplitPart::kSizes)
+                                     ? &problem.input(schema::SplitPart::kSizes).values
+                                     : nullptr;
             const SliceRange range = ResolvePart(problem.attributes, input.shape[axis], sizes);
             return View{input.strides, range.first * input.strides[axis]};
           },
@@ -229,8 +236,8 @@ Definition SplitPart() {
 void FramesShape(Inference& inference) {
   Dims& shape = inference.output().shape.emplace(inference.shape(0));
   Dim& size = shape[ResolveAxis(inference.attributes.GetInt("axis"), shape.size())];
-  const Dim length = SizeOperand(inference, 1, 1);
-  const Dim step = SizeOperand(inference, 2, 1);
+  const Dim length = SizeOperand(inference, schema::Frames::kLength, 1);
+  const Dim step = SizeOperand(inference, schema::Frames::kStep, 1);
   if (IsKnownToExceed(length, size)) {
     Fail("a frame has {} elements, but the axis has only {}", length.number(), size.number());
   }
@@ -242,15 +249,16 @@ View FramesView(const Problem& problem) {
   View view{problem.input(0).strides()};
   const size_t axis = ResolveAxis(problem.attributes.GetInt("axis"), view.strides.size());
   view.strides.push_back(problem.input(0).strides()[axis]);
-  if (problem.output().shape()[axis] > 1) view.strides[axis] *= problem.input(2).values[0];
+  if (problem.output().shape()[axis] > 1)
+    view.strides[axis] *= problem.input(schema::Frames::kStep).values[0];
   return view;
 }
 
 Definition Frames() {
   return {
-      .name = "frames",
+      .name = schema::Frames::kName,
       .summary = "Frames of a length, a step apart along an axis. They fill a new last axis.",
-      .inputs = {{"input"}, ShapeOperand("length"), ShapeOperand("step")},
+      .inputs = schema::Frames::Inputs(),
       .attributes = {{"axis", -1}},
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = FramesShape,

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "infini/ops/schemas/vision.h"
 #include "ops/builtin.h"
 #include "ops/convolution/window.h"
 #include "ops/host/elements.h"
@@ -95,7 +96,7 @@ double WeightedSum(const Real* data, const AxisSamples* axis, const AxisSamples*
 template <typename Real>
 PreparedKernel PrepareGridSample(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
-  const Layout& grid = problem.input(1).layout;
+  const Layout& grid = problem.input(schema::GridSample::kGrid).layout;
   const Layout& output = problem.output().layout;
   const Layout pixels = output.WithoutAxis(1);
   Layout images{pixels.shape, Sizes(pixels.rank(), 0)};
@@ -107,7 +108,7 @@ PreparedKernel PrepareGridSample(const Problem& problem) {
     const size_t rank = image.rank();
     loop.ParallelElements(threads, 32 + 4 * input.shape[1], [&](const StridedLoop::Offsets& at) {
       std::array<AxisSamples, kMaxGridAxes> samples;
-      const Real* coordinate = arguments.input<Real>(1) + at[1];
+      const Real* coordinate = arguments.input<Real>(schema::GridSample::kGrid) + at[1];
       for (size_t axis = rank; axis-- > 0; coordinate += grid.strides.back()) {
         samples[axis] = settings.SamplesAt(*coordinate, image.shape[axis], image.strides[axis]);
       }
@@ -122,7 +123,7 @@ PreparedKernel PrepareGridSample(const Problem& problem) {
 
 void GridSampleShape(Inference& inference) {
   const Dims& input = inference.shape(0);
-  const Dims& grid = inference.shape(1);
+  const Dims& grid = inference.shape(schema::GridSample::kGrid);
   const int64_t axes = std::ssize(input) - 2;
   if (axes < 1 || input.size() > kMaxGridAxes + 2 || grid.size() != input.size() ||
       grid[0].Differs(input[0]) || grid.back().Differs(axes) ||
@@ -140,10 +141,10 @@ void GridSampleShape(Inference& inference) {
 
 void DefineGridSample(Definitions& definitions) {
   definitions.push_back({
-      .name = "grid_sample",
+      .name = schema::GridSample::kName,
       .summary =
           "Interpolates the input at the grid's coordinates, which list the last axis first.",
-      .inputs = {{"input"}, {"grid"}},
+      .inputs = schema::GridSample::Inputs(),
       .attributes = {{"mode", "linear"}, {"padding", "zeros"}, {"units", "edges"}},
       .type_rule =
           [](Inference& inference) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "infini/ops/schemas/vision.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
@@ -39,7 +40,7 @@ class OverlapAdder {
                        .taps = input_.shape[1 + rank + axis],
                        .step = problem.attributes.GetInts("strides")[axis],
                        .dilation = problem.attributes.GetInts("dilations")[axis],
-                       .pad = problem.input(2).values[axis],
+                       .pad = problem.input(schema::OverlapAdd::kPads).values[axis],
                        .size = pixels_.shape[1 + axis],
                        .pixels_after = pixels_.Axes(2 + axis, pixels_.rank()).count()});
       // So that no position overflows in a run.
@@ -102,9 +103,10 @@ void OverlapAddShape(Inference& inference) {
          ListText(strides), ListText(dilations));
   }
   RequireRank(inference, 0, 2 * rank + 2, "[batch, windows..., taps..., channels]");
-  RequireShapeBeside(inference, 1, {std::ssize(strides)});
-  RequireShapeBeside(inference, 2, {std::ssize(strides)});
-  Dims& shape = inference.output().shape.emplace(inference.values(1).value_or(UnknownDims(rank)));
+  RequireShapeBeside(inference, schema::OverlapAdd::kSizes, {std::ssize(strides)});
+  RequireShapeBeside(inference, schema::OverlapAdd::kPads, {std::ssize(strides)});
+  Dims& shape = inference.output().shape.emplace(
+      inference.values(schema::OverlapAdd::kSizes).value_or(UnknownDims(rank)));
   shape.insert(shape.begin(), inference.shape(0).front());
   shape.push_back(inference.shape(0).back());
 }
@@ -113,10 +115,10 @@ void OverlapAddShape(Inference& inference) {
 
 void DefineOverlapAdd(Definitions& definitions) {
   definitions.push_back({
-      .name = "overlap_add",
+      .name = schema::OverlapAdd::kName,
       .summary = "Sums [batch, windows..., taps..., channels] into [batch, sizes..., channels]. A "
                  "tap lands at window * stride + tap * dilation - pad, if that is inside.",
-      .inputs = {{"input"}, ShapeOperand("sizes"), ShapeOperand("pads")},
+      .inputs = schema::OverlapAdd::Inputs(),
       .attributes = {{"strides", Ints{}}, {"dilations", Ints{}}},
       .type_rule = UniformType(TypeClass::kReal),
       .shape_rule = OverlapAddShape,

@@ -1,7 +1,8 @@
-#include "ops/vision/resize_taps.h"
+#include "infini/ops/schemas/vision.h"
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "base/arithmetic.h"
 #include "ops/rules.h"
@@ -45,7 +46,7 @@ struct AxisSampler::Geometry {
 
 AxisSampler::AxisSampler(const Problem& problem, size_t axis, int64_t stride)
     : settings_(problem.attributes),
-      old_size_(static_cast<double>(problem.input(kResized).shape()[axis])),
+      old_size_(static_cast<double>(problem.input(schema::ResizeAxis::kInput).shape()[axis])),
       new_size_(static_cast<double>(problem.output().shape()[axis])),
       stride_(stride),
       // The new size is the scaled one, rounded, so this is below any scale that gives it.

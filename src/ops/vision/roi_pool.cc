@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "infini/ops/schemas/vision.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
@@ -56,8 +57,8 @@ class RoiPooler {
  public:
   explicit RoiPooler(const Problem& problem)
       : input_(problem.input(0).layout),
-        regions_(problem.input(1).layout),
-        image_step_(problem.input(2).strides()[0]),
+        regions_(problem.input(schema::RoiPool::kRegions).layout),
+        image_step_(problem.input(schema::RoiPool::kImages).strides()[0]),
         output_(problem.output().layout),
         mode_(RoiModeOf(problem.attributes)),
         scale_(problem.attributes.GetFloat("scale")),
@@ -141,11 +142,12 @@ class RoiPooler {
   }
 
   void PoolBin(const Arguments& arguments, int64_t index, int64_t row, int64_t column) const {
-    const int64_t image = arguments.input<int64_t>(2)[index * image_step_];
+    const int64_t image = arguments.input<int64_t>(schema::RoiPool::kImages)[index * image_step_];
     if (image < 0 || image >= input_.shape[0]) {
       Fail("region {} is of image {}, but the batch has {}", index, image, input_.shape[0]);
     }
-    const Real* region = arguments.input<Real>(1) + index * regions_.strides[0];
+    const Real* region =
+        arguments.input<Real>(schema::RoiPool::kRegions) + index * regions_.strides[0];
     const BinAxis rows = BinOf(region, 2, row);
     const BinAxis columns = BinOf(region, 3, column);
     Real* result = arguments.output<Real>() + index * output_.strides[0] +
@@ -173,18 +175,18 @@ class RoiPooler {
 void RoiType(Inference& inference) {
   RequireType(inference, 0, TypeClass::kReal);
   RequireSameType(inference, 0, 1);
-  if (inference.dtype(2) != DataType::kInt64) Fail("images must be int64");
+  if (inference.dtype(schema::RoiPool::kImages) != DataType::kInt64) Fail("images must be int64");
   RoiModeOf(inference.attributes);
   inference.output().dtype = inference.dtype(0);
 }
 
 void RoiShape(Inference& inference) {
   RequireRank(inference, 0, 4, "[batch, channels, height, width]");
-  RequireRank(inference, 1, 2, "[regions, 4]");
+  RequireRank(inference, schema::RoiPool::kRegions, 2, "[regions, 4]");
   const Dims& input = inference.shape(0);
-  const Dim& regions = inference.shape(1)[0];
-  RequireShapeBeside(inference, 1, {regions, 4});
-  RequireShapeBeside(inference, 2, {regions});
+  const Dim& regions = inference.shape(schema::RoiPool::kRegions)[0];
+  RequireShapeBeside(inference, schema::RoiPool::kRegions, {regions, 4});
+  RequireShapeBeside(inference, schema::RoiPool::kImages, {regions});
   if (input[2] * input[3] == 0) Fail("input is {}, which has no pixels", ToString(input));
   const Ints& size = inference.attributes.GetInts("size");
   if (size.size() != 2) Fail("the pooled size must be [height, width], but is {}", ListText(size));
@@ -195,10 +197,10 @@ void RoiShape(Inference& inference) {
 
 void DefineRoiPool(Definitions& definitions) {
   definitions.push_back({
-      .name = "roi_pool",
+      .name = schema::RoiPool::kName,
       .summary = "Pools each region of its image to one size. samples is per bin and axis; 0 means "
                  "one per pixel.",
-      .inputs = {{"input"}, {"regions"}, {"images"}},
+      .inputs = schema::RoiPool::Inputs(),
       .attributes = {{"size", Ints{}},
                      {"mode", "avg"},
                      {"scale", 1.0},

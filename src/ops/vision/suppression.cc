@@ -5,13 +5,14 @@
 #include <span>
 
 #include "base/arithmetic.h"
+#include "infini/ops/schemas/vision.h"
 #include "ops/builtin.h"
 #include "ops/rules.h"
 
 namespace infini::ops {
 namespace {
 
-enum SuppressionInput : size_t { kBoxes, kScores, kLimit, kMaxOverlap, kMinScore };
+using enum schema::NonMaxSuppression::Input;
 
 // In float32 throughout, so that an overlap at the threshold counts as it does where it was tuned.
 struct Box {
@@ -131,12 +132,11 @@ void SuppressionShape(Inference& inference) {
 
 void DefineSuppression(Definitions& definitions) {
   definitions.push_back({
-      .name = "non_max_suppression",
+      .name = schema::NonMaxSuppression::kName,
       .summary = "Rows of image, class and box: for each image and class, the best boxes up to a "
                  "limit that overlap no better one by more than a threshold.",
-      .inputs =
-          {{"boxes"}, {"scores"}, ShapeOperand("limit"), {"max_overlap"}, Optional("min_score")},
-      .outputs = {"selected", "count"},
+      .inputs = schema::NonMaxSuppression::Inputs(),
+      .outputs = schema::NonMaxSuppression::Outputs(),
       .attributes = {{"centred", false}},
       .type_rule = SuppressionType,
       .shape_rule = SuppressionShape,

@@ -48,3 +48,11 @@ struct MultiplyAdd {
 };
 
 }  // namespace infini::schema
+
+namespace infini::ops {
+
+// The values of a unary operator's attributes, in order. Fused as an activation, the operator gets
+// them from the attribute "activation_parameters".
+INFINI_API Floats UnaryParameters(const Attributes& attributes);
+
+}  // namespace infini::ops

@@ -1,6 +1,8 @@
 // Operators that read, write or find elements by index.
 #pragma once
 
+#include <cstdint>
+
 #include "infini/ops/schemas/schema.h"
 
 namespace infini::schema {
@@ -34,3 +36,28 @@ struct UniqueRows {
 };
 
 }  // namespace infini::schema
+
+namespace infini::ops {
+
+// What gathers read and scatters write: for each position along the leading axes of a dense side
+// (a gather's output, a scatter's updates), indices select a block of the data's trailing axes.
+struct INFINI_API IndexedBlocks {
+  // Strides along the leading axes.
+  Sizes data_strides;
+  Sizes index_strides;
+  Layout indexed_axes;          // Of the data. Each position has one index for each.
+  std::int64_t index_step = 0;  // Between the indices of one position.
+  Layout block = {};
+
+  static IndexedBlocks Slices(const Layout& data, const Layout& indices, std::size_t axis);
+  static IndexedBlocks Elements(const Layout& data, const Layout& indices, std::size_t axis);
+  static IndexedBlocks Coordinates(const Layout& data, const Layout& indices,
+                                   std::size_t batch_axes);
+
+  // The dense side's trailing axes.
+  Layout BlockOf(const Layout& dense) const {
+    return dense.Axes(data_strides.size(), dense.rank());
+  }
+};
+
+}  // namespace infini::ops

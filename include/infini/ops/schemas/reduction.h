@@ -26,3 +26,16 @@ struct TopK {
 };
 
 }  // namespace infini::schema
+
+namespace infini::ops {
+
+// A reduction's input, split by axis. `output` has the shape of `kept`.
+struct INFINI_API ReductionAxes {
+  Layout kept;
+  Layout reduced;
+  Layout output;
+
+  explicit ReductionAxes(const Problem& problem);
+};
+
+}  // namespace infini::ops

@@ -1,6 +1,8 @@
 // Operators that rearrange, repeat or check a tensor, or make one from sizes.
 #pragma once
 
+#include <cstdint>
+
 #include "infini/ops/schemas/schema.h"
 
 namespace infini::schema {
@@ -88,3 +90,28 @@ struct RequireRange {
 };
 
 }  // namespace infini::schema
+
+namespace infini::ops {
+
+// The part of a pad problem's input that remains, and its place in the output.
+struct INFINI_API PadGeometry {
+  enum class Mode { kConstant, kEdge, kReflect, kWrap };
+
+  // Throws Error if nothing remains to repeat.
+  explicit PadGeometry(const Problem& problem);
+
+  Mode mode;
+  Layout kept;
+  std::int64_t first_kept = 0;  // Its offset in the input.
+  Sizes before;
+};
+
+// A tile problem as a copy between two layouts of one shape.
+struct INFINI_API TileLayouts {
+  explicit TileLayouts(const Problem& problem);
+
+  Layout source;
+  Layout target;
+};
+
+}  // namespace infini::ops

@@ -7,9 +7,9 @@
 #include <span>
 
 #include "base/arithmetic.h"
+#include "infini/ops/scratch.h"
 #include "kernels/cpu/gemm/matrix_product.h"
 #include "kernels/cpu/kernels.h"
-#include "ops/scratch.h"
 
 namespace infini::cpu {
 namespace {

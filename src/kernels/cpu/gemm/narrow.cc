@@ -7,11 +7,11 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "infini/ops/scratch.h"
 #include "kernels/cpu/gemm/matrix_product.h"
 #include "kernels/cpu/kernels.h"
 #include "ops/host/elements.h"
 #include "ops/rules.h"
-#include "ops/scratch.h"
 
 namespace infini::cpu {
 namespace {

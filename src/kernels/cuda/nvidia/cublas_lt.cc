@@ -17,24 +17,27 @@ constexpr uint64_t kMaxLtWorkspace = uint64_t{32} << 20;
 constexpr uintptr_t kLtWorkspaceAlignment = 256;
 
 struct CublasLt {
-  SdkLibrary library{Format("libcublasLt.so.{}", RuntimeMajorVersion())};
+  SdkLibrary library{StrCat("libcublasLt.so.", RuntimeMajorVersion())};
   INFINI_CUBLASLT_FUNCTIONS(INFINI_SDK_FUNCTION)
 
   CublasLt() {
     const size_t version = cublasLtGetVersion.call();
     if (static_cast<int>(version / 10000) != RuntimeMajorVersion()) {
-      Fail(Error::Kind::kDeviceNotFound,
-           "{} has version {}, but the kernels were built for CUDA {}", library.file(), version,
-           RuntimeMajorVersion());
+      throw Error(StrCat(library.file(), " has version ", version,
+                         ", but the kernels were built for CUDA ", RuntimeMajorVersion()),
+                  Error::Kind::kDeviceNotFound);
     }
     // A framework that is loaded later gets this cuBLASLt, and needs the cuBLAS that belongs to it.
-    IgnoringErrors([] { SdkLibrary{Format("libcublas.so.{}", RuntimeMajorVersion())}; });
+    try {
+      SdkLibrary{StrCat("libcublas.so.", RuntimeMajorVersion())};
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    }
   }
 
   void Check(const char* function, int status) const {
     if (status == 0) return;
     throw Error(
-        Format("{} failed with {}", function, cublasLtGetStatusName.call(status)),
+        StrCat(function, " failed with ", cublasLtGetStatusName.call(status)),
         status == abi::kLtNoMemory ? Error::Kind::kOutOfMemory : Error::Kind::kDeviceFailure,
         status);
   }

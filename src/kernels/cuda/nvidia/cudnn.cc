@@ -16,7 +16,7 @@ constexpr int kCudnnMajor = 9;
 constexpr size_t kMaxDnnWorkspace = size_t{512} << 20;
 
 struct Cudnn {
-  SdkLibrary library{Format("libcudnn.so.{}", kCudnnMajor)};
+  SdkLibrary library{StrCat("libcudnn.so.", kCudnnMajor)};
   INFINI_CUDNN_FUNCTIONS(INFINI_SDK_FUNCTION)
 
   Cudnn() {
@@ -24,16 +24,17 @@ struct Cudnn {
     const size_t version = cudnnGetVersion.call();
     const auto runtime = static_cast<int>(cudnnGetCudartVersion.call() / 1000);
     if (version / 10000 != kCudnnMajor || runtime != RuntimeMajorVersion()) {
-      Fail(Error::Kind::kDeviceNotFound,
-           "{} has version {} for CUDA {}, but the kernels need cuDNN {} for CUDA {}",
-           library.file(), version, runtime, kCudnnMajor, RuntimeMajorVersion());
+      throw Error(
+          StrCat(library.file(), " has version ", version, " for CUDA ", runtime,
+                 ", but the kernels need cuDNN ", kCudnnMajor, " for CUDA ", RuntimeMajorVersion()),
+          Error::Kind::kDeviceNotFound);
     }
   }
 
   void Check(const char* function, int status) const {
     if (status == 0) return;
     const bool lacks_memory = status == abi::kDnnNoHostMemory || status == abi::kDnnNoDeviceMemory;
-    throw Error(Format("{} failed with {}", function, cudnnGetErrorString.call(status)),
+    throw Error(StrCat(function, " failed with ", cudnnGetErrorString.call(status)),
                 lacks_memory ? Error::Kind::kOutOfMemory : Error::Kind::kDeviceFailure, status);
   }
 };

@@ -14,9 +14,9 @@ void RegisterNvidiaKernels() {
   // The streams and the memory of one runtime mean nothing to another.
   const std::string drivers_runtime = rt::DriverFor(kDevice)->Library();
   if (!UsesRuntime(dlopen(drivers_runtime.c_str(), RTLD_NOW | RTLD_NOLOAD))) {
-    Fail(Error::Kind::kDeviceNotFound,
-         "the kernels were built for libcudart.so.{}, but the device is driven by {}",
-         RuntimeMajorVersion(), drivers_runtime);
+    throw Error(StrCat("the kernels were built for libcudart.so.", RuntimeMajorVersion(),
+                       ", but the device is driven by ", drivers_runtime),
+                Error::Kind::kDeviceNotFound);
   }
   RegisterKernels(kDevice);
 }

@@ -6,8 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "base/format.h"
+#include "infini/error.h"
 #include "infini/rt/driver.h"
+#include "infini/str_cat.h"
 
 namespace infini::cuda {
 
@@ -28,7 +29,7 @@ class SdkLibrary {
   SdkFunction<Type> Find(const char* name) const {
     void* address = dlsym(handle_, name);
     if (address == nullptr) {
-      Fail(Error::Kind::kDeviceNotFound, "{} lacks the function {}", file_, name);
+      throw Error(StrCat(file_, " lacks the function ", name), Error::Kind::kDeviceNotFound);
     }
     return {name, reinterpret_cast<Type*>(address)};
   }

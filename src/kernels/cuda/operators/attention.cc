@@ -1,13 +1,13 @@
 // Attention: two batched products around a softmax, or the decoding kernel for a few queries.
-#include "ops/attention/attention.h"
+#include "infini/ops/schemas/attention.h"
 
 #include <algorithm>
 #include <optional>
 
+#include "infini/ops/strides.h"
 #include "kernels/cuda/device/decoding.h"
 #include "kernels/cuda/operators/batched_product.h"
 #include "kernels/cuda/operators/maps.h"
-#include "ops/host/elements.h"
 
 namespace infini::cuda {
 namespace {
@@ -67,10 +67,10 @@ PreparedKernel PrepareDecoding(const Problem& problem, const AttentionHeads& hea
   const auto run = [prepared](const Arguments& arguments) {
     DecodingCall call = prepared;
     call.output.data = arguments.outputs[0];
-    call.query.data = arguments.inputs[AttentionHeads::kQuery];
-    call.key.data = arguments.inputs[AttentionHeads::kKey];
-    call.value.data = arguments.inputs[AttentionHeads::kValue];
-    call.mask.data = arguments.inputs[AttentionHeads::kMask];
+    call.query.data = arguments.inputs[schema::Attention::kQuery];
+    call.key.data = arguments.inputs[schema::Attention::kKey];
+    call.value.data = arguments.inputs[schema::Attention::kValue];
+    call.mask.data = arguments.inputs[schema::Attention::kMask];
     call.workspace = static_cast<float*>(arguments.workspace);
     LaunchDecoding(call, arguments.stream);
   };
@@ -130,26 +130,26 @@ class QueryBand {
     void* scores = arguments.workspace;
     void* weights = At(arguments.workspace, weights_offset_);
     void* workspace = At(arguments.workspace, products_offset_);
-    const void* query =
-        ops::Advance(inputs[AttentionHeads::kQuery], dtype_, first_query * heads_.query.row_step);
+    const void* query = ops::Advance(inputs[schema::Attention::kQuery], dtype_,
+                                     first_query * heads_.query.row_step);
     if (scaling_) {
       void* scaled = At(arguments.workspace, query_offset_);
       scaling_->Run(scaled, {query}, arguments.stream);
       query = scaled;
     }
-    first_product_.Run({query, inputs[AttentionHeads::kKey], nullptr, nullptr, scores}, workspace,
-                       arguments.stream);
+    first_product_.Run({query, inputs[schema::Attention::kKey], nullptr, nullptr, scores},
+                       workspace, arguments.stream);
 
     SoftmaxCall softmax = softmax_;
     softmax.input.data = scores;
     softmax.output.data = weights;
-    softmax.mask.data = ops::Advance(inputs[AttentionHeads::kMask], softmax.mask.type,
+    softmax.mask.data = ops::Advance(inputs[schema::Attention::kMask], softmax.mask.type,
                                      first_query * heads_.mask.row_step);
     softmax.visible = heads_.VisibleKeys(first_query);
     LaunchSoftmax(softmax, arguments.stream);
 
     void* output = ops::Advance(arguments.outputs[0], dtype_, first_query * heads_.output.row_step);
-    second_product_.Run({weights, inputs[AttentionHeads::kValue], nullptr, nullptr, output},
+    second_product_.Run({weights, inputs[schema::Attention::kValue], nullptr, nullptr, output},
                         workspace, arguments.stream);
   }
 
@@ -205,7 +205,7 @@ PreparedKernel PrepareAttention(const Problem& problem) {
     return PrepareDecoding(problem, heads);
 
   const auto query_bytes = static_cast<int64_t>(
-      ops::ByteSize(CheckedMultiply(heads.count(), ScorePitch(heads)), DataType::kFloat32));
+      ops::ByteSize(Layout::Dense({heads.count(), ScorePitch(heads)}).count(), DataType::kFloat32));
   const int64_t band = std::clamp<int64_t>(kMaxScoreBytes / query_bytes, 1, heads.queries);
   const int64_t last_start = (heads.queries - 1) / band * band;
   const QueryBand last(problem, heads, heads.queries - last_start);

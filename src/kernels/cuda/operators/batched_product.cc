@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "infini/ops/strides.h"
 #include "infini/ops/substitute.h"
-#include "ops/host/elements.h"
 
 namespace infini::cuda {
 namespace {
@@ -43,7 +43,7 @@ bool SuitsAsFactor(const Layout& layout) {
 }
 
 // Whether the axis can be the rows of the matrices.
-bool SuitsAsRows(const ops::StridedLoop::Axis& axis, const BatchedProduct::Form& form) {
+bool SuitsAsRows(const ops::LoopAxis& axis, const BatchedProduct::Form& form) {
   const auto rows = [&](ProductOperand operand) {
     return Extent{axis.size, axis.strides[operand]};
   };
@@ -55,24 +55,25 @@ bool SuitsAsRows(const ops::StridedLoop::Axis& axis, const BatchedProduct::Form&
 
 // Removes the longest axis that suits, or gives one of size 1.
 template <typename Suits>
-ops::StridedLoop::Axis TakeLongest(Axes& axes, const Suits& suits) {
+ops::LoopAxis TakeLongest(Axes& axes, const Suits& suits) {
   const auto longest = std::ranges::max_element(
       axes, {}, [&](const auto& axis) { return suits(axis) ? axis.size : 0; });
   if (longest == axes.end() || !suits(*longest)) return {1, {}};
-  const ops::StridedLoop::Axis taken = *longest;
+  const ops::LoopAxis taken = *longest;
   axes.erase(longest);
   return taken;
 }
 
-ops::StridedLoop LoopAlong(const Axes& axes) {
-  std::vector<Layout> layouts(ops::StridedLoop::kMaxOperands);
-  for (const ops::StridedLoop::Axis& axis : axes) {
+// Where the matrices of each call start, by ProductOperand.
+std::vector<Layout> CallsAlong(const Axes& axes) {
+  std::vector<Layout> layouts(ops::LoopAxis::kMaxOperands);
+  for (const ops::LoopAxis& axis : axes) {
     for (size_t operand = 0; operand < layouts.size(); ++operand) {
       layouts[operand].shape.push_back(axis.size);
       layouts[operand].strides.push_back(axis.strides[operand]);
     }
   }
-  return ops::StridedLoop(layouts);
+  return layouts;
 }
 
 }  // namespace
@@ -82,7 +83,7 @@ BatchedProduct::BatchedProduct(Form form, bool allows_tf32) {
   a_ = StageFactor(form.a, form.input_type);
   b_ = StageFactor(form.b, form.input_type);
   StageResult(form);
-  calls_ = LoopAlong(Arrange(form));
+  calls_ = CallsAlong(Arrange(form));
 
   // A library leaves out a term whose factor is 0, and with it any NaN.
   suits_library_ =
@@ -141,9 +142,8 @@ Axes BatchedProduct::Arrange(const Form& form) {
   const size_t last = form.output.rank() - 1;
   const Layout addend = form.addend.value_or(Nowhere(form.output.shape));
   const Layout b_starts = Joined(form.b.Axes(0, last - 1), Nowhere({RowsOf(form.output).size}));
-  Axes axes = ops::StridedLoop(
-                  {form.output.Axes(0, last), form.a.Axes(0, last), b_starts, addend.Axes(0, last)})
-                  .axes();
+  Axes axes = ops::CollapseAxes(
+      {form.output.Axes(0, last), form.a.Axes(0, last), b_starts, addend.Axes(0, last)});
   const auto rows = TakeLongest(axes, [&](const auto& axis) { return SuitsAsRows(axis, form); });
   const auto batch = TakeLongest(axes, [](const auto&) { return true; });
   const auto steps = [&](ProductOperand operand, const Layout& layout) {
@@ -191,17 +191,17 @@ void BatchedProduct::Multiply(ProductData data, void* workspace, void* stream) c
     data.addend = data.output;
   }
 
-  const ops::StridedLoop& calls = calls_.value();
-  calls.ForEachElement(0, calls.count(), [&](const ops::StridedLoop::Offsets& at) {
-    const ProductData part{ops::Advance(data.a, product_.input_type, at[kOfA]),
-                           ops::Advance(data.b, product_.input_type, at[kOfB]),
-                           ops::Advance(data.addend, product_.output_type, at[kOfAddend]),
+  for (int64_t call = 0; call < calls_[kOfOutput].count(); ++call) {
+    const auto at = [&](ProductOperand operand) { return calls_[operand].OffsetOf(call); };
+    const ProductData part{ops::Advance(data.a, product_.input_type, at(kOfA)),
+                           ops::Advance(data.b, product_.input_type, at(kOfB)),
+                           ops::Advance(data.addend, product_.output_type, at(kOfAddend)),
                            data.bias,
-                           ops::Advance(data.output, product_.output_type, at[kOfOutput])};
-    if (library_ && library_->run(part, At(workspace, library_offset_), stream)) return;
+                           ops::Advance(data.output, product_.output_type, at(kOfOutput))};
+    if (library_ && library_->run(part, At(workspace, library_offset_), stream)) continue;
     if (suits_library_) ops::NoteSubstitute(kTiledName);
     LaunchTiledProduct(product_, part, stream);
-  });
+  }
 
   if (output_) output_->copy.Run(data.output, result, stream);
 }

@@ -57,7 +57,7 @@ class BatchedProduct {
   std::optional<Staged> output_;
   std::optional<Copy> addend_to_output_;
   Product product_{};
-  std::optional<ops::StridedLoop> calls_;
+  std::vector<Layout> calls_;
   std::optional<LibraryCall<ProductData>> library_;
   bool suits_library_ = false;
   size_t library_offset_ = 0;

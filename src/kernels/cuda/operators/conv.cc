@@ -10,7 +10,7 @@
 namespace infini::cuda {
 namespace {
 
-enum ConvInput : size_t { kImages, kFilters, kBias, kResidual };
+using enum schema::Conv::Input;
 
 // [taps..., channels], so that the direct kernel loads a pack of channels at once.
 rt::Buffer PackByTaps(const ops::Tensor& weight) {
@@ -22,15 +22,15 @@ rt::Buffer PackByTaps(const ops::Tensor& weight) {
 }
 
 Support SupportsConv(const Signature& signature) {
-  const std::optional<ops::Dims>& weight = signature.inputs[kFilters].value().shape;
+  const std::optional<ops::Dims>& weight = signature.inputs[kWeight].value().shape;
   if (!weight || weight->size() > 2 + kWindowAxes) {
-    return Support::Decline(Format("needs a weight of at most {} spatial axes", kWindowAxes));
+    return Support::Decline(StrCat("needs a weight of at most ", kWindowAxes, " spatial axes"));
   }
   Support support{
       {Access::kChannelsLast, Access::kChannelsLast, Access::kDense, Access::kChannelsLast},
       {Access::kChannelsLast}};
   if ((*weight)[0] == signature.attributes.GetInt("groups") && (*weight)[1] == 1) {
-    support.packings = {{kFilters, "cuda.by_taps", PackByTaps}};
+    support.packings = {{kWeight, "cuda.by_taps", PackByTaps}};
   }
   return support;
 }
@@ -48,8 +48,8 @@ PreparedKernel PreparePointwise(const Problem& problem) {
   const DataType dtype = problem.output().dtype;
   BatchedProduct::Form form{.input_type = dtype,
                             .output_type = dtype,
-                            .a = AsPixels(problem.input(kImages).layout),
-                            .b = AsPixels(problem.input(kFilters).layout).Permuted({1, 0}),
+                            .a = AsPixels(problem.input(kInput).layout),
+                            .b = AsPixels(problem.input(kWeight).layout).Permuted({1, 0}),
                             .output = AsPixels(problem.output().layout),
                             .has_bias = problem.has_input(kBias),
                             .activation = ActivationOf(problem)};
@@ -58,7 +58,7 @@ PreparedKernel PreparePointwise(const Problem& problem) {
 }
 
 PreparedKernel PrepareDirect(const Problem& problem, const ops::Window& window) {
-  const Operand& weight = problem.input(kFilters);
+  const Operand& weight = problem.input(kWeight);
   DirectConvCall prepared{};
   prepared.windows = WindowsOf(problem, window);
   prepared.group_inputs = weight.shape()[1];
@@ -72,8 +72,8 @@ PreparedKernel PrepareDirect(const Problem& problem, const ops::Window& window) 
   const auto run = [prepared, dtype = weight.dtype](const Arguments& arguments) {
     DirectConvCall call = prepared;
     call.output = {arguments.outputs[0], dtype};
-    call.input = {arguments.inputs[kImages], dtype};
-    call.weight = {arguments.inputs[kFilters], dtype};
+    call.input = {arguments.inputs[kInput], dtype};
+    call.weight = {arguments.inputs[kWeight], dtype};
     call.bias = {arguments.inputs[kBias], dtype};
     call.residual = {arguments.inputs[kResidual], dtype};
     LaunchDirectConv(call, arguments.stream);
@@ -105,8 +105,8 @@ DataType TypeOfSums(const Problem& problem) {
 class LibraryConv {
  public:
   LibraryConv(const Problem& problem, const ops::Window& window) : dtype_(TypeOfSums(problem)) {
-    const Operand& input = problem.input(kImages);
-    const Operand& weight = problem.input(kFilters);
+    const Operand& input = problem.input(kInput);
+    const Operand& weight = problem.input(kWeight);
     Convolution convolution{dtype_,
                             input.shape()[0],
                             input.shape()[1],
@@ -139,8 +139,8 @@ class LibraryConv {
       operand->copy.Run(At(workspace, operand->offset), {given}, arguments.stream);
       return At(workspace, operand->offset);
     };
-    ConvolutionData data{staged(input_, arguments.inputs[kImages]),
-                         staged(weight_, arguments.inputs[kFilters]),
+    ConvolutionData data{staged(input_, arguments.inputs[kInput]),
+                         staged(weight_, arguments.inputs[kWeight]),
                          sums_offset_ ? At(workspace, *sums_offset_) : arguments.outputs[0]};
     if (padding_) {
       PadCall call = *padding_;
@@ -226,12 +226,12 @@ class LibraryConv {
 };
 
 PreparedKernel PrepareConv(const Problem& problem) {
-  const Operand& weight = problem.input(kFilters);
+  const Operand& weight = problem.input(kWeight);
   const ops::Window window(problem, ops::SpatialAxes(weight.layout).shape);
   const int64_t groups = problem.attributes.GetInt("groups");
   const bool is_depthwise = weight.shape()[0] == groups && weight.shape()[1] == 1;
   PreparedKernel direct = PrepareDirect(problem, window);
-  if (is_depthwise || problem.input(kImages).layout.count() == 0) return direct;
+  if (is_depthwise || problem.input(kInput).layout.count() == 0) return direct;
   if (groups == 1 && std::ranges::all_of(window.axes(), IsPointwise))
     return PreparePointwise(problem);
 
@@ -248,7 +248,7 @@ PreparedKernel PrepareConv(const Problem& problem) {
 }  // namespace
 
 void AddConv(const KernelList& list) {
-  list.Add("conv", "conv", Types::kTuned, PrepareConv, SupportsConv);
+  list.Add(schema::Conv::kName, "conv", Types::kTuned, PrepareConv, SupportsConv);
 }
 
 }  // namespace infini::cuda

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "infini/ops/bad_data.h"
+#include "infini/ops/schemas/elementwise.h"
 #include "kernels/cuda/operators/maps.h"
-#include "ops/bad_data.h"
-#include "ops/elementwise/activation.h"
 
 namespace infini::cuda {
 namespace {

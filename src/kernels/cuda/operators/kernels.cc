@@ -12,14 +12,14 @@ namespace {
 // Empty if a kernel for these types takes the tensor.
 std::string RefusalOf(const ops::TensorInfo& tensor, Types types, bool is_result) {
   if (tensor.shape && tensor.shape->size() > kMaxAxes) {
-    return Format("takes at most {} axes, not {}", kMaxAxes, tensor.shape->size());
+    return StrCat("takes at most ", kMaxAxes, " axes, not ", tensor.shape->size());
   }
   const DataType dtype = tensor.dtype;
   if (types != Types::kAll && (IsStorageFloat(dtype) || IsStorageInteger(dtype))) {
-    return Format("does not take {}", NameOf(dtype));
+    return StrCat("does not take ", NameOf(dtype));
   }
   if (types == Types::kTuned && (is_result || IsFloat(dtype)) && !IsTuned(dtype)) {
-    return Format("needs float32 or a half type, not {}", NameOf(dtype));
+    return StrCat("needs float32 or a half type, not ", NameOf(dtype));
   }
   return "";
 }
@@ -54,7 +54,7 @@ void KernelList::Add(std::string op, std::string_view family, Types types,
     }
     return supports ? supports(signature) : Support{};
   };
-  ops::RegisterKernel({std::move(op), device_, Format("{}.cuda", family), checked,
+  ops::RegisterKernel({std::move(op), device_, StrCat(family, ".cuda"), checked,
                        std::bind_front(OnDevice, std::move(prepare))});
 }
 

@@ -5,10 +5,12 @@
 #include <string>
 #include <string_view>
 
-#include "base/arithmetic.h"
+#include "infini/arithmetic.h"
+#include "infini/error.h"
 #include "infini/ops/kernel.h"
+#include "infini/ops/scratch.h"
+#include "infini/str_cat.h"
 #include "kernels/cuda/device/walk.h"
-#include "ops/scratch.h"
 
 namespace infini::cuda {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "infini/ops/schemas/convolution.h"
 #include "kernels/cuda/device/product.h"
-#include "ops/convolution/window.h"
 
 namespace infini::cuda {
 

@@ -12,8 +12,8 @@ constexpr int64_t kLeastTransposedSize = 8;
 
 std::variant<Map, TransposeCall> MethodOfCopy(DataType dtype, const Layout& source,
                                               const Layout& target) {
-  Axes axes = ops::StridedLoop({target, source}).axes();
-  const ops::StridedLoop::Axis columns = axes[0];
+  Axes axes = ops::CollapseAxes({target, source});
+  const ops::LoopAxis columns = axes[0];
   const auto rows = std::find_if(axes.begin() + 1, axes.end(), [](const auto& axis) {
     return axis.strides[1] == 1 && axis.size >= kLeastTransposedSize;
   });
@@ -45,7 +45,7 @@ Activation ActivationNamed(std::string_view name, const ops::Floats& parameters)
   INFINI_COMMON_UNARY(INFINI_MATCH)
   INFINI_RARE_UNARY(INFINI_MATCH)
 #undef INFINI_MATCH
-  Fail(Error::Kind::kNotSupported, "the kernels have no function {}", name);
+  throw Error(StrCat("the kernels have no function ", name), Error::Kind::kNotSupported);
 }
 
 Activation ActivationOf(const Problem& problem) {
@@ -89,8 +89,8 @@ void Copy::Run(const void* source, void* target, void* stream) const {
 PadCall PadCallOf(DataType dtype, PadMode mode, const Layout& kept, const Sizes& before,
                   const Layout& output) {
   if (output.rank() > kMaxAxes) {
-    Fail(Error::Kind::kNotSupported, "it has {} axes, but the limit is {}", output.rank(),
-         kMaxAxes);
+    throw Error(StrCat("it has ", output.rank(), " axes, but the limit is ", kMaxAxes),
+                Error::Kind::kNotSupported);
   }
   PadCall call{mode, output.count(), 0, {}, {nullptr, dtype}, {nullptr, dtype}, nullptr};
   const ops::AxisOrder order = output.Order();

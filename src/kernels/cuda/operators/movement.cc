@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "infini/ops/registry.h"
+#include "infini/ops/schemas/attention.h"
+#include "infini/ops/schemas/indexing.h"
+#include "infini/ops/schemas/shape.h"
 #include "kernels/cuda/operators/maps.h"
 #include "kernels/cuda/operators/walks.h"
-#include "ops/attention/kv_cache.h"
-#include "ops/indexing/indexed_blocks.h"
-#include "ops/shape/pad.h"
 
 namespace infini::cuda {
 namespace {
@@ -34,7 +34,7 @@ PreparedKernel PrepareTile(const Problem& problem) {
 Support SupportsTile(const Signature& signature) {
   const std::optional<ops::Dims>& shape = signature.outputs[0].shape;
   if (!shape || shape->size() <= kMaxAxes / 2) return {};
-  return Support::Decline(Format("takes at most {} axes", kMaxAxes / 2));
+  return Support::Decline(StrCat("takes at most ", kMaxAxes / 2, " axes"));
 }
 
 PreparedKernel PrepareView(const ops::Definition* op, const Problem& problem) {
@@ -77,12 +77,12 @@ PreparedKernel PrepareConcat(const Problem& problem) {
 }
 
 PreparedKernel PrepareCacheExtension(const Problem& problem) {
-  using ops::CacheExtension;
-  constexpr size_t kAxis = CacheExtension::kAxis;
+  using schema::ExtendCache;
+  constexpr size_t kAxis = ExtendCache::kAxis;
   const Operand& output = problem.output();
-  const Layout& past = problem.input(CacheExtension::kPast).layout;
-  const Layout& added = problem.input(CacheExtension::kNew).layout;
-  const Operand& starts = problem.input(CacheExtension::kStarts);
+  const Layout& past = problem.input(ExtendCache::kPast).layout;
+  const Layout& added = problem.input(ExtendCache::kNew).layout;
+  const Operand& starts = problem.input(ExtendCache::kStarts);
   const Layout entry = output.layout.WithoutAxis(kAxis);
   const CacheCall prepared{
       .first_entry =
@@ -91,24 +91,24 @@ PreparedKernel PrepareCacheExtension(const Problem& problem) {
       .added_step = added.strides[kAxis],
       .added_count = added.shape[kAxis],
       .length = output.shape()[kAxis],
-      .last_start = CacheExtension::LastStart(problem),
+      .last_start = ExtendCache::LastStart(problem),
       .output = {nullptr, output.dtype},
       .added = {nullptr, output.dtype},
       .starts = {nullptr, starts.dtype},
       .error_flag = nullptr};
   const auto run = [prepared, copy = Copy(output.dtype, past, {past.shape, output.strides()})](
                        const Arguments& arguments) {
-    const void* held = arguments.inputs[CacheExtension::kPast];
+    const void* held = arguments.inputs[ExtendCache::kPast];
     if (held != arguments.outputs[0]) copy.Run(held, arguments.outputs[0], arguments.stream);
     CacheCall call = prepared;
     call.output.data = arguments.outputs[0];
-    call.added.data = arguments.inputs[CacheExtension::kNew];
-    call.starts.data = arguments.inputs[CacheExtension::kStarts];
+    call.added.data = arguments.inputs[ExtendCache::kNew];
+    call.starts.data = arguments.inputs[ExtendCache::kStarts];
     call.error_flag = arguments.finding;
     LaunchCacheExtension(call, arguments.stream);
   };
   return {run, 0,
-          [](const ops::Finding& found) { CacheExtension::RefuseStart(found.value, found.limit); }};
+          [](const ops::Finding& found) { ExtendCache::RefuseStart(found.value, found.limit); }};
 }
 
 PadMode ModeOf(const ops::PadGeometry& geometry) {
@@ -127,7 +127,7 @@ PreparedKernel PreparePad(const Problem& problem) {
     PadCall call = prepared;
     call.output.data = arguments.outputs[0];
     call.input.data = Advance(arguments.inputs[0], call.input.type, first_kept);
-    call.value = arguments.inputs[2];
+    call.value = arguments.inputs[schema::Pad::kValue];
     LaunchPad(call, arguments.stream);
   }};
 }
@@ -135,15 +135,15 @@ PreparedKernel PreparePad(const Problem& problem) {
 PreparedKernel PrepareGatherOf(const Problem& problem, const IndexedBlocks& blocks) {
   const Operand& output = problem.output();
   const Sizes leading = output.layout.Axes(0, blocks.data_strides.size()).shape;
-  const ops::StridedLoop loop(
-      {output.layout, Joined({leading, blocks.data_strides}, blocks.block),
-       Joined({leading, blocks.index_strides}, Nowhere(blocks.block.shape))});
+  const Axes axes =
+      ops::CollapseAxes({output.layout, Joined({leading, blocks.data_strides}, blocks.block),
+                         Joined({leading, blocks.index_strides}, Nowhere(blocks.block.shape))});
   GatherCall prepared{};
-  prepared.walk = WalkAlong(loop.axes(), loop.steps()[2] == 0 ? LanesOf(output.dtype) : 1);
+  prepared.walk = WalkAlong(axes, axes[0].strides[2] == 0 ? LanesOf(output.dtype) : 1);
   const Layout& indexed = blocks.indexed_axes;
   if (indexed.rank() > kMaxAxes) {
-    Fail(Error::Kind::kNotSupported, "an index has {} entries, but the limit is {}", indexed.rank(),
-         kMaxAxes);
+    throw Error(StrCat("an index has ", indexed.rank(), " entries, but the limit is ", kMaxAxes),
+                Error::Kind::kNotSupported);
   }
   prepared.depth = static_cast<int>(indexed.rank());
   prepared.index_step = blocks.index_step;
@@ -151,11 +151,12 @@ PreparedKernel PrepareGatherOf(const Problem& problem, const IndexedBlocks& bloc
   std::ranges::copy(indexed.strides, prepared.strides);
 
   const auto run = [prepared, dtype = output.dtype,
-                    index_type = problem.input(1).dtype](const Arguments& arguments) {
+                    index_type =
+                        problem.input(schema::Gather::kIndices).dtype](const Arguments& arguments) {
     GatherCall call = prepared;
     call.output = {arguments.outputs[0], dtype};
     call.input = {arguments.inputs[0], dtype};
-    call.indices = {arguments.inputs[1], index_type};
+    call.indices = {arguments.inputs[schema::Gather::kIndices], index_type};
     call.error_flag = arguments.finding;
     LaunchGather(call, arguments.stream);
   };
@@ -166,20 +167,22 @@ template <auto kBlocksOf>
 PreparedKernel PrepareGatherAlongAxis(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
   const size_t axis = ops::ResolveAxis(problem.attributes.GetInt("axis"), input.rank());
-  return PrepareGatherOf(problem, kBlocksOf(input, problem.input(1).layout, axis));
+  return PrepareGatherOf(problem,
+                         kBlocksOf(input, problem.input(schema::Gather::kIndices).layout, axis));
 }
 
 PreparedKernel PrepareGatherNd(const Problem& problem) {
-  return PrepareGatherOf(
-      problem, IndexedBlocks::Coordinates(problem.input(0).layout, problem.input(1).layout,
-                                          problem.attributes.GetInt("batch_axes")));
+  return PrepareGatherOf(problem,
+                         IndexedBlocks::Coordinates(problem.input(0).layout,
+                                                    problem.input(schema::Gather::kIndices).layout,
+                                                    problem.attributes.GetInt("batch_axes")));
 }
 
 PreparedKernel PrepareRange(const Problem& problem) {
   const Operand& output = problem.output();
   const RangeCall prepared{output.shape()[0],
-                           problem.input(0).values[0],
-                           problem.input(2).values[0],
+                           problem.input(schema::Range::kStart).values[0],
+                           problem.input(schema::Range::kStep).values[0],
                            output.strides()[0],
                            {nullptr, output.dtype}};
   return {[prepared](const Arguments& arguments) {

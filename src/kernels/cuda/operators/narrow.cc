@@ -1,9 +1,9 @@
 // narrow_matmul and narrow_gather. Many rows meet a float32 copy of the weight, in the workspace.
 #include "ops/matmul/narrow.h"
 
+#include "infini/ops/bad_data.h"
 #include "kernels/cuda/device/narrow.h"
 #include "kernels/cuda/operators/batched_product.h"
-#include "ops/bad_data.h"
 #include "ops/matmul/matmul.h"
 
 namespace infini::cuda {
@@ -81,7 +81,8 @@ PreparedKernel PrepareNarrowProduct(const Problem& problem) {
   const bool is_wide = stored.values.type == DataType::kFloat32;
   Scratch scratch;
   if (!is_wide)
-    scratch.Reserve(ops::ByteSize(CheckedMultiply(stored.rows, stored.depth), DataType::kFloat32));
+    scratch.Reserve(
+        ops::ByteSize(Layout::Dense({stored.rows, stored.depth}).count(), DataType::kFloat32));
   const size_t product_offset = scratch.Reserve(product.workspace_bytes());
   const auto run = [=](const Arguments& arguments) {
     auto* wide = static_cast<float*>(arguments.workspace);

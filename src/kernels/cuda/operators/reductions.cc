@@ -2,10 +2,11 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "infini/ops/bad_data.h"
+#include "infini/ops/schemas/reduction.h"
+#include "infini/ops/strides.h"
 #include "kernels/cuda/device/ranking.h"
 #include "kernels/cuda/operators/walks.h"
-#include "ops/reduction/reduce.h"
-#include "ops/rules.h"
 
 namespace infini::cuda {
 namespace {
@@ -100,8 +101,8 @@ PreparedKernel PrepareNonzero(const Problem& problem) {
   const Operand& input = problem.input(0);
   const Layout& output = problem.output().layout;
   if (input.layout.rank() > kMaxAxes) {
-    Fail(Error::Kind::kNotSupported, "input has {} axes, but the limit is {}", input.layout.rank(),
-         kMaxAxes);
+    throw Error(StrCat("input has ", input.layout.rank(), " axes, but the limit is ", kMaxAxes),
+                Error::Kind::kNotSupported);
   }
   NonzeroCall prepared{};
   prepared.elements = RowMajorWalkOf({input.layout});
@@ -134,7 +135,7 @@ Rows RowsOfOperands(const Problem& problem, int64_t axis) {
 }
 
 PreparedKernel PrepareRunningTotal(const Problem& problem) {
-  return {[rows = RowsOfOperands(problem, problem.input(1).values[0]),
+  return {[rows = RowsOfOperands(problem, problem.input(schema::RunningTotal::kAxis).values[0]),
            dtype = problem.output().dtype, is_product = problem.attributes.GetBool("product"),
            is_exclusive = problem.attributes.GetBool("exclusive"),
            is_reversed = problem.attributes.GetBool("reverse")](const Arguments& arguments) {
@@ -160,18 +161,18 @@ PreparedKernel PrepareArgExtreme(const Problem& problem) {
 
 PreparedKernel PrepareTopK(const Problem& problem) {
   const Rows rows = RowsOfOperands(problem, problem.attributes.GetInt("axis"));
-  const auto run = [rows, k = problem.input(1).values[0], dtype = problem.input(0).dtype,
-                    is_largest =
-                        problem.attributes.GetBool("largest")](const Arguments& arguments) {
-    LaunchTopK({rows,
-                k,
-                is_largest,
-                {arguments.outputs[0], dtype},
-                arguments.output<int64_t>(1),
-                {arguments.inputs[0], dtype},
-                arguments.workspace},
-               arguments.stream);
-  };
+  const auto run =
+      [rows, k = problem.input(schema::TopK::kK).values[0], dtype = problem.input(0).dtype,
+       is_largest = problem.attributes.GetBool("largest")](const Arguments& arguments) {
+        LaunchTopK({rows,
+                    k,
+                    is_largest,
+                    {arguments.outputs[0], dtype},
+                    arguments.output<int64_t>(1),
+                    {arguments.inputs[0], dtype},
+                    arguments.workspace},
+                   arguments.stream);
+      };
   return {run, TopKWorkspaceBytes(rows)};
 }
 

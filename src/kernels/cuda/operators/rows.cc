@@ -1,7 +1,8 @@
 // Softmax, the norms and rotary embedding.
+#include "infini/ops/schemas/attention.h"
+#include "infini/ops/schemas/normalization.h"
+#include "infini/ops/strides.h"
 #include "kernels/cuda/operators/walks.h"
-#include "ops/attention/rope.h"
-#include "ops/rules.h"
 
 namespace infini::cuda {
 namespace {
@@ -68,13 +69,14 @@ PreparedKernel PrepareLayerNorm(const Problem& problem) {
     const int64_t rows = output.Axes(0, axis).count();
     layouts.assign(2, Layout::Dense({rows, output.count() / rows}));
   }
-  return {[prepared = NormCallOf(problem, layouts, 1)](const Arguments& arguments) {
+  return {[prepared = NormCallOf(problem, layouts, schema::LayerNorm::kWeight)](
+              const Arguments& arguments) {
     NormCall call = prepared;
     call.subtracts_mean = true;
     call.output.data = arguments.outputs[0];
     call.input.data = arguments.inputs[0];
-    call.weight.data = arguments.inputs[1];
-    call.bias.data = arguments.inputs[2];
+    call.weight.data = arguments.inputs[schema::LayerNorm::kWeight];
+    call.bias.data = arguments.inputs[schema::LayerNorm::kBias];
     LaunchNorm(call, arguments.stream);
   }};
 }
@@ -91,14 +93,15 @@ PreparedKernel PrepareRmsNorm(const Problem& problem) {
   const size_t weight = problem.inputs.size() - 1;
   std::vector<Layout> layouts = {problem.output().layout, problem.input(0).layout};
   if (has_residual)
-    layouts.insert(layouts.end(), {problem.input(1).layout, problem.output(1).layout});
+    layouts.insert(layouts.end(),
+                   {problem.input(schema::AddRmsNorm::kResidual).layout, problem.output(1).layout});
   return {[=, prepared = NormCallOf(problem, layouts, weight)](const Arguments& arguments) {
     NormCall call = prepared;
     call.output.data = arguments.outputs[0];
     call.input.data = arguments.inputs[0];
     call.weight.data = arguments.inputs[weight];
     if (has_residual) {
-      call.residual.data = arguments.inputs[1];
+      call.residual.data = arguments.inputs[schema::AddRmsNorm::kResidual];
       call.sum.data = arguments.outputs[1];
     }
     LaunchNorm(call, arguments.stream);
@@ -110,7 +113,7 @@ RopeCall::Table TableOf(const Operand& table) {
 }
 
 RopeCall RopeCallOf(const Problem& problem) {
-  using enum ops::RopeTokens::Input;
+  using enum schema::Rope::Input;
   const bool is_interleaved = problem.attributes.GetBool("interleaved");
   const int64_t pairs = problem.input(kCos).shape()[1];
   const auto first_elements = [&](Layout layout) {
@@ -162,10 +165,10 @@ PreparedKernel PrepareRope(const Problem& problem) {
   const auto run = [prepared = RopeCallOf(problem)](const Arguments& arguments) {
     RopeCall call = prepared;
     call.output.data = arguments.outputs[0];
-    call.input.data = arguments.inputs[ops::RopeTokens::kInput];
-    call.positions.data = arguments.inputs[ops::RopeTokens::kPositions];
-    call.cos.values.data = arguments.inputs[ops::RopeTokens::kCos];
-    call.sin.values.data = arguments.inputs[ops::RopeTokens::kSin];
+    call.input.data = arguments.inputs[schema::Rope::kInput];
+    call.positions.data = arguments.inputs[schema::Rope::kPositions];
+    call.cos.values.data = arguments.inputs[schema::Rope::kCos];
+    call.sin.values.data = arguments.inputs[schema::Rope::kSin];
     call.error_flag = arguments.finding;
     LaunchRope(call, arguments.stream);
   };

@@ -7,8 +7,9 @@ namespace infini::cuda {
 Walk WalkAlong(Axes axes, int lanes) {
   if (axes.empty()) axes.push_back({1, {}});
   if (axes.size() > kMaxAxes) {
-    Fail(Error::Kind::kNotSupported,
-         "its tensors have {} axes that do not merge, but the limit is {}", axes.size(), kMaxAxes);
+    throw Error(StrCat("its tensors have ", axes.size(),
+                       " axes that do not merge, but the limit is ", kMaxAxes),
+                Error::Kind::kNotSupported);
   }
   Walk walk{};
   walk.count = 1;
@@ -19,7 +20,7 @@ Walk WalkAlong(Axes axes, int lanes) {
   for (int64_t& stride : axes[0].strides) {
     stride = axes[0].size > 1 ? stride * lanes : 0;
   }
-  for (const ops::StridedLoop::Axis& axis : axes) {
+  for (const ops::LoopAxis& axis : axes) {
     Walk::Axis& own = walk.axes[walk.rank++];
     own.size = Divisor(axis.size);
     std::ranges::copy(axis.strides, own.strides);
@@ -29,11 +30,11 @@ Walk WalkAlong(Axes axes, int lanes) {
 }
 
 Walk WalkOf(const std::vector<Layout>& layouts, int lanes) {
-  return WalkAlong(ops::StridedLoop(layouts).axes(), lanes);
+  return WalkAlong(ops::CollapseAxes(layouts), lanes);
 }
 
 Walk RowMajorWalkOf(const std::vector<Layout>& layouts) {
-  return WalkAlong(ops::StridedLoop(layouts, ops::StridedLoop::Walk::kRowMajor).axes());
+  return WalkAlong(ops::CollapseAxes(layouts, ops::LoopOrder::kRowMajor));
 }
 
 Rows RowsAlong(size_t axis, std::vector<Layout> layouts) {

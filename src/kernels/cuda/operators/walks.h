@@ -3,15 +3,14 @@
 
 #include <vector>
 
+#include "infini/ops/strides.h"
 #include "kernels/cuda/device/rows.h"
 #include "kernels/cuda/operators/kernels.h"
-#include "ops/host/strided_loop.h"
-#include "ops/shape/joined.h"
 
 namespace infini::cuda {
 
 using ops::Joined;
-using Axes = std::vector<ops::StridedLoop::Axis>;
+using Axes = std::vector<ops::LoopAxis>;
 
 // The innermost axis comes first. Throws Error if there are more than kMaxAxes.
 Walk WalkAlong(Axes axes, int lanes = 1);

@@ -8,7 +8,7 @@ namespace {
 
 Support SupportsPool(const Signature& signature) {
   if (signature.attributes.GetInts("window").size() > kWindowAxes) {
-    return Support::Decline(Format("takes at most {} spatial axes", kWindowAxes));
+    return Support::Decline(StrCat("takes at most ", kWindowAxes, " spatial axes"));
   }
   return {{Access::kChannelsLast}, {Access::kChannelsLast}};
 }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "infini/ops/schemas/convolution.h"
 #include "kernels/cuda/device/windows.h"
 #include "kernels/cuda/operators/kernels.h"
-#include "ops/convolution/window.h"
 
 namespace infini::cuda {
 

@@ -7,18 +7,16 @@
 
 #include <optional>
 
-#include "base/device_table.h"
-#include "base/format.h"
+#include "infini/error.h"
 #include "infini/rt/driver.h"
+#include "infini/str_cat.h"
 
 namespace infini::aten {
 namespace {
 
 using DeviceType = rt::Device::Type;
 
-std::string TorchNameOf(DeviceType type) {
-  return std::string(kDevices[static_cast<size_t>(type)].torch_name);
-}
+std::string TorchNameOf(DeviceType type) { return std::string(rt::Device::TorchNameOfType(type)); }
 
 // Empty while PyTorch does not know the name, which a vendor's plug-in adds.
 std::optional<c10::DeviceType> TorchTypeOf(DeviceType type) {
@@ -52,16 +50,14 @@ std::string WhyNotServed(DeviceType type) {
   const std::string name = TorchNameOf(type);
   const std::optional<c10::DeviceType> torch_type = TorchTypeOf(type);
   if (!torch_type || CountOf(*torch_type) == 0) {
-    return Format(
-        "this PyTorch has no \"{}\" device, which it needs for {}; import the vendor's plug-in "
-        "first",
-        name, rt::Device::StringFromType(type));
+    return StrCat("this PyTorch has no \"", name, "\" device, which it needs for ",
+                  rt::Device::StringFromType(type), "; import the vendor's plug-in first");
   }
   // Several vendors' builds say "cuda", and NVIDIA's must not be given their memory.
   if (name == TorchNameOf(DeviceType::kNvidia) && type != DeviceType::kNvidia) {
     const rt::DeviceStatus nvidia = rt::StatusOf(DeviceType::kNvidia);
     if (nvidia.count > 0 && nvidia.library != rt::StatusOf(type).library) {
-      return Format("this PyTorch's \"cuda\" may be the NVIDIA GPU, rather than {}",
+      return StrCat("this PyTorch's \"cuda\" may be the NVIDIA GPU, rather than ",
                     rt::Device::StringFromType(type));
     }
   }
@@ -72,8 +68,9 @@ c10::Device TorchDeviceOf(rt::Device device) {
   if (device.is_cpu()) return c10::kCPU;
   const c10::DeviceType type = TorchTypeOf(device.type()).value();
   if (device.index() >= CountOf(type)) {
-    Fail(Error::Kind::kDeviceNotFound, "PyTorch has {} \"{}\" device(s), and so not {}",
-         CountOf(type), TorchNameOf(device.type()), device.ToString());
+    throw Error(StrCat("PyTorch has ", CountOf(type), " \"", TorchNameOf(device.type()),
+                       "\" device(s), and so not ", device.ToString()),
+                Error::Kind::kDeviceNotFound);
   }
   return {type, static_cast<c10::DeviceIndex>(device.index())};
 }

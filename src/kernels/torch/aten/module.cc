@@ -3,9 +3,10 @@
 
 #include <ATen/Context.h>
 
-#include "base/format.h"
+#include "infini/error.h"
 #include "infini/ops/config.h"
 #include "infini/ops/registry.h"
+#include "infini/str_cat.h"
 #include "kernels/torch/aten/devices.h"
 #include "kernels/torch/aten/table.h"
 
@@ -15,7 +16,7 @@ namespace {
 // The allowlist has a comma at either end, and is empty if there is none.
 bool IsAllowed(std::string_view op) {
   const std::string_view allowed = INFINI_TORCH_OPERATORS;
-  return allowed.empty() || allowed.find(Format(",{},", op)) != std::string_view::npos;
+  return allowed.empty() || allowed.find(StrCat(",", op, ",")) != std::string_view::npos;
 }
 
 ops::Support Supports(const Row& row, rt::Device::Type device, const ops::Signature& signature) {
@@ -26,8 +27,7 @@ ops::Support Supports(const Row& row, rt::Device::Type device, const ops::Signat
     if (input) types.push_back(input->dtype);
   }
   for (const ops::DataType dtype : types) {
-    if (!ScalarTypeOf(dtype))
-      return ops::Support::Decline(Format("does not take {}", NameOf(dtype)));
+    if (!ScalarTypeOf(dtype)) return ops::Support::Decline(StrCat("does not take ", NameOf(dtype)));
   }
   const char* refusal = row.refusal != nullptr ? row.refusal(signature) : nullptr;
   return refusal != nullptr ? ops::Support::Decline(refusal) : ops::Support{};
@@ -59,9 +59,11 @@ ops::PreparedKernel Prepare(const Row& row, const ops::Problem& problem) {
       OnStream(kept->problem.device, device, arguments.stream,
                [&] { Run(row, Call(kept->problem, arguments, device)); });
     } catch (const c10::OutOfMemoryError& error) {
-      Fail(Error::Kind::kOutOfMemory, "ATen failed: {}", error.what_without_backtrace());
+      throw Error(StrCat("ATen failed: ", error.what_without_backtrace()),
+                  Error::Kind::kOutOfMemory);
     } catch (const c10::Error& error) {
-      Fail(Error::Kind::kDeviceFailure, "ATen failed: {}", error.what_without_backtrace());
+      throw Error(StrCat("ATen failed: ", error.what_without_backtrace()),
+                  Error::Kind::kDeviceFailure);
     }
   }};
 }

@@ -1,9 +1,9 @@
 #include <cmath>
 
+#include "infini/ops/bad_data.h"
+#include "infini/ops/schemas/elementwise.h"
 #include "kernels/torch/aten/activation.h"
 #include "kernels/torch/aten/table.h"
-#include "ops/bad_data.h"
-#include "ops/elementwise/activation.h"
 
 namespace infini::aten {
 namespace {
@@ -68,9 +68,11 @@ Tensor Divide(const Call& c) {
 // A large integer exponent loses its parity as a float.
 Tensor Power(const Call& c) {
   const Tensor base = c.Wide(0);
-  if (c[1].is_floating_point()) return base.pow(c.Wide(1));
-  const Tensor magnitude = base.abs().pow(c[1]);
-  return at::where(c[1].bitwise_and(1).ne(0), magnitude.copysign(base), magnitude);
+  if (c[schema::Pow::kExponent].is_floating_point())
+    return base.pow(c.Wide(schema::Pow::kExponent));
+  const Tensor magnitude = base.abs().pow(c[schema::Pow::kExponent]);
+  return at::where(c[schema::Pow::kExponent].bitwise_and(1).ne(0), magnitude.copysign(base),
+                   magnitude);
 }
 
 const char* NeedsFloatBase(const ops::Signature& signature) {

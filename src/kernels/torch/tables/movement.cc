@@ -1,7 +1,8 @@
+#include "infini/ops/bad_data.h"
 #include "infini/ops/registry.h"
+#include "infini/ops/schemas/indexing.h"
+#include "infini/ops/schemas/shape.h"
 #include "kernels/torch/aten/table.h"
-#include "ops/bad_data.h"
-#include "ops/shape/pad.h"
 
 namespace infini::aten {
 namespace {
@@ -40,7 +41,7 @@ Tensor Concat(const Call& c) {
 Tensor Gather(const Call& c) {
   const int64_t axis = AxisOfInput(c);
   return c[0]
-      .index_select(axis, CheckedIndices(c[1], c[0].size(axis)).flatten())
+      .index_select(axis, CheckedIndices(c[schema::Gather::kIndices], c[0].size(axis)).flatten())
       .reshape(c.shape());
 }
 
@@ -67,7 +68,7 @@ struct Blocks {
 };
 
 Tensor GatherNd(const Call& c) {
-  const Blocks blocks(c[0], c[1], c.attributes().GetInt("batch_axes"));
+  const Blocks blocks(c[0], c[schema::Gather::kIndices], c.attributes().GetInt("batch_axes"));
   return blocks.matrix.index_select(0, blocks.rows).reshape(c.shape());
 }
 
@@ -82,12 +83,14 @@ Tensor Scatter(const Call& c, const Tensor& data, int64_t axis, const Tensor& in
 
 Tensor ScatterElements(const Call& c) {
   const int64_t axis = AxisOfInput(c);
-  return Scatter(c, c[0], axis, CheckedIndices(c[1], c[0].size(axis)), c[2]);
+  return Scatter(c, c[0], axis, CheckedIndices(c[schema::Scatter::kIndices], c[0].size(axis)),
+                 c[schema::Scatter::kUpdates]);
 }
 
 Tensor ScatterNd(const Call& c) {
-  const Blocks blocks(c[0], c[1], 0);
-  const Tensor updates = c[2].reshape({blocks.rows.numel(), blocks.matrix.size(1)});
+  const Blocks blocks(c[0], c[schema::Scatter::kIndices], 0);
+  const Tensor updates =
+      c[schema::Scatter::kUpdates].reshape({blocks.rows.numel(), blocks.matrix.size(1)});
   return Scatter(c, blocks.matrix, 0, blocks.rows.unsqueeze(1).expand_as(updates), updates)
       .reshape(c.shape());
 }
@@ -101,7 +104,7 @@ Tensor PadSources(ops::PadGeometry::Mode mode, const Tensor& positions, int64_t 
 }
 
 Tensor Pad(const Call& c) {
-  constexpr size_t kValue = 2;
+  constexpr size_t kValue = schema::Pad::kValue;
   const ops::PadGeometry geometry(c.problem());
   Tensor kept = c.View(0, geometry.kept, geometry.first_kept);
   if (geometry.mode != ops::PadGeometry::Mode::kConstant) {
@@ -130,11 +133,12 @@ Tensor Nonzero(const Call& c) {
 
 Tensor Range(const Call& c) {
   const auto number = [&](size_t input) { return c.problem().input(input).values[0]; };
-  return at::arange(c.shape()[0], c.options().dtype(at::kLong)) * number(2) + number(0);
+  return at::arange(c.shape()[0], c.options().dtype(at::kLong)) * number(schema::Range::kStep) +
+         number(schema::Range::kStart);
 }
 
 Tensor RequireRange(const Call& c) {
-  const Tensor highest = c[1].expand(c.shape());
+  const Tensor highest = c[schema::RequireRange::kHighest].expand(c.shape());
   const Tensor is_bad = at::logical_or(c[0].lt(0), c[0].gt(highest));
   if (is_bad.any().item<bool>()) {
     const auto first_bad = [&](const Tensor& x) {
@@ -165,7 +169,8 @@ const Table kMovementRows = {
     {"gather", Gather},
     {"gather_elements",
      [](const Call& c) {
-       return c[0].gather(AxisOfInput(c), CheckedIndices(c[1], c[0].size(AxisOfInput(c))));
+       return c[0].gather(AxisOfInput(c),
+                          CheckedIndices(c[schema::Gather::kIndices], c[0].size(AxisOfInput(c))));
      }},
     {"gather_nd", GatherNd},
     {"nonzero", Nonzero},
@@ -176,7 +181,7 @@ const Table kMovementRows = {
     {"scatter_nd", ScatterNd},
     {"tile",
      [](const Call& c) {
-       const ops::Sizes& repeats = c.problem().input(1).values;
+       const ops::Sizes& repeats = c.problem().input(schema::Tile::kRepeats).values;
        return c[0].repeat({repeats.data(), repeats.size()});
      }},
 };

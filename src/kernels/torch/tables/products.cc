@@ -1,16 +1,16 @@
 // Matrix products, attention, and what slides a window.
 #include <limits>
 
+#include "infini/ops/schemas/attention.h"
+#include "infini/ops/schemas/convolution.h"
 #include "kernels/torch/aten/activation.h"
 #include "kernels/torch/aten/table.h"
-#include "ops/attention/attention.h"
-#include "ops/convolution/window.h"
 
 namespace infini::aten {
 namespace {
 
 constexpr double kLowestScore = -std::numeric_limits<double>::infinity();
-// Of matmul and conv alike.
+// Of matmul.
 constexpr size_t kBiasInput = 2;
 constexpr size_t kResidualInput = 3;
 
@@ -41,8 +41,8 @@ Tensor Weights(const Call& c, Tensor scores, const ops::AttentionHeads& heads) {
   Tensor is_hidden = at::zeros({heads.queries, heads.keys}, c.options().dtype(at::kBool));
   if (heads.is_causal) is_hidden = is_hidden.logical_not().triu(heads.VisibleKeys(0));
   Tensor is_masked = is_hidden;
-  if (c.has(ops::AttentionHeads::kMask)) {
-    const Tensor mask = c[ops::AttentionHeads::kMask];
+  if (c.has(schema::Attention::kMask)) {
+    const Tensor mask = c[schema::Attention::kMask];
     scores = mask.is_floating_point() ? scores + mask : at::where(mask, scores, kLowestScore);
     is_masked = is_hidden | (mask.is_floating_point() ? mask.isneginf() : mask.logical_not());
   }
@@ -112,21 +112,24 @@ const char* NeedsImages(const ops::Signature& signature) {
 }
 
 Tensor Conv(const Call& c) {
-  const WindowLists lists(c, ops::SpatialAxes(c.problem().input(1).layout).shape);
+  const WindowLists lists(c,
+                          ops::SpatialAxes(c.problem().input(schema::Conv::kWeight).layout).shape);
   const std::vector<int64_t> zeros(lists.sizes.size());
   Tensor result = at::zeros({}, c.options());
   if (c.problem().input(0).layout.count() > 0) {
     // Unlike at::convolution, this form does not take TF32 from a global setting that allows it.
-    result = at::_convolution(
-        lists.is_padded_evenly ? c[0] : lists.Padded(c[0], 0), c[1], {}, lists.strides,
-        lists.is_padded_evenly ? lists.padding : zeros, lists.dilations, /*transposed=*/false,
-        zeros, c.attributes().GetInt("groups"), /*benchmark=*/false, /*deterministic=*/false,
-        /*cudnn_enabled=*/true, c.problem().allows_tf32);
+    result = at::_convolution(lists.is_padded_evenly ? c[0] : lists.Padded(c[0], 0),
+                              c[schema::Conv::kWeight], {}, lists.strides,
+                              lists.is_padded_evenly ? lists.padding : zeros, lists.dilations,
+                              /*transposed=*/false, zeros, c.attributes().GetInt("groups"),
+                              /*benchmark=*/false, /*deterministic=*/false,
+                              /*cudnn_enabled=*/true, c.problem().allows_tf32);
   }
   std::vector<int64_t> along_channels(zeros.size() + 1, 1);
   along_channels[0] = -1;
-  if (c.has(kBiasInput)) result = result + c.Wide(kBiasInput).reshape(along_channels);
-  if (c.has(kResidualInput)) result = result + c.Wide(kResidualInput);
+  if (c.has(schema::Conv::kBias))
+    result = result + c.Wide(schema::Conv::kBias).reshape(along_channels);
+  if (c.has(schema::Conv::kResidual)) result = result + c.Wide(schema::Conv::kResidual);
   return Activated(c, result);
 }
 

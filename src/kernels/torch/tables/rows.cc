@@ -1,11 +1,12 @@
 // What works along axes: reductions, ranks, scans, softmax, the norms and rotary embedding.
 #include <limits>
 
+#include "infini/ops/bad_data.h"
+#include "infini/ops/schemas/attention.h"
+#include "infini/ops/schemas/normalization.h"
+#include "infini/ops/schemas/reduction.h"
+#include "infini/ops/strides.h"
 #include "kernels/torch/aten/table.h"
-#include "ops/attention/rope.h"
-#include "ops/bad_data.h"
-#include "ops/reduction/reduce.h"
-#include "ops/shape/joined.h"
 
 namespace infini::aten {
 namespace {
@@ -57,7 +58,7 @@ Tensor TopK(const Call& c) {
 }
 
 Tensor RunningTotal(const Call& c) {
-  const int64_t axis = c.problem().input(1).values[0];
+  const int64_t axis = c.problem().input(schema::RunningTotal::kAxis).values[0];
   const bool is_product = c.attributes().GetBool("product");
   const bool is_reversed = c.attributes().GetBool("reverse");
   const Tensor x = is_reversed ? c.Wide(0).flip(axis) : c.Wide(0);
@@ -91,8 +92,9 @@ std::optional<Tensor> WideIfGiven(const Call& c, size_t input) {
 
 Tensor LayerNorm(const Call& c) {
   const int64_t axis = at::maybe_wrap_dim(c.attributes().GetInt("axis"), std::ssize(c.shape()));
-  return at::layer_norm(c.Wide(0), c.shape().slice(axis), WideIfGiven(c, 1), WideIfGiven(c, 2),
-                        c.attributes().GetFloat("eps"));
+  return at::layer_norm(c.Wide(0), c.shape().slice(axis),
+                        WideIfGiven(c, schema::LayerNorm::kWeight),
+                        WideIfGiven(c, schema::LayerNorm::kBias), c.attributes().GetFloat("eps"));
 }
 
 // The weight is the last input.
@@ -102,13 +104,13 @@ Tensor RmsNormOf(const Tensor& x, const Call& c) {
 }
 
 Tensor AddRmsNorm(const Call& c) {
-  const Tensor sum = c[0] + c[1];
+  const Tensor sum = c[0] + c[schema::AddRmsNorm::kResidual];
   c.Deliver(sum, 1);
   return RmsNormOf(sum.to(at::promote_types(sum.scalar_type(), at::kFloat)), c);
 }
 
 Tensor Rope(const Call& c) {
-  using enum ops::RopeTokens::Input;
+  using enum schema::Rope::Input;
   const Tensor positions = c[kPositions].to(at::kLong);
   const int64_t table_rows = c.problem().input(kCos).shape()[0];
   const Tensor bad =

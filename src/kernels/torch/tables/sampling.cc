@@ -1,15 +1,14 @@
 // What reads or writes an image at computed positions.
 #include <limits>
 
+#include "infini/ops/schemas/vision.h"
 #include "kernels/torch/aten/table.h"
-#include "ops/vision/resize_taps.h"
 
 namespace infini::aten {
 namespace {
 
 // One axis at a time. What lands outside goes to an extra position, which is cut off.
 Tensor OverlapAdd(const Call& c) {
-  constexpr size_t kPads = 2;
   const ops::Ints& strides = c.attributes().GetInts("strides");
   const ops::Ints& dilations = c.attributes().GetInts("dilations");
   const at::TensorOptions longs = c.options().dtype(at::kLong);
@@ -20,7 +19,8 @@ Tensor OverlapAdd(const Call& c) {
     const int64_t size = c.shape()[axis];
     const Tensor starts = at::arange(x.size(axis), longs).unsqueeze(1) * strides[index];
     const Tensor taps = at::arange(x.size(next_taps), longs) * dilations[index];
-    const Tensor places = (starts + taps).flatten() - c.problem().input(kPads).values[index];
+    const Tensor places =
+        (starts + taps).flatten() - c.problem().input(schema::OverlapAdd::kPads).values[index];
     x = x.movedim(next_taps, axis + 1).flatten(axis, axis + 1);
     std::vector<int64_t> shape = x.sizes().vec();
     shape[axis] = size + 1;
@@ -35,8 +35,10 @@ Tensor OverlapAdd(const Call& c) {
 struct TapLists {
   TapLists(const Call& c, int64_t axis) {
     const ops::AxisSampler sampler(c.problem(), axis, 1);
-    const Tensor scale = c.has(ops::kResizeScale) ? c[ops::kResizeScale].cpu() : Tensor();
-    const Tensor region = c.has(ops::kResizeRegion) ? c[ops::kResizeRegion].cpu() : Tensor();
+    const Tensor scale =
+        c.has(schema::ResizeAxis::kScale) ? c[schema::ResizeAxis::kScale].cpu() : Tensor();
+    const Tensor region =
+        c.has(schema::ResizeAxis::kRegion) ? c[schema::ResizeAxis::kRegion].cpu() : Tensor();
     std::vector<int64_t> memory(sampler.table_bytes() / sizeof(int64_t));
     const ops::ResizeTaps table =
         sampler.Fill(memory.data(), scale.defined() ? scale.const_data_ptr<double>() : nullptr,
@@ -62,7 +64,7 @@ struct TapLists {
 Tensor ResizeAxis(const Call& c) {
   const ops::ResizeSettings settings(c.attributes());
   const bool is_nearest = settings.filter == ops::ResizeSettings::Filter::kNearest;
-  const Tensor x = c[ops::kResized];
+  const Tensor x = c[schema::ResizeAxis::kInput];
   const int64_t axis = at::maybe_wrap_dim(c.attributes().GetInt("axis"), x.dim());
   const TapLists taps(c, axis);
   std::vector<int64_t> along_axis(x.dim(), 1);
@@ -86,9 +88,10 @@ Tensor GridSample(const Call& c) {
   const std::map<std::string, int64_t> numbers = {{"linear", 0}, {"nearest", 1}, {"cubic", 2},
                                                   {"zeros", 0},  {"border", 1},  {"reflection", 2}};
   const auto number = [&](const char* name) { return numbers.at(c.attributes().GetString(name)); };
-  const Tensor result = at::grid_sampler(c[0], c[1], number("mode"), number("padding"),
-                                         c.attributes().GetString("units") == "centres");
-  return result.masked_fill(c[1].isnan().any(-1).unsqueeze(1),
+  const Tensor result =
+      at::grid_sampler(c[0], c[schema::GridSample::kGrid], number("mode"), number("padding"),
+                       c.attributes().GetString("units") == "centres");
+  return result.masked_fill(c[schema::GridSample::kGrid].isnan().any(-1).unsqueeze(1),
                             std::numeric_limits<double>::quiet_NaN());
 }
 
