@@ -35,12 +35,12 @@ TEST_F(Transformer, Rope) {
   }
 }
 
-TEST_F(Transformer, BroadcastRope) {
+TEST_F(Transformer, RopeWithoutPositions) {
   for (const int64_t pairs : {1, 3, 16, 37}) {
-    CheckKernel({"broadcast_rope",
+    CheckKernel({"rope",
                  {},
-                 {RandomFloats({2, 3, 4, 2 * pairs}), RandomFloats({2, 1, 4, 2 * pairs}),
-                  RandomFloats({4, 2 * pairs})},
+                 {RandomFloats({2, 3, 4, 2 * pairs}), std::nullopt,
+                  RandomFloats({2, 1, 4, 2 * pairs}), RandomFloats({4, 2 * pairs})},
                  "vector",
                  3e-7});
   }
@@ -77,7 +77,7 @@ TEST_F(Transformer, Attention) {
   }
 }
 
-TEST_F(Transformer, RangedAttention) {
+TEST_F(Transformer, AttentionWithinRangesOfKeys) {
   for (int turn = 0; turn < 24; ++turn) {
     const int64_t queries = RandomChoice({1, 3, 20, 110});
     const int64_t keys = queries + RandomChoice({0, 30, 600});
@@ -90,7 +90,7 @@ TEST_F(Transformer, RangedAttention) {
       ends.push_back(static_cast<double>(end));
     }
     KernelCase test{
-        "ranged_attention",
+        "attention",
         {{"causal", turn % 2}},
         {RandomFloats({4, queries, 8}), RandomFloats({2, keys, 8}), RandomFloats({2, keys, 9}),
          std::nullopt, FromValues(DataType::kInt64, {queries, 1}, firsts),

@@ -40,12 +40,16 @@ Term AttentionWithMask(const Node& node) {
   return Term(node.inputs[0]).With("attention", {key, node.inputs[2], mask}, node.attributes);
 }
 
+bool HasKeyRanges(const Node& node) {
+  return node.Is("attention") && (node.inputs[4] != nullptr || node.inputs[5] != nullptr);
+}
+
 class Decomposer {
  public:
   // Null if the node has no plainer form.
   Term PlainForm(Graph& graph, const Node& node) {
     if (node.Is("extend_cache")) return GatheredCache(node);
-    if (node.Is("ranged_attention")) return AttentionWithMask(node);
+    if (node.Is("attention")) return AttentionWithMask(node);
     const Term rows = WideRows(graph, node);
     if (rows == nullptr) return nullptr;
     if (node.Is("narrow_gather")) return rows.Gather(0, node.inputs[0]);
@@ -91,10 +95,10 @@ void Decompose(Graph& graph, const KernelCheck& is_served) {
   ForEachGraph(graph, [&](Graph& each) {
     bool has_made_masks = false;
     for (auto node = each.nodes().begin(); node != each.nodes().end(); ++node) {
-      const bool has_plain_form = node->Is("extend_cache") || node->Is("ranged_attention") ||
+      const bool has_plain_form = node->Is("extend_cache") || HasKeyRanges(*node) ||
                                   node->Is("narrow_matmul") || node->Is("narrow_gather");
       if (!has_plain_form || is_served(*node)) continue;
-      has_made_masks = has_made_masks || node->Is("ranged_attention");
+      has_made_masks = has_made_masks || HasKeyRanges(*node);
       Graph::Refresh(*node);
       each.InsertBefore(node, node->origins);
       if (const Term plain = decomposer.PlainForm(each, *node))

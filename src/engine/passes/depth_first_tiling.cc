@@ -5,6 +5,8 @@
 
 #include "base/arithmetic.h"
 #include "engine/graph/term.h"
+#include "engine/passes/rules.h"
+#include "infini/ops/schemas/convolution.h"
 
 namespace infini::engine {
 namespace {
@@ -47,7 +49,7 @@ struct TileStep {
   }
   RowRange Reads(RowRange output) const {
     const RowRange reach = Reach(output);
-    return {std::max<int64_t>(reach.begin, 0), std::min(reach.end, RowCount(node->inputs[0]))};
+    return {std::max<int64_t>(reach.begin, 0), std::min(reach.end, RowCount(InputOf(*node)))};
   }
 };
 
@@ -69,15 +71,15 @@ std::optional<TileStep> WindowStep(const Node& node, int64_t window_rows) {
 
 std::optional<TileStep> AsTileStep(const Node& node) {
   if (node.control || node.outputs[0]->dtype() != DataType::kFloat32 ||
-      !ImageShape(node.outputs[0]) || node.inputs[0] == nullptr || !ImageShape(node.inputs[0])) {
+      !ImageShape(node.outputs[0]) || InputOf(node) == nullptr || !ImageShape(InputOf(node))) {
     return std::nullopt;
   }
   const auto has_known_shape = [](const Value* input) {
     return input == nullptr || (input->info.shape && ToSizes(*input->info.shape));
   };
   if (!std::ranges::all_of(node.inputs, has_known_shape)) return std::nullopt;
-  if (node.Is("conv") && node.inputs[1]->constant) {
-    const Sizes weight = ImageShape(node.inputs[1]).value();
+  if (node.Is("conv") && node.inputs[schema::Conv::kWeight]->constant) {
+    const Sizes weight = ImageShape(node.inputs[schema::Conv::kWeight]).value();
     const std::optional<TileStep> step = WindowStep(node, weight[kRowAxis]);
     const bool is_cheap =
         step && (weight[1] / step->stride <= kFewChannels || weight[2] * weight[3] == 1);
@@ -88,7 +90,7 @@ std::optional<TileStep> AsTileStep(const Node& node) {
   }
   const bool is_elementwise = node.op->is_activation || node.Is("add") || node.Is("mul") ||
                               node.Is("multiply_add") || node.Is("dequantize");
-  if (is_elementwise && node.inputs[0]->info.shape == node.outputs[0]->info.shape)
+  if (is_elementwise && InputOf(node)->info.shape == node.outputs[0]->info.shape)
     return TileStep{&node};
   return std::nullopt;
 }
@@ -117,7 +119,7 @@ bool RepeatsLittle(const Chain& chain, int64_t tiles) {
 int64_t TileCount(const Chain& chain, int64_t cache_bytes) {
   int64_t largest = 0;
   for (size_t index = 1; index < chain.size(); ++index) {
-    largest = std::max(largest, ImageBytes(chain[index].node->inputs[0]));
+    largest = std::max(largest, ImageBytes(chain[index].InputOf(*node)));
   }
   const int64_t wanted = CeilDivide(largest, cache_bytes / 2);
   int64_t tiles = std::min({wanted, kMaxTiles, RowCount(chain.back().node->outputs[0])});
@@ -137,7 +139,8 @@ Term BuildTile(Graph& graph, Graph::Position position, const Chain& chain, size_
   if (index > 0) inputs[0] = BuildTile(graph, position, chain, index - 1, read);
   graph.InsertBefore(position, node.origins);
   if (index == 0) inputs[0] = Term(inputs[0]).Slice(kRowAxis, read.begin, read.end);
-  for (size_t other = node.Is("conv") ? 2 : 1; other < inputs.size(); ++other) {
+  for (size_t other = node.Is("conv") ? size_t{schema::Conv::kResidual} : 1; other < inputs.size();
+       ++other) {
     const Term input = inputs[other];
     if (input != nullptr && input.KnownSize(-2) > 1)
       inputs[other] = input.Slice(-2, rows.begin, rows.end);
@@ -162,7 +165,7 @@ void TileDepthFirst(Graph& graph, int64_t cache_bytes) {
     const std::optional<TileStep> step = AsTileStep(node);
     if (!step || ImageBytes(node.outputs[0]) == 0) continue;
     Chain& chain = chains[node.outputs[0]];
-    const Value* input = node.inputs[0];
+    const Value* input = InputOf(node);
     const auto before = chains.find(input);
     if (before != chains.end() && input->uses == 1 && ImageBytes(input) > cache_bytes &&
         before->second.size() < kMaxChainLength) {

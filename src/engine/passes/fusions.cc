@@ -3,12 +3,11 @@
 #include <cmath>
 
 #include "engine/passes/rules.h"
+#include "infini/ops/schemas/convolution.h"
+#include "infini/ops/schemas/normalization.h"
 
 namespace infini::engine {
 namespace {
-
-// Input positions of conv and matmul; layer_norm has the first three.
-enum Input : size_t { kInput, kWeight, kBias, kResidual };
 
 // One infinity or NaN spoils the sum. False for a value that is not known at load.
 bool IsFinite(Graph& graph, Value* constant) {
@@ -57,6 +56,7 @@ Value* AlongAxis(Graph& graph, Value* value, const Value* result, size_t axis) {
 
 // conv(x, w, b) * s = conv(x, w * s, b * s), which is most of a batch normalisation.
 Value* FoldScaleIntoConv(Graph& graph, const Node& node) {
+  using enum schema::Conv::Input;
   return EitherOrder(If(node, "mul"), [&](const Value* result, Value* factor) -> Value* {
     const Node* conv = OpenProducer(result, "conv");
     // Scaled weights would lose too much in a half type.
@@ -82,6 +82,7 @@ Value* FoldScaleIntoConv(Graph& graph, const Node& node) {
 // conv(x * s, w) = conv(x, w * s) for one factor per channel, as squeeze-and-excite gives. It pays
 // where the weights are far fewer than the pixels' elements.
 Value* MoveGateToWeights(Graph& graph, const Node& node) {
+  using enum schema::Conv::Input;
   if (!node.Is("conv") || node.attributes.GetInt("groups") != 1 ||
       node.outputs[0]->dtype() != DataType::kFloat32)
     return nullptr;
@@ -110,6 +111,7 @@ Value* MoveGateToWeights(Graph& graph, const Node& node) {
 }
 
 Value* FuseConvAddend(Graph& graph, const Node& node) {
+  using enum schema::Conv::Input;
   return EitherOrder(If(node, "add"), [&](const Value* result, Value* addend) -> Value* {
     const Node* conv = OpenProducer(result, "conv");
     if (conv == nullptr || conv->inputs[kResidual] != nullptr) return nullptr;
@@ -128,8 +130,8 @@ Value* FuseMatMulAddend(Graph& graph, const Node& node) {
   return EitherOrder(If(node, "add"), [&](const Value* result, Value* addend) -> Value* {
     const Node* matmul = OpenProducer(result, "matmul");
     if (matmul == nullptr) matmul = OpenProducer(result, "narrow_matmul");
-    if (matmul == nullptr || matmul->inputs.back() != nullptr ||
-        matmul->inputs[kInput]->rank() < 2 || matmul->inputs[kWeight]->rank() < 2) {
+    if (matmul == nullptr || matmul->inputs.back() != nullptr || matmul->inputs[0]->rank() < 2 ||
+        matmul->inputs[1]->rank() < 2) {
       return nullptr;
     }
     // The inputs of both end in these two.
@@ -150,7 +152,8 @@ Value* FuseMatMulAddend(Graph& graph, const Node& node) {
 
 Value* FuseLayerNormAffine(Graph& graph, const Node& node) {
   if (!node.Is("mul") && !node.Is("add")) return nullptr;
-  const Input position = node.Is("mul") ? kWeight : kBias;
+  using enum schema::LayerNorm::Input;
+  const size_t position = node.Is("mul") ? kWeight : kBias;
   return EitherOrder(&node, [&](const Value* result, Value* operand) -> Value* {
     const Node* norm = OpenProducer(result, "layer_norm");
     if (norm == nullptr || norm->inputs[kBias] != nullptr || norm->inputs[position] != nullptr) {
@@ -174,7 +177,7 @@ Value* FuseMultiplyAdd(Graph& graph, const Node& node) {
 }
 
 Value* FuseActivation(Graph& graph, const Node& node) {
-  const Value* input = node.inputs[0];
+  const Value* input = InputOf(node);
   if (!node.op->is_activation || !IsFloat(input->dtype()) || input->producer == nullptr ||
       input->producer->control) {
     return nullptr;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/passes/rules.h"
+#include "infini/ops/schemas/reduction.h"
 
 namespace infini::engine {
 namespace {
@@ -23,7 +24,8 @@ bool IsScalar(const Value* value, const Value* beside, double expected) {
 // x, if `value` is x / divisor or x * (1 / divisor).
 Value* Undivided(const Value* value, double divisor) {
   if (const Node* div = Producer(value, "div")) {
-    return IsScalar(div->inputs[1], div->inputs[0], divisor) ? div->inputs[0] : nullptr;
+    const auto [x, constant] = OperandsOf(*div);
+    return IsScalar(constant, x, divisor) ? x : nullptr;
   }
   return EitherOrder(Producer(value, "mul"), [&](Value* x, const Value* factor) {
     return IsScalar(factor, x, 1 / divisor) ? x : nullptr;
@@ -35,18 +37,15 @@ Value* GeluGateInput(const Value* value) {
   return EitherOrder(Producer(value, "add"), [](const Value* term, const Value* one) -> Value* {
     const Node* erf = Producer(term, "erf");
     if (erf == nullptr || !IsScalar(one, term, 1)) return nullptr;
-    return Undivided(erf->inputs[0], std::numbers::sqrt2);
+    return Undivided(InputOf(*erf), std::numbers::sqrt2);
   });
 }
 
 bool IsCubeOf(const Value* value, const Value* x) {
   if (const Node* pow = Producer(value, "pow"))
-    return pow->inputs[0] == x && ScalarBeside(pow->inputs[1], x) == 3;
+    return InputOf(*pow) == x && ScalarBeside(pow->inputs[schema::Pow::kExponent], x) == 3;
   return EitherOrder(Producer(value, "mul"), [&](const Value* square, Value* third) {
-           const Node* mul = Producer(square, "mul");
-           return mul != nullptr && mul->inputs[0] == x && mul->inputs[1] == x && third == x
-                      ? third
-                      : nullptr;
+           return IsSquareOf(square, x) && third == x ? third : nullptr;
          }) != nullptr;
 }
 
@@ -55,7 +54,7 @@ Value* TanhGateInput(const Value* value) {
   return EitherOrder(Producer(value, "add"), [](const Value* term, const Value* one) -> Value* {
     const Node* tanh = Producer(term, "tanh");
     if (tanh == nullptr || !IsScalar(one, term, 1)) return nullptr;
-    const Value* sum = Undivided(tanh->inputs[0], std::sqrt(std::numbers::pi / 2));
+    const Value* sum = Undivided(InputOf(*tanh), std::sqrt(std::numbers::pi / 2));
     if (sum == nullptr) return nullptr;
     return EitherOrder(Producer(sum, "add"), [](Value* x, const Value* scaled_cube) {
       const Value* cube = Undivided(scaled_cube, 1 / 0.044715);
@@ -70,7 +69,8 @@ Value* RecognizeGated(Graph& graph, const Node& node, Value* (*gate_input)(const
   return EitherOrder(If(node, "mul"), [&](const Value* pair, Value* third) -> Value* {
     const Node* inner = Producer(pair, "mul");
     if (inner == nullptr) return nullptr;
-    const std::array<Value*, 3> factors = {inner->inputs[0], inner->inputs[1], third};
+    const auto [first, second] = OperandsOf(*inner);
+    const std::array<Value*, 3> factors = {first, second, third};
     for (const Value* gate : factors) {
       Value* x = gate_input(gate);
       const auto is_half = [&](const Value* factor) { return IsScalar(factor, x, 0.5); };
@@ -93,7 +93,7 @@ Value* Unscaled(Value* value, double& scale) {
   };
   const Node* div = SoleProducer(value, "div");
   Value* rest = div != nullptr
-                    ? take(div->inputs[0], div->inputs[1], true)
+                    ? take(OperandsOf(*div).first, OperandsOf(*div).second, true)
                     : EitherOrder(SoleProducer(value, "mul"), [&](Value* x, const Value* factor) {
                         return take(x, factor, false);
                       });
@@ -116,12 +116,13 @@ std::optional<double> ScalarBeside(const Value* value, const Value* beside) {
 std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input) {
   const Node* mean = Producer(value, "reduce_mean");
   const std::optional<int64_t> rank = input->rank();
-  if (mean == nullptr || mean->inputs[0] != input || !mean->attributes.GetBool("keep_dims") ||
-      mean->inputs[1] == nullptr || !mean->inputs[1]->constant || !rank) {
+  if (mean == nullptr || InputOf(*mean) != input || !mean->attributes.GetBool("keep_dims") ||
+      mean->inputs[schema::Reduce::kAxes] == nullptr ||
+      !mean->inputs[schema::Reduce::kAxes]->constant || !rank) {
     return std::nullopt;
   }
   std::set<int64_t> axes;  // The list may name one twice.
-  for (const Dim& axis : mean->inputs[1]->info.values.value()) {
+  for (const Dim& axis : mean->inputs[schema::Reduce::kAxes]->info.values.value()) {
     axes.insert((axis.number() + *rank) % *rank);
   }
   const int64_t first = *rank - std::ssize(axes);
@@ -129,9 +130,11 @@ std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input) 
 }
 
 Value* SquareAsProduct(Graph& graph, const Node& node) {
-  if (!node.Is("pow") || ScalarBeside(node.inputs[1], node.inputs[0]) != 2) return nullptr;
-  if (!IsFloat(node.inputs[0]->dtype())) return nullptr;
-  return graph.Apply("mul", {node.inputs[0], node.inputs[0]});
+  if (!node.Is("pow")) return nullptr;
+  Value* x = InputOf(node);
+  if (ScalarBeside(node.inputs[schema::Pow::kExponent], x) != 2 || !IsFloat(x->dtype()))
+    return nullptr;
+  return graph.Apply("mul", {x, x});
 }
 
 Value* RecognizeGelu(Graph& graph, const Node& node) {
@@ -144,44 +147,40 @@ Value* RecognizeGeluTanh(Graph& graph, const Node& node) {
 
 Value* RecognizeSilu(Graph& graph, const Node& node) {
   return EitherOrder(If(node, "mul"), [&](Value* x, const Value* gate) -> Value* {
-    const Node* sigmoid = Producer(gate, "sigmoid");
-    return sigmoid != nullptr && sigmoid->inputs[0] == x ? graph.Apply("silu", {x}) : nullptr;
+    return InputOf(gate, "sigmoid") == x ? graph.Apply("silu", {x}) : nullptr;
   });
 }
 
 // where(is_nan(x), constant, x)
 Value* RecognizeReplaceNan(Graph& graph, const Node& node) {
   if (!node.Is("where")) return nullptr;
-  Value* x = node.inputs[2];
-  const Node* test = Producer(node.inputs[0], "is_nan");
-  if (test == nullptr || test->inputs[0] != x) return nullptr;
-  const std::optional<double> value = ScalarBeside(node.inputs[1], x);
+  Value* x = node.inputs[schema::Where::kOther];
+  if (InputOf(node.inputs[schema::Where::kCondition], "is_nan") != x) return nullptr;
+  const std::optional<double> value = ScalarBeside(node.inputs[schema::Where::kInput], x);
   return value ? graph.Apply("replace_nan", {x}, {{"value", *value}}) : nullptr;
 }
 
 // d / sqrt(mean(d * d) + epsilon), where d = x - mean(x)
 Value* RecognizeLayerNorm(Graph& graph, const Node& node) {
   if (!node.Is("div")) return nullptr;
-  const Value* centred = node.inputs[0];
+  const Value* centred = OperandsOf(node).first;
   const Node* sub = Producer(centred, "sub");
-  const Node* sqrt = Producer(node.inputs[1], "sqrt");
-  if (sub == nullptr || sqrt == nullptr) return nullptr;
-  Value* x = sub->inputs[0];
-  const std::optional<int64_t> axis = TrailingMeanAxis(sub->inputs[1], x);
+  const Value* sum = InputOf(OperandsOf(node).second, "sqrt");
+  if (sub == nullptr || sum == nullptr) return nullptr;
+  Value* x = OperandsOf(*sub).first;
+  const std::optional<int64_t> axis = TrailingMeanAxis(OperandsOf(*sub).second, x);
   if (!axis) return nullptr;
 
   const auto match = [&](const Value* variance, const Value* addend) -> Value* {
     const std::optional<double> epsilon = ScalarBeside(addend, x);
-    if (!epsilon || Producer(variance, "reduce_mean") == nullptr) return nullptr;
-    const Value* squares = variance->producer->inputs[0];
-    const Node* mul = Producer(squares, "mul");
-    if (mul == nullptr || mul->inputs[0] != centred || mul->inputs[1] != centred ||
+    const Value* squares = InputOf(variance, "reduce_mean");
+    if (!epsilon || squares == nullptr || !IsSquareOf(squares, centred) ||
         TrailingMeanAxis(variance, squares) != axis) {
       return nullptr;
     }
     return graph.Apply("layer_norm", {x}, {{"axis", *axis}, {"eps", *epsilon}});
   };
-  return EitherOrder(Producer(sqrt->inputs[0], "add"), match);
+  return EitherOrder(Producer(sum, "add"), match);
 }
 
 // softmax(query @ key + mask) @ value, with constant factors on the product or its operands, and
@@ -191,7 +190,7 @@ Value* RecognizeAttention(Graph& graph, const Node& node) {
     return nullptr;
   const Value* weights = node.inputs[0];
   const Node* guard = SoleProducer(weights, "replace_nan");
-  if (guard != nullptr && guard->attributes.GetFloat("value") == 0) weights = guard->inputs[0];
+  if (guard != nullptr && guard->attributes.GetFloat("value") == 0) weights = InputOf(*guard);
   const Node* softmax = SoleProducer(weights, "softmax");
   if (softmax == nullptr) return nullptr;
   const int64_t axis = softmax->attributes.GetInt("axis");
@@ -204,11 +203,14 @@ Value* RecognizeAttention(Graph& graph, const Node& node) {
       return nullptr;
     Value* query = Unscaled(product->inputs[0], scale);
     Value* key = Unscaled(product->inputs[1], scale);
-    return graph.Apply("broadcast_attention", {query, key, node.inputs[1], mask},
-                       {{"scale", scale}, {"drop_nan_weights", guard != nullptr}});
+    return graph.Apply("attention", {query, SwapLastAxes(key), node.inputs[1], mask},
+                       {{"scale", scale},
+                        {"broadcast", true},
+                        {"zero_masked_rows", false},
+                        {"drop_nan_weights", guard != nullptr}});
   };
-  const Node* add = SoleProducer(softmax->inputs[0], "add");
-  return add != nullptr ? EitherOrder(add, match) : match(softmax->inputs[0], nullptr);
+  const Node* add = SoleProducer(InputOf(*softmax), "add");
+  return add != nullptr ? EitherOrder(add, match) : match(InputOf(*softmax), nullptr);
 }
 
 }  // namespace infini::engine

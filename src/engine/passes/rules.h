@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/graph/graph.h"
+#include "infini/ops/schemas/elementwise.h"
 
 namespace infini::engine {
 
@@ -43,6 +44,8 @@ Value* FuseQuantize(Graph& graph, const Node& node);
 std::optional<double> ScalarBeside(const Value* value, const Value* beside);
 // The first axis, if `value` is a mean of `input` over its trailing axes that keeps the rank.
 std::optional<int64_t> TrailingMeanAxis(const Value* value, const Value* input);
+// x with its last two axes swapped, without a second transpose if x is one.
+Value* SwapLastAxes(Value* x);
 // The expand, if `value` is [batch, heads * repeats, length, size] by way of one.
 const Node* RepeaterOfHeads(const Value* value);
 
@@ -63,12 +66,32 @@ inline const Node* SoleProducer(const Value* value, std::string_view op) {
   return value->uses == 1 ? Producer(value, op) : nullptr;
 }
 
+// The first input, which is x in relu(x) and in transpose(x).
+inline Value* InputOf(const Node& node) { return node.inputs[schema::Unary::kInput]; }
+
+// x, if `value` is op(x, ...). Both may be null.
+inline Value* InputOf(const Value* value, std::string_view op) {
+  const Node* node = value != nullptr ? Producer(value, op) : nullptr;
+  return node != nullptr ? InputOf(*node) : nullptr;
+}
+
+// The a and b of a - b, a / b and the like.
+inline std::pair<Value*, Value*> OperandsOf(const Node& node) {
+  return {node.inputs[schema::Binary::kInput], node.inputs[schema::Binary::kOther]};
+}
+
+inline bool IsSquareOf(const Value* value, const Value* x) {
+  const Node* mul = Producer(value, "mul");
+  return mul != nullptr && OperandsOf(*mul).first == x && OperandsOf(*mul).second == x;
+}
+
 // Tries match(a, b) on the inputs of a commutative node, in both orders.
 template <typename Match>
 Value* EitherOrder(const Node* node, const Match& match) {
   if (node == nullptr) return nullptr;
-  Value* result = match(node->inputs[0], node->inputs[1]);
-  return result != nullptr ? result : match(node->inputs[1], node->inputs[0]);
+  const auto [a, b] = OperandsOf(*node);
+  Value* result = match(a, b);
+  return result != nullptr ? result : match(b, a);
 }
 
 inline const Node* If(const Node& node, std::string_view op) {

@@ -4,6 +4,7 @@
 
 #include "engine/graph/term.h"
 #include "engine/passes/rules.h"
+#include "infini/ops/schemas/shape.h"
 
 namespace infini::engine {
 namespace {
@@ -42,7 +43,7 @@ class SizeSources {
   // unsure of its sizes only because a 0 has another meaning there.
   void NoteTarget(const Node& reshape) {
     const Dims& shape = reshape.outputs[0]->info.shape.value();
-    const Dims target = reshape.inputs[1]->info.values.value_or(Dims{});
+    const Dims target = reshape.inputs[schema::Reshape::kShape]->info.values.value_or(Dims{});
     for (size_t axis = 0; axis < target.size(); ++axis) {
       const auto found = sources_.find(target[axis].ToString());
       if (found == sources_.end() || shape[axis].is_number()) continue;

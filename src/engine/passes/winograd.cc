@@ -5,6 +5,8 @@
 #include <span>
 
 #include "engine/passes/rules.h"
+#include "infini/ops/schemas/convolution.h"
+#include "infini/ops/schemas/shape.h"
 
 namespace infini::engine {
 namespace {
@@ -34,9 +36,9 @@ bool HaveMaskedTap(std::span<const float> weights, size_t taps) {
 bool IsCausal(const Node& conv) {
   const auto shifts = [](int64_t pad) { return pad > 1; };
   if (std::ranges::any_of(conv.attributes.GetInts("pads"), shifts)) return true;
-  const Node* pad = Producer(conv.inputs[0], "pad");
-  if (pad == nullptr || !pad->inputs[1]->info.values) return false;
-  return std::ranges::any_of(*pad->inputs[1]->info.values, [&](const Dim& size) {
+  const Node* pad = Producer(InputOf(conv), "pad");
+  if (pad == nullptr || !pad->inputs[schema::Pad::kPads]->info.values) return false;
+  return std::ranges::any_of(*pad->inputs[schema::Pad::kPads]->info.values, [&](const Dim& size) {
     return size.is_number() && shifts(size.number());
   });
 }
@@ -45,8 +47,9 @@ bool IsCausal(const Node& conv) {
 
 bool AllowsWinograd(const Node& node) {
   if (!node.Is("conv") || IsCausal(node)) return false;
-  const std::optional<Array>& constant = node.inputs[1]->constant;
-  if (!constant || constant->view.dtype() != DataType::kFloat32 || node.inputs[1]->rank() < 3)
+  const std::optional<Array>& constant = node.inputs[schema::Conv::kWeight]->constant;
+  if (!constant || constant->view.dtype() != DataType::kFloat32 ||
+      node.inputs[schema::Conv::kWeight]->rank() < 3)
     return false;
   const Array dense = constant->view.IsContiguous() ? *constant : Array::CopyOf(constant->view);
   const std::span weights(static_cast<const float*>(dense.view.data()), dense.view.numel());

@@ -392,9 +392,8 @@ PreparedKernel PrepareAttention(const Problem& problem) {
 }  // namespace
 
 void AddAttention(KernelList& list) {
-  for (const char* op : {"attention", "broadcast_attention", "ranged_attention"}) {
-    list.AddWidening(op, "gemm", SupportsAttention, PrepareAttention, {kKey, kValue});
-  }
+  list.AddWidening(schema::Attention::kName, "gemm", SupportsAttention, PrepareAttention,
+                   {kKey, kValue});
 }
 
 }  // namespace infini::cpu

@@ -10,6 +10,10 @@ namespace {
 using enum schema::Rope::Input;
 
 Support SupportsRope(const Signature& signature) {
+  const ops::Attributes& attributes = signature.attributes;
+  if (!signature.inputs[kPositions] &&
+      (attributes.GetBool("interleaved") || attributes.GetBool("inverse")))
+    return Support::Decline("needs positions for interleaved or inverse");
   const rt::DataType table_type = signature.inputs[kCos].value().dtype;
   if (!IsFloatType(table_type)) return DeclineType(table_type);
   constexpr Access kRows = Access::kUnitLastStride;
@@ -42,7 +46,22 @@ struct Angles {
   }
 };
 
+PreparedKernel PrepareRopeByElement(const Problem& problem) {
+  const FloatType type = FloatTypeOf(problem.output().dtype);
+  return {[type, rows = ops::RopeRows(problem), size = problem.output().shape().back(),
+           rotate = Simd().norms->rotate_halves[type],
+           threads = problem.threads](const Arguments& arguments) {
+    rows.ParallelElements(threads, size, [&](const auto& at) {
+      rotate(Advance(arguments.inputs[kInput], type, at[1]),
+             Advance(arguments.inputs[kCos], type, at[2]),
+             Advance(arguments.inputs[kSin], type, at[3]),
+             Advance(arguments.outputs[0], type, at[0]), size / 2);
+    });
+  }};
+}
+
 PreparedKernel PrepareRope(const Problem& problem) {
+  if (!problem.has_input(kPositions)) return PrepareRopeByElement(problem);
   const Layout& input = problem.input(kInput).layout;
   const size_t head_axis = input.rank() - 2;
   const FloatType type = FloatTypeOf(problem.output().dtype);
@@ -71,34 +90,10 @@ PreparedKernel PrepareRope(const Problem& problem) {
   return {run, FloatBytes(scratch_floats * problem.threads)};
 }
 
-Support SupportsBroadcastRope(const Signature& /*signature*/) {
-  return {.inputs = std::vector(3, Access::kUnitLastStride), .outputs = {Access::kUnitLastStride}};
-}
-
-PreparedKernel PrepareBroadcastRope(const Problem& problem) {
-  const Layout& output = problem.output().layout;
-  const size_t last = output.rank() - 1;
-  std::vector<Layout> starts = {output.WithoutAxis(last)};
-  for (size_t input = 0; input < problem.inputs.size(); ++input) {
-    starts.push_back(problem.input(input).layout.BroadcastTo(output.shape).WithoutAxis(last));
-  }
-  const FloatType type = FloatTypeOf(problem.output().dtype);
-  return {[type, rows = ops::StridedLoop(starts), size = output.shape[last],
-           rotate = Simd().norms->rotate_halves[type],
-           threads = problem.threads](const Arguments& arguments) {
-    rows.ParallelElements(threads, size, [&](const auto& at) {
-      rotate(Advance(arguments.inputs[0], type, at[1]), Advance(arguments.inputs[1], type, at[2]),
-             Advance(arguments.inputs[2], type, at[3]), Advance(arguments.outputs[0], type, at[0]),
-             size / 2);
-    });
-  }};
-}
-
 }  // namespace
 
 void AddRope(KernelList& list) {
-  list.Add("rope", "vector", SupportsRope, PrepareRope);
-  list.Add("broadcast_rope", "vector", SupportsBroadcastRope, PrepareBroadcastRope);
+  list.Add(schema::Rope::kName, "vector", SupportsRope, PrepareRope);
 }
 
 }  // namespace infini::cpu

@@ -14,34 +14,20 @@ namespace {
 
 using enum schema::Attention::Input;
 
-void RequireQueryAndMask(Inference& inference) {
+void AttentionType(Inference& inference) {
   RequireType(inference, kQuery, TypeClass::kFloat);
   if (inference.has_input(kMask) && inference.dtype(kMask) != DataType::kBool) {
     RequireSameType(inference, kQuery, kMask);
   }
-  inference.output().dtype = inference.dtype(kQuery);
-}
-
-void AttentionType(Inference& inference) {
-  RequireQueryAndMask(inference);
-  RequireSameType(inference, kQuery, kKey);
-  RequireSameType(inference, kQuery, kValue);
-}
-
-// A float32 query may also meet a KV cache of a half type.
-void MixedAttentionType(Inference& inference) {
-  if (inference.dtype(kQuery) != DataType::kFloat32 || !IsHalf(inference.dtype(kKey)))
-    return AttentionType(inference);
-  RequireQueryAndMask(inference);
-  RequireSameType(inference, kKey, kValue);
-}
-
-void RangedAttentionType(Inference& inference) {
-  MixedAttentionType(inference);
+  const bool has_16_bit_cache =
+      inference.dtype(kQuery) == DataType::kFloat32 && IsHalf(inference.dtype(kKey));
+  if (!has_16_bit_cache) RequireSameType(inference, kQuery, kKey);
+  RequireSameType(inference, has_16_bit_cache ? kKey : kQuery, kValue);
   for (const size_t bound : {kFirstKeys, kEndKeys}) {
     if (inference.has_input(bound) && inference.dtype(bound) != DataType::kInt64)
       Fail("{} must be int64", inference.name(bound));
   }
+  inference.output().dtype = inference.dtype(kQuery);
 }
 
 bool MayDivide(const Dim& divisor, const Dim& size) {
@@ -49,7 +35,8 @@ bool MayDivide(const Dim& divisor, const Dim& size) {
   return divisor.number() > 0 && size.number() % divisor.number() == 0;
 }
 
-void AttentionShape(Inference& inference) {
+// The result has the query's batch and heads, which the other inputs must fit.
+Dims ShapeLikeQuery(const Inference& inference) {
   const Dims& query = inference.shape(kQuery);
   const Dims& key = inference.shape(kKey);
   const Dims& value = inference.shape(kValue);
@@ -68,9 +55,7 @@ void AttentionShape(Inference& inference) {
   if (rank > 2 && !MayDivide(key[rank - 3], query[rank - 3])) {
     refuse("the heads of key must divide those of query");
   }
-  if (inference.attributes.GetBool("causal") && IsKnownToExceed(query[rank - 2], key[rank - 2])) {
-    refuse("causal attention needs at least as many keys as queries");
-  }
+  if (inference.attributes.GetInt("repeats") != 1) refuse("repeats needs broadcast");
   Dims shape = query;
   shape.back() = key[rank - 2];
   if (inference.has_input(kMask) && !MayBroadcastTo(inference.shape(kMask), shape)) {
@@ -78,19 +63,7 @@ void AttentionShape(Inference& inference) {
          ToString(inference.shape(kMask)));
   }
   shape.back() = value.back();
-  inference.output().shape = std::move(shape);
-}
-
-void RangedAttentionShape(Inference& inference) {
-  AttentionShape(inference);
-  Dims per_query = inference.shape(kQuery);
-  per_query.back() = 1;
-  for (const size_t bound : {kFirstKeys, kEndKeys}) {
-    if (inference.has_input(bound) && !MayBroadcastTo(inference.shape(bound), per_query)) {
-      Fail("query is {}, which {} of shape {} does not fit", ToString(inference.shape(kQuery)),
-           inference.name(bound), ToString(inference.shape(bound)));
-    }
-  }
+  return shape;
 }
 
 // With each head as often as it serves.
@@ -104,21 +77,47 @@ Dims RepeatedShape(const Inference& inference, size_t input) {
   return shape;
 }
 
-void BroadcastAttentionShape(Inference& inference) {
+// As the two matmuls and the addition of the mask would broadcast.
+Dims BroadcastResultShape(const Inference& inference) {
   for (const size_t input : {kQuery, kKey, kValue}) {
     if (inference.shape(input).size() < 2)
       Fail("{} needs at least two axes", inference.name(input));
   }
+  Dims transposed_key = RepeatedShape(inference, kKey);
+  std::swap(transposed_key[transposed_key.size() - 2], transposed_key.back());
   std::optional<Dims> scores =
-      ProductShape("query", inference.shape(kQuery), "key", RepeatedShape(inference, kKey));
+      ProductShape("query", inference.shape(kQuery), "key.T", transposed_key);
   if (inference.has_input(kMask)) scores = TryBroadcast(*scores, inference.shape(kMask));
   if (!scores) {
     Fail("query is {} and key is {}, whose product mask of shape {} does not fit",
          ToString(inference.shape(kQuery)), ToString(inference.shape(kKey)),
          ToString(inference.shape(kMask)));
   }
-  inference.output().shape =
-      ProductShape("the softmax", *scores, "value", RepeatedShape(inference, kValue));
+  return ProductShape("the softmax", *scores, "value", RepeatedShape(inference, kValue));
+}
+
+void AttentionShape(Inference& inference) {
+  const Dims shape = inference.attributes.GetBool("broadcast") ? BroadcastResultShape(inference)
+                                                               : ShapeLikeQuery(inference);
+  const Dims& value = inference.shape(kValue);
+  if (inference.attributes.GetBool("causal") &&
+      IsKnownToExceed(shape[shape.size() - 2], value[value.size() - 2])) {
+    Fail("query is {} and key is {}; causal attention needs at least as many keys as queries",
+         ToString(inference.shape(kQuery)), ToString(inference.shape(kKey)));
+  }
+  Dims per_query = shape;
+  per_query.back() = 1;
+  for (const size_t bound : {kFirstKeys, kEndKeys}) {
+    if (inference.has_input(bound) && !MayBroadcastTo(inference.shape(bound), per_query)) {
+      Fail("query is {}, which {} of shape {} does not fit", ToString(inference.shape(kQuery)),
+           inference.name(bound), ToString(inference.shape(bound)));
+    }
+  }
+  inference.output().shape = shape;
+}
+
+double DefaultScale(int64_t key_size) {
+  return 1 / std::sqrt(static_cast<double>(std::max<int64_t>(key_size, 1)));
 }
 
 struct Reference {
@@ -181,23 +180,54 @@ PreparedKernel PrepareAttention(const Problem& problem) {
   return {run, ByteSize(CheckedMultiply(keys, problem.threads), DataType::kFloat64)};
 }
 
-// Each of the operand's heads serves `repeats` heads of the query in a row.
-AttentionHeads::Matrices MatricesOf(const Layout& layout, int64_t repeats = 1) {
-  Layout starts = layout.Axes(0, layout.rank() - 2);
-  starts.shape.push_back(repeats);
-  starts.strides.push_back(0);
-  return {starts, layout.strides[layout.rank() - 2], layout.strides.back()};
+// The input as matrices of `rows` by `columns`, one for each of the output's. Each of the input's
+// heads serves `group` neighbouring heads of the output.
+AttentionHeads::Matrices MatricesOf(const Layout& input, Sizes shape, int64_t rows, int64_t columns,
+                                    int64_t group = 1) {
+  const size_t rows_axis = shape.size() - 2;
+  if (group > 1) shape[rows_axis - 1] /= group;
+  shape[rows_axis] = rows;
+  shape.back() = columns;
+  const Layout layout = input.BroadcastTo(shape);
+  return {Joined(layout.Axes(0, rows_axis), {{group}, {0}}), layout.strides[rows_axis],
+          layout.strides.back()};
+}
+
+int64_t HeadCount(const Operand& operand) {
+  const Sizes& shape = operand.shape();
+  return shape.size() > 2 ? shape[shape.size() - 3] : 1;
 }
 
 }  // namespace
 
 AttentionHeads::AttentionHeads(const Problem& problem) {
-  if (problem.attributes.Find("causal") != nullptr) {
-    SetGroupedHeads(problem);
-  } else {
-    SetBroadcastHeads(problem);
-  }
+  const Sizes& result = problem.output().shape();
+  const Sizes& values = problem.input(kValue).shape();
+  queries = result[result.size() - 2];
+  keys = values[values.size() - 2];
+  key_size = problem.input(kQuery).shape().back();
+  value_size = values.back();
+  group = HeadCount(problem.output()) /
+          std::max(HeadCount(problem.input(kKey)), HeadCount(problem.input(kValue)));
+
+  scale = problem.attributes.GetFloat("scale");
+  if (std::isnan(scale)) scale = DefaultScale(key_size);
   if (problem.has_input(kMask)) mask_type = problem.input(kMask).dtype;
+  is_causal = problem.attributes.GetBool("causal");
+  has_ranges = problem.has_input(kFirstKeys) || problem.has_input(kEndKeys);
+  zeroes_masked_rows = problem.attributes.GetBool("zero_masked_rows");
+  drops_nan_weights = problem.attributes.GetBool("drop_nan_weights");
+
+  const auto layout_of = [&](size_t input) {
+    return problem.has_input(input) ? problem.input(input).layout : Layout{};
+  };
+  query = MatricesOf(layout_of(kQuery), result, queries, key_size);
+  key = MatricesOf(layout_of(kKey), result, keys, key_size, group);
+  value = MatricesOf(layout_of(kValue), result, keys, value_size, group);
+  mask = MatricesOf(layout_of(kMask), result, queries, keys);
+  first_keys = MatricesOf(layout_of(kFirstKeys), result, queries, 1);
+  end_keys = MatricesOf(layout_of(kEndKeys), result, queries, 1);
+  output = MatricesOf(problem.output().layout, result, queries, value_size);
 }
 
 AttentionHeads::KeyRange AttentionHeads::KeysOf(const Arguments& arguments, int64_t head,
@@ -230,81 +260,22 @@ double AttentionHeads::QueryFactor() const {
   return shrinks ? std::ldexp(1.0, std::ilogb(scale)) : 1;
 }
 
-void AttentionHeads::SetBroadcastHeads(const Problem& problem) {
-  const Layout& result = problem.output().layout;
-  const size_t rows_axis = result.rank() - 2;
-  const Sizes& values = problem.input(kValue).shape();
-  queries = result.shape[rows_axis];
-  keys = values[values.size() - 2];
-  key_size = problem.input(kQuery).shape().back();
-  value_size = values.back();
-  scale = problem.attributes.GetFloat("scale");
-  drops_nan_weights = problem.attributes.GetBool("drop_nan_weights");
-
-  const auto matrices = [&](Input input, int64_t rows, int64_t columns) {
-    const int64_t repeats =
-        input == kKey || input == kValue ? problem.attributes.GetInt("repeats") : 1;
-    Sizes shape = result.shape;
-    if (repeats > 1) shape[rows_axis - 1] /= repeats;
-    shape[rows_axis] = rows;
-    shape.back() = columns;
-    return MatricesOf(
-        (problem.has_input(input) ? problem.input(input).layout : Layout{}).BroadcastTo(shape),
-        repeats);
-  };
-  query = matrices(kQuery, queries, key_size);
-  key = matrices(kKey, key_size, keys);
-  std::swap(key.row_step, key.column_step);
-  value = matrices(kValue, keys, value_size);
-  mask = matrices(kMask, queries, keys);
-  first_keys = end_keys = mask;  // Unread, but shaped like the others.
-  output = MatricesOf(result);
-}
-
-void AttentionHeads::SetGroupedHeads(const Problem& problem) {
-  is_causal = problem.attributes.GetBool("causal");
-  const auto has = [&](Input input) {
-    return input < problem.inputs.size() && problem.has_input(input);
-  };
-  has_ranges = has(kFirstKeys) || has(kEndKeys);
-  zeroes_masked_rows = true;
-  const Layout& query_layout = problem.input(kQuery).layout;
-  const Layout& key_layout = problem.input(kKey).layout;
-  const size_t rank = query_layout.rank();
-  queries = query_layout.shape[rank - 2];
-  keys = key_layout.shape[rank - 2];
-  key_size = key_layout.shape.back();
-  value_size = problem.output().shape().back();
-  scale = problem.attributes.GetFloat("scale");
-  if (std::isnan(scale)) scale = 1 / std::sqrt(static_cast<double>(std::max<int64_t>(key_size, 1)));
-
-  const int64_t group = rank > 2 ? query_layout.shape[rank - 3] / key_layout.shape[rank - 3] : 1;
-  Sizes scores = query_layout.shape;
-  scores.back() = keys;
-  query = MatricesOf(query_layout);
-  key = MatricesOf(key_layout, group);
-  value = MatricesOf(problem.input(kValue).layout, group);
-  const auto like_scores = [&](Input input) {
-    return MatricesOf((has(input) ? problem.input(input).layout : Layout{}).BroadcastTo(scores));
-  };
-  mask = like_scores(kMask);
-  scores.back() = 1;
-  first_keys = like_scores(kFirstKeys);
-  end_keys = like_scores(kEndKeys);
-  output = MatricesOf(problem.output().layout);
-}
-
 void DefineAttention(Definitions& definitions) {
   definitions.push_back({
-      .name = "attention",
+      .name = schema::Attention::kName,
       .summary =
           "softmax(scale * query @ key.T + mask) @ value, for query [..., heads, S, D], key [..., "
           "key heads, T, D] and value [..., key heads, T, E], where neighbouring heads share a key "
           "head. A bool mask is False where a key is hidden. scale defaults to 1 / sqrt(D). With "
           "causal, query i sees the first T - S + i + 1 keys. A query that sees no key gives "
-          "zeros.",
-      .inputs = {{"query"}, {"key"}, {"value"}, Optional("mask")},
-      .attributes = {{"scale", std::nan("")}, {"causal", false}},
+          "zeros. With a float32 query, key and value may be float16 or bfloat16.",
+      .inputs = schema::Attention::Inputs(),
+      .attributes = {{"scale", std::nan("")},
+                     {"causal", false},
+                     {"broadcast", false},
+                     {"repeats", 1},
+                     {"zero_masked_rows", true},
+                     {"drop_nan_weights", false}},
       .type_rule = AttentionType,
       .shape_rule = AttentionShape,
       .reference = PrepareAttention,
@@ -315,30 +286,6 @@ void DefineAttention(Definitions& definitions) {
                    static_cast<double>(heads.value_size);
           },
   });
-
-  Definition ranged = definitions.back();
-  ranged.name = "ranged_attention";
-  ranged.summary =
-      "attention, where a query sees only the keys from first_keys up to end_keys. Those broadcast "
-      "to [..., heads, S, 1], and may lie outside 0 to T.";
-  ranged.inputs.push_back(Optional("first_keys"));
-  ranged.inputs.push_back(Optional("end_keys"));
-  ranged.type_rule = RangedAttentionType;
-  ranged.shape_rule = RangedAttentionShape;
-  ranged.is_internal = true;
-
-  Definition general = definitions.back();
-  general.name = "broadcast_attention";
-  general.summary =
-      "softmax(scale * query @ key + mask) @ value, which broadcasts as those operators would. "
-      "Each head of key and value, along their third axis from the end, counts repeats times. "
-      "With drop_nan_weights, NaN in the softmax counts as 0.";
-  general.attributes = {{"scale", 1.0}, {"drop_nan_weights", false}, {"repeats", 1}};
-  general.type_rule = MixedAttentionType;
-  general.shape_rule = BroadcastAttentionShape;
-  general.is_internal = true;
-  definitions.push_back(std::move(ranged));
-  definitions.push_back(std::move(general));
 }
 
 }  // namespace infini::ops

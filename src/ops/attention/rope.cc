@@ -1,8 +1,6 @@
 // Rotary position embedding.
 #include "ops/attention/rope.h"
 
-#include <array>
-
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/rules.h"
@@ -13,6 +11,7 @@ namespace {
 using enum schema::Rope::Input;
 
 void RopeType(Inference& inference) {
+  if (!inference.has_input(kPositions)) return UniformType(TypeClass::kFloat)(inference);
   RequireType(inference, kInput, TypeClass::kFloat);
   RequireType(inference, kPositions, TypeClass::kInteger);
   RequireType(inference, kCos, TypeClass::kFloat);
@@ -20,7 +19,24 @@ void RopeType(Inference& inference) {
   inference.output().dtype = inference.dtype(kInput);
 }
 
+void RopeShapeByElement(Inference& inference) {
+  const Dims& input = inference.shape(kInput);
+  if (input.empty() || (input.back().is_number() && input.back().number() % 2 != 0))
+    Fail("input must end in an even size, but is {}", ToString(input));
+  std::optional<Dims> shape = input;
+  for (const size_t table : {kCos, kSin}) {
+    const Dims& angles = inference.shape(table);
+    shape = TryBroadcast(*shape, angles);
+    if (!shape || angles.empty() || angles.back().Differs(input.back())) {
+      Fail("input is {} and {} is {}; they must end in one size, and broadcast", ToString(input),
+           inference.name(table), ToString(angles));
+    }
+  }
+  inference.output().shape = std::move(shape);
+}
+
 void RopeShape(Inference& inference) {
+  if (!inference.has_input(kPositions)) return RopeShapeByElement(inference);
   const Dims& input = inference.shape(kInput);
   const Dims& table = inference.shape(kCos);
   if (input.size() < 2 || table.size() != 2 || input.back().Differs(table[1] * 2)) {
@@ -36,67 +52,66 @@ void RopeShape(Inference& inference) {
   inference.output().shape = input;
 }
 
-PreparedKernel PrepareRope(const Problem& problem) {
-  const auto last_two = [](const Layout& layout) {
-    return layout.Axes(layout.rank() - 2, layout.rank());
-  };
-  return {[tokens = RopeTokens(problem), from = last_two(problem.input(kInput).layout),
-           to = last_two(problem.output().layout), operands = problem.inputs,
-           dtype = problem.output().dtype, interleaved = problem.attributes.GetBool("interleaved"),
-           direction = problem.attributes.GetBool("inverse") ? -1 : 1](const Arguments& arguments) {
-    const int64_t pairs = from.shape[1] / 2;
-    const auto rotate = [&](int64_t output, int64_t input, int64_t position, int) {
-      const auto entry = [&](schema::Rope::Input table, int64_t pair) {
-        const Operand& operand = operands[table].value();
-        return LoadOne<double>(operand.dtype, arguments.inputs[table],
-                               operand.layout.OffsetOf(position * pairs + pair));
+// Rotates one row of the input, which is one head of one token.
+class RowRotation {
+ public:
+  explicit RowRotation(const Problem& problem)
+      : operands_(problem.inputs),
+        output_(problem.output()),
+        is_interleaved_(problem.attributes.GetBool("interleaved")),
+        direction_(problem.attributes.GetBool("inverse") ? -1 : 1) {}
+
+  // `starts` has the row's offset in the output, the input, cos and sin.
+  void Run(const Arguments& arguments, const StridedLoop::Offsets& starts) const {
+    const auto load = [&](size_t input, int64_t start, int64_t column) {
+      const Operand& operand = operands_[input].value();
+      return LoadOne<double>(operand.dtype, arguments.inputs[input],
+                             start + column * operand.strides().back());
+    };
+    const int64_t pairs = output_.shape().back() / 2;
+    for (int64_t pair = 0; pair < pairs; ++pair) {
+      const auto store = [&](int64_t column, double own, double partner) {
+        const int64_t angle = operands_[kPositions] ? pair : column;
+        StoreOne(output_.dtype, arguments.outputs[0], starts[0] + column * output_.strides().back(),
+                 own * load(kCos, starts[2], angle) +
+                     partner * direction_ * load(kSin, starts[3], angle));
       };
-      for (int64_t index = 0; index < from.shape[0] * pairs; ++index) {
-        const int64_t pair = index % pairs;
-        const int64_t first = interleaved ? 2 * index : 2 * index - pair;
-        const int64_t second = first + (interleaved ? 1 : pairs);
-        const auto x = LoadOne<double>(dtype, arguments.inputs[0], input + from.OffsetOf(first));
-        const auto y = LoadOne<double>(dtype, arguments.inputs[0], input + from.OffsetOf(second));
-        const double cos = entry(kCos, pair);
-        const double sin = entry(kSin, pair) * direction;
-        StoreOne(dtype, arguments.outputs[0], output + to.OffsetOf(first), x * cos - y * sin);
-        StoreOne(dtype, arguments.outputs[0], output + to.OffsetOf(second), y * cos + x * sin);
+      const int64_t first = is_interleaved_ ? 2 * pair : pair;
+      const int64_t second = first + (is_interleaved_ ? 1 : pairs);
+      const double x = load(kInput, starts[1], first);
+      const double y = load(kInput, starts[1], second);
+      store(first, x, -y);
+      store(second, y, x);
+    }
+  }
+
+ private:
+  std::vector<std::optional<Operand>> operands_;
+  Operand output_;
+  bool is_interleaved_;
+  double direction_;
+};
+
+PreparedKernel PrepareRope(const Problem& problem) {
+  const RowRotation rotation(problem);
+  if (!problem.has_input(kPositions)) {
+    return {[rotation, rows = RopeRows(problem)](const Arguments& arguments) {
+      rows.ForEachElement(0, rows.count(), [&](const auto& at) { rotation.Run(arguments, at); });
+    }};
+  }
+  const size_t head_axis = problem.output().layout.rank() - 2;
+  return {[rotation, tokens = RopeTokens(problem), heads = problem.output().shape()[head_axis],
+           output_step = problem.output().strides()[head_axis],
+           input_step = problem.input(kInput).strides()[head_axis],
+           cos_step = problem.input(kCos).strides()[0],
+           sin_step = problem.input(kSin).strides()[0]](const Arguments& arguments) {
+    const auto rotate = [&](int64_t output, int64_t input, int64_t position, int) {
+      for (int64_t head = 0; head < heads; ++head) {
+        rotation.Run(arguments, {output + head * output_step, input + head * input_step,
+                                 position * cos_step, position * sin_step});
       }
     };
     tokens.ForEach(arguments.inputs[kPositions], rotate);
-  }};
-}
-
-void BroadcastRopeShape(Inference& inference) {
-  const Dims& input = inference.shape(0);
-  if (input.empty() || (input.back().is_number() && input.back().number() % 2 != 0))
-    Fail("input must end in an even size, but is {}", ToString(input));
-  for (const size_t table : {1, 2}) {
-    if (inference.shape(table).empty() || inference.shape(table).back().Differs(input.back())) {
-      Fail("input is {} and {} is {}; they must end in one size", ToString(input),
-           inference.name(table), ToString(inference.shape(table)));
-    }
-  }
-  BroadcastShape(inference);
-}
-
-PreparedKernel PrepareBroadcastRope(const Problem& problem) {
-  const Operand& output = problem.output();
-  const auto repeated = [&](size_t input) {
-    return problem.input(input).layout.BroadcastTo(output.shape());
-  };
-  return {[layouts = std::array{repeated(0), repeated(1), repeated(2)},
-           output](const Arguments& arguments) {
-    const auto element = [&](size_t input, int64_t index) {
-      return LoadOne<double>(output.dtype, arguments.inputs[input], layouts[input].OffsetOf(index));
-    };
-    const int64_t half = output.shape().back() / 2;
-    for (int64_t index = 0; index < output.layout.count(); ++index) {
-      const double partner =
-          index / half % 2 == 0 ? -element(0, index + half) : element(0, index - half);
-      StoreOne(output.dtype, arguments.outputs[0], output.layout.OffsetOf(index),
-               element(0, index) * element(1, index) + partner * element(2, index));
-    }
   }};
 }
 
@@ -108,6 +123,16 @@ StridedLoop TokenLoop(const Problem& problem) {
 }
 
 }  // namespace
+
+StridedLoop RopeRows(const Problem& problem) {
+  const Layout& output = problem.output().layout;
+  const size_t last = output.rank() - 1;
+  std::vector<Layout> starts = {output.WithoutAxis(last)};
+  for (const size_t input : {kInput, kCos, kSin}) {
+    starts.push_back(problem.input(input).layout.BroadcastTo(output.shape).WithoutAxis(last));
+  }
+  return StridedLoop(starts);
+}
 
 RopeTokens::RopeTokens(const Problem& problem)
     : tokens_(TokenLoop(problem)),
@@ -124,27 +149,17 @@ int64_t RopeTokens::Position(const void* positions, int64_t offset) const {
 
 void DefineRope(Definitions& definitions) {
   definitions.push_back({
-      .name = "rope",
+      .name = schema::Rope::kName,
       .summary =
           "Rotates pairs of elements of input [tokens..., heads, 2 * n] by the angles of each "
           "token's position, whose cosines and sines are rows of two tables [positions, n]. Pair j "
           "is (2j, 2j + 1) if interleaved, else (j, j + n). inverse negates the sines.",
-      .inputs = {{"input"}, {"positions"}, {"cos"}, {"sin"}},
+      .inputs = schema::Rope::Inputs(),
       .attributes = {{"interleaved", false}, {"inverse", false}},
       .type_rule = RopeType,
       .shape_rule = RopeShape,
       .reference = PrepareRope,
       .in_place_inputs = {kInput},
-  });
-  definitions.push_back({
-      .name = "broadcast_rope",
-      .summary = "input * cos + concat(-second half, first half) * sin along the last axis, with "
-                 "broadcasting along the others.",
-      .inputs = {{"input"}, {"cos"}, {"sin"}},
-      .type_rule = UniformType(TypeClass::kFloat),
-      .shape_rule = BroadcastRopeShape,
-      .reference = PrepareBroadcastRope,
-      .is_internal = true,
   });
 }
 

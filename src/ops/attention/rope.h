@@ -5,7 +5,10 @@
 
 namespace infini::ops {
 
-// The tokens of a rope problem, each of which is [heads, size] and has one position.
+// For a rope problem without positions: its rows in the output, the input, cos and sin.
+StridedLoop RopeRows(const Problem& problem);
+
+// The tokens of a problem with positions, each of which is [heads, size] and has one position.
 class RopeTokens {
  public:
   explicit RopeTokens(const Problem& problem);

@@ -64,18 +64,6 @@ void BindDefinition(Binder& call) {
   call.AddStep(op.name, std::move(attributes), std::move(inputs), std::move(outputs));
 }
 
-Function FunctionOf(const Definition& op) {
-  Form form{{}, BindDefinition};
-  for (const Parameter& parameter : op.inputs) {
-    form.formals.push_back(FormalOf(parameter));
-  }
-  for (const Attribute& attribute : op.attributes) {
-    form.formals.push_back(FormalOf(attribute));
-  }
-  std::ranges::transform(op.outputs, std::back_inserter(form.formals), Out);
-  return {op.name, op.summary, &op, {form}};
-}
-
 Functions DeclareAll() {
   Functions functions;
   DeclareElementwiseFunctions(functions);
@@ -90,6 +78,18 @@ Functions DeclareAll() {
 }
 
 }  // namespace
+
+Function FunctionOf(const Definition& op) {
+  Form form{{}, BindDefinition};
+  for (const Parameter& parameter : op.inputs) {
+    form.formals.push_back(FormalOf(parameter));
+  }
+  for (const Attribute& attribute : op.attributes) {
+    form.formals.push_back(FormalOf(attribute));
+  }
+  std::ranges::transform(op.outputs, std::back_inserter(form.formals), Out);
+  return {op.name, op.summary, &op, {form}};
+}
 
 const std::vector<Function>& ListFunctions() {
   static const Functions& functions = *new Functions(DeclareAll());

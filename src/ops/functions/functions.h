@@ -12,6 +12,10 @@ namespace infini::ops {
 
 using Functions = std::vector<Function>;
 
+// The function of all the definition's inputs, attributes and outputs. Any optional one may be
+// removed from its form.
+Function FunctionOf(const Definition& op);
+
 void DeclareElementwiseFunctions(Functions& functions);
 void DeclareMatrixFunctions(Functions& functions);
 void DeclareTransformerFunctions(Functions& functions);

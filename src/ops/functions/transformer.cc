@@ -1,5 +1,8 @@
-// fused_add_rms_norm, silu_and_mul and rotary_embedding.
+// attention, fused_add_rms_norm, silu_and_mul, rope and rotary_embedding.
+#include <set>
+
 #include "base/format.h"
+#include "infini/ops/schemas/attention.h"
 #include "ops/functions/functions.h"
 
 namespace infini::ops {
@@ -98,9 +101,27 @@ void BindRotaryEmbedding(Binder& call) {
   if (key) rotation.RotateInPlace(*key);
 }
 
+// Without what only the engine passes.
+Function AttentionFunction() {
+  Function function = FunctionOf(FindOperator(schema::Attention::kName));
+  const std::set<std::string> kept = {"query", "key", "value", "mask", "scale", "causal", "out"};
+  std::erase_if(function.forms[0].formals,
+                [&](const Formal& formal) { return !kept.contains(formal.name); });
+  return function;
+}
+
+// It always has positions.
+Function RopeFunction() {
+  Function function = FunctionOf(FindOperator(schema::Rope::kName));
+  function.forms[0].formals[schema::Rope::kPositions] = In("positions");
+  return function;
+}
+
 }  // namespace
 
 void DeclareTransformerFunctions(Functions& functions) {
+  functions.push_back(AttentionFunction());
+  functions.push_back(RopeFunction());
   functions.push_back(
       {"fused_add_rms_norm",
        "In place: residual gets input + residual, and input gets the RMS norm of that sum.",

@@ -105,9 +105,9 @@ def test_a_llama_step_is_fused(form):
     steps = steps_of_a_later_token(FORMS[form]())
     counts = Counter(step.op for step in steps)
     assert counts["rms_norm"] == 2 * LAYERS + 1
-    assert counts["broadcast_rope"] == 2 * LAYERS
+    assert counts["rope"] == 2 * LAYERS
     assert counts["swiglu"] == LAYERS
-    assert counts["broadcast_attention"] == LAYERS
+    assert counts["attention"] == LAYERS
     assert counts["where"] == 1
     assert not counts.keys() & {"softmax", "reduce_mean", "neg", "sigmoid"}
     assert not [step for step in steps if step.op == "copy" and ", 5, 16]" in step.result]
@@ -117,13 +117,13 @@ def test_a_llama_step_is_fused(form):
 def test_a_grouped_query_step_is_fused(form):
     counts = Counter(step.op for step in steps_of_a_later_token(FORMS[form]()))
     assert counts["rope"] == counts["extend_cache"] == 2 * LAYERS
-    assert counts["ranged_attention"] == counts["swiglu"] == LAYERS
+    assert counts["attention"] == counts["swiglu"] == LAYERS
     assert counts["narrow_gather"] == 1
 
 
 def test_a_gpt2_step_is_fused():
     proto = decoders.gpt2()
     counts = Counter(computing_ops(infini.load(proto), decoders.feed(proto, [1, 2, 3])))
-    assert counts["broadcast_attention"] == LAYERS
+    assert counts["attention"] == LAYERS
     assert counts["where"] == 1
     assert not counts.keys() & {"softmax", "tanh"}

@@ -127,5 +127,5 @@ def test_fused_attention_overflows_only_where_its_nodes_do(g, queries, large):
     query, key, value = (g.input(name, array.shape) for name, array in inputs.items())
     proto = g.model(g.MatMul(g.Softmax(g.MatMul(g.Mul(query, 0.03), key)), value))
     model = check(proto, inputs)
-    assert computing_ops(model) == ["broadcast_attention"]
+    assert computing_ops(model) == ["attention"]
     assert np.isfinite(only_result(model, inputs)).all()

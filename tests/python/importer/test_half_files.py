@@ -153,6 +153,6 @@ def test_a_decoder_is_fused_and_reads_its_cache_in_place(half, form):
     proto = getattr(decoders, form)()
     cached = peer_results(proto, decoders.feed(proto, [1, 2, 3, 4, 5, 6]))
     steps = check_as_half(proto, decoders.feed(proto, [7], cached), half, steps=4)
-    assert Counter(working(steps))["broadcast_attention"] == decoders.Config.layers
+    assert Counter(working(steps))["attention"] == decoders.Config.layers
     wide = [step for step in steps if step.result.startswith("float32") and step.kernel != "view"]
     assert not [step for step in wide if ", 7, " in step.result]

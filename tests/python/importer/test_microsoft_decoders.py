@@ -90,7 +90,7 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_group_query_attention(phase, variant):
     model = check_attention(*PHASES[phase], **VARIANTS[variant])
-    kernels = [step.kernel for step in model.steps() if step.op == "ranged_attention"]
+    kernels = [step.kernel for step in model.steps() if step.op == "attention"]
     assert "reference" not in kernels
     assert len(kernels) == ("softcap" not in VARIANTS[variant])
 

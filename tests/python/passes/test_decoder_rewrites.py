@@ -84,7 +84,7 @@ def test_other_types(g, dtype, tolerance):
     y = g.Mul(g.Mul(rotated, g.Sigmoid(rotated)), x)
     inputs = {"x": g.random(3, 8).astype(dtype)}
     model = check(g.model(y), inputs, tolerance=tolerance, peer=reference_results)
-    assert {"rms_norm", "broadcast_rope", "swiglu"} <= set(computing_ops(model))
+    assert {"rms_norm", "rope", "swiglu"} <= set(computing_ops(model))
 
 
 def test_a_norm_in_float32_between_halves(g):
@@ -129,13 +129,13 @@ def rotate(g, x, cos, sin, halves=HALVES["slices"], axis=-1):
 @pytest.mark.parametrize("halves", HALVES)
 def test_rope(g, halves):
     y = rotate(g, g.input("x", ["n", 3, 8]), g.random(3, 8), g.random(3, 8), HALVES[halves])
-    assert computing_ops(check(g.model(y), *batches(g, 3, 8))) == ["broadcast_rope"]
+    assert computing_ops(check(g.model(y), *batches(g, 3, 8))) == ["rope"]
 
 
 @pytest.mark.parametrize("halves", NEAR_HALVES)
 def test_what_only_looks_like_rope(g, halves):
     y = rotate(g, g.input("x", ["n", 8, 8]), g.random(8), g.random(8), NEAR_HALVES[halves])
-    assert "broadcast_rope" not in computing_ops(check(g.model(y), *batches(g, 8, 8)))
+    assert "rope" not in computing_ops(check(g.model(y), *batches(g, 8, 8)))
 
 
 def test_a_rotation_along_another_axis(g):
@@ -159,7 +159,7 @@ def test_rope_of_any_size_and_strides(g, size):
     y = rotate(g, x, cos, sin, HALVES["split"])
     inputs = {"x": g.random(size, 3, 2).T, "cos": g.random(1, 3, 2 * size)[..., ::2]}
     inputs["sin"] = g.random(2, 1, size)[..., ::-1]
-    assert computing_ops(check(g.model(y), inputs)) == ["broadcast_rope"]
+    assert computing_ops(check(g.model(y), inputs)) == ["rope"]
 
 
 def test_the_parts_of_rope_as_outputs(g):
@@ -233,7 +233,7 @@ def test_repeated_heads_are_not_copied(g, swap, source):
     runs = attention_inputs(g)
     y = attend(g, swap(g, repeated(g, "k", source)), repeated(g, "v", source))
     model = check(g.model(y), *runs)
-    assert computing_ops(model, runs[0]) == ["broadcast_attention"]
+    assert computing_ops(model, runs[0]) == ["attention"]
 
 
 @pytest.mark.parametrize(("key_axis", "value_axis"), [(1, 1), (1, 2), (2, 1)])

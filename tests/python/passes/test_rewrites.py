@@ -234,7 +234,7 @@ def test_fused_attention_broadcasts_like_the_graph(g, scaled, has_mask):
     ]
     runs = [{name: g.random(*s) for name, s in zip("qkvm", run, strict=True)} for run in shapes]
     model = check(proto, *runs)
-    assert computing_ops(model) == ["broadcast_attention"]
+    assert computing_ops(model) == ["attention"]
     assert all(step.fallback == "" for step in model.steps())
 
 

@@ -9,6 +9,16 @@
 
 namespace infini::schema {
 
+// Beside what the function of this name documents:
+//   first_keys, end_keys  A query sees only the keys from first up to end, as in a sliding window.
+//                         They are int64, broadcast to [..., heads, S, 1], and may lie outside 0 to
+//                         T.
+//   broadcast             The result has the shape that two matmuls and an addition would give,
+//   with
+//                         each head of key and value counted `repeats` times.
+//   zero_masked_rows      If false, a row that the mask hides wholly is NaN, as in a softmax.
+//   drop_nan_weights      NaN in the softmax counts as 0.
+// A kernel reads all of this from ops::AttentionHeads.
 struct Attention {
   static constexpr const char* kName = "attention";
   enum Input : std::size_t { kQuery, kKey, kValue, kMask, kFirstKeys, kEndKeys };
@@ -18,6 +28,8 @@ struct Attention {
   }
 };
 
+// With positions, the tables have a row per position and a column per pair of elements. Without,
+// they have a column per element, and broadcast with the input along the other axes.
 struct Rope {
   static constexpr const char* kName = "rope";
   enum Input : std::size_t { kInput, kPositions, kCos, kSin };
@@ -67,7 +79,6 @@ struct INFINI_API AttentionHeads {
     std::int64_t size() const { return end - begin; }
   };
 
-  // For attention, ranged_attention or broadcast_attention.
   explicit AttentionHeads(const Problem& problem);
 
   std::int64_t count() const { return output.starts.count(); }
@@ -94,16 +105,13 @@ struct INFINI_API AttentionHeads {
   std::int64_t keys;
   std::int64_t key_size;
   std::int64_t value_size;
+  std::int64_t group;  // How many neighbouring heads share their keys and values (GQA).
   double scale;
   DataType mask_type = DataType::kBool;
   bool is_causal = false;
   bool has_ranges = false;
   bool zeroes_masked_rows = false;  // Otherwise they are NaN, as in a softmax.
   bool drops_nan_weights = false;
-
- private:
-  void SetGroupedHeads(const Problem& problem);
-  void SetBroadcastHeads(const Problem& problem);
 };
 
 }  // namespace infini::ops

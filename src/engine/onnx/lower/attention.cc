@@ -127,10 +127,8 @@ SeenKeys CausalKeys(Term queries, Term keys, Term past) {
 
 Term Attend(const AttentionInputs& inputs) {
   const auto& [query, key, value, bias, seen, scale] = inputs;
-  const ops::Attributes attributes{{"scale", scale}, {"causal", seen.is_causal}};
-  if (seen.first == nullptr && seen.end == nullptr)
-    return query.With("attention", {key, value, bias}, attributes);
-  return query.With("ranged_attention", {key, value, bias, seen.first, seen.end}, attributes);
+  return query.With("attention", {key, value, bias, seen.first, seen.end},
+                    {{"scale", scale}, {"causal", seen.is_causal}});
 }
 
 std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs) {

@@ -38,8 +38,7 @@ struct NormCall {
 
 void LaunchNorm(const NormCall& call, void* stream);
 
-// A token whose position has no row in the tables becomes NaN.
-// broadcast_rope
+// Rotary embedding without positions.
 struct HalvesCall {
   Walk pairs;                  // Over the first halves of the output, the input, cos and sin.
   int64_t gaps[kMaxOperands];  // To their second halves.
@@ -49,6 +48,7 @@ struct HalvesCall {
 
 void LaunchHalvesRotation(const HalvesCall& call, void* stream);
 
+// A token whose position has no row in the tables becomes NaN.
 struct RopeCall {
   struct Table {
     Source values;

@@ -21,6 +21,15 @@ constexpr int64_t kMaxScoreBytes = int64_t{256} << 20;
 // Weights are stored times this, which keeps small ones out of float16's subnormal range.
 constexpr float kFloat16Gain = 0x1p14;
 
+Support SupportsAttention(const Signature& signature) {
+  using enum schema::Attention::Input;
+  if (signature.inputs[kFirstKeys] || signature.inputs[kEndKeys])
+    return Support::Decline("takes no ranges of keys");
+  if (signature.inputs[kKey].value().dtype != signature.outputs[0].dtype)
+    return Support::Decline("needs keys of the query's type");
+  return {};
+}
+
 // Gives every operand's heads the shape of the keys', whose last axis repeats a key head.
 AttentionHeads GroupedHeads(const Problem& problem) {
   AttentionHeads heads(problem);
@@ -83,9 +92,9 @@ int64_t ScorePitch(const AttentionHeads& heads) { return RoundUp<int64_t>(heads.
 
 // Attention for so many neighbouring queries of every head. The scores are float32, and the weights
 // have the values' type.
-class QueryBand {
+class QueryBlock {
  public:
-  QueryBand(const Problem& problem, const AttentionHeads& heads, int64_t queries)
+  QueryBlock(const Problem& problem, const AttentionHeads& heads, int64_t queries)
       : heads_(heads),
         dtype_(problem.output().dtype),
         queries_(queries),
@@ -206,12 +215,12 @@ PreparedKernel PrepareAttention(const Problem& problem) {
 
   const auto query_bytes = static_cast<int64_t>(
       ops::ByteSize(Layout::Dense({heads.count(), ScorePitch(heads)}).count(), DataType::kFloat32));
-  const int64_t band = std::clamp<int64_t>(kMaxScoreBytes / query_bytes, 1, heads.queries);
-  const int64_t last_start = (heads.queries - 1) / band * band;
-  const QueryBand last(problem, heads, heads.queries - last_start);
-  const QueryBand whole = last_start > 0 ? QueryBand(problem, heads, band) : last;
+  const int64_t block = std::clamp<int64_t>(kMaxScoreBytes / query_bytes, 1, heads.queries);
+  const int64_t last_start = (heads.queries - 1) / block * block;
+  const QueryBlock last(problem, heads, heads.queries - last_start);
+  const QueryBlock whole = last_start > 0 ? QueryBlock(problem, heads, block) : last;
   const auto run = [=](const Arguments& arguments) {
-    for (int64_t first = 0; first < last_start; first += band) {
+    for (int64_t first = 0; first < last_start; first += block) {
       whole.Run(arguments, first);
     }
     last.Run(arguments, last_start);
@@ -224,9 +233,8 @@ PreparedKernel PrepareAttention(const Problem& problem) {
 }  // namespace
 
 void AddAttention(const KernelList& list) {
-  for (const char* op : {"attention", "broadcast_attention"}) {
-    list.Add(op, "attention", Types::kTuned, PrepareAttention);
-  }
+  list.Add(schema::Attention::kName, "attention", Types::kTuned, PrepareAttention,
+           SupportsAttention);
 }
 
 }  // namespace infini::cuda

@@ -138,10 +138,20 @@ RopeCall RopeCallOf(const Problem& problem) {
   return call;
 }
 
-PreparedKernel PrepareBroadcastRope(const Problem& problem) {
+Support SupportsRope(const Signature& signature) {
+  const ops::Attributes& attributes = signature.attributes;
+  if (!signature.inputs[schema::Rope::kPositions] &&
+      (attributes.GetBool("interleaved") || attributes.GetBool("inverse")))
+    return Support::Decline("needs positions for interleaved or inverse");
+  return {};
+}
+
+PreparedKernel PrepareRopeByElement(const Problem& problem) {
+  static constexpr std::array kRead = {schema::Rope::kInput, schema::Rope::kCos,
+                                       schema::Rope::kSin};
   const Operand& output = problem.output();
   std::vector<Layout> halves = {output.layout};
-  for (size_t input = 0; input < problem.inputs.size(); ++input) {
+  for (const size_t input : kRead) {
     halves.push_back(problem.input(input).layout.BroadcastTo(output.shape()));
   }
   HalvesCall prepared{};
@@ -154,14 +164,15 @@ PreparedKernel PrepareBroadcastRope(const Problem& problem) {
   return {[prepared, dtype = output.dtype](const Arguments& arguments) {
     HalvesCall call = prepared;
     call.output = {arguments.outputs[0], dtype};
-    for (size_t input = 0; input < std::size(call.inputs); ++input) {
-      call.inputs[input] = {arguments.inputs[input], dtype};
+    for (size_t index = 0; index < kRead.size(); ++index) {
+      call.inputs[index] = {arguments.inputs[kRead[index]], dtype};
     }
     LaunchHalvesRotation(call, arguments.stream);
   }};
 }
 
 PreparedKernel PrepareRope(const Problem& problem) {
+  if (!problem.has_input(schema::Rope::kPositions)) return PrepareRopeByElement(problem);
   const auto run = [prepared = RopeCallOf(problem)](const Arguments& arguments) {
     RopeCall call = prepared;
     call.output.data = arguments.outputs[0];
@@ -184,8 +195,7 @@ void AddRows(const KernelList& list) {
   list.Add("layer_norm", "norm", Types::kTuned, PrepareLayerNorm, SupportsLayerNorm);
   list.Add("rms_norm", "norm", Types::kTuned, PrepareRmsNorm, SupportsRmsNorm);
   list.Add("add_rms_norm", "norm", Types::kTuned, PrepareRmsNorm, SupportsRmsNorm);
-  list.Add("broadcast_rope", "rope", Types::kTuned, PrepareBroadcastRope);
-  list.Add("rope", "rope", Types::kTuned, PrepareRope);
+  list.Add(schema::Rope::kName, "rope", Types::kTuned, PrepareRope, SupportsRope);
 }
 
 }  // namespace infini::cuda

@@ -47,31 +47,28 @@ Tensor Weights(const Call& c, Tensor scores, const ops::AttentionHeads& heads) {
     is_masked = is_hidden | (mask.is_floating_point() ? mask.isneginf() : mask.logical_not());
   }
   if (heads.is_causal) scores = scores.masked_fill(is_hidden, kLowestScore);
-  const Tensor weights = scores.softmax(-1);
-  if (heads.zeroes_masked_rows) return weights.masked_fill(is_masked.all(-1, true), 0);
+  Tensor weights = scores.softmax(-1);
+  if (heads.zeroes_masked_rows) weights = weights.masked_fill(is_masked.all(-1, true), 0);
   return heads.drops_nan_weights ? weights.masked_fill(weights.isnan(), 0) : weights;
 }
 
 // ATen's fused form is not used, since its causal diagonal starts at the first key.
 Tensor Attention(const Call& c) {
   const ops::AttentionHeads heads(c.problem());
-  const Tensor query = c.Wide(0);
-  const auto per_query_head = [&](const Tensor& x) {
-    return x.dim() > 2 && x.size(-3) != query.size(-3)
-               ? x.repeat_interleave(query.size(-3) / x.size(-3), -3)
-               : x;
+  const auto per_query_head = [&](size_t input) {
+    const Tensor x = c.Wide(input);
+    return x.dim() > 2 && x.size(-3) > 1 && heads.group > 1 ? x.repeat_interleave(heads.group, -3)
+                                                            : x;
   };
-  const Tensor scores = Scores(query, per_query_head(c.Wide(1)).mT(), heads);
-  return at::matmul(Weights(c, scores, heads), per_query_head(c.Wide(2)));
+  const Tensor scores = Scores(c.Wide(schema::Attention::kQuery),
+                               per_query_head(schema::Attention::kKey).mT(), heads);
+  return at::matmul(Weights(c, scores, heads), per_query_head(schema::Attention::kValue));
 }
 
-Tensor BroadcastAttention(const Call& c) {
-  const ops::AttentionHeads heads(c.problem());
-  const int64_t repeats = c.problem().attributes.GetInt("repeats");
-  const auto repeated = [&](size_t input) {
-    return repeats > 1 ? c.Wide(input).repeat_interleave(repeats, -3) : c.Wide(input);
-  };
-  return at::matmul(Weights(c, Scores(c.Wide(0), repeated(1), heads), heads), repeated(2));
+const char* HasKeyRanges(const ops::Signature& signature) {
+  const bool has_ranges = signature.inputs[schema::Attention::kFirstKeys] ||
+                          signature.inputs[schema::Attention::kEndKeys];
+  return has_ranges ? "takes no ranges of keys" : nullptr;
 }
 
 struct WindowLists {
@@ -168,9 +165,8 @@ Tensor AveragePool(const Call& c) {
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): it counts the lambdas as called.
 const Table kProductRows = {
-    {"attention", Attention},
+    {"attention", Attention, HasKeyRanges},
     {"average_pool", AveragePool},
-    {"broadcast_attention", BroadcastAttention},
     {"conv", Conv, NeedsImages},
     {"determinant", [](const Call& c) { return at::linalg_det(c.Wide(0)); }},
     {"matmul", MatMul, NeedsFloats},

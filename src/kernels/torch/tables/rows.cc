@@ -109,24 +109,34 @@ Tensor AddRmsNorm(const Call& c) {
   return RmsNormOf(sum.to(at::promote_types(sum.scalar_type(), at::kFloat)), c);
 }
 
-Tensor Rope(const Call& c) {
-  using enum schema::Rope::Input;
-  const Tensor positions = c[kPositions].to(at::kLong);
-  const int64_t table_rows = c.problem().input(kCos).shape()[0];
+// The rows of cos or sin for each token, shaped to broadcast over its heads.
+Tensor AnglesAtPositions(const Call& c, size_t table) {
+  const Tensor positions = c[schema::Rope::kPositions].to(at::kLong);
+  const int64_t table_rows = c.problem().input(table).shape()[0];
   const Tensor bad =
       positions.masked_select(at::logical_or(positions < 0, positions >= table_rows));
   if (bad.numel() > 0) ops::RefusePosition(bad[0].item<int64_t>(), table_rows);
-  const Tensor cos = at::embedding(c.Wide(kCos), positions).unsqueeze(-2);
-  const Tensor sin = at::embedding(c.Wide(kSin), positions).unsqueeze(-2) *
-                     (c.attributes().GetBool("inverse") ? -1 : 1);
+  return at::embedding(c.Wide(table), positions).unsqueeze(-2);
+}
 
+Tensor Rope(const Call& c) {
+  using enum schema::Rope::Input;
   const bool is_interleaved = c.attributes().GetBool("interleaved");
   const int64_t pair_axis = is_interleaved ? -1 : -2;
-  const Tensor pairs = is_interleaved ? c.Wide(kInput).unflatten(-1, {-1, 2})
-                                      : c.Wide(kInput).unflatten(-1, {2, -1});
-  const Tensor x = pairs.select(pair_axis, 0);
-  const Tensor y = pairs.select(pair_axis, 1);
-  return at::stack({x * cos - y * sin, y * cos + x * sin}, pair_axis).flatten(-2);
+  // The first and the second element of each pair.
+  const auto pairs_of = [&](size_t input) -> std::vector<Tensor> {
+    if (input != kInput && c.has(kPositions)) return std::vector(2, AnglesAtPositions(c, input));
+    const Tensor x = c.Wide(input);
+    return (is_interleaved ? x.unflatten(-1, {-1, 2}) : x.unflatten(-1, {2, -1})).unbind(pair_axis);
+  };
+  const std::vector<Tensor> x = pairs_of(kInput);
+  const std::vector<Tensor> cos = pairs_of(kCos);
+  const std::vector<Tensor> sin = pairs_of(kSin);
+  const int direction = c.attributes().GetBool("inverse") ? -1 : 1;
+  return at::stack(
+             {x[0] * cos[0] - x[1] * sin[0] * direction, x[1] * cos[1] + x[0] * sin[1] * direction},
+             pair_axis)
+      .flatten(-2);
 }
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): it counts the lambdas as called.
