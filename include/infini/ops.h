@@ -8,6 +8,7 @@
 #include "infini/ops/definition.h"
 #include "infini/ops/dim.h"
 #include "infini/ops/evaluate.h"
+#include "infini/ops/expression.h"
 #include "infini/ops/finding.h"
 #include "infini/ops/function.h"
 #include "infini/ops/kernel.h"

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "infini/export.h"
+#include "infini/ops/expression.h"
 #include "infini/ops/kernel.h"
 
 namespace infini::ops {
@@ -58,6 +59,8 @@ struct View {
 
 struct INFINI_API Definition {
   using Rule = std::function<void(Inference&)>;
+  // From InputCount inputs and resolved attributes to all outputs, or to none if it does not apply.
+  using Decomposition = std::function<Expressions(const Expressions&, const Attributes&)>;
 
   std::string name;
   // What it computes, for its docstring.
@@ -76,6 +79,13 @@ struct INFINI_API Definition {
 
   // The plain CPU kernel, for every type and layout that the rules accept.
   PrepareFunction reference = {};
+
+  // The operator in terms of plainer ones. A model uses it where its device has no kernel for the
+  // operator but has them for all the parts, which may be decomposed in turn. It may use the
+  // operator itself in a plainer form, such as without a bias.
+  Decomposition decomposition = {};
+
+  // The rest are traits, which passes and devices read in place of lists of names.
 
   // For an operator that moves no data. It gives nothing if the input has to be made dense first.
   // The output's strides in the Problem are not set.
@@ -96,6 +106,16 @@ struct INFINI_API Definition {
   // For an operator whose output starts with input 0 along the attribute "axis". That may be there
   // already, with the output's strides, and kernels must allow for it.
   bool extends_first_input = false;
+  // Each element of the output depends only on that element of each input, after broadcasting.
+  bool is_elementwise = false;
+  // Tells whether each row of the output, along the last axis, depends only on that row of input 0
+  // and on the whole of the other inputs.
+  std::function<bool(const Signature&)> is_row_wise = {};
+  // The output's elements are copies of input 0's, chosen by index.
+  bool selects_elements = false;
+  // A run matters beyond its outputs, or gives others each time. A model never folds the operator,
+  // merges two uses of it, or drops one whose outputs are unused.
+  bool has_effects = false;
 
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.

@@ -8,7 +8,7 @@
 namespace infini::ops {
 
 // It changes whenever a module has to be built again.
-inline constexpr int kModuleVersion = 1;
+inline constexpr int kModuleVersion = 2;
 
 // Throws Error if the file is no module of this version. Loading one again does nothing.
 INFINI_API void LoadModule(const std::string& path);

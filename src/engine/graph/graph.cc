@@ -54,6 +54,13 @@ std::optional<int64_t> ValueType::rank() const {
   return std::ssize(*info.shape);
 }
 
+bool Node::HasEffects() const {
+  const auto has_effects = [](const Body& body) {
+    return body.graph && std::ranges::any_of(body.graph->nodes(), &Node::HasEffects);
+  };
+  return op != nullptr ? op->has_effects : std::ranges::any_of(bodies, has_effects);
+}
+
 ops::Signature Node::signature() const {
   ops::Signature signature{attributes, {}, {}, allows_winograd};
   for (const Value* input : inputs) {
@@ -147,6 +154,7 @@ Value* Graph::Scalar(DataType dtype, double value) {
 std::vector<Array> Graph::Fold(const Node& node,
                                const std::vector<ops::TensorInfo>& results) const {
   CheckInterrupt();
+  if (node.op->has_effects) return {};
   try {
     return shared_->folder.Fold(node, results);
   } catch (const Error&) {
@@ -236,7 +244,7 @@ void Graph::DropUnused() {
   while (!maybe_unused_.empty()) {
     Value* value = maybe_unused_.back();
     maybe_unused_.pop_back();
-    if (value->uses > 0) continue;
+    if (value->uses > 0 || (value->producer != nullptr && value->producer->HasEffects())) continue;
     value->constant.reset();
     Node* node = std::exchange(value->producer, nullptr);
     const auto is_dropped = [](const Value* output) { return output->producer == nullptr; };

@@ -109,6 +109,8 @@ struct Node {
   bool is_dead = false;
 
   bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
+  // Its operator has effects, or one in its bodies has.
+  bool HasEffects() const;
   ops::Signature signature() const;
 };
 

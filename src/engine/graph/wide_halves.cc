@@ -28,8 +28,8 @@ bool UpdatesFirstInput(const ops::Definition& op, const ops::Attributes& resolve
 }
 
 bool OnlyMovesElements(const ops::Definition& op, const ops::Attributes& resolved) {
-  return op.view || UpdatesFirstInput(op, resolved) ||
-         IsOneOf(op, {"gather", "gather_elements", "gather_nd", "require_shape", "shape"});
+  return op.view || op.selects_elements || UpdatesFirstInput(op, resolved) ||
+         op.inputs[0].role == ops::Role::kShapeOnly;
 }
 
 Value* Cast(Value* value, DataType to) {

@@ -38,7 +38,7 @@ void EliminateCommonSubexpressions(Graph& graph) {
   std::unordered_map<std::string, const Node*> firsts;
   for (Node& node : graph.nodes()) {
     Graph::Refresh(node);
-    if (node.control || node.outputs.size() > 1) continue;
+    if (node.control || node.outputs.size() > 1 || node.op->has_effects) continue;
     const auto [first, is_new] = firsts.try_emplace(KeyOfResult(node), &node);
     if (!is_new) graph.Replace(node.outputs[0], first->second->outputs[0]);
   }

@@ -70,8 +70,9 @@ std::optional<TileStep> WindowStep(const Node& node, int64_t window_rows) {
 }
 
 std::optional<TileStep> AsTileStep(const Node& node) {
-  if (node.control || node.outputs[0]->dtype() != DataType::kFloat32 ||
-      !ImageShape(node.outputs[0]) || InputOf(node) == nullptr || !ImageShape(InputOf(node))) {
+  if (node.control || node.outputs.size() > 1 || node.op->has_effects ||
+      node.outputs[0]->dtype() != DataType::kFloat32 || !ImageShape(node.outputs[0]) ||
+      InputOf(node) == nullptr || !ImageShape(InputOf(node))) {
     return std::nullopt;
   }
   const auto has_known_shape = [](const Value* input) {
@@ -88,9 +89,7 @@ std::optional<TileStep> AsTileStep(const Node& node) {
   if (node.Is("max_pool") || (node.Is("average_pool") && !node.attributes.GetBool("round_up"))) {
     return WindowStep(node, node.attributes.GetInts("window")[0]);
   }
-  const bool is_elementwise = node.op->is_activation || node.Is("add") || node.Is("mul") ||
-                              node.Is("multiply_add") || node.Is("dequantize");
-  if (is_elementwise && InputOf(node)->info.shape == node.outputs[0]->info.shape)
+  if (node.op->is_elementwise && InputOf(node)->info.shape == node.outputs[0]->info.shape)
     return TileStep{&node};
   return std::nullopt;
 }

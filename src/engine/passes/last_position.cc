@@ -20,13 +20,20 @@ std::optional<size_t> RowInput(const Node& node) {
         node.inputs[0]->rank() >= 2 && node.inputs[1]->rank() == 2 && node.inputs.back() == nullptr;
     return is_by_row ? std::optional(0) : std::nullopt;
   }
-  if (node.Is("cast") || node.op->is_activation) return 0;
-  if (!node.Is("add") && !node.Is("mul") && !node.Is("div")) return std::nullopt;
-  for (const size_t index : {0, 1}) {
-    const Value* other = node.inputs[1 - index];
-    if (node.inputs[index]->rank() >= 2 && other->rank() && other->rank() < 2) return index;
+  if (node.outputs.size() > 1 || node.op->has_effects) return std::nullopt;
+  const auto has_rows = [](const Value* input) { return input != nullptr && input->rank() >= 2; };
+  const auto is_one_row = [](const Value* input) {
+    return input == nullptr || (input->rank() && input->rank() < 2);
+  };
+  const auto rows = std::ranges::find_if(node.inputs, has_rows);
+  if (rows == node.inputs.end()) return std::nullopt;
+  if (node.op->is_row_wise && rows == node.inputs.begin() && node.op->is_row_wise(node.signature()))
+    return 0;
+  if (!node.op->is_elementwise ||
+      std::ranges::count_if(node.inputs, is_one_row) + 1 != std::ssize(node.inputs)) {
+    return std::nullopt;
   }
-  return std::nullopt;
+  return rows - node.inputs.begin();
 }
 
 void CutBranches(Node& branch, Value* value) {

@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "engine/passes/common_subexpressions.h"
 #include "engine/passes/decompose.h"
+#include "engine/passes/decompositions.h"
 #include "engine/passes/depth_first_tiling.h"
 #include "engine/passes/half_caches.h"
 #include "engine/passes/horizontal_fusion.h"
@@ -63,9 +64,12 @@ void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions&
 
   if (options.optimize) ForEachGraph(graph, [&](Graph& each) { Optimize(each, has_own_kernel); });
   StoreWeightsNarrow(graph, {options.optimize, is_cpu, BitsOf(options.weights)}, has_own_kernel);
-  Decompose(graph, [&](const Node& node) {
-    // The CPU needs no tuned kernel to move memory.
-    return has_own_kernel(node) || (is_cpu && node.op->extends_first_input);
+  Decompose(graph, has_own_kernel);
+  ApplyDecompositions(graph, [&](const Node& node) {
+    // The CPU's reference is good enough, unless other kernels were asked for. Even then it is the
+    // best way to extend a KV cache, which it does in place.
+    const bool takes_reference = !options.preferred_implementation || node.op->extends_first_input;
+    return (is_cpu && takes_reference) || has_own_kernel(node);
   });
   if (!options.optimize) return;
   if (is_cpu) ReadHalfCachesInPlace(graph, has_own_kernel);

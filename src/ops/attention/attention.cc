@@ -1,6 +1,8 @@
 // Scaled dot-product attention.
 #include "infini/ops/schemas/attention.h"
 
+#include <numeric>
+
 #include "base/arithmetic.h"
 #include "ops/builtin.h"
 #include "ops/host/dot.h"
@@ -180,6 +182,103 @@ PreparedKernel PrepareAttention(const Problem& problem) {
   return {run, ByteSize(CheckedMultiply(keys, problem.threads), DataType::kFloat64)};
 }
 
+// Attention again, with a mask that also hides the keys that `is_seen` leaves out.
+Expression AttendWithin(const Expression& is_seen, const Expressions& inputs,
+                        const Attributes& attributes) {
+  Expression mask = inputs[kMask];
+  if (!mask) {
+    mask = is_seen;
+  } else if (mask.dtype() == DataType::kBool) {
+    mask = is_seen.With("logical_and", {mask});
+  } else {
+    mask = is_seen.With("where", {mask, mask.Like(-HUGE_VAL)});
+  }
+  return inputs[kQuery].With(schema::Attention::kName, {inputs[kKey], inputs[kValue], mask},
+                             attributes);
+}
+
+Expression KeysInRange(const Expressions& inputs) {
+  const Expression index = inputs[kValue].Size(-2).Iota();
+  if (!inputs[kFirstKeys]) return index < inputs[kEndKeys];
+  const Expression from_first = inputs[kFirstKeys].With("less_equal", {index});
+  return inputs[kEndKeys] ? from_first.With("logical_and", {index < inputs[kEndKeys]}) : from_first;
+}
+
+Expression CausalKeys(const Expressions& inputs) {
+  const Expression queries = inputs[kQuery].Size(-2);
+  const Expression keys = inputs[kValue].Size(-2);
+  return keys.Iota() < queries.Iota().Unsqueeze(1) + (keys - queries + 1);
+}
+
+// Keys or values, with each head as often as it serves.
+Expression WithRepeatedHeads(const Expression& x, const Expression& query,
+                             const Attributes& attributes) {
+  const size_t rank = x.info().shape.value().size();
+  Expression repeats = x.Integers({attributes.GetInt("repeats")});
+  if (attributes.GetBool("broadcast")) {
+    if (attributes.GetInt("repeats") == 1) return x;
+  } else {
+    if (rank == 2 || x.info().shape.value()[rank - 3] == query.info().shape.value()[rank - 3])
+      return x;
+    repeats = query.Size(-3) / x.Size(-3).With("maximum", {x.Integers({1})});
+  }
+  return x.Unsqueeze(-3)
+      .Expand({repeats, x.Shape(-2)})
+      .Reshape({x.Shape(0, -3), x.Size(-3) * repeats, x.Shape(-2)});
+}
+
+Expression MaskedSoftmax(const Expression& scores, const Expression& mask,
+                         bool zeroes_masked_rows) {
+  if (!mask) return scores.Apply("softmax");
+  const Expression hidden = scores.Like(-HUGE_VAL);
+  const Expression bias = mask.dtype() == DataType::kBool
+                              ? mask.With("where", {scores.Like(0), hidden})
+                              : mask.Widened();
+  const Expression masked =
+      mask.dtype() == DataType::kBool ? mask.With("where", {scores, hidden}) : scores + bias;
+  const Expression weights = masked.Apply("softmax");
+  if (!zeroes_masked_rows) return weights;
+  const Expression largest = bias.rank() == 0 ? bias : bias.Reduce("reduce_max", {-1});
+  return largest.With("equal", {hidden}).With("where", {scores.Like(0), weights});
+}
+
+Expressions AttendByMatMuls(const Expressions& inputs, const Attributes& attributes) {
+  const Expression query = inputs[kQuery].Widened();
+  const std::optional<int64_t> key_rank = inputs[kKey].rank();
+  if (!query.rank() || !key_rank || !inputs[kValue].rank()) return {};
+  double scale = attributes.GetFloat("scale");
+  if (std::isnan(scale)) {
+    const std::optional<int64_t> key_size = query.KnownSize(-1);
+    if (!key_size) return {};
+    scale = DefaultScale(*key_size);
+  }
+
+  Ints order(*key_rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[*key_rank - 2], order.back());
+  const Expression key = WithRepeatedHeads(inputs[kKey].Widened(), query, attributes)
+                             .Apply("transpose", {{"permutation", order}});
+  // A small scale goes first, lest the product overflow where the scores do not.
+  const Expression scores = std::abs(scale) < 1 ? (query * scale).With("matmul", {key})
+                                                : query.With("matmul", {key}) * scale;
+  Expression weights = MaskedSoftmax(scores, inputs[kMask], attributes.GetBool("zero_masked_rows"));
+  if (attributes.GetBool("drop_nan_weights")) weights = weights.Apply("replace_nan");
+  const Expression value = WithRepeatedHeads(inputs[kValue].Widened(), query, attributes);
+  return {weights.With("matmul", {value}).Cast(inputs[kQuery].dtype())};
+}
+
+// One step at a time, so that a kernel which only lacks ranges or causality is still used.
+Expressions DecomposeAttention(const Expressions& inputs, const Attributes& attributes) {
+  const bool has_ranges = inputs[kFirstKeys] || inputs[kEndKeys];
+  if (!has_ranges && !attributes.GetBool("causal")) return AttendByMatMuls(inputs, attributes);
+  // A mask would then not leave zeros, or might add queries.
+  if (!attributes.GetBool("zero_masked_rows") || attributes.GetBool("broadcast")) return {};
+  if (has_ranges) return {AttendWithin(KeysInRange(inputs), inputs, attributes)};
+  Attributes not_causal = attributes;
+  not_causal.Set({"causal", false});
+  return {AttendWithin(CausalKeys(inputs), inputs, not_causal)};
+}
+
 // The input as matrices of `rows` by `columns`, one for each of the output's. Each of the input's
 // heads serves `group` neighbouring heads of the output.
 AttentionHeads::Matrices MatricesOf(const Layout& input, Sizes shape, int64_t rows, int64_t columns,
@@ -279,6 +378,7 @@ void DefineAttention(Definitions& definitions) {
       .type_rule = AttentionType,
       .shape_rule = AttentionShape,
       .reference = PrepareAttention,
+      .decomposition = DecomposeAttention,
       .operations_per_result =
           [](const Problem& problem) {
             const AttentionHeads heads(problem);

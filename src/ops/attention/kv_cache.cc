@@ -97,6 +97,27 @@ class CacheExtender {
   StridedCopy copy_added_;
 };
 
+// Each entry of the result is gathered from the past ones, the new ones and one of zeros.
+Expressions DecomposeCacheExtension(const Expressions& inputs, const Attributes& attributes) {
+  const Expression past = inputs[kPast];
+  const Expression one = past.Integers({1});
+  const Expression length = inputs[kLength].Cast(DataType::kInt64).Reshape({one});
+  const Expression held = past.Size(kEntryAxis);
+  const Expression added = inputs[kNew].Size(kEntryAxis);
+  const Expression starts = inputs[kStarts]
+                                .Cast(DataType::kInt64)
+                                .With("require_range", {held.With("minimum", {length - added})},
+                                      {{"name", "a past length"}})
+                                .Reshape({past.Size(0), past.Integers({1, 1, 1})});
+  const Expression index = held.With("maximum", {length}).Iota().Unsqueeze(1);
+  const Expression after_past = (index - starts + held).With("minimum", {held + added});
+  const Expression source = (index < starts).With("where", {index, after_past});
+  const Expressions entry = {past.Shape(0, kEntryAxis), one, past.Size(-1)};
+  const Expression all =
+      past.With("concat", {inputs[kNew], past.Like(0).Expand(entry)}, attributes);
+  return {all.With("gather_elements", {source.Expand(entry)}, attributes)};
+}
+
 }  // namespace
 
 void DefineCache(Definitions& definitions) {
@@ -120,6 +141,7 @@ void DefineCache(Definitions& definitions) {
       .reference = [](const Problem& problem) -> PreparedKernel {
         return {CacheExtender(problem)};
       },
+      .decomposition = DecomposeCacheExtension,
       .is_internal = true,
       .extends_first_input = true,
   });

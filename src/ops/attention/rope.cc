@@ -115,6 +115,46 @@ PreparedKernel PrepareRope(const Problem& problem) {
   }};
 }
 
+// The first and the second element of each pair.
+std::pair<Expression, Expression> SplitPairs(const Expression& x, bool is_interleaved) {
+  const auto elements = [&](int64_t which) {
+    if (!is_interleaved)
+      return x.Apply("split_part", {{"axis", -1}, {"part", which}, {"parts", 2}});
+    return x.With("slice", {x.Integers({which}), x.Integers({Expression::kEnd}), x.Integers({-1}),
+                            x.Integers({2})});
+  };
+  return {elements(0), elements(1)};
+}
+
+Expressions DecomposeRope(const Expressions& inputs, const Attributes& attributes) {
+  const bool is_interleaved = attributes.GetBool("interleaved");
+  const Expression input = inputs[kInput].Widened();
+  Expression positions = inputs[kPositions];
+  if (positions) {
+    positions =
+        positions.Cast(DataType::kInt64)
+            .With("require_range", {(inputs[kCos].Size(0) + -1).Reshape({input.Integers({})})},
+                  {{"name", "positions"}});
+  }
+  const auto angles = [&](const Expression& table) {
+    if (!positions) return SplitPairs(table.Widened(), is_interleaved);
+    const Expression rows = table.With("gather", {positions}).Cast(input.dtype()).Unsqueeze(-2);
+    return std::pair(rows, rows);
+  };
+  const auto [x, y] = SplitPairs(input, is_interleaved);
+  const auto [x_cos, y_cos] = angles(inputs[kCos]);
+  const auto [x_sin, y_sin] = angles(inputs[kSin]);
+  const bool is_inverse = attributes.GetBool("inverse");
+  const Expression first = is_inverse ? x * x_cos + y * x_sin : x * x_cos - y * x_sin;
+  const Expression second = is_inverse ? y * y_cos - x * y_sin : y * y_cos + x * y_sin;
+  const Expression result = is_interleaved
+                                ? first.Unsqueeze(-1)
+                                      .With("concat", {second.Unsqueeze(-1)}, {{"axis", -1}})
+                                      .Reshape({first.Shape(0, -1), input.Size(-1)})
+                                : first.With("concat", {second}, {{"axis", -1}});
+  return {result.Cast(inputs[kInput].dtype())};
+}
+
 StridedLoop TokenLoop(const Problem& problem) {
   const size_t rank = problem.output().layout.rank() - 2;
   const Layout output = problem.output().layout.Axes(0, rank);
@@ -159,6 +199,7 @@ void DefineRope(Definitions& definitions) {
       .type_rule = RopeType,
       .shape_rule = RopeShape,
       .reference = PrepareRope,
+      .decomposition = DecomposeRope,
       .in_place_inputs = {kInput},
   });
 }

@@ -76,6 +76,20 @@ PreparedKernel PrepareConv(const Problem& problem) {
   }};
 }
 
+// For a kernel that has no epilogue.
+Expressions DecomposeConv(const Expressions& inputs, const Attributes& attributes) {
+  const std::optional<int64_t> rank = inputs[kWeight].rank();
+  const bool has_epilogue =
+      inputs[kBias] || inputs[kResidual] || !attributes.GetString("activation").empty();
+  if (!has_epilogue || !rank) return {};
+  Expression sum =
+      inputs[kInput].With(schema::Conv::kName, {inputs[kWeight]}, WithActivation(attributes));
+  if (const Expression bias = inputs[kBias])
+    sum = sum + bias.Reshape({bias.Shape(), bias.Integers(Sizes(*rank - 2, 1))});
+  if (inputs[kResidual]) sum = sum + inputs[kResidual];
+  return {ApplyActivation(sum, attributes)};
+}
+
 }  // namespace
 
 void DefineConv(Definitions& definitions) {
@@ -93,6 +107,7 @@ void DefineConv(Definitions& definitions) {
           },
       .shape_rule = ConvShape,
       .reference = PrepareConv,
+      .decomposition = DecomposeConv,
       .operations_per_result =
           [](const Problem& problem) {
             return 2 * static_cast<double>(problem.input(kWeight).layout.WithoutAxis(0).count());

@@ -87,6 +87,7 @@ Definition Binary(const char* name, const char* formula, const Definition::Rule&
           },
       .reference = MapReference<2>(function),
       .in_place_inputs = {0, 1},
+      .is_elementwise = true,
   };
 }
 
@@ -108,6 +109,7 @@ Definition Pow() {
             return MapReference<2>([](auto a, auto b) { return Power(a, b); }, widest)(problem);
           },
       .in_place_inputs = {0, 1},
+      .is_elementwise = true,
   };
 }
 
@@ -132,6 +134,7 @@ Definition AddScaled() {
           },
       .in_place_inputs = {0, 1},
       .is_internal = true,
+      .is_elementwise = true,
   };
 }
 
@@ -145,6 +148,7 @@ Definition Bitwise(const char* name, const char* formula,
       .shape_rule = BroadcastShape,
       .reference =
           [=](const Problem& problem) { return PrepareMap<uint64_t, 2>(problem, function); },
+      .is_elementwise = true,
   };
 }
 
@@ -168,6 +172,11 @@ void DefineInternalBinaryOperators(Definitions& definitions) {
   }
 }
 
+Expressions DecomposeSwiglu(const Expressions& inputs, const Attributes& /*attributes*/) {
+  const Expression x = inputs[schema::Swiglu::kInput];
+  return {(x.Widened() * inputs[schema::Swiglu::kGate].Widened().Apply("silu")).Cast(x.dtype())};
+}
+
 Definition Swiglu() {
   return {
       .name = schema::Swiglu::kName,
@@ -180,7 +189,9 @@ Definition Swiglu() {
             return PrepareMap<double, 2>(
                 problem, [](double x, double gate) { return x * (gate / (1 + std::exp(-gate))); });
           },
+      .decomposition = DecomposeSwiglu,
       .in_place_inputs = {0, 1},
+      .is_elementwise = true,
   };
 }
 

@@ -31,6 +31,7 @@ Definition Copy() {
             return PrepareViewCopy(problem, {problem.input(0).strides()});
           },
       .in_place_inputs = {0},
+      .is_elementwise = true,
   };
 }
 
@@ -55,6 +56,7 @@ Definition Cast() {
       .shape_rule = CastShape,
       .reference = MapReference<1>(std::identity{}),
       .in_place_inputs = {0},
+      .is_elementwise = true,
   };
 }
 

@@ -25,7 +25,13 @@ Definition Where() {
           },
       .reference = MapReference<3>([](auto flag, auto a, auto b) { return flag != 0 ? a : b; }, 1),
       .in_place_inputs = {0, 1, 2},
+      .is_elementwise = true,
   };
+}
+
+Expressions DecomposeClampBetween(const Expressions& inputs, const Attributes& /*attributes*/) {
+  using enum schema::ClampBetween::Input;
+  return {inputs[kInput].With("maximum", {inputs[kMin]}).With("minimum", {inputs[kMax]})};
 }
 
 Definition ClampBetween() {
@@ -37,8 +43,10 @@ Definition ClampBetween() {
       .shape_rule = BroadcastShape,
       .reference = MapReference<3>(
           [](auto x, auto low, auto high) { return Minimum(Maximum(x, low), high); }),
+      .decomposition = DecomposeClampBetween,
       .in_place_inputs = {0, 1, 2},
       .is_internal = true,
+      .is_elementwise = true,
   };
 }
 
@@ -48,6 +56,11 @@ PreparedKernel PrepareMultiplyAdd(const Problem& problem) {
     return activate(RoundTo(dtype, x * scale) + shift);
   };
   return PrepareMap<double, 3>(problem, compute);
+}
+
+Expressions DecomposeMultiplyAdd(const Expressions& inputs, const Attributes& attributes) {
+  using enum schema::MultiplyAdd::Input;
+  return {ApplyActivation(inputs[kInput] * inputs[kScale] + inputs[kShift], attributes)};
 }
 
 // The product is rounded, exactly as by mul and then add: a
@@ -65,7 +78,9 @@ Definition MultiplyAdd() {
           },
       .shape_rule = BroadcastShape,
       .reference = PrepareMultiplyAdd,
+      .decomposition = DecomposeMultiplyAdd,
       .in_place_inputs = {0, 1, 2},
+      .is_elementwise = true,
   };
 }
 

@@ -20,6 +20,8 @@ struct Unary {
   // `p` holds the attributes' values, in order.
   double (*of_float)(double x, const Floats& p);
   Attributes attributes = {};
+  // The same from plainer operators, for x of float32 or float64.
+  Expression (*decomposed)(Expression x, const Floats& p) = nullptr;
   // Set if the operator also takes signed integers.
   int64_t (*of_integer)(int64_t x) = nullptr;
   // Set if it also takes unsigned integers, and leaves them as they are.
@@ -30,62 +32,92 @@ double Clamp(double x, double low, double high) { return Minimum(Maximum(x, low)
 
 double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
-double GeluTanh(double x) {
-  const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-  return 0.5 * x * (1 + std::tanh(inner));
+// What gelu_tanh takes the tanh of, for a number or an Expression.
+template <typename T>
+T TanhArgument(T x) {
+  return (x + x * 0.044715 * x * x) * std::sqrt(2 / std::numbers::pi);
 }
 
 int64_t Negate(int64_t x) { return Subtract<int64_t>(0, x); }
 
+// The build reads the names from here, and makes a C++ class for each.
 const std::vector<Unary>& UnaryTable() {
   using P = const Floats&;
+  using E = Expression;
   static const std::vector<Unary> table = {
       {"abs",
        "|x|",
        [](double x, P) { return std::abs(x); },
        {},
+       nullptr,
        [](int64_t x) { return x < 0 ? Negate(x) : x; },
        true},
       {"ceil", "ceil(x)", [](double x, P) { return std::ceil(x); }},
       {"clamp",
        "min(max(x, min), max)",
        [](double x, P p) { return Clamp(x, p[0], p[1]); },
-       {{"min", -kInfinity}, {"max", kInfinity}}},
+       {{"min", -kInfinity}, {"max", kInfinity}},
+       [](E x, P p) { return x.With("maximum", {x.Like(p[0])}).With("minimum", {x.Like(p[1])}); }},
       {"cos", "cos(x)", [](double x, P) { return std::cos(x); }},
       {"erf", "erf(x)", [](double x, P) { return std::erf(x); }},
       {"exp", "exp(x)", [](double x, P) { return std::exp(x); }},
       {"floor", "floor(x)", [](double x, P) { return std::floor(x); }},
-      {"gelu", "x * (1 + erf(x / sqrt(2))) / 2",
-       [](double x, P) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); }},
-      {"gelu_tanh", "GELU in its tanh approximation", [](double x, P) { return GeluTanh(x); }},
+      {"gelu",
+       "x * (1 + erf(x / sqrt(2))) / 2",
+       [](double x, P) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); },
+       {},
+       [](E x, P) { return x * 0.5 * ((x * (1 / std::numbers::sqrt2)).Apply("erf") + 1); }},
+      {"gelu_tanh",
+       "GELU in its tanh approximation",
+       [](double x, P) { return 0.5 * x * (1 + std::tanh(TanhArgument(x))); },
+       {},
+       [](E x, P) { return x * 0.5 * (TanhArgument(x).Apply("tanh") + 1); }},
       {"hard_sigmoid",
        "clamp(alpha * x + beta, 0, 1)",
        [](double x, P p) { return Clamp(p[0] * x + p[1], 0, 1); },
-       {{"alpha", 1.0 / 6}, {"beta", 0.5}}},
-      {"hard_swish", "x * clamp(x / 6 + 0.5, 0, 1)",
-       [](double x, P) { return x * Clamp(x / 6 + 0.5, 0, 1); }},
+       {{"alpha", 1.0 / 6}, {"beta", 0.5}},
+       [](E x, P p) { return (x * p[0] + p[1]).Apply("clamp", {{"min", 0.0}, {"max", 1.0}}); }},
+      {"hard_swish",
+       "x * clamp(x / 6 + 0.5, 0, 1)",
+       [](double x, P) { return x * Clamp(x / 6 + 0.5, 0, 1); },
+       {},
+       [](E x, P) { return x * x.Apply("hard_sigmoid"); }},
       {"leaky_relu",
        "x if x >= 0, else alpha * x",
        [](double x, P p) { return x < 0 ? p[0] * x : x; },
-       {{"alpha", 0.01}}},
+       {{"alpha", 0.01}},
+       [](E x, P p) { return (x < x.Like(0)).With("where", {x * p[0], x}); }},
       {"log", "log(x)", [](double x, P) { return std::log(x); }},
-      {"neg", "-x", [](double x, P) { return -x; }, {}, Negate},
+      {"neg", "-x", [](double x, P) { return -x; }, {}, nullptr, Negate},
       {"reciprocal", "1 / x", [](double x, P) { return 1 / x; }},
       {"relu",
        "max(x, 0)",
        [](double x, P) { return Maximum(x, 0.0); },
        {},
+       [](E x, P) { return x.With("maximum", {x.Like(0)}); },
        [](int64_t x) { return Maximum<int64_t>(x, 0); },
        true},
       {"replace_nan",
        "value if x is NaN, else x",
        [](double x, P p) { return std::isnan(x) ? p[0] : x; },
-       {{"value", 0.0}}},
-      {"sigmoid", "1 / (1 + exp(-x))", [](double x, P) { return Sigmoid(x); }},
-      {"silu", "x * sigmoid(x)", [](double x, P) { return x * Sigmoid(x); }},
+       {{"value", 0.0}},
+       [](E x, P p) { return x.Apply("is_nan").With("where", {x.Like(p[0]), x}); }},
+      {"sigmoid",
+       "1 / (1 + exp(-x))",
+       [](double x, P) { return Sigmoid(x); },
+       {},
+       [](E x, P) { return x.Like(1) / ((x * -1).Apply("exp") + 1); }},
+      {"silu",
+       "x * sigmoid(x)",
+       [](double x, P) { return x * Sigmoid(x); },
+       {},
+       [](E x, P) { return x * x.Apply("sigmoid"); }},
       {"sin", "sin(x)", [](double x, P) { return std::sin(x); }},
-      {"softplus", "log(1 + exp(x))",
-       [](double x, P) { return Maximum(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
+      {"softplus",
+       "log(1 + exp(x))",
+       [](double x, P) { return Maximum(x, 0.0) + std::log1p(std::exp(-std::abs(x))); },
+       {},
+       [](E x, P) { return x.Apply("relu") + (x.Apply("abs") * -1).Apply("exp").Apply("log1p"); }},
       {"sqrt", "sqrt(x)", [](double x, P) { return std::sqrt(x); }},
       {"tanh", "tanh(x)", [](double x, P) { return std::tanh(x); }},
   };
@@ -138,6 +170,15 @@ PreparedKernel PrepareUnary(const Unary& unary, const Problem& problem) {
                    double x) { return function(x, parameters); });
 }
 
+Definition::Decomposition DecompositionOf(const Unary& unary) {
+  if (unary.decomposed == nullptr) return nullptr;
+  return [&unary](const Expressions& inputs, const Attributes& attributes) -> Expressions {
+    const Expression x = inputs[schema::Unary::kInput];
+    if (!IsFloat(x.dtype())) return {};
+    return {unary.decomposed(x.Widened(), UnaryParameters(attributes)).Cast(x.dtype())};
+  };
+}
+
 Definition DefinitionOf(const Unary& unary) {
   return {
       .name = unary.name,
@@ -147,7 +188,9 @@ Definition DefinitionOf(const Unary& unary) {
       .type_rule = [&unary](Inference& inference) { UnaryType(unary, inference); },
       .shape_rule = BroadcastShape,
       .reference = [&unary](const Problem& problem) { return PrepareUnary(unary, problem); },
+      .decomposition = DecompositionOf(unary),
       .in_place_inputs = {0},
+      .is_elementwise = true,
   };
 }
 
@@ -208,6 +251,17 @@ std::function<double(double)> ReferenceActivation(const Problem& problem) {
   };
 }
 
+Expression ApplyActivation(const Expression& x, const Attributes& attributes) {
+  const std::string& name = attributes.GetString("activation");
+  if (name.empty()) return x;
+  Attributes own;
+  auto parameter = attributes.GetFloats("activation_parameters").begin();
+  for (const Attribute& declared : FindActivation(name).attributes) {
+    own.Set({declared.name, *parameter++});
+  }
+  return x.Apply(name, own);
+}
+
 void DefineUnaryOperators(Definitions& definitions) {
   for (const Unary& unary : UnaryTable()) {
     definitions.push_back(DefinitionOf(unary));
@@ -225,6 +279,7 @@ void DefineUnaryOperators(Definitions& definitions) {
       .type_rule = PredicateType(TypeClass::kFloat),
       .shape_rule = BroadcastShape,
       .reference = MapReference<1>([](auto x) { return std::isnan(x); }),
+      .is_elementwise = true,
   });
   definitions.push_back({
       .name = "logical_not",
@@ -234,6 +289,7 @@ void DefineUnaryOperators(Definitions& definitions) {
       .shape_rule = BroadcastShape,
       .reference = MapReference<1>([](auto x) { return x == 0; }),
       .in_place_inputs = {0},
+      .is_elementwise = true,
   });
 }
 

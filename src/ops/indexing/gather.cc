@@ -101,6 +101,7 @@ void DefineGathers(Definitions& definitions) {
         .type_rule = IndexedType,
         .shape_rule = std::move(shape_rule),
         .reference = std::move(reference),
+        .selects_elements = true,
     });
   };
   define("gather", "The slices along an axis at the indices, as numpy.take.", "axis", GatherShape,

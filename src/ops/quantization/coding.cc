@@ -64,6 +64,7 @@ Definition Dequantize() {
                 problem, [](double x, double scale, double zero) { return (x - zero) * scale; });
           },
       .is_internal = true,
+      .is_elementwise = true,
   };
 }
 

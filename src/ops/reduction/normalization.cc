@@ -60,6 +60,23 @@ size_t AxisOf(const Problem& problem) {
   return ResolveAxis(problem.attributes.GetInt("axis"), problem.output().layout.rank());
 }
 
+bool IsAlongLastAxis(const Signature& signature) {
+  const int64_t axis = signature.attributes.GetInt("axis");
+  const std::optional<Dims>& shape = signature.outputs[0].shape;
+  return axis == -1 || (shape && axis + 1 == std::ssize(*shape));
+}
+
+Expressions DecomposeSoftmax(bool logarithm, const Expressions& inputs,
+                             const Attributes& attributes) {
+  const Expression input = inputs[schema::Unary::kInput];
+  const Sizes axes = {attributes.GetInt("axis")};
+  const Expression x = input.Widened();
+  const Expression shifted = x - x.Reduce("reduce_max", axes);
+  const Expression powers = shifted.Apply("exp");
+  const Expression sum = powers.Reduce("reduce_sum", axes);
+  return {(logarithm ? shifted - sum.Apply("log") : powers / sum).Cast(input.dtype())};
+}
+
 Definition Softmax(const char* name, bool logarithm) {
   const auto transform = [logarithm](std::span<double> row, int64_t, const Arguments&) {
     ApplySoftmax(row, logarithm);
@@ -80,7 +97,9 @@ Definition Softmax(const char* name, bool logarithm) {
           [transform](const Problem& problem) {
             return PrepareRowwise(problem, AxisOf(problem), AxisOf(problem) + 1, transform);
           },
+      .decomposition = std::bind_front(DecomposeSoftmax, logarithm),
       .in_place_inputs = {0},
+      .is_row_wise = IsAlongLastAxis,
   };
 }
 
@@ -152,6 +171,29 @@ PreparedKernel PrepareLayerNorm(const Problem& problem) {
   return PrepareRowwise(problem, AxisOf(problem), problem.output().layout.rank(), transform);
 }
 
+// x / sqrt(mean(x * x) + eps) * weight. The weight may be omitted.
+Expression OverRootMeanSquare(const Expression& x, const Sizes& axes, const Expression& weight,
+                              const Attributes& attributes) {
+  const Expression mean_square = (x * x).Reduce("reduce_mean", axes);
+  const Expression result = x / (mean_square + attributes.GetFloat("eps")).Apply("sqrt");
+  return weight ? result * weight.Widened() : result;
+}
+
+Expressions DecomposeLayerNorm(const Expressions& inputs, const Attributes& attributes) {
+  using enum schema::LayerNorm::Input;
+  const Expression x = inputs[kInput].Widened();
+  const int64_t first = attributes.GetInt("axis");
+  const std::optional<int64_t> rank = x.rank();
+  if (!rank) return {};
+  Sizes axes;
+  for (auto axis = static_cast<int64_t>(ResolveAxis(first, *rank)); axis < *rank; ++axis) {
+    axes.push_back(axis);
+  }
+  const Expression scaled =
+      OverRootMeanSquare(x - x.Reduce("reduce_mean", axes), axes, inputs[kWeight], attributes);
+  return {(inputs[kBias] ? scaled + inputs[kBias].Widened() : scaled).Cast(inputs[kInput].dtype())};
+}
+
 Definition LayerNorm() {
   return {
       .name = schema::LayerNorm::kName,
@@ -163,7 +205,9 @@ Definition LayerNorm() {
       .type_rule = UniformType(TypeClass::kFloat),
       .shape_rule = LayerNormShape,
       .reference = PrepareLayerNorm,
+      .decomposition = DecomposeLayerNorm,
       .in_place_inputs = {0},
+      .is_row_wise = IsAlongLastAxis,
   };
 }
 
@@ -212,6 +256,12 @@ PreparedKernel PrepareRmsNorm(const Problem& problem) {
   return PrepareRowwise(problem, rank - 1, rank, transform);
 }
 
+Expressions DecomposeRmsNorm(const Expressions& inputs, const Attributes& attributes) {
+  const Expression x = inputs[schema::RmsNorm::kInput];
+  return {OverRootMeanSquare(x.Widened(), {-1}, inputs[schema::RmsNorm::kWeight], attributes)
+              .Cast(x.dtype())};
+}
+
 Definition RmsNorm() {
   return {
       .name = schema::RmsNorm::kName,
@@ -223,7 +273,9 @@ Definition RmsNorm() {
       .type_rule = RmsNormType,
       .shape_rule = RmsNormShape,
       .reference = PrepareRmsNorm,
+      .decomposition = DecomposeRmsNorm,
       .in_place_inputs = {0},
+      .is_row_wise = [](const Signature&) { return true; },
   };
 }
 
@@ -232,6 +284,12 @@ PreparedKernel PrepareAddRmsNorm(const Problem& problem) {
   addition.inputs.pop_back();
   addition.outputs = schema::AddRmsNorm::Outputs(), normalize.workspace_bytes
 };
+}
+
+Expressions DecomposeAddRmsNorm(const Expressions& inputs, const Attributes& attributes) {
+  using enum schema::AddRmsNorm::Input;
+  const Expression sum = inputs[kInput] + inputs[kResidual];
+  return {sum.With(schema::RmsNorm::kName, {inputs[kWeight]}, attributes), sum};
 }
 
 Definition AddRmsNorm() {
@@ -244,6 +302,7 @@ Definition AddRmsNorm() {
       .type_rule = RmsNormType,
       .shape_rule = RmsNormShape,
       .reference = PrepareAddRmsNorm,
+      .decomposition = DecomposeAddRmsNorm,
       .in_place_inputs = {0, 1},
   };
 }
