@@ -39,7 +39,7 @@ def devices() -> list[DeviceStatus]:
 
 
 def load_module(path: str | os.PathLike[str]) -> None:
-    """Adds the kernels of a shared library, for models loaded and operators called from now on."""
+    """Adds the kernels and operators of a shared library, for models and calls from now on."""
     _core.load_module(path)
 
 

@@ -1,6 +1,7 @@
 """What `infini.ops` is made of."""
 
 import operator
+from collections.abc import Container
 from typing import Any, ClassVar
 
 from infini import _core, _signatures
@@ -55,10 +56,12 @@ def set_num_threads(count: int) -> None:
     _core.set_thread_count(operator.index(count))
 
 
-def define_all() -> dict[str, Any]:
-    """The function and the class of every operator, by name."""
+def define_all(known: Container[str] = ()) -> dict[str, Any]:
+    """The function and the class of every operator that is not known, by name."""
     defined: dict[str, Any] = {}
     for function in map(_signatures.Function.of, _core.describe_functions()):
+        if function.name in known:
+            continue
         defined[function.name] = _core.make_function(function.name, function.builtin_docstring())
         defined[function.class_name] = type(
             function.class_name,
@@ -70,3 +73,13 @@ def define_all() -> dict[str, Any]:
             },
         )
     return defined
+
+
+def find_in_modules(name: str, namespace: dict[str, Any]) -> Any:
+    """Adds the operators that modules have registered to the namespace, and gives one of them."""
+    if not name.startswith("_"):
+        _core.load_cpu_modules()
+        namespace.update(define_all(known=namespace))
+    if name not in namespace:
+        raise AttributeError(f"module 'infini.ops' has no attribute '{name}'")
+    return namespace[name]

@@ -55,7 +55,4 @@ std::vector<Kernel> TunedCpuKernels();
 // How many others RegisterKernel has added. A choice of kernel holds until this changes.
 uint64_t RegisteredKernelCount();
 
-// Loads every libinfini_<device>*.so in the folders of modules, once.
-void LoadModulesFor(Device::Type device);
-
 }  // namespace infini::ops

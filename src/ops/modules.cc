@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "base/format.h"
 #include "infini/ops/module.h"
@@ -29,43 +30,8 @@ std::vector<std::filesystem::path> ModuleFolders() {
   return folders;
 }
 
-}  // namespace
-
-void LoadModule(const std::string& path) {
-  static std::recursive_mutex mutex;
-  static auto& loaded = *new std::set<void*>;
-  const std::lock_guard lock(mutex);
-  // Without a slash, the loader would search its own folders.
-  const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
-  void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) Fail("cannot load the kernel module: {}", dlerror());
-  if (loaded.contains(handle)) return;
-  const auto entry = reinterpret_cast<int (*)(int)>(dlsym(handle, "infini_register_kernels"));
-  if (entry == nullptr)
-    Fail("{} is no kernel module; define its entry with INFINI_KERNEL_MODULE", path);
-  const int version = WithContext([&] { return path; }, [&] { return entry(kModuleVersion); });
-  if (version != kModuleVersion) {
-    Fail("{} is a module of version {}, but {} is needed; build it again", path, version,
-         kModuleVersion);
-  }
-  loaded.insert(handle);
-}
-
-void LoadTorchModule() {
-  for (const std::filesystem::path& folder : ModuleFolders()) {
-    const std::filesystem::path file = folder / "libinfini_torch.so";
-    if (std::error_code unreadable; std::filesystem::exists(file, unreadable))
-      return LoadModule(file);
-  }
-  Fail(Error::Kind::kNotSupported,
-       "this build has no PyTorch kernels; build it with WITH_TORCH=ON");
-}
-
-void LoadModulesFor(Device::Type device) {
-  static std::array<std::atomic<bool>, static_cast<size_t>(Device::Type::kCount)> is_loaded;
-  const std::string_view name = Device::StringFromType(device);
-  if (is_loaded[static_cast<size_t>(device)]) return;
-  const std::string prefix = Format("libinfini_{}", name);
+void LoadFilesFor(Device::Type device) {
+  const std::string prefix = Format("libinfini_{}", Device::StringFromType(device));
   std::set<std::string> seen;  // A file hides those of its name in later folders.
   for (const std::filesystem::path& folder : ModuleFolders()) {
     std::set<std::filesystem::path> files;
@@ -83,7 +49,62 @@ void LoadModulesFor(Device::Type device) {
       LoadModule(file);
     }
   }
-  is_loaded[static_cast<size_t>(device)] = true;
+}
+
+}  // namespace
+
+void LoadModule(const std::string& path) {
+  static std::recursive_mutex mutex;
+  static auto& loaded = *new std::set<void*>;
+  const std::lock_guard lock(mutex);
+  // Without a slash, the loader would search its own folders.
+  const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
+  void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) Fail("cannot load the kernel module: {}", dlerror());
+  if (loaded.contains(handle)) return;
+  const auto entry = reinterpret_cast<int (*)(int)>(dlsym(handle, "infini_register_kernels"));
+  if (entry == nullptr)
+    Fail("{} is no kernel module; define its entry with INFINI_KERNEL_MODULE", path);
+  // Before the entry runs, since that may lead back here.
+  loaded.insert(handle);
+  try {
+    const int version = WithContext([&] { return path; }, [&] { return entry(kModuleVersion); });
+    if (version != kModuleVersion) {
+      Fail("{} is a module of version {}, but {} is needed; build it again", path, version,
+           kModuleVersion);
+    }
+  } catch (...) {
+    loaded.erase(handle);
+    throw;
+  }
+}
+
+void LoadTorchModule() {
+  for (const std::filesystem::path& folder : ModuleFolders()) {
+    const std::filesystem::path file = folder / "libinfini_torch.so";
+    if (std::error_code unreadable; std::filesystem::exists(file, unreadable))
+      return LoadModule(file);
+  }
+  Fail(Error::Kind::kNotSupported,
+       "this build has no PyTorch kernels; build it with WITH_TORCH=ON");
+}
+
+void LoadModulesFor(Device::Type device) {
+  constexpr auto kCount = static_cast<size_t>(Device::Type::kCount);
+  static std::array<std::atomic<bool>, kCount> is_loaded;
+  // A module's entry may look for an operator or a kernel, which leads back here.
+  thread_local std::array<bool, kCount> is_loading{};
+  const auto number = static_cast<size_t>(device);
+  if (number >= kCount)
+    Fail(Error::Kind::kDeviceNotSupported, "unknown device type number {}", number);
+  if (is_loaded[number] || std::exchange(is_loading[number], true)) return;
+  try {
+    LoadFilesFor(device);
+  } catch (...) {
+    is_loading[number] = false;
+    throw;
+  }
+  is_loaded[number] = true;
 }
 
 }  // namespace infini::ops

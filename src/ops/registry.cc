@@ -4,11 +4,14 @@
 #include <atomic>
 #include <list>
 #include <map>
+#include <mutex>
 #include <utility>
 
 #include "base/format.h"
 #include "base/leaf_lock.h"
 #include "infini/ops/config.h"
+#include "infini/ops/function.h"
+#include "infini/ops/module.h"
 #include "ops/builtin.h"
 
 namespace infini::ops {
@@ -63,27 +66,65 @@ Definitions DefineAll() {
 }
 
 // Sorted by name. Like the kernels, never destroyed, so a caller's destructors may use them.
-const Definitions& AllDefinitions() {
+const Definitions& BuiltInDefinitions() {
   static const Definitions& definitions = *new Definitions(DefineAll());
   return definitions;
+}
+
+// Those that modules have added. LeafLock guards it.
+std::list<Definition>& RegisteredDefinitions() {
+  static auto& definitions = *new std::list<Definition>;
+  return definitions;
+}
+
+const Definition* LookUp(std::string_view name) {
+  const Definitions& built_in = BuiltInDefinitions();
+  const auto found = std::ranges::lower_bound(built_in, name, {}, &Definition::name);
+  if (found != built_in.end() && found->name == name) return &*found;
+  const auto lock = LeafLock();
+  const auto added = std::ranges::find(RegisteredDefinitions(), name, &Definition::name);
+  return added != RegisteredDefinitions().end() ? &*added : nullptr;
+}
+
+// Null if a module may register it.
+const char* FaultOf(const Definition& op) {
+  const auto is_in_name = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_';
+  };
+  if (op.name.empty() || op.name[0] < 'a' || !std::ranges::all_of(op.name, is_in_name))
+    return "its name must be in snake_case";
+  if (op.inputs.empty() || op.outputs.empty()) return "it needs an input and an output";
+  if (!op.type_rule || !op.shape_rule || !op.reference)
+    return "it needs a type rule, a shape rule and a reference kernel";
+  if (op.is_activation) return "only a built-in operator can be fused as an activation";
+  if (op.has_effects && (op.decomposition || op.view))
+    return "with effects, it can have no decomposition and no view rule";
+  if (!op.onnx_type.empty() && op.onnx_type.find('.') == std::string::npos)
+    return "its onnx_type must start with a domain, as in \"com.example.Softsign\"";
+  return nullptr;
 }
 
 class KernelTable {
  public:
   KernelTable() {
-    for (const Definition& op : AllDefinitions()) {
-      for (const size_t implementation : {size_t{0}, kReferenceImplementation}) {
-        Add({op.name, Device::Type::kCpu, std::string(kReferenceKernel),
-             [](const Signature&) { return Support{}; }, op.reference, implementation});
-      }
+    for (const Definition& op : BuiltInDefinitions()) {
+      AddReference(op);
     }
     for (Kernel& kernel : TunedCpuKernels()) {
-      Add(std::move(kernel));
+      const Definition& op = FindOperator(kernel.op);
+      Add(op, std::move(kernel));
     }
   }
 
-  void Add(Kernel kernel) {
-    const Key key{&FindOperator(kernel.op), kernel.device};
+  void AddReference(const Definition& op) {
+    for (const size_t implementation : {size_t{0}, kReferenceImplementation}) {
+      Add(op, {op.name, Device::Type::kCpu, std::string(kReferenceKernel),
+               [](const Signature&) { return Support{}; }, op.reference, implementation});
+    }
+  }
+
+  void Add(const Definition& op, Kernel kernel) {
+    const Key key{&op, kernel.device};
     const auto lock = LeafLock();
     std::list<Kernel>& kernels = kernels_[key];
     const auto place =
@@ -119,18 +160,44 @@ std::atomic<uint64_t> registered_kernel_count{0};
 }  // namespace
 
 const Definition& FindOperator(std::string_view name) {
-  const Definitions& definitions = AllDefinitions();
-  const auto found = std::ranges::lower_bound(definitions, name, {}, &Definition::name);
-  if (found == definitions.end() || found->name != name) Fail("unknown operator \"{}\"", name);
-  return *found;
+  if (const Definition* op = LookUp(name)) return *op;
+  LoadModulesFor(Device::Type::kCpu);
+  if (const Definition* op = LookUp(name)) return *op;
+  Fail("unknown operator \"{}\"", name);
 }
 
 std::vector<const Definition*> ListOperators() {
   std::vector<const Definition*> operators;
-  for (const Definition& op : AllDefinitions()) {
+  for (const Definition& op : BuiltInDefinitions()) {
+    operators.push_back(&op);
+  }
+  const auto lock = LeafLock();
+  for (const Definition& op : RegisteredDefinitions()) {
     operators.push_back(&op);
   }
   return operators;
+}
+
+void RegisterOperator(Definition definition) {
+  static std::mutex mutex;  // Makes the checks and the addition one step.
+  const std::lock_guard registering(mutex);
+  const auto refuse = [&](std::string_view reason) {
+    Fail(Error::Kind::kArgument, "cannot register the operator \"{}\": {}", definition.name,
+         reason);
+  };
+  if (const char* fault = FaultOf(definition)) refuse(fault);
+  if (LookUp(definition.name) != nullptr ||
+      std::ranges::count(ListFunctions(), definition.name, &Function::name) > 0)
+    refuse("the name is taken");
+  for (const Definition* other : ListOperators()) {
+    if (!definition.onnx_type.empty() && other->onnx_type == definition.onnx_type)
+      refuse(Format("{} has that onnx_type", other->name));
+  }
+  // Nobody may find the operator before it has a kernel. A splice leaves its address as it is.
+  std::list<Definition> added;
+  Kernels().AddReference(added.emplace_back(std::move(definition)));
+  const auto lock = LeafLock();
+  RegisteredDefinitions().splice(RegisteredDefinitions().end(), added);
 }
 
 void RegisterKernel(Kernel kernel) {
@@ -141,7 +208,8 @@ void RegisterKernel(Kernel kernel) {
     Fail("kernel \"{}\" has implementation index {}; the last is {}", kernel.name,
          kernel.implementation, kImplementationCount - 1);
   }
-  Kernels().Add(std::move(kernel));
+  const Definition& op = FindOperator(kernel.op);
+  Kernels().Add(op, std::move(kernel));
   ++registered_kernel_count;
 }
 

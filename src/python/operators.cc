@@ -8,6 +8,7 @@
 #include <array>
 
 #include "infini/ops/cpu.h"
+#include "infini/ops/module.h"
 #include "infini/ops/registry.h"
 #include "python/call.h"
 #include "python/errors.h"
@@ -127,6 +128,7 @@ std::vector<size_t> ListImplementations(std::string_view name, const std::string
 
 void DefineOperators(nb::module_& module) {
   module.def("describe_functions", DescribeFunctions);
+  module.def("load_cpu_modules", [] { ops::LoadModulesFor(rt::Device::Type::kCpu); });
   module.def("operator_names", OperatorNames);
   module.def("make_function", MakeFunction);
   module.def("list_implementations", ListImplementations);

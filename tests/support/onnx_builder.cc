@@ -86,7 +86,9 @@ std::string OnnxBuilder::Node(const std::string& op_type, const std::vector<std:
   for (int index = 1; index < outputs; ++index) {
     node.add_string(2, name + "_" + std::to_string(index));
   }
-  node.add_string(4, op_type);
+  const size_t dot = op_type.rfind('.');
+  node.add_string(4, dot == std::string::npos ? op_type : op_type.substr(dot + 1));
+  if (dot != std::string::npos) node.add_string(7, op_type.substr(0, dot));
   for (const ops::Attribute& attribute : attributes) {
     WriteAttribute(node, attribute);
   }

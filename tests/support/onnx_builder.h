@@ -24,7 +24,8 @@ class OnnxBuilder {
   // A float32 tensor that fills a file of its own.
   std::string External(const Sizes& shape, const std::string& location);
   std::string Integers(const std::vector<double>& values);
-  // Further outputs add "_1", "_2" to the name. A string attribute holds a Graph.
+  // Further outputs add "_1", "_2" to the name. A string attribute holds a Graph. The type may
+  // start with a domain, as in "com.microsoft.Gelu".
   std::string Node(const std::string& op_type, const std::vector<std::string>& inputs,
                    const ops::Attributes& attributes = {}, int outputs = 1);
 

@@ -117,6 +117,10 @@ struct INFINI_API Definition {
   // merges two uses of it, or drops one whose outputs are unused.
   bool has_effects = false;
 
+  // For a module's operator: the domain and type of the ONNX nodes that stand for it, such as
+  // "com.example.Softsign". They have its inputs and outputs in order, and its attributes by name.
+  std::string onnx_type = {};
+
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.
   std::size_t InputCount(std::size_t given) const;

@@ -67,8 +67,8 @@ struct INFINI_API Function {
 
 // Throws Error for an unknown name.
 INFINI_API const Function& FindFunction(std::string_view name);
-// Sorted by name.
-INFINI_API const std::vector<Function>& ListFunctions();
+// The built-in ones by name, then those of modules. These are copies: call what FindFunction gives.
+INFINI_API std::vector<Function> ListFunctions();
 
 // A tensor that a call writes.
 struct Result {

@@ -163,3 +163,17 @@ class Operator {
 };
 
 }  // namespace infini::ops
+
+// Declares the class of a function, which may be a module's, in any namespace.
+#define INFINI_OPERATOR(Class, name) INFINI_RETURNING_OPERATOR(Class, name, 0)
+
+// The same, for one whose Call can make its output when it gets only so many inputs.
+// NOLINTBEGIN(bugprone-macro-parentheses): Class is a type.
+#define INFINI_RETURNING_OPERATOR(Class, name, inputs)      \
+  class Class : public ::infini::ops::Operator<Class> {     \
+   public:                                                  \
+    static constexpr const char* kName = name;              \
+    static constexpr std::size_t kReturningInputs = inputs; \
+    using ::infini::ops::Operator<Class>::Operator;         \
+  }
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,23 +1,9 @@
 // A class for each function. Their parameters are in docs/library.md and in Python's docstrings.
 #pragma once
 
-#include <cstddef>
-
 #include "infini/ops/operator.h"
 
 namespace infini::ops {
-
-// NOLINTBEGIN(bugprone-macro-parentheses): Class is a type.
-#define INFINI_RETURNING_OPERATOR(Class, name, inputs)      \
-  class Class : public Operator<Class> {                    \
-   public:                                                  \
-    static constexpr const char* kName = name;              \
-    static constexpr std::size_t kReturningInputs = inputs; \
-    using Operator<Class>::Operator;                        \
-  }
-// NOLINTEND(bugprone-macro-parentheses)
-
-#define INFINI_OPERATOR(Class, name) INFINI_RETURNING_OPERATOR(Class, name, 0)
 
 INFINI_OPERATOR(Abs, "abs");
 INFINI_RETURNING_OPERATOR(Add, "add", 2);
@@ -100,8 +86,5 @@ INFINI_OPERATOR(TopK, "top_k");
 INFINI_OPERATOR(Transpose, "transpose");
 INFINI_OPERATOR(Unsqueeze, "unsqueeze");
 INFINI_OPERATOR(Where, "where");
-
-#undef INFINI_OPERATOR
-#undef INFINI_RETURNING_OPERATOR
 
 }  // namespace infini::ops

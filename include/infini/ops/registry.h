@@ -13,9 +13,14 @@
 
 namespace infini::ops {
 
-// Throws Error for an unknown name.
+// Throws Error for a name that is unknown even after the CPU's modules are loaded.
 INFINI_API const Definition& FindOperator(std::string_view name);
+// The built-in ones by name, then those of modules.
 INFINI_API std::vector<const Definition*> ListOperators();
+
+// Adds an operator, with its reference as a CPU kernel. Unless it is internal, it is a Function
+// too. Throws Error if the definition is incomplete or its name is taken.
+INFINI_API void RegisterOperator(Definition definition);
 
 // Kernels are tried by rising implementation index, and newest first within one. An operator's
 // reference is the last of the CPU's index 0.

@@ -113,6 +113,8 @@ using Lowering = std::function<Outputs(OnnxNode&)>;
 using Lowerings = std::map<std::string, Lowering, std::less<>>;
 
 const Lowerings& AllLowerings();
+// For the operator of a module that has this onnx_type, or null.
+const Lowering* FindCustomLowering(std::string_view type);
 
 // For an ONNX operator that is a core operator under another name.
 Lowering As(std::string op);

@@ -124,7 +124,8 @@ const FunctionProto* OperatorSet::FunctionOf(const NodeProto& node) const {
 
 const Lowering* OperatorSet::LoweringOf(const NodeProto& node) {
   const auto found = AllLowerings().find(QualifiedType(node));
-  return found != AllLowerings().end() ? &found->second : nullptr;
+  if (found != AllLowerings().end()) return &found->second;
+  return IsStandardDomain(node.domain) ? nullptr : FindCustomLowering(QualifiedType(node));
 }
 
 }  // namespace infini::engine::onnx

@@ -1,8 +1,11 @@
 // The list of functions, most of them derived from definitions.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/format.h"
+#include "base/leaf_lock.h"
+#include "infini/ops/module.h"
 #include "ops/functions/functions.h"
 
 namespace infini::ops {
@@ -64,16 +67,39 @@ void BindDefinition(Binder& call) {
   call.AddStep(op.name, std::move(attributes), std::move(inputs), std::move(outputs));
 }
 
+// Every operator that is not internal has one, unless a declared function has its name.
+bool LacksFunction(const Definition& op, const auto& functions) {
+  return !op.is_internal && std::ranges::count(functions, op.name, &Function::name) == 0;
+}
+
 Functions DeclareAll() {
   Functions functions;
   DeclareElementwiseFunctions(functions);
   DeclareMatrixFunctions(functions);
   DeclareTransformerFunctions(functions);
   for (const Definition* op : ListOperators()) {
-    if (op->is_internal || std::ranges::count(functions, op->name, &Function::name) > 0) continue;
-    functions.push_back(FunctionOf(*op));
+    if (LacksFunction(*op, functions)) functions.push_back(FunctionOf(*op));
   }
   std::ranges::sort(functions, {}, &Function::name);
+  return functions;
+}
+
+// RegisterOperator looks at these before it adds anything, so they hold nothing of a module.
+const Functions& BuiltInFunctions() {
+  static const Functions& functions = *new Functions(DeclareAll());
+  return functions;
+}
+
+// Each is made when it is first asked for, and stays where it is.
+std::vector<const Function*> FunctionsOfModules() {
+  static auto& made = *new std::map<const Definition*, Function>;
+  std::vector<const Function*> functions;
+  for (const Definition* op : ListOperators()) {
+    if (!LacksFunction(*op, BuiltInFunctions())) continue;
+    Function function = FunctionOf(*op);
+    const auto lock = LeafLock();
+    functions.push_back(&made.try_emplace(op, std::move(function)).first->second);
+  }
   return functions;
 }
 
@@ -91,16 +117,23 @@ Function FunctionOf(const Definition& op) {
   return {op.name, op.summary, &op, {form}};
 }
 
-const std::vector<Function>& ListFunctions() {
-  static const Functions& functions = *new Functions(DeclareAll());
+std::vector<Function> ListFunctions() {
+  Functions functions = BuiltInFunctions();
+  for (const Function* function : FunctionsOfModules()) {
+    functions.push_back(*function);
+  }
   return functions;
 }
 
 const Function& FindFunction(std::string_view name) {
-  const Functions& functions = ListFunctions();
-  const auto found = std::ranges::find(functions, name, &Function::name);
-  if (found == functions.end()) Fail(Error::Kind::kArgument, "unknown function \"{}\"", name);
-  return *found;
+  const Functions& built_in = BuiltInFunctions();
+  const auto found = std::ranges::find(built_in, name, &Function::name);
+  if (found != built_in.end()) return *found;
+  LoadModulesFor(Device::Type::kCpu);
+  for (const Function* function : FunctionsOfModules()) {
+    if (function->name == name) return *function;
+  }
+  Fail(Error::Kind::kArgument, "unknown function \"{}\"", name);
 }
 
 }  // namespace infini::ops
