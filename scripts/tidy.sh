@@ -10,4 +10,4 @@ quietly() { "$@" 2>&1 | { grep -v ' warnings\? generated\.$' || true; }; }
 sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" |
   grep -vE 'site-packages|infini_simd_(portable|sse4|avx512)' | grep -E "${2:-.}" | sort -u |
   quietly xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy --quiet --config-file=.clang-tidy -p "$build"
-[ $# -gt 1 ] || quietly clang-tidy --quiet examples/*/*.cc -- -std=c++17 -Iinclude
+[ $# -gt 1 ] || quietly clang-tidy --quiet examples/*/*.cc -- -std=c++17 -Iinclude "-I$build/include"

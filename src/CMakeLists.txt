@@ -19,17 +19,8 @@ set_source_files_properties(ops/attention/attention.cc ops/convolution/conv.cc o
   kernels/cpu/winograd.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# Programs may include one operator at a time, as in <base/gemm.h>.
-set(operators "${PROJECT_SOURCE_DIR}/include/infini/ops/operators.h")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${operators}")
-file(READ "${operators}" text)
-string(REGEX MATCHALL "\"[a-z_0-9]+\"" names "${text}")
-foreach(name IN LISTS names)
-  string(REPLACE "\"" "" name ${name})
-  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/include/base/${name}.h"
-    CONTENT "#include <infini/ops.h>\n")
-endforeach()
-target_include_directories(infiniops INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>")
+include("${PROJECT_SOURCE_DIR}/cmake/OperatorHeaders.cmake")
+target_include_directories(infiniops PUBLIC "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>")
 
 if("nvidia" IN_LIST INFINI_ENABLED_BACKENDS)
   add_subdirectory(kernels/cuda)

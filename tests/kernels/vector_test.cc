@@ -44,11 +44,20 @@ TEST_F(Vector, UnaryFunctionsHoldTheirRelativeError) {
   CheckKernel({"clamp", {{"min", 2.0}, {"max", 1.0}}, {Sweep()}, "vector", 0});
 }
 
-// These pass through a sum that cancels, in PyTorch too, so their error is absolute near zero.
-TEST_F(Vector, GatesHoldTheirAbsoluteError) {
-  for (const char* op : {"cos", "gelu", "gelu_tanh", "hard_sigmoid", "hard_swish", "sin"}) {
-    CheckKernel({op, {}, {Sweep()}, "vector", 2e-7, kFewUlps});
+// Gates such as GELU pass through a sum that cancels, in PyTorch too, so their error is absolute
+// near zero.
+TEST_F(Vector, EveryUnaryFunctionHoldsItsAbsoluteError) {
+  const ops::TensorInfo floats{DataType::kFloat32};
+  int checked = 0;
+  for (const ops::Definition* op : ops::ListOperators()) {
+    if (!op->is_elementwise || op->inputs.size() != 1 || op->name == "cast") continue;
+    const ops::Signature signature{op->attributes, {floats}, {floats}};
+    const ops::Kernel* kernel = ops::ChooseKernel(*op, rt::Device::Type::kCpu, signature).kernel;
+    if (!kernel->name.starts_with("vector")) continue;
+    CheckInFloatRange({op->name, {}, {Sweep()}, "vector", 2e-7, kFewUlps});
+    ++checked;
   }
+  EXPECT_GE(checked, 22);
 }
 
 Sizes BroadcastFrom(const Sizes& shape) {

@@ -1,11 +1,12 @@
 // A class for each function. Their parameters are in docs/library.md and in Python's docstrings.
+// The build lists the functions of one element, such as Relu and HardSwish, in unary_operators.h.
 #pragma once
 
 #include "infini/ops/operator.h"
+#include "infini/ops/unary_operators.h"
 
 namespace infini::ops {
 
-INFINI_OPERATOR(Abs, "abs");
 INFINI_RETURNING_OPERATOR(Add, "add", 2);
 INFINI_OPERATOR(AddRmsNorm, "add_rms_norm");
 INFINI_OPERATOR(Attention, "attention");
@@ -13,36 +14,24 @@ INFINI_OPERATOR(AveragePool, "average_pool");
 INFINI_OPERATOR(Cast, "cast");
 INFINI_OPERATOR(Cat, "cat");
 INFINI_OPERATOR(CausalSoftmax, "causal_softmax");
-INFINI_OPERATOR(Ceil, "ceil");
-INFINI_OPERATOR(Clamp, "clamp");
 INFINI_OPERATOR(Concat, "concat");
 INFINI_OPERATOR(Conv, "conv");
 INFINI_OPERATOR(Copy, "copy");
-INFINI_OPERATOR(Cos, "cos");
 INFINI_OPERATOR(CountNonzero, "count_nonzero");
 INFINI_OPERATOR(Div, "div");
 INFINI_OPERATOR(Equal, "equal");
-INFINI_OPERATOR(Erf, "erf");
-INFINI_OPERATOR(Exp, "exp");
 INFINI_OPERATOR(Expand, "expand");
 INFINI_OPERATOR(Flatten, "flatten");
-INFINI_OPERATOR(Floor, "floor");
 INFINI_OPERATOR(FusedAddRmsNorm, "fused_add_rms_norm");
 INFINI_OPERATOR(Gather, "gather");
 INFINI_OPERATOR(GatherElements, "gather_elements");
 INFINI_OPERATOR(GatherNd, "gather_nd");
-INFINI_OPERATOR(Gelu, "gelu");
-INFINI_OPERATOR(GeluTanh, "gelu_tanh");
 INFINI_RETURNING_OPERATOR(Gemm, "gemm", 2);
-INFINI_OPERATOR(HardSigmoid, "hard_sigmoid");
-INFINI_OPERATOR(HardSwish, "hard_swish");
 INFINI_OPERATOR(IsNan, "is_nan");
 INFINI_OPERATOR(LayerNorm, "layer_norm");
-INFINI_OPERATOR(LeakyRelu, "leaky_relu");
 INFINI_OPERATOR(Less, "less");
 INFINI_OPERATOR(LessEqual, "less_equal");
 INFINI_OPERATOR(Linear, "linear");
-INFINI_OPERATOR(Log, "log");
 INFINI_OPERATOR(LogSoftmax, "log_softmax");
 INFINI_OPERATOR(LogicalAnd, "logical_and");
 INFINI_OPERATOR(LogicalNot, "logical_not");
@@ -54,34 +43,24 @@ INFINI_OPERATOR(Maximum, "maximum");
 INFINI_OPERATOR(Minimum, "minimum");
 INFINI_OPERATOR(Mul, "mul");
 INFINI_OPERATOR(MultiplyAdd, "multiply_add");
-INFINI_OPERATOR(Neg, "neg");
 INFINI_OPERATOR(Nonzero, "nonzero");
 INFINI_OPERATOR(Pow, "pow");
 INFINI_OPERATOR(Range, "range");
-INFINI_OPERATOR(Reciprocal, "reciprocal");
 INFINI_OPERATOR(ReduceMax, "reduce_max");
 INFINI_OPERATOR(ReduceMean, "reduce_mean");
 INFINI_OPERATOR(ReduceMin, "reduce_min");
 INFINI_OPERATOR(ReduceProd, "reduce_prod");
 INFINI_OPERATOR(ReduceSum, "reduce_sum");
-INFINI_OPERATOR(Relu, "relu");
-INFINI_OPERATOR(ReplaceNan, "replace_nan");
 INFINI_OPERATOR(Reshape, "reshape");
 INFINI_OPERATOR(RmsNorm, "rms_norm");
 INFINI_OPERATOR(Rope, "rope");
 INFINI_OPERATOR(RotaryEmbedding, "rotary_embedding");
-INFINI_OPERATOR(Sigmoid, "sigmoid");
-INFINI_OPERATOR(Silu, "silu");
 INFINI_RETURNING_OPERATOR(SiluAndMul, "silu_and_mul", 1);
-INFINI_OPERATOR(Sin, "sin");
 INFINI_OPERATOR(Slice, "slice");
 INFINI_OPERATOR(Softmax, "softmax");
-INFINI_OPERATOR(Softplus, "softplus");
-INFINI_OPERATOR(Sqrt, "sqrt");
 INFINI_OPERATOR(Squeeze, "squeeze");
 INFINI_OPERATOR(Sub, "sub");
 INFINI_OPERATOR(Swiglu, "swiglu");
-INFINI_OPERATOR(Tanh, "tanh");
 INFINI_OPERATOR(TopK, "top_k");
 INFINI_OPERATOR(Transpose, "transpose");
 INFINI_OPERATOR(Unsqueeze, "unsqueeze");

@@ -5,6 +5,7 @@
 #include "infini/ops/registry.h"
 #include "kernels/cuda/device/runtime.h"
 #include "kernels/cuda/operators/error_flags.h"
+#include "kernels/cuda/operators/maps.h"
 
 namespace infini::cuda {
 namespace {
@@ -25,6 +26,10 @@ std::string RefusalOf(const ops::TensorInfo& tensor, Types types, bool is_result
 }
 
 std::string RefusalOf(const Signature& signature, Types types) {
+  if (signature.attributes.Find("activation") != nullptr) {
+    const std::string& activation = signature.attributes.GetString("activation");
+    if (!FindUnary(activation)) return StrCat("has no activation ", activation);
+  }
   std::string refusal = RefusalOf(signature.outputs[0], types, true);
   for (const std::optional<ops::TensorInfo>& input : signature.inputs) {
     if (refusal.empty() && input) refusal = RefusalOf(*input, types, false);

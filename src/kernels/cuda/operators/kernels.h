@@ -41,9 +41,10 @@ class KernelList {
 
   explicit KernelList(rt::Device::Type device) : device_(device) {}
 
-  // The kernel is named "family.cuda". Other types, and ranks above kMaxAxes, are declined before
-  // `supports` is asked. Both `prepare` and its result run with the problem's device current, and
-  // a kernel that has `report` gets a Finding, unless its stream is being captured.
+  // The kernel is named "family.cuda". Other types, unknown activations and ranks above kMaxAxes
+  // are declined before `supports` is asked. Both `prepare` and its result run with the problem's
+  // device current, and a kernel that has `report` gets a Finding, unless its stream is being
+  // captured.
   void Add(std::string op, std::string_view family, Types types, ops::PrepareFunction prepare,
            Supports supports = nullptr) const;
 

@@ -36,16 +36,20 @@ std::variant<Map, TransposeCall> MethodOfCopy(DataType dtype, const Layout& sour
 
 }  // namespace
 
-Activation ActivationNamed(std::string_view name, const ops::Floats& parameters) {
-  if (name.empty()) return {};
-  const double p = parameters.empty() ? 0 : parameters.front();
-  const double q = parameters.empty() ? 0 : parameters.back();
+std::optional<Unary> FindUnary(std::string_view name) {
+  if (name.empty()) return Unary::kNone;
 #define INFINI_MATCH(function, expression) \
-  if (name == #function) return {Unary::function, p, q};
+  if (name == #function) return Unary::function;
   INFINI_COMMON_UNARY(INFINI_MATCH)
   INFINI_RARE_UNARY(INFINI_MATCH)
 #undef INFINI_MATCH
-  throw Error(StrCat("the kernels have no function ", name), Error::Kind::kNotSupported);
+  return std::nullopt;
+}
+
+Activation ActivationNamed(std::string_view name, const ops::Floats& parameters) {
+  const double p = parameters.empty() ? 0 : parameters.front();
+  const double q = parameters.empty() ? 0 : parameters.back();
+  return {FindUnary(name).value(), p, q};
 }
 
 Activation ActivationOf(const Problem& problem) {

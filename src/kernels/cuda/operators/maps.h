@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -11,7 +12,9 @@
 
 namespace infini::cuda {
 
-// For a unary operator's name, or "" for none.
+// For a unary operator's name, or "" for none. Empty if the kernels lack that function.
+std::optional<Unary> FindUnary(std::string_view name);
+// It must be one that they have.
 Activation ActivationNamed(std::string_view name, const ops::Floats& parameters);
 // The one that a conv, a matmul or a multiply_add ends with.
 Activation ActivationOf(const Problem& problem);

@@ -10,11 +10,10 @@ double Rounded(double number, const Tensor& like) {
   return at::scalar_tensor(number, at::kDouble).to(like.scalar_type()).item<double>();
 }
 
-}  // namespace
+using X = const Tensor&;
+using P = const ops::Floats&;
 
-Tensor Activate(std::string_view name, const Tensor& x, const ops::Floats& parameters) {
-  using X = const Tensor&;
-  using P = const ops::Floats&;
+const std::map<std::string_view, Tensor (*)(X, P)>& Functions() {
   static const std::map<std::string_view, Tensor (*)(X, P)> functions = {
       {"abs", [](X x, P) { return x.abs(); }},
       {"ceil", [](X x, P) { return x.ceil(); }},
@@ -44,7 +43,15 @@ Tensor Activate(std::string_view name, const Tensor& x, const ops::Floats& param
       {"sqrt", [](X x, P) { return x.sqrt(); }},
       {"tanh", [](X x, P) { return x.tanh(); }},
   };
-  return functions.at(name)(x, parameters);
+  return functions;
+}
+
+}  // namespace
+
+bool CanActivate(std::string_view name) { return name.empty() || Functions().contains(name); }
+
+Tensor Activate(std::string_view name, const Tensor& x, const ops::Floats& parameters) {
+  return Functions().at(name)(x, parameters);
 }
 
 Tensor Activated(const Call& call, const Tensor& x) {

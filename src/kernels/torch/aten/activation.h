@@ -6,6 +6,9 @@
 
 namespace infini::aten {
 
+// Whether ATen has this activation. "" is none.
+bool CanActivate(std::string_view name);
+
 // A unary operator that can be an activation, with its attributes in order.
 Tensor Activate(std::string_view name, const Tensor& x, const ops::Floats& parameters);
 

@@ -7,6 +7,7 @@
 #include "infini/ops/config.h"
 #include "infini/ops/registry.h"
 #include "infini/str_cat.h"
+#include "kernels/torch/aten/activation.h"
 #include "kernels/torch/aten/devices.h"
 #include "kernels/torch/aten/table.h"
 
@@ -28,6 +29,10 @@ ops::Support Supports(const Row& row, rt::Device::Type device, const ops::Signat
   }
   for (const ops::DataType dtype : types) {
     if (!ScalarTypeOf(dtype)) return ops::Support::Decline(StrCat("does not take ", NameOf(dtype)));
+  }
+  if (signature.attributes.Find("activation") != nullptr) {
+    const std::string& activation = signature.attributes.GetString("activation");
+    if (!CanActivate(activation)) return ops::Support::Decline("has no activation " + activation);
   }
   const char* refusal = row.refusal != nullptr ? row.refusal(signature) : nullptr;
   return refusal != nullptr ? ops::Support::Decline(refusal) : ops::Support{};

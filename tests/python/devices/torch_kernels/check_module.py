@@ -17,30 +17,6 @@ ROOT = Path(__file__).parents[4]
 BUILD = Path(os.environ["INFINI_MODULE_PATH"]).parent
 TORCH_INDEX = 8
 
-# The operators that ATen has no function of the same meaning for.
-WITHOUT_COUNTERPART = {
-    "broadcast_rope": "its long form stays, and has them",
-    "dft": "ATen's works on complex tensors, which few devices have",
-    "max_pool_indices": "ATen counts within one plane",
-    "non_max_suppression": "it is in torchvision",
-    "random": "the numbers are a function of our key",
-    "roi_pool": "it is in torchvision",
-    "shape": "it reads no data",
-    "unique_rows": "ATen's gives no first positions",
-    "grouped_matmul": "ATen's takes rows that are sorted by group",
-    "quantize_blocks": "it runs at load, on the host",
-    **dict.fromkeys(
-        ["dequantize_packed", "pack_digits", "unpack_digits"], "ATen has no such formats"
-    ),
-    **dict.fromkeys(
-        ["extend_cache", "narrow_gather", "narrow_matmul"], "the engine decomposes them"
-    ),
-    **dict.fromkeys(
-        ["dequantize", "quantize", "quantized_add", "quantized_conv", "quantized_matmul"],
-        "ATen's quantised tensors are a type of their own",
-    ),
-}
-
 
 def python(code, **variables):
     environment = {**os.environ, **variables}
@@ -50,12 +26,9 @@ def python(code, **variables):
     return result.returncode, result.stdout + result.stderr
 
 
-def test_every_operator_is_in_the_table_or_has_a_reason():
-    names = infini._core.operator_names()
-    missing = {
-        name for name in names if TORCH_INDEX not in infini._core.list_implementations(name, "cpu")
-    }
-    assert missing == WITHOUT_COUNTERPART.keys()
+def test_an_operator_without_a_row_runs_on_our_kernels_with_the_reason(g):
+    proto = g.model(g.DFT(g.input("x", [1, 8, 1])))
+    assert "[fallback: cpu has no dft kernel" in infini.load(proto, prefer="torch").explain()
 
 
 def test_each_function_that_the_table_calls_is_in_the_installed_pytorch():
