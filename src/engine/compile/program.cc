@@ -22,7 +22,7 @@ std::unordered_set<const Node*> FindShapeNodes(const std::list<Node>& nodes) {
     return value == nullptr || value->constant || independent_of_data.contains(value->producer);
   };
   for (const Node& node : nodes) {
-    if (node.control) continue;
+    if (node.control || node.op->has_effects) continue;
     if (ReadsOnlyShapes(node) || std::ranges::all_of(node.inputs, is_independent)) {
       independent_of_data.insert(&node);
     }

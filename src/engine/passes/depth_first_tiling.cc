@@ -118,7 +118,7 @@ bool RepeatsLittle(const Chain& chain, int64_t tiles) {
 int64_t TileCount(const Chain& chain, int64_t cache_bytes) {
   int64_t largest = 0;
   for (size_t index = 1; index < chain.size(); ++index) {
-    largest = std::max(largest, ImageBytes(chain[index].InputOf(*node)));
+    largest = std::max(largest, ImageBytes(InputOf(*chain[index].node)));
   }
   const int64_t wanted = CeilDivide(largest, cache_bytes / 2);
   int64_t tiles = std::min({wanted, kMaxTiles, RowCount(chain.back().node->outputs[0])});

@@ -231,7 +231,7 @@ void FoldLeftovers(Graph& graph) {
   for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
     Graph::Refresh(*node);
     const auto is_constant = [](const Value* input) { return input == nullptr || input->constant; };
-    if (node->control || node->outputs.size() > 1 ||
+    if (node->control || node->outputs.size() > 1 || node->op->has_effects ||
         !std::ranges::all_of(node->inputs, is_constant))
       continue;
     graph.InsertBefore(node, node->origins);

@@ -251,7 +251,7 @@ class WinogradConv {
     weights_.Multiply({block.count, block.inputs, input_pitch_, sums, sums_pitch_}, weights,
                       first_in_group, filters, sums + SumsFloats());
 
-    const auto input_at = [&](Input input, int64_t offset) {
+    const auto input_at = [&](size_t input, int64_t offset) {
       const auto* data = arguments.input<float>(input);
       return data != nullptr ? data + first + offset : nullptr;
     };

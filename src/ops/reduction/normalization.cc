@@ -4,6 +4,7 @@
 #include <numeric>
 #include <span>
 
+#include "infini/ops/schemas/elementwise.h"
 #include "infini/ops/schemas/normalization.h"
 #include "ops/builtin.h"
 #include "ops/host/map.h"
@@ -280,10 +281,22 @@ Definition RmsNorm() {
 }
 
 PreparedKernel PrepareAddRmsNorm(const Problem& problem) {
+  using enum schema::AddRmsNorm::Input;
+  constexpr size_t kSum = schema::AddRmsNorm::kResidualOut;
   Problem addition = problem;
   addition.inputs.pop_back();
-  addition.outputs = schema::AddRmsNorm::Outputs(), normalize.workspace_bytes
-};
+  addition.outputs = {problem.output(kSum)};
+  Problem norm = problem;
+  norm.inputs = {problem.output(kSum), problem.inputs[kWeight]};
+  const PreparedKernel normalize = PrepareRmsNorm(norm);
+  return {
+      [add = PrepareMap<double, 2>(addition, std::plus{}), normalize](const Arguments& arguments) {
+        add.run({arguments.inputs, arguments.outputs + kSum, nullptr, nullptr});
+        const std::array<const void*, 2> inputs = {arguments.outputs[kSum],
+                                                   arguments.inputs[kWeight]};
+        normalize.run({inputs.data(), arguments.outputs, arguments.workspace, nullptr});
+      },
+      normalize.workspace_bytes};
 }
 
 Expressions DecomposeAddRmsNorm(const Expressions& inputs, const Attributes& attributes) {
@@ -297,7 +310,7 @@ Definition AddRmsNorm() {
       .name = schema::AddRmsNorm::kName,
       .summary = "residual_out = input + residual, and out is the rms_norm of residual_out.",
       .inputs = schema::AddRmsNorm::Inputs(),
-      .outputs = {"out", "residual_out"},
+      .outputs = schema::AddRmsNorm::Outputs(),
       .attributes = {{"eps", 1e-6}},
       .type_rule = RmsNormType,
       .shape_rule = RmsNormShape,

@@ -18,7 +18,10 @@ ROOT = Path(__file__).parents[3]
 def folder(prefix, tmp_path_factory):
     built = tmp_path_factory.mktemp("custom_operator")
     source = shutil.copytree(ROOT / "examples" / "custom_operator", built / "source")
-    options = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wpedantic -Werror"]
+    options = [
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wpedantic -Werror",
+    ]
     subprocess.run(["cmake", "-S", source, "-B", built, "-G", "Ninja", *options], check=True)
     subprocess.run(["cmake", "--build", built], check=True)
     return built
@@ -48,7 +51,8 @@ def test_it_is_a_function_once_its_module_is_loaded(folder, python, tmp_path, g)
         x = np.load("x.npy")
         np.save("y.npy", infini.ops.snake(x.T[::-1], alpha=2))
         assert infini.ops.last_kernel() == "reference"
-        assert "sin(alpha * x)" in infini.ops.Snake.__doc__
+        assert issubclass(infini.ops.Snake, infini.ops.Operator)
+        assert "sin(alpha * x)" in infini.ops.snake.__doc__
         with pytest.raises(infini.Error, match="snake: input must be float32, but is int64"):
             infini.ops.snake(np.arange(3))
     """)

@@ -172,7 +172,7 @@ def test_every_cpp_name_in_the_docs_is_in_a_header(prefix):
 
 
 def test_every_function_has_a_cpp_class(prefix):
-    text = without_comments(prefix / "include/infini/ops/operators.h")
+    text = "".join(map(without_comments, prefix.glob("include/infini/ops/*operators.h")))
     classes = re.findall(r'OPERATOR\((\w+), "(\w+)"', text)
     assert sorted(name for pair in classes for name in pair) == sorted(
         name for name in infini.ops.__all__ if name not in dir(infini._operators)
