@@ -8,7 +8,14 @@ from infini import _cxx_library  # noqa: F401  # It must come first.
 # isort: split
 from infini import _devices, ops
 from infini._conformance import CheckResult, check_device
-from infini._core import Error
+from infini._core import (
+    DeviceError,
+    Error,
+    InputError,
+    ModelError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
 from infini._core import version as __version__
 from infini._device_array import DeviceArray
 from infini._devices import (
@@ -27,16 +34,21 @@ from infini.generation.stream import Generation
 __all__ = [
     "CheckResult",
     "DeviceArray",
+    "DeviceError",
     "DeviceStatus",
     "Error",
     "FallbackWarning",
     "Generation",
+    "InputError",
     "Metadata",
     "Model",
+    "ModelError",
+    "OutOfMemoryError",
     "State",
     "Step",
     "TensorSpec",
     "TextModel",
+    "UnsupportedError",
     "__version__",
     "check_device",
     "cpu_instruction_set",

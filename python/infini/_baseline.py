@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infini._core import Error
+from infini._core import DeviceError, UnsupportedError
 
 Arrays = Mapping[str, NDArray[Any]]
 Outputs = Sequence[NDArray[Any]]
@@ -46,7 +46,7 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
 def largest_error(actual: Outputs, expected: Outputs) -> float:
     """The largest relative L2 error among the outputs."""
     if len(actual) != len(expected):
-        raise Error(
+        raise DeviceError(
             f"the outputs differ: there are {len(actual)}, and {len(expected)} in the baseline"
         )
     return max(map(relative_error, actual, expected), default=0.0)
@@ -56,7 +56,7 @@ def require_agreement(actual: Outputs, expected: Outputs, tolerance: float) -> f
     """Returns the largest error. Only engines that agree are worth timing against each other."""
     error = largest_error(actual, expected)
     if not error <= tolerance:
-        raise Error(
+        raise DeviceError(
             f"the outputs differ by a relative L2 error of {error:.1e}, above the tolerance "
             f"of {tolerance:.0e}, so the speeds are not compared"
         )
@@ -68,14 +68,16 @@ def onnxruntime_session(path: str | os.PathLike[str], threads: int) -> Any:
     try:
         import onnxruntime  # noqa: PLC0415 - optional
     except ImportError:
-        raise Error("ONNX Runtime is not installed; run `pip install onnxruntime`") from None
+        raise UnsupportedError(
+            "ONNX Runtime is not installed; run `pip install onnxruntime`"
+        ) from None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception as error:  # Its error classes share no narrower base.
-        raise Error(f"ONNX Runtime cannot run this model: {error}") from None
+        raise UnsupportedError(f"ONNX Runtime cannot run this model: {error}") from None
 
 
 def onnxruntime_engine(path: str, inputs: Arrays, threads: int) -> Engine:
@@ -84,5 +86,5 @@ def onnxruntime_engine(path: str, inputs: Arrays, threads: int) -> Engine:
     try:
         session.run(None, feeds)
     except Exception as error:
-        raise Error(f"ONNX Runtime cannot run this model: {error}") from None
+        raise UnsupportedError(f"ONNX Runtime cannot run this model: {error}") from None
     return lambda: flattened(session.run(None, feeds))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from infini import _core, ops
-from infini._core import Error
+from infini._core import InputError
 from infini._tensors import as_array, checked_shape, is_native
 
 _DLPACK_DEVICES = {"cpu": 1, "nvidia": 2}
@@ -29,13 +29,13 @@ def _bytes_of(array: NDArray[Any], order: Any) -> NDArray[np.uint8]:
 def _checked_type(dtype: DTypeLike) -> np.dtype[Any]:
     checked: np.dtype[Any] = np.dtype(dtype)
     if is_native(checked) and checked.kind not in _DLPACK_KINDS:
-        raise Error(f"a DeviceArray holds real numbers or booleans, not {checked}")
+        raise InputError(f"a DeviceArray holds real numbers or booleans, not {checked}")
     return checked.newbyteorder("=")
 
 
 def checked_stream(stream: Any) -> int:
     if not (hasattr(stream, "__index__") and 0 <= operator.index(stream) < 2**64):
-        raise Error(f"stream must be a handle as an integer from 0 up, but is {stream!r}")
+        raise InputError(f"stream must be a handle as an integer from 0 up, but is {stream!r}")
     return operator.index(stream)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infini import _core
-from infini._core import Error
+from infini._core import InputError, ModelError, UnsupportedError
 from infini._device_array import DeviceArray, checked_stream
 from infini._devices import TORCH_IMPLEMENTATION, FallbackWarning, load_torch
 from infini._files import Fingerprint, Stamp, stamps_of
@@ -89,19 +89,21 @@ class _Options:
             try:
                 threads = operator.index(threads)
             except TypeError:
-                raise Error(f"threads must be a whole number or None, but is {threads!r}") from None
+                raise InputError(
+                    f"threads must be a whole number or None, but is {threads!r}"
+                ) from None
             threads = max(-_INT_MAX, min(threads, _INT_MAX))
         core = _core.LoadOptions(
             str(self.device), threads, bool(self.optimize), bool(self.fallback)
         )
         core.tf32, core.capture_graphs = bool(self.tf32), bool(self.capture_graphs)
         if self.prefer not in (None, "torch"):
-            raise Error(f'prefer must be None or "torch", but is {self.prefer!r}')
+            raise InputError(f'prefer must be None or "torch", but is {self.prefer!r}')
         if self.prefer is not None:
             load_torch()
             core.preferred_implementation = TORCH_IMPLEMENTATION
         if self.weights not in (None, "int8", "int4"):
-            raise Error(f'weights must be None, "int8" or "int4", but is {self.weights!r}')
+            raise InputError(f'weights must be None, "int8" or "int4", but is {self.weights!r}')
         core.weights = _core.Weights[self.weights or "exact"]
         for name in self.last_position:
             core.add_last_position(_encoded(name))
@@ -127,7 +129,7 @@ class _Source:
 
 def _load_again(fingerprints: tuple[Fingerprint, ...], options: _Options) -> Model:
     def refuse(path: str) -> NoReturn:
-        raise Error(f'cannot unpickle the model: "{path}" has changed since it was loaded')
+        raise ModelError(f'cannot unpickle the model: "{path}" has changed since it was loaded')
 
     stamps = [each.stamp_if_unchanged() or refuse(each.path) for each in fingerprints]
     model = load(stamps[0].path, **asdict(options))
@@ -220,9 +222,13 @@ class Model:
             ]
             shapes = self._core.output_shapes(given)
         except (TypeError, AttributeError):
-            raise Error(f"pass a dict of shapes as whole numbers, not {inputs!r}") from None
+            raise InputError(f"pass a dict of shapes as whole numbers, not {inputs!r}") from None
         pairs = zip(self._outputs, shapes, strict=True)
         return {spec.name: None if shape is None else tuple(shape) for spec, shape in pairs}
+
+    def check_inputs(self, inputs: Mapping[str, Any]) -> None:
+        """Raises what `run` would for inputs that are missing, unknown, or not as declared."""
+        self._core.check_inputs(self._bind(inputs))
 
     def release_working_memory(self) -> None:
         """Frees the memory and the graphs that are kept for later runs."""
@@ -269,7 +275,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Callable[..., Model], tuple[object, ...]]:
         if self._source is None:
-            raise Error("only a model that was loaded from a path can be pickled")
+            raise UnsupportedError("only a model that was loaded from a path can be pickled")
         return _load_again, (self._source.fingerprints, self._source.options)
 
     def _run(
@@ -290,7 +296,7 @@ class Model:
         if place == (self._device, spec.dtype.name) and not (spec.is_optional or spec.is_sequence):
             return True
         if not hasattr(value, "numpy"):
-            raise Error(
+            raise InputError(
                 f'input "{spec.name}" must be {spec.type_text()} for a model on {self._device}, '
                 f"but is {place[1]} on {place[0]}; convert it, or pass it in host memory"
             )
@@ -299,7 +305,7 @@ class Model:
     def _bind(self, inputs: Mapping[str, Any], stream: int | None = None) -> _core._Inputs:
         if not isinstance(inputs, Mapping):
             example = ", ".join(f'"{spec.name}": ...' for spec in self.inputs)
-            raise Error(
+            raise InputError(
                 f"the inputs must be a dict by name, not {type(inputs).__name__}; "
                 f"pass {{{example}}}"
             )
@@ -323,7 +329,7 @@ class Model:
             elif isinstance(value, list | tuple):
                 sequences.append((encoded, dtype, [_as_words(part, spec) for part in value]))
             else:
-                raise Error(
+                raise InputError(
                     f'input "{name}" must be {spec.type_text()}, but is {type(value).__name__}; '
                     "pass a list of arrays"
                 )
@@ -338,7 +344,7 @@ class State:
 
     def __init__(self, model: Model, ties: Mapping[str, str]) -> None:
         if not isinstance(ties, Mapping):
-            raise Error(
+            raise InputError(
                 f"the ties must be a dict from outputs to inputs, not {type(ties).__name__}"
             )
         self._model = model
@@ -377,7 +383,7 @@ class State:
     def _bind(self, inputs: Mapping[str, Any], stream: int | None = None) -> _core._Inputs:
         bound = self._model._bind(inputs, stream)
         if bound[1]:
-            raise Error("a state takes no sequences; use Model.run for this model")
+            raise UnsupportedError("a state takes no sequences; use Model.run for this model")
         return bound
 
 
@@ -386,13 +392,15 @@ def _load(
 ) -> tuple[_core.Model, str]:
     if isinstance(model, str | os.PathLike):
         if "\0" in os.fsdecode(model):
-            raise Error("the model's path holds a null character; pass a model's data as bytes")
+            raise InputError(
+                "the model's path holds a null character; pass a model's data as bytes"
+            )
         return _core.load_file(model, options)
     if isinstance(model, bytes | bytearray | memoryview):
         return _core.load_bytes(bytes(model), options)
     if isinstance(model, ModelProto):
         return _core.load_bytes(model.SerializeToString(), options)
-    raise Error(
+    raise InputError(
         f"cannot load a model from {type(model).__name__}; pass a path, bytes or an onnx.ModelProto"
     )
 
@@ -427,7 +435,9 @@ def load(
             a language model's logits. The rest is not computed where that can be helped.
     """
     if isinstance(last_position, str) or not isinstance(last_position, Iterable):
-        raise Error(f"last_position must be a list of outputs' names, but is {last_position!r}")
+        raise InputError(
+            f"last_position must be a list of outputs' names, but is {last_position!r}"
+        )
     options = _Options(
         device,
         threads,

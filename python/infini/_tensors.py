@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infini._core import Error
+from infini._core import InputError, OutOfMemoryError
 from infini._torch import check_storage, is_torch_class
 
 _FROM_ML_DTYPES = ("bfloat16", "float8_", "float6_", "float4_", "int4", "uint4", "int2", "uint2")
@@ -60,9 +60,9 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
     try:
         sizes = tuple(map(operator.index, shape))
     except TypeError:
-        raise Error(f"a shape must be a list of whole numbers, but is {shape!r}") from None
+        raise InputError(f"a shape must be a list of whole numbers, but is {shape!r}") from None
     if any(size < 0 for size in sizes):
-        raise Error(f"a shape cannot hold a negative size, but is {list(sizes)}")
+        raise InputError(f"a shape cannot hold a negative size, but is {list(sizes)}")
     return sizes
 
 
@@ -101,7 +101,7 @@ def _keep_integers(value: object, array: NDArray[Any], spec: TensorSpec) -> NDAr
             return np.asarray(integers.astype(np.int64 if integers.min() < 0 else np.uint64))
     except (OverflowError, ValueError):
         pass
-    raise Error(
+    raise InputError(
         f'input "{spec.name}" must be {spec.type_text()}, which cannot hold all of the list'
     )
 
@@ -112,9 +112,16 @@ def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
     A float may be rounded to a narrower float. Any other conversion must keep every value.
     """
     try:
+        return _converted(value, spec)
+    except MemoryError as error:
+        raise OutOfMemoryError(f'out of memory for input "{spec.name}": {error}') from None
+
+
+def _converted(value: object, spec: TensorSpec) -> NDArray[Any]:
+    try:
         array = as_array(value)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
-        raise Error(f'input "{spec.name}" cannot be read as an array: {error}') from None
+        raise InputError(f'input "{spec.name}" cannot be read as an array: {error}') from None
     array = _keep_integers(value, array, spec)
     if array.dtype == spec.dtype:
         return array if array.flags.aligned else array.copy()
@@ -124,7 +131,7 @@ def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
         array = array.astype(np.float32)  # That holds them all, and converts to every type.
     if array.dtype.kind not in "biu" and not is_float(array.dtype):
         found = type(value).__name__ if array.dtype.kind == "O" else array.dtype
-        raise Error(f"{needed}, but is {found}; pass an array of numbers")
+        raise InputError(f"{needed}, but is {found}; pass an array of numbers")
     with np.errstate(all="ignore"):
         converted = array.astype(spec.dtype)
         if is_float(array.dtype) and is_float(spec.dtype):
@@ -132,7 +139,7 @@ def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
         else:
             changed = (converted.astype(array.dtype) != array) | ((converted < 0) != (array < 0))
     if changed.any():
-        raise Error(
+        raise InputError(
             f"{needed}, but is {array.dtype} and holds {array[changed].flat[0]}, which "
             f"{spec.dtype} cannot hold; convert it yourself if that loss is meant"
         )

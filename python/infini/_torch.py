@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from infini._core import Error
+from infini._core import InputError, UnsupportedError
 
 
 def is_torch_class(kind: type) -> bool:
@@ -20,7 +20,7 @@ def check_storage(tensor: Any) -> None:
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
     if (held := tensor.untyped_storage().nbytes()) < needed:
-        raise Error(
+        raise InputError(
             f"it needs {needed} bytes of its storage, which was freed or shrunk and has {held}"
         )
 
@@ -49,7 +49,7 @@ def _overwriting_function() -> Any:
 
         @staticmethod
         def backward(_context: Any, _gradient: Any) -> None:
-            raise Error(
+            raise UnsupportedError(
                 "the gradient passes through a tensor that an operator of infini.ops overwrote, "
                 "and those have no derivatives; use PyTorch's operator there"
             )

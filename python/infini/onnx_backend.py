@@ -36,7 +36,7 @@ class Prepared(base.BackendRep):
         if not isinstance(inputs, Mapping):
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(values) != len(self._input_names):
-                raise infini.Error(
+                raise infini.InputError(
                     f"the model takes {len(self._input_names)} input(s), but got {len(values)}: "
                     f"pass {', '.join(self._input_names)}"
                 )
@@ -64,7 +64,7 @@ class Backend(base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> Prepared:
         """Loads the model. The options that `infini.load` knows go to it."""
         if not isinstance(model, onnx.ModelProto):
-            raise infini.Error(
+            raise infini.InputError(
                 f"the model must be an onnx.ModelProto, not {type(model).__name__}; "
                 "read it with onnx.load, or use infini.load"
             )
@@ -103,7 +103,9 @@ class Backend(base.Backend):
         names = [name for name in node.input if name]
         if not isinstance(inputs, Mapping):
             if len(inputs) != len(names):
-                raise infini.Error(f"the node takes {len(names)} input(s), but got {len(inputs)}")
+                raise infini.InputError(
+                    f"the node takes {len(names)} input(s), but got {len(inputs)}"
+                )
             inputs = dict(zip(names, inputs, strict=True))
         declared = [_declare(name, value) for name, value in inputs.items()]
         outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]

@@ -10,7 +10,7 @@ from typing import Any
 
 import infini
 import onnx
-from infini import Error
+from infini import InputError, UnsupportedError
 from infini._tensors import checked_shape
 from onnx import helper
 
@@ -28,7 +28,9 @@ class Graph:
 
     def __init__(self, runtime: Runtime) -> None:
         if not isinstance(runtime, Runtime):
-            raise Error(f"the runtime must come from cpu_runtime() or the like, but is {runtime!r}")
+            raise InputError(
+                f"the runtime must come from cpu_runtime() or the like, but is {runtime!r}"
+            )
         self._runtime = runtime
         self._tensors: dict[str, Tensor] = {}
         self._operators: list[Operator] = []
@@ -74,7 +76,9 @@ class Graph:
         """Gives an input another shape, and so drops its data and all that was computed."""
         tensor = next((t for t in self._tensors.values() if t.fuid() == fuid), None)
         if tensor is None or tensor._source is not None:
-            raise Error(f"change_shape needs the fuid of one of the graph's inputs, not {fuid!r}")
+            raise InputError(
+                f"change_shape needs the fuid of one of the graph's inputs, not {fuid!r}"
+            )
         self._resize({tensor: checked_shape(dims)})
 
     def shape_infer(self) -> None:
@@ -181,7 +185,9 @@ class Graph:
 
     def _store(self, tensor: Tensor, value: Any) -> None:
         if not hasattr(value, "shape"):
-            raise Error(f'"{tensor._name}" is no tensor; use infini.load for such a model')
+            raise UnsupportedError(
+                f'"{tensor._name}" is no tensor; use infini.load for such a model'
+            )
         tensor._value, tensor._shape, tensor._dtype = value, value.shape, value.dtype
 
     def _updates(self) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import infini
 import numpy as np
 import onnx
-from infini import Error
+from infini import Error, InputError, UnsupportedError
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
@@ -41,7 +41,7 @@ class ActType(enum.Enum):
 
 def check_compute_type(name: str) -> None:
     if name not in _COMPUTE_TYPES:
-        raise Error(f"the compute type must be one of {_COMPUTE_TYPES}, but is {name!r}")
+        raise InputError(f"the compute type must be one of {_COMPUTE_TYPES}, but is {name!r}")
 
 
 def _unary(op_type: str) -> Callable[[GraphHandler, Tensor, _Given], Tensor]:
@@ -99,7 +99,7 @@ def _saturated(bound: float | None, dtype: np.dtype[Any]) -> NDArray[Any] | None
         with np.errstate(over="ignore"):
             return np.array(bound).astype(dtype)
     if math.isnan(bound):
-        raise Error(f"a bound for {dtype} cannot be NaN")
+        raise InputError(f"a bound for {dtype} cannot be NaN")
     limits = np.iinfo(dtype)
     if float(bound) >= limits.max:
         return np.array(limits.max, dtype)
@@ -202,7 +202,7 @@ class GraphHandler(Graph):
         """Adds act(a @ b + bias). It computes in the tensors' own type."""
         check_compute_type(matmul_compute_type)
         if not isinstance(act, ActType):
-            raise Error(f"act must be one of backend.ActType, but is {act!r}")
+            raise InputError(f"act must be one of backend.ActType, but is {act!r}")
 
         def write(nodes: Nodes, left: str, right: str, addend: str = "") -> None:
             def factor(name: str, rank: int, is_transposed: bool) -> str:
@@ -250,7 +250,7 @@ class GraphHandler(Graph):
     ) -> Tensor:
         """Adds BatchNormalization, for inference."""
         if training:
-            raise Error("batchNormalization is not supported with training")
+            raise UnsupportedError("batchNormalization is not supported with training")
         return self._node("BatchNormalization", [x, scale, bias, mean, var], y, epsilon=float(eps))
 
     def layerNormalization(
@@ -280,7 +280,7 @@ class GraphHandler(Graph):
         ratios = [1] * parts if isinstance(parts, int | np.integer) else list(parts)
         shape = self._own(x).shape()
         if not (ratios and all(ratio > 0 for ratio in ratios) and -len(shape) <= axis < len(shape)):
-            raise Error(f"axis {axis} of {shape} cannot be split by {parts}")
+            raise InputError(f"axis {axis} of {shape} cannot be split by {parts}")
         is_last = [0] * (len(ratios) - 1) + [1]
 
         def write(nodes: Nodes, whole: str) -> None:
@@ -322,7 +322,7 @@ class GraphHandler(Graph):
 
     def _own(self, tensor: object) -> Tensor:
         if not isinstance(tensor, Tensor) or self._tensors.get(tensor._name) is not tensor:
-            raise Error(f"an operator needs tensors of its own graph, but got {tensor!r}")
+            raise InputError(f"an operator needs tensors of its own graph, but got {tensor!r}")
         return tensor
 
     def _node(
@@ -337,16 +337,18 @@ class GraphHandler(Graph):
         self, op_type: str, inputs: Sequence[Tensor], given: Sequence[_Given], write: _Writer
     ) -> list[Tensor]:
         if self._opset() < _OLDEST_OPSET:
-            raise Error(f"operators can be added only to a model of opset {_OLDEST_OPSET} or later")
+            raise UnsupportedError(
+                f"operators can be added only to a model of opset {_OLDEST_OPSET} or later"
+            )
         nodes = Nodes(f"{op_type}#{len(self._operators)}", self._opset())
         write(nodes, *(self._own(tensor)._name for tensor in inputs))
         nodes.require_standard()
         results = self._results_of(nodes, inputs)
         if len(given) != len(results):
-            raise Error(f"{op_type} has {len(results)} outputs, but was given {len(given)}")
+            raise InputError(f"{op_type} has {len(results)} outputs, but was given {len(given)}")
         for y, (shape, dtype) in zip(given, results, strict=True):
             if y is not None and (self._own(y)._source is not None or y in inputs):
-                raise Error(
+                raise InputError(
                     f"{op_type} cannot write to {y}, which is an input or has been written to"
                 )
             if y is not None:
@@ -380,4 +382,4 @@ class GraphHandler(Graph):
         try:
             return [(spec.shape, spec.dtype) for spec in infini.load(proto, optimize=False).outputs]
         except Error as error:
-            raise Error(str(error).removeprefix("cannot load the model: ")) from None
+            raise InputError(str(error).removeprefix("cannot load the model: ")) from None

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterator
 
 import onnx
-from infini import Error
+from infini import InputError, ModelError, UnsupportedError
 
 from pyinfinitensor._expansions import COLLECTIVES, EXPANSIONS, OLDEST_OPSET
 from pyinfinitensor._handler import GraphHandler
@@ -17,8 +17,8 @@ from pyinfinitensor._tensor import Operator, Tensor, numpy_type
 _OLDEST_RAISED_OPSET = 13
 
 
-class BadGraphError(Error, ValueError):
-    """A graph or a list of shapes does not hold together."""
+class BadGraphError(ModelError, ValueError):
+    """A graph does not hold together."""
 
 
 def _read_by_bodies(node: onnx.NodeProto) -> Iterator[str]:
@@ -48,10 +48,12 @@ def _copy_shell(handler: GraphHandler, model: onnx.ModelProto) -> None:
     shell.graph.sparse_initializer.extend(model.graph.sparse_initializer)
     own_types = {_own_type(node, model) for node in model.graph.node} - {""}
     if refused := sorted(own_types & COLLECTIVES):
-        raise Error(f"collective operators are not supported: {', '.join(refused)}")
+        raise UnsupportedError(f"collective operators are not supported: {', '.join(refused)}")
     if (needing := sorted(own_types - {"Silu"})) and handler._opset() < OLDEST_OPSET:
         if handler._opset() < _OLDEST_RAISED_OPSET:
-            raise Error(f"{needing[0]} needs a model of opset {_OLDEST_RAISED_OPSET} or later")
+            raise UnsupportedError(
+                f"{needing[0]} needs a model of opset {_OLDEST_RAISED_OPSET} or later"
+            )
         for imports in (shell.opset_import, *(f.opset_import for f in shell.functions)):
             for entry in imports:
                 if entry.domain in ("", "ai.onnx"):
@@ -66,7 +68,7 @@ def _add_named(handler: GraphHandler, name: str) -> Tensor:
 
 def _add_weight(handler: GraphHandler, weight: onnx.TensorProto) -> None:
     if onnx.external_data_helper.uses_external_data(weight):
-        raise Error(f'the data of "{weight.name}" is in another file; read it with onnx.load')
+        raise InputError(f'the data of "{weight.name}" is in another file; read it with onnx.load')
     tensor = _add_named(handler, weight.name)
     tensor._shape, tensor._dtype = tuple(weight.dims), numpy_type(weight.data_type)
     tensor._is_weight, tensor._value = True, onnx.TensorProto()
@@ -75,7 +77,9 @@ def _add_weight(handler: GraphHandler, weight: onnx.TensorProto) -> None:
 
 def _add_input(handler: GraphHandler, declared: onnx.ValueInfoProto) -> None:
     if not declared.type.HasField("tensor_type"):
-        raise Error(f'input "{declared.name}" is no tensor; use infini.load for such a model')
+        raise UnsupportedError(
+            f'input "{declared.name}" is no tensor; use infini.load for such a model'
+        )
     tensor, dims = _add_named(handler, declared.name), declared.type.tensor_type.shape.dim
     is_fixed = [dim.HasField("dim_value") and dim.dim_value >= 0 for dim in dims]
     tensor._shape = tuple(

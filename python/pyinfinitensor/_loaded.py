@@ -8,7 +8,7 @@ from typing import Any
 
 import infini
 import onnx
-from infini import Error
+from infini import UnsupportedError
 
 from pyinfinitensor._proto import declaration, load_proto, to_proto
 from pyinfinitensor._tensor import Operator, Tensor, Value, as_array
@@ -38,7 +38,7 @@ class Loaded:
     ) -> Any:
         """What a tensor between the operators held in a run, from a model of its own."""
         if any(op._type.startswith(_RANDOM_TYPES) for op in self.operators):
-            raise Error(
+            raise UnsupportedError(
                 f'"{tensor._name}" was not kept, and random numbers cannot be found again; '
                 "call its set_output() before the run"
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from infini import Error
+from infini import UnsupportedError
 from onnx import helper, numpy_helper
 
 
@@ -41,7 +41,7 @@ class Nodes:
             is_known = onnx.defs.has(node.op_type, self.opset)
             known = onnx.defs.get_schema(node.op_type, self.opset).attributes if is_known else {}
             if not is_known or any(attribute.name not in known for attribute in node.attribute):
-                raise Error(
+                raise UnsupportedError(
                     f"this {node.op_type} needs a later opset than the model's {self.opset}"
                 )
 

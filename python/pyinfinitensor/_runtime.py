@@ -9,7 +9,7 @@ import infini
 from infini import _core
 
 
-class NoGpuError(infini.Error, AttributeError):
+class NoGpuError(infini.DeviceError, AttributeError):
     """It is an AttributeError too, for `hasattr`."""
 
 
@@ -35,7 +35,9 @@ class Runtime:
 
     def init_comm(self, *_: object) -> NoReturn:
         """Is refused."""
-        raise infini.Error("init_comm is not supported, since Infini has no collective operators")
+        raise infini.UnsupportedError(
+            "init_comm is not supported, since Infini has no collective operators"
+        )
 
     def __repr__(self) -> str:
         return f"<Runtime on {self.device}>"
@@ -49,7 +51,7 @@ def cpu_runtime() -> Runtime:
 def cuda_runtime(device: int = 0, cuda_graph_cache_capacity: int = 16) -> Runtime:
     """Returns a runtime for a GPU. Each model keeps 16 sets of graphs, whatever the capacity."""
     if cuda_graph_cache_capacity < 1:
-        raise infini.Error(
+        raise infini.InputError(
             f"cuda_graph_cache_capacity must be positive, but is {cuda_graph_cache_capacity}"
         )
     return Runtime(f"cuda:{device}")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import onnx
-from infini import DeviceArray, Error, _tensors
+from infini import DeviceArray, InputError, _tensors
 from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
@@ -37,7 +37,7 @@ def as_array(value: Value) -> NDArray[Any]:
 
 def numpy_type(dtype: int) -> np.dtype[Any]:
     if dtype not in helper.get_all_tensor_dtypes() or dtype == onnx.TensorProto.STRING:
-        raise Error(f"{dtype!r} is not the ONNX number of a numeric type")
+        raise InputError(f"{dtype!r} is not the ONNX number of a numeric type")
     return helper.tensor_dtype_to_np_dtype(dtype)
 
 
@@ -101,7 +101,7 @@ class Tensor:
     def copy_data(self, other: Tensor) -> None:
         """Copies from a tensor of the same type and number of elements."""
         if not isinstance(other, Tensor):
-            raise Error(f"copy_data needs a Tensor, not {type(other).__name__}")
+            raise InputError(f"copy_data needs a Tensor, not {type(other).__name__}")
         value = other._current()
         if other.shape() != self.shape() and np.prod(other.shape()) == np.prod(self.shape()):
             self.copyin_numpy(as_array(value).reshape(self.shape()))
@@ -188,7 +188,7 @@ class Tensor:
 
     def _require(self, method: str, dtype: np.dtype[Any], shape: Sequence[int]) -> None:
         if (dtype, list(shape)) != (self._numpy_type(), self.shape()):
-            raise Error(
+            raise InputError(
                 f'{method}: tensor "{self._name}" is {self._numpy_type()}{self.shape()}, which '
                 f"{dtype}{list(shape)} does not fit"
             )
@@ -199,10 +199,14 @@ class Tensor:
         self._require(method, np.dtype(dtype), self.shape() if fits else given.shape)
         is_whole = given.dtype.kind in "biu" or given.size == 0
         if not (is_whole or (given.dtype.kind == "f" and listed_as is np.float32)):
-            raise Error(f"{method} needs a list of {np.dtype(listed_as)}, not of {given.dtype}")
+            raise InputError(
+                f"{method} needs a list of {np.dtype(listed_as)}, not of {given.dtype}"
+            )
         converted: NDArray[Any] = given.astype(listed_as)
         if listed_as is not np.float32 and (changed := converted != given).any():
-            raise Error(f"{method}: {np.dtype(listed_as)} cannot hold {given[changed].flat[0]}")
+            raise InputError(
+                f"{method}: {np.dtype(listed_as)} cannot hold {given[changed].flat[0]}"
+            )
         self._assign(converted.reshape(self.shape()).view(dtype))
 
     def _copy_out(self, method: str, dtype: type, listed_as: type) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import onnx
-from infini import Error
+from infini import Error, InputError
 from infini._tensors import checked_shape
 
 from pyinfinitensor import _import, backend
@@ -14,6 +14,10 @@ from pyinfinitensor._handler import check_compute_type
 from pyinfinitensor._proto import as_initializer
 
 __all__ = ["OnnxStub", "backend", "from_onnx"]
+
+
+class BadShapesError(InputError, ValueError):
+    """It is a ValueError too, as in InfiniTensor."""
 
 
 class OnnxStub:
@@ -30,7 +34,7 @@ class OnnxStub:
         matmul_compute_type: str = "default",
     ) -> None:
         if not isinstance(model, onnx.ModelProto):
-            raise Error(
+            raise InputError(
                 f"the model must be an onnx.ModelProto, not {type(model).__name__}; use onnx.load"
             )
         check_compute_type(matmul_compute_type)
@@ -65,7 +69,7 @@ class OnnxStub:
     def set_input(self, inputShapes: Sequence[Sequence[int]]) -> None:
         """Gives each input a shape, whatever the file declares. One that changes loses its data."""
         if len(inputShapes) != len(self.inputs):
-            raise _import.BadGraphError(
+            raise BadShapesError(
                 f"one shape per input: expected {len(self.inputs)}, got {len(inputShapes)}"
             )
         shapes = dict(zip(self.inputs.values(), map(checked_shape, inputShapes), strict=True))
@@ -82,7 +86,7 @@ class OnnxStub:
     def getShape(self, name: str) -> list[int]:
         """Returns the shape of the tensor of that name."""
         if name not in self.tensors:
-            raise Error(f'the model has no tensor "{name}"')
+            raise InputError(f'the model has no tensor "{name}"')
         return self.tensors[name].shape()
 
     def run(self) -> None:

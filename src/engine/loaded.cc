@@ -32,7 +32,7 @@ std::vector<engine::Datum> Model::Loaded::Execute(const Inputs& inputs,
   } catch (const Error& error) {
     const std::string cause = interface.DescribeUnequalAxes(inputs);
     if (cause.empty() || error.vendor_code() != 0) throw;
-    Fail("{}. It failed at {}", cause, error.what());
+    Fail(error.kind(), "{}. It failed at {}", cause, error.what());
   }
 }
 

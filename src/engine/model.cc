@@ -43,6 +43,17 @@ void Warn(const LoadOptions& options, const std::string& warning) {
   std::fprintf(stderr, "infini: warning: %s\n", warning.c_str());
 }
 
+// What would be a bad argument in an eager call is, during a load, a fault of the model.
+template <typename Work>
+auto BlamingTheModel(const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (error.category() != Error::Category::kInput) throw;
+    throw Error(error.what(), Error::Kind::kModel);
+  }
+}
+
 // `Loaded` is a parameter because only Model may name it.
 template <typename Loaded, typename Import>
 std::shared_ptr<const Loaded> Load(const std::string& source, const LoadOptions& options,
@@ -51,11 +62,13 @@ std::shared_ptr<const Loaded> Load(const std::string& source, const LoadOptions&
   const auto load = [&] {
     Graph graph(runtime.threads(), options.check_interrupt);
     graph.set_keeps_float32(runtime.device().is_cpu());
-    engine::Interface interface = import(graph);
+    engine::Interface interface = BlamingTheModel([&] { return import(graph); });
     graph.set_keeps_float32(false);
     KeepLastPositions(graph, interface, options);
-    RunPasses(graph, runtime, options);
-    engine::Program program = Compile(graph, runtime, options.show_values);
+    engine::Program program = BlamingTheModel([&] {
+      RunPasses(graph, runtime, options);
+      return Compile(graph, runtime, options.show_values);
+    });
     Warn(options, DescribeFallback(program, runtime.device()));
     return std::make_shared<const Loaded>(std::move(interface), std::move(program), runtime);
   };
@@ -100,6 +113,10 @@ std::vector<std::optional<Model::Shape>> Model::OutputShapes(
     shapes.push_back(shape ? std::optional(Shape(shape->begin(), shape->end())) : std::nullopt);
   }
   return shapes;
+}
+
+void Model::CheckInputs(const Inputs& inputs, const Sequences& sequences) const {
+  loaded_->interface.Bind(inputs, sequences, device());
 }
 
 void Model::ReleaseWorkingMemory() const { loaded_->executor.DropIdleContexts(); }

@@ -83,7 +83,7 @@ void LoadTorchModule() {
   for (const std::filesystem::path& folder : ModuleFolders()) {
     const std::filesystem::path file = folder / "libinfini_torch.so";
     if (std::error_code unreadable; std::filesystem::exists(file, unreadable))
-      return LoadModule(file);
+      return WithKind(Error::Kind::kNotSupported, [&] { LoadModule(file); });
   }
   Fail(Error::Kind::kNotSupported,
        "this build has no PyTorch kernels; build it with WITH_TORCH=ON");
@@ -99,7 +99,7 @@ void LoadModulesFor(Device::Type device) {
     Fail(Error::Kind::kDeviceNotSupported, "unknown device type number {}", number);
   if (is_loaded[number] || std::exchange(is_loading[number], true)) return;
   try {
-    LoadFilesFor(device);
+    WithKind(Error::Kind::kDeviceFailure, [&] { LoadFilesFor(device); });
   } catch (...) {
     is_loading[number] = false;
     throw;

@@ -16,8 +16,8 @@ inline nanobind::object Checked(PyObject* result) {
   return nanobind::steal(result);
 }
 
-// Adds infini.Error, which every Error then becomes.
-void DefineError(nanobind::module_& module);
+// Adds infini.Error, and the subclass that each category of Error then becomes.
+void DefineErrors(nanobind::module_& module);
 
 // For a catch block in a function that Python calls without nanobind.
 void RaiseInPython() noexcept;

@@ -331,6 +331,11 @@ void DefineModels(nb::module_& module) {
       .def("metadata", MetadataOf)
       .def("files", FilesOf)
       .def("output_shapes", OutputShapes)
+      .def("check_inputs",
+           [](const Model& model, const NamedInputs& arrays) {
+             const Request request(model, arrays);
+             model.CheckInputs(request.tensors, request.sequences);
+           })
       .def("release_working_memory", &Model::ReleaseWorkingMemory)
       .def("graph_counts",
            [](const Model& model) {

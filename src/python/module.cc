@@ -11,7 +11,7 @@ NB_MODULE(_core, module) {
   // A model that is still alive when the interpreter exits is no fault.
   nanobind::set_leak_warnings(false);
   infini::python::WaitForCallsAtExit();
-  infini::python::DefineError(module);
+  infini::python::DefineErrors(module);
   infini::python::DefineDevices(module);
   infini::python::DefineOperators(module);
   infini::python::DefineModels(module);

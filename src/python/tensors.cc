@@ -201,7 +201,7 @@ std::optional<Loan> FromCapsule(nb::handle object, Views& views) {
   }
   if (tensor == nullptr) Fail(Error::Kind::kArgument, "gave no DLPack capsule of version 0 or 1");
   if (!FromDlpack(*tensor, object, views)) {
-    Fail(Error::Kind::kDeviceNotSupported, "is on DLPack device type {}, which is not supported",
+    Fail(Error::Kind::kNotSupported, "is on DLPack device type {}, which is not supported",
          tensor->device.device_type);
   }
   // What is written to a copy would be lost. It was asked to be ready on the default stream.

@@ -81,7 +81,7 @@ TEST_F(Devices, RunBranchesLoopsAndSequences) {
     }
   }
   EXPECT_THAT([&] { Model::FromBytes(bytes, {.device = kMatMulOnly, .fallback = false}); },
-              FailsWith("fallback is off"));
+              FailsAs(Error::Category::kUnsupported, "fallback is off"));
 }
 
 TEST_F(Devices, WithAllKernelsOnlyInputsAndOutputsCross) {
@@ -246,7 +246,8 @@ TEST_F(Devices, FailuresLeaveTheModelUsable) {
   EXPECT_THAT([&] { model.Run({{"ids", bad.view}}); },
               FailsWith("index 4 in indices is out of range"));
   complete->is_out_of_memory = true;
-  EXPECT_THAT([&] { model.Run({{"ids", good.view}}); }, FailsWith("out of memory"));
+  EXPECT_THAT([&] { model.Run({{"ids", good.view}}); },
+              FailsAs(Error::Category::kOutOfMemory, "out of memory"));
   complete->is_out_of_memory = false;
   ExpectCpuResults(model, bytes, {{"ids", good.view}});
 }

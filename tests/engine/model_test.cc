@@ -24,6 +24,25 @@ TEST(Model, DescribesItsInputsAndOutputs) {
   EXPECT_THAT(model.Explain(), testing::ContainsRegex("conv +gemm.* cpu:0 +Conv v.* \\+ Relu v"));
 }
 
+TEST(Model, ErrorsTellWhoseFaultTheyAre) {
+  using enum Error::Category;
+  OnnxBuilder net;
+  const std::string x = net.Input("x", {kDynamic, 3});
+  const std::string y = net.Node("Relu", {x});
+  const Model model = net.Load({y});
+  const Array misshapen = RandomFloats({2, 4});
+  EXPECT_THAT([&] { model.Run({{"x", misshapen.view}}); }, FailsAs(kInput, "give axis 1"));
+  EXPECT_THAT([&] { model.CheckInputs({}); }, FailsAs(kInput, "is missing"));
+  EXPECT_THAT([&] { net.Load({y}, {.threads = 0}); }, FailsAs(kInput, "threads"));
+  EXPECT_THAT([&] { net.Load({y}, {.device = "cpu:7"}); }, FailsAs(kDevice, "does not exist"));
+  EXPECT_THAT([] { Model::FromBytes("text"); }, FailsAs(kModel, "cannot load"));
+
+  const std::string mismatch = net.Node("MatMul", {x, net.Constant(RandomFloats({4, 2}))});
+  EXPECT_THAT([&] { net.Load({mismatch}); }, FailsAs(kModel, "MatMul"));
+  const std::string unknown = net.Node("Frobnicate", {x});
+  EXPECT_THAT([&] { net.Load({unknown}); }, FailsAs(kUnsupported, "Frobnicate"));
+}
+
 // More shapes than the cache of plans holds, in any strides, against a model that does no fusing.
 TEST_P(Networks, OneModelServesEveryShape) {
   const std::string bytes = GetParam()();

@@ -93,7 +93,7 @@ ops::PreparedKernel OpaqueDevice::OnDevice(const ops::Problem& problem,
 }
 
 void* OpaqueDevice::Allocate(int /*device_index*/, size_t bytes) {
-  if (is_out_of_memory) throw Error("the test device is out of memory");
+  if (is_out_of_memory) throw Error("the test device is out of memory", Error::Kind::kOutOfMemory);
   void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const rt::Buffer& block = blocks_[static_cast<std::byte*>(address)] = rt::Buffer(bytes);
   std::memset(block.data(), 0xff, bytes);

@@ -14,4 +14,12 @@ auto FailsWith(const Texts&... texts) {
   return testing::ThrowsMessage<Error>(testing::AllOf(testing::HasSubstr(std::string(texts))...));
 }
 
+// The same, for an Error of this category.
+template <typename... Texts>
+auto FailsAs(Error::Category category, const Texts&... texts) {
+  return testing::Throws<Error>(
+      testing::AllOf(testing::Property(&Error::category, category),
+                     testing::Property(&Error::what, testing::HasSubstr(std::string(texts)))...));
+}
+
 }  // namespace infini::test

@@ -182,6 +182,9 @@ class INFINI_API Model {
   // depends on data, or on a branch or a loop, and for what is not a plain tensor.
   std::vector<std::optional<Shape>> OutputShapes(const std::map<std::string, Shape>& inputs) const;
 
+  // Throws what a run would for inputs that are missing, unknown, or not as the model declares.
+  void CheckInputs(const Inputs& inputs, const Sequences& sequences = {}) const;
+
   // The outputs, in the graph's order.
   std::vector<Output> Run(const Inputs& inputs) const;
   std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infini import Error
+from infini import Error, InputError
 from infini._tensors import is_native
 
 _SUFFIX = ".npy"
@@ -30,15 +30,15 @@ def read(path: str) -> NDArray[Any] | dict[str, NDArray[Any]]:
         reason = f"{error.strerror}; check the path"
     except Exception as error:  # What NumPy and zipfile raise for damage has no narrower base.
         reason = f"{str(error).rstrip('.') or type(error).__name__}; write it with numpy.save"
-    raise Error(f'cannot read "{path}": {reason}')
+    raise InputError(f'cannot read "{path}": {reason}')
 
 
 def _parse(file: IO[bytes]) -> NDArray[Any] | dict[str, NDArray[Any]]:
     start = file.read(len(np.lib.format.MAGIC_PREFIX))
     if not start:
-        raise Error("it is empty")
+        raise InputError("it is empty")
     if not start.startswith((np.lib.format.MAGIC_PREFIX, _ZIP_MAGIC)):
-        raise Error(
+        raise InputError(
             "it is no .npy or .npz file; convert text, images and other formats with numpy.save"
         )
     if not file.seekable():
@@ -51,16 +51,20 @@ def _read_archive(file: IO[bytes]) -> dict[str, NDArray[Any]]:
     with zipfile.ZipFile(file) as archive:
         names = archive.namelist()
         if any(name.endswith("/data.pkl") for name in names):
-            raise Error("it is a PyTorch file; write it with numpy.save(path, tensor.numpy())")
+            raise InputError("it is a PyTorch file; write it with numpy.save(path, tensor.numpy())")
         if others := [name for name in names if not name.endswith(_SUFFIX)]:
-            raise Error(f'it holds "{others[0]}", which is no array; write it with numpy.savez')
+            raise InputError(
+                f'it holds "{others[0]}", which is no array; write it with numpy.savez'
+            )
         return {name.removesuffix(_SUFFIX): _read_array(archive.open(name)) for name in names}
 
 
 def _read_array(file: IO[bytes]) -> NDArray[Any]:
     array = np.lib.format.read_array(file, allow_pickle=False)
     if file.read(1):
-        raise Error("more data follows its array; put several arrays in one file with numpy.savez")
+        raise InputError(
+            "more data follows its array; put several arrays in one file with numpy.savez"
+        )
     return array
 
 

@@ -40,7 +40,9 @@ def load(arguments: argparse.Namespace) -> infini.Model:
 
 def require_rereadable_model(arguments: argparse.Namespace) -> None:
     if Path(arguments.model).is_fifo():
-        raise infini.Error(f'the baseline reads "{arguments.model}" too, so it cannot be a pipe')
+        raise infini.InputError(
+            f'the baseline reads "{arguments.model}" too, so it cannot be a pipe'
+        )
 
 
 def _type_text(array: NDArray[Any]) -> str:
@@ -110,7 +112,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     target = output_file(arguments.output, ".npz", arguments, given)
     if target.is_terminal():
-        raise infini.Error(f'the output "{target.path}" is a terminal; use a file or a pipe')
+        raise infini.InputError(f'the output "{target.path}" is a terminal; use a file or a pipe')
     with target.holding_the_report():
         outputs = _run_once(model, given, arguments)
         target.save(lambda file: array_files.write(file, outputs))

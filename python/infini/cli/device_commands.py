@@ -51,4 +51,4 @@ def check(arguments: argparse.Namespace) -> None:
         f"supported; {fallbacks} operator(s) fell back to the CPU"
     )
     if counts["failed"]:
-        raise infini.Error(f"{arguments.device} failed {counts['failed']} check(s)")
+        raise infini.DeviceError(f"{arguments.device} failed {counts['failed']} check(s)")

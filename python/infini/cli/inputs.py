@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infini import Error, Model, TensorSpec
+from infini import InputError, Model, OutOfMemoryError, TensorSpec, UnsupportedError
 from infini._tensors import as_input, is_float
 from infini.cli import array_files
 
@@ -24,7 +24,7 @@ class Inputs:
 
     def add(self, name: str, array: NDArray[Any], source: str) -> None:
         if name in self.arrays:
-            raise Error(f'input "{name}" is given twice; pass it once')
+            raise InputError(f'input "{name}" is given twice; pass it once')
         self.arrays[name] = array
         self.sources[name] = source
 
@@ -32,7 +32,9 @@ class Inputs:
 def _only_input(model: Model, option: str) -> str:
     if len(model.inputs) != 1:
         names = ", ".join(spec.name for spec in model.inputs) or "none"
-        raise Error(f"say which input is meant, as in {option}; the model's inputs are: {names}")
+        raise InputError(
+            f"say which input is meant, as in {option}; the model's inputs are: {names}"
+        )
     return model.inputs[0].name
 
 
@@ -54,7 +56,7 @@ def _add_file(inputs: Inputs, model: Model, argument: str) -> None:
     if not isinstance(content, dict):
         inputs.add(name or _only_input(model, f"--input NAME={path}"), content, path)
     elif name:
-        raise Error(f'"{path}" names its own arrays; pass it as --input {path}')
+        raise InputError(f'"{path}" names its own arrays; pass it as --input {path}')
     else:
         for key, array in content.items():
             inputs.add(key, array, path)
@@ -67,10 +69,12 @@ def _parse_shapes(model: Model, arguments: list[str]) -> dict[str, tuple[int, ..
         bare = text.strip("[]() ").removesuffix(",")  # As Python prints (3,).
         sizes = re.split(r"\s*[,xX\u00d7]\s*", bare) if bare else []
         if not all(size.isdecimal() for size in sizes):
-            raise Error(f'bad --shape "{argument}"; write sizes as in --shape NAME=1,3,224,224')
+            raise InputError(
+                f'bad --shape "{argument}"; write sizes as in --shape NAME=1,3,224,224'
+            )
         name = name or _only_input(model, f"--shape NAME={text}")
         if name in shapes:
-            raise Error(f'input "{name}" has two shapes; pass --shape once for it')
+            raise InputError(f'input "{name}" has two shapes; pass --shape once for it')
         shapes[name] = tuple(map(int, sizes))
     return shapes
 
@@ -82,14 +86,16 @@ def _parse_dims(model: Model, arguments: list[str]) -> dict[str, int]:
         name, _, size = argument.rpartition("=")
         if name not in axes or not size.isdecimal():
             known = ", ".join(sorted(axes)) or "none, so use --shape"
-            raise Error(f'bad --dim "{argument}"; write AXIS=SIZE. The named axes are: {known}')
+            raise InputError(
+                f'bad --dim "{argument}"; write AXIS=SIZE. The named axes are: {known}'
+            )
         dims[name] = int(size)
     return dims
 
 
 def _default_shape(spec: TensorSpec, dims: dict[str, int]) -> tuple[int, ...]:
     if spec.shape is None:
-        raise Error(f'input "{spec.name}" has no declared shape; pass --shape {spec.name}=...')
+        raise InputError(f'input "{spec.name}" has no declared shape; pass --shape {spec.name}=...')
     return tuple(s if isinstance(s, int) else dims.get(s or "", 1) for s in spec.shape)
 
 
@@ -100,7 +106,9 @@ def _random(spec: TensorSpec, shape: tuple[int, ...], rng: np.random.Generator) 
         # 0 and 1 are valid as token, index and mask. One 1 per row keeps a mask from being empty.
         array = rng.integers(0, 2, shape).astype(spec.dtype)
     except (MemoryError, ValueError):
-        raise Error(f'input "{spec.name}" is too large with shape {list(shape)}') from None
+        raise OutOfMemoryError(
+            f'input "{spec.name}" is too large with shape {list(shape)}'
+        ) from None
     array[(..., slice(1)) if shape else ()] = 1
     return array
 
@@ -109,7 +117,9 @@ def build(model: Model, arguments: argparse.Namespace) -> Inputs:
     """Beside files, only inputs with a --shape are random: a misnamed file must be an error."""
     specs = {spec.name: spec for spec in model.inputs + model.optional_inputs}
     if sequence := next((spec for spec in model.inputs if spec.is_sequence), None):
-        raise Error(f'input "{sequence.name}" is a sequence, which only Python and C++ can pass')
+        raise UnsupportedError(
+            f'input "{sequence.name}" is a sequence, which only Python and C++ can pass'
+        )
     inputs = Inputs()
     for argument in arguments.input:
         _add_file(inputs, model, argument)
@@ -119,9 +129,11 @@ def build(model: Model, arguments: argparse.Namespace) -> Inputs:
     shapes = _parse_shapes(model, arguments.shape)
     dims = _parse_dims(model, arguments.dim)
     if unknown := sorted(shapes.keys() - specs.keys()):
-        raise Error(f'the model has no input "{unknown[0]}"; its inputs are: {", ".join(specs)}')
+        raise InputError(
+            f'the model has no input "{unknown[0]}"; its inputs are: {", ".join(specs)}'
+        )
     if dims and arguments.input:
-        raise Error("--dim is for random inputs; beside --input, use --shape NAME=...")
+        raise InputError("--dim is for random inputs; beside --input, use --shape NAME=...")
 
     rng = np.random.default_rng(arguments.seed)
     if not arguments.input:

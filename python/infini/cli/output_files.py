@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-from infini import Error
+from infini import InputError
 
 Writer = Callable[[BinaryIO], object]
 
@@ -43,7 +43,7 @@ class OutputFile:
             if not self._is_stream():
                 self._check_file(suffix)
             if any(os.path.isfile(source) and self._is(os.stat(source)) for source in sources):
-                raise Error(f'the output "{path}" is also an input; choose another name')
+                raise InputError(f'the output "{path}" is also an input; choose another name')
 
     def is_terminal(self) -> bool:
         if self._status is None or not stat.S_ISCHR(self._status.st_mode):
@@ -93,7 +93,7 @@ class OutputFile:
 
     def _check_file(self, suffix: str) -> None:
         if not self.path.lower().endswith(suffix):
-            raise Error(f'the output "{self.path}" must end in {suffix}')
+            raise InputError(f'the output "{self.path}" must end in {suffix}')
         folder = os.path.dirname(os.path.realpath(self.path))
         if not os.path.isdir(folder):
             raise OSError(errno.ENOENT, "its folder does not exist")
@@ -105,7 +105,7 @@ class OutputFile:
         try:
             yield
         except OSError as error:
-            raise Error(f'cannot write "{self.path}": {error.strerror}') from None
+            raise InputError(f'cannot write "{self.path}": {error.strerror}') from None
 
 
 def _status_of(path: str) -> os.stat_result | None:

@@ -60,7 +60,7 @@ def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:
         import onnx  # noqa: PLC0415 - optional
         import onnxruntime  # noqa: PLC0415
     except ImportError:
-        raise infini.Error("this needs `pip install onnx onnxruntime`") from None
+        raise infini.UnsupportedError("this needs `pip install onnx onnxruntime`") from None
     proto = onnx.load(path, format="protobuf", load_external_data=False)
     nodes = {
         name: f'{node.op_type} (node "{node.name or node.output[0]}")'
@@ -81,7 +81,7 @@ def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:
         )
         results = session.run(None, dict(arrays))
     except Exception as error:  # Its error classes share no narrower base.
-        raise infini.Error(f"ONNX Runtime cannot run this model: {error}") from None
+        raise infini.UnsupportedError(f"ONNX Runtime cannot run this model: {error}") from None
     by_name = dict(zip((info.name for info in proto.graph.output), results, strict=True))
     return Run(by_name, {name: (by_name[name], nodes[name]) for name in names})
 
@@ -155,7 +155,9 @@ def verify(arguments: argparse.Namespace) -> None:
     for name, error in errors.items():
         show(f"output  {name}: relative L2 error {error:.1e}")
     if not all(error <= tolerance for error in errors.values()):
-        raise infini.Error(f"the outputs differ from {baseline_name} by more than {tolerance:.0e}")
+        raise infini.DeviceError(
+            f"the outputs differ from {baseline_name} by more than {tolerance:.0e}"
+        )
     compared = (
         "the outputs" if differs_inside else f"the outputs and {len(baseline.values)} value(s)"
     )

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from infini._core import Error
+from infini._core import ModelError
 from infini.generation.extra import reason, require
 
 Message = Mapping[str, Any]
@@ -65,7 +65,7 @@ class Chat:
                 [*map(dict, messages)], add_generation_prompt=True, tokenize=False
             )
         except Exception as error:  # A template's expressions can raise anything.
-            raise Error(f"the model's chat template failed: {reason(error)}") from None
+            raise ModelError(f"the model's chat template failed: {reason(error)}") from None
         return text
 
     def _disguise(self, token: str) -> str:

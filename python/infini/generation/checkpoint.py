@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from infini._core import Error
+from infini._core import InputError, ModelError
 from infini.generation import hub
 
 _USUAL_MODELS = (
@@ -51,7 +51,7 @@ class Checkpoint:
 
 def _refuse_broken_link(path: Path) -> None:
     if os.path.islink(path) and not os.path.exists(path):
-        raise Error(
+        raise ModelError(
             f'"{path}" is a broken link to "{path.readlink()}"; download it again, or copy the '
             "checkpoint with the files that its links lead to, as cp -rL does"
         )
@@ -71,22 +71,24 @@ def export_advice(name: str) -> str:
 def find_checkpoint(source: object, file: object = None) -> Checkpoint:
     """Chooses the ONNX file, and downloads nothing. A path that exists comes before a hub name."""
     if not isinstance(source, str | os.PathLike):
-        raise Error(
+        raise InputError(
             f"cannot generate text from {type(source).__name__}; pass a folder, an .onnx file, "
             "a hub name, or the result of infini.load_text_model"
         )
     if not isinstance(file, str | os.PathLike | None):
-        raise Error(f"file must be a path inside the checkpoint, but is {file!r}")
+        raise InputError(f"file must be a path inside the checkpoint, but is {file!r}")
     name = os.fsdecode(source)
     wanted = None if file is None else PurePosixPath(os.fsdecode(file)).as_posix()
     if wanted is not None and (wanted.startswith("/") or ".." in wanted.split("/")):
-        raise Error(f'file must be a path inside the checkpoint, but is "{wanted}"')
+        raise InputError(f'file must be a path inside the checkpoint, but is "{wanted}"')
 
     if os.path.isdir(name):
         return _in_folder(name, Path(name).absolute(), wanted)
     if os.path.isfile(name):
         if wanted is not None:
-            raise Error(f'"{name}" is a file already; leave out file="{wanted}", or pass a folder')
+            raise InputError(
+                f'"{name}" is a file already; leave out file="{wanted}", or pass a folder'
+            )
         # Links are not followed: those in the hub's cache lead away from the other files.
         path = Path(os.path.abspath(name))
         root = path.parent.parent if path.parent.name == "onnx" else path.parent
@@ -94,7 +96,7 @@ def find_checkpoint(source: object, file: object = None) -> Checkpoint:
     _refuse_broken_link(Path(name))
     if isinstance(source, str) and hub.is_name(name):
         return _on_hub(name, wanted)
-    raise Error(f'there is no folder or file "{name}"')
+    raise ModelError(f'there is no folder or file "{name}"')
 
 
 def _in_folder(name: str, root: Path, wanted: str | None) -> Checkpoint:
@@ -125,7 +127,7 @@ def _on_hub(name: str, wanted: str | None) -> Checkpoint:
     # A file that is alone in the cache need not be alone in the repository.
     if repository.failure and set(models).isdisjoint([wanted] if wanted else _USUAL_MODELS):
         others = f"; file= or --file may choose {', '.join(sorted(models))}" if models else ""
-        raise Error(
+        raise ModelError(
             f'the cache lacks {wanted or _USUAL_MODELS[0]} of "{name}", and the Hugging Face hub '
             f"did not give it ({repository.failure}){others}"
         )
@@ -139,15 +141,15 @@ def _on_hub(name: str, wanted: str | None) -> Checkpoint:
 
 def _choose(name: str, models: Sequence[str], wanted: str | None) -> str:
     if not models:
-        raise Error(f'"{name}" has no ONNX file; {export_advice(name)}')
+        raise ModelError(f'"{name}" has no ONNX file; {export_advice(name)}')
     listed = ", ".join(sorted(models))
     if wanted is not None:
         if wanted not in models:
-            raise Error(f'"{name}" has no file "{wanted}"; its ONNX files are {listed}')
+            raise ModelError(f'"{name}" has no file "{wanted}"; its ONNX files are {listed}')
         return wanted
     for usual in _USUAL_MODELS:
         if usual in models:
             return usual
     if len(models) > 1:
-        raise Error(f'"{name}" has several ONNX files; choose with file= or --file: {listed}')
+        raise InputError(f'"{name}" has several ONNX files; choose with file= or --file: {listed}')
     return models[0]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infini import _model
-from infini._core import Error
+from infini._core import InputError, ModelError, UnsupportedError
 from infini._tensors import TensorSpec
 from infini.generation.checkpoint import export_advice
 from infini.generation.thresholds import Thresholds
@@ -35,10 +35,10 @@ def load_decoder(path: Path, **options: Any) -> DecoderModel:
     """Loads a model so that it computes logits for its last position only."""
     try:
         model = _model.load(path, last_position=["logits"], **options)
-    except Error as error:
-        if 'has no output "logits"' not in str(error):
-            raise
-        raise Error(f"the model is not a decoder of text: {error}") from None
+    except InputError:
+        # If the fault is not in the options, the model has no logits, and this says what it has.
+        DecoderModel(_model.load(path, **options), path)
+        raise
     return DecoderModel(model, path)
 
 
@@ -51,7 +51,7 @@ class DecoderModel:
         ties = _ties(inputs, outputs)
         known = {"input_ids", *_STEP_INPUTS, *ties.values()}
         if unknown := [spec.name for spec in model.inputs if spec.name not in known]:
-            raise Error(
+            raise UnsupportedError(
                 f"the model is not a decoder of text alone: it also needs {_listed(unknown)}"
             )
 
@@ -84,7 +84,7 @@ class DecoderModel:
         try:
             return Thresholds(path, self.ties, lambda length: self.inputs([0] * length, past=0))
         except (OSError, EOFError) as error:
-            raise Error(f'"{path}" changed while it was being loaded: {error}') from None
+            raise ModelError(f'"{path}" changed while it was being loaded: {error}') from None
 
 
 class Decoder:
@@ -104,12 +104,12 @@ class Decoder:
     def check(self, ids: Sequence[int]) -> None:
         """Raises `Error` unless `feed` can take them."""
         if len(ids) == 0:
-            raise Error("there are no tokens to feed")
+            raise InputError("there are no tokens to feed")
         if min(ids) < 0:
-            raise Error(f"a token id cannot be negative, but is {min(ids)}")
+            raise InputError(f"a token id cannot be negative, but is {min(ids)}")
         vocabulary = self._model.vocabulary
         if vocabulary is not None and max(ids) >= vocabulary:
-            raise Error(
+            raise InputError(
                 f"token {max(ids)} is outside the model's vocabulary of {vocabulary}; "
                 "the tokenizer may belong to another model"
             )
@@ -164,25 +164,25 @@ def _size(spec: TensorSpec, axis: int) -> int | None:
 def _ties(inputs: dict[str, TensorSpec], outputs: dict[str, TensorSpec]) -> dict[str, str]:
     """The input that each KV cache output is fed back to."""
     if "input_ids" not in inputs or "logits" not in outputs:
-        raise Error(
+        raise UnsupportedError(
             'the model is not a decoder of text, which takes "input_ids" and gives "logits": '
             f"it takes {_listed([*inputs])} and gives {_listed([*outputs])}"
         )
     pasts = [name for name in inputs if name.startswith(_PAST)]
     if not pasts:
-        raise Error(
+        raise UnsupportedError(
             f'the model is not a decoder with a KV cache: it has no "{_PAST}*" inputs. '
             f"If it is a language model, {export_advice('NAME')}"
         )
     ties = {_PRESENT + name.removeprefix(_PAST): name for name in pasts}
     if missing := [name for name in ties if name not in outputs]:
-        raise Error(f"the model does not give back its KV cache: it lacks {_listed(missing)}")
+        raise ModelError(f"the model does not give back its KV cache: it lacks {_listed(missing)}")
     return ties
 
 
 def _takes_one_token(ids: TensorSpec) -> bool:
     if _size(ids, 0) not in (None, 1) or _size(ids, 1) not in (None, 1):
-        raise Error(
+        raise UnsupportedError(
             f'input "input_ids" is {ids.type_text()}; generating text needs a batch of 1 and a '
             "dynamic length, so export the model with dynamic axes"
         )
@@ -193,7 +193,7 @@ def _empty_cache(past: TensorSpec, present: TensorSpec) -> NDArray[Any]:
     """For [batch, ..., length, size]. A size that the input leaves open is the output's."""
     rank = len(past.shape or ())
     if rank < 3 or _size(past, -2) is not None:
-        raise Error(
+        raise UnsupportedError(
             f'input "{past.name}" is {past.type_text()}; generating text needs a KV cache that '
             "grows, as in [batch, heads, length, head size] with a dynamic length"
         )
@@ -201,7 +201,7 @@ def _empty_cache(past: TensorSpec, present: TensorSpec) -> NDArray[Any]:
     for axis in range(1, rank):
         size = 0 if axis == rank - 2 else _size(past, axis) or _size(present, axis)
         if size is None:
-            raise Error(
+            raise UnsupportedError(
                 f'input "{past.name}" is {past.type_text()}, and the size of its axis {axis} '
                 "does not follow from the model; export it with that size fixed"
             )

@@ -6,7 +6,7 @@ import importlib
 import logging
 from types import ModuleType
 
-from infini._core import Error
+from infini._core import UnsupportedError
 
 
 def require(name: str) -> ModuleType:
@@ -14,7 +14,7 @@ def require(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise Error(
+        raise UnsupportedError(
             f"generating text needs {name.partition('.')[0]} ({error}); "
             'install it with: pip install "infini-stack[generate]"'
         ) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from infini._core import Error
+from infini._core import ModelError
 from infini.generation.extra import reason, require
 
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -36,7 +36,7 @@ class Repository:
         except Exception as error:
             self.failure = reason(error)
             if snapshot is None:
-                raise Error(
+                raise ModelError(
                     f'"{name}" is not a folder, and the Hugging Face hub did not give a model '
                     f"of that name ({self.failure})"
                 ) from None
@@ -52,7 +52,9 @@ class Repository:
         try:
             return Path(self._client.hf_hub_download(self._name, file))
         except Exception as error:
-            raise Error(f'cannot download "{file}" of "{self._name}": {reason(error)}') from error
+            raise ModelError(
+                f'cannot download "{file}" of "{self._name}": {reason(error)}'
+            ) from error
 
     def _cached_snapshot(self) -> Path | None:
         try:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infini._core import Error
+from infini._core import Error, InputError, ModelError
 
 # Temperatures are kept where float32 can divide by them; the results beyond are the same.
 _COLDEST, _HOTTEST = 1e-30, 1e30
@@ -40,7 +40,7 @@ def check_whole_number(name: str, value: Any, lowest: int) -> None:
     """None passes."""
     is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if value is not None and not (is_whole and value >= lowest):
-        raise Error(f"{name} must be a whole number of at least {lowest}, but is {value!r}")
+        raise InputError(f"{name} must be a whole number of at least {lowest}, but is {value!r}")
 
 
 def _is_number(value: object) -> bool:
@@ -50,7 +50,7 @@ def _is_number(value: object) -> bool:
 def _check_number(name: str, value: Any, need: str, holds: Callable[[float], bool]) -> None:
     """None passes."""
     if value is not None and not (_is_number(value) and holds(value)):
-        raise Error(f"{name} must be {need}, but is {value!r}")
+        raise InputError(f"{name} must be {need}, but is {value!r}")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,9 @@ class Sampling:
         try:
             return replace(self, **defaults)
         except Error as error:
-            raise Error(f"in the checkpoint's generation config, {error}; pass your own") from None
+            raise ModelError(
+                f"in the checkpoint's generation config, {error}; pass your own"
+            ) from None
 
 
 class Sampler:
@@ -137,7 +139,7 @@ class Sampler:
         best = int(logits.argmax())  # A NaN counts as the largest.
         largest = logits[best]
         if not math.isfinite(largest):
-            raise Error(
+            raise ModelError(
                 f"the model gave a logit of {largest}; its weights may be damaged, or its values "
                 "may overflow float16"
             )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from infini._core import Error
+from infini._core import ModelError, UnsupportedError
 from infini.generation.checkpoint import Checkpoint
 from infini.generation.extra import reason, require_transformers
 
@@ -47,7 +47,7 @@ def read_settings(checkpoint: Checkpoint) -> Settings:
         configs = _gather(checkpoint, Path(folder))
         config = configs.get("config.json", {})
         if config.get("is_encoder_decoder"):
-            raise Error(
+            raise UnsupportedError(
                 f'"{checkpoint.name}" is an encoder-decoder model; generating text needs a decoder '
                 "alone, such as Llama, Qwen or GPT-2"
             )
@@ -57,7 +57,7 @@ def read_settings(checkpoint: Checkpoint) -> Settings:
             )
         except Exception as error:  # Damaged files raise many unrelated types.
             cause = reason(error).replace(folder, checkpoint.name)
-            raise Error(
+            raise ModelError(
                 f'tokenizer.json of "{checkpoint.name}" is not a valid tokenizer, or does not fit '
                 f"its configs: {cause}"
             ) from None
@@ -85,7 +85,7 @@ def _gather(checkpoint: Checkpoint, folder: Path) -> dict[str, dict[str, Any]]:
     file, and seldom names the file that it cannot parse. No code is copied, so none can run.
     """
     if not checkpoint.find("tokenizer.json"):
-        raise Error(
+        raise ModelError(
             f'"{checkpoint.name}" has no tokenizer.json; pass the folder that holds it, with '
             "file= or --file for a model below that, or write it with transformers: "
             "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)"
@@ -105,16 +105,18 @@ def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
-        raise Error(f'cannot read "{path}": {error}') from None
+        raise ModelError(f'cannot read "{path}": {error}') from None
 
 
 def _parse_config(text: str, path: Path) -> dict[str, Any]:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Error(f'"{path}" is not valid JSON ({error}); download or export it again') from None
+        raise ModelError(
+            f'"{path}" is not valid JSON ({error}); download or export it again'
+        ) from None
     if not isinstance(content, dict):
-        raise Error(f'"{path}" must hold a JSON object, but holds {type(content).__name__}')
+        raise ModelError(f'"{path}" must hold a JSON object, but holds {type(content).__name__}')
     return {key: value for key, value in content.items() if key not in _REDIRECTIONS}
 
 
@@ -142,7 +144,9 @@ def _generation_configs(
         try:
             values[file] = readers[file](dict(configs[file])).to_diff_dict()
         except Exception as error:  # Values of the wrong type raise many unrelated types.
-            raise Error(f'{file} of "{checkpoint.name}" is not valid: {reason(error)}') from None
+            raise ModelError(
+                f'{file} of "{checkpoint.name}" is not valid: {reason(error)}'
+            ) from None
     return values
 
 
@@ -157,5 +161,7 @@ def _stop_ids(values: dict[str, Any], file: str) -> list[int]:
         return []
     ids = value if isinstance(value, list) else [value]
     if any(type(entry) is not int for entry in ids):
-        raise Error(f"eos_token_id in {file} must be a token id or a list of them, not {value!r}")
+        raise ModelError(
+            f"eos_token_id in {file} must be a token id or a list of them, not {value!r}"
+        )
     return ids

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from infini._core import Error
+from infini._core import InputError
 from infini.generation.decoder import Decoder
 from infini.generation.sampling import Sampler, check_whole_number
 from infini.generation.text import Detokenizer, StopFilter
@@ -20,7 +20,7 @@ class Limits:
         check_whole_number("max_tokens", max_tokens, 1)
         stops = [] if stop is None else [stop] if isinstance(stop, str) else stop
         if not isinstance(stops, list | tuple) or not all(isinstance(s, str) and s for s in stops):
-            raise Error(f"stop must be a text or a list of texts, none empty, but is {stop!r}")
+            raise InputError(f"stop must be a text or a list of texts, none empty, but is {stop!r}")
         self.max_tokens = max_tokens
         self.stops = tuple(stops)
 
@@ -84,7 +84,7 @@ class Generation:
 
     def __next__(self) -> str:
         if not self._in_use.acquire(blocking=False):
-            raise Error("another thread is reading this answer; give each its own")
+            raise InputError("another thread is reading this answer; give each its own")
         try:
             return self._next_piece()
         finally:

@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Mapping, Sequence
 
-from infini._core import Error
+from infini._core import Error, InputError, ModelError
 from infini.generation.chat import Chat, Message
 from infini.generation.extra import reason
 from infini.generation.settings import Settings
@@ -19,35 +19,37 @@ _BYTE_TOKEN = re.compile(r"<0x[0-9A-Fa-f]{2}>")
 def check_prompt(prompt: object, chat: object) -> None:
     """Checks what can be checked without a model."""
     if chat is not None and not isinstance(chat, bool):
-        raise Error(f"chat must be True, False or None, but is {chat!r}")
+        raise InputError(f"chat must be True, False or None, but is {chat!r}")
     if not isinstance(prompt, str | list | tuple):
-        raise Error(f"the prompt must be text or a list of messages, not {type(prompt).__name__}")
+        raise InputError(
+            f"the prompt must be text or a list of messages, not {type(prompt).__name__}"
+        )
     if not prompt:
-        raise Error("the prompt is empty")
+        raise InputError("the prompt is empty")
     if isinstance(prompt, str):
         _check_unicode(prompt)
         return
 
     if chat is False:
-        raise Error("a list of messages needs the chat template; pass text with chat=False")
+        raise InputError("a list of messages needs the chat template; pass text with chat=False")
     for index, message in enumerate(prompt):
         if not isinstance(message, Mapping) or not all(
             isinstance(message.get(key), str) for key in ("role", "content")
         ):
-            raise Error(
+            raise InputError(
                 f'message {index} must be like {{"role": "user", "content": "Hello"}}, '
                 f"but is {message!r}"
             )
         _check_unicode(message["content"])
     if not prompt[-1]["content"]:
-        raise Error("the prompt is empty: its last message has no content")
+        raise InputError("the prompt is empty: its last message has no content")
 
 
 def _check_unicode(text: str) -> None:
     try:
         text.encode()
     except UnicodeEncodeError as error:
-        raise Error(f"the prompt is not valid Unicode: {error}") from None
+        raise InputError(f"the prompt is not valid Unicode: {error}") from None
 
 
 class Tokenizer:
@@ -72,12 +74,12 @@ class Tokenizer:
         except Error:
             raise
         except Exception as error:  # The library raises this very type.
-            raise Error(f"the tokenizer cannot encode the prompt: {reason(error)}") from None
+            raise ModelError(f"the tokenizer cannot encode the prompt: {reason(error)}") from None
 
         if not ids:
-            raise Error("the prompt is empty: it has no tokens")
+            raise InputError("the prompt is empty: it has no tokens")
         if self.context_length is not None and len(ids) >= self.context_length:
-            raise Error(
+            raise InputError(
                 f"the prompt has {len(ids)} tokens, but the model's context holds "
                 f"{self.context_length}, and the answer needs at least one; shorten the prompt"
             )
@@ -106,5 +108,5 @@ class Tokenizer:
         if isinstance(prompt, str):
             return list(self._tokenizer.encode(prompt, verbose=False))
         if self._chat is None:
-            raise Error("the model has no chat template; pass plain text for it to continue")
+            raise InputError("the model has no chat template; pass plain text for it to continue")
         return self._chat.encode(prompt)

@@ -42,7 +42,7 @@ __all__ = [
 def stand_in() -> None:
     """Makes `import onnxruntime` give this module, for libraries that you cannot edit."""
     if _sys.modules.get("onnxruntime", _sys.modules[__name__]) is not _sys.modules[__name__]:
-        raise capi.onnxruntime_pybind11_state.Fail(
+        raise capi.onnxruntime_pybind11_state.InputFail(
             "onnxruntime is imported already; call stand_in() before whatever imports it"
         )
     for name, module in list(_sys.modules.items()):

@@ -16,7 +16,12 @@ from infini.onnxruntime._options import (
     RunOptions,
     SessionOptions,
 )
-from infini.onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, NoSuchFile
+from infini.onnxruntime.capi.onnxruntime_pybind11_state import (
+    FAILS,
+    InputFail,
+    InvalidArgument,
+    NoSuchFile,
+)
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 _OPTIONS_THAT_WRITE = ("enable_profiling", "optimized_model_filepath")
@@ -57,7 +62,9 @@ def _node_arg(spec: infini.TensorSpec, declared: _Shape = None) -> NodeArg:
     return NodeArg(spec.name, text, [] if spec.is_sequence else list(shape))
 
 
-def _retyped(error: infini.Error, kind: type[infini.Error]) -> infini.Error:
+def _retyped(error: infini.Error, kind: type[infini.Error] | None) -> infini.Error:
+    """Without a `kind`, it becomes the Fail of its own."""
+    kind = kind or next(fail for own, fail in FAILS.items() if isinstance(error, own))
     retyped = kind(*error.args)
     retyped.vendor_code = error.vendor_code
     return retyped
@@ -98,7 +105,7 @@ class InferenceSession:
     ) -> list[Any]:
         """Returns the named outputs in that order, or all of them if none is named."""
         if run_options is not None and run_options.terminate:
-            raise Fail("the run was not started, since terminate is set")
+            raise InputFail("the run was not started, since terminate is set")
         names = list(() if output_names is None else output_names) or self._output_names
         if isinstance(output_names, str) or any(name not in self._output_names for name in names):
             raise InvalidArgument(
@@ -107,10 +114,8 @@ class InferenceSession:
         try:
             outputs = self._model.run(input_feed)
         except infini.Error as error:
-            is_about_inputs = str(error).startswith(
-                ("input ", "the inputs ", "the model has no input")
-            )
-            raise _retyped(error, InvalidArgument if is_about_inputs else Fail) from None
+            is_refused = isinstance(error, infini.InputError) and not self._takes(input_feed)
+            raise _retyped(error, InvalidArgument if is_refused else None) from None
         return [outputs[name] for name in names]
 
     def get_inputs(self) -> list[NodeArg]:
@@ -174,6 +179,14 @@ class InferenceSession:
     def enable_fallback(self) -> None:
         """Does nothing, like `disable_fallback`."""
 
+    def _takes(self, input_feed: Mapping[str, Any]) -> bool:
+        """Whether a run would start with these inputs."""
+        try:
+            self._model.check_inputs(input_feed)
+        except infini.InputError:
+            return False
+        return True
+
     def _load(
         self,
         providers: _providers.Providers | None,
@@ -193,6 +206,6 @@ class InferenceSession:
         except infini.Error as error:
             source = self._source
             is_missing = isinstance(source, str | os.PathLike) and not os.path.exists(source)
-            raise _retyped(error, NoSuchFile if is_missing else Fail) from None
+            raise _retyped(error, NoSuchFile if is_missing else None) from None
         self._provider = provider
         self._output_names = [spec.name for spec in self._model.outputs]

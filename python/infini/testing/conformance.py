@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from infini._core import Error
+from infini._core import DeviceError
 from infini.testing.record import TUNED, Random, Record, Tolerance
 from infini.testing.trial import Trial
 
@@ -37,6 +37,6 @@ def check_record(record: Record, device: str) -> list[str]:
         try:
             trial.check(_for_any_vendor(record.tolerance))
         except AssertionError as mismatch:
-            raise Error(f"kernel {kernel}: {mismatch}") from None
+            raise DeviceError(f"kernel {kernel}: {mismatch}") from None
         kernels.add(kernel)
     return sorted(kernels)

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from infini._core import InputError
 from infini._device_array import DeviceArray
 from infini.testing.record import Array
 
@@ -33,7 +34,7 @@ class GuardedTensor:
 
     def __init__(self, array: Array, layout: str, device: str) -> None:
         if layout not in LAYOUTS:
-            raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, but is {layout!r}")
+            raise InputError(f"layout must be one of {', '.join(LAYOUTS)}, but is {layout!r}")
         self.shape, self.dtype = array.shape, array.dtype
         self._strides = _strides(array.shape, layout)
         guard = _ALIGNED_GUARD_ELEMENTS if layout == "aligned" else _UNALIGNED_GUARD_ELEMENTS

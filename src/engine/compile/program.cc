@@ -74,10 +74,10 @@ void RefuseFallback(const Program& program, Device device) {
     }
   }
   if (first == nullptr) return;
-  Fail(
-      "fallback is off, but some steps cannot run on {}, the first being {}: {}. Allow fallback "
-      "to run them on the CPU",
-      device.ToString(), Describe(first->origins), Join(reasons, std::identity{}, "; "));
+  Fail(Error::Kind::kNoKernel,
+       "fallback is off, but some steps cannot run on {}, the first being {}: {}. Allow fallback "
+       "to run them on the CPU",
+       device.ToString(), Describe(first->origins), Join(reasons, std::identity{}, "; "));
 }
 
 std::vector<bool> FindSoleReaders(const Program& program, const std::vector<ValueId>& outputs) {

@@ -30,9 +30,9 @@ void LoadBudget::EarnForElements(int64_t count) {
 void LoadBudget::SpendOnGraph(size_t bytes) {
   Spend(Account::kGraph, static_cast<double>(bytes));
   if (Left(Account::kGraph) >= 0) return;
-  Fail(
-      "its functions and bodies expand to a graph that is too large for a file of its size; write "
-      "what repeats as a Loop");
+  Fail(Error::Kind::kNotSupported,
+       "its functions and bodies expand to a graph that is too large for a file of its size; write "
+       "what repeats as a Loop");
 }
 
 }  // namespace infini::engine

@@ -18,11 +18,11 @@ int64_t Term::Rank() const {
   const std::optional<int64_t> rank = value_->rank();
   if (!rank) {
     const Node* producer = value_->producer;
-    Fail(
-        "it must know before the run how many axes {} has; declare the shapes of the model's "
-        "inputs, "
-        "and put a Reshape after a node whose rank depends on data",
-        producer != nullptr ? "the result of " + Describe(producer->origins) : "its input");
+    Fail(Error::Kind::kNotSupported,
+         "it must know before the run how many axes {} has; declare the shapes of the model's "
+         "inputs, "
+         "and put a Reshape after a node whose rank depends on data",
+         producer != nullptr ? "the result of " + Describe(producer->origins) : "its input");
   }
   return *rank;
 }

@@ -82,7 +82,9 @@ void OnnxNode::Ignore(std::string_view name) { Take(name, AttributeProto::kUndef
 
 void OnnxNode::RequireDefault(std::string_view name, int64_t usual) {
   const int64_t value = Int(name, usual);
-  if (value != usual) Fail("{} is not supported with the value {}, only {}", name, value, usual);
+  if (value != usual)
+    Fail(Error::Kind::kNotSupported, "{} is not supported with the value {}, only {}", name, value,
+         usual);
 }
 
 int64_t OnnxNode::Int(std::string_view name, std::optional<int64_t> otherwise) {
@@ -199,7 +201,8 @@ std::string OnnxNode::VersionText() const {
 
 void OnnxNode::CheckInputsWereRead() const {
   for (size_t index = inputs_read_; index < inputs_.size(); ++index) {
-    if (inputs_[index] != nullptr) Fail("input {} is not supported{}", index, VersionText());
+    if (inputs_[index] != nullptr)
+      Fail(Error::Kind::kNotSupported, "input {} is not supported{}", index, VersionText());
   }
 }
 
@@ -207,7 +210,8 @@ void OnnxNode::CheckAllWasRead() const {
   CheckInputsWereRead();
   for (size_t index = 0; index < is_read_.size(); ++index) {
     if (!is_read_[index]) {
-      Fail("attribute \"{}\" is not supported{}", attributes_[index].name, VersionText());
+      Fail(Error::Kind::kNotSupported, "attribute \"{}\" is not supported{}",
+           attributes_[index].name, VersionText());
     }
   }
 }

@@ -21,10 +21,10 @@ std::string QualifiedType(const NodeProto& node) {
 void CheckOpset(std::optional<int64_t> opset) {
   if (!opset) Fail("it names no version of the standard operator set; export it again");
   if (*opset < kOldestOpset || *opset > kNewestOpset) {
-    Fail(
-        "it uses opset {}, but {} to {} are supported; export it for one of those, or convert it "
-        "with onnx.version_converter",
-        *opset, kOldestOpset, kNewestOpset);
+    Fail(Error::Kind::kNotSupported,
+         "it uses opset {}, but {} to {} are supported; export it for one of those, or convert it "
+         "with onnx.version_converter",
+         *opset, kOldestOpset, kNewestOpset);
   }
 }
 
@@ -66,7 +66,8 @@ class Survey {
         counts.inlined += inner.inlined;
       }
       if (counts.inlined > kMaxInlinedNodes) {
-        Fail("its functions expand to more than {} nodes, which is the limit", kMaxInlinedNodes);
+        Fail(Error::Kind::kNotSupported,
+             "its functions expand to more than {} nodes, which is the limit", kMaxInlinedNodes);
       }
     }
     return counts;
@@ -90,10 +91,10 @@ class Survey {
       const std::string more = uses.count > 1 ? Format(" and {} more", uses.count - 1) : "";
       return Format("{} (node \"{}\"{})", entry.first, uses.first, more);
     };
-    Fail(
-        "it uses operators that are not supported: {}; export the model without them, or add them "
-        "as CONTRIBUTING.md describes",
-        Join(unknown_, describe));
+    Fail(Error::Kind::kNotSupported,
+         "it uses operators that are not supported: {}; export the model without them, or add them "
+         "as CONTRIBUTING.md describes",
+         Join(unknown_, describe));
   }
 
   const OperatorSet& operators_;
@@ -104,7 +105,10 @@ class Survey {
 
 }  // namespace
 
-void RefuseNesting() { Fail("its graphs and functions are nested more than {} deep", kMaxNesting); }
+void RefuseNesting() {
+  Fail(Error::Kind::kNotSupported, "its graphs and functions are nested more than {} deep",
+       kMaxNesting);
+}
 
 OperatorSet::OperatorSet(const ModelProto& model) {
   for (const FunctionProto& function : model.functions) {

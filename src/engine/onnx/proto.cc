@@ -222,7 +222,8 @@ NodeProto ParseNode(Reader reader, int depth) {
 
 // A message that comes in several parts adds to `graph`.
 GraphProto ParseGraph(Reader reader, int depth, GraphProto graph) {
-  if (depth > kMaxNesting) Fail("its graphs are nested more than {} deep", kMaxNesting);
+  if (depth > kMaxNesting)
+    Fail(Error::Kind::kNotSupported, "its graphs are nested more than {} deep", kMaxNesting);
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case Bytes(1): graph.nodes.push_back(ParseNode(reader.get_message(), depth)); break;

@@ -51,7 +51,8 @@ Value* Scope::Read(const Initializer& initializer) {
 Array Scope::ReadInitializer(std::string_view name) {
   const Value* value = Read(initializers_.at(name));
   if (!value->constant) {
-    Fail("the sparse tensor \"{}\" is too large to be an input's default; store it dense", name);
+    Fail(Error::Kind::kNotSupported,
+         "the sparse tensor \"{}\" is too large to be an input's default; store it dense", name);
   }
   return *value->constant;
 }
@@ -66,7 +67,8 @@ Value* Scope::Find(std::string_view name) {
     return graph_.Capture(found->second);
   }
   if (const auto found = unsupported_.find(name); found != unsupported_.end()) {
-    Fail("the value \"{}\" is {}, which is not supported", name, found->second);
+    Fail(Error::Kind::kNotSupported, "the value \"{}\" is {}, which is not supported", name,
+         found->second);
   }
   if (HasInitializer(name)) return values_[name] = Read(initializers_.at(name));
   if (outer_ == nullptr) {
@@ -164,7 +166,7 @@ void Scope::ImportNode(const NodeProto& proto, const Origin& origin) {
                {function->opset.value_or(call_.opset), std::move(attributes), origin.name + "/"});
   } else {
     const Lowering* lowering = OperatorSet::LoweringOf(proto);
-    if (lowering == nullptr) Fail("the operator is not supported");
+    if (lowering == nullptr) Fail(Error::Kind::kNotSupported, "the operator is not supported");
     OnnxNode node(proto, call_.opset, std::move(inputs), std::move(attributes), graph_,
                   state_.reader);
     outputs = (*lowering)(node);

@@ -114,7 +114,7 @@ std::string PlaceOf(const TensorProto& tensor) {
 
 ops::Layout LayoutOf(const std::vector<int64_t>& dims) {
   if (dims.size() > ops::kMaxRank) {
-    Fail("its rank is {}; the limit is {}", dims.size(), ops::kMaxRank);
+    Fail(Error::Kind::kNotSupported, "its rank is {}; the limit is {}", dims.size(), ops::kMaxRank);
   }
   if (std::ranges::any_of(dims, [](int64_t size) { return size < 0; })) {
     Fail("its shape {} is negative", ListText(dims));
@@ -140,18 +140,20 @@ Term Scattered(Term values, Term indices, const ops::Layout& layout) {
 
 DataType ToDataType(int64_t onnx_type) {
   if (onnx_type < 0 || onnx_type >= std::ssize(kOnnxTypes)) {
-    Fail("element type number {} is not known", onnx_type);
+    Fail(Error::Kind::kNotSupported, "element type number {} is not known", onnx_type);
   }
   const OnnxType& type = kOnnxTypes[onnx_type];
-  if (!type.dtype) Fail("element type {} is not supported", type.name);
+  if (!type.dtype) Fail(Error::Kind::kNotSupported, "element type {} is not supported", type.name);
   return *type.dtype;
 }
 
 ValueType ToValueType(const TypeProto& type) {
-  if (!type.unsupported.empty()) Fail("{} is not supported", type.unsupported);
+  if (!type.unsupported.empty())
+    Fail(Error::Kind::kNotSupported, "{} is not supported", type.unsupported);
   ValueType result{{ToDataType(type.data_type)}, type.is_sequence, type.is_optional};
   if (!type.shape) return result;
-  if (type.shape->size() > ops::kMaxRank) Fail("its rank is above the limit of {}", ops::kMaxRank);
+  if (type.shape->size() > ops::kMaxRank)
+    Fail(Error::Kind::kNotSupported, "its rank is above the limit of {}", ops::kMaxRank);
   Dims& dims = result.info.shape.emplace();
   for (const TensorSpec::Axis& axis : *type.shape) {
     dims.push_back(axis.size ? Dim(*axis.size) : Dim::Unknown());

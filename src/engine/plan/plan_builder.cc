@@ -180,7 +180,8 @@ Placed PlanBuilder::Convert(const Placed& source, Device device, ops::Access acc
   if (const std::optional<Placed> copy = TryRelayout(source, access))
     return Transfer(*copy, device);
   if (!runtime_.allows_fallback()) {
-    Fail("fallback is off, but {} has no copy kernel to rearrange a tensor of shape {}",
+    Fail(Error::Kind::kNoKernel,
+         "fallback is off, but {} has no copy kernel to rearrange a tensor of shape {}",
          source.device.ToString(), ListText(source.operand.shape()));
   }
   return Transfer(TryRelayout(Transfer(source, Device{}), access).value(), device);

@@ -92,9 +92,8 @@ PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config&
     : input_count_(step.inputs.size()) {
   const std::string refusal = PrepareOnDevice(step, device, config);
   if (!refusal.empty()) {
-    if (config.implementation()) Fail(Error::Kind::kDeviceNotSupported, "{}", refusal);
-    if (!config.allows_fallback())
-      Fail(Error::Kind::kDeviceNotSupported, "fallback is off, and {}", refusal);
+    if (config.implementation()) Fail(Error::Kind::kNoKernel, "{}", refusal);
+    if (!config.allows_fallback()) Fail(Error::Kind::kNoKernel, "fallback is off, and {}", refusal);
     staged_inputs_.clear();
     staged_outputs_.clear();
     staged_ = {};

@@ -166,6 +166,22 @@ def test_failures_have_onnx_runtimes_classes(data, feed):
             action()
 
 
+def test_a_fail_keeps_its_kind(g):
+    def session(output):
+        return ours.InferenceSession(g.model(output).SerializeToString())
+
+    lookup = session(g.Gather(g.random(3), g.input("ids", [1], np.int64)))
+    for kind, action in [
+        (infini.InputError, lambda: lookup.run(None, {"ids": np.array([3])})),
+        (infini.ModelError, lambda: ours.InferenceSession(b"text")),
+        (infini.UnsupportedError, lambda: session(g.Frobnicate("ids"))),
+    ]:
+        with pytest.raises(errors.Fail) as raised:
+            action()
+        assert isinstance(raised.value, kind)
+        assert not isinstance(raised.value, errors.InvalidArgument)
+
+
 def test_it_can_stand_in_for_onnx_runtime():
     code = """if True:
         import infini.onnxruntime

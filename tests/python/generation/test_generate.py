@@ -157,7 +157,10 @@ def test_nan_logits_end_the_answer(tmp_path):
 def test_models_are_refused_at_the_call(tmp_path, linear):
     checkpoints.write(tmp_path, linear[0])
     assert_fails(lambda: infini.generate(tmp_path, PROMPT), "not a decoder")
-    assert_fails(lambda: infini.load_text_model(tmp_path), "not a decoder")
+    with pytest.raises(infini.UnsupportedError, match="not a decoder"):
+        infini.load_text_model(tmp_path)
+    with pytest.raises(infini.InputError, match="threads"):
+        infini.load_text_model(tmp_path, threads=0)
     checkpoints.write(tmp_path, decoders.llama(layers=1, vocabulary=8))
     assert_fails(lambda: infini.generate(tmp_path, PROMPT), "may belong to another model")
 

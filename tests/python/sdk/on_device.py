@@ -78,19 +78,21 @@ def test_any_device_runs_a_model_with_no_copy_at_all(sdk, network):
     np.testing.assert_equal(model.run(inputs), infini.load(proto).run(inputs))
     assert list(copies(sdk) - before) == [0, 0]
     assert f"[fallback: {NAME} has no conv kernel]" in model.explain()
-    with pytest.raises(infini.Error, match="fallback is off"):
+    with pytest.raises(infini.UnsupportedError, match="fallback is off"):
         infini.load(proto, device=DEVICE, fallback=False)
 
 
 def test_any_device_survives_failures_of_an_eager_call(sdk):
     x = DeviceArray(np.arange(4.0), DEVICE)
-    with pytest.raises(infini.Error, match=f"fallback is off, and {NAME} has no neg kernel"):
+    with pytest.raises(
+        infini.UnsupportedError, match=f"fallback is off, and {NAME} has no neg kernel"
+    ):
         ops.neg(x, x, fallback=False)
     with pytest.warns(infini.FallbackWarning, match=f"neg falls back from {DEVICE} to the CPU"):
         assert ops.neg(x).numpy().tolist() == [0, -1, -2, -3]
     for action in (b"download", b"upload"):
         sdk.sim_fail(action, 0)
-        with pytest.raises(infini.Error, match=rf"^neg: \w+ failed with {NAME} code -?\d+"):
+        with pytest.raises(infini.DeviceError, match=rf"^neg: \w+ failed with {NAME} code -?\d+"):
             ops.neg(x, x)
     ops.neg(x, x, fallback=True)
     assert x.numpy().tolist() == [0, -1, -2, -3]
@@ -116,7 +118,8 @@ def test_one_kernel_and_a_failure_in_mid_run(sdk, network, action):
     model = load(proto, "85%")
     sdk.sim_fail(action, 0)
     with pytest.raises(
-        infini.Error, match=r"failed with kunlun code -(705|808) \(XPUERR_"
+        infini.OutOfMemoryError if action == b"allocation" else infini.DeviceError,
+        match=r"failed with kunlun code -(705|808) \(XPUERR_",
     ) as failure:
         model.run(inputs)
     assert failure.value.vendor_code in (-705, -808)

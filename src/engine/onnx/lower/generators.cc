@@ -18,7 +18,7 @@ Term Constant(OnnxNode& node) {
     std::vector<float> numbers = node.Floats("value_floats");
     return graph.Constant(Array::CopyOf({numbers.data(), {numbers.size()}}));
   }
-  Fail("it holds no numeric value; strings are not supported");
+  Fail(Error::Kind::kNotSupported, "it holds no numeric value; strings are not supported");
 }
 
 Term ConstantOfShape(OnnxNode& node) {

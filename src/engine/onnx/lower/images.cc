@@ -23,7 +23,8 @@ Term GridSample(OnnxNode& node) {
 int64_t KnownLength(Term list, const char* name) {
   const int64_t length = list.KnownSize(0).value_or(0);
   if (length < 1 || length > static_cast<int64_t>(ops::kMaxRank)) {
-    Fail("{} must be a short list whose length is known before the run", name);
+    Fail(Error::Kind::kNotSupported, "{} must be a short list whose length is known before the run",
+         name);
   }
   return length;
 }
@@ -33,7 +34,8 @@ Term AffineGrid(OnnxNode& node) {
   const Term size = node.Input(1);
   const int64_t rank =
       (size.KnownSize(0) ? KnownLength(size, "size") - 2 : theta.KnownSize(1).value_or(0));
-  if (rank != 2 && rank != 3) Fail("it needs 2 or 3 spatial axes, known before the run");
+  if (rank != 2 && rank != 3)
+    Fail(Error::Kind::kNotSupported, "it needs 2 or 3 spatial axes, known before the run");
   const Term sizes = size.Slice(0, 2).Reshape({rank});
   const Term ones = theta.Like(1).Expand({sizes, 1});
   Terms coordinates;

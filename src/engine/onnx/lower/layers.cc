@@ -139,7 +139,8 @@ Outputs CausalConvWithState(OnnxNode& node) {
   const Term x = node.Input(0).WithRank(3, "[batch, channels, length]");
   const Term weight = node.Input(1).WithRank(3, "[channels, 1, window]");
   const std::optional<int64_t> channels = weight.KnownSize(0);
-  if (!channels) Fail("the number of channels must be known before the run");
+  if (!channels)
+    Fail(Error::Kind::kNotSupported, "the number of channels must be known before the run");
   const int64_t dilation = node.PositiveInt("dilation", 1);
   const Term length = x.Size(2);
   const Term history = (weight.Size(2) - 1) * dilation;

@@ -162,7 +162,7 @@ Outputs MultiHeadAttention(OnnxNode& node) {
 
 Outputs AttendProjected(OnnxNode& node, Term projected, Term mask, Term past, Term bias) {
   for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.Flag(name)) Fail("{} is not supported", name);
+    if (node.Flag(name)) Fail(Error::Kind::kNotSupported, "{} is not supported", name);
   }
   node.Ignore("rotary_embedding_dim");
   const int64_t heads = node.PositiveInt("num_heads");

@@ -12,7 +12,8 @@ Term PositionsFrom(Term starts, Term length) {
 }
 
 Term MicrosoftRotaryEmbedding(OnnxNode& node) {
-  if (node.Flag("is_packed_batching")) Fail("is_packed_batching is not supported");
+  if (node.Flag("is_packed_batching"))
+    Fail(Error::Kind::kNotSupported, "is_packed_batching is not supported");
   node.Ignore("scale");  // As ONNX Runtime does.
   const Term input = node.Input(0);
   const Term cos = node.Input(2).WithRank(2, "[positions, size / 2]");
@@ -62,7 +63,8 @@ SeenKeys GroupedKeys(OnnxNode& node, Term positions) {
 }
 
 Outputs GroupQueryAttention(OnnxNode& node) {
-  if (node.Int("smooth_softmax", 0) == 1) Fail("smooth_softmax is not supported");
+  if (node.Int("smooth_softmax", 0) == 1)
+    Fail(Error::Kind::kNotSupported, "smooth_softmax is not supported");
   node.RequireDefault("qk_output", 0);
   node.RequireDefault("causal", 1);
   node.RequireDefault("sliding_window_cache", 0);
@@ -151,7 +153,7 @@ Term BlockZeros(Term given, Term scales, int64_t bits) {
 Term MatMulNBits(OnnxNode& node) {
   node.Ignore("accuracy_level");  // It is the least that is needed, and float32 is the most.
   node.RequireDefault("weight_prepacked", 0);
-  if (node.OptionalInput(4) != nullptr) Fail("g_idx is not supported");
+  if (node.OptionalInput(4) != nullptr) Fail(Error::Kind::kNotSupported, "g_idx is not supported");
   const int64_t rows = node.PositiveInt("N");
   const int64_t bits = BitsOfCodes(node);
   const Term scales = node.Input(2).Reshape({rows, -1});
@@ -184,7 +186,8 @@ Term GatherBlockQuantized(OnnxNode& node) {
   int64_t blocked = axis_of("quantize_axis", 1);
   const bool is_packed = codes.dtype() == DataType::kUInt8;
   if (is_packed && (gathered != 0 || blocked != rank - 1))
-    Fail("with uint8 data, gather_axis must be the first axis and quantize_axis the last");
+    Fail(Error::Kind::kNotSupported,
+         "with uint8 data, gather_axis must be the first axis and quantize_axis the last");
 
   const int64_t depth = codes.KnownSize(-1).value_or(0) * (8 / bits);
   if (is_packed && rank == 2 && depth > 0 && depth % block_size == 0) {

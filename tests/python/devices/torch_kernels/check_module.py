@@ -104,7 +104,8 @@ def test_another_release_of_pytorch_is_an_error():
     status, output = python(code)
     assert status == 1
     assert re.search(
-        r"infini.Error: .*built for PyTorch 2\.\d+\.\d+, but this process has 1.2.3", output
+        r"infini.UnsupportedError: .*built for PyTorch 2\.\d+\.\d+, but this process has 1.2.3",
+        output,
     )
 
 
@@ -117,7 +118,7 @@ def test_a_device_that_it_does_not_serve_is_an_error():
     """
     status, output = python(code, NEUWARE_HOME=str(root))
     assert status == 1
-    assert 'infini.Error: abs: aten: this PyTorch has no "mlu" device' in output
+    assert 'infini.UnsupportedError: abs: aten: this PyTorch has no "mlu" device' in output
 
 
 def test_it_serves_a_device_without_kernels_by_itself_and_in_order(device):
