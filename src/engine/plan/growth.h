@@ -7,7 +7,7 @@
 
 namespace infini::engine {
 
-// Notices that a stage's imports grow in equal steps, as a decoder's do, and tells what comes next.
+// Notices that a stage's imports grow in equal steps, as a KV cache does, and predicts the next.
 class Growth {
  public:
   using Visitor = std::function<void(const std::vector<ImportedValue>&)>;

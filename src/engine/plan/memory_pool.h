@@ -7,8 +7,8 @@
 
 namespace infini::engine {
 
-// One caller's working memory. Blocks are reused from stage to stage and from run to run, and go
-// back to the system once the recent runs have had no use for them.
+// The working memory of one execution context. Blocks are reused from stage to stage and from run
+// to run, and go back to the system once the recent runs have had no use for them.
 class MemoryPool {
  public:
   // The block is in use while any copy of the lease exists. All work on it goes to one stream, so
@@ -16,7 +16,7 @@ class MemoryPool {
   using Lease = std::shared_ptr<const rt::Buffer>;
 
   Lease Take(size_t bytes, rt::Device device) { return Take(bytes, device, false); }
-  // The host writes to this, so the stream must have finished with it before it is given up.
+  // The host writes to this, so the stream must have finished with it before it is released.
   Lease TakePinned(size_t bytes, rt::Device device) { return Take(bytes, device, true); }
 
   // The stream must be idle.

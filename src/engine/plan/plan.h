@@ -45,6 +45,12 @@ struct Placed {
   Address address;
 
   bool operator==(const Placed&) const = default;
+
+  Placed Offset(int64_t elements) const {
+    Placed moved = *this;
+    moved.address.offset += elements * static_cast<int64_t>(SizeOf(operand.dtype));
+    return moved;
+  }
 };
 
 // Between the caller's memory and the pinned block.
@@ -62,7 +68,7 @@ struct Action {
   Addresses outputs;
   ops::Operand result;  // For reports.
   Address workspace = {};
-  Address error_flag = {};      // Where its kernel notes bad data.
+  Address error_flag = {};      // The device error flag, which its kernel sets on bad data.
   double operations = 0;        // For reports.
   const Step* cause = nullptr;  // For errors: the step that an added copy serves.
   // For a transfer that goes through the pinned block.

@@ -56,7 +56,7 @@ Plan PlanCache::Make(const std::vector<ImportedValue>& imports, ResultPlace resu
   return plan;
 }
 
-// A run on the CPU sweeps the planner out of the caches, and fetching it takes most of its time.
+// A run on the CPU evicts the planner from the CPU's caches, and those misses dominate planning.
 std::list<PlanCache::Entry> PlanCache::MakeAhead(const std::vector<ImportedValue>& imports,
                                                  ResultPlace result_place, Draft& draft) const {
   std::list<Entry> ahead;

@@ -26,6 +26,9 @@ class StageShapes {
 
   const ops::TensorInfo& info(ValueId value) const;
   Sizes shape(ValueId value) const { return ToSizes(info(value).shape.value()).value(); }
+  ops::Operand DenseOperand(ValueId value) const {
+    return {info(value).dtype, ops::Layout::Dense(shape(value))};
+  }
   // For a constant, an import that is read, or the output of a shape step.
   Array elements(ValueId value) const;
 
