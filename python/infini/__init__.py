@@ -26,7 +26,10 @@ from infini._devices import (
     load_module,
     load_torch,
 )
-from infini._model import Metadata, Model, State, Step, load
+from infini._loading import load
+from infini._model import Metadata, Model
+from infini._state import State
+from infini._steps import Step
 from infini._tensors import TensorSpec
 from infini.generation.api import TextModel, generate, load_text_model
 from infini.generation.stream import Generation

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import infini
-from infini import _model
 from infini._baseline import Arrays, relative_error
+from infini._loading import load_core
+from infini._options import LoadOptions
 from infini._tensors import dtype_named, is_native
 from infini.cli import commands
 from infini.cli.terminal import show
@@ -42,7 +43,7 @@ def _watch(model: infini.Model, arrays: Arrays, wanted: Run | None = None) -> Ru
 
 
 def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
-    options = _model._Options(
+    options = LoadOptions(
         "cpu" if as_reference else arguments.device,
         arguments.threads,
         optimize=not (as_reference or arguments.no_optimize),
@@ -52,7 +53,7 @@ def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
     ).to_core()
     options.show_values = True
     options.reference_kernels = as_reference
-    return infini.Model(_model._load(arguments.model, options)[0])
+    return infini.Model(load_core(arguments.model, options)[0])
 
 
 def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infini import _model
 from infini._core import InputError, ModelError, UnsupportedError
+from infini._loading import load
+from infini._model import Model
 from infini._tensors import TensorSpec
 from infini.generation.checkpoint import export_advice
 from infini.generation.thresholds import Thresholds
@@ -34,10 +35,10 @@ _STEP_INPUTS: dict[str, Callable[[int, int], NDArray[Any]]] = {
 def load_decoder(path: Path, **options: Any) -> DecoderModel:
     """Loads a model so that it computes logits for its last position only."""
     try:
-        model = _model.load(path, last_position=["logits"], **options)
+        model = load(path, last_position=["logits"], **options)
     except InputError:
         # If the fault is not in the options, the model has no logits, and this says what it has.
-        DecoderModel(_model.load(path, **options), path)
+        DecoderModel(load(path, **options), path)
         raise
     return DecoderModel(model, path)
 
@@ -45,7 +46,7 @@ def load_decoder(path: Path, **options: Any) -> DecoderModel:
 class DecoderModel:
     """A model that can generate text, and how to feed it."""
 
-    def __init__(self, model: _model.Model, path: Path) -> None:
+    def __init__(self, model: Model, path: Path) -> None:
         inputs = {spec.name: spec for spec in model.inputs + model.optional_inputs}
         outputs = {spec.name: spec for spec in model.outputs}
         ties = _ties(inputs, outputs)

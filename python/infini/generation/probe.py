@@ -16,7 +16,8 @@ import onnx.inliner
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
-from infini import _model
+from infini._loading import load
+from infini._model import Model
 from infini.generation.outline import load_data, read_outline
 
 _READ_ONLY_SHAPES = {"Shape", "Size"}
@@ -85,7 +86,7 @@ class Outline:
         )
         for tensor in _tensors_in(proto.graph):
             load_data(tensor, self._folder)
-        return Probe(_model.load(proto, threads=1), unread)
+        return Probe(load(proto, threads=1), unread)
 
     def _ancestors(
         self, outputs: Sequence[str], through_shapes: bool
@@ -117,7 +118,7 @@ class Outline:
 class Probe:
     """A model from `Outline.probe`."""
 
-    def __init__(self, model: _model.Model, unread_shapes: Mapping[str, tuple[int, ...]]) -> None:
+    def __init__(self, model: Model, unread_shapes: Mapping[str, tuple[int, ...]]) -> None:
         self._model = model
         self._unread_shapes = unread_shapes
 

@@ -1,0 +1,109 @@
+"""How names, inputs and outputs cross to the engine and back.
+
+Names cross as bytes, since a file's need not be valid UTF-8. Arrays cross as unsigned words beside
+their type's name, since bfloat16 has no buffer format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infini import _core
+from infini._core import InputError
+from infini._device_array import DeviceArray
+from infini._tensors import TensorSpec, as_input, dtype_named
+
+_WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+
+
+def specs_of(entries: _core._Specs) -> list[TensorSpec]:
+    return [
+        TensorSpec(name, dtype_named(dtype), shape, is_sequence, is_optional)
+        for name, dtype, shape, is_sequence, is_optional in entries
+    ]
+
+
+def encoded(name: object) -> bytes:
+    return str(name).encode(errors="surrogateescape")
+
+
+def as_words(array: NDArray[Any]) -> NDArray[Any]:
+    return array.view(_WORDS[array.itemsize])
+
+
+def _from_words(words: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(words, tuple):
+        return DeviceArray._around(words[0], words[1], dtype)
+    if isinstance(words, list):
+        return [element.view(dtype) for element in words]
+    return None if words is None else words.view(dtype)
+
+
+def outputs_by_name(specs: list[TensorSpec], results: list[Any]) -> dict[str, Any]:
+    pairs = zip(specs, results, strict=True)
+    return {spec.name: _from_words(words, spec.dtype) for spec, words in pairs}
+
+
+class InputBinder:
+    """Converts a caller's inputs to the types that a model declares. The engine checks the rest."""
+
+    def __init__(self, model: _core.Model) -> None:
+        self._device = model.device()
+        self._required = specs_of(model.inputs())
+        specs = self._required + specs_of(model.optional_inputs())
+        self._by_name = {spec.name: (spec, spec.dtype.name) for spec in specs}
+
+    def spec(self, name: str) -> TensorSpec:
+        return self._by_name[name][0]
+
+    def bind(self, inputs: Mapping[str, Any], stream: int | None = None) -> _core._Inputs:
+        if not isinstance(inputs, Mapping):
+            example = ", ".join(f'"{spec.name}": ...' for spec in self._required)
+            raise InputError(
+                f"the inputs must be a dict by name, not {type(inputs).__name__}; "
+                f"pass {{{example}}}"
+            )
+        tensors, sequences, on_device = [], [], []
+        for name, value in inputs.items():
+            key = encoded(name)
+            spec, dtype = self._by_name.get(str(name), (None, "uint8"))
+            if spec is not None and self._can_stay_on_device(value, spec):
+                on_device.append((key, value))
+                continue
+            if stream is not None:  # The host is about to read what the stream may be writing.
+                _core.wait_for_stream(self._device, stream)
+                stream = None
+            if spec is None:
+                # The engine reports all wrong names together.
+                tensors.append((key, dtype, np.empty(0, np.uint8)))
+            elif value is None and spec.is_optional:
+                continue
+            elif not spec.is_sequence:
+                tensors.append((key, dtype, as_words(as_input(value, spec))))
+            elif isinstance(value, list | tuple):
+                elements = [as_words(as_input(part, spec)) for part in value]
+                sequences.append((key, dtype, elements))
+            else:
+                raise InputError(
+                    f'input "{name}" must be {spec.type_text()}, but is {type(value).__name__}; '
+                    "pass a list of arrays"
+                )
+        return tensors, sequences, on_device
+
+    def _can_stay_on_device(self, value: object, spec: TensorSpec) -> bool:
+        """Any other tensor is converted on the host, if it can get there."""
+        place = None if isinstance(value, np.ndarray | list) else _core.locate(value)
+        if place is None or place[0].startswith("cpu"):
+            return False
+        if place == (self._device, spec.dtype.name) and not (spec.is_optional or spec.is_sequence):
+            return True
+        if not hasattr(value, "numpy"):
+            raise InputError(
+                f'input "{spec.name}" must be {spec.type_text()} for a model on {self._device}, '
+                f"but is {place[1]} on {place[0]}; convert it, or pass it in host memory"
+            )
+        return False

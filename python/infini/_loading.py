@@ -1,0 +1,116 @@
+"""Loads ONNX models, and loads them again when they are unpickled."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import NoReturn, Protocol, runtime_checkable
+
+from infini import _core
+from infini._core import InputError, ModelError
+from infini._devices import FallbackWarning
+from infini._files import Fingerprint, Stamp, stamps_of
+from infini._model import Model, Recipe
+from infini._options import LoadOptions
+
+
+@runtime_checkable
+class ModelProto(Protocol):
+    """The part of onnx.ModelProto that `load` needs."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Enough to load a model from its file again, in another process."""
+
+    stamps: tuple[Stamp, ...]
+    options: LoadOptions
+
+    @cached_property
+    def fingerprints(self) -> tuple[Fingerprint, ...]:
+        """They take a reading of the files, so they wait for the first pickling."""
+        return tuple(map(Fingerprint.of, self.stamps))
+
+    def reduce(self) -> Recipe:
+        return _load_again, (self.fingerprints, self.options)
+
+
+def _load_again(fingerprints: tuple[Fingerprint, ...], options: LoadOptions) -> Model:
+    def refuse(path: str) -> NoReturn:
+        raise ModelError(f'cannot unpickle the model: "{path}" has changed since it was loaded')
+
+    stamps = [each.stamp_if_unchanged() or refuse(each.path) for each in fingerprints]
+    model = load(stamps[0].path, **asdict(options))
+    for stamp in set(stamps_of(model._core)) - set(stamps):
+        refuse(stamp.path)
+    return model
+
+
+def load_core(
+    model: str | os.PathLike[str] | bytes | ModelProto, options: _core.LoadOptions
+) -> tuple[_core.Model, str]:
+    if isinstance(model, str | os.PathLike):
+        if "\0" in os.fsdecode(model):
+            raise InputError(
+                "the model's path holds a null character; pass a model's data as bytes"
+            )
+        return _core.load_file(model, options)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _core.load_bytes(bytes(model), options)
+    if isinstance(model, ModelProto):
+        return _core.load_bytes(model.SerializeToString(), options)
+    raise InputError(
+        f"cannot load a model from {type(model).__name__}; pass a path, bytes or an onnx.ModelProto"
+    )
+
+
+def load(
+    model: str | os.PathLike[str] | bytes | ModelProto,
+    device: str = "cpu",
+    threads: int | None = None,
+    optimize: bool = True,
+    fallback: bool = True,
+    *,
+    tf32: bool = False,
+    capture_graphs: bool = True,
+    prefer: str | None = None,
+    weights: str | None = None,
+    last_position: Sequence[str] = (),
+) -> Model:
+    """Loads an ONNX model. Raises `infini.Error` if it cannot be run.
+
+    Args:
+        model: A path, the bytes of a file, or an onnx.ModelProto. External data needs a path.
+        device: One of `infini.devices()`, with an index if wanted, as in "cpu:0".
+        threads: CPU threads per run. None means every core that the process may use.
+        optimize: If false, nodes are neither fused nor rewritten.
+        fallback: If false, an operator that the device lacks is an error, not a step on the CPU.
+        tf32: If true, a GPU may round the inputs of a float32 GEMM to TensorFloat-32.
+        capture_graphs: If false, a GPU's steps are always launched one by one.
+        prefer: With "torch", PyTorch's kernels come before Infini's own.
+        weights: With "int8" or "int4", large matmul weights are quantised, which changes the
+            results. By default, they are stored in 16 bits only where that changes no value.
+        last_position: Outputs to cut to the last index of their second axis from the end, such as
+            a language model's logits. The rest is not computed where that can be helped.
+    """
+    options = LoadOptions(
+        device,
+        threads,
+        optimize,
+        fallback,
+        tf32,
+        capture_graphs,
+        prefer,
+        weights,
+        last_position,
+    )
+    core, warning = load_core(model, options.to_core())
+    if warning:
+        warnings.warn(warning, FallbackWarning, stacklevel=2)
+    stamps = stamps_of(core)
+    return Model(core, _Source(stamps, options).reduce if stamps else None)
