@@ -1,4 +1,8 @@
-"""A graph of tensors and operators, which runs by being written as ONNX and loaded."""
+"""A graph of tensors and operators, which runs by being written as ONNX and loaded.
+
+It does not use `infini.GraphBuilder`. A stub's graph holds any ONNX nodes, operators may be added
+to it, and `to_onnx` gives all of it back, so each operator needs its ONNX form anyway.
+"""
 
 from __future__ import annotations
 
@@ -251,6 +255,9 @@ class Graph:
         for tensor, spec in zip(made, model.outputs, strict=True):
             tensor._dtype = spec.dtype
         return model, made
+
+    def _infer_types(self) -> None:
+        self._load_every_value()
 
     def _infer_shape(self, tensor: Tensor) -> None:
         if self._loaded is not None and tensor in self._loaded.outputs:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import infini
 import numpy as np
 import onnx
-from infini import Error, InputError, UnsupportedError
+from infini import InputError, ModelError, UnsupportedError
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
@@ -30,7 +30,7 @@ _Writer: TypeAlias = Callable[..., object]
 
 
 class ActType(enum.Enum):
-    """What follows a product."""
+    """The activation that follows a matmul."""
 
     Linear = enum.auto()
     Relu = enum.auto()
@@ -381,5 +381,5 @@ class GraphHandler(Graph):
         proto = helper.make_model(graph, opset_imports=self._shell.opset_import)
         try:
             return [(spec.shape, spec.dtype) for spec in infini.load(proto, optimize=False).outputs]
-        except Error as error:
-            raise InputError(str(error).removeprefix("cannot load the model: ")) from None
+        except ModelError as error:
+            raise InputError(f"the operator would make the graph invalid: {error}") from None

@@ -6,7 +6,7 @@ import enum
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import onnx
@@ -15,9 +15,6 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
 from pyinfinitensor._expansions import EXPANSIONS
-
-if TYPE_CHECKING:
-    from pyinfinitensor._graph import Graph
 
 # A value is replaced and never changed, so any number of tensors may share it.
 Value: TypeAlias = NDArray[Any] | DeviceArray | onnx.TensorProto
@@ -41,10 +38,26 @@ def numpy_type(dtype: int) -> np.dtype[Any]:
     return helper.tensor_dtype_to_np_dtype(dtype)
 
 
+class Owner(Protocol):
+    """What a tensor needs from its graph."""
+
+    def _note_change(self) -> None:
+        """The graph must be loaded again before its next run."""
+
+    def _infer_shape(self, tensor: Tensor) -> None:
+        """Sets the shape of a tensor that an operator makes."""
+
+    def _infer_types(self) -> None:
+        """Sets the type of every such tensor."""
+
+    def _recompute(self, tensor: Tensor) -> None:
+        """Sets the value that it had in the last run, if there was one."""
+
+
 class Tensor:
     """A value of a graph. It holds zeros until something is copied in or computed."""
 
-    def __init__(self, graph: Graph, name: str) -> None:
+    def __init__(self, graph: Owner, name: str) -> None:
         self._graph, self._name, self._fuid = graph, name, next(_fuids)
         # For a tensor that an operator makes, these three are found when they are asked for.
         self._shape: Shape | None = None
@@ -166,7 +179,7 @@ class Tensor:
 
     def _numpy_type(self) -> np.dtype[Any]:
         if self._dtype is None:
-            self._graph._load_every_value()
+            self._graph._infer_types()
         return np.dtype(self._dtype)
 
     def _current(self) -> Value:
