@@ -149,6 +149,10 @@ std::vector<Datum> Interface::Bind(const Model::Inputs& tensors, const Model::Se
     data.push_back(is_given(spec) ? DatumFor(spec, tensors, sequences, device) : defaults[index]);
     if (data.back().tensor) CheckShape(spec, data.back().tensor.value().view());
   }
+  if (enforces_axis_names) {
+    const std::string difference = DescribeUnequalAxes(tensors);
+    if (!difference.empty()) Fail(Error::Kind::kShape, "{}", difference);
+  }
   return data;
 }
 

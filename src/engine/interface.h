@@ -17,6 +17,8 @@ struct Interface {
   std::vector<TensorSpec> outputs;
   Metadata metadata;
   std::vector<FileStamp> files;
+  // Whether Bind refuses inputs whose axes of one name differ.
+  bool enforces_axis_names = false;
 
   // Positions among the graph's. They throw Error, with the names that there are.
   size_t FindInput(const std::string& name) const;
@@ -33,7 +35,7 @@ struct Interface {
   std::vector<std::optional<Binding>> BindShapes(
       const std::map<std::string, Model::Shape>& shapes) const;
 
-  // Files often give one name to axes that may differ, so equal names are not enforced. But after
+  // Files often give one name to axes that may differ, so theirs are not enforced. But after
   // a failure, a difference is the likely cause: this describes it, or is empty.
   std::string DescribeUnequalAxes(const Model::Inputs& given) const;
 };

@@ -1,76 +1,19 @@
 #include "infini/engine/model.h"
 
-#include <cstdio>
-#include <utility>
-
 #include "engine/loaded.h"
+#include "engine/model_builder.h"
 #include "engine/onnx/importer.h"
-#include "engine/passes/last_position.h"
-#include "engine/passes/pipeline.h"
 #include "engine/report.h"
 
 namespace infini {
 namespace {
 
-using engine::Graph;
-using engine::InfiniOpsRuntime;
-
-InfiniOpsRuntime MakeRuntime(const LoadOptions& options) {
-  const int threads = options.threads ? *options.threads : ops::DefaultThreadCount();
-  if (threads < 1 || threads > ops::kMaxThreads) {
-    Fail("threads must be from 1 to {}, but is {}", ops::kMaxThreads, threads);
-  }
-  ops::CpuInstructionSet();  // Reports a bad INFINI_CPU_ISA before any node can be blamed for it.
-  return {rt::Device::Parse(options.device),
-          {threads, options.fallback, options.reference_kernels, options.tf32,
-           options.capture_graphs, options.preferred_implementation}};
-}
-
-void KeepLastPositions(Graph& graph, engine::Interface& interface, const LoadOptions& options) {
-  for (const std::string& name : options.last_position) {
-    const size_t index = interface.FindOutput(name);
-    WithContext([&] { return Format("the last position of output \"{}\"", name); },
-                [&] { KeepLastPosition(graph, index); });
-    std::vector<TensorSpec::Axis>& axes = interface.outputs[index].shape.value();
-    TensorSpec::Axis& positions = axes[axes.size() - 2];
-    if (positions.size != 0) positions = {1, ""};
-  }
-}
-
-void Warn(const LoadOptions& options, const std::string& warning) {
-  if (warning.empty()) return;
-  if (options.warn) return options.warn(warning);
-  std::fprintf(stderr, "infini: warning: %s\n", warning.c_str());
-}
-
-// What would be a bad argument in an eager call is, during a load, a fault of the model.
-template <typename Work>
-auto BlamingTheModel(const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    if (error.category() != Error::Category::kInput) throw;
-    throw Error(error.what(), Error::Kind::kModel);
-  }
-}
-
-// `Loaded` is a parameter because only Model may name it.
-template <typename Loaded, typename Import>
-std::shared_ptr<const Loaded> Load(const std::string& source, const LoadOptions& options,
-                                   const Import& import) {
-  const InfiniOpsRuntime runtime = MakeRuntime(options);
+template <typename Import>
+Model Load(const std::string& source, const LoadOptions& options, const Import& import) {
+  engine::ModelBuilder builder(options);
   const auto load = [&] {
-    Graph graph(runtime.threads(), options.check_interrupt);
-    graph.set_keeps_float32(runtime.device().is_cpu());
-    engine::Interface interface = BlamingTheModel([&] { return import(graph); });
-    graph.set_keeps_float32(false);
-    KeepLastPositions(graph, interface, options);
-    engine::Program program = BlamingTheModel([&] {
-      RunPasses(graph, runtime, options);
-      return Compile(graph, runtime, options.show_values);
-    });
-    Warn(options, DescribeFallback(program, runtime.device()));
-    return std::make_shared<const Loaded>(std::move(interface), std::move(program), runtime);
+    engine::BlamingTheModel([&] { import(builder); });
+    return builder.Finish();
   };
   return WithContext([&] { return "cannot load " + source; },
                      [&] { return engine::ReportingOutOfMemory(load); });
@@ -79,14 +22,13 @@ std::shared_ptr<const Loaded> Load(const std::string& source, const LoadOptions&
 }  // namespace
 
 Model::Model(const std::filesystem::path& path, const LoadOptions& options)
-    : Model(Load<Loaded>(Format("\"{}\"", path.string()), options, [&](Graph& graph) {
-        return engine::onnx::ImportFile(path, graph, options.optimize);
-      })) {}
+    : Model(Load(Format("\"{}\"", path.string()), options,
+                 [&](engine::ModelBuilder& builder) { engine::onnx::ImportFile(path, builder); })) {
+}
 
 Model Model::FromBytes(std::string_view bytes, const LoadOptions& options) {
-  return Model(Load<Loaded>("the model", options, [&](Graph& graph) {
-    return engine::onnx::ImportBytes(bytes, graph, options.optimize);
-  }));
+  return Load("the model", options,
+              [&](engine::ModelBuilder& builder) { engine::onnx::ImportBytes(bytes, builder); });
 }
 
 const std::vector<TensorSpec>& Model::inputs() const { return loaded_->interface.inputs; }

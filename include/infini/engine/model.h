@@ -15,9 +15,13 @@
 
 namespace infini {
 
+namespace engine {
+class ModelBuilder;
+}
+
 enum class Weights {
-  kExact,  // As narrow as they can be without a change.
-  // Large matrices of products are rounded to blocks of 32 integers, which changes the results.
+  kExact,  // 16-bit weights where that changes no value.
+  // Weight-only quantisation of large matmul weights, in blocks of 32. It changes the results.
   kInt8,
   kInt4,
 };
@@ -37,7 +41,7 @@ struct LoadOptions {
   bool reference_kernels = false;
   // On, RunOptions::on_value can see the values between the steps.
   bool show_values = false;
-  // On, a GPU may round the factors of float32 products to TensorFloat-32, for speed.
+  // On, a GPU may round the inputs of a float32 GEMM to TensorFloat-32, for speed.
   bool tf32 = false;
   // On, the steps for shapes that come again are replayed as graphs, if the device has those.
   bool capture_graphs = true;
@@ -47,7 +51,7 @@ struct LoadOptions {
   // These outputs are cut to the last index of their second axis from the end, and the rest is not
   // computed where that can be helped. It suits a language model's logits.
   std::vector<std::string> last_position = {};
-  // Called between the pieces of a load. An exception from it ends the load, and reaches the
+  // Called between a load's nodes and weights. An exception from it ends the load, and reaches the
   // caller.
   std::function<void()> check_interrupt = {};
 };
@@ -140,11 +144,11 @@ struct RunOptions {
 struct StepInfo {
   std::string op;
   // A kernel's name, or how the step does without one: "view", "in place", "transfer",
-  // "control" for branches, loops and sequences, or "shape" for arithmetic that is done once per
+  // "control" for a control-flow operator, or "shape" for arithmetic that is done once per
   // set of input shapes.
   std::string kernel;
   std::string device;
-  // The ONNX nodes that the step covers, as "Conv conv1". Empty for a copy that the plan added.
+  // The graph's nodes that the step covers, as "Conv conv1". Empty for a copy that the plan added.
   std::vector<std::string> nodes;
   // Why it is not on the chosen device, or not on a tuned kernel. Empty if it is.
   std::string fallback;
@@ -174,7 +178,7 @@ class INFINI_API Model {
   rt::Device device() const;
   int threads() const;
   const Metadata& metadata() const;
-  // The model's file, then those of the external data that it uses. Empty for one from bytes.
+  // The model's file, then those of the external data that it uses. Empty if it has no file.
   const std::vector<FileStamp>& files() const;
 
   using Shape = std::vector<std::int64_t>;
@@ -209,6 +213,7 @@ class INFINI_API Model {
 
  private:
   friend class State;
+  friend class engine::ModelBuilder;
   struct Loaded;
 
   explicit Model(std::shared_ptr<const Loaded> loaded) : loaded_(std::move(loaded)) {}

@@ -8,80 +8,72 @@
 namespace infini::engine::onnx {
 namespace {
 
-// The type and sizes are inferred. The file supplies only the names of dynamic axes.
-TensorSpec OutputSpec(const ValueInfoProto& declared, const ValueType& type) {
-  TensorSpec spec{std::string(declared.name), type.dtype(), std::nullopt, type.is_sequence,
-                  type.is_optional};
-  if (!type.info.shape || type.is_vacant) return spec;
-  const Dims& sizes = *type.info.shape;
-  std::vector<TensorSpec::Axis>& axes = spec.shape.emplace(sizes.size());
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    if (sizes[axis].is_number()) {
-      axes[axis].size = sizes[axis].number();
-    } else if (declared.type.shape && declared.type.shape->size() == axes.size()) {
-      axes[axis].name = (*declared.type.shape)[axis].name;
-    }
+AxisNames DeclaredAxisNames(const ValueInfoProto& declared) {
+  AxisNames names;
+  if (!declared.type.shape) return names;
+  for (const TensorSpec::Axis& axis : *declared.type.shape) {
+    names.push_back(axis.name);
   }
-  return spec;
+  return names;
 }
 
-TensorSpec AddInput(const ValueInfoProto& declared, Graph& graph, Scope& scope) {
-  const ValueType type = WithContext([&] { return Format("input \"{}\"", declared.name); },
-                                     [&] { return ToValueType(declared.type); });
-  scope.DefineInput(declared.name, graph.AddInput(type));
-  return {std::string(declared.name), type.dtype(), declared.type.shape, type.is_sequence,
-          type.is_optional};
+ValueType InputType(const ValueInfoProto& declared) {
+  return WithContext([&] { return Format("input \"{}\"", declared.name); },
+                     [&] { return ToValueType(declared.type); });
 }
 
-void AddInputs(const ModelProto& model, Graph& graph, Scope& scope, Interface& interface) {
+void AddInputs(const ModelProto& model, ModelBuilder& builder, Scope& scope) {
   for (const ValueInfoProto& declared : model.graph.inputs) {
-    interface.metadata.input_names.emplace_back(declared.name);
-    if (scope.HasInitializer(declared.name) || declared.type.is_optional) continue;
-    interface.inputs.push_back(AddInput(declared, graph, scope));
+    const std::string name(declared.name);
+    builder.metadata().input_names.push_back(name);
+    if (scope.HasInitializer(name) || declared.type.is_optional) continue;
+    scope.DefineInput(declared.name,
+                      builder.AddInput(name, InputType(declared), DeclaredAxisNames(declared)));
   }
   for (const ValueInfoProto& declared : model.graph.inputs) {
-    const bool has_default = scope.HasInitializer(declared.name);
+    const std::string name(declared.name);
+    const bool has_default = scope.HasInitializer(name);
     // Below IR version 4, every initializer had to be listed as an input.
     if (has_default ? model.ir_version < 4 : !declared.type.is_optional) continue;
     if (has_default && declared.type.is_sequence) {
-      Fail("input \"{}\" is a sequence, but its default is a tensor", declared.name);
+      Fail("input \"{}\" is a sequence, but its default is a tensor", name);
     }
-    interface.optional_inputs.push_back(AddInput(declared, graph, scope));
-    interface.defaults.push_back(has_default ? Datum::Of(scope.ReadInitializer(declared.name))
-                                             : Datum{});
+    const ValueType type = InputType(declared);
+    Datum default_value = has_default ? Datum::Of(scope.ReadInitializer(name)) : Datum{};
+    scope.DefineInput(declared.name,
+                      builder.AddOptionalInput(name, type, DeclaredAxisNames(declared),
+                                               std::move(default_value)));
   }
 }
 
-Interface Import(ModelBytes& bytes, ExternalFiles* external_files, Graph& graph,
-                 bool reads_halves) {
+void Import(ModelBytes& bytes, ExternalFiles* external_files, ModelBuilder& builder) {
   const ModelProto model = ParseModel(bytes);
+  Graph& graph = builder.graph();
   graph.budget().EarnForModelFile(bytes.all().size());
   TensorReader reader(bytes, external_files, graph.budget());
-  ImportState state{OperatorSet(model), reader, reads_halves};
+  ImportState state{OperatorSet(model), reader, builder.options().optimize};
   if (model.graph.outputs.empty()) Fail("its graph has no outputs; export it again");
   const Call call{model.opset.value_or(kNewestOpset)};
   Scope scope(state, call, graph, nullptr);
   scope.AddInitializers(model.graph);
 
-  Interface interface;
-  interface.metadata = model.metadata;
-  interface.metadata.graph_name = model.graph.name;
-  interface.metadata.graph_description = model.graph.description;
-  AddInputs(model, graph, scope, interface);
+  Metadata& metadata = builder.metadata() = model.metadata;
+  metadata.graph_name = model.graph.name;
+  metadata.graph_description = model.graph.description;
+  AddInputs(model, builder, scope);
   scope.ImportNodes(model.graph.nodes);
   for (const ValueInfoProto& declared : model.graph.outputs) {
-    Value* value = scope.FindOutput(declared.name);
-    graph.AddOutput(value);
-    interface.outputs.push_back(OutputSpec(declared, *value));
-    interface.metadata.output_shapes.push_back(declared.type.shape);
+    // The type and sizes are inferred. The file supplies only the names of dynamic axes.
+    builder.AddOutput(std::string(declared.name), scope.FindOutput(declared.name),
+                      DeclaredAxisNames(declared));
+    metadata.output_shapes.push_back(declared.type.shape);
   }
-  graph.Compact();
-  return interface;
 }
 
 }  // namespace
 
-Interface ImportFile(const std::filesystem::path& path, Graph& graph, bool reads_halves) {
+void ImportFile(const std::filesystem::path& path, ModelBuilder& builder) {
+  Graph& graph = builder.graph();
   // Another thread may change the working directory.
   std::error_code ignored;
   const InputFile file(std::filesystem::absolute(path, ignored), [&] { graph.CheckInterrupt(); });
@@ -95,20 +87,18 @@ Interface ImportFile(const std::filesystem::path& path, Graph& graph, bool reads
     if (stamps.size() > 1) std::ranges::for_each(stamps, RequireUnchanged);
     return stamps;
   };
-  Interface interface;
   try {
-    interface = Import(bytes, &external_files, graph, reads_halves);
+    Import(bytes, &external_files, builder);
   } catch (const Error&) {
     checked_stamps();  // A change is the likelier cause.
     throw;
   }
-  interface.files = checked_stamps();
-  return interface;
+  builder.set_files(checked_stamps());
 }
 
-Interface ImportBytes(std::string_view bytes, Graph& graph, bool reads_halves) {
+void ImportBytes(std::string_view bytes, ModelBuilder& builder) {
   ModelBytes model(bytes);
-  return Import(model, nullptr, graph, reads_halves);
+  Import(model, nullptr, builder);
 }
 
 }  // namespace infini::engine::onnx

@@ -3,14 +3,13 @@
 #include <filesystem>
 #include <string_view>
 
-#include "engine/graph/graph.h"
-#include "engine/interface.h"
+#include "engine/model_builder.h"
 
 namespace infini::engine::onnx {
 
-// Both fill an empty graph, which afterwards refers to neither the file nor the bytes. With
-// `reads_halves`, StoreWeightsNarrow must follow.
-Interface ImportFile(const std::filesystem::path& path, Graph& graph, bool reads_halves);
-Interface ImportBytes(std::string_view bytes, Graph& graph, bool reads_halves);
+// Both write a whole model to an empty builder, which afterwards refers to neither the file nor
+// the bytes.
+void ImportFile(const std::filesystem::path& path, ModelBuilder& builder);
+void ImportBytes(std::string_view bytes, ModelBuilder& builder);
 
 }  // namespace infini::engine::onnx

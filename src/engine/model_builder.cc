@@ -1,0 +1,98 @@
+#include "engine/model_builder.h"
+
+#include <cstdio>
+#include <utility>
+
+#include "engine/loaded.h"
+#include "engine/passes/last_position.h"
+#include "engine/passes/pipeline.h"
+#include "engine/report.h"
+
+namespace infini::engine {
+namespace {
+
+InfiniOpsRuntime MakeRuntime(const LoadOptions& options) {
+  const int threads = options.threads ? *options.threads : ops::DefaultThreadCount();
+  if (threads < 1 || threads > ops::kMaxThreads) {
+    Fail("threads must be from 1 to {}, but is {}", ops::kMaxThreads, threads);
+  }
+  ops::CpuInstructionSet();  // Reports a bad INFINI_CPU_ISA before any node can be blamed for it.
+  return {rt::Device::Parse(options.device),
+          {threads, options.fallback, options.reference_kernels, options.tf32,
+           options.capture_graphs, options.preferred_implementation}};
+}
+
+void Warn(const LoadOptions& options, const std::string& warning) {
+  if (warning.empty()) return;
+  if (options.warn) return options.warn(warning);
+  std::fprintf(stderr, "infini: warning: %s\n", warning.c_str());
+}
+
+}  // namespace
+
+TensorSpec SpecOf(std::string name, const ValueType& type, const AxisNames& axis_names) {
+  TensorSpec spec{std::move(name), type.dtype(), std::nullopt, type.is_sequence, type.is_optional};
+  if (!type.info.shape || type.is_vacant) return spec;
+  const Dims& sizes = *type.info.shape;
+  std::vector<TensorSpec::Axis>& axes = spec.shape.emplace(sizes.size());
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (sizes[axis].is_number()) {
+      axes[axis].size = sizes[axis].number();
+    } else if (axis_names.size() == axes.size()) {
+      axes[axis].name = axis_names[axis];
+    }
+  }
+  return spec;
+}
+
+ModelBuilder::ModelBuilder(LoadOptions options)
+    : options_(std::move(options)),
+      runtime_(MakeRuntime(options_)),
+      graph_(runtime_.threads(), options_.check_interrupt) {
+  graph_.set_keeps_float32(runtime_.device().is_cpu());
+}
+
+Term ModelBuilder::AddInput(std::string name, const ValueType& type, const AxisNames& axis_names) {
+  const Term input = graph_.AddInput(type);
+  interface_.inputs.push_back(SpecOf(std::move(name), type, axis_names));
+  return input;
+}
+
+Term ModelBuilder::AddOptionalInput(std::string name, const ValueType& type,
+                                    const AxisNames& axis_names, Datum default_value) {
+  const Term input = graph_.AddInput(type);
+  interface_.optional_inputs.push_back(SpecOf(std::move(name), type, axis_names));
+  interface_.defaults.push_back(std::move(default_value));
+  return input;
+}
+
+void ModelBuilder::AddOutput(std::string name, Term value, const AxisNames& axis_names) {
+  graph_.AddOutput(value);
+  interface_.outputs.push_back(SpecOf(std::move(name), *value, axis_names));
+}
+
+void ModelBuilder::KeepLastPositions() {
+  for (const std::string& name : options_.last_position) {
+    const size_t index = interface_.FindOutput(name);
+    WithContext([&] { return Format("the last position of output \"{}\"", name); },
+                [&] { KeepLastPosition(graph_, index); });
+    std::vector<TensorSpec::Axis>& axes = interface_.outputs[index].shape.value();
+    TensorSpec::Axis& positions = axes[axes.size() - 2];
+    if (positions.size != 0) positions = {1, ""};
+  }
+}
+
+Model ModelBuilder::Finish() {
+  graph_.Compact();
+  graph_.set_keeps_float32(false);
+  KeepLastPositions();
+  Program program = BlamingTheModel([&] {
+    RunPasses(graph_, runtime_, options_);
+    return Compile(graph_, runtime_, options_.show_values);
+  });
+  Warn(options_, DescribeFallback(program, runtime_.device()));
+  return Model(
+      std::make_shared<const Model::Loaded>(std::move(interface_), std::move(program), runtime_));
+}
+
+}  // namespace infini::engine
