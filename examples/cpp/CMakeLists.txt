@@ -15,3 +15,6 @@ target_link_libraries(operators PRIVATE InfiniOps::infiniops)
 
 add_executable(run_model run_model.cc)
 target_link_libraries(run_model PRIVATE InfiniTensor::infinitensor)
+
+add_executable(build_graph build_graph.cc)
+target_link_libraries(build_graph PRIVATE InfiniTensor::infinitensor)

@@ -26,6 +26,7 @@ from infini._devices import (
     load_module,
     load_torch,
 )
+from infini._graph_builder import GraphBuilder, GraphValue
 from infini._loading import load
 from infini._model import Metadata, Model
 from infini._state import State
@@ -42,6 +43,8 @@ __all__ = [
     "Error",
     "FallbackWarning",
     "Generation",
+    "GraphBuilder",
+    "GraphValue",
     "InputError",
     "Metadata",
     "Model",

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/arithmetic.h"
+#include "engine/exclusive_use.h"
 #include "engine/loaded.h"
 
 namespace infini {
@@ -39,20 +40,6 @@ std::optional<Datum> WithCapacity(const Binding& tensor, size_t axis,
       .tensor = target, .storage = storage, .capacity = engine::SpareCapacity{axis, spare}};
 }
 
-// Marks a state as in use, for as long as it lives.
-class Turn {
- public:
-  explicit Turn(std::atomic<bool>& is_taken) : is_taken_(is_taken) {
-    if (is_taken_.exchange(true)) Fail("the state is in use; give each thread its own");
-  }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { is_taken_ = false; }
-
- private:
-  std::atomic<bool>& is_taken_;
-};
-
 }  // namespace
 
 class State::Held {
@@ -66,7 +53,7 @@ class State::Held {
 
   std::vector<Output> Run(const Model::Inputs& given, const RunOptions& options,
                           const engine::RunHooks& hooks) {
-    const Turn turn(is_in_use_);
+    const engine::ExclusiveUse use(is_in_use_, "state");
     Model::Inputs inputs = given;
     for (const Tie& tie : ties_) {
       if (tie.value.tensor) inputs.try_emplace(tie.name, tie.value.tensor->view());
@@ -96,7 +83,7 @@ class State::Held {
   }
 
   Output Read(const std::string& input) {
-    const Turn turn(is_in_use_);
+    const engine::ExclusiveUse use(is_in_use_, "state");
     const auto tie = std::ranges::find(ties_, input, &Tie::name);
     if (tie == ties_.end()) Fail("no output is tied to an input \"{}\"", input);
     if (!tie->value.tensor) Fail("the state holds nothing for \"{}\" before its first run", input);
@@ -105,7 +92,7 @@ class State::Held {
   }
 
   void Reset() {
-    const Turn turn(is_in_use_);
+    const engine::ExclusiveUse use(is_in_use_, "state");
     for (Tie& tie : ties_) {
       tie = {tie.name, tie.input, tie.output};
     }

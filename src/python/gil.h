@@ -31,6 +31,12 @@ class ReleasedGil {
   PyThreadState* state_;
 };
 
+template <typename Work>
+auto WithoutGil(const Work& work) {
+  const ReleasedGil release;
+  return work();
+}
+
 // Never returns once another thread has begun the exit. For long work under a ReleasedGil to call
 // between its steps, and before it takes the GIL.
 void StopIfExiting();

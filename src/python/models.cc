@@ -8,12 +8,12 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-
 #include "infini/engine.h"
+#include "python/conversions.h"
 #include "python/device_memory.h"
 #include "python/errors.h"
 #include "python/gil.h"
+#include "python/signal_check.h"
 #include "python/streams.h"
 #include "python/tensors.h"
 
@@ -22,48 +22,11 @@ namespace {
 
 namespace nb = nanobind;
 
-// Arrays cross as unsigned words beside their type's name, since bfloat16 has no buffer format.
-// Names cross as bytes, since a file's names need not be valid UTF-8.
-using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 template <typename Value>
 using Named = std::vector<std::tuple<nb::bytes, std::string, Value>>;
 // Arrays, sequences, and tensors that are on the model's device.
 using NamedInputs = std::tuple<Named<InputArray>, Named<std::vector<InputArray>>,
                                std::vector<std::tuple<nb::bytes, nb::object>>>;
-
-std::string ToString(const nb::bytes& name) { return {name.c_str(), name.size()}; }
-
-rt::TensorView ViewOf(const InputArray& array, const std::string& dtype) {
-  rt::TensorView::Shape shape;
-  rt::TensorView::Strides strides;
-  for (size_t axis = 0; axis < array.ndim(); ++axis) {
-    shape.push_back(array.shape(axis));
-    strides.push_back(array.stride(axis));
-  }
-  return {const_cast<void*>(array.data()), shape, rt::DataTypeFromName(dtype), {}, strides};
-}
-
-// Runs Python's signal handlers now and then, so that Ctrl-C ends a long load or run.
-class SignalCheck {
- public:
-  void operator()() {
-    StopIfExiting();
-    if (Clock::now() < next_) return;
-    const nb::gil_scoped_acquire acquire;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    // Only the main thread handles signals, so the others need not wait for the GIL again.
-    const nb::module_ threading = nb::module_::import_("threading");
-    const bool is_main =
-        threading.attr("main_thread")().attr("ident").equal(threading.attr("get_ident")());
-    next_ = is_main ? Clock::now() + kInterval : Clock::time_point::max();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::milliseconds kInterval{100};
-
-  Clock::time_point next_ = Clock::now() + kInterval;
-};
 
 struct Request {
   Model::Inputs tensors;
@@ -122,12 +85,6 @@ nb::object ToDeviceMemory(const Output& output, void* stream) {
   return nb::make_tuple(nb::cast(memory, nb::rv_policy::take_ownership), nb::tuple(shape));
 }
 
-template <typename Work>
-auto WithoutGil(const Work& work) {
-  const ReleasedGil release;
-  return work();
-}
-
 nb::list ToPython(const std::vector<Output>& outputs, void* stream) {
   nb::list results;
   for (const Output& output : outputs) {
@@ -151,19 +108,6 @@ nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value,
   return ToPython(
       WithoutGil([&] { return model.Run(request.tensors, request.sequences, request.options); }),
       request.options.stream);
-}
-
-nb::object ShapeOf(const std::optional<std::vector<TensorSpec::Axis>>& shape) {
-  if (!shape) return nb::none();
-  nb::list axes;
-  for (const TensorSpec::Axis& axis : *shape) {
-    if (axis.size || axis.name.empty()) {
-      axes.append(axis.size);
-    } else {
-      axes.append(Text(axis.name));
-    }
-  }
-  return nb::tuple(axes);
 }
 
 nb::list Specs(const std::vector<TensorSpec>& specs) {

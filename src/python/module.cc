@@ -4,6 +4,7 @@
 #include "python/devices.h"
 #include "python/errors.h"
 #include "python/gil.h"
+#include "python/graph_builder.h"
 #include "python/models.h"
 #include "python/operators.h"
 
@@ -15,5 +16,6 @@ NB_MODULE(_core, module) {
   infini::python::DefineDevices(module);
   infini::python::DefineOperators(module);
   infini::python::DefineModels(module);
+  infini::python::DefineGraphBuilder(module);
   module.attr("version") = INFINI_VERSION;
 }

@@ -130,6 +130,7 @@ class Narrower {
   void NarrowScales() {
     std::map<std::string, std::pair<Array, Array>> narrowed;  // The wide one keeps its address.
     for (const Use& use : coded_) {
+      if (use.node->inputs[2] == nullptr) continue;
       const std::optional<Array>& scales = use.node->inputs[2]->constant;
       if (!scales) continue;
       auto found = narrowed.find(AddressOf(*scales));

@@ -45,6 +45,7 @@ def test_cpp17_programs(build, run, g):
     x = g.input("x", ["n", 3])
     (folder / "twice.onnx").write_bytes(g.model(g.Add(x, x)).SerializeToString())
     assert ": 2 2 2" in run(folder / "run_model", folder / "twice.onnx")
+    assert run(folder / "build_graph").strip() == "float32[batch, 5] starts with 0.2"
 
 
 def test_one_header_and_one_library_are_enough(prefix, run, tmp_path):

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <chrono>
+
+#include "python/gil.h"
+
+namespace infini::python {
+
+// Runs Python's signal handlers now and then, so that Ctrl-C ends a long load or run. It is for
+// work under a ReleasedGil.
+class SignalCheck {
+ public:
+  void operator()() {
+    StopIfExiting();
+    if (Clock::now() < next_) return;
+    const nanobind::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+    // Only the main thread handles signals, so the others need not wait for the GIL again.
+    const nanobind::module_ threading = nanobind::module_::import_("threading");
+    const bool is_main =
+        threading.attr("main_thread")().attr("ident").equal(threading.attr("get_ident")());
+    next_ = is_main ? Clock::now() + kInterval : Clock::time_point::max();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kInterval{100};
+
+  Clock::time_point next_ = Clock::now() + kInterval;
+};
+
+}  // namespace infini::python
