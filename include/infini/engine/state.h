@@ -9,8 +9,8 @@
 
 namespace infini {
 
-// A series of runs in which some outputs are the next run's inputs, as a decoder's cache is. Those
-// stay where they are computed, and one that only grows does so in place.
+// A series of runs in which some outputs are the next run's inputs, as a decoder's KV cache is.
+// Those stay where they are computed, and one that only grows does so in place.
 //
 // A model may have any number of states. Each serves one call at a time.
 class INFINI_API State {
@@ -24,8 +24,8 @@ class INFINI_API State {
   ~State();
 
   // The outputs that are not tied, in the graph's order. A tied input that is given replaces what
-  // is held, so the first run needs them all. After an Error, the state is as it was, except for
-  // cache entries that the run's own lengths had given up.
+  // is held, so the first run needs them all. After an Error, the state is as it was, except that a
+  // run that rewinds a KV cache to a shorter length may have overwritten the entries beyond it.
   std::vector<Output> Run(const Model::Inputs& inputs, const RunOptions& options = {});
   // The same run, for what Model::Steps tells of it.
   std::vector<StepInfo> Steps(const Model::Inputs& inputs, const RunOptions& options = {});

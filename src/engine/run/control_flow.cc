@@ -32,10 +32,10 @@ Array ViewWith(std::string_view op, const Array& tensor, const Sizes& integers) 
   return EvaluateOnHost(ops::FindOperator(op), {}, inputs, 1)[0];
 }
 
-class ControlRun {
+class ControlFlowRun {
  public:
-  ControlRun(const Step& step, std::vector<Datum> inputs, const Executor& executor,
-             const RunHooks& hooks)
+  ControlFlowRun(const Step& step, std::vector<Datum> inputs, const Executor& executor,
+                 const RunHooks& hooks)
       : step_(step), inputs_(std::move(inputs)), executor_(executor), hooks_(hooks) {}
 
   std::vector<Datum> Run() && {
@@ -231,10 +231,10 @@ class ControlRun {
 
 }  // namespace
 
-std::vector<Datum> RunControl(const Step& step, std::vector<Datum> inputs, const Executor& executor,
-                              const RunHooks& hooks) {
+std::vector<Datum> RunControlFlow(const Step& step, std::vector<Datum> inputs,
+                                  const Executor& executor, const RunHooks& hooks) {
   try {
-    return ControlRun(step, std::move(inputs), executor, hooks).Run();
+    return ControlFlowRun(step, std::move(inputs), executor, hooks).Run();
   } catch (const std::bad_alloc&) {
     Fail(Error::Kind::kOutOfMemory, "out of memory");
   }

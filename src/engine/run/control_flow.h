@@ -5,7 +5,7 @@
 namespace infini::engine {
 
 // Does one of the executor's control-flow steps. The work that makes its inputs must be complete.
-std::vector<Datum> RunControl(const Step& step, std::vector<Datum> inputs, const Executor& executor,
-                              const RunHooks& hooks);
+std::vector<Datum> RunControlFlow(const Step& step, std::vector<Datum> inputs,
+                                  const Executor& executor, const RunHooks& hooks);
 
 }  // namespace infini::engine

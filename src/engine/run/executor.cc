@@ -50,7 +50,7 @@ class Executor::Context {
       if (hooks.check_interrupt) hooks.check_interrupt();
       const Stage& stage = program.stages[index];
       if (stage.is_control) {
-        RunControlStage(stage, hooks);
+        RunControlFlowStage(stage, hooks);
       } else {
         RunStage(index, hooks);
       }
@@ -181,7 +181,7 @@ class Executor::Context {
     addresses_.clear();
   }
 
-  void RunControlStage(const Stage& stage, const RunHooks& hooks) {
+  void RunControlFlowStage(const Stage& stage, const RunHooks& hooks) {
     const Program& program = executor_.program();
     const Step& step = program.steps[stage.begin];
     std::vector<Datum> inputs(step.inputs.size());
@@ -196,8 +196,9 @@ class Executor::Context {
 
     std::vector<Datum> outputs;
     const auto run = [&] {
-      outputs = WithContext([&] { return Describe(step.origins); },
-                            [&] { return RunControl(step, std::move(inputs), executor_, hooks); });
+      outputs =
+          WithContext([&] { return Describe(step.origins); },
+                      [&] { return RunControlFlow(step, std::move(inputs), executor_, hooks); });
     };
     // The steps of a body report themselves.
     if (step.control->bodies.empty() && hooks.on_action) {

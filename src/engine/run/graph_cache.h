@@ -9,7 +9,7 @@
 
 namespace infini::engine {
 
-// One caller's captured graphs, for the most recently used plans of one stage.
+// An execution context's captured graphs, for the most recently used plans of one stage.
 class GraphCache {
  public:
   // What a graph has built in.

@@ -11,7 +11,7 @@ std::string Blame(const Action& action) {
   return action.step != nullptr ? Describe(action.step->origins) : action.work.kernel;
 }
 
-// A large model's weights sweep its plan out of the caches.
+// A large model's weights evict its plan from the CPU's caches.
 void PrefetchAfter(const Plan& plan, size_t index) {
   if (index + 2 >= plan.actions.size()) return;
   __builtin_prefetch(plan.actions[index + 1]->work.prepared.get());
