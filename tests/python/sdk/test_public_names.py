@@ -19,6 +19,7 @@ USER_DOCS = [
     ROOT / "README.md",
     *sorted({*ROOT.glob("docs/*.md")} - {ROOT / "docs/architecture.md"}),
 ]
+EXPERIMENTAL = {"GraphBuilder", "GraphValue"}
 
 
 def code_in(*pages):
@@ -132,7 +133,7 @@ def names_by_page():
         (migrating, pyinfinitensor.backend),
         (migrating, pyinfinitensor.onnx),
     ]:
-        yield pages, names_of(module, module.__all__)
+        yield pages, names_of(module, {*module.__all__} - EXPERIMENTAL)
 
 
 def test_the_c_abi_is_as_listed(prefix, run):
