@@ -14,9 +14,10 @@ FOLDER = ROOT / "build/generation"
 TOOLS = FOLDER / "tools"
 VERSIONS = ROOT / "requirements/generation-bench.txt"
 
+OPTIMUM = ["optimum", "optimum-onnx", "transformers", "tokenizers", "huggingface_hub"]
 REQUESTS = ["requests", "urllib3", "charset-normalizer", "certifi"]
 PACKAGES = {
-    "optimum": ["optimum", "optimum-onnx", "transformers", "huggingface_hub", *REQUESTS],
+    "optimum": [*OPTIMUM, *REQUESTS],
     "genai": ["onnxruntime-genai", "gguf", *REQUESTS],
     "gensim": ["gensim"],
 }
