@@ -130,6 +130,9 @@ void DefineOperators(nb::module_& module) {
   module.def("describe_functions", DescribeFunctions);
   module.def("load_cpu_modules", [] { ops::LoadModulesFor(rt::Device::Type::kCpu); });
   module.def("operator_names", OperatorNames);
+  module.def("has_decomposition", [](std::string_view name) {
+    return ops::FindOperator(name).decomposition != nullptr;
+  });
   module.def("make_function", MakeFunction);
   module.def("list_implementations", ListImplementations);
   module.def("clear_cache",

@@ -188,6 +188,9 @@ def _parser() -> argparse.ArgumentParser:
     devices = subparsers.add_parser("devices", help="list what is present, and why the rest is not")
     devices.set_defaults(command=device_commands.devices)
 
+    operators = subparsers.add_parser("operators", help="list how each device runs each operator")
+    operators.set_defaults(command=device_commands.operators)
+
     check = subparsers.add_parser("check", help="test a device's runtime and every operator on it")
     check.add_argument(
         "device", type=terminal.escaped, metavar="DEVICE", help='such as "cpu" or "kunlun:1"'

@@ -1,4 +1,4 @@
-"""What `infini devices` and `infini check` do."""
+"""What `infini devices`, `infini operators` and `infini check` do."""
 
 from __future__ import annotations
 
@@ -26,6 +26,23 @@ def _print_status(status: infini.DeviceStatus) -> None:
 def devices(_: argparse.Namespace) -> None:
     for status in sorted(infini.devices(), key=lambda status: status.count == 0):
         _print_status(status)
+
+
+def _support(operator: str, device: str) -> str:
+    if _core.list_implementations(operator, device):
+        return "kernel"
+    return "decomposition" if _core.has_decomposition(operator) else "fallback"
+
+
+def operators(_: argparse.Namespace) -> None:
+    """The support table: how each device that is present runs each operator."""
+    _core.load_cpu_modules()
+    present = [status.name for status in infini.devices() if status.count]
+    rows = [["operator", *present]]
+    for name in sorted(_core.operator_names()):
+        rows.append([name, *(_support(name, device) for device in present)])
+    for name, *cells in rows:
+        show(f"{name:24} {' '.join(f'{cell:14}' for cell in cells)}".rstrip())
 
 
 def check(arguments: argparse.Namespace) -> None:

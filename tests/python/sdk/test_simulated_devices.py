@@ -79,6 +79,14 @@ def test_what_is_no_module_is_refused(run, tmp_path):
             infini.load_module(path)
 
 
+def test_operators_lists_how_each_device_runs_them(run):
+    header, *lines = run(*COMMAND, "operators", env=environment("kunlun")).splitlines()
+    assert header.split() == ["operator", "cpu", "kunlun"]
+    rows = {name: cells for name, *cells in map(str.split, lines)}
+    assert rows["gelu"] == ["kernel", "decomposition"]
+    assert rows["erf"] == ["kernel", "fallback"]
+
+
 def test_check_passes_on_the_cpu(run):
     assert " 0 failed, 1 not supported; 0 operator(s) fell back" in run(*COMMAND, "check", "cpu")
 
