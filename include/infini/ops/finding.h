@@ -4,7 +4,7 @@
 
 namespace infini::ops {
 
-// Bad data that a kernel met on its device: a number, and the limit that it broke.
+// A device error flag: the number that a kernel found out of range, and the limit that it broke.
 struct alignas(16) Finding {
   static constexpr std::int64_t kNothing = INT64_MIN;
 

@@ -59,7 +59,7 @@ Value* FoldScaleIntoConv(Graph& graph, const Node& node) {
   using enum schema::Conv::Input;
   return EitherOrder(If(node, "mul"), [&](const Value* result, Value* factor) -> Value* {
     const Node* conv = OpenProducer(result, "conv");
-    // Scaled weights would lose too much in a half type.
+    // Scaled weights would lose too much in a 16-bit float.
     if (conv == nullptr || conv->inputs[kResidual] != nullptr || SizeOf(result->dtype()) < 4) {
       return nullptr;
     }

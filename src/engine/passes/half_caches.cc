@@ -9,7 +9,7 @@ namespace {
 // This bounds the recursion.
 constexpr int kMaxViews = 8;
 
-// The same elements in a half type, if `value` is views of a cast from one.
+// The same elements in a 16-bit float, if `value` is views of a cast from one.
 Value* BeforeWidening(Graph& graph, const Value* value, int views_left = kMaxViews) {
   const Node* node = value->producer;
   if (node == nullptr || node->control || value->dtype() != DataType::kFloat32) return nullptr;

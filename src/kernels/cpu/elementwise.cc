@@ -134,7 +134,7 @@ PreparedKernel PrepareZip(const Named<ZipKernel>* entry, const Problem& problem)
 
 Support SupportsMultiplyAdd(const Signature& signature) {
   if (!IsHalf(signature.outputs[0].dtype)) return {};
-  return Support::Decline("does not round the product to a half type");
+  return Support::Decline("does not round the product to a 16-bit float");
 }
 
 PreparedKernel PrepareMultiplyAdd(const Problem& problem) {

@@ -7,7 +7,7 @@
 namespace infini::cpu {
 
 Support DeclineType(rt::DataType dtype) {
-  return Support::Decline(Format("needs float32 or a half type, not {}", NameOf(dtype)));
+  return Support::Decline(Format("needs float32, float16 or bfloat16, not {}", NameOf(dtype)));
 }
 
 void KernelList::Add(std::string op, std::string_view family, const SupportsFunction& supports,

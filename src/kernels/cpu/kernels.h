@@ -31,7 +31,7 @@ class KernelList {
   void AddForAnyType(std::string op, std::string_view family, SupportsFunction supports,
                      ops::PrepareFunction prepare);
 
-  // For a kernel that knows only float32, except in `typed_inputs`. Half types reach it through
+  // For a kernel that knows only float32, except in `typed_inputs`. 16-bit floats reach it through
   // float32 copies in the workspace.
   void AddWidening(std::string op, std::string_view family, const SupportsFunction& supports,
                    const ops::PrepareFunction& prepare,

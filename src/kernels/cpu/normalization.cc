@@ -1,4 +1,4 @@
-// Layer norm and the RMS norms. Weights of a half type are widened once, in the workspace.
+// Layer norm and the RMS norms. Weights of a 16-bit float are widened once, in the workspace.
 #include "infini/ops/schemas/normalization.h"
 #include "kernels/cpu/kernels.h"
 #include "ops/host/strided_loop.h"

@@ -1,4 +1,4 @@
-// Lets a float32 kernel serve the half types.
+// Lets a float32 kernel serve the 16-bit floats.
 #include <algorithm>
 
 #include "infini/ops/scratch.h"

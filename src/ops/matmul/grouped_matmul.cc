@@ -84,7 +84,7 @@ void DefineGroupedMatMul(Definitions& definitions) {
   definitions.push_back({
       .name = "grouped_matmul",
       .summary = "out[t, c] = input[t] @ weights[g] + bias[g], where g is group_indices[t, c]. "
-                 "Beside float32, the weights may have a half type.",
+                 "Beside float32, the weights may have a 16-bit float.",
       .inputs = {{"input"}, {"weights"}, {"group_indices"}, Optional("bias")},
       .type_rule = GroupedType,
       .shape_rule = GroupedShape,

@@ -32,29 +32,30 @@ class FourierTransform {
  public:
   explicit FourierTransform(int64_t length) {
     const bool is_direct = std::has_single_bit(static_cast<uint64_t>(length));
-    room_ = static_cast<int64_t>(std::bit_ceil(
+    capacity_ = static_cast<int64_t>(std::bit_ceil(
         static_cast<uint64_t>(is_direct ? length : CheckedMultiply(length, 4) / 2 - 1)));
-    roots_.reserve(room_ / 2);
-    for (int64_t k = 0; k < room_ / 2; ++k) {
-      roots_.push_back(ClockwiseTurn(k, room_));
+    roots_.reserve(capacity_ / 2);
+    for (int64_t k = 0; k < capacity_ / 2; ++k) {
+      roots_.push_back(ClockwiseTurn(k, capacity_));
     }
     if (is_direct) return;
-    filter_.resize(room_);
+    filter_.resize(capacity_);
     for (int64_t k = 0, square = 0; k < length; square = (square + 2 * k++ + 1) % (2 * length)) {
       chirp_.push_back(ClockwiseTurn(square, 2 * length));
-      filter_[k] = filter_[(room_ - k) % room_] = std::conj(chirp_[k]) / static_cast<double>(room_);
+      filter_[k] = filter_[(capacity_ - k) % capacity_] =
+          std::conj(chirp_[k]) / static_cast<double>(capacity_);
     }
     TransformPowerOfTwo(filter_);
   }
 
-  int64_t room() const { return room_; }
+  int64_t capacity() const { return capacity_; }
 
-  // In place. `data` has room() entries, with zeros after the signal.
+  // In place. `data` has capacity() entries, with zeros after the signal.
   void Run(std::span<Complex> data) const {
     if (chirp_.empty()) return TransformPowerOfTwo(data);
     std::ranges::transform(chirp_, data, data.begin(), Times);
     TransformPowerOfTwo(data);
-    for (int64_t k = 0; k < room_; ++k) {
+    for (int64_t k = 0; k < capacity_; ++k) {
       data[k] = std::conj(Times(data[k], filter_[k]));
     }
     TransformPowerOfTwo(data);
@@ -65,17 +66,17 @@ class FourierTransform {
 
  private:
   void TransformPowerOfTwo(std::span<Complex> data) const {
-    for (int64_t i = 1, reversed = 0; i < room_; ++i) {
-      int64_t bit = room_ / 2;
+    for (int64_t i = 1, reversed = 0; i < capacity_; ++i) {
+      int64_t bit = capacity_ / 2;
       for (; (reversed & bit) != 0; bit /= 2) {
         reversed ^= bit;
       }
       reversed |= bit;
       if (i < reversed) std::swap(data[i], data[reversed]);
     }
-    for (int64_t half = 1; half < room_; half *= 2) {
-      const int64_t root_step = room_ / (2 * half);
-      for (int64_t start = 0; start < room_; start += 2 * half) {
+    for (int64_t half = 1; half < capacity_; half *= 2) {
+      const int64_t root_step = capacity_ / (2 * half);
+      for (int64_t start = 0; start < capacity_; start += 2 * half) {
         for (int64_t k = 0; k < half; ++k) {
           const Complex odd = Times(data[start + half + k], roots_[k * root_step]);
           data[start + half + k] = data[start + k] - odd;
@@ -85,7 +86,7 @@ class FourierTransform {
     }
   }
 
-  int64_t room_;
+  int64_t capacity_;
   std::vector<Complex> roots_;
   std::vector<Complex> chirp_;
   std::vector<Complex> filter_;
@@ -183,18 +184,21 @@ PreparedKernel PrepareFourier(const Problem& problem) {
     return layout.Axes(0, layout.rank() - 1).WithoutAxis(axis);
   };
   const StridedLoop signals({starts(output), starts(input)});
-  const int64_t room = kernel->transform.room();
+  const int64_t capacity = kernel->transform.capacity();
 
   const auto run = [=, threads = problem.threads](const Arguments& arguments) {
-    ParallelRanges(threads, signals.count(), 8 * room, [&](int64_t begin, int64_t end, int worker) {
-      const std::span data(static_cast<Complex*>(arguments.workspace) + worker * room, room);
-      signals.ForEachElement(begin, end, [&](const StridedLoop::Offsets& at) {
-        kernel->Run(Advance(arguments.inputs[0], kernel->dtype, at[1]),
-                    Advance(arguments.outputs[0], kernel->dtype, at[0]), data);
-      });
-    });
+    ParallelRanges(threads, signals.count(), 8 * capacity,
+                   [&](int64_t begin, int64_t end, int worker) {
+                     const std::span data(
+                         static_cast<Complex*>(arguments.workspace) + worker * capacity, capacity);
+                     signals.ForEachElement(begin, end, [&](const StridedLoop::Offsets& at) {
+                       kernel->Run(Advance(arguments.inputs[0], kernel->dtype, at[1]),
+                                   Advance(arguments.outputs[0], kernel->dtype, at[0]), data);
+                     });
+                   });
   };
-  return {run, ByteSize(CheckedMultiply(room, int64_t{2} * problem.threads), DataType::kFloat64)};
+  return {run,
+          ByteSize(CheckedMultiply(capacity, int64_t{2} * problem.threads), DataType::kFloat64)};
 }
 
 }  // namespace

@@ -267,8 +267,9 @@ Definition RmsNorm() {
   return {
       .name = schema::RmsNorm::kName,
       .summary =
-          "input / sqrt(mean(input ** 2) + eps) * weight, over the last axis. With a half type, "
-          "the weight may be float32 or the other half type.",
+          "input / sqrt(mean(input ** 2) + eps) * weight, over the last axis. With float16 or "
+          "bfloat16, "
+          "the weight may be float32 or the other of those.",
       .inputs = schema::RmsNorm::Inputs(),
       .attributes = {{"eps", 1e-6}},
       .type_rule = RmsNormType,

@@ -35,7 +35,7 @@ def test_describes_itself(linear):
 def test_explain_says_why_a_tuned_kernel_declined(g):
     model = infini.load(g.model(g.Relu(g.input("x", [2], np.float64))))
     assert "reference" in model.explain()
-    assert "needs float32 or a half type, not float64" in model.explain()
+    assert "needs float32, float16 or bfloat16, not float64" in model.explain()
 
 
 def test_devices_say_why_they_are_absent():

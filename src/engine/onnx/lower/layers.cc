@@ -227,7 +227,7 @@ Term Gemm(OnnxNode& node) {
   const double alpha = node.Float("alpha", 1);
   const double beta = node.Float("beta", 1);
   const DataType dtype = node.Input(0).dtype();
-  // In a half type, the product could overflow before it is scaled.
+  // In a 16-bit float, the product could overflow before it is scaled.
   const auto operand = [&](size_t input) {
     return alpha != 1 || beta != 1 ? node.Input(input).Widened() : node.Input(input);
   };

@@ -50,7 +50,7 @@ INFINI_INLINE Vector ReplaceNan(Vector x, float value) {
   return hn::IfThenElse(hn::Eq(x, x), x, Splat(value));
 }
 
-// Either half type has its sign in the top bit, so abs need not widen it.
+// Either 16-bit float has its sign in the top bit, so abs need not widen it.
 void ClearHalfSigns(const UnaryBlock& block) {
   const hn::ScalableTag<uint16_t> tag;
   constexpr int64_t kWords = hn::MaxLanes(hn::ScalableTag<uint16_t>());

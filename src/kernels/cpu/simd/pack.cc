@@ -79,7 +79,7 @@ void PackColumns(const float* source, int64_t depth_step, int64_t column_step, i
   }
 }
 
-// One panel of a half type, which is widened in stretches that fit the first-level cache.
+// One panel of a 16-bit float, which is widened in stretches that fit the first-level cache.
 template <typename Half>
 void PackColumns(const Half* source, int64_t depth_step, int64_t column_step, int64_t depth,
                  int64_t columns, float* panel) {

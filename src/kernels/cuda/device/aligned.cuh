@@ -1,5 +1,5 @@
 // Packs whose alignment the host has checked. They are loaded as plain words, since the compiler
-// would otherwise take each pack of a half type apart before it starts the next load.
+// would otherwise take each pack of a 16-bit float apart before it starts the next load.
 #pragma once
 
 #include <cstring>

@@ -10,7 +10,7 @@ namespace {
 // A thread keeps so many packs of its row in registers, and loads any others again for each pass.
 constexpr int kKeptPacks = 4;
 constexpr int kShortRowsPerBlock = 4;
-// With more, a thread would have too few registers for its packs of a half type.
+// With more, a thread would have too few registers for its packs of a 16-bit float.
 constexpr int kMaxTeamSize = 512;
 
 template <typename Call>

@@ -202,7 +202,7 @@ class LtProduct {
         CreateLt(Lt().cublasLtMatmulPreferenceCreate, Lt().cublasLtMatmulPreferenceDestroy);
     const auto& set = Lt().cublasLtMatmulPreferenceSetAttribute;
     SetLt<uint64_t>(set, wishes, abi::kLtMaxWorkspace, kMaxLtWorkspace);
-    // The other ways to join split sums round them to a half type, or add them in any order.
+    // The other ways to join split sums round them to a 16-bit float, or add them in any order.
     SetLt<uint32_t>(set, wishes, abi::kLtReductions, abi::kLtReduceInComputeType);
     SetLt<uint32_t>(set, wishes, abi::kLtAlignmentOfA, of_inputs);
     SetLt<uint32_t>(set, wishes, abi::kLtAlignmentOfB, of_inputs);

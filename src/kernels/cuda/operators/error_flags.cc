@@ -8,7 +8,7 @@
 namespace infini::cuda {
 namespace {
 
-// Findings in pinned memory, which every device reaches. It grows with the number of threads.
+// Error flags in pinned memory, which every device reaches. It grows with the number of threads.
 class ErrorFlagPool {
  public:
   ops::Finding* Take(rt::Device device) {

@@ -20,7 +20,7 @@ std::string RefusalOf(const ops::TensorInfo& tensor, Types types, bool is_result
     return StrCat("does not take ", NameOf(dtype));
   }
   if (types == Types::kTuned && (is_result || IsFloat(dtype)) && !IsTuned(dtype)) {
-    return StrCat("needs float32 or a half type, not ", NameOf(dtype));
+    return StrCat("needs float32, float16 or bfloat16, not ", NameOf(dtype));
   }
   return "";
 }

@@ -42,7 +42,7 @@ class Call {
   Tensor operator[](size_t input) const { return View(input, problem_.input(input).layout); }
   // The input's memory in another layout, from an offset in elements.
   Tensor View(size_t input, const ops::Layout& layout, int64_t offset = 0) const;
-  // The input, with a half type as float32.
+  // The input, with a 16-bit float as float32.
   Tensor Wide(size_t input) const;
 
   // Of the first output.

@@ -39,7 +39,7 @@ Tensor Cast(const Call& c) {
       .masked_fill(x >= static_cast<double>(range.highest), range.highest);
 }
 
-// ATen's casts to a half type go through float32, which rounds some numbers twice.
+// ATen's casts to a 16-bit float go through float32, which rounds some numbers twice.
 const char* RoundsTwice(const ops::Signature& signature) {
   const bool is_wide = BitsOf(signature.inputs[0].value().dtype) >= 32 &&
                        signature.inputs[0].value().dtype != ops::DataType::kFloat32;

@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// The input with all reduced axes as one, at the end. A half type is widened.
+// The input with all reduced axes as one, at the end. A 16-bit float is widened.
 Tensor ReducedRows(const Call& c) {
   const ops::ReductionAxes axes(c.problem());
   const ops::Layout layout = ops::Joined(axes.kept, axes.reduced);
