@@ -21,6 +21,7 @@ ATEN_RECORDS = [
     for record in RECORDS.values()
     if TORCH_INDEX in infini._core.list_implementations(record.name, "cpu")
 ]
+assert ATEN_RECORDS, "PyTorch's kernels are not loaded; pass --torch"
 
 
 def run_and_check(trial):
