@@ -1,4 +1,4 @@
-"""Builds small ONNX models and compares Infini's results with a peer's."""
+"""Builds small ONNX models and compares Infini's results with a baseline's."""
 
 import warnings
 
@@ -63,7 +63,7 @@ class Graph:
         )
 
 
-def peer_results(proto, inputs):
+def baseline_results(proto, inputs):
     """ONNX Runtime, with its own rewrites off."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -92,14 +92,14 @@ def reference_results(proto, inputs):
     return ReferenceEvaluator(proto).run(None, inputs)
 
 
-def check(proto, *input_sets, tolerance=1e-5, peer=peer_results):
+def check(proto, *input_sets, tolerance=1e-5, baseline=baseline_results):
     """Runs one loaded model on each set, optimised and not, and returns the optimised model."""
     models = [infini.load(proto, threads=2, optimize=optimize) for optimize in (True, False)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", infini.FallbackWarning)
         models += [infini.load(proto, **options) for options in further_options]
     for inputs in input_sets:
-        expected = peer(proto, inputs)
+        expected = baseline(proto, inputs)
         for model in models:
             for actual, wanted in zip(model.run(inputs).values(), expected, strict=True):
                 assert_close(actual, wanted, tolerance)
@@ -107,19 +107,19 @@ def check(proto, *input_sets, tolerance=1e-5, peer=peer_results):
 
 
 def check_node(
-    op_type, *inputs, opset=20, outputs=1, tolerance=1e-5, peer=peer_results, **attributes
+    op_type, *inputs, opset=20, outputs=1, tolerance=1e-5, baseline=baseline_results, **attributes
 ):
     """Checks one node. An array is a weight, a `Fed` array an input, and "" is omitted."""
     g = Graph(opset)
     fed = {f"x{index}": v.array for index, v in enumerate(inputs) if isinstance(v, Fed)}
     for name, array in fed.items():
-        is_list = array.ndim == 1 and array.dtype == np.int64  # The peer needs their lengths.
+        is_list = array.ndim == 1 and array.dtype == np.int64  # The baseline needs their lengths.
         dynamic = [f"{name}_{axis}" for axis in range(array.ndim)]
         g.input(name, array.shape if is_list else dynamic, array.dtype)
     names = [f"x{index}" if isinstance(v, Fed) else v for index, v in enumerate(inputs)]
     results = getattr(g, op_type)(*names, outputs=outputs, **attributes)
     proto = g.model(*([results] if outputs == 1 else results))
-    return check(proto, fed, tolerance=tolerance, peer=peer)
+    return check(proto, fed, tolerance=tolerance, baseline=baseline)
 
 
 class Fed:

@@ -8,7 +8,7 @@ import infini
 import ml_dtypes
 import numpy as np
 import pytest
-from graphs import assert_close, computing_ops, peer_results
+from graphs import assert_close, baseline_results, computing_ops
 from infini import GraphBuilder, InputError, UnsupportedError
 
 
@@ -63,7 +63,7 @@ def test_a_network_runs_as_the_same_steps_as_its_onnx_form(graph, g):
     assert computing_ops(model) == computing_ops(infini.load(proto))
     for shape in [(1, 3, 5, 5), (2, 3, 8, 11)]:
         inputs = {"x": g.random(*shape)}
-        assert_close(model.run(inputs)["y"], peer_results(proto, inputs)[0])
+        assert_close(model.run(inputs)["y"], baseline_results(proto, inputs)[0])
 
 
 @pytest.mark.parametrize("optimize", [True, False])

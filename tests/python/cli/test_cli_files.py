@@ -114,7 +114,7 @@ def test_a_file_that_cannot_be_renamed_over_is_written_in_place(write, monkeypat
 
 
 @pytest.mark.parametrize("has_hard_link", [False, True])
-def test_a_write_that_runs_out_of_room_keeps_the_old_file(write, has_hard_link):
+def test_a_write_that_fills_the_disk_keeps_the_old_file(write, has_hard_link):
     write.path.write_text("old")
     if has_hard_link:
         os.link(write.path, "other")

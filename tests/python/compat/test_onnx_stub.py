@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from graphs import Graph, assert_close, assert_fails, peer_results
+from graphs import Graph, assert_close, assert_fails, baseline_results
 from pyinfinitensor import _proto
 from pyinfinitensor.onnx import OnnxStub, backend, from_onnx
 
@@ -25,7 +25,7 @@ def run_and_export(stub, tolerance=1e-5, **inputs):
     results = run(stub, **inputs)
     exported = stub.to_onnx("exported")
     onnx.checker.check_model(exported, full_check=True)
-    assert_close(results, peer_results(exported, inputs), tolerance)
+    assert_close(results, baseline_results(exported, inputs), tolerance)
     return results
 
 
@@ -95,7 +95,7 @@ def test_unsorted_nodes_bodies_and_sizes_that_depend_on_data(g, runtime):
     }
     proto = g.model(g.NonZero(x), g.If(g.input("flag", [], bool), **branches), "x")
     inputs = {"x": np.float32([1, -1, 2]), "flag": np.array(True)}
-    expected = peer_results(proto, inputs)
+    expected = baseline_results(proto, inputs)
     proto.graph.node.reverse()
     stub = OnnxStub(proto, runtime)
     assert_close(run(stub, **inputs), expected)

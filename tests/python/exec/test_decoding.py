@@ -30,7 +30,7 @@ FORMS = {
 PROMPT = 7
 
 
-def peer_session(proto):
+def baseline_session(proto):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_mem_reuse = False
@@ -46,14 +46,14 @@ def tokens(rng, batch, length):
 def decode_and_compare(proto, model, prompt_mask, steps):
     """The mask has zeros at the padding, whose logits and new cache entries mean nothing."""
     rng, ties = np.random.default_rng(0), decoders.ties(proto)
-    peer, state = peer_session(proto), model.state(ties)
+    baseline, state = baseline_session(proto), model.state(ties)
     mask, length, expected = prompt_mask, PROMPT, None
     for step in range(steps):
         inputs = decoders.feed(proto, tokens(rng, len(mask), length), expected)
         inputs["attention_mask"] = mask
         if "position_ids" in inputs:
             inputs["position_ids"] = np.maximum(mask.cumsum(axis=1) - 1, 0)[:, -length:]
-        expected = peer.run(None, inputs)
+        expected = baseline.run(None, inputs)
 
         logits = state.run(decoders.without_caches(inputs) if step else inputs)["logits"]
         held = [logits, *(state.read(name) for name in ties.values())]
@@ -85,18 +85,18 @@ def test_a_padded_batch(form, load, on_cpu):
 def test_only_the_last_logits(form, load):
     proto = FORMS[form]()
     inputs = decoders.feed(proto, tokens(np.random.default_rng(0), 2, PROMPT))
-    logits, *caches = peer_session(proto).run(None, inputs)
+    logits, *caches = baseline_session(proto).run(None, inputs)
     actual = load(proto, last_position=["logits"]).run(inputs)
     assert_close(list(actual.values()), [logits[:, -1:], *caches], 1e-4)
 
 
 def steps_of_a_later_token(proto):
     state, outputs = infini.load(proto).state(decoders.ties(proto)), None
-    peer = peer_session(proto)
+    baseline = baseline_session(proto)
     for ids in ([1, 2, 3], [4], [5]):
         inputs = decoders.feed(proto, ids, outputs)
         steps = state.steps(decoders.without_caches(inputs) if outputs else inputs)
-        outputs = peer.run(None, inputs)
+        outputs = baseline.run(None, inputs)
     return [step for step in steps if step.kernel not in ("view", "shape")]
 
 

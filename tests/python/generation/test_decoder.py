@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from checkpoints import load_decoder as load
-from graphs import assert_close, assert_fails, peer_results
+from graphs import assert_close, assert_fails, baseline_results
 from onnx import TensorProto, helper
 
 IDS = [5, 17, 300, 2, 41, 8, 99, 120, 7, 64, 3]
@@ -20,7 +20,7 @@ FORMS = {
 
 
 def baseline_logits(proto):
-    return peer_results(proto, decoders.feed(proto, IDS))[0][0]
+    return baseline_results(proto, decoders.feed(proto, IDS))[0][0]
 
 
 def copy_of(proto):

@@ -3,7 +3,7 @@
 import decoders
 import numpy as np
 import pytest
-from graphs import assert_close, peer_results
+from graphs import assert_close, baseline_results
 
 IDS = [5, 17, 300, 2, 41, 8]
 QWEN = {"biases": True, "head_norms": True, "tied": True, "bfloat16": True}
@@ -11,12 +11,12 @@ QWEN = {"biases": True, "head_norms": True, "tied": True, "bfloat16": True}
 
 def logits_in_steps(proto):
     """Those of the last position, with the last token fed on its own."""
-    outputs = peer_results(proto, decoders.feed(proto, IDS[:-1]))
-    return peer_results(proto, decoders.feed(proto, IDS[-1:], outputs))[0]
+    outputs = baseline_results(proto, decoders.feed(proto, IDS[:-1]))
+    return baseline_results(proto, decoders.feed(proto, IDS[-1:], outputs))[0]
 
 
 def logits_at_once(proto):
-    return peer_results(proto, decoders.feed(proto, IDS))[0][:, -1:]
+    return baseline_results(proto, decoders.feed(proto, IDS))[0][:, -1:]
 
 
 @pytest.mark.parametrize("fields", [{}, {"biases": True, "kv_heads": 4}, QWEN])

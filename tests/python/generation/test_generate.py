@@ -12,7 +12,7 @@ import infini
 import numpy as np
 import pytest
 from checkpoints import TEMPLATE, baseline_tokens
-from graphs import assert_fails, peer_results
+from graphs import assert_fails, baseline_results
 from infini.cli import main
 from infini.generation.decoder import Decoder
 from onnx import numpy_helper
@@ -128,7 +128,7 @@ def test_greedy_search_in_a_genai_config_does_not_cut_sampling(folder, llama):
 def test_the_repetition_penalty_covers_the_prompt_and_the_answer(folder, llama):
     ids = list(IDS)
     for _ in range(24):
-        logits = peer_results(llama, decoders.feed(llama, ids))[0][0, -1]
+        logits = baseline_results(llama, decoders.feed(llama, ids))[0][0, -1]
         for token in set(ids):
             logits[token] = min(logits[token] / 3, logits[token] * 3)
         ids.append(int(logits.argmax()))

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from checkpoints import load_decoder
-from graphs import Graph, assert_close, peer_results
+from graphs import Graph, assert_close, baseline_results
 from infini.generation import outline
 from onnx import TensorProto, helper
 
@@ -102,7 +102,7 @@ def long_rope(condition=CONDITIONS["greater"], switch=by_if):
 def assert_follows_whole_runs(proto, decoder, series=([4, 5, 6, 7], [2, 10, 11], [11])):
     for ends in series:
         for end in ends:
-            expected = peer_results(proto, decoders.feed(proto, IDS[:end]))[0][0, -1]
+            expected = baseline_results(proto, decoders.feed(proto, IDS[:end]))[0][0, -1]
             assert_close(decoder.feed(IDS[decoder.length : end]), expected, 1e-4)
         decoder.reset()
 

@@ -55,7 +55,7 @@ def test_causality_and_windows_follow_the_cache(g, queries, keys, cache, attribu
     if cache == "fixed":
         inputs["lengths"] = np.array([keys - 2, queries // 2])
     proto = attention_model(g, inputs, 3 if cache == "past" else 1, **attributes)
-    model = check(proto, inputs, peer=reference_results)
+    model = check(proto, inputs, baseline=reference_results)
 
     steps = model.steps(inputs)
     assert [step.kernel[:4] for step in steps if step.op.endswith("attention")] == ["gemm"]
@@ -71,21 +71,21 @@ def test_a_query_with_no_key_gives_zeros(g, queries, keys, dtype, attributes):
     is_seen[1, :, -1] = False
     mask = is_seen if dtype is bool else np.where(is_seen, g.random(keys), np.float32(-np.inf))
     inputs = heads_of(g, queries, keys) | {"mask": mask}
-    model = check(attention_model(g, inputs, **attributes), inputs, peer=reference_results)
+    model = check(attention_model(g, inputs, **attributes), inputs, baseline=reference_results)
     assert not only_result(model, inputs)[1, :, -1].any()
 
 
 def test_the_weights_of_a_query_with_no_key_are_zeros(g):
     inputs = heads_of(g, 5, 5) | {"mask": np.tile(np.arange(5) > 1, (5, 1))}
     proto = attention_model(g, inputs, 4, is_causal=1, qk_matmul_output_mode=3)
-    check(proto, inputs, peer=reference_results)
+    check(proto, inputs, baseline=reference_results)
 
 
 @LENGTHS
 def test_a_nan_in_a_query_is_not_taken_for_padding(g, queries, keys):
     inputs = heads_of(g, queries, keys) | {"mask": np.arange(keys) > 0}
     inputs["q"][1, 2, 0, 3] = np.nan
-    model = check(attention_model(g, inputs), inputs, peer=reference_results)
+    model = check(attention_model(g, inputs), inputs, baseline=reference_results)
     assert np.isnan(only_result(model, inputs)).sum() == 5
 
 

@@ -165,11 +165,13 @@ def test_conv_with_auto_pad_strides_dilations_and_groups(g, auto_pad):
         begin = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
         options = {"strides": [stride] * 2, "dilations": [dilation] * 2, "group": groups}
         x, weight = g.random(1, 4, 8, 9), g.random(4, 4 // groups, 3, 2)
-        peer = Graph()
-        padded = peer.model(peer.Conv(x, weight, pads=[*begin, *(total - begin)], **options))
+        baseline = Graph()
+        padded = baseline.model(
+            baseline.Conv(x, weight, pads=[*begin, *(total - begin)], **options)
+        )
         expected = reference_results(padded, {})
         check_node(
-            "Conv", Fed(x), weight, auto_pad=auto_pad, peer=lambda *_, e=expected: e, **options
+            "Conv", Fed(x), weight, auto_pad=auto_pad, baseline=lambda *_, e=expected: e, **options
         )
 
 

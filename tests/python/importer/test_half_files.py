@@ -7,7 +7,7 @@ import infini
 import numpy as np
 import onnx
 import pytest
-from graphs import assert_close, assert_fails, check, computing_ops, peer_results
+from graphs import assert_close, assert_fails, baseline_results, check, computing_ops
 from ml_dtypes import bfloat16, finfo
 from onnx import TensorProto, helper, numpy_helper
 
@@ -41,7 +41,9 @@ def converted(inputs, old, new):
 def check_as_half(proto, inputs, half, optimize=True, steps=1):
     """Makes a half file of it, which must be within so many roundings of its float32 result."""
     proto, inputs = retyped(proto, np.float32, half), converted(inputs, np.float32, half)
-    expected = peer_results(retyped(proto, half, np.float32), converted(inputs, half, np.float32))
+    expected = baseline_results(
+        retyped(proto, half, np.float32), converted(inputs, half, np.float32)
+    )
     model = infini.load(proto, threads=2, optimize=optimize)
     for actual, wanted in zip(model.run(inputs).values(), expected, strict=True):
         assert actual.dtype == half
@@ -117,7 +119,7 @@ def test_types_that_differ_in_the_file_are_still_refused(g):
 
 
 @HALVES
-def test_moving_halves_does_not_widen_them(g, half):
+def test_moving_16_bit_floats_does_not_widen_them(g, half):
     x = g.input("x", ["n", 6], half)
     y = g.Concat(g.Gather(g.random(9, 6).astype(half), g.input("i", [2], np.int64)), x, axis=0)
     assert "cast" not in computing_ops(infini.load(g.model(g.Transpose(y))))
@@ -125,7 +127,7 @@ def test_moving_halves_does_not_widen_them(g, half):
 
 @HALVES
 @pytest.mark.parametrize("form", ["erf", "tanh"])
-def test_a_layer_is_fused_and_its_weights_stay_narrow(g, half, form):
+def test_a_layer_is_fused_and_its_weights_stay_16_bit(g, half, form):
     x = g.Add(g.MatMul(g.input("x", ["n", 130]), g.random(130, 140) / 9), g.random(140))
     if form == "erf":
         gate = g.Erf(g.Div(x, float(np.sqrt(2))))
@@ -151,7 +153,7 @@ def test_a_convolution_is_fused(g, half):
 @pytest.mark.parametrize("form", ["llama", "gpt2"])
 def test_a_decoder_is_fused_and_reads_its_cache_in_place(half, form):
     proto = getattr(decoders, form)()
-    cached = peer_results(proto, decoders.feed(proto, [1, 2, 3, 4, 5, 6]))
+    cached = baseline_results(proto, decoders.feed(proto, [1, 2, 3, 4, 5, 6]))
     steps = check_as_half(proto, decoders.feed(proto, [7], cached), half, steps=4)
     assert Counter(working(steps))["attention"] == decoders.Config.layers
     wide = [step for step in steps if step.result.startswith("float32") and step.kernel != "view"]

@@ -91,7 +91,7 @@ def test_quantising_to_float6(name):
     y = g.DequantizeLinear(g.QuantizeLinear(g.input("x", ["n"]), 0.5, zero), 0.5, zero)
     largest = float(ml_dtypes.finfo(dtype).max)
     expected = (x * 2).clip(-largest, largest).astype(dtype).astype(np.float32) / 2
-    check(g.model(y), {"x": x}, tolerance=0, peer=lambda *_: [expected])
+    check(g.model(y), {"x": x}, tolerance=0, baseline=lambda *_: [expected])
 
 
 def test_storage_types_are_not_computed_in():
@@ -101,7 +101,7 @@ def test_storage_types_are_not_computed_in():
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 4e-3), (ml_dtypes.bfloat16, 3e-2)])
-def test_a_network_in_a_half_type(dtype, tolerance):
+def test_a_network_in_16_bit_floats(dtype, tolerance):
     def run(dtype):
         g = Graph(22)
 
@@ -138,12 +138,12 @@ def extreme_bytes(dtype, *shape):
 @pytest.mark.parametrize("b_type", [np.uint8, np.int8])
 @pytest.mark.parametrize("depth", [1, 37, 3001])
 @pytest.mark.parametrize("is_weight", [True, False])
-def test_integer_products_are_exact(a_type, b_type, depth, is_weight):
+def test_integer_matmuls_are_exact(a_type, b_type, depth, is_weight):
     a, b = extreme_bytes(a_type, 2, 7, depth), extreme_bytes(b_type, depth, 19)
     a_zero, b_zero = extreme_bytes(a_type, 7), extreme_bytes(b_type, 19)
     expected = ((a.astype(int) - a_zero[:, None]) @ (b.astype(int) - b_zero)).astype(np.int32)
     inputs = Fed(a), b if is_weight else Fed(b), a_zero, b_zero
-    check_node("MatMulInteger", *inputs, peer=lambda *_: [expected])
+    check_node("MatMulInteger", *inputs, baseline=lambda *_: [expected])
 
 
 @pytest.mark.parametrize(("channels", "groups"), [(4, 1), (200, 1), (200, 2), (6, 6)])
@@ -183,7 +183,7 @@ def test_blocks_may_end_short(axis):
         axis=axis,
         block_size=4,
         opset=21,
-        peer=reference_results,
+        baseline=reference_results,
     )
 
 

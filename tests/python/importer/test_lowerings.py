@@ -22,7 +22,7 @@ def test_half_gemm_scales_before_it_rounds(g, alpha, beta):
     np.testing.assert_array_equal(infini.load(g.model(y)).run({"a": a})[y], expected, strict=True)
 
 
-def test_float_ranges_have_the_peers_length(g):
+def test_float_ranges_have_the_baselines_length(g):
     y = g.Range(0.0, g.input("limit", []), g.input("step", []))
     pairs = [(step * count, step) for step in (0.1, -0.7, 1 / 3) for count in range(-1, 30)]
     check(g.model(y), *({"limit": np.array(a, "f"), "step": np.array(b, "f")} for a, b in pairs))

@@ -74,14 +74,14 @@ def test_multi_head_attention_on_keys_that_are_split_already():
 
 @pytest.mark.parametrize("packed", [2, 3])
 def test_multi_head_attention_on_packed_inputs(packed):
-    """The peer's CPU kernel takes them only apart."""
+    """The baseline's CPU kernel takes them only apart."""
     parts = random(BATCH, LENGTH, HEADS, 3, SIZE)
     apart = [parts[:, :, :, index].reshape(BATCH, LENGTH, WIDTH) for index in range(3)]
     g = Graph()
     y = g.MultiHeadAttention(*apart, num_heads=HEADS, domain="com.microsoft")
     inputs = [Fed(parts)] if packed == 3 else [Fed(apart[0]), Fed(parts[:, :, :, 1:])]
-    expected = graphs.peer_results(g.model(y), {})
-    check_node("MultiHeadAttention", *inputs, num_heads=HEADS, peer=lambda *_: expected)
+    expected = graphs.baseline_results(g.model(y), {})
+    check_node("MultiHeadAttention", *inputs, num_heads=HEADS, baseline=lambda *_: expected)
 
 
 @pytest.mark.parametrize(("kind", "most"), [("", 3), ("Simplified", 2)])
@@ -118,7 +118,7 @@ def test_an_unsupported_output_is_an_error_only_if_it_is_read(g):
     plain = g.model(y)
     del plain.graph.node[0].output[1:]
     inputs = {"x": random(BATCH, LENGTH, WIDTH)}
-    check(g.model(y), inputs, peer=lambda *_: graphs.peer_results(plain, inputs))
+    check(g.model(y), inputs, baseline=lambda *_: graphs.baseline_results(plain, inputs))
     text = "output 3 of MultiHeadAttention"
     graphs.assert_fails(lambda: infini.load(g.model(scores)), text)
     graphs.assert_fails(lambda: infini.load(g.model(g.Neg(scores))), text)
@@ -185,7 +185,7 @@ def test_fused_gemm(activation, parameters):
     check_node("FusedGemm", *inputs, transB=1, activation=activation, **options)
 
 
-def test_quantised_products():
+def test_quantised_matmuls():
     weight, scales = RNG.integers(0, 256, (WIDTH, 5), np.uint8), np.abs(random(5))
     zeros, bias = RNG.integers(0, 256, 5, np.uint8), random(5)
     check_node("DynamicQuantizeMatMul", Fed(random(2, 3, WIDTH)), weight, scales, zeros, bias)

@@ -7,7 +7,7 @@ import infini
 import ml_dtypes
 import numpy as np
 import pytest
-from graphs import Fed, assert_fails, peer_results
+from graphs import Fed, assert_fails, baseline_results
 
 RNG = np.random.default_rng(0)
 HEADS, KEY_HEADS, SIZE, POSITIONS = 4, 2, 32, 20
@@ -23,8 +23,8 @@ def tolerance_of(dtype):
 
 
 def assert_refused(check, *texts):
-    """`check` takes a peer, which must not be the one to refuse."""
-    assert_fails(lambda: check(peer=lambda *_: []), *texts)
+    """`check` takes a baseline, which must not be the one to refuse."""
+    assert_fails(lambda: check(baseline=lambda *_: []), *texts)
 
 
 def check_attention(
@@ -47,15 +47,21 @@ def check_attention(
         inputs += ["", ""]
     heads = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS, "do_rotary": int(rotary > 0)}
 
-    def peer(proto, feeds):
+    def baseline(proto, feeds):
         """What a query of the padding gets is unspecified."""
-        y, *caches = peer_results(proto, feeds)
+        y, *caches = baseline_results(proto, feeds)
         is_padding = np.arange(count) >= np.array(ends)[:, None]
         if is_padding.any():
             y[is_padding] = next(iter(infini.load(proto).run(feeds).values()))[is_padding]
         return [y, *caches]
 
-    options = {"outputs": 3, "tolerance": tolerance_of(dtype), "peer": peer, **heads, **options}
+    options = {
+        "outputs": 3,
+        "tolerance": tolerance_of(dtype),
+        "baseline": baseline,
+        **heads,
+        **options,
+    }
     return check_node("GroupQueryAttention", *inputs, *extra, **options)
 
 
@@ -95,7 +101,7 @@ def test_group_query_attention(phase, variant):
     assert len(kernels) == ("softcap" not in VARIANTS[variant])
 
 
-def test_a_half_cache_is_not_widened():
+def test_a_16_bit_kv_cache_is_not_widened():
     model = check_attention(*PHASES["token"], dtype=np.float16)
     casts = [s for s in model.steps() if s.op == "cast" and s.kernel.startswith("vector")]
     assert len(casts) == 2  # The query and the result.
@@ -139,7 +145,7 @@ def test_bad_lengths(count, ends, held, total):
 
 def test_a_refusal_does_not_blame_the_standard_opset():
     with pytest.raises(infini.Error, match=r'attribute "novelty" is not supported$'):
-        check_attention(1, [3], 2, novelty=1, peer=lambda *_: [])
+        check_attention(1, [3], 2, novelty=1, baseline=lambda *_: [])
 
 
 def test_weights_must_not_be_prepacked():
@@ -229,20 +235,20 @@ def coded_weight(bits, block, depth, columns, zeros=None, dtype=np.float32):
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("rows", [1, 3])
 @pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan, 1e37])
-def test_codes_meet_an_odd_activation_as_their_values_would(bits, rows, odd):
+def test_quantised_weights_meet_an_odd_activation_as_their_values_would(bits, rows, odd):
     weight, attributes, matrix = coded_weight(bits, 32, 75, 101, "packed")
     x = random(rows, 75)
     x[0, 40] = odd
     with np.errstate(invalid="ignore"):
         expected = (x @ matrix).astype(np.float32)
-    check_node("MatMulNBits", Fed(x), *weight, peer=lambda *_: [expected], **attributes)
+    check_node("MatMulNBits", Fed(x), *weight, baseline=lambda *_: [expected], **attributes)
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize(("block", "depth"), [(16, 48), (32, 75), (64, 7), (128, 897), (256, 1030)])
 @pytest.mark.parametrize("zeros", [None, "packed", "float"])
 def test_matmul_n_bits(bits, block, depth, zeros):
-    """The peer has no float zero points but for 4 bits."""
+    """The baseline has no float zero points but for 4 bits."""
     weight, attributes, matrix = coded_weight(bits, block, depth, 37, zeros)
     for rows in (1, 2, 19):
         x = random(rows, depth)
@@ -250,8 +256,8 @@ def test_matmul_n_bits(bits, block, depth, zeros):
         def by_numpy(*_, x=x):
             return [(x @ matrix).astype(np.float32)]
 
-        peer = by_numpy if zeros == "float" and bits != 4 else peer_results
-        model = check_node("MatMulNBits", Fed(x), *weight, peer=peer, **attributes)
+        baseline = by_numpy if zeros == "float" and bits != 4 else baseline_results
+        model = check_node("MatMulNBits", Fed(x), *weight, baseline=baseline, **attributes)
     if bits != 2:
         kernels = [step.kernel for step in model.steps({"x0": x})]
         assert kernels == [f"int{bits}_panels.{infini.cpu_instruction_set()}"]
@@ -262,7 +268,7 @@ def test_matmul_n_bits(bits, block, depth, zeros):
 @pytest.mark.parametrize("zeros", ["packed", "float"])
 @pytest.mark.parametrize("form", ["constant", "flat", "fed", "fed scales"])
 def test_forms_of_matmul_n_bits(shape, dtype, zeros, form):
-    """Against NumPy: the peer gives NaN for fed float16 scales beside packed zero points."""
+    """Against NumPy: the baseline gives NaN for fed float16 scales beside packed zero points."""
     (codes, scales, points), attributes, matrix = coded_weight(4, 32, 80, 21, zeros, dtype)
     weight = {
         "constant": [codes, scales, points],
@@ -272,7 +278,7 @@ def test_forms_of_matmul_n_bits(shape, dtype, zeros, form):
     }[form]
     x, bias = random(*shape, dtype=dtype), random(21, dtype=dtype)
     expected = [(x @ matrix + bias).astype(dtype)]
-    options = {"peer": lambda *_: expected, "tolerance": tolerance_of(dtype), **attributes}
+    options = {"baseline": lambda *_: expected, "tolerance": tolerance_of(dtype), **attributes}
     check_node("MatMulNBits", Fed(x), *weight, "", bias, **options)
 
 
@@ -280,7 +286,7 @@ def test_forms_of_matmul_n_bits(shape, dtype, zeros, form):
     "changes",
     [{"K": 128}, {"K": 60}, {"N": 4}, {"N": 16}, {"bits": 3}, {"bits": 8}, {"block_size": 16}],
 )
-def test_attributes_that_do_not_fit_the_codes(changes):
+def test_attributes_that_do_not_fit_the_quantised_weights(changes):
     weight, attributes, _ = coded_weight(4, 32, 64, 8)
     inputs = "MatMulNBits", Fed(random(2, 64)), *weight
     assert_refused(functools.partial(check_node, *inputs, **attributes | changes), "MatMulNBits")
@@ -302,7 +308,7 @@ def test_an_input_of_matmul_n_bits_that_is_too_short(short):
 @pytest.mark.parametrize("has_zeros", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_gathering_packed_bytes(bits, shape, has_zeros, dtype):
-    """The peer's default zero point and its padding of odd rows are checked by NumPy."""
+    """The baseline's default zero point and its padding of odd rows are checked by NumPy."""
     *leading, depth = shape
     blocks = -(-depth // 16)
     codes, scales = random_bytes(*leading, depth * bits // 8), random(*leading, blocks, dtype=dtype)
@@ -314,8 +320,10 @@ def test_gathering_packed_bytes(bits, shape, has_zeros, dtype):
 
     inputs = codes, Fed(indices), scales, zeros if has_zeros else ""
     options = {"bits": bits, "block_size": 16, "quantize_axis": len(leading)}
-    peer = peer_results if blocks % 2 == 0 else lambda *_: [table[indices]]
-    check_node("GatherBlockQuantized", *inputs, peer=peer, tolerance=tolerance_of(dtype), **options)
+    baseline = baseline_results if blocks % 2 == 0 else lambda *_: [table[indices]]
+    check_node(
+        "GatherBlockQuantized", *inputs, baseline=baseline, tolerance=tolerance_of(dtype), **options
+    )
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])

@@ -78,7 +78,7 @@ def test_resize(mapping, options):
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 def test_resize_with_antialias_and_cropping(mode):
     x = Fed(random(1, 2, 17, 9))
-    options = {"mode": mode, "peer": reference_results}
+    options = {"mode": mode, "baseline": reference_results}
     check_node("Resize", x, "", "", np.array([3, 11]), axes=[2, 3], antialias=1, **options)
     check_node("Resize", x, "", np.array([0.25], "f"), axes=[2], antialias=1, **options)
     options |= {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 9.0}
@@ -141,7 +141,9 @@ def test_grid_sample(mode, padding_mode, align_corners):
     options = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
     grid = random(2, 6, 5, 2) * 1.5
     if (mode, padding_mode) == ("cubic", "border"):
-        grid = grid.clip(-0.95, 0.95)  # Further out, the peer moves the point and not its samples.
+        grid = grid.clip(
+            -0.95, 0.95
+        )  # Further out, the baseline moves the point and not its samples.
     check_node("GridSample", Fed(random(2, 3, 4, 7)), Fed(grid), tolerance=1e-4, **options)
     if mode != "cubic":
         check_node("GridSample", Fed(random(1, 2, 3, 4, 5)), Fed(random(1, 3, 3, 3, 3)), **options)

@@ -9,7 +9,7 @@ import pytest
 from graphs import Fed, Graph, assert_fails, reference_results
 from onnx import TensorProto
 
-check_node = functools.partial(graphs.check_node, opset=29, peer=reference_results)
+check_node = functools.partial(graphs.check_node, opset=29, baseline=reference_results)
 
 CODINGS = [{"bits": bits} for bits in range(1, 9)]
 CODINGS += [{"radix": r, "group_size": n} for r, n in [(3, 5), (3, 39), (2, 62), (5, 3), (256, 7)]]
@@ -49,7 +49,7 @@ def test_packing_and_back(coding, words, axis):
     back = g.Unpack(packed, g.Gather(g.Shape(x), np.array(axis)), axis=axis, **coding)
     radix = coding.get("radix") or 2 ** coding["bits"]
     runs = [{"x": g.rng.integers(0, radix, s, np.uint8)} for s in [(3, 131), (67, 1), (0, 4)]]
-    graphs.check(g.model(packed, back), *runs, peer=reference_results)
+    graphs.check(g.model(packed, back), *runs, baseline=reference_results)
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -69,7 +69,7 @@ def test_packed_weights_are_decoded_at_load():
     blocks = g.rng.integers(0, 40, 8 * 34, np.uint8)
     weight = g.DequantizePacked(blocks, format="gguf:q8_0", shape=[8, 32])
     y = g.Gemm(g.input("x", ["n", 32]), weight, transB=1)
-    model = graphs.check(g.model(y), {"x": g.random(3, 32)}, peer=reference_results)
+    model = graphs.check(g.model(y), {"x": g.random(3, 32)}, baseline=reference_results)
     assert graphs.computing_ops(model) == ["matmul"]
 
 
@@ -92,4 +92,4 @@ def test_packed_weights_are_decoded_at_load():
 )
 def test_refusals(op_type, count, options, text):
     inputs = [Fed(np.full(18, 255, np.uint8)), *([] if count is None else [np.array(count)])]
-    assert_fails(lambda: check_node(op_type, *inputs, **options, peer=lambda *_: []), text)
+    assert_fails(lambda: check_node(op_type, *inputs, **options, baseline=lambda *_: []), text)

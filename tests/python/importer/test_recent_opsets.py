@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from graphs import Fed, Graph, assert_close, assert_fails, reference_results
 
-check_node = functools.partial(graphs.check_node, opset=29, peer=reference_results)
+check_node = functools.partial(graphs.check_node, opset=29, baseline=reference_results)
 HALVES = [np.float16, ml_dtypes.bfloat16]
 
 
@@ -89,7 +89,9 @@ def test_shifts_of_signed_integers(dtype):
     left = [((x << n) - limits.min) % 2**limits.bits + limits.min for x, n in shifts]
     for direction, expected in [("LEFT", left), ("RIGHT", [x >> n for x, n in shifts])]:
         inputs = map(Fed, np.array(pairs, dtype).T)
-        check_node("BitShift", *inputs, direction=direction, peer=lambda *_, e=expected: [dtype(e)])
+        check_node(
+            "BitShift", *inputs, direction=direction, baseline=lambda *_, e=expected: [dtype(e)]
+        )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
@@ -106,7 +108,7 @@ def test_gemm_of_any_rank(g, shape, transposed):
     a, b, c = g.random(*shape), g.random(5, 4), g.random(5)
     expected = 0.5 * (a.swapaxes(-1, -2) if transposed and a.ndim > 1 else a) @ b.T + 2 * c
     options = {"transA": transposed, "transB": 1, "alpha": 0.5, "beta": 2.0}
-    check_node("Gemm", Fed(a), b, c, **options, peer=lambda *_: [expected])
+    check_node("Gemm", Fed(a), b, c, **options, baseline=lambda *_: [expected])
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64, np.float16, np.float64])
@@ -124,7 +126,7 @@ def test_scattered_means_do_not_overflow(g, op_type, dtype):
         expected.append(float(mean) if is_float else mean // 1)
     listed = indices[:, None] if op_type == "ScatterND" else indices
     inputs = Fed(data), Fed(listed), Fed(updates)
-    check_node(op_type, *inputs, reduction="mean", peer=lambda *_: [np.array(expected, dtype)])
+    check_node(op_type, *inputs, reduction="mean", baseline=lambda *_: [np.array(expected, dtype)])
 
 
 @pytest.mark.parametrize("dilation", [1, 3])
@@ -147,14 +149,14 @@ def test_mean_variance_normalization_over_no_axes_takes_all():
     g = Graph(29)
     x, y = g.random(2, 3, 4), g.MeanVarianceNormalization(g.input("x", ["n", 3, 4]), epsilon=0.5)
     g.nodes[-1].attribute.add(name="axes", type="INTS")
-    graphs.check(g.model(y), {"x": x}, peer=lambda *_: [(x - x.mean()) / (x.std() + 0.5)])
+    graphs.check(g.model(y), {"x": x}, baseline=lambda *_: [(x - x.mean()) / (x.std() + 0.5)])
 
 
 @pytest.mark.parametrize("opset", [17, 28, 29])
 def test_the_hamming_window_of_each_opset(opset):
     alpha = 0.54 if opset >= 29 else 25 / 46
     expected = np.float32(alpha - (1 - alpha) * np.cos(2 * np.pi * np.arange(9) / 9))
-    check_node("HammingWindow", Fed(np.array(9)), opset=opset, peer=lambda *_: [expected])
+    check_node("HammingWindow", Fed(np.array(9)), opset=opset, baseline=lambda *_: [expected])
 
 
 @pytest.mark.parametrize("length", [0, 5])
@@ -181,14 +183,14 @@ def test_grouped_matmul(g, tokens, is_weight, transposed, dtype, tolerance):
     expected = np.einsum("tk,tckn->tcn", np.float64(x), weights[groups]) + bias[groups]
     stored = np.ascontiguousarray(weights.swapaxes(1, 2)) if transposed else weights
     inputs = Fed(x), stored if is_weight else Fed(stored), Fed(groups), bias
-    options = {"tolerance": tolerance, "peer": lambda *_: [expected.astype(dtype)]}
+    options = {"tolerance": tolerance, "baseline": lambda *_: [expected.astype(dtype)]}
     model = check_node("GroupedMatMul", *inputs, transB=transposed, **options)
     (kernel,) = (step.kernel for step in model.steps() if step.op == "grouped_matmul")
     assert kernel.startswith("reference" if dtype == np.float64 else "gemm")
 
 
 @pytest.mark.parametrize("dtype", HALVES)
-def test_half_experts_are_not_widened(dtype):
+def test_16_bit_experts_are_not_widened(dtype):
     g = Graph(29)
     x, weights = g.input("x", [2, 8], dtype), g.input("weights", [3, 8, 5], dtype)
     model = infini.load(g.model(g.GroupedMatMul(g.Relu(x), weights, np.array([[0], [2]]))))

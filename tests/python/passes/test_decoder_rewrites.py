@@ -72,7 +72,11 @@ def test_the_parts_of_rms_norm_as_outputs(g):
     x = g.input("x", ["n", 8])
     root = root_mean_square(g, x)
     normed = g.Div(x, root)
-    check(g.model(g.Mul(normed, g.random(8)), normed, root), *batches(g, 8), peer=reference_results)
+    check(
+        g.model(g.Mul(normed, g.random(8)), normed, root),
+        *batches(g, 8),
+        baseline=reference_results,
+    )
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 4e-3), (np.float64, 1e-12)])
@@ -83,11 +87,11 @@ def test_other_types(g, dtype, tolerance):
     rotated = rotate(g, normed, cos, sin)
     y = g.Mul(g.Mul(rotated, g.Sigmoid(rotated)), x)
     inputs = {"x": g.random(3, 8).astype(dtype)}
-    model = check(g.model(y), inputs, tolerance=tolerance, peer=reference_results)
+    model = check(g.model(y), inputs, tolerance=tolerance, baseline=reference_results)
     assert {"rms_norm", "rope", "swiglu"} <= set(computing_ops(model))
 
 
-def test_a_norm_in_float32_between_halves(g):
+def test_a_norm_in_float32_between_16_bit_floats(g):
     x = g.Cast(g.input("x", ["n", 8], np.float16), to=TensorProto.FLOAT)
     normed = g.Cast(g.Div(x, root_mean_square(g, x)), to=TensorProto.FLOAT16)
     y = g.Mul(normed, g.random(8).astype(np.float16))

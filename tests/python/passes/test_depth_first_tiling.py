@@ -3,7 +3,7 @@
 import infini
 import numpy as np
 import pytest
-from graphs import Graph, assert_close, peer_results
+from graphs import Graph, assert_close, baseline_results
 
 CHANNELS, WIDTH = 24, 150
 
@@ -30,7 +30,7 @@ def random_step(g, x, residual):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_bands_give_the_results_of_whole_images(seed):
+def test_tiles_give_the_results_of_whole_images(seed):
     g = Graph(seed=seed)
     batch, height = 1 + seed % 2, int(g.rng.integers(90, 110))
     inputs = {"x": g.random(batch, 3, height, WIDTH), "r": g.random(1, CHANNELS, height, WIDTH)}
@@ -40,18 +40,18 @@ def test_bands_give_the_results_of_whole_images(seed):
     proto = g.model(y, g.GlobalAveragePool(y))  # Its order of sums follows the layout of y.
     model = infini.load(proto, threads=1)
     actual = list(model.run(inputs).values())
-    assert_close(actual, peer_results(proto, inputs))
+    assert_close(actual, baseline_results(proto, inputs))
     assert sum(step.op == "conv" for step in model.steps()) > 2
     np.testing.assert_equal(actual, list(infini.load(proto, threads=8).run(inputs).values()))
 
 
 @pytest.mark.parametrize(("stride", "has_bands"), [(1, False), (2, True)])
-def test_a_window_over_groups_joins_the_bands_if_it_is_strided(g, stride, has_bands):
+def test_a_window_over_groups_joins_the_tiled_chain_if_it_is_strided(g, stride, has_bands):
     inputs = {"x": g.random(1, 3, 100, WIDTH)}
     x = g.Conv(g.input("x", inputs["x"].shape), g.random(32, 3, 1, 1))
     proto = g.model(g.Conv(x, g.random(32, 16, 3, 3), group=2, strides=[stride] * 2, pads=[1] * 4))
     model = infini.load(proto, threads=1)
-    assert_close(list(model.run(inputs).values()), peer_results(proto, inputs))
+    assert_close(list(model.run(inputs).values()), baseline_results(proto, inputs))
     assert any(step.op == "concat" for step in model.steps()) == has_bands
 
 

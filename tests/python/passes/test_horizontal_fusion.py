@@ -38,7 +38,7 @@ def test_each_result_is_what_it_would_be_alone(g, weights, has_bias, transposed,
             assert_close(result, expected[name])
 
 
-def test_products_that_differ_stay_apart(g, load):
+def test_matmuls_that_differ_stay_apart(g, load):
     x, y = g.input("x", [2, DEPTH]), g.input("y", [2, DEPTH])
     a, b, c, d, e = (exact(g, 128) for _ in range(5))
     half, bias = exact(g, 128, np.float16), g.random(128)
@@ -59,7 +59,7 @@ def test_products_that_differ_stay_apart(g, load):
         assert_close(result, expected[name])
 
 
-def test_products_of_a_half_type(g, load, on_cpu):
+def test_matmuls_in_16_bit_floats(g, load, on_cpu):
     x = g.input("x", [2, DEPTH], np.float16)
     weights = [g.random(DEPTH, width).astype(np.float16) for width in WIDTHS]
     model = load(g.model(*(g.MatMul(x, weight) for weight in weights)))

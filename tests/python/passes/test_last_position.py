@@ -3,7 +3,7 @@
 import infini
 import numpy as np
 import pytest
-from graphs import assert_close, assert_fails, peer_results
+from graphs import assert_close, assert_fails, baseline_results
 from onnx import TensorProto
 
 SIZE = 5
@@ -53,7 +53,7 @@ def check_cut(g, load, outputs, cut, optimize=True, length=SIZE):
     model = load(proto, last_position=cut, optimize=optimize)
     x = g.random(2, length, SIZE)
     for inputs in ({"x": x}, {"x": -x}):
-        expected = dict(zip(outputs, peer_results(proto, inputs), strict=True))
+        expected = dict(zip(outputs, baseline_results(proto, inputs), strict=True))
         for name, actual in model.run(inputs).items():
             assert_close(actual, expected[name][..., -1:, :] if name in cut else expected[name])
     return model.steps({"x": x})

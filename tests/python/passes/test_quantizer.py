@@ -31,7 +31,7 @@ def assert_within_a_step(op_type, *inputs, **attributes):
         for index, v in enumerate(inputs)
     ]
     proto = g.model(getattr(g, op_type)(*names, domain="com.microsoft", **attributes))
-    [expected] = graphs.peer_results(proto, fed)
+    [expected] = graphs.baseline_results(proto, fed)
     for optimize in (True, False):
         [actual] = infini.load(proto, optimize=optimize).run(fed).values()
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
@@ -67,7 +67,7 @@ def test_softmax(opset):
     y = g.QLinearSoftmax(g.input("x", [6, 4, 3], np.uint8), *inputs, axis=1)
     g.nodes[0].domain = "com.microsoft"
     g.nodes[0].attribute.append(graphs.helper.make_attribute("opset", opset))
-    [expected] = graphs.peer_results(g.model(y), {"x": x.array})
+    [expected] = graphs.baseline_results(g.model(y), {"x": x.array})
     actual = infini.load(g.model(y)).run({"x": x.array})[y]
     assert np.abs(actual.astype(int) - expected).max() <= 1
 
@@ -79,7 +79,7 @@ def test_concat_and_where():
 
 
 def weights(*shape):
-    """Small enough for a peer whose sums of two products saturate."""
+    """Small enough for a baseline whose sums of two products saturate."""
     return RNG.integers(-64, 64, shape, np.int8)
 
 

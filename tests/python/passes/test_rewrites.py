@@ -57,7 +57,7 @@ def test_a_fused_scale_and_shift_round_like_the_graph(g, dtype, activation):
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 6), ("n", 1, 6), (1, 6)])
-def test_a_product_is_not_repeated_to_meet_a_larger_addend(g, shape):
+def test_a_matmul_is_not_repeated_to_meet_a_larger_addend(g, shape):
     y = g.Add(g.input("h", ["n", "length", 4]), g.MatMul(g.input("c", shape), g.random(6, 4)))
     inputs = {"h": g.random(1, 9, 4), "c": g.random(*(1 if s == "n" else s for s in shape))}
     assert computing_ops(check(g.model(y), inputs)) == ["matmul", "add"]

@@ -3,7 +3,7 @@
 import infini
 import numpy as np
 import pytest
-from graphs import peer_results
+from graphs import baseline_results
 
 FOR_SMALL_IMAGES = "winograd4_small" if infini.cpu_instruction_set() == "avx512" else "winograd2"
 
@@ -40,7 +40,7 @@ def test_an_odd_pixel_reaches_only_its_windows(g, size, channels, filters, group
         x[image, g.rng.integers(x.shape[1]), row, column] = odd
         is_far[image, :, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = False
 
-    actual, [expected] = run(proto, x, family), peer_results(proto, {"x": x})
+    actual, [expected] = run(proto, x, family), baseline_results(proto, {"x": x})
     np.testing.assert_allclose(actual[is_far], expected[is_far], rtol=0, atol=1e-4)
     np.testing.assert_allclose(actual[~is_far], expected[~is_far], rtol=1e-4, atol=1e-3)
 
@@ -54,7 +54,7 @@ def test_a_faint_region_keeps_its_precision(g, size, channels, filters, groups, 
     weight = g.random(filters * groups, channels, 3, 3) / 50
     proto = g.model(g.Conv(g.input("x", x.shape), weight, pads=[1] * 4, group=groups))
 
-    actual, [expected] = run(proto, x, family), peer_results(proto, {"x": x})
+    actual, [expected] = run(proto, x, family), baseline_results(proto, {"x": x})
     by_pixel = np.abs(expected).max(axis=1, keepdims=True)
     assert (by_pixel < 1e-9).any()
     assert (np.abs(actual - expected) <= 1e-4 * by_pixel).all()

@@ -70,7 +70,7 @@ def test_a_release_leaves_a_capture_of_pytorch_valid(stream):
     assert y.tolist() == [2] * 4
 
 
-def test_a_product_is_the_first_call_of_a_thread():
+def test_a_matmul_is_the_first_call_of_a_thread():
     x, y = torch.ones(2, 64, 64, device="cuda")
     with ThreadPoolExecutor(1) as pool:
         pool.submit(ops.matmul, x, x, out=y, fallback=False).result()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import infini
 import numpy as np
 import pytest
-from graphs import assert_close, assert_fails, peer_results
+from graphs import assert_close, assert_fails, baseline_results
 from infini import DeviceArray
 from networks import NETWORKS, VOCABULARY, convolutional, transformer
 from on_cuda import OnlyDlpack, kernels, load
@@ -16,7 +16,9 @@ TOLERANCES = {np.float32: 1e-5, np.float16: 1e-2}
 
 
 def check(outputs, proto, inputs, tolerance=1e-5):
-    assert_close([np.asarray(x) for x in outputs.values()], peer_results(proto, inputs), tolerance)
+    assert_close(
+        [np.asarray(x) for x in outputs.values()], baseline_results(proto, inputs), tolerance
+    )
 
 
 def on_device(inputs):

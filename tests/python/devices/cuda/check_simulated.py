@@ -15,7 +15,7 @@ from pathlib import Path
 import infini
 import numpy as np
 import pytest
-from graphs import assert_close, assert_fails, peer_results
+from graphs import assert_close, assert_fails, baseline_results
 from infini import DeviceArray, ops
 from networks import NETWORKS, convolutional, transformer
 from on_cuda import OnlyDlpack, kernels, load
@@ -244,7 +244,7 @@ def test_the_values_of_a_loop_and_a_branch_stay_on_the_device(calls, g):
     inputs = {"x": DeviceArray(x, "cuda"), "flag": True}
     assert not {"upload", "download"} & calls(lambda: model.run(inputs, keep_on_device=True)).keys()
     assert_close(
-        [*model.run(inputs).values()], peer_results(proto, {"x": x, "flag": np.array(True)})
+        [*model.run(inputs).values()], baseline_results(proto, {"x": x, "flag": np.array(True)})
     )
 
 

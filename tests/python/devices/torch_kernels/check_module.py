@@ -9,7 +9,7 @@ from pathlib import Path
 import infini
 import numpy as np
 import pytest
-from graphs import assert_close, assert_fails, peer_results
+from graphs import assert_close, assert_fails, baseline_results
 from infini import ops
 from networks import NETWORKS
 
@@ -60,7 +60,7 @@ def test_models_prefer_it(network, device):
     model = infini.load(proto, device, fallback=False, prefer="torch")
     for size in (12, 5, 12):
         inputs = inputs_for(size)
-        assert_close([*model.run(inputs).values()], peer_results(proto, inputs))
+        assert_close([*model.run(inputs).values()], baseline_results(proto, inputs))
     assert {step.kernel for step in model.steps(inputs) if step.nodes} - {"in place"} == {"aten"}
 
 
@@ -74,12 +74,12 @@ def test_upsampling_stays_on_it(g, device):
     ]
     proto = g.model(*results, g.GridSample(x, g.random(2, 3, 4, 2)))
     model, inputs = infini.load(proto, device, prefer="torch"), {"x": g.random(2, 3, 5, 4)}
-    assert_close([*model.run(inputs).values()], peer_results(proto, inputs))
+    assert_close([*model.run(inputs).values()], baseline_results(proto, inputs))
     steps = {(step.op, step.kernel) for step in model.steps(inputs)}
     assert {(op, "aten") for op in ("overlap_add", "resize_axis", "grid_sample")} <= steps
 
 
-def test_a_half_product_may_pass_its_range_before_alpha():
+def test_a_float16_matmul_may_pass_its_range_before_alpha():
     a = np.full((64, 64), 40, np.float16)
     product = ops.gemm(a, a, alpha=0.125, implementation_index=TORCH_INDEX)
     assert (product == 12800).all()
