@@ -64,7 +64,7 @@ def test_a_claim_to_work_in_place_needs_a_sample():
 
 
 def test_an_unknown_layout_is_refused():
-    with pytest.raises(ValueError, match=r"one of aligned, .* but is 'sparse'"):
+    with pytest.raises(infini.InputError, match=r"one of aligned, .* but is 'sparse'"):
         GuardedTensor(np.ones(2), "sparse", "cpu")
 
 
