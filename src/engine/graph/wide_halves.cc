@@ -130,6 +130,18 @@ std::vector<Value*> ApplyInFloat32(Graph& graph, const ops::Definition& op,
   return results;
 }
 
+void NoteWrittenCast(const Value* input, Value* result) {
+  result->unrounded = nullptr;
+  if (IsUnrounded(input) && IsFloat(result->dtype()) && !IsHalf(result->dtype()))
+    result->stored_type = input->dtype();
+}
+
+Value* Rounded(Value* value) {
+  if (IsUnrounded(value)) return Cast(value->unrounded, value->dtype());
+  if (!value->stored_type) return value;
+  return Cast(Cast(value, *value->stored_type), value->dtype());
+}
+
 void ReadAsStored(Graph& graph, Value* output) {
   if (!IsUnrounded(output) || output->producer == nullptr || output->producer->Is("cast")) return;
   Value* copy = std::exchange(output->unrounded, nullptr);

@@ -7,7 +7,14 @@ import infini
 import numpy as np
 import onnx
 import pytest
-from graphs import assert_close, assert_fails, baseline_results, check, computing_ops
+from graphs import (
+    assert_close,
+    assert_fails,
+    baseline_results,
+    check,
+    computing_ops,
+    reference_results,
+)
 from ml_dtypes import bfloat16, finfo
 from onnx import TensorProto, helper, numpy_helper
 
@@ -103,6 +110,65 @@ def test_a_written_cast_rounds(g, half, optimize, then):
     expected = (x * np.float32(3)).astype(half).astype(np.float32)
     actual = infini.load(g.model(y), optimize=optimize).run({"x": x})[y]
     np.testing.assert_array_equal(actual, expected if then == "cast" else -expected)
+
+
+@HALVES
+@BOTH_WAYS
+@pytest.mark.parametrize("form", ["input", "computed input", "precision"])
+def test_quantisation_divides_in_its_half_type(g, half, optimize, form):
+    g.opset = 23
+    dtype = np.float32 if form == "precision" else half
+    x, scale = g.random(5000).astype(dtype), dtype(0.03)
+    value = g.input("x", x.shape, dtype)
+    if form == "computed input":
+        value = g.Mul(value, half(1.1))
+    code = helper.np_dtype_to_tensor_dtype(np.dtype(half))
+    attributes = {"precision": code} if form == "precision" else {}
+    y = g.QuantizeLinear(value, scale, np.int8(0), **attributes)
+
+    dividend = x * half(1.1) if form == "computed input" else x.astype(half)
+    expected = np.rint((dividend / half(scale)).astype(np.float32)).clip(-128, 127)
+    actual = infini.load(g.model(y), optimize=optimize).run({"x": x})[y]
+    np.testing.assert_array_equal(actual, expected)
+
+
+def nan_to_num(g, y):
+    """As PyTorch exports it."""
+    wide, largest = g.Cast(y, to=TensorProto.FLOAT), finfo(np.float16).max
+    result = g.Where(g.IsNaN(y), np.float16(0), y)
+    result = g.Where(g.And(g.Less(wide, 0.0), g.IsInf(wide)), -largest, result)
+    return g.Where(g.And(g.Greater(wide, 0.0), g.IsInf(wide)), largest, result)
+
+
+TESTS_OF_VALUES = {
+    "IsInf": lambda g, y: g.Where(g.IsInf(y), np.float16(0), y),
+    "IsInf in float64": lambda g, y: g.IsInf(g.Cast(y, to=TensorProto.DOUBLE)),
+    "nan_to_num": nan_to_num,
+    "equal to infinity": lambda g, y: g.Equal(g.Abs(y), np.float16(np.inf)),
+    "below infinity": lambda g, y: g.Less(g.Abs(y), np.float16(np.inf)),
+    "above -infinity": lambda g, y: g.Greater(y, np.float16(-np.inf)),
+    "equal to 1": lambda g, y: g.Equal(y, np.float16(1)),
+    "cast to bool": lambda g, y: g.Cast(y, to=TensorProto.BOOL),
+    "NonZero": lambda g, y: g.NonZero(y),
+    "Unique": lambda g, y: g.Unique(y),
+}
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("name", TESTS_OF_VALUES)
+def test_equality_and_infinity_are_those_of_the_rounded_value(g, name):
+    inputs = {
+        "a": np.float16([300, -300, 1e-5, 0.1, 1, 2]),
+        "b": np.float16([300, 300, 1e-5, 10, 1, 2]),
+    }
+    y = g.Mul(*(g.input(name, [6], np.float16) for name in inputs))
+    check(g.model(TESTS_OF_VALUES[name](g, y)), inputs, tolerance=0, baseline=reference_results)
+
+
+def test_a_guard_by_order_sees_the_value_that_it_lets_through(g):
+    y = g.Mul(g.input("x", [2], np.float16), np.float16(1e-5))
+    root = g.Sqrt(g.Where(g.Less(y, np.float16(0)), np.float16(0), y))
+    check(g.model(root), {"x": np.float16([-1e-5, 1])}, baseline=reference_results)
 
 
 @pytest.mark.parametrize("order", [1, -1])

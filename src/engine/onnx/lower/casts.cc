@@ -36,8 +36,8 @@ Term CastTo(OnnxNode& node, DataType to) {
   node.Ignore("round_mode");
   const bool saturates = node.Flag("saturate", true) && IsStorageFloat(to);
   if (saturates) return CastSaturating(x, to, node.opset());
-  const Term y = x.Cast(to);
-  if (to != x.dtype()) KeepRounding(y);
+  const Term y = (to == DataType::kBool ? Term(Rounded(x)) : x).Cast(to);
+  if (to != x.dtype()) NoteWrittenCast(x, y);
   return y;
 }
 

@@ -3,13 +3,25 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/graph/wide_halves.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
 namespace {
 
-Lowering Swapped(const char* op) {
-  return [op](OnnxNode& node) { return Combine(op, node.Input(1), node.Input(0)); };
+Term AreEqual(OnnxNode& node) {
+  return Equal(Term(Rounded(node.Input(0))), Term(Rounded(node.Input(1))));
+}
+
+// With an infinity on one side, it tests whether the other has overflowed its type.
+Lowering Ordering(const char* op, size_t smaller, size_t larger) {
+  return [=](OnnxNode& node) {
+    const Term a = node.Input(smaller);
+    const Term b = node.Input(larger);
+    const auto is_infinite = [](Term x) { return std::isinf(ScalarOf(x).value_or(0)); };
+    if (!is_infinite(a) && !is_infinite(b)) return Combine(op, a, b);
+    return Combine(op, Term(Rounded(a)), Term(Rounded(b)));
+  };
 }
 
 Term Chain(const char* op, const Terms& inputs) {
@@ -56,7 +68,7 @@ Term Sign(OnnxNode& node) {
 }
 
 Term IsInf(OnnxNode& node) {
-  const Term x = node.Input(0).Cast(DataType::kFloat64);
+  const Term x = Term(Rounded(node.Input(0))).Cast(DataType::kFloat64);
   const double none = NAN;  // Nothing equals it.
   return Combine("logical_or", Equal(x, node.Flag("detect_positive", true) ? HUGE_VAL : none),
                  Equal(x, node.Flag("detect_negative", true) ? -HUGE_VAL : none));
@@ -108,17 +120,17 @@ void AddElementwiseLowerings(Lowerings& lowerings) {
       {"Cos", As("cos")},
       {"Cosh", As("cosh")},
       {"Div", As("div")},
-      {"Equal", As("equal")},
+      {"Equal", AreEqual},
       {"Erf", As("erf")},
       {"Exp", As("exp")},
       {"Expm1", As("expm1")},
       {"Floor", As("floor")},
-      {"Greater", Swapped("less")},
-      {"GreaterOrEqual", Swapped("less_equal")},
+      {"Greater", Ordering("less", 1, 0)},
+      {"GreaterOrEqual", Ordering("less_equal", 1, 0)},
       {"IsInf", IsInf},
       {"IsNaN", IsNaN},
-      {"Less", As("less")},
-      {"LessOrEqual", As("less_equal")},
+      {"Less", Ordering("less", 0, 1)},
+      {"LessOrEqual", Ordering("less_equal", 0, 1)},
       {"Log", As("log")},
       {"Log1p", As("log1p")},
       {"Max", Chained("maximum")},

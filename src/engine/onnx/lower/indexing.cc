@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/graph/wide_halves.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -150,7 +151,7 @@ Term RisingOrder(Term list) {
 }
 
 Outputs Unique(OnnxNode& node) {
-  Term x = node.Input(0);
+  Term x = Rounded(node.Input(0));
   if (!node.Has("axis")) x = x.Reshape({x.Count()});
   const int64_t axis = node.Int("axis", 0);
   const Term before = x.Count(0, axis);
@@ -214,7 +215,7 @@ void AddIndexingLowerings(Lowerings& lowerings) {
       {"TopK", TopK},
       {"Unique", Unique},
   });
-  lowerings["NonZero"] = [](OnnxNode& node) { return NonZeros(node.Input(0)); };
+  lowerings["NonZero"] = [](OnnxNode& node) { return NonZeros(Rounded(node.Input(0))); };
 }
 
 }  // namespace infini::engine::onnx

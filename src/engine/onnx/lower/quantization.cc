@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/graph/wide_halves.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -67,7 +68,8 @@ Term QuantizeLinear(OnnxNode& node) {
   }
   const DataType precision =
       node.Type("precision", IsFloat(scale.dtype()) ? scale.dtype() : kSingle);
-  const Term scaled = x.Cast(precision) / Spread(node, scale.Cast(precision), x);
+  const auto in_precision = [&](Term value) { return Term(Rounded(value.Cast(precision))); };
+  const Term scaled = in_precision(in_precision(x) / Spread(node, in_precision(scale), x));
   return ToQuantized(node, scaled, zero != nullptr ? Spread(node, zero, x) : zero, to,
                      node.Flag("saturate", true));
 }
