@@ -98,6 +98,41 @@ def test_the_unused_part_of_a_fixed_cache_may_hold_anything(g, queries, keys):
     assert_close(only_result(infini.load(proto), inputs), expected)
 
 
+@LENGTHS
+@pytest.mark.parametrize("hidden_by", ["lengths", "causality", "a window"])
+@pytest.mark.parametrize(
+    ("dtype", "attributes"),
+    [
+        (np.float32, {"softcap": 5.0}),
+        (np.float16, {"softcap": 5.0}),
+        (np.float32, {"softmax_precision": 11}),
+        (np.float32, {"qk_matmul_output_mode": 2}),
+        (np.float32, {"qk_matmul_output_mode": 3}),
+        (np.float64, {}),
+    ],
+    ids=str,
+)
+def test_stored_scores_ignore_the_keys_that_a_query_does_not_see(
+    g, queries, keys, hidden_by, dtype, attributes
+):
+    inputs = {name: x.astype(dtype) for name, x in heads_of(g, queries, keys).items()}
+    inputs["mask"] = g.random(queries, keys).astype(dtype)
+    if hidden_by == "lengths":
+        inputs["lengths"] = np.array([keys - 3, 1])
+    limits = {"causality": {"is_causal": 1}, "a window": {"right_window_size": 0}}
+    outputs = 4 if "qk_matmul_output_mode" in attributes else 1
+    proto = attention_model(g, inputs, outputs, **attributes, **limits.get(hidden_by, {}))
+    expected = reference_results(proto, inputs)
+
+    inputs["k"][:, :, -3:], inputs["v"][:, :, -3:] = np.nan, np.nan
+    actual = list(infini.load(proto).run(inputs).values())
+    unaffected = np.s_[:, :, : keys - 3]
+    for index in (0, -1):
+        tolerance = 1e-2 if dtype is np.float16 else 1e-5
+        assert_close(actual[index][unaffected], expected[index][unaffected], tolerance)
+    assert np.isnan(actual[0][:, :, keys - 3 :]).all() or hidden_by == "lengths"
+
+
 def test_causal_self_attention_is_one_step(g):
     g.opset = 23
     x = g.input("x", ["batch", 2, "length", 8])

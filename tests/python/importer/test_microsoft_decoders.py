@@ -98,7 +98,7 @@ def test_group_query_attention(phase, variant):
     model = check_attention(*PHASES[phase], **VARIANTS[variant])
     kernels = [step.kernel for step in model.steps() if step.op == "attention"]
     assert "reference" not in kernels
-    assert len(kernels) == ("softcap" not in VARIANTS[variant])
+    assert len(kernels) == 1
 
 
 def test_a_16_bit_kv_cache_is_not_widened():

@@ -47,18 +47,24 @@ SeenKeys KeysOfAttention(OnnxNode& node, Term query, Term keys) {
   return seen;
 }
 
-// With the keys that are not seen at -infinity. Null if there is nothing to add.
-Term WholeBias(const AttentionInputs& inputs) {
-  const Term queries = inputs.query.Size(2);
-  const Term keys = inputs.key.Size(2);
-  Term end = inputs.seen.end;
-  if (inputs.seen.is_causal) {
+// With the keys that are not seen at -infinity, whatever their scores were.
+Term WithinRanges(Term scores, const SeenKeys& seen) {
+  const Term queries = scores.Size(2);
+  const Term keys = scores.Size(3);
+  Term end = seen.end;
+  if (seen.is_causal) {
     const Term diagonal = Iota(queries).Unsqueeze({1}) + (keys - queries + 1);
     end = end != nullptr ? Min(end, diagonal) : diagonal;
   }
-  if (inputs.seen.first == nullptr && end == nullptr) return inputs.bias;
-  const Term is_seen = IsWithin(Iota(keys), inputs.seen.first, end);
-  return WithBias(BiasOf(is_seen, -HUGE_VAL, inputs.query.dtype()), inputs.bias);
+  if (seen.first == nullptr && end == nullptr) return scores;
+  return Where(IsWithin(Iota(keys), seen.first, end), scores, -HUGE_VAL);
+}
+
+// softmax(scores) @ value, as attention whose mask holds the scores. Unlike a product with weights
+// of 0, that is not spoilt by a NaN among the values that a query does not see.
+Term WeighValues(Term scores, Term value, const SeenKeys& seen) {
+  const auto zeros = [](Term x) { return x.Like(0).Expand({x.Shape(0, 3), 1}); };
+  return Attend({zeros(scores), zeros(value), value, scores, seen, 1});
 }
 
 Outputs Attention(OnnxNode& node) {
@@ -134,7 +140,7 @@ Term Attend(const AttentionInputs& inputs) {
 std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs) {
   const Term query = inputs.query;
   const Term key = inputs.key;
-  const Term bias = WholeBias(inputs);
+  const Term bias = inputs.bias;
   // The query heads that share a key head count as one longer sequence.
   const auto by_key_head = [&](Term x) {
     return x.Reshape({x.Size(0), key.Size(1), x.Size(1) / key.Size(1) * x.Size(2), x.Size(3)});
@@ -147,18 +153,19 @@ std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& input
       by_query_head(MatMul(by_key_head(query * scale), key.Transpose({0, 1, 3, 2})));
   const double cap = node.Float("softcap", 0);
   const Term capped = cap > 0 ? (scores / cap).Apply("tanh") * cap : scores;
-  const Term biased = bias != nullptr ? capped + bias : capped;
+  const Term biased =
+      bias != nullptr ? Where(Equal(bias, -HUGE_VAL), -HUGE_VAL, capped + bias) : capped;
   const bool is_double = node.Type("softmax_precision", query.dtype()) == DataType::kFloat64;
-  Term weights =
-      (is_double ? biased.Cast(DataType::kFloat64) : biased).Apply("softmax").Cast(query.dtype());
-  if (bias != nullptr) {
-    const Term has_no_key = Equal(bias.Expand({1}).Reduce("reduce_max", {-1}, true), -HUGE_VAL);
-    weights = Where(has_no_key, 0, weights);
-  }
+  const DataType precision = is_double ? DataType::kFloat64 : query.dtype();
+  const Term y = WeighValues(biased.Cast(precision), inputs.value.Cast(precision), inputs.seen);
+
   const int64_t mode = node.Int("qk_matmul_output_mode", 0);
   if (mode < 0 || mode > 3) Fail("qk_matmul_output_mode must be from 0 to 3, but is {}", mode);
-  return {by_query_head(MatMul(by_key_head(weights), inputs.value)),
-          std::array{scores, capped, biased, weights}[mode]};
+  const Term masked = WithinRanges(biased, inputs.seen);
+  const Term has_no_key = Equal(masked.Reduce("reduce_max", {-1}, true), -HUGE_VAL);
+  const Term weights =
+      Where(has_no_key, 0, masked.Cast(precision).Apply("softmax").Cast(query.dtype()));
+  return {y.Cast(query.dtype()), std::array{scores, capped, masked, weights}[mode]};
 }
 
 Term SplitHeads(Term x, int64_t heads) {
