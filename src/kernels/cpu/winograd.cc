@@ -134,7 +134,8 @@ class WinogradConv {
     if (splits_panels_) {
       ops::ParallelRanges(
           threads_, tiles_, points_ * channels_, [&](int64_t first, int64_t end, int) {
-            TransformInputs(arguments, {0, first, end - first, inputs + first * input_pitch_});
+            TransformInputs(arguments, {0, first, end - first, inputs + first * input_pitch_},
+                            weights);
           });
       ops::ParallelFor(threads_, panels_, [&](int64_t panel, int worker) {
         RunPanel(arguments, {0, 0, tiles_, inputs}, weights, panel, own_sums(worker));
@@ -145,7 +146,7 @@ class WinogradConv {
       const int64_t index = task / groups_;
       const Block block{task % groups_, FirstTile(index), FirstTile(index + 1) - FirstTile(index),
                         inputs + worker * block_tiles_ * input_pitch_};
-      TransformInputs(arguments, block);
+      TransformInputs(arguments, block, weights);
       for (int64_t panel = 0; panel < panels_; ++panel) {
         RunPanel(arguments, block, weights, panel, own_sums(worker));
       }
@@ -180,6 +181,13 @@ class WinogradConv {
     return block.inputs[tile * input_pitch_ + points_ * channels_];
   }
 
+  bool IsAllDirect(const Block& block) const {
+    for (int64_t tile = 0; tile < block.count; ++tile) {
+      if (DirectFlag(block, tile) == 0) return false;
+    }
+    return true;
+  }
+
   int64_t RowsFrom(const Corner& corner) const {
     return std::min(method_.size, output_.shape[2] - corner.row);
   }
@@ -200,8 +208,9 @@ class WinogradConv {
             tile % tile_columns_ * method_.size};
   }
 
-  void TransformInputs(const Arguments& arguments, const Block& block) const {
+  void TransformInputs(const Arguments& arguments, const Block& block, const float* weights) const {
     const float* input = arguments.input<float>(kInput) + block.group * channels_;
+    const ChannelGains gains = weights_.GainsOf(weights + block.group * weights_.group_floats());
     std::array<const float*, kMaxPoints> pixels;
     for (int64_t tile = 0; tile < block.count; ++tile) {
       const Corner corner = CornerOf(block.first + tile);
@@ -217,9 +226,11 @@ class WinogradConv {
         }
       }
       float* points = block.inputs + tile * input_pitch_;
-      const bool is_direct = !IsEvenEnough(
-          {pixels.data(), method_.size + 2, channels_, RowsFrom(corner), ColumnsFrom(corner)},
-          method_.transform_input(pixels.data(), channels_, points));
+      const InputTile inputs{pixels.data(), method_.size + 2, channels_, RowsFrom(corner),
+                             ColumnsFrom(corner)};
+      const TileMagnitudes magnitudes =
+          method_.transform_input(pixels.data(), channels_, gains, points);
+      const bool is_direct = !IsEvenEnough(method_, inputs, gains, magnitudes);
       DirectFlag(block, tile) = is_direct ? 1 : 0;
       for (int64_t pixel = 0; is_direct && pixel < points_; ++pixel) {
         std::copy_n(pixels[pixel], channels_, points + pixel * channels_);
@@ -248,8 +259,10 @@ class WinogradConv {
     const int64_t first = block.group * filters_ + first_in_group;
     const int64_t filters = std::min(gemm_.panel_width, filters_ - first_in_group);
     weights += block.group * weights_.group_floats();
-    weights_.Multiply({block.count, block.inputs, input_pitch_, sums, sums_pitch_}, weights,
-                      first_in_group, filters, sums + SumsFloats());
+    if (!IsAllDirect(block)) {
+      weights_.Multiply({block.count, block.inputs, input_pitch_, sums, sums_pitch_}, weights,
+                        first_in_group, filters, sums + SumsFloats());
+    }
 
     const auto input_at = [&](size_t input, int64_t offset) {
       const auto* data = arguments.input<float>(input);

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/format.h"
+#include "kernels/cpu/winograd_guard.h"
 #include "ops/convolution/window.h"
 
 namespace infini::cpu {
@@ -43,6 +44,8 @@ int64_t WinogradWeights::product_scratch_floats() const {
          (RoundUp(chunk_channels_ * PanelWidth(), kFloatsPerLine) + kFloatsPerLine);
 }
 
+int64_t WinogradWeights::GainFloats() const { return RoundUp(channels(), kFloatsPerLine); }
+
 int64_t WinogradWeights::PointOffset(int64_t first_filter) const {
   return method_.points() * first_filter * channels();
 }
@@ -60,6 +63,8 @@ void WinogradWeights::Pack(const float* weight, float* packed) const {
     } else {
       PackPanels(weight, packed);
     }
+    float* gains = packed + GainsOffset();
+    FindChannelGains(weight, weight_, gains, gains + GainFloats(), gains + 2 * GainFloats());
     weight += weight_.shape[0] * weight_.strides[0];
     packed += group_floats();
   }

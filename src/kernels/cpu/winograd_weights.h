@@ -35,11 +35,15 @@ class WinogradWeights {
   bool is_transformed() const { return form_ == Form::kPoints; }
   // Of one group; 0 unless it is transformed.
   int64_t point_floats() const { return is_transformed() ? FloatsOf(method_.points()) : 0; }
-  int64_t group_floats() const { return point_floats() + FloatsOf(kTaps); }
+  int64_t group_floats() const { return GainsOffset() + 3 * GainFloats(); }
   int64_t floats() const { return groups_ * group_floats(); }
   int64_t product_scratch_floats() const;
 
   void Pack(const float* weight, float* packed) const;
+  // Of the group whose weights start at `packed`.
+  ChannelGains GainsOf(const float* packed) const {
+    return {packed + GainsOffset(), packed + GainsOffset() + GainFloats()};
+  }
   // By the panel that has these filters, of the group whose weights start at `packed`.
   void Multiply(const TileBlock& tiles, const float* packed, int64_t first_filter, int64_t filters,
                 float* scratch) const;
@@ -68,6 +72,9 @@ class WinogradWeights {
   int64_t FloatsOf(int64_t matrices) const {
     return PackedFloats(matrices * channels(), weight_.shape[0]);
   }
+  // The guard's two lists follow a group's weights, and then its scratch.
+  int64_t GainsOffset() const { return point_floats() + FloatsOf(kTaps); }
+  int64_t GainFloats() const;
   // Where the points or the taps start of the panel that has these filters, for one of its chunks.
   int64_t PointOffset(int64_t first_filter) const;
   int64_t TapOffset(int64_t first_filter, int64_t filters, int64_t first_channel) const;

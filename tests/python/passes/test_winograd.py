@@ -60,6 +60,40 @@ def test_a_faint_region_keeps_its_precision(g, size, channels, filters, groups, 
     assert (np.abs(actual - expected) <= 1e-4 * by_pixel).all()
 
 
+@LAYERS
+@pytest.mark.parametrize(
+    ("level", "gain", "fill"), [(101325, 1 / 101325, -9999), (1e20, 1e-20, 1e20), (1e20, 0, 1e20)]
+)
+@pytest.mark.parametrize("first_filter", [0, 1], ids=["in all filters", "in all but one"])
+def test_a_large_channel_with_small_weights_hides_no_fill_value(
+    g, size, channels, filters, groups, family, level, gain, fill, first_filter
+):
+    x = g.random(1, channels * groups, size, size)
+    weight = g.random(filters * groups, channels, 3, 3) / 50
+    x[0, -channels], x[0, -2, 3, 4] = level, fill
+    scaled = slice(len(weight) - filters + first_filter, None)
+    weight[scaled, 0] *= gain
+    proto = g.model(g.Conv(g.input("x", x.shape), weight, pads=[1] * 4, group=groups))
+    is_far = np.ones((size, size), bool)
+    is_far[2:5, 3:6] = False
+
+    actual, [expected] = run(proto, x, family), baseline_results(proto, {"x": x})
+    np.testing.assert_allclose(
+        actual[0, scaled][:, is_far], expected[0, scaled][:, is_far], atol=1e-4
+    )
+
+
+@LAYERS
+def test_zeros_in_the_channels_that_a_filter_reads_give_zeros(
+    g, size, channels, filters, groups, family
+):
+    x = g.random(1, channels * groups, size, size)
+    weight = g.random(filters * groups, channels, 3, 3)
+    x[0, :8, :, 3:], weight[0, 8:] = 0, 0
+    proto = g.model(g.Conv(g.input("x", x.shape), weight, pads=[1] * 4, group=groups))
+    assert not run(proto, x, family)[0, 0, :, 4:].any()
+
+
 @pytest.mark.parametrize("form", ["attribute", "pad node", "masked filters"])
 def test_a_causal_convolution_does_not_see_the_future(g, form):
     x, weight = g.input("x", [1, 16, 24, 24]), g.random(16, 16, 3, 3)

@@ -184,10 +184,17 @@ struct WinogradOutput {
   int64_t output_pitch;
 };
 
-// The largest absolute values of an input tile, over all channels. NaN wins.
+// How much each input channel counts, in the filter that weighs it most and in the one that weighs
+// it least.
+struct ChannelGains {
+  const float* most;
+  const float* least;
+};
+
+// The largest absolute values of an input tile times their gains, over all channels. NaN wins.
 struct TileMagnitudes {
-  float largest;
-  float middle[2][2];  // Of the pixels in rows and columns 2 and 3.
+  float largest;       // By the most gains.
+  float middle[2][2];  // By the least, of the pixels in rows and columns 2 and 3.
 };
 
 inline constexpr int64_t kFetchedTaps = 3;
@@ -211,7 +218,10 @@ struct WinogradKernels {
   // the kFetchedTaps blocks that follow them.
   void (*transform_weights)(const float* taps, int64_t count, int64_t point_pitch, float* points);
   // The points lie `channels` apart.
-  TileMagnitudes (*transform_input)(const float* const* pixels, int64_t channels, float* points);
+  TileMagnitudes (*transform_input)(const float* const* pixels, int64_t channels,
+                                    ChannelGains gains, float* points);
+  // The largest absolute value of one pixel, times the gains.
+  float (*pixel_magnitude)(const float* pixel, int64_t channels, const float* gains);
   void (*transform_output)(const WinogradOutput&);
   void (*multiply_taps)(const SmallImageProduct&);  // Null where it does not pay.
 };

@@ -135,7 +135,7 @@ void TransformWeights(const float* taps, int64_t count, int64_t point_pitch, flo
 class Magnitude {
  public:
   INFINI_INLINE void Add(Vector x) { bits_ = hn::Max(bits_, hn::BitCast(IntTag(), hn::Abs(x))); }
-  INFINI_INLINE void Add(const Magnitude& other) { bits_ = hn::Max(bits_, other.bits_); }
+  INFINI_INLINE Vector ByLane() const { return hn::BitCast(kTag, bits_); }
   INFINI_INLINE float Largest() const {
     return hn::GetLane(hn::BitCast(kTag, hn::MaxOfLanes(IntTag(), bits_)));
   }
@@ -144,26 +144,37 @@ class Magnitude {
   IntVector bits_ = hn::Zero(IntTag());
 };
 
+float PixelMagnitude(const float* pixel, int64_t channels, const float* gains) {
+  Magnitude magnitude;
+  ForEachVector(channels, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    magnitude.Add(hn::Mul(Load(pixel + i, part), Load(gains + i, part)));
+  });
+  return magnitude.Largest();
+}
+
 template <typename Method, int kSpan = Method::kSize + 2>
-TileMagnitudes TransformInput(const float* const* pixels, int64_t channels, float* points) {
+TileMagnitudes TransformInput(const float* const* pixels, int64_t channels, ChannelGains gains,
+                              float* points) {
   Magnitude all;
   Magnitude middle[2][2];
   ForEachVector(channels, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Magnitude of_channels;
     const auto read = [&](int row, int column) INFINI_INLINE_LAMBDA {
       const Vector x = Load(pixels[row * kSpan + column] + i, part);
-      const bool is_middle = row / 2 == 1 && column / 2 == 1;
-      (is_middle ? middle[row % 2][column % 2] : all).Add(x);
+      of_channels.Add(x);
+      if (row / 2 == 1 && column / 2 == 1)
+        middle[row % 2][column % 2].Add(hn::Mul(x, Load(gains.least + i, part)));
       return x;
     };
     TransformSquare<kSpan, kSpan, Method::Input>(
         read, [&](int row, int column, Vector x) INFINI_INLINE_LAMBDA {
           Store(x, points + (row * kSpan + column) * channels + i, part);
         });
+    all.Add(hn::Mul(of_channels.ByLane(), Load(gains.most + i, part)));
   });
   TileMagnitudes magnitudes;
   INFINI_UNROLL
   for (int index = 0; index < 4; ++index) {
-    all.Add(middle[index / 2][index % 2]);
     magnitudes.middle[index / 2][index % 2] = middle[index / 2][index % 2].Largest();
   }
   magnitudes.largest = all.Largest();
@@ -292,8 +303,8 @@ constexpr auto kMultiplyTaps = nullptr;
 
 template <typename Method>
 constexpr WinogradKernels KernelsOf(void (*multiply_taps)(const SmallImageProduct&)) {
-  return {Method::kSize, TransformWeights<Method>, TransformInput<Method>, TransformOutput<Method>,
-          multiply_taps};
+  return {Method::kSize,  TransformWeights<Method>, TransformInput<Method>,
+          PixelMagnitude, TransformOutput<Method>,  multiply_taps};
 }
 
 }  // namespace
