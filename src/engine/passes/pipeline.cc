@@ -45,9 +45,7 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
   // Last, since a value whose shape is read can no longer vanish in a fusion.
   ReadSizesAtTheirSource(graph);
   EliminateCommonSubexpressions(graph);
-  for (Node& node : graph.nodes()) {
-    node.allows_winograd = AllowsWinograd(node);
-  }
+  AllowWinograd(graph);
 }
 
 }  // namespace

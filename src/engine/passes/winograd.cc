@@ -4,9 +4,8 @@
 #include <cmath>
 #include <span>
 
-#include "engine/passes/rules.h"
+#include "engine/passes/causality.h"
 #include "infini/ops/schemas/convolution.h"
-#include "infini/ops/schemas/shape.h"
 
 namespace infini::engine {
 namespace {
@@ -32,21 +31,7 @@ bool HaveMaskedTap(std::span<const float> weights, size_t taps) {
   return false;
 }
 
-// Padding of more than half a window shifts the outputs, so that none sees a later input.
-bool IsCausal(const Node& conv) {
-  const auto shifts = [](int64_t pad) { return pad > 1; };
-  if (std::ranges::any_of(conv.attributes.GetInts("pads"), shifts)) return true;
-  const Node* pad = Producer(InputOf(conv), "pad");
-  if (pad == nullptr || !pad->inputs[schema::Pad::kPads]->info.values) return false;
-  return std::ranges::any_of(*pad->inputs[schema::Pad::kPads]->info.values, [&](const Dim& size) {
-    return size.is_number() && shifts(size.number());
-  });
-}
-
-}  // namespace
-
-bool AllowsWinograd(const Node& node) {
-  if (!node.Is("conv") || IsCausal(node)) return false;
+bool HasSuitableWeights(const Node& node) {
   const std::optional<Array>& constant = node.inputs[schema::Conv::kWeight]->constant;
   if (!constant || constant->view.dtype() != DataType::kFloat32 ||
       node.inputs[schema::Conv::kWeight]->rank() < 3)
@@ -55,6 +40,16 @@ bool AllowsWinograd(const Node& node) {
   const std::span weights(static_cast<const float*>(dense.view.data()), dense.view.numel());
   return LookLearnt(weights) &&
          !HaveMaskedTap(weights, weights.size() / dense.view.size(0) / dense.view.size(1));
+}
+
+}  // namespace
+
+void AllowWinograd(Graph& graph) {
+  const std::unordered_set<const Node*> causal = FindCausalConvs(graph);
+  for (Node& node : graph.nodes()) {
+    node.allows_winograd =
+        node.Is(schema::Conv::kName) && !causal.contains(&node) && HasSuitableWeights(node);
+  }
 }
 
 }  // namespace infini::engine

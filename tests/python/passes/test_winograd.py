@@ -94,18 +94,88 @@ def test_zeros_in_the_channels_that_a_filter_reads_give_zeros(
     assert not run(proto, x, family)[0, 0, :, 4:].any()
 
 
-@pytest.mark.parametrize("form", ["attribute", "pad node", "masked filters"])
-def test_a_causal_convolution_does_not_see_the_future(g, form):
-    x, weight = g.input("x", [1, 16, 24, 24]), g.random(16, 16, 3, 3)
-    if form == "attribute":
-        y = g.Conv(x, weight, pads=[2, 1, 0, 1])
-    elif form == "pad node":
-        y = g.Conv(g.Pad(x, np.array([0, 0, 2, 1, 0, 0, 0, 1])), weight)
-    else:
-        weight[:, :, 2] = 0
-        y = g.Conv(x, weight, pads=[1] * 4)
+def conv(g, x, pads=(0, 0, 0, 0), channels=16, **attributes):
+    return g.Conv(x, g.random(16, channels, 3, 3) / 12, pads=pads, **attributes)
+
+
+def pad(g, x, top, left, bottom, right, **attributes):
+    return g.Pad(x, np.array([0, 0, top, left, 0, 0, bottom, right]), **attributes)
+
+
+def rows(g, x, begin, end):
+    return g.Slice(x, [begin], [end], [2])
+
+
+def zeros(*shape):
+    return np.zeros(shape, np.float32)
+
+
+def masked(g, x):
+    return g.Conv(x, g.random(16, 16, 3, 3) * np.float32([[1], [1], [0]]), pads=[1] * 4)
+
+
+def channels_last(g, x):
+    joined = g.Concat(zeros(1, 2, 24, 16), g.Transpose(x, perm=[0, 2, 3, 1]), axis=1)
+    return conv(g, g.Transpose(joined, perm=[0, 3, 1, 2]))
+
+
+def in_a_branch(g, x):
+    first, second = g.inner("a"), g.inner("b")
+    padded = g.If(
+        g.Less(g.ReduceMax(x, keepdims=0), 99.0),
+        then_branch=first.graph(pad(first, x, 2, 0, 0, 0)),
+        else_branch=second.graph(pad(second, x, 2, 0, 0, 0, mode="edge")),
+    )
+    return conv(g, padded)
+
+
+SAME = (1, 1, 1, 1)
+CAUSAL = {
+    "attribute": lambda g, x: conv(g, x, (2, 1, 0, 1)),
+    "masked filters": masked,
+    "Pad": lambda g, x: conv(g, pad(g, x, 2, 1, 0, 1)),
+    "two Pads": lambda g, x: conv(g, pad(g, pad(g, x, 1, 0, 0, 0), 1, 1, 0, 1)),
+    "Pad and attribute": lambda g, x: conv(g, pad(g, x, 1, 0, 0, 0), (1, 1, 0, 1)),
+    "Pad of one axis": lambda g, x: conv(g, g.Pad(x, [2, 0], "", [-2])),
+    "Pad and Relu": lambda g, x: conv(g, g.Relu(pad(g, x, 2, 1, 0, 1))),
+    "one Pad for two layers": lambda g, x: conv(g, conv(g, pad(g, x, 4, 0, 0, 0))),
+    "Concat": lambda g, x: conv(g, g.Concat(zeros(1, 16, 2, 24), x, axis=2)),
+    "Concat with channels last": channels_last,
+    "Gather": lambda g, x: conv(g, g.Gather(x, [0, 0, *range(24)], axis=2)),
+    "Pad in a branch": in_a_branch,
+    "shifted input": lambda g, x: conv(g, pad(g, rows(g, x, 0, -1), 1, 0, 0, 0), SAME),
+    "shifted result": lambda g, x: rows(g, pad(g, g.Tanh(conv(g, x, SAME)), 1, 0, 0, 0), 0, -1),
+    "shifted by one Pad": lambda g, x: pad(g, conv(g, x, SAME), 1, 0, -1, 0),
+}
+
+
+@pytest.mark.parametrize("height", [24, "time"])
+@pytest.mark.parametrize("form", CAUSAL)
+def test_a_causal_convolution_does_not_see_the_future(g, form, height):
+    y = CAUSAL[form](g, g.input("x", [1, 16, height, 24]))
     model = infini.load(g.model(y))
     first, second = g.random(2, 1, 16, 24, 24)
     second[:, :, :10] = first[:, :, :10]
     results = [model.run({"x": image})[y][:, :, :10] for image in (first, second)]
     np.testing.assert_array_equal(*results)
+
+
+CENTRED = {
+    "no padding": lambda g, x: conv(g, conv(g, x)),
+    "auto_pad": lambda g, x: g.Conv(x, g.random(16, 16, 3, 3), auto_pad="SAME_UPPER"),
+    "reflection": lambda g, x: conv(g, conv(g, pad(g, x, *SAME, mode="reflect")), SAME),
+    "joined channels": lambda g, x: conv(g, g.Concat(x, g.Relu(x), axis=1), SAME, channels=32),
+    "after a padded pool": lambda g, x: conv(
+        g, g.MaxPool(pad(g, x, *SAME), kernel_shape=[3, 3], strides=[2, 2]), SAME
+    ),
+    "after an uneven stride": lambda g, x: conv(
+        g, conv(g, pad(g, x, 1, 1, 0, 0), strides=[2, 2]), SAME
+    ),
+    "a wide crop": lambda g, x: rows(g, conv(g, x), 4, -4),
+}
+
+
+@pytest.mark.parametrize("form", CENTRED)
+def test_a_centred_convolution_keeps_the_fast_method(g, form):
+    model = infini.load(g.model(CENTRED[form](g, g.input("x", [1, 16, 40, 40]))))
+    assert [step.kernel for step in model.steps() if step.op == "conv"][-1].startswith("winograd")
