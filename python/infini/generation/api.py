@@ -8,6 +8,7 @@ from typing import Any
 
 from infini._model import Model
 from infini.generation.checkpoint import find_checkpoint
+from infini.generation.constraints import Constraints
 from infini.generation.decoder import Decoder, DecoderModel, load_decoder
 from infini.generation.sampling import Sampler, Sampling
 from infini.generation.settings import read_settings
@@ -113,12 +114,20 @@ def start(
     if isinstance(source, TextModel):
         model, tokenizer = source._model, source._tokenizer
         ids = tokenizer.encode_prompt(prompt, chat)
-        sampling = sampling.with_defaults(source._defaults)
+        sampling, constraints = _by_config(source._defaults, sampling, ids)
     else:
         checkpoint = find_checkpoint(source, file)
         settings = read_settings(checkpoint)
         tokenizer = Tokenizer(settings)
         ids = tokenizer.encode_prompt(prompt, chat)
-        sampling = sampling.with_defaults(settings.generation)
+        sampling, constraints = _by_config(settings.generation, sampling, ids)
         model = load_decoder(checkpoint.fetch_model(), **load_options)
-    return Generation(Decoder(model), tokenizer, ids, Sampler(sampling), limits)
+    return Generation(Decoder(model), tokenizer, ids, Sampler(sampling), constraints, limits)
+
+
+def _by_config(
+    config: dict[str, Any], sampling: Sampling, prompt: Sequence[int]
+) -> tuple[Sampling, Constraints]:
+    """A temperature of 0 sets the whole generation config aside."""
+    constraints = Constraints.read({} if sampling.temperature == 0 else config, len(prompt))
+    return sampling.with_defaults(config), constraints

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,21 +18,6 @@ _COLDEST, _HOTTEST = 1e-30, 1e30
 
 # What transformers uses where a generation config says do_sample and no more.
 _WHEN_SAMPLING = {"temperature": 1.0, "top_k": 50}
-
-# Settings of a generation config that change the choice of tokens, with the values that do not.
-_UNAPPLIED: dict[str, object] = {
-    "num_beams": 1,
-    "no_repeat_ngram_size": 0,
-    "typical_p": 1,
-    "top_h": None,
-    "epsilon_cutoff": 0,
-    "eta_cutoff": 0,
-    "bad_words_ids": [],
-    "sequence_bias": [],
-    "suppress_tokens": [],
-    "begin_suppress_tokens": [],
-    "stop_strings": [],
-}
 
 
 def check_whole_number(name: str, value: Any, lowest: int) -> None:
@@ -92,10 +76,6 @@ class Sampling:
         """Fills what is open from a checkpoint's generation config, unless the temperature is 0."""
         if self.temperature == 0:
             return self
-        if unapplied := [name for name, off in _UNAPPLIED.items() if config.get(name, off) != off]:
-            message = f"the checkpoint's generation config sets {', '.join(unapplied)}"
-            warnings.warn(f"{message}, which Infini does not apply", stacklevel=4)
-
         if config.get("do_sample"):
             config = {**_WHEN_SAMPLING, **config}
         names = ["repetition_penalty"]

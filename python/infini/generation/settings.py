@@ -23,7 +23,8 @@ _CONFIGS = (
 # They lead transformers to a checkpoint's own code, or to other files than tokenizer.json.
 _REDIRECTIONS = ("auto_map", "fast_tokenizer_files")
 
-_GENAI_SAMPLING = ("do_sample", "temperature", "top_k", "top_p", "repetition_penalty")
+_GENAI_SEARCH = ("repetition_penalty", "min_length", "no_repeat_ngram_size", "num_beams")
+_GENAI_SAMPLING = ("do_sample", "temperature", "top_k", "top_p")
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "n_ctx", "max_seq_len")
 # A tokenizer with no limit has a model_max_length of about 1e30.
 _NO_LIMIT = 2**31
@@ -131,7 +132,7 @@ def _generation_configs(
         stop_ids = _section(content, "model").get("eos_token_id")
         search = _section(content, "search")
         # For greedy search it writes a top_k of 1, which must not cut a caller's sampling.
-        names = _GENAI_SAMPLING if search.get("do_sample") else ["repetition_penalty"]
+        names = _GENAI_SEARCH + (_GENAI_SAMPLING if search.get("do_sample") else ())
         return library(**{name: search.get(name) for name in names}, eos_token_id=stop_ids)
 
     readers = {

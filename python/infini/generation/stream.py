@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 
 from infini._core import InputError
+from infini.generation.constraints import Constraints
 from infini.generation.decoder import Decoder
 from infini.generation.sampling import Sampler, check_whole_number
 from infini.generation.text import Detokenizer, StopFilter
@@ -37,6 +38,7 @@ class Generation:
         tokenizer: Tokenizer,
         prompt: Sequence[int],
         sampler: Sampler,
+        constraints: Constraints,
         limits: Limits,
     ) -> None:
         decoder.check(prompt)
@@ -45,6 +47,7 @@ class Generation:
         self._tokenizer = tokenizer
         self._prompt = tuple(prompt)
         self._sampler = sampler
+        self._constraints = constraints
         self._max_tokens = limits.max_tokens
         self._detokenizer = Detokenizer(tokenizer, prompt)
         self._filter = StopFilter(limits.stops)
@@ -113,19 +116,26 @@ class Generation:
         return piece
 
     def _step(self, decoder: Decoder, ids: Sequence[int]) -> str:
-        token = self._sampler.choose(decoder.feed(ids), ids)
-        if token in self._tokenizer.stop_ids:
+        length, stop_ids = len(self._prompt) + len(self._tokens), self._tokenizer.stop_ids
+        limit = self._limit_after_next_token()
+        logits = self._constraints.apply(decoder.feed(ids), length, limit is not None, stop_ids)
+        token = self._sampler.choose(logits, ids)
+        if token in stop_ids:
             return self._finish("stop_token")
 
         self._tokens.append(token)
         piece = self._filter.add(self._detokenizer.add(token))
         if self._filter.stopped:
             self._stop_reason = "stop_text"
-        elif len(self._tokens) == self._max_tokens:
-            piece += self._finish("max_tokens")
-        elif len(self._prompt) + len(self._tokens) == self._tokenizer.context_length:
-            piece += self._finish("context")
+        elif limit is not None:
+            piece += self._finish(limit)
         return piece
+
+    def _limit_after_next_token(self) -> str | None:
+        count = len(self._tokens) + 1
+        if count == self._max_tokens:
+            return "max_tokens"
+        return "context" if len(self._prompt) + count == self._tokenizer.context_length else None
 
     def _finish(self, reason: str) -> str:
         rest = self._filter.add(self._detokenizer.finish())

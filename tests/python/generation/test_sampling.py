@@ -118,8 +118,3 @@ def test_a_bad_default_is_an_error_unless_it_is_replaced():
     config = {"do_sample": True, "top_p": 0}
     assert_fails(lambda: Sampling().with_defaults(config), "generation config, top_p must be")
     assert Sampling(top_p=0.5).with_defaults(config).top_p == 0.5
-
-
-def test_settings_that_are_not_applied_are_named():
-    with pytest.warns(UserWarning, match="sets num_beams, which"):
-        Sampling().with_defaults({"num_beams": 4, "typical_p": 1.0})
