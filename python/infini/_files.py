@@ -51,16 +51,15 @@ class Fingerprint:
     """What a file held. A stamp would not do: a copy on another machine has a different one."""
 
     path: str
-    #: None if the file had changed before it was taken.
-    digest: bytes | None
+    digest: bytes
 
     @staticmethod
-    def of(stamp: Stamp) -> Fingerprint:
-        return Fingerprint(stamp.path, _digest(stamp))
+    def of(stamp: Stamp) -> Fingerprint | None:
+        """None if the file no longer has this stamp."""
+        digest = _digest(stamp)
+        return None if digest is None else Fingerprint(stamp.path, digest)
 
     def stamp_if_unchanged(self) -> Stamp | None:
         """Returns the file's present stamp, or None if it may hold something else now."""
         now = _stamp_now(self.path)
-        if now is None or self.digest is None:
-            return None
-        return now if _digest(now) == self.digest else None
+        return now if now is not None and _digest(now) == self.digest else None

@@ -6,7 +6,6 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import NoReturn, Protocol, runtime_checkable
 
 from infini import _core
@@ -24,20 +23,35 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Source:
     """Enough to load a model from its file again, in another process."""
 
     stamps: tuple[Stamp, ...]
     options: LoadOptions
-
-    @cached_property
-    def fingerprints(self) -> tuple[Fingerprint, ...]:
-        """They take a reading of the files, so they wait for the first pickling."""
-        return tuple(map(Fingerprint.of, self.stamps))
+    #: They take a reading of the files, so they wait for the first pickling.
+    fingerprints: tuple[Fingerprint, ...] = ()
 
     def reduce(self) -> Recipe:
+        """Refuses what the receiver would: a pool's worker that cannot unpickle loses its task."""
+        for each in self.fingerprints:
+            if each.stamp_if_unchanged() is None:
+                raise ModelError(
+                    f'cannot pickle the model: "{each.path}" has changed since it was loaded; '
+                    "load it again"
+                )
+        self.fingerprints = self.fingerprints or tuple(map(_fingerprint_as_loaded, self.stamps))
         return _load_again, (self.fingerprints, self.options)
+
+
+def _fingerprint_as_loaded(stamp: Stamp) -> Fingerprint:
+    fingerprint = Fingerprint.of(stamp)
+    if fingerprint is None:
+        raise ModelError(
+            f'cannot pickle the model: "{stamp.path}" has changed since it was loaded, in its '
+            "content or only in its mode, times or links; load it again"
+        )
+    return fingerprint
 
 
 def _load_again(fingerprints: tuple[Fingerprint, ...], options: LoadOptions) -> Model:

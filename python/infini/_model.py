@@ -144,6 +144,13 @@ class Model:
 
         return f"<infini.Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
 
+    def __copy__(self) -> Model:
+        """Nothing can change a model, so it serves as its own copy."""
+        return self
+
+    def __deepcopy__(self, memo: object) -> Model:
+        return self
+
     def __reduce__(self) -> Recipe:
         if self._reduce is None:
             raise UnsupportedError("only a model that was loaded from a path can be pickled")

@@ -1,5 +1,6 @@
 """Processes and signals. bench/models/scaling.py measures memory and idle time."""
 
+import copy
 import multiprocessing
 import os
 import pickle
@@ -55,8 +56,30 @@ def test_a_pickled_model_notices_a_change_that_keeps_size_and_time(
     before, content = changed.stat(), changed.read_bytes()
     changed.write_bytes(content[::-1] if name == "data" else content.replace(b"Relu", b"Tanh"))
     os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
-    pickled = pickle.dumps(model)
-    assert_fails(lambda: pickle.loads(pickled), f'{name}" has changed')
+    assert_fails(lambda: pickle.dumps(model), "cannot pickle", f'{name}" has changed')
+
+
+def test_a_pool_reports_a_model_that_it_cannot_send(g, split_path):
+    model = infini.load(split_path, threads=1)
+    split_path.with_name("data").unlink()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        task = pool.apply_async(model.run, [{"x": g.random(1, 4)}])
+        assert_fails(lambda: task.get(timeout=60), "cannot pickle", "load it again")
+
+
+def test_a_new_mode_or_time_does_not_matter_after_the_first_pickling(g, linear, split_path):
+    model, x = infini.load(split_path), g.random(2, 4)
+    pickle.dumps(model)
+    split_path.chmod(0o400)
+    os.utime(split_path.with_name("data"), (0, 0))
+    assert_close(pickle.loads(pickle.dumps(model)).run({"x": x})["y"], linear[1](x))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_model_needs_no_file(g, linear, split_path, duplicate):
+    model, x = infini.load(split_path), g.random(2, 4)
+    split_path.unlink()
+    assert_close(duplicate(model).run({"x": x})["y"], linear[1](x))
 
 
 def test_a_pickled_model_notices_a_write_to_a_mapped_file(split_path):
