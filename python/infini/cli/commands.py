@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 import infini
 from infini import _baseline, _timing
+from infini._files import stamps_of
 from infini.cli import array_files, inputs
 from infini.cli.output_files import OutputFile
 from infini.cli.terminal import complain, escaped, show
@@ -72,10 +73,9 @@ def setting(model: infini.Model, device: str) -> str:
     return f"{device}, {model.threads} thread(s), {infini.cpu_instruction_set()}"
 
 
-def output_file(
-    path: str, suffix: str, arguments: argparse.Namespace, given: inputs.Inputs
-) -> OutputFile:
-    return OutputFile(path, suffix, [arguments.model, *given.sources.values()])
+def output_file(path: str, suffix: str, model: infini.Model, given: inputs.Inputs) -> OutputFile:
+    model_files = [stamp.path for stamp in stamps_of(model._core)]
+    return OutputFile(path, suffix, [*model_files, *given.sources.values()])
 
 
 def _explain(model: infini.Model, arrays: _baseline.Arrays | None = None) -> None:
@@ -110,7 +110,7 @@ def run(arguments: argparse.Namespace) -> None:
         _run_once(model, given, arguments)
         show("pass --output FILE.npz to save the outputs")
         return
-    target = output_file(arguments.output, ".npz", arguments, given)
+    target = output_file(arguments.output, ".npz", model, given)
     if target.is_terminal():
         raise infini.InputError(f'the output "{target.path}" is a terminal; use a file or a pipe')
     with target.holding_the_report():

@@ -111,7 +111,7 @@ def profile(arguments: argparse.Namespace) -> None:
         _measure(model, given, arguments)
         show("pass --trace FILE.json to save a trace for Perfetto")
         return
-    target = commands.output_file(arguments.trace, ".json", arguments, given)
+    target = commands.output_file(arguments.trace, ".json", model, given)
     with target.holding_the_report():
         trace = _trace(_measure(model, given, arguments))
         target.save(lambda file: file.write(trace))

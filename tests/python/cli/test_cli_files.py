@@ -291,3 +291,19 @@ def test_names_stay_text_in_the_terminal(arguments, capfd):
     assert all(line.isprintable() for line in printed.split("\n"))
     assert not re.search("^forged", printed, re.MULTILINE)
     assert r"\x1b[2J\x07\r\x9b\u202e" in printed
+
+
+@pytest.mark.parametrize("command", WRITERS)
+@pytest.mark.parametrize("name", ["m.onnx", "weights"])
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_no_file_of_the_model_is_overwritten(capsys, command, name, link):
+    save_model([helper.make_node("Add", ["x", "w"], ["y"])], ["x"], ["y"])
+    proto = onnx.load("m.onnx")
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(X[0], "w"))
+    onnx.save(proto, "m.onnx", save_as_external_data=True, location="weights")
+    writer, content = Writer(command), Path(name).read_bytes()
+    link(name, "out" + writer.suffix)
+
+    assert main([*writer.arguments, "out" + writer.suffix]) == 1
+    assert "also an input" in capsys.readouterr().err
+    assert Path(name).read_bytes() == content
