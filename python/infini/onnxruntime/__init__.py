@@ -14,7 +14,7 @@ from infini.onnxruntime._providers import get_all_providers, get_available_provi
 from infini.onnxruntime._session import InferenceSession, ModelMetadata, NodeArg
 
 #: The release whose API this follows.
-__version__ = "1.26.0"
+__version__ = "1.32.0"
 
 __all__ = [
     "ExecutionMode",

@@ -127,6 +127,10 @@ class SessionOptions:
         """Is refused."""
         refuse("add_external_initializers")
 
+    def add_external_initializers_from_files_in_memory(self, *_: object) -> NoReturn:
+        """Is refused."""
+        refuse("add_external_initializers_from_files_in_memory")
+
     def register_custom_ops_library(self, *_: object) -> NoReturn:
         """Is refused."""
         refuse("register_custom_ops_library")

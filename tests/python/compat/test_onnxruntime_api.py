@@ -192,3 +192,24 @@ def test_it_can_stand_in_for_onnx_runtime():
     """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert_fails(ours.stand_in, "imported already")
+
+
+def test_it_has_the_options_and_exceptions_of_the_release_that_it_names():
+    def settings(options):
+        names = [name for name in dir(options) if not name.startswith("_")]
+        values = {name: getattr(options, name) for name in names}
+        return {
+            name: getattr(value, "value", value)
+            for name, value in values.items()
+            if not callable(value)
+        }
+
+    assert ours.__version__.split(".")[:2] == theirs.__version__.split(".")[:2]
+    for name in ("SessionOptions", "RunOptions"):
+        assert settings(getattr(ours, name)()) == settings(getattr(theirs, name)())
+    for name in ("ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel"):
+        members = getattr(theirs, name).__members__
+        assert getattr(ours, name).__members__ == {key: int(each) for key, each in members.items()}
+    for name, value in vars(theirs.capi.onnxruntime_pybind11_state).items():
+        if isinstance(value, type) and issubclass(value, Exception):
+            assert issubclass(getattr(errors, name), infini.Error)

@@ -25,6 +25,7 @@ class NoSuchFile(ModelError):
 # ONNX Runtime draws the lines between these elsewhere than Infini, so each catches any Fail.
 EngineError = EPFail = InvalidGraph = InvalidProtobuf = ModelLoaded = NoModel = Fail
 NotImplemented = RuntimeException = Fail
+DeviceReset = ModelLoadCanceled = ModelRequiresCompilation = NotFound = Fail
 
 
 class ModelFail(Fail, ModelError):
