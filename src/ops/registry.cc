@@ -12,6 +12,7 @@
 #include "infini/ops/config.h"
 #include "infini/ops/function.h"
 #include "infini/ops/module.h"
+#include "infini/ops/schemas/encodings.h"
 #include "ops/builtin.h"
 
 namespace infini::ops {
@@ -24,7 +25,6 @@ Definitions DefineAll() {
                             DefineBlockQuantization,
                             DefineCache,
                             DefineChecks,
-                            DefineCoding,
                             DefineConcat,
                             DefineConv,
                             DefineCopyAndCast,
@@ -32,18 +32,19 @@ Definitions DefineAll() {
                             DefineFourier,
                             DefineGathers,
                             DefineGenerators,
+                            DefineGetRows,
                             DefineGridSample,
                             DefineGroupedMatMul,
+                            DefineLinearQuantization,
                             DefineMatMul,
-                            DefineNarrowWeights,
                             DefineNonZero,
                             DefineNormalizations,
                             DefineOverlapAdd,
-                            DefinePackedBlocks,
+                            DefinePackIntegers,
                             DefinePackedDigits,
                             DefinePadAndTile,
                             DefinePools,
-                            DefineQuantizedProducts,
+                            DefineQuantizedConv,
                             DefineRandom,
                             DefineReductions,
                             DefineReshapes,
@@ -157,6 +158,13 @@ KernelTable& Kernels() {
 
 std::atomic<uint64_t> registered_kernel_count{0};
 
+// A null encoding stands for plain tensors.
+bool Reads(const Kernel& kernel, const Encoding* encoding) {
+  if (kernel.name == kReferenceKernel && kernel.device == Device::Type::kCpu) return true;
+  if (encoding == nullptr) return kernel.encodings.empty();
+  return std::ranges::count(kernel.encodings, encoding->name) > 0;
+}
+
 }  // namespace
 
 const Definition& FindOperator(std::string_view name) {
@@ -219,8 +227,10 @@ KernelChoice ChooseKernel(const Definition& op, Device::Type device, const Signa
                           std::optional<size_t> implementation) {
   KernelChoice choice;
   std::vector<std::string> refusals;
+  const Encoding* encoding = EncodingOf(signature.attributes);
   for (const Kernel* kernel : Kernels().Candidates(op, device)) {
     if (implementation && kernel->implementation != *implementation) continue;
+    if (!Reads(*kernel, encoding)) continue;
     Support support = kernel->supports(signature);
     if (support.accepted()) {
       choice = {kernel, std::move(support)};
@@ -231,6 +241,7 @@ KernelChoice ChooseKernel(const Definition& op, Device::Type device, const Signa
   if (choice.kernel == nullptr && refusals.empty()) {
     std::string& reason = refusals.emplace_back(
         Format("{} has no {} kernel", Device::StringFromType(device), op.name));
+    if (encoding != nullptr) reason += Format(" for {} weights", encoding->name);
     if (implementation) {
       reason += Format(" of implementation index {}; its indices are {}", *implementation,
                        ListText(ListImplementations(op, device)));

@@ -40,6 +40,12 @@ void RequireType(const Inference& inference, size_t input, TypeClass allowed) {
   }
 }
 
+void RequireExactType(const Inference& inference, size_t input, DataType needed) {
+  if (!inference.has_input(input) || inference.dtype(input) == needed) return;
+  Fail("{} must be {}, but is {}", inference.name(input), NameOf(needed),
+       NameOf(inference.dtype(input)));
+}
+
 void RequireSameType(const Inference& inference, size_t first, size_t second) {
   if (inference.dtype(first) == inference.dtype(second)) return;
   Fail("{} is {} and {} is {}; the types must be equal", inference.name(first),

@@ -17,6 +17,9 @@ enum class TypeClass { kAny, kNumber, kFloat, kReal, kInteger, kBool };
 
 void RequireType(const Inference& inference, size_t input, TypeClass allowed);
 
+// The input, unless it is omitted, must have this type.
+void RequireExactType(const Inference& inference, size_t input, DataType needed);
+
 void RequireSameType(const Inference& inference, size_t first, size_t second);
 
 // All data inputs from `first` on have one type, of the allowed class, and so has the output.

@@ -99,9 +99,9 @@ TEST_F(Quantized, MatrixProducts) {
     const int64_t rows = RandomChoice({1, 5, 13, 130});
     const int64_t depth = RandomChoice({1, 6, 32, 77});
     const int64_t columns = RandomChoice({1, 17, 40, 64, 70});
-    CheckProduct("quantized_matmul", {},
+    CheckProduct("matmul", {{"encoding", "int8"}, {"k", depth}},
                  {RandomBytes({2, rows, depth}, RandomByteType()),
-                  RandomBytes({depth, columns}, DataType::kInt8)},
+                  RandomBytes({columns, depth}, DataType::kInt8)},
                  {2, rows, columns}, columns);
   }
 }
@@ -131,11 +131,11 @@ TEST_F(Quantized, TheProductUsesDotInstructionsOnlyWhereAllowed) {
   has_dot = ops::CpuInstructionSet() == "neon" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
   const bool uses_dot = has_dot && std::getenv("INFINI_CPU_DOT") == nullptr;
-  EXPECT_TRUE(
-      KernelFor("quantized_matmul", {}, {bytes, bytes}).starts_with(uses_dot ? "int8." : "int16."));
+  EXPECT_TRUE(KernelFor("matmul", {{"encoding", "int8"}, {"k", 4}}, {bytes, bytes})
+                  .starts_with(uses_dot ? "int8." : "int16."));
 }
 
-TEST_F(Quantized, CodingAndAdding) {
+TEST_F(Quantized, QuantizingAndAdding) {
   for (const int64_t length : {1, 15, 16, 100, 5000}) {
     const DataType dtype = RandomByteType();
     const ops::Attribute to = {"to", std::string(NameOf(dtype))};

@@ -148,6 +148,9 @@ struct Kernel {
   std::function<Support(const Signature&)> supports;
   PrepareFunction prepare;
   std::size_t implementation = 0;  // The index by which a Config asks for it.
+  // For an operator that takes encoded weights: the names of those that this kernel reads, from
+  // schemas/encodings.h. A kernel that lists none gets only plain tensors.
+  std::vector<std::string> encodings = {};
 };
 
 }  // namespace infini::ops

@@ -15,17 +15,12 @@ ops::Inputs TensorsOf(const std::vector<const ops::Array*>& inputs) {
 
 }  // namespace
 
-std::optional<ops::Array> ViewOnHost(const ops::Definition& op, const ops::Attributes& attributes,
-                                     const std::vector<const ops::Array*>& inputs) {
-  if (!op.view) return std::nullopt;
-  const std::optional<ops::Tensor> view = ops::ViewOf(op, attributes, TensorsOf(inputs));
-  if (!view) return std::nullopt;
-  return ops::Array{inputs[0]->storage, *view};
-}
-
 std::vector<ops::Array> EvaluateOnHost(const ops::Definition& op, const ops::Attributes& attributes,
                                        const std::vector<const ops::Array*>& inputs, int threads) {
-  if (std::optional<ops::Array> view = ViewOnHost(op, attributes, inputs)) return {*view};
+  if (op.view) {
+    const std::optional<ops::Tensor> view = ops::ViewOf(op, attributes, TensorsOf(inputs));
+    if (view) return {{inputs[0]->storage, *view}};
+  }
   ops::Config config;
   config.set_thread_count(threads);
   return ops::Evaluate(op, attributes, TensorsOf(inputs), config);

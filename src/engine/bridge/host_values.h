@@ -8,10 +8,6 @@
 
 namespace infini::engine {
 
-// The result as a view that shares the storage of input 0, if the operator has such a form.
-std::optional<ops::Array> ViewOnHost(const ops::Definition& op, const ops::Attributes& attributes,
-                                     const std::vector<const ops::Array*>& inputs);
-
 // Omitted inputs are null. Where the operator allows, the result is a view that shares storage.
 std::vector<ops::Array> EvaluateOnHost(const ops::Definition& op, const ops::Attributes& attributes,
                                        const std::vector<const ops::Array*>& inputs, int threads);

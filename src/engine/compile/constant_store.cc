@@ -8,45 +8,44 @@ namespace infini::engine {
 namespace {
 
 // Empty if the constant serves as it is.
-std::string FormatOf(const ops::Tensor& constant, const ConstantForm& form) {
+std::string FormatOf(const ConstantTensor& constant, const ConstantForm& form) {
   if (form.packing != nullptr) return "packed " + form.packing->format;
-  if (ops::Layout::Of(constant).Satisfies(form.access)) return "";
+  if (constant.layout().Satisfies(form.access)) return "";
   return Format("access {}", static_cast<int>(form.access));
 }
 
 // A packing pads one of the first two axes to whole panels, which multiplies a thin weight's size.
-double PaddedBytes(const ops::Tensor& constant, int64_t groups) {
+double PaddedBytes(const ConstantTensor& constant, int64_t groups) {
   constexpr double kWidestPanel = 64;
   double thinnest = kWidestPanel;
-  for (size_t axis = 0; axis < std::min<size_t>(constant.ndim(), 2); ++axis) {
+  for (size_t axis = 0; axis < std::min<size_t>(constant.shape().size(), 2); ++axis) {
     const auto parts = static_cast<double>(axis == 0 ? groups : 1);
     thinnest = std::min(thinnest, static_cast<double>(constant.shape()[axis]) / parts);
   }
-  const auto bytes = static_cast<double>(constant.numel() * constant.element_size());
+  const auto bytes = static_cast<double>(ops::ByteSize(constant.count(), constant.dtype()));
   return bytes * kWidestPanel / std::max(thinnest, 1.0);
 }
 
 }  // namespace
 
-const Resident& ConstantStore::Add(const Array& constant, const ops::TensorInfo& info,
+const Resident& ConstantStore::Add(const ConstantTensor& constant, const ops::TensorInfo& info,
                                    ConstantForm form) {
-  const std::string key = Format("{} {} {}", AddressOf(constant), form.device.ToString(),
-                                 FormatOf(constant.view, form));
+  const std::string key =
+      Format("{} {} ", form.device.ToString(), FormatOf(constant, form)) + constant.Key();
   if (const auto found = made_.find(key); found != made_.end()) return found->second;
   if (form.packing != nullptr &&
-      !budget_.Affords(LoadBudget::Account::kPackings, PaddedBytes(constant.view, form.groups))) {
+      !budget_.Affords(LoadBudget::Account::kPackings, PaddedBytes(constant, form.groups))) {
     form.packing = nullptr;
     return Add(constant, info, form);
   }
   return made_.emplace(key, Make(constant, info, form)).first->second;
 }
 
-Resident ConstantStore::Make(Array constant, const ops::TensorInfo& info,
+Resident ConstantStore::Make(const ConstantTensor& constant, const ops::TensorInfo& info,
                              const ConstantForm& form) {
   if (form.packing != nullptr) {
-    const ops::Operand operand{
-        .dtype = info.dtype, .layout = ops::Layout::Of(constant.view), .packed = true};
-    rt::Buffer packed = form.packing->pack(constant.view);
+    const ops::Operand operand{.dtype = info.dtype, .layout = constant.layout(), .packed = true};
+    rt::Buffer packed = form.packing->pack(constant.Read().view);
     budget_.Spend(LoadBudget::Account::kPackings, static_cast<double>(packed.size()));
     if (form.device.is_cpu()) {
       const auto [storage, data] = slabs_.Keep(packed);
@@ -56,12 +55,10 @@ Resident ConstantStore::Make(Array constant, const ops::TensorInfo& info,
     return {{operand, form.device, packed.data()}, packed, info};
   }
 
-  // A small slice must not keep the tensor that it was cut from alive.
-  const size_t bytes = constant.view.numel() * constant.view.element_size();
-  if (bytes < constant.storage.size() / 2 || !FormatOf(constant.view, form).empty()) {
-    constant = Array::CopyOf(constant.view, form.access);
-  }
-  Resident resident{Binding::Of(constant.view), constant.storage, info};
+  const bool serves_as_it_is = FormatOf(constant, form).empty();
+  const Array array =
+      serves_as_it_is ? constant.Keep() : Array::CopyOf(constant.Read().view, form.access);
+  Resident resident{Binding::Of(array.view), array.storage, info};
   if (!form.device.is_cpu()) {
     const ops::Span span(resident.binding.operand);
     resident.storage = runtime_.Upload(resident.binding.data + span.begin, span.bytes);

@@ -15,20 +15,22 @@ struct ConstantForm {
   int64_t groups = 1;  // Parts of the first axis that are packed apart.
 };
 
-// Makes each (constant, format, device) once, for a model and all its bodies. Constants are told
-// apart by address and layout, so all of them must exist before the first is added.
+// Makes each (constant, format, device) once, for a model and all its bodies. One that is still in
+// its file is read only for that.
 class ConstantStore {
  public:
   ConstantStore(const InfiniOpsRuntime& runtime, LoadBudget& budget)
       : runtime_(runtime), budget_(budget) {}
 
   // It does without a packing that the budget may not cover.
-  const Resident& Add(const Array& constant, const ops::TensorInfo& info, ConstantForm form);
+  const Resident& Add(const ConstantTensor& constant, const ops::TensorInfo& info,
+                      ConstantForm form);
   // After the last constant.
   void Finish() const { slabs_.ReleaseOriginals(); }
 
  private:
-  Resident Make(Array constant, const ops::TensorInfo& info, const ConstantForm& form);
+  Resident Make(const ConstantTensor& constant, const ops::TensorInfo& info,
+                const ConstantForm& form);
 
   const InfiniOpsRuntime& runtime_;
   LoadBudget& budget_;

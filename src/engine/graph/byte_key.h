@@ -11,6 +11,7 @@ namespace infini::engine {
 // Bytes that are equal only if the same was added, bit for bit.
 class ByteKey {
  public:
+  ByteKey() = default;
   ByteKey(const ops::Definition* op, const ops::Attributes& attributes) {
     Add(reinterpret_cast<uintptr_t>(op));
     for (const ops::Attribute& attribute : attributes) {

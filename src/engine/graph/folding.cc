@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 
 #include "engine/bridge/host_values.h"
+#include "engine/graph/byte_key.h"
 #include "engine/graph/graph.h"
+#include "infini/ops/schemas/encodings.h"
+#include "infini/ops/schemas/quantization.h"
 
 namespace infini::engine {
 namespace {
@@ -45,22 +49,76 @@ ops::Operand DenseOperand(const ops::TensorInfo& info, ops::Access access) {
           .values = ToSizes(info.values.value_or(Dims{})).value()};
 }
 
+// Empty unless the result lies in the memory of input 0.
+std::optional<ConstantTensor> FoldedView(const Node& node, const ops::TensorInfo& result) {
+  const std::optional<Sizes> shape = result.shape ? ToSizes(*result.shape) : std::nullopt;
+  if (!node.op->view || !shape) return std::nullopt;
+  const ConstantTensor& source = node.inputs[0]->constant.value();
+  const ops::Layout dense = ops::Layout::Dense(*shape);
+  if (dense.count() == 0) return source.Viewed(dense);
+
+  ops::Problem problem{node.attributes, {}, {{result.dtype, dense}}};
+  for (const Value* input : node.inputs) {
+    std::optional<ops::Operand>& operand = problem.inputs.emplace_back();
+    if (input == nullptr) continue;
+    operand = {input->dtype(), input->constant.value().layout(), false,
+               ToSizes(input->info.values.value_or(Dims{})).value()};
+  }
+  const std::optional<ops::View> view = node.op->view(problem);
+  if (!view) return std::nullopt;
+  return source.Viewed({*shape, view->strides}, view->offset);
+}
+
+bool DequantizesWeight(const Node& node) {
+  if (node.Is(schema::GetRows::kName)) return node.inputs[schema::GetRows::kIndices] == nullptr;
+  return node.Is("dequantize") && node.inputs[schema::Quantization::kInput]->rank() >= 2;
+}
+
+std::string KeyOfComputation(const Node& node) {
+  ByteKey key(node.op, node.attributes);
+  for (const Value* input : node.inputs) {
+    key.Add(input != nullptr ? input->constant.value().Key() : "");
+  }
+  return std::move(key).Take();
+}
+
 }  // namespace
 
-std::vector<Array> Folder::Fold(const Node& node, const std::vector<ops::TensorInfo>& results) {
+std::vector<ConstantTensor> Folder::Fold(const Node& node,
+                                         const std::vector<ops::TensorInfo>& results) {
   if (std::optional<Array> known = ArrayOfValues(results)) return {*known};
-  std::vector<const Array*> constants;
-  for (const Value* input : node.inputs) {
-    if (input != nullptr && !input->constant) return {};
-    constants.push_back(input != nullptr ? &*input->constant : nullptr);
-  }
-  if (const std::optional<Array> view = ViewOnHost(*node.op, node.attributes, constants)) {
+  const auto is_constant = [](const Value* input) { return input == nullptr || input->constant; };
+  if (!std::ranges::all_of(node.inputs, is_constant)) return {};
+  if (std::optional<ConstantTensor> view = FoldedView(node, results[0])) {
     if (!TryToPayForView(*view)) return {};
-    return {*view};
+    return {std::move(*view)};
   }
+  if (!folds_dequantization_ && DequantizesWeight(node)) return {};
+  if (results.size() > 1) return Compute(node, results);
+
+  std::string key = KeyOfComputation(node);
+  if (const auto found = computed_.find(key); found != computed_.end()) {
+    if (std::optional<ConstantTensor> alive = found->second.Lock()) return {std::move(*alive)};
+  }
+  std::vector<ConstantTensor> outputs = Compute(node, results);
+  if (!outputs.empty())
+    computed_.insert_or_assign(std::move(key), ConstantTensor::Weak(outputs[0]));
+  return outputs;
+}
+
+std::vector<ConstantTensor> Folder::Compute(const Node& node,
+                                            const std::vector<ops::TensorInfo>& results) {
   const std::optional<Cost> cost = CostOf(node, results);
   if (!cost || !TryToPay(*cost)) return {};
-  return EvaluateOnHost(*node.op, node.attributes, constants, threads_);
+  std::deque<Array> arrays;
+  std::vector<const Array*> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const Value* input : node.inputs) {
+    inputs.push_back(input != nullptr ? &arrays.emplace_back(input->constant.value().Read())
+                                      : nullptr);
+  }
+  const std::vector<Array> outputs = EvaluateOnHost(*node.op, node.attributes, inputs, threads_);
+  return {outputs.begin(), outputs.end()};
 }
 
 std::optional<Folder::Cost> Folder::CostOf(const Node& node,
@@ -77,7 +135,7 @@ std::optional<Folder::Cost> Folder::CostOf(const Node& node,
     cost.visits *= ProductOf(node.attributes.GetInts("window"));
   }
   for (const Value* input : node.inputs) {
-    if (input != nullptr) cost.visits += ProductOf(input->constant.value().view.shape());
+    if (input != nullptr) cost.visits += ProductOf(input->constant.value().shape());
   }
   if (std::ranges::count(kMakeTables, node.op->name) > 0) {
     cost.visits *= kCostOfTables;
@@ -132,13 +190,13 @@ bool Folder::TryToPay(const Cost& cost) {
 }
 
 // Layers that share a weight each take the same view of it, which is stored only once.
-bool Folder::TryToPayForView(const Array& view) {
-  const double bytes = DenseBytes(view.view.dtype(), ProductOf(view.view.shape()));
+bool Folder::TryToPayForView(const ConstantTensor& view) {
+  const double bytes = DenseBytes(view.dtype(), ProductOf(view.shape()));
   if (bytes <= kMaxFreeBytes) return true;
-  std::string address = AddressOf(view);
-  if (paid_views_.contains(address)) return true;
+  std::string key = view.Key();
+  if (paid_views_.contains(key)) return true;
   if (!TryToPay({.bytes = bytes})) return false;
-  paid_views_.insert(std::move(address));
+  paid_views_.insert(std::move(key));
   return true;
 }
 

@@ -129,14 +129,16 @@ void Graph::SetOutput(size_t index, Value* value) {
   --maybe_unused_.emplace_back(std::exchange(outputs_[index], value))->uses;
 }
 
-Value* Graph::Constant(Array array) {
-  Value* value = NewValue({ops::TensorInfo::WithValues(array.view)});
-  value->constant = std::move(array);
+Value* Graph::Constant(ConstantTensor tensor) {
+  const bool has_values = ops::TensorInfo::CanHoldValues(tensor.dtype(), tensor.count());
+  Value* value = NewValue({has_values ? ops::TensorInfo::WithValues(tensor.Read().view)
+                                      : ops::TensorInfo::Of(tensor.dtype(), tensor.shape())});
+  value->constant = std::move(tensor);
   return value;
 }
 
-Value* Graph::WidenedLater(Array array) {
-  Value* stored = Constant(std::move(array));
+Value* Graph::WidenedLater(ConstantTensor tensor) {
+  Value* stored = Constant(std::move(tensor));
   const ops::Definition& cast = ops::FindOperator("cast");
   const ops::Attributes attributes = cast.Resolve({{"to", "float32"}});
   return Insert({&cast, attributes, {stored}, {}, origins_},
@@ -151,8 +153,8 @@ Value* Graph::Scalar(DataType dtype, double value) {
   return Constant(ConvertArray(ops::Tensor(&value, {}, DataType::kFloat64), dtype));
 }
 
-std::vector<Array> Graph::Fold(const Node& node,
-                               const std::vector<ops::TensorInfo>& results) const {
+std::vector<ConstantTensor> Graph::Fold(const Node& node,
+                                        const std::vector<ops::TensorInfo>& results) const {
   CheckInterrupt();
   if (node.op->has_effects) return {};
   try {
@@ -184,7 +186,7 @@ std::vector<Value*> Graph::ApplyAsGiven(const ops::Definition& op, std::vector<V
     infos.push_back(input != nullptr ? &input->info : nullptr);
   }
   std::vector<ops::TensorInfo> results = op.Infer(node.attributes, infos);
-  for (Array& constant : Fold(node, results)) {
+  for (ConstantTensor& constant : Fold(node, results)) {
     node.outputs.push_back(Constant(std::move(constant)));
   }
   if (!node.outputs.empty()) return node.outputs;
@@ -276,15 +278,10 @@ void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit) {
   visit(graph);
 }
 
-std::string AddressOf(const Array& constant) {
-  return Format("{} {}", constant.view.data(), constant.view.ToString());
-}
-
 std::optional<double> ScalarOf(const Value* value) {
-  if (value == nullptr || !value->constant || value->constant->view.numel() != 1) {
-    return std::nullopt;
-  }
-  return *static_cast<double*>(ConvertArray(value->constant->view, DataType::kFloat64).view.data());
+  if (value == nullptr || !value->constant || value->constant->count() != 1) return std::nullopt;
+  const Array wide = ConvertArray(value->constant->Read().view, DataType::kFloat64);
+  return *static_cast<const double*>(wide.view.data());
 }
 
 }  // namespace infini::engine

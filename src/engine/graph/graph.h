@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engine/graph/constant_tensor.h"
 #include "engine/graph/folding.h"
 #include "engine/graph/load_budget.h"
 #include "infini/ops.h"
@@ -52,7 +53,7 @@ struct ValueType {
 
 struct Value : ValueType {
   Graph* graph = nullptr;
-  std::optional<Array> constant = {};
+  std::optional<ConstantTensor> constant = {};
   Node* producer = nullptr;
   // By nodes, and as an input or output of the graph.
   int64_t uses = 0;
@@ -141,9 +142,9 @@ class Graph {
   void AddOutput(Value* value);
   void SetOutput(size_t index, Value* value);
 
-  Value* Constant(Array array);
+  Value* Constant(ConstantTensor tensor);
   // A constant of a half type as float32, by a cast that is not folded.
-  Value* WidenedLater(Array array);
+  Value* WidenedLater(ConstantTensor tensor);
   Value* Integers(const Sizes& values);
   Value* Scalar(DataType dtype, double value);
 
@@ -158,7 +159,12 @@ class Graph {
     return ApplyForAll(op, std::move(inputs), attributes)[0];
   }
 
-  // While this is set, those two compute half types in float32. It holds for all bodies.
+  // Until this is called, dequantising a constant weight adds a node, so that passes can hand the
+  // weight to its reader as it is stored. It holds for all bodies.
+  void StartFoldingDequantization() { shared_->folder.StartFoldingDequantization(); }
+
+  // While this is set, ApplyForAll and Apply compute half types in float32. It holds for all
+  // bodies.
   void set_keeps_float32(bool keeps) { shared_->keeps_float32 = keeps; }
   // ApplyForAll, as if that were not set.
   std::vector<Value*> ApplyAsGiven(const ops::Definition& op, std::vector<Value*> inputs,
@@ -207,7 +213,8 @@ class Graph {
   Value* NewValue(ValueType type);
   std::vector<Value*> Insert(Node node, const std::vector<ValueType>& outputs);
   // Empty unless the outputs can be known now.
-  std::vector<Array> Fold(const Node& node, const std::vector<ops::TensorInfo>& results) const;
+  std::vector<ConstantTensor> Fold(const Node& node,
+                                   const std::vector<ops::TensorInfo>& results) const;
 
   std::shared_ptr<Shared> shared_;
   Graph* parent_ = nullptr;
@@ -226,9 +233,6 @@ class Graph {
 
 // Visits every body, innermost first, and then the graph.
 void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit);
-
-// Tells constants apart by address and layout, which holds for as long as they all exist.
-std::string AddressOf(const Array& constant);
 
 // The value of a constant with one element.
 std::optional<double> ScalarOf(const Value* value);

@@ -7,7 +7,7 @@ namespace {
 
 // For masks and tables, which may come before any weight is read.
 constexpr double kAllowancePerFileByte = 8;
-// Dequantising a weight in blocks makes about ten float32 tensors and views of its size.
+// A lowering may make about ten float32 tensors and views of a weight's size.
 constexpr double kAllowancePerElement = 64;
 // A node of a few dozen bytes may be lowered to as many operators.
 constexpr double kGraphBytesPerFileByte = 1024;

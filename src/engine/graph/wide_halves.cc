@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/bridge/exact_halves.h"
+#include "engine/graph/encoded_term.h"
 
 namespace infini::engine {
 namespace {
@@ -51,8 +51,7 @@ Value* Widened(Value* value) {
 bool IsLargeWeight(const ops::Definition& op, const std::vector<Value*>& inputs, size_t index) {
   const Value* input = inputs[index];
   return op.name == "matmul" && index == 1 && !inputs[0]->constant && IsHalfTensor(input) &&
-         input->constant && input->rank() == 2 &&
-         static_cast<int64_t>(input->constant->view.numel()) >= kMinNarrowElements;
+         input->constant && input->rank() == 2 && input->constant->count() >= kMinEncodedElements;
 }
 
 std::vector<Value*> ApplyWidened(Graph& graph, const ops::Definition& op,
@@ -103,8 +102,8 @@ std::vector<Value*> ApplyInFloat32(Graph& graph, const ops::Definition& op,
                                    const ops::Attributes& attributes) {
   if (op.name == "cast") return {CastInFloat32(graph, op, inputs[0], attributes)};
   const auto as_given = [&] { return graph.ApplyAsGiven(op, inputs, attributes); };
-  if (std::ranges::none_of(inputs, IsHalfTensor) ||
-      IsOneOf(op, {"bit_cast", "narrow_gather", "narrow_matmul"})) {
+  if (std::ranges::none_of(inputs, IsHalfTensor) || op.name == "bit_cast" ||
+      ops::EncodingOf(attributes) != nullptr) {
     return as_given();
   }
   const ops::Attributes resolved = op.Resolve(attributes);

@@ -53,16 +53,17 @@ bool HoldsGitLfsPointer(const InputFile& file) {
 
 }  // namespace
 
-const InputFile& ExternalFiles::Open(std::string_view location, size_t offset, size_t length) {
+ConstantTensor::Reader ExternalFiles::Locate(std::string_view location, size_t offset,
+                                             size_t length) {
   const fs::path relative(location);
   if (relative.is_absolute() || std::count(relative.begin(), relative.end(), "..") > 0 ||
       location.find('\0') != std::string_view::npos) {
     Fail("its external data \"{}\" must lie inside the model's folder", location);
   }
   const fs::path path = model_.parent_path() / relative.lexically_normal();
-  const auto open = [&]() -> const InputFile& {
-    if (!open_ || open_->stamp().path != path) Switch(path);
-    const size_t size = open_.value().size();
+  const auto describe = [path] { return Format("external data file \"{}\"", path.string()); };
+  WithContext(describe, [&] {
+    const size_t size = Open(path).size();
     if (offset > size || length > size - offset) {
       Fail("it has {} bytes, but {} are needed at offset {}; download or export it again", size,
            length, offset);
@@ -72,17 +73,25 @@ const InputFile& ExternalFiles::Open(std::string_view location, size_t offset, s
     if (asked / kMaxTimesRead > size) {
       Fail("its tensors overlap, and add up to many times its size; export the model again");
     }
-    return open_.value();
+  });
+  return [self = shared_from_this(), describe, path, offset](size_t skip, std::span<char> target) {
+    WithContext(describe, [&] { self->Open(path).ReadUnchanged(offset + skip, target); });
   };
-  return WithContext([&] { return Format("external data file \"{}\"", path.string()); }, open);
 }
 
-void ExternalFiles::Switch(const fs::path& path) {
+const InputFile& ExternalFiles::Open(const fs::path& path) {
+  if (open_ && open_->stamp().path == path) return *open_;
   RequireInsideFolder(path);
   const InputFile& file = open_.emplace(path, [this] { graph_.CheckInterrupt(); });
-  if (!entries_.try_emplace(path, Entry{file.stamp()}).second) return;
+  const auto [entry, is_new] = entries_.try_emplace(path, Entry{file.stamp()});
+  if (entry->second.stamp != file.stamp()) {
+    open_.reset();
+    FailAsChanged(path);
+  }
+  if (!is_new) return file;
   if (HoldsGitLfsPointer(file)) Fail("{}", kGitLfsAdvice);
   graph_.budget().EarnForDataFile(file.size());
+  return file;
 }
 
 // If the model is a link itself, the folder of the file that it leads to is the model's too.

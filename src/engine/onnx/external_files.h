@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -12,15 +13,16 @@
 
 namespace infini::engine::onnx {
 
-class ExternalFiles {
+// Only one is open at a time, since a model may have more files than a process may open.
+class ExternalFiles : public std::enable_shared_from_this<ExternalFiles> {
  public:
   // `model` is absolute. The graph has the budget and the check for interrupts.
   ExternalFiles(std::filesystem::path model, Graph& graph)
       : model_(std::move(model)), graph_(graph) {}
 
-  // The file, once it is known to hold these bytes. It stays open until the next call, since a
-  // model may have more files than a process may open. Errors name it.
-  const InputFile& Open(std::string_view location, size_t offset, size_t length);
+  // Checks that the file holds these bytes, and gives their reader, which keeps this object alive.
+  // Errors name the file.
+  ConstantTensor::Reader Locate(std::string_view location, size_t offset, size_t length);
 
   // Of all that have been opened.
   std::vector<FileStamp> stamps() const;
@@ -31,7 +33,8 @@ class ExternalFiles {
     size_t bytes_asked = 0;
   };
 
-  void Switch(const std::filesystem::path& path);
+  // Throws Error if it is no longer the file that was first opened by this path.
+  const InputFile& Open(const std::filesystem::path& path);
   void RequireInsideFolder(const std::filesystem::path& path) const;
 
   std::filesystem::path model_;

@@ -40,13 +40,13 @@ class FieldReader : private protozero::pbf_reader {
 
   FieldReader get_message() { return {*bytes_, get_unfetched()}; }
   std::string_view get_text() { return bytes_->Fetch(get_unfetched()); }
-  // Only ModelBytes::Copy can read it.
+  // Only ModelBytes::ReaderOf can read it.
   std::string_view get_unfetched() { return ToView(get_view()); }
 
   void append_bytes_to(std::string& target) {
     const std::string_view part = get_unfetched();
     target.resize(target.size() + part.size());
-    bytes_->Copy(part, target.data() + target.size() - part.size());
+    bytes_->ReaderOf(part)(0, std::span(target).last(part.size()));
   }
 
   auto get_packed_int64() {

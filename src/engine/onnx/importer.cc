@@ -51,7 +51,7 @@ void Import(ModelBytes& bytes, ExternalFiles* external_files, ModelBuilder& buil
   Graph& graph = builder.graph();
   graph.budget().EarnForModelFile(bytes.all().size());
   TensorReader reader(bytes, external_files, graph.budget());
-  ImportState state{OperatorSet(model), reader, builder.options().optimize};
+  ImportState state{OperatorSet(model), reader};
   if (model.graph.outputs.empty()) Fail("its graph has no outputs; export it again");
   const Call call{model.opset.value_or(kNewestOpset)};
   Scope scope(state, call, graph, nullptr);
@@ -76,19 +76,20 @@ void ImportFile(const std::filesystem::path& path, ModelBuilder& builder) {
   Graph& graph = builder.graph();
   // Another thread may change the working directory.
   std::error_code ignored;
-  const InputFile file(std::filesystem::absolute(path, ignored), [&] { graph.CheckInterrupt(); });
+  const auto file = std::make_shared<const InputFile>(std::filesystem::absolute(path, ignored),
+                                                      [&graph] { graph.CheckInterrupt(); });
   ModelBytes bytes(file);
-  ExternalFiles external_files(file.stamp().path, graph);
+  const auto external_files = std::make_shared<ExternalFiles>(file->stamp().path, graph);
   const auto checked_stamps = [&] {
-    file.RequireUnchanged();
-    std::vector<FileStamp> stamps = external_files.stamps();
-    stamps.insert(stamps.begin(), file.stamp());
+    file->RequireUnchanged();
+    std::vector<FileStamp> stamps = external_files->stamps();
+    stamps.insert(stamps.begin(), file->stamp());
     // A model that has been replaced is still whole, but the data beside it may be its successor's.
     if (stamps.size() > 1) std::ranges::for_each(stamps, RequireUnchanged);
     return stamps;
   };
   try {
-    Import(bytes, &external_files, builder);
+    Import(bytes, external_files.get(), builder);
   } catch (const Error&) {
     checked_stamps();  // A change is the likelier cause.
     throw;

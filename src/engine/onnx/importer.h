@@ -7,8 +7,8 @@
 
 namespace infini::engine::onnx {
 
-// Both write a whole model to an empty builder, which afterwards refers to neither the file nor
-// the bytes.
+// Both write a whole model to an empty builder. Its large constants stay in the file or the bytes,
+// so the bytes must outlive the builder.
 void ImportFile(const std::filesystem::path& path, ModelBuilder& builder);
 void ImportBytes(std::string_view bytes, ModelBuilder& builder);
 

@@ -20,10 +20,6 @@ namespace {
   Fail("the file cannot be read: {}", std::generic_category().message(errno));
 }
 
-[[noreturn]] void FailAsChanged(const std::filesystem::path& path) {
-  Fail("\"{}\" changed while it was being read; load it again when it is complete", path.string());
-}
-
 // It wraps for a time beyond the year 2262, which does a comparison no harm.
 int64_t Nanoseconds(const timespec& time) {
   return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
@@ -50,6 +46,10 @@ void WaitForUnstampedWrites(int descriptor, const struct stat& status) {
 }
 
 }  // namespace
+
+void FailAsChanged(const std::filesystem::path& path) {
+  Fail("\"{}\" changed while it was being read; load it again when it is complete", path.string());
+}
 
 InputFile::Descriptor::~Descriptor() {
   if (number >= 0) close(number);

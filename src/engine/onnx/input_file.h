@@ -24,6 +24,11 @@ class InputFile {
   FileStamp stamp() const;
 
   void Read(size_t offset, std::span<char> target) const;
+  // Read and then RequireUnchanged, for a weight that may be read at any time during the load.
+  void ReadUnchanged(size_t offset, std::span<char> target) const {
+    Read(offset, target);
+    RequireUnchanged();
+  }
 
   // Throws Error if it has been written to. Putting another file in its place does it no harm.
   void RequireUnchanged() const;
@@ -39,6 +44,8 @@ class InputFile {
   Descriptor descriptor_;
   struct stat opened_{};
 };
+
+[[noreturn]] void FailAsChanged(const std::filesystem::path& path);
 
 // Throws Error unless the stamp's path still leads to that file, as it was.
 void RequireUnchanged(const FileStamp& stamp);

@@ -12,15 +12,15 @@ constexpr size_t kReadAheadBytes = size_t{16} << 10;
 
 }  // namespace
 
-ModelBytes::ModelBytes(const InputFile& file) : file_(&file) {
-  if (file.size() == 0) return;
+ModelBytes::ModelBytes(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {
+  if (file_->size() == 0) return;
   // Only the pages that are written take memory, as long as they are small ones.
-  void* image = mmap(nullptr, file.size(), PROT_READ | PROT_WRITE,
+  void* image = mmap(nullptr, file_->size(), PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (image == MAP_FAILED) throw std::bad_alloc();
-  madvise(image, file.size(), MADV_NOHUGEPAGE);
+  madvise(image, file_->size(), MADV_NOHUGEPAGE);
   image_ = static_cast<char*>(image);
-  all_ = {image_, file.size()};
+  all_ = {image_, file_->size()};
 }
 
 ModelBytes::~ModelBytes() {
@@ -39,9 +39,11 @@ std::string_view ModelBytes::Fetch(std::string_view part) {
   return part;
 }
 
-void ModelBytes::Copy(std::string_view part, char* target) const {
-  if (file_ != nullptr) return file_->Read(OffsetOf(part), {target, part.size()});
-  std::ranges::copy(part, target);
+ConstantTensor::Reader ModelBytes::ReaderOf(std::string_view part) const {
+  return [file = file_, part, begin = OffsetOf(part)](size_t offset, std::span<char> target) {
+    if (file != nullptr) return file->ReadUnchanged(begin + offset, target);
+    part.copy(target.data(), target.size(), offset);
+  };
 }
 
 }  // namespace infini::engine::onnx

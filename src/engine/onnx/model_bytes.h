@@ -2,17 +2,19 @@
 // fetched, so weights go from there straight to their tensors.
 #pragma once
 
+#include <memory>
 #include <string_view>
 
+#include "engine/graph/constant_tensor.h"
 #include "engine/onnx/input_file.h"
 
 namespace infini::engine::onnx {
 
 class ModelBytes {
  public:
-  // The bytes, or the file, must outlive it.
+  // The bytes must outlive it, and its readers.
   explicit ModelBytes(std::string_view bytes) : all_(bytes), fetched_end_(bytes.size()) {}
-  explicit ModelBytes(const InputFile& file);
+  explicit ModelBytes(std::shared_ptr<const InputFile> file);
   ~ModelBytes();
   ModelBytes(const ModelBytes&) = delete;
   ModelBytes& operator=(const ModelBytes&) = delete;
@@ -24,13 +26,13 @@ class ModelBytes {
 
   // Makes a part of all() readable for good. No part may lie in a gap between earlier ones.
   std::string_view Fetch(std::string_view part);
-  // Copies any part of all(), without keeping it.
-  void Copy(std::string_view part, char* target) const;
+  // Copies from any part of all(), without keeping it. It may outlive this object.
+  ConstantTensor::Reader ReaderOf(std::string_view part) const;
 
  private:
   size_t OffsetOf(std::string_view part) const { return part.data() - all_.data(); }
 
-  const InputFile* file_ = nullptr;
+  std::shared_ptr<const InputFile> file_;
   char* image_ = nullptr;
   std::string_view all_;
   size_t fetched_end_ = 0;

@@ -8,11 +8,6 @@
 namespace infini::engine::onnx {
 namespace {
 
-bool MayHaveWeight(const NodeProto& node) {
-  return IsStandardDomain(node.domain) && node.inputs.size() >= 2 &&
-         (node.op_type == "MatMul" || node.op_type == "Gemm" || node.op_type == "Gather");
-}
-
 // Each call of a function copies the lists of its nodes, and also takes time for those that add
 // nothing to the graph.
 size_t ImportedBytes(const std::vector<BoundAttribute>& attributes) {
@@ -54,7 +49,7 @@ Array Scope::ReadInitializer(std::string_view name) {
     Fail(Error::Kind::kNotSupported,
          "the sparse tensor \"{}\" is too large to be an input's default; store it dense", name);
   }
-  return *value->constant;
+  return value->constant->Keep();
 }
 
 void Scope::DefineInput(std::string_view name, Value* value) {
@@ -131,26 +126,12 @@ std::vector<BoundAttribute> Scope::BindAttributes(const NodeProto& node) {
   return bound;
 }
 
-std::optional<Array> Scope::HalvesOf(std::string_view name) {
-  if (values_.contains(name)) return std::nullopt;
-  if (!HasInitializer(name)) return outer_ != nullptr ? outer_->HalvesOf(name) : std::nullopt;
-  const auto* dense = std::get_if<const TensorProto*>(&initializers_.at(name));
-  return dense != nullptr ? state_.reader.ReadAsHalves(**dense) : std::nullopt;
-}
-
 Terms Scope::FindInputs(const NodeProto& node) {
-  const bool has_weight = state_.reads_halves && MayHaveWeight(node);
-  const size_t weight = node.op_type == "Gather" ? 0 : 1;
-  Terms inputs(node.inputs.size());
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    if (!has_weight || index != weight) inputs[index] = Find(node.inputs[index]);
+  Terms inputs;
+  inputs.reserve(node.inputs.size());
+  for (const std::string_view name : node.inputs) {
+    inputs.emplace_back(Find(name));
   }
-  if (!has_weight) return inputs;
-  // With a constant beside it, the node should fold.
-  const Term other = inputs[1 - weight];
-  const std::optional<Array> halves =
-      other != nullptr && !other->constant ? HalvesOf(node.inputs[weight]) : std::nullopt;
-  inputs[weight] = halves ? graph_.WidenedLater(*halves) : Find(node.inputs[weight]);
   return inputs;
 }
 

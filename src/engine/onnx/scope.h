@@ -12,8 +12,6 @@ namespace infini::engine::onnx {
 struct ImportState {
   const OperatorSet operators;
   TensorReader& reader;
-  // Weights that are exact in a half type are read as that, for StoreWeightsNarrow to settle.
-  bool reads_halves;
   int depth = 0;
 };
 
@@ -54,7 +52,6 @@ class Scope {
 
   Value* Read(const Initializer& initializer);
   std::vector<BoundAttribute> BindAttributes(const NodeProto& node);
-  std::optional<Array> HalvesOf(std::string_view name);
   Terms FindInputs(const NodeProto& node);
   void ImportNode(const NodeProto& proto, const Origin& origin);
   Terms Inline(const FunctionProto& function, const Terms& inputs, Call call);

@@ -57,14 +57,20 @@ size_t StoredBytes(DataType dtype, int64_t count) {
   return bits < 8 ? count / 8 * bits + (count % 8 * bits + 7) / 8 : ops::ByteSize(count, dtype);
 }
 
-void Unpack(std::string_view bytes, int bits, const rt::Buffer& elements) {
-  for (size_t index = 0; index < elements.size(); ++index) {
-    const size_t first = index * bits / 8;
-    const size_t shift = index * bits % 8;
-    unsigned word = static_cast<unsigned char>(bytes[first]);
-    if (shift + bits > 8) word |= static_cast<unsigned char>(bytes[first + 1]) << 8;
-    elements.data()[index] = static_cast<std::byte>((word >> shift) & ((1 << bits) - 1));
-  }
+// In memory, each element has a byte.
+ConstantTensor::Reader Unpacking(ConstantTensor::Reader read, size_t bits) {
+  return [read = std::move(read), bits](size_t first_element, std::span<char> elements) {
+    const size_t skipped_bits = first_element * bits % 8;
+    std::string bytes((skipped_bits + elements.size() * bits + 7) / 8, '\0');
+    read(first_element * bits / 8, bytes);
+    for (size_t index = 0; index < elements.size(); ++index) {
+      const size_t first = (skipped_bits + index * bits) / 8;
+      const size_t shift = (skipped_bits + index * bits) % 8;
+      unsigned word = static_cast<unsigned char>(bytes[first]);
+      if (shift + bits > 8) word |= static_cast<unsigned char>(bytes[first + 1]) << 8;
+      elements[index] = static_cast<char>((word >> shift) & ((1U << bits) - 1));
+    }
+  };
 }
 
 // In int32_data, the other narrow types are packed as in raw_data, but a float6 has its own entry.
@@ -170,35 +176,13 @@ Value* TensorReader::Read(const SparseTensorProto& tensor, Graph& graph) {
                      });
 }
 
-ops::Array TensorReader::Read(const TensorProto& tensor) {
+ConstantTensor TensorReader::Read(const TensorProto& tensor) {
   const std::string place = PlaceOf(tensor);
   if (const auto found = read_.find(place); found != read_.end()) return found->second;
-  ops::Array array = WithContext([&] { return Format("tensor \"{}\"", tensor.name); },
-                                 [&] { return ReadData(tensor); });
-  budget_.EarnForElements(static_cast<int64_t>(array.view.numel()));
-  return read_.emplace(place, std::move(array)).first->second;
-}
-
-std::optional<ops::Array> TensorReader::ReadAsHalves(const TensorProto& tensor) {
-  const std::string place = PlaceOf(tensor);
-  if (const auto found = read_as_halves_.find(place); found != read_as_halves_.end()) {
-    return found->second;
-  }
-  const auto read = [&]() -> std::optional<ops::Array> {
-    const ops::Layout layout = LayoutOf(tensor.dims);
-    if (ToDataType(tensor.data_type) != DataType::kFloat32 || layout.rank() != 2 ||
-        layout.count() < kMinNarrowElements) {
-      return std::nullopt;
-    }
-    const size_t needed = StoredBytes(DataType::kFloat32, layout.count());
-    const std::optional<Stored> stored = Locate(tensor, needed);
-    if (!stored || stored->size != needed) return std::nullopt;
-    std::optional<ops::Array> halves = AsExactHalves(layout, stored->read);
-    if (halves) budget_.EarnForElements(layout.count());
-    return halves;
-  };
-  return read_as_halves_[place] =
-             WithContext([&] { return Format("tensor \"{}\"", tensor.name); }, read);
+  ConstantTensor constant = WithContext([&] { return Format("tensor \"{}\"", tensor.name); },
+                                        [&] { return ReadData(tensor); });
+  budget_.EarnForElements(constant.count());
+  return read_.emplace(place, std::move(constant)).first->second;
 }
 
 TensorReader::Stored TensorReader::Stored::InMemory(std::string_view bytes) {
@@ -207,47 +191,40 @@ TensorReader::Stored TensorReader::Stored::InMemory(std::string_view bytes) {
           }};
 }
 
-// Checks the size before allocating, since the shape may be absurd.
-ops::Array TensorReader::Copy(const Stored& stored, DataType dtype, const ops::Layout& layout) {
+ConstantTensor TensorReader::InPlace(Stored stored, DataType dtype, const ops::Layout& layout) {
   const size_t needed = StoredBytes(dtype, layout.count());
   if (stored.size != needed) {
     Fail("{}{} takes {} bytes, but {} are stored; the model is damaged", NameOf(dtype),
          ListText(layout.shape), needed, stored.size);
   }
-  ops::Array array = ops::Array::Empty(dtype, layout);
-  if (BitsOf(dtype) < 8) {
-    std::string packed(needed, '\0');
-    stored.read(0, packed);
-    Unpack(packed, BitsOf(dtype), array.storage);
-  } else {
-    stored.read(0, {reinterpret_cast<char*>(array.storage.data()), needed});
-  }
-  return array;
+  if (BitsOf(dtype) < 8) stored.read = Unpacking(std::move(stored.read), BitsOf(dtype));
+  return {dtype, layout.shape, std::move(stored.read)};
 }
 
-ops::Array TensorReader::ReadData(const TensorProto& tensor) {
+ConstantTensor TensorReader::ReadData(const TensorProto& tensor) {
   const DataType dtype = ToDataType(tensor.data_type);
   const ops::Layout layout = LayoutOf(tensor.dims);
-  if (const std::optional<Stored> stored = Locate(tensor, StoredBytes(dtype, layout.count()))) {
-    return Copy(*stored, dtype, layout);
+  if (std::optional<Stored> stored = Locate(tensor, StoredBytes(dtype, layout.count()))) {
+    // Rewrites look at the small ones again and again.
+    constexpr size_t kMinBytesLeftInFile = size_t{64} << 10;
+    const bool is_large = stored->size >= kMinBytesLeftInFile;
+    const ConstantTensor in_file = InPlace(std::move(*stored), dtype, layout);
+    return is_large ? in_file : in_file.Read();
   }
-  if (dtype == DataType::kFloat32 || dtype == DataType::kFloat64) {
-    return Copy(Stored::InMemory(tensor.float_bytes), dtype, layout);
-  }
-  if (IsFloat6(dtype)) {
-    return Copy(Stored::InMemory(PackFloat6(tensor.integers, dtype)), dtype, layout);
-  }
-  return Copy(Stored::InMemory(LowBytes(tensor.integers, SizeOf(dtype))), dtype, layout);
+  const auto copy_of = [&](std::string_view bytes) {
+    return InPlace(Stored::InMemory(bytes), dtype, layout).Read();
+  };
+  if (dtype == DataType::kFloat32 || dtype == DataType::kFloat64)
+    return copy_of(tensor.float_bytes);
+  if (IsFloat6(dtype)) return copy_of(PackFloat6(tensor.integers, dtype));
+  return copy_of(LowBytes(tensor.integers, SizeOf(dtype)));
 }
 
 std::optional<TensorReader::Stored> TensorReader::Locate(const TensorProto& tensor,
                                                          size_t needed_bytes) {
   if (tensor.is_external) return LocateExternal(tensor, needed_bytes);
   if (!tensor.raw_data) return std::nullopt;
-  const std::string_view bytes = *tensor.raw_data;
-  return Stored{bytes.size(), [this, bytes](size_t offset, std::span<char> target) {
-                  model_.Copy(bytes.substr(offset, target.size()), target.data());
-                }};
+  return Stored{tensor.raw_data->size(), model_.ReaderOf(*tensor.raw_data)};
 }
 
 TensorReader::Stored TensorReader::LocateExternal(const TensorProto& tensor, size_t needed_bytes) {
@@ -261,10 +238,7 @@ TensorReader::Stored TensorReader::LocateExternal(const TensorProto& tensor, siz
   const size_t begin = ExternalNumber(tensor, "offset");
   const size_t given_length = ExternalNumber(tensor, "length");
   const size_t length = given_length != 0 ? given_length : needed_bytes;
-  const InputFile& file = external_files_->Open(location, begin, length);
-  return {length, [&file, begin](size_t offset, std::span<char> target) {
-            file.Read(begin + offset, target);
-          }};
+  return {length, external_files_->Locate(location, begin, length)};
 }
 
 }  // namespace infini::engine::onnx

@@ -3,7 +3,6 @@
 #include <map>
 #include <string>
 
-#include "engine/bridge/exact_halves.h"
 #include "engine/graph/graph.h"
 #include "engine/onnx/external_files.h"
 #include "engine/onnx/model_bytes.h"
@@ -19,7 +18,8 @@ rt::DataType ToDataType(int64_t onnx_type);
 // that differ, and a wrong equality would make a rewrite wrong.
 ValueType ToValueType(const TypeProto& type);
 
-// Copies tensors out of the model's file and its external data files.
+// Makes constants of the tensors in the model's file and its external data files. A large one
+// stays there until it is needed.
 class TensorReader {
  public:
   // `external_files` is null for a model given as bytes.
@@ -27,33 +27,30 @@ class TensorReader {
       : model_(model), external_files_(external_files), budget_(budget) {}
 
   // Errors name the tensor. One in a function is read once, however often that is called.
-  ops::Array Read(const TensorProto& tensor);
+  ConstantTensor Read(const TensorProto& tensor);
   // Gives the dense tensor, which is a constant if the budget allows.
   Value* Read(const SparseTensorProto& tensor, Graph& graph);
-  // A large float32 matrix in a half type, if that holds it exactly. It is never in memory whole.
-  std::optional<ops::Array> ReadAsHalves(const TensorProto& tensor);
 
  private:
-  // A tensor's raw data, which can be read until the next one is located.
+  // A tensor's raw data.
   struct Stored {
     size_t size;
-    ReadPart read;
+    ConstantTensor::Reader read;
 
     static Stored InMemory(std::string_view bytes);
   };
 
-  static ops::Array Copy(const Stored& stored, rt::DataType dtype, const ops::Layout& layout);
+  static ConstantTensor InPlace(Stored stored, rt::DataType dtype, const ops::Layout& layout);
   // Empty if the elements are listed one by one.
   std::optional<Stored> Locate(const TensorProto& tensor, size_t needed_bytes);
   Stored LocateExternal(const TensorProto& tensor, size_t needed_bytes);
-  ops::Array ReadData(const TensorProto& tensor);
+  ConstantTensor ReadData(const TensorProto& tensor);
 
   const ModelBytes& model_;
   ExternalFiles* external_files_;
   LoadBudget& budget_;
   // By where the data lies.
-  std::map<std::string, ops::Array> read_;
-  std::map<std::string, std::optional<ops::Array>> read_as_halves_;
+  std::map<std::string, ConstantTensor> read_;
 };
 
 }  // namespace infini::engine::onnx

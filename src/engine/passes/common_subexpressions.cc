@@ -1,6 +1,5 @@
 #include "engine/passes/common_subexpressions.h"
 
-#include <span>
 #include <unordered_map>
 
 #include "engine/graph/byte_key.h"
@@ -8,19 +7,11 @@
 namespace infini::engine {
 namespace {
 
-// Exporters repeat small constants too, so those count by their contents.
-constexpr size_t kMaxComparedBytes = 64;
-
 void AddInput(ByteKey& key, const Value* input) {
-  const ops::Tensor* constant =
-      input != nullptr && input->constant ? &input->constant->view : nullptr;
-  const size_t bytes = constant != nullptr ? constant->numel() * constant->element_size() : 0;
-  const bool by_contents = bytes > 0 && bytes <= kMaxComparedBytes && constant->IsContiguous();
-  key.Add(by_contents);
-  if (!by_contents) return key.Add(reinterpret_cast<uintptr_t>(input));
-  key.Add(constant->dtype());
-  key.Add(constant->shape());
-  key.Add(std::span(static_cast<const char*>(constant->data()), bytes));
+  const bool is_constant = input != nullptr && input->constant;
+  key.Add(is_constant);
+  if (!is_constant) return key.Add(reinterpret_cast<uintptr_t>(input));
+  key.Add(input->constant->Key());
 }
 
 // Equal only for nodes with equal results.

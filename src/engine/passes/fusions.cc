@@ -2,17 +2,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/graph/encoded_term.h"
 #include "engine/passes/rules.h"
 #include "infini/ops/schemas/convolution.h"
 #include "infini/ops/schemas/normalization.h"
 
 namespace infini::engine {
 namespace {
-
-// One infinity or NaN spoils the sum. False for a value that is not known at load.
-bool IsFinite(Graph& graph, Value* constant) {
-  return std::isfinite(ScalarOf(graph.Apply("reduce_sum", {constant})).value_or(NAN));
-}
 
 // Such as a sequence added to one projected row. Fused, that row would be computed over and over.
 bool RepeatsProduct(const Dims& addend, const Dims& product) {
@@ -24,6 +20,11 @@ bool RepeatsProduct(const Dims& addend, const Dims& product) {
 }
 
 }  // namespace
+
+// One infinity or NaN spoils the sum.
+bool IsFinite(Graph& graph, Value* constant) {
+  return std::isfinite(ScalarOf(graph.Apply("reduce_sum", {constant})).value_or(NAN));
+}
 
 const Node* OpenProducer(const Value* value, std::string_view op) {
   const Node* node = Producer(value, op);
@@ -49,7 +50,7 @@ Value* AlongAxis(Graph& graph, Value* value, const Value* result, size_t axis) {
     const size_t aligned = own + target.size() - shape.size();
     if (!(shape[own] == 1 || (aligned == axis && shape[own] == target[axis]))) return nullptr;
   }
-  const auto count = static_cast<int64_t>(value->constant->view.numel());
+  const auto count = value->constant->count();
   Value* flat = graph.Apply("reshape", {value, graph.Integers({count})}, {{"allow_zero", true}});
   return graph.Apply("expand", {flat, graph.Integers({target[axis].number()})});
 }
@@ -94,10 +95,9 @@ Value* MoveGateToWeights(Graph& graph, const Node& node) {
         Dims per_channel(shape->size(), 1);
         per_channel[1] = (*shape)[1];
         constexpr int64_t kMinSaving = 4;
-        const auto weights = static_cast<int64_t>(weight->constant->view.numel());
+        const auto weights = weight->constant->count();
         // A larger window may have a faster method, which needs constant weights.
-        const bool is_pointwise =
-            weights == static_cast<int64_t>(weight->constant->view.size(0)) * (*shape)[1];
+        const bool is_pointwise = weights == weight->constant->shape()[0] * (*shape)[1];
         if (!is_pointwise || gate->info.shape != per_channel ||
             x->info.shape != node.inputs[kInput]->info.shape ||
             weights * kMinSaving > ops::Layout::Dense(*shape).count()) {
@@ -128,25 +128,22 @@ Value* FuseConvAddend(Graph& graph, const Node& node) {
 
 Value* FuseMatMulAddend(Graph& graph, const Node& node) {
   return EitherOrder(If(node, "add"), [&](const Value* result, Value* addend) -> Value* {
-    const Node* matmul = OpenProducer(result, "matmul");
-    if (matmul == nullptr) matmul = OpenProducer(result, "narrow_matmul");
-    if (matmul == nullptr || matmul->inputs.back() != nullptr || matmul->inputs[0]->rank() < 2 ||
-        matmul->inputs[1]->rank() < 2) {
+    using enum schema::MatMul::Input;
+    const Node* matmul = OpenProducer(result, schema::MatMul::kName);
+    if (matmul == nullptr || IsInt8MatMul(*matmul) || matmul->inputs[kResidual] != nullptr ||
+        matmul->inputs[kA]->rank() < 2 || matmul->inputs[kB]->rank() < 2) {
       return nullptr;
     }
-    // The inputs of both end in these two.
-    const size_t residual_input = matmul->inputs.size() - 1;
-    const size_t bias_input = residual_input - 1;
     const Dims& shape = result->info.shape.value();
-    if (matmul->inputs[bias_input] == nullptr) {
+    if (matmul->inputs[kBias] == nullptr) {
       Value* bias = AlongAxis(graph, addend, result, shape.size() - 1);
-      if (bias != nullptr) return WithInput(graph, *matmul, bias_input, bias);
+      if (bias != nullptr) return WithInput(graph, *matmul, kBias, bias);
     }
     if (addend->rank() < 1) return nullptr;
     const Dims& addend_shape = addend->info.shape.value();
     if (!(addend_shape.back() == shape.back()) || RepeatsProduct(addend_shape, shape))
       return nullptr;
-    return WithInput(graph, *matmul, residual_input, addend);
+    return WithInput(graph, *matmul, kResidual, addend);
   });
 }
 

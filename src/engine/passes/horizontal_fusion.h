@@ -4,7 +4,7 @@
 
 namespace infini::engine {
 
-// Makes one product of those that multiply the same tensor by narrow weights, such as a layer's
+// Makes one matmul of those that multiply the same tensor by encoded weights, such as a layer's
 // query, key and value. Threads then meet less often, and share the work more evenly.
 void FuseHorizontally(Graph& graph);
 

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "engine/graph/term.h"
 #include "engine/passes/rules.h"
+#include "infini/ops/schemas/matmul.h"
 
 namespace infini::engine {
 namespace {
@@ -15,10 +16,11 @@ constexpr int kMaxNodes = 16;
 // The one input that has rows, if each row of the result follows from the same row of it alone.
 std::optional<size_t> RowInput(const Node& node) {
   if (node.control) return std::nullopt;
-  if (node.Is("matmul") || node.Is("narrow_matmul")) {
-    const bool is_by_row =
-        node.inputs[0]->rank() >= 2 && node.inputs[1]->rank() == 2 && node.inputs.back() == nullptr;
-    return is_by_row ? std::optional(0) : std::nullopt;
+  if (node.Is(schema::MatMul::kName)) {
+    using enum schema::MatMul::Input;
+    const bool is_by_row = node.inputs[kA]->rank() >= 2 && node.inputs[kB]->rank() == 2 &&
+                           node.inputs[kResidual] == nullptr;
+    return is_by_row ? std::optional<size_t>(kA) : std::nullopt;
   }
   if (node.outputs.size() > 1 || node.op->has_effects) return std::nullopt;
   const auto has_rows = [](const Value* input) { return input != nullptr && input->rank() >= 2; };

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <set>
 
+#include "engine/graph/encoded_term.h"
 #include "engine/passes/rules.h"
 #include "infini/ops/schemas/reduction.h"
 
@@ -101,9 +102,10 @@ Value* Unscaled(Value* value, double& scale) {
 }
 
 bool IsPlainProduct(const Node* node) {
-  return node != nullptr && node->inputs[0]->rank() >= 2 && node->inputs[1]->rank() >= 2 &&
-         node->inputs[2] == nullptr && node->inputs[3] == nullptr &&
-         node->attributes.GetString("activation").empty();
+  using enum schema::MatMul::Input;
+  return node != nullptr && EncodingOf(*node) == nullptr && node->inputs[kA]->rank() >= 2 &&
+         node->inputs[kB]->rank() >= 2 && node->inputs[kBias] == nullptr &&
+         node->inputs[kResidual] == nullptr && node->attributes.GetString("activation").empty();
 }
 
 }  // namespace

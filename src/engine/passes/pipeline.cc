@@ -2,8 +2,9 @@
 #include "engine/passes/pipeline.h"
 
 #include "base/format.h"
+#include "engine/graph/encoded_term.h"
 #include "engine/passes/common_subexpressions.h"
-#include "engine/passes/decompose.h"
+#include "engine/passes/constant_folding.h"
 #include "engine/passes/decompositions.h"
 #include "engine/passes/depth_first_tiling.h"
 #include "engine/passes/half_caches.h"
@@ -29,19 +30,27 @@ int BitsOf(Weights weights) {
   Fail("weights must be kExact, kInt8 or kInt4, but is {}", static_cast<int>(weights));
 }
 
+// Before dequantisation is folded, while each weight still has its own scales.
+void KeepWeightsQuantized(Graph& graph, const KernelCheck& has_own_kernel) {
+  EliminateCommonSubexpressions(graph);
+  ApplyRules(graph,
+             {RecognizeQuantize, RecognizeDequantize, MultiplyInInt8, MultiplyByQuantizedWeight,
+              GatherQuantizedRows},
+             has_own_kernel);
+}
+
 void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
   const auto apply = [&](std::initializer_list<Rule> rules) {
     ApplyRules(graph, rules, has_own_kernel);
   };
-  EliminateCommonSubexpressions(graph);
   apply({SquareAsProduct, RecognizeGelu, RecognizeGeluTanh, RecognizeSilu, RecognizeReplaceNan,
          RecognizeLayerNorm, RecognizeSwiglu, RecognizeRope, RecognizeSwapOfLastAxes,
-         SelectBeforeSlicing, RecognizeAttention, RecognizeQuantize, RecognizeDequantize});
+         SelectBeforeSlicing, RecognizeAttention});
   // Later, since it would take half of a layer norm.
   apply({RecognizeRmsNorm, ShareRepeatedHeads});
   apply({FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoQuantizedProduct,
          FuseLayerNormAffine, FuseRmsNormWeight, FuseMultiplyAdd, FuseActivation});
-  apply({MultiplyAsBytes, FuseQuantize, MoveGateToWeights});
+  apply({FuseQuantize, MoveGateToWeights});
   // Last, since a value whose shape is read can no longer vanish in a fusion.
   ReadSizesAtTheirSource(graph);
   EliminateCommonSubexpressions(graph);
@@ -60,12 +69,20 @@ void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions&
   };
   const bool is_cpu = runtime.device().is_cpu();
 
-  if (options.optimize) ForEachGraph(graph, [&](Graph& each) { Optimize(each, has_own_kernel); });
-  StoreWeightsNarrow(graph, {options.optimize, is_cpu, BitsOf(options.weights)}, has_own_kernel);
-  Decompose(graph, has_own_kernel);
+  const auto optimize_with = [&](void (*pass)(Graph&, const KernelCheck&)) {
+    if (options.optimize) ForEachGraph(graph, [&](Graph& each) { pass(each, has_own_kernel); });
+  };
+
+  optimize_with(KeepWeightsQuantized);
+  FoldDequantization(graph);
+  optimize_with(Optimize);
+  EncodeFloatWeights(graph, {options.optimize, is_cpu, BitsOf(options.weights)}, has_own_kernel);
+  FoldWidening(graph);
   ApplyDecompositions(graph, [&](const Node& node) {
-    // The CPU's reference is good enough, unless other kernels were asked for. Even then it is the
-    // best way to extend a KV cache, which it does in place.
+    // The reference would decode the weight again for each row.
+    if (node.Is(schema::MatMul::kName) && EncodingOf(node) != nullptr) return has_own_kernel(node);
+    // Otherwise the CPU's reference is good enough, unless other kernels were asked for. Even then
+    // it is the best way to extend a KV cache, which it does in place.
     const bool takes_reference = !options.preferred_implementation || node.op->extends_first_input;
     return (is_cpu && takes_reference) || has_own_kernel(node);
   });

@@ -33,13 +33,19 @@ Value* FuseLayerNormAffine(Graph& graph, const Node& node);
 Value* FuseMultiplyAdd(Graph& graph, const Node& node);
 Value* FuseActivation(Graph& graph, const Node& node);
 
-// quantized.cc: work on bytes.
+// quantized.cc: quantised activations.
 Value* RecognizeQuantize(Graph& graph, const Node& node);
 Value* RecognizeDequantize(Graph& graph, const Node& node);
-Value* MultiplyAsBytes(Graph& graph, const Node& node);
 Value* FuseIntoQuantizedProduct(Graph& graph, const Node& node);
 Value* FuseQuantize(Graph& graph, const Node& node);
 
+// quantized_weights.cc: constants that stay as they are stored.
+Value* MultiplyInInt8(Graph& graph, const Node& node);
+Value* MultiplyByQuantizedWeight(Graph& graph, const Node& node);
+Value* GatherQuantizedRows(Graph& graph, const Node& node);
+
+// False for a value that is not known at load.
+bool IsFinite(Graph& graph, Value* constant);
 // The value of a constant that is one number and adds no axis when broadcast with `beside`.
 std::optional<double> ScalarBeside(const Value* value, const Value* beside);
 // The first axis, if `value` is a mean of `input` over its trailing axes that keeps the rank.
@@ -73,6 +79,12 @@ inline Value* InputOf(const Node& node) { return node.inputs[schema::Unary::kInp
 inline Value* InputOf(const Value* value, std::string_view op) {
   const Node* node = value != nullptr ? Producer(value, op) : nullptr;
   return node != nullptr ? InputOf(*node) : nullptr;
+}
+
+inline bool SwapsTwoAxes(const Node& transpose) {
+  const ops::Ints& permutation = transpose.attributes.GetInts("permutation");
+  return transpose.outputs[0]->rank() == 2 &&
+         (permutation.empty() || permutation == ops::Ints{1, 0});
 }
 
 // The a and b of a - b, a / b and the like.

@@ -32,11 +32,14 @@ bool HaveMaskedTap(std::span<const float> weights, size_t taps) {
 }
 
 bool HasSuitableWeights(const Node& node) {
-  const std::optional<Array>& constant = node.inputs[schema::Conv::kWeight]->constant;
-  if (!constant || constant->view.dtype() != DataType::kFloat32 ||
+  const std::optional<ConstantTensor>& constant = node.inputs[schema::Conv::kWeight]->constant;
+  if (!constant || constant->dtype() != DataType::kFloat32 ||
       node.inputs[schema::Conv::kWeight]->rank() < 3)
     return false;
-  const Array dense = constant->view.IsContiguous() ? *constant : Array::CopyOf(constant->view);
+  // A pointwise weight need not be read.
+  if (constant->count() == constant->shape()[0] * constant->shape()[1]) return false;
+  const Array weight = constant->Read();
+  const Array dense = weight.view.IsContiguous() ? weight : Array::CopyOf(weight.view);
   const std::span weights(static_cast<const float*>(dense.view.data()), dense.view.numel());
   return LookLearnt(weights) &&
          !HaveMaskedTap(weights, weights.size() / dense.view.size(0) / dense.view.size(1));

@@ -37,9 +37,9 @@ void KernelList::AddForAnyType(std::string op, std::string_view family, Supports
 std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
   cpu::KernelList list;
   for (const auto add :
-       {cpu::AddAttention, cpu::AddCoding, cpu::AddConv, cpu::AddDepthwiseConv,
+       {cpu::AddAttention, cpu::AddQuantizedElementwise, cpu::AddConv, cpu::AddDepthwiseConv,
         cpu::AddIntegerCasts, cpu::AddElementwise, cpu::AddGroupedMatMul, cpu::AddMatMul,
-        cpu::AddNarrowWeights, cpu::AddNormalizations, cpu::AddPools, cpu::AddQuantizedProducts,
+        cpu::AddEncodedWeights, cpu::AddNormalizations, cpu::AddPools, cpu::AddQuantizedProducts,
         cpu::AddReductions, cpu::AddRope, cpu::AddSoftmaxes, cpu::AddWinogradConv}) {
     add(list);
   }

@@ -48,14 +48,14 @@ PreparedKernel PrepareConversion(const ops::Operand& source, const ops::Operand&
                                  int threads);
 
 void AddAttention(KernelList& list);
-void AddCoding(KernelList& list);
+void AddQuantizedElementwise(KernelList& list);
 void AddConv(KernelList& list);
 void AddDepthwiseConv(KernelList& list);
 void AddElementwise(KernelList& list);
 void AddGroupedMatMul(KernelList& list);
 void AddIntegerCasts(KernelList& list);
 void AddMatMul(KernelList& list);
-void AddNarrowWeights(KernelList& list);
+void AddEncodedWeights(KernelList& list);
 void AddNormalizations(KernelList& list);
 void AddPools(KernelList& list);
 void AddQuantizedProducts(KernelList& list);

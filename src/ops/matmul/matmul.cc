@@ -1,24 +1,77 @@
 #include "ops/matmul/matmul.h"
 
+#include <array>
 #include <type_traits>
 
+#include "infini/ops/registry.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
 #include "ops/host/dot.h"
 #include "ops/host/strided_loop.h"
+#include "ops/quantization/encoded_weight.h"
+#include "ops/quantization/int8.h"
 #include "ops/rules.h"
 
 namespace infini::ops {
 namespace {
 
-enum Input : size_t { kA, kB, kBias, kResidual };
+using enum schema::MatMul::Input;
+
+constexpr WeightInputs kWeight = schema::MatMul::kWeightInputs;
+
+bool IsInt8(const Encoding* encoding) {
+  return encoding != nullptr && encoding->scaling == Encoding::Scaling::kPerRow;
+}
+
+void RequireOmitted(const Inference& inference, size_t input) {
+  if (inference.has_input(input)) Fail("{} does not go with this encoding", inference.name(input));
+}
+
+void MatMulType(Inference& inference) {
+  const Attributes& attributes = inference.attributes;
+  const Encoding* encoding = EncodingOf(attributes);
+  if (encoding != nullptr &&
+      (attributes.GetFloat("alpha") != 1 || attributes.GetFloat("beta") != 1))
+    Fail(Error::Kind::kArgument, "with an encoded weight, alpha and beta must be 1");
+  if (IsInt8(encoding)) {
+    RequireOmitted(inference, kZeros);
+    return Int8ProductType(inference);
+  }
+
+  RequireOmitted(inference, kAZero);
+  if (attributes.GetString("to") != "int32" || attributes.GetFloat("output_scale") != 1 ||
+      attributes.GetFloat("output_zero") != 0) {
+    Fail(Error::Kind::kArgument, "to, output_scale and output_zero need the encoding int8");
+  }
+  if (encoding != nullptr) {
+    for (const size_t input : {kA, kBias, kResidual}) {
+      RequireExactType(inference, input, DataType::kFloat32);
+    }
+    CheckWeightTypes(inference, kWeight);
+    inference.output().dtype = DataType::kFloat32;
+  } else {
+    RequireOmitted(inference, kScales);
+    RequireOmitted(inference, kZeros);
+    UniformType(TypeClass::kNumber)(inference);
+    RequireFactor(inference, "alpha");
+    RequireFactor(inference, "beta");
+  }
+  CheckActivation(inference);
+}
+
+// As the right factor: [..., K, N].
+Dims ShapeOfB(const Inference& inference) {
+  if (EncodingOf(inference.attributes) == nullptr) return inference.shape(kB);
+  const Dims weight = WeightShape(inference, kWeight);
+  return {weight[1], weight[0]};
+}
 
 void MatMulShape(Inference& inference) {
   std::optional<Dims>& shape = inference.output().shape;
   const Dims product = ProductShape(inference.name(kA), inference.shape(kA), inference.name(kB),
-                                    inference.shape(kB));
+                                    ShapeOfB(inference));
   shape = product;
-  for (const Input input : {kBias, kResidual}) {
+  for (const size_t input : {kBias, kResidual}) {
     if (!inference.has_input(input)) continue;
     if (inference.shape(kB).size() < 2 || (input == kResidual && inference.shape(kA).size() < 2)) {
       Fail("with {}, {} and {} need at least two axes", inference.name(input), inference.name(kA),
@@ -32,6 +85,15 @@ void MatMulShape(Inference& inference) {
            inference.name(input), ToString(addend));
     }
   }
+  if (!IsInt8(EncodingOf(inference.attributes))) return;
+  shape = product;
+  CheckInt8ProductShapes(inference, -1);
+}
+
+Layout LayoutOfB(const Problem& problem) {
+  const Layout& b = problem.input(kB).layout;
+  if (EncodingOf(problem.attributes) == nullptr) return b;
+  return Layout::Dense({b.shape[0], problem.attributes.GetInt("k")}).Permuted({1, 0});
 }
 
 Layout WithUnitAxis(const Layout& layout, size_t position) {
@@ -45,9 +107,10 @@ Layout WithUnitAxis(const Layout& layout, size_t position) {
   return result;
 }
 
-template <typename Wide>
-PreparedKernel PrepareMatMul(const Problem& problem) {
-  const MatMulLayouts layouts(problem);
+// dot(arguments, offset in a, offset in b, column) gives the sum for one result.
+template <typename Wide, typename DotProduct>
+PreparedKernel PrepareWithDot(const Problem& problem, const MatMulLayouts& layouts,
+                              const DotProduct& dot) {
   const size_t last = layouts.output.rank() - 1;
   // Where each result's row of a and column of b start.
   Layout rows{layouts.output.shape, layouts.a.strides};
@@ -63,13 +126,11 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
   return {[=, dtype = problem.output().dtype, activate = ReferenceActivation(problem),
            threads = problem.threads](const Arguments& arguments) {
     const void* const* inputs = arguments.inputs;
-    const int64_t depth = layouts.a.shape[last];
-    ParallelRanges(threads, results.count(), depth, [&](int64_t index, int64_t end, int) {
+    const int64_t k = layouts.a.shape[last];
+    ParallelRanges(threads, results.count(), k, [&](int64_t index, int64_t end, int) {
       results.ForEachElement(index, end, [&](const StridedLoop::Offsets& at) {
         const int64_t column = index++ % layouts.output.shape[last];
-        Wide sum = Dot<Wide>(dtype, {inputs[kA], at[1], layouts.a.strides[last]},
-                             {inputs[kB], at[2], layouts.b.strides[last - 1]}, depth);
-        sum = Multiply(alpha, sum);
+        Wide sum = Multiply(alpha, dot(arguments, at[1], at[2], column));
         if (inputs[kBias]) sum = Add(sum, LoadOne<Wide>(dtype, inputs[kBias], column * bias_step));
         if (inputs[kResidual]) {
           sum = Add(sum, Multiply(beta, LoadOne<Wide>(dtype, inputs[kResidual], at[3])));
@@ -79,6 +140,65 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
       });
     });
   }};
+}
+
+template <typename Wide>
+PreparedKernel PreparePlain(const Problem& problem) {
+  const MatMulLayouts layouts(problem);
+  const auto dot = [dtype = problem.output().dtype, k = layouts.a.shape.back(),
+                    a_step = layouts.a.strides.back(),
+                    b_step = layouts.b.strides[layouts.b.rank() - 2]](
+                       const Arguments& arguments, int64_t a, int64_t b, int64_t /*column*/) {
+    return Dot<Wide>(dtype, {arguments.inputs[kA], a, a_step}, {arguments.inputs[kB], b, b_step},
+                     k);
+  };
+  return PrepareWithDot<Wide>(problem, layouts, dot);
+}
+
+PreparedKernel PrepareWeightOnly(const Problem& problem) {
+  const MatMulLayouts layouts(problem);
+  const auto dot = [reader = WeightReader(problem, kWeight), a_step = layouts.a.strides.back()](
+                       const Arguments& arguments, int64_t a, int64_t /*b*/, int64_t column) {
+    std::array<double, WeightReader::kMaxCount> weights;
+    double sum = 0;
+    for (int64_t first = 0; first < reader.weight().k; first += WeightReader::kMaxCount) {
+      const int64_t count = reader.Read(arguments, column, first, weights.data());
+      for (int64_t index = 0; index < count; ++index) {
+        sum += arguments.input<float>(kA)[a + (first + index) * a_step] * weights[index];
+      }
+    }
+    return sum;
+  };
+  return PrepareWithDot<double>(problem, layouts, dot);
+}
+
+PreparedKernel PrepareInt8(const Problem& problem) {
+  const Problem wide{
+      FindOperator(schema::MatMul::kName).attributes,
+      {DenseFloat64(problem.input(kA)), Operand{DataType::kFloat64, LayoutOfB(problem)}, {}, {}},
+      {DenseFloat64(problem.output())},
+      {},
+      problem.threads};
+  return PrepareInt8Product(problem, PreparePlain<double>(wide), -1);
+}
+
+PreparedKernel PrepareMatMul(const Problem& problem) {
+  if (const Encoding* encoding = EncodingOf(problem.attributes))
+    return IsInt8(encoding) ? PrepareInt8(problem) : PrepareWeightOnly(problem);
+  return WithWideType(problem.output().dtype,
+                      [&]<typename Wide>(Wide) { return PreparePlain<Wide>(problem); });
+}
+
+// For a device that cannot read the encoding. A constant weight is then decoded once, at load.
+Expressions DecomposeMatMul(const Expressions& inputs, const Attributes& attributes) {
+  const Encoding* encoding = EncodingOf(attributes);
+  if (encoding == nullptr || IsInt8(encoding)) return {};
+  const Expression rows = inputs[kB].With(schema::GetRows::kName, {inputs[kScales], inputs[kZeros]},
+                                          EncodingAttributes(attributes));
+  const Expression b = rows.Apply("transpose", {{"permutation", Ints{1, 0}}});
+  return {
+      inputs[kA].With(schema::MatMul::kName, {b, inputs[kBias], inputs[kResidual]},
+                      {*attributes.Find("activation"), *attributes.Find("activation_parameters")})};
 }
 
 }  // namespace
@@ -102,7 +222,7 @@ Dims ProductShape(const std::string& a_name, const Dims& a, const std::string& b
 }
 
 MatMulLayouts::MatMulLayouts(const Problem& problem)
-    : MatMulLayouts(problem.input(kA).layout, problem.input(kB).layout,
+    : MatMulLayouts(problem.input(kA).layout, LayoutOfB(problem),
                     problem.has_input(kResidual) ? problem.input(kResidual).layout : Layout{},
                     problem.output().layout) {}
 
@@ -128,24 +248,16 @@ MatMulLayouts::MatMulLayouts(Layout given_a, Layout given_b, const Layout& given
 
 void DefineMatMul(Definitions& definitions) {
   definitions.push_back({
-      .name = "matmul",
+      .name = schema::MatMul::kName,
       .summary = "activation(alpha * a @ b + bias + beta * residual), with NumPy's matmul. The "
                  "bias is [N]. The residual ends in N, and otherwise broadcasts with the product.",
-      .inputs = {{"a"}, {"b"}, Optional("bias"), Optional("residual")},
-      .attributes = WithActivation({{"alpha", 1.0}, {"beta", 1.0}}),
-      .type_rule =
-          [](Inference& inference) {
-            UniformType(TypeClass::kNumber)(inference);
-            RequireFactor(inference, "alpha");
-            RequireFactor(inference, "beta");
-            CheckActivation(inference);
-          },
+      .inputs = schema::MatMul::Inputs(),
+      .attributes =
+          WithQuantizedOutput(WithEncoding(WithActivation({{"alpha", 1.0}, {"beta", 1.0}}))),
+      .type_rule = MatMulType,
       .shape_rule = MatMulShape,
-      .reference =
-          [](const Problem& problem) {
-            return WithWideType(problem.output().dtype,
-                                [&]<typename Wide>(Wide) { return PrepareMatMul<Wide>(problem); });
-          },
+      .reference = PrepareMatMul,
+      .decomposition = DecomposeMatMul,
       .in_place_inputs = {kResidual},
       .operations_per_result =
           [](const Problem& problem) {

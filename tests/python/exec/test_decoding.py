@@ -118,7 +118,7 @@ def test_a_grouped_query_step_is_fused(form):
     counts = Counter(step.op for step in steps_of_a_later_token(FORMS[form]()))
     assert counts["rope"] == counts["extend_cache"] == 2 * LAYERS
     assert counts["attention"] == counts["swiglu"] == LAYERS
-    assert counts["narrow_gather"] == 1
+    assert counts["get_rows"] == 1
 
 
 def test_a_gpt2_step_is_fused():

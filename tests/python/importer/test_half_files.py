@@ -193,7 +193,7 @@ def test_moving_16_bit_floats_does_not_widen_them(g, half):
 
 @HALVES
 @pytest.mark.parametrize("form", ["erf", "tanh"])
-def test_a_layer_is_fused_and_its_weights_stay_16_bit(g, half, form):
+def test_a_layer_is_fused_and_its_weights_stay_in_16_bits(g, half, form):
     x = g.Add(g.MatMul(g.input("x", ["n", 130]), g.random(130, 140) / 9), g.random(140))
     if form == "erf":
         gate = g.Erf(g.Div(x, float(np.sqrt(2))))
@@ -201,7 +201,8 @@ def test_a_layer_is_fused_and_its_weights_stay_16_bit(g, half, form):
         gate = g.Tanh(g.Mul(g.Add(x, g.Mul(g.Pow(x, 3.0), 0.044715)), float(np.sqrt(2 / np.pi))))
     y = g.Mul(g.Mul(x, 0.5), g.Add(gate, 1.0))
     steps = check_as_half(g.model(y), {"x": g.random(5, 130)}, half, steps=2)
-    assert working(steps) == ["cast", "narrow_matmul", "cast"]
+    assert working(steps) == ["cast", "matmul", "cast"]
+    assert any(step.kernel.startswith(f"{np.dtype(half).name}_panels.") for step in steps)
     assert any(step.kernel.startswith(f"{np.dtype(half).name}_panels") for step in steps)
 
 

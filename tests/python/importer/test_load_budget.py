@@ -230,9 +230,7 @@ def test_weights_pay_for_their_own_folding():
         scales = g.random(32, 1024).astype(np.float16)
         weight = g.DequantizeLinear(codes.name, scales, zeros.name, axis=0, block_size=32)
         x = g.MatMul(x, g.Transpose(g.Cast(weight, to=onnx.TensorProto.FLOAT)))
-    assert [op.removeprefix("narrow_") for op in computing_ops(infini.load(g.model(x)))] == [
-        "matmul"
-    ] * 12
+    assert computing_ops(infini.load(g.model(x))) == ["matmul"] * 12
 
 
 def test_layers_that_share_a_weight_pay_for_its_view_once(g):

@@ -87,7 +87,7 @@ def test_packed_weights_are_decoded_at_load():
         ("Unpack", 90, {"radix": 3, "group_size": 5}, "holds 255"),
         ("DequantizePacked", None, {"format": "gguf:iq2_xs", "shape": [256]}, "not supported"),
         ("DequantizePacked", None, {"format": "gguf:q4_0", "shape": [2, 16]}, "whole blocks"),
-        ("DequantizePacked", None, {"format": "gguf:q4_0", "shape": [2, 32]}, "takes 36 bytes"),
+        ("DequantizePacked", None, {"format": "gguf:q4_0", "shape": [2, 32]}, "shape [36]"),
     ],
 )
 def test_refusals(op_type, count, options, text):

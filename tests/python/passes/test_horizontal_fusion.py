@@ -1,4 +1,4 @@
-"""Products of one tensor with several narrow weights become one."""
+"""Matmuls of one tensor with several encoded weights become one."""
 
 import numpy as np
 import pytest

@@ -108,6 +108,10 @@ def small_network():
     return proto, {"x": g.random(2, 3, 12, 12)}
 
 
+def last_matmul_kernel(model):
+    return [step.kernel for step in model.steps() if step.op == "matmul"][-1].split(".")[0]
+
+
 class Samples(quantization.CalibrationDataReader):
     def __init__(self, inputs):
         self.left = [inputs]
@@ -120,7 +124,7 @@ class Samples(quantization.CalibrationDataReader):
 @pytest.mark.parametrize(
     ("form", "activations"), [("QDQ", "QInt8"), ("QDQ", "QUInt8"), ("QOperator", "QUInt8")]
 )
-def test_a_statically_quantised_network_stays_in_bytes(tmp_path, form, activations, per_channel):
+def test_a_statically_quantised_network_stays_in_int8(tmp_path, form, activations, per_channel):
     proto, inputs = small_network()
     quantization.quantize_static(
         proto,
@@ -134,7 +138,8 @@ def test_a_statically_quantised_network_stays_in_bytes(tmp_path, form, activatio
     model = graphs.check(onnx.load(tmp_path / "bytes.onnx"), inputs, tolerance=0.02)
     steps = graphs.computing_ops(model)
     assert steps[:4] == ["quantize", "quantized_conv", "quantized_conv", "quantized_add"]
-    assert steps[-2:] == ["quantized_matmul", "dequantize"]
+    assert steps[-2:] == ["matmul", "dequantize"]
+    assert last_matmul_kernel(model) in ("int8", "int16")
     assert "reference" not in [step.kernel for step in model.steps()]
 
 
@@ -145,7 +150,8 @@ def test_a_dynamically_quantised_layer_is_one_product(g):
     scaled = g.Mul(g.Cast(sums, to=1), g.Mul(scale, np.abs(g.random(24)) / 50))
     y = g.Relu(g.Add(g.Add(scaled, g.random(24)), x))
     model = graphs.check(g.model(y), {"x": g.random(3, 7, 24)}, {"x": g.random(1, 7, 24)})
-    assert graphs.computing_ops(model)[-1] == "quantized_matmul"
+    assert graphs.computing_ops(model)[-1] == "matmul"
+    assert last_matmul_kernel(model) in ("int8", "int16")
 
 
 def test_weights_that_are_not_quantised_stay_floats(g):

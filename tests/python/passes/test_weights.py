@@ -1,4 +1,4 @@
-"""Weights are stored as narrow as their values allow, or quantised on request."""
+"""Float weights are stored in 16 bits where that is exact, or quantised on request."""
 
 import pickle
 
@@ -21,7 +21,7 @@ def exact(g, half=bfloat16, shape=(DEPTH, WIDTH)):
 
 
 def panels(model, inputs):
-    """The formats that the narrow kernels of a run read."""
+    """The encodings that the kernels of a run read."""
     kernels = [step.kernel for step in model.steps(inputs)]
     return [kernel.split("_")[0] for kernel in kernels if "_panels." in kernel]
 
@@ -252,10 +252,10 @@ def test_tied_and_almost_tied_tables(g, half, changed):
     rows = g.Gather(table, g.input("ids", ["n"], np.int64))
     inputs = {"ids": np.arange(DEPTH)}
     model = check(g.model(rows, g.MatMul(rows, head.T)), inputs)
-    assert ("narrow_gather" in [step.op for step in model.steps(inputs)]) == (changed is None)
+    assert ("get_rows" in [step.op for step in model.steps(inputs)]) == (changed is None)
 
 
-def test_nothing_is_narrowed_without_optimising(g):
+def test_nothing_is_encoded_without_optimising(g):
     model = infini.load(product_model(exact(g)), optimize=False)
     assert panels(model, {"x": g.random(1, DEPTH)}) == []
 

@@ -1,6 +1,7 @@
 // The operators that ONNX Runtime's tools write into language models.
 #include <cmath>
 
+#include "engine/graph/encoded_term.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -123,8 +124,8 @@ Outputs GroupQueryAttention(OnnxNode& node) {
   return {MergeHeads(y).Cast(parts[0].dtype()), keys, values};
 }
 
-// The first `count` codes along the last axis, where several share a byte.
-Term UnpackCodes(Term bytes, int64_t bits, Term count) {
+// The first `count` values along the last axis, where several share a byte.
+Term UnpackValues(Term bytes, int64_t bits, Term count) {
   Sizes steps;
   for (int64_t shift = 0; shift < 8; shift += bits) {
     steps.push_back(int64_t{1} << shift);
@@ -132,22 +133,22 @@ Term UnpackCodes(Term bytes, int64_t bits, Term count) {
   const Term shifted =
       bytes.Unsqueeze({-1}) / Term(bytes.graph().Integers(steps)).Cast(DataType::kUInt8);
   const int64_t range = int64_t{1} << bits;
-  const Term codes = bits < 8 ? shifted - shifted / range * range : shifted;
-  return codes.Reshape({bytes.Shape(0, -1), bytes.Size(-1) * (8 / bits)}).Slice(-1, 0, count);
+  const Term values = bits < 8 ? shifted - shifted / range * range : shifted;
+  return values.Reshape({bytes.Shape(0, -1), bytes.Size(-1) * (8 / bits)}).Slice(-1, 0, count);
 }
 
-int64_t BitsOfCodes(OnnxNode& node) {
+int64_t BitsOfValues(OnnxNode& node) {
   const int64_t bits = node.Int("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) Fail("bits must be 2, 4 or 8, but is {}", bits);
   return bits;
 }
 
-// As the narrow operators take them, like `scales`. Null stays null.
+// As an encoded weight has them, like `scales`. Null stays null.
 Term BlockZeros(Term given, Term scales, int64_t bits) {
   if (given == nullptr) return given;
   const Term rows = given.Reshape({scales.Size(0), -1});
   if (given.dtype() != DataType::kUInt8) return rows;
-  return UnpackCodes(rows, bits, scales.Size(1)).Cast(DataType::kBFloat16);
+  return UnpackValues(rows, bits, scales.Size(1)).Cast(DataType::kBFloat16);
 }
 
 Term MatMulNBits(OnnxNode& node) {
@@ -155,70 +156,70 @@ Term MatMulNBits(OnnxNode& node) {
   node.RequireDefault("weight_prepacked", 0);
   if (node.OptionalInput(4) != nullptr) Fail(Error::Kind::kNotSupported, "g_idx is not supported");
   const int64_t rows = node.PositiveInt("N");
-  const int64_t bits = BitsOfCodes(node);
+  const int64_t bits = BitsOfValues(node);
   const Term scales = node.Input(2).Reshape({rows, -1});
   const Term bias = node.OptionalInput(5);
-  const Term product = node.Input(0).Widened().With(
-      "narrow_matmul",
-      {node.Input(1).Reshape({rows, -1}), scales, BlockZeros(node.OptionalInput(3), scales, bits),
-       bias != nullptr ? bias.Widened() : bias},
-      {{"bits", bits},
-       {"block_size", node.PositiveInt("block_size")},
-       {"depth", node.PositiveInt("K")}});
+  const EncodedTerm weight{.encoding = UnsignedEncoding(bits),
+                           .k = node.PositiveInt("K"),
+                           .values = node.Input(1).Reshape({rows, -1}),
+                           .scales = scales,
+                           .zeros = BlockZeros(node.OptionalInput(3), scales, bits),
+                           .block_size = node.PositiveInt("block_size")};
+  const Term product =
+      weight.Multiply(node.Input(0).Widened(), bias != nullptr ? bias.Widened() : bias);
   return product.Cast(node.Input(0).dtype());
 }
 
 Term GatherBlockQuantized(OnnxNode& node) {
-  Term codes = node.Input(0);
+  Term values = node.Input(0);
   const Term indices = node.Input(1);
   Term scales = node.Input(2);
   Term zeros = node.OptionalInput(3);
   const DataType dtype = scales.dtype();
-  const int64_t bits = BitsOfCodes(node);
+  const int64_t bits = BitsOfValues(node);
   const int64_t block_size = node.PositiveInt("block_size", 128);
-  const int64_t rank = codes.Rank();
+  const int64_t rank = values.Rank();
   const auto axis_of = [&](const char* name, int64_t otherwise) {
     const int64_t axis = node.Int(name, otherwise);
-    codes.Size(axis);  // Checks it.
+    values.Size(axis);  // Checks it.
     return axis < 0 ? axis + rank : axis;
   };
   const int64_t gathered = axis_of("gather_axis", 0);
   int64_t blocked = axis_of("quantize_axis", 1);
-  const bool is_packed = codes.dtype() == DataType::kUInt8;
+  const bool is_packed = values.dtype() == DataType::kUInt8;
   if (is_packed && (gathered != 0 || blocked != rank - 1))
     Fail(Error::Kind::kNotSupported,
          "with uint8 data, gather_axis must be the first axis and quantize_axis the last");
 
-  const int64_t depth = codes.KnownSize(-1).value_or(0) * (8 / bits);
-  if (is_packed && rank == 2 && depth > 0 && depth % block_size == 0) {
-    return indices
-        .With("narrow_gather", {codes, scales, BlockZeros(zeros, scales, bits)},
-              {{"bits", bits}, {"block_size", block_size}, {"depth", depth}})
-        .Cast(dtype);
+  const int64_t k = values.KnownSize(-1).value_or(0) * (8 / bits);
+  if (is_packed && rank == 2 && k > 0 && k % block_size == 0) {
+    const EncodedTerm table{UnsignedEncoding(bits),          k,         values, scales,
+                            BlockZeros(zeros, scales, bits), block_size};
+    return table.Rows(indices).Cast(dtype);
   }
 
-  const Term length = codes.Size(blocked) * (is_packed ? 8 / bits : 1);
-  scales = scales.Reshape({codes.Shape(0, blocked), (length + (block_size - 1)) / block_size,
-                           codes.Shape(blocked + 1)});
+  const Term length = values.Size(blocked) * (is_packed ? 8 / bits : 1);
+  scales = scales.Reshape({values.Shape(0, blocked), (length + (block_size - 1)) / block_size,
+                           values.Shape(blocked + 1)});
   if (gathered != blocked) {
-    for (Term* part : {&codes, &scales, &zeros}) {
+    for (Term* part : {&values, &scales, &zeros}) {
       if (*part != nullptr) *part = part->Gather(gathered, indices);
     }
     if (blocked > gathered) blocked -= rank;
   }
   if (is_packed) {
-    codes = UnpackCodes(codes, bits, codes.Size(-1) * (8 / bits));
-    if (zeros != nullptr) zeros = UnpackCodes(zeros, bits, scales.Size(-1));
+    values = UnpackValues(values, bits, values.Size(-1) * (8 / bits));
+    if (zeros != nullptr) zeros = UnpackValues(zeros, bits, scales.Size(-1));
   }
   const auto spread = [&](Term per_block) {
     return per_block.Cast(DataType::kFloat32)
-        .Gather(blocked, Iota(codes.Size(blocked)) / block_size);
+        .Gather(blocked, Iota(values.Size(blocked)) / block_size);
   };
   const Term middle = node.Scalar(DataType::kFloat32, is_packed ? 1 << (bits - 1) : 0);
-  const Term values =
-      (codes.Cast(DataType::kFloat32) - (zeros != nullptr ? spread(zeros) : middle)) *
+  const Term real =
+      (values.Cast(DataType::kFloat32) - (zeros != nullptr ? spread(zeros) : middle)) *
       spread(scales);
-  return (gathered == blocked ? values.Gather(gathered, indices) : values).Cast(dtype);
+  return (gathered == blocked ? real.Gather(gathered, indices) : real).Cast(dtype);
 }
 
 }  // namespace

@@ -1,4 +1,8 @@
-// Codes and quantised blocks that are packed into bytes.
+// Integers and quantised blocks that are packed into bytes.
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "engine/graph/encoded_term.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -29,11 +33,28 @@ Term UnpackAlongAxis(OnnxNode& node) {
 
 Term DequantizePacked(OnnxNode& node) {
   const DataType to = node.Type("output_dtype", DataType::kFloat32);
-  return node.Input(0)
-      .WithRank(1, "a list of bytes")
-      .Apply("dequantize_packed", {{"format", std::string(node.String("format", ""))},
-                                   {"shape", node.Ints("shape")},
-                                   {"to", std::string(NameOf(to))}});
+  if (!IsFloat(to)) Fail("output_dtype must be a floating-point type, but is {}", NameOf(to));
+  const ops::Encoding& encoding = ops::FindEncoding(node.String("format", ""));
+  if (!encoding.name.starts_with("gguf:"))
+    Fail(Error::Kind::kNotSupported, "the format \"{}\" is not supported", encoding.name);
+  const ops::Ints given = node.Ints("shape");
+  const Sizes shape(given.begin(), given.end());
+  if (shape.empty() || std::ranges::min(shape) < 0 || shape.back() % encoding.group_values != 0) {
+    Fail("shape is {}, but a row of {} must be whole blocks of {}", ListText(shape), encoding.name,
+         encoding.group_values);
+  }
+  const int64_t rows = ops::Layout::Dense(Sizes(shape.begin(), shape.end() - 1)).count();
+  const int64_t row_bytes =
+      CheckedMultiply(shape.back() / encoding.group_values, encoding.group_elements);
+  const int64_t needed = CheckedMultiply(rows, row_bytes);
+  const Term bytes = node.Input(0).WithRank(1, "a list of bytes");
+  const std::string name = Format("the bytes of {} in {}", ListText(shape), encoding.name);
+
+  Graph& graph = bytes.graph();
+  const Term values = bytes.WithShape({Term(graph.Integers({needed}))}, name.c_str())
+                          .Reshape({Term(graph.Integers({rows, row_bytes}))});
+  const Term matrix = EncodedTerm{encoding.name, shape.back(), values}.Rows();
+  return (shape.size() == 2 ? matrix : matrix.Reshape({Term(graph.Integers(shape))})).Cast(to);
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
-// Quantised operators. Integer products are exact: with constant weights they run on bytes, and
+// Quantised operators. Integer products are exact: with constant weights they run in int8, and
 // otherwise in floats, in parts small enough.
 #include <algorithm>
 #include <cmath>
 
+#include "engine/graph/encoded_term.h"
 #include "engine/graph/wide_halves.h"
 #include "engine/onnx/lower/shared.h"
+#include "infini/arithmetic.h"
+#include "infini/ops/schemas/quantization.h"
 
 namespace infini::engine::onnx {
 namespace {
@@ -74,24 +77,65 @@ Term QuantizeLinear(OnnxNode& node) {
                      node.Flag("saturate", true));
 }
 
+void RequireTypeOfValues(Term zero, Term x) {
+  if (zero == nullptr || zero.dtype() == x.dtype()) return;
+  Fail("the values are {}, but their zero point is {}", NameOf(x.dtype()), NameOf(zero.dtype()));
+}
+
 // The zero point may be null.
 Term Centred(Term x, Term zero) {
   if (zero == nullptr) return x.Cast(kSingle);
-  if (zero.dtype() != x.dtype()) {
-    Fail("the values are {}, but their zero point is {}", NameOf(x.dtype()), NameOf(zero.dtype()));
-  }
+  RequireTypeOfValues(zero, x);
   if (ScalarOf(zero) == 0) return x.Cast(kSingle);
   const DataType exact = SizeOf(x.dtype()) > 2 ? DataType::kInt64 : kSingle;
   return (x.Cast(exact) - zero.Cast(exact)).Cast(kSingle);
+}
+
+// A constant integer matrix with a scale for each block, as an encoded weight. Null if it has no
+// such form.
+Term DequantizedBlocks(OnnxNode& node, Term x, Term scale, Term zero) {
+  const int64_t block_size = node.Int("block_size", 0);
+  const int64_t axis = node.Int("axis", 1);
+  constexpr int64_t kMaxBlockSize = 1024;
+  if (block_size <= 0 || block_size % 8 != 0 || block_size > kMaxBlockSize || x.Rank() != 2 ||
+      !x.KnownSize(axis) || x->constant.value().count() < kMinEncodedElements ||
+      !(IsInteger(x.dtype()) || IsStorageInteger(x.dtype()))) {
+    return nullptr;
+  }
+  Dims blocks = x->info.shape.value();
+  blocks[(axis + 2) % 2] = CeilDivide(x.KnownSize(axis).value(), block_size);
+  if (scale->info.shape != blocks || (zero != nullptr && zero->info.shape != blocks))
+    return nullptr;
+
+  const bool is_by_rows = axis == 1 || axis == -1;
+  const auto by_rows = [&](Term matrix) {
+    return matrix == nullptr || is_by_rows ? matrix : matrix.Transpose({1, 0});
+  };
+  const Term stored_scale = IsHalf(scale.dtype()) ? scale : scale.Cast(kSingle);
+  return by_rows(
+      EncodedTerm::OfIntegers(by_rows(x), by_rows(stored_scale), by_rows(zero), block_size).Rows());
+}
+
+// It takes one node, which passes can match with the weight's reader.
+Term DequantizedWeight(OnnxNode& node, Term x, Term scale, Term zero) {
+  RequireTypeOfValues(zero, x);
+  if (const Term blocks = DequantizedBlocks(node, x, scale, zero)) return blocks;
+  return x.With("dequantize",
+                {Spread(node, scale.Cast(kSingle), x),
+                 zero != nullptr ? Spread(node, zero.Cast(kSingle), x) : node.Scalar(kSingle, 0)});
 }
 
 Term DequantizeLinear(OnnxNode& node) {
   const Term x = node.Input(0);
   const Term scale = node.Input(1);
   const Term zero = node.OptionalInput(2);
+  const DataType to = node.Type("output_dtype", IsFloat(scale.dtype()) ? scale.dtype() : kSingle);
+  if (x->constant && scale->constant && (zero == nullptr || zero->constant) && x.Rank() >= 2 &&
+      SizeOf(x.dtype()) == 1) {
+    return DequantizedWeight(node, x, scale, zero).Cast(to);
+  }
   const Term centred = Centred(x, zero != nullptr ? Spread(node, zero, x) : zero);
-  const Term y = centred * Spread(node, scale.Cast(kSingle), x);
-  return y.Cast(node.Type("output_dtype", IsFloat(scale.dtype()) ? scale.dtype() : kSingle));
+  return (centred * Spread(node, scale.Cast(kSingle), x)).Cast(to);
 }
 
 // Centred values, and the axis that a product sums over.
@@ -133,30 +177,15 @@ Term ExactProduct(const Factor& a, const Factor& b, std::optional<int64_t> terms
   return total;
 }
 
-void RequireBytes(Term x) {
+void Require8Bits(Term x) {
   if (x.dtype() == DataType::kInt8 || x.dtype() == DataType::kUInt8) return;
   Fail("the factors must be int8 or uint8, but one is {}", NameOf(x.dtype()));
 }
 
 // A constant weight less its zero point, if that fits int8 and there is one zero point for the
-// input, as the quantised operators need. Otherwise null.
+// input, as int8 kernels need. Otherwise null.
 Term SignedWeight(Term weight, Term zero, Term input_zero) {
-  if (!weight->constant || (zero != nullptr && !zero->constant) ||
-      (input_zero != nullptr && !IsOneNumber(input_zero)) || weight->constant->view.numel() == 0) {
-    return nullptr;
-  }
-  // NaN, which passes no test, if the budget leaves it to the run.
-  const auto extreme = [](const char* op, Term x) {
-    return ScalarOf(x.Reduce(op, {}, false)).value_or(NAN);
-  };
-  const bool is_centred =
-      zero == nullptr || (zero.dtype() == weight.dtype() && extreme("reduce_max", zero) == 0 &&
-                          extreme("reduce_min", zero) == 0);
-  if (is_centred && weight.dtype() == DataType::kInt8) return weight;
-  const Term centred = Centred(weight, zero);
-  const bool fits = centred.Shape()->info.values == weight.Shape()->info.values &&
-                    extreme("reduce_min", centred) >= -128 && extreme("reduce_max", centred) <= 127;
-  return fits ? centred.Cast(DataType::kInt8) : Term();
+  return input_zero == nullptr || IsOneNumber(input_zero) ? CenteredInt8(weight, zero) : Term();
 }
 
 Term AsScalar(Term parameter) { return parameter != nullptr ? parameter.Reshape({}) : parameter; }
@@ -166,12 +195,13 @@ Term PerRow(Term parameter, Term a) {
 }
 
 Term IntegerConv(OnnxNode& node, Term x, Term weight, Term x_zero, Term weight_zero) {
-  RequireBytes(x);
-  RequireBytes(weight);
+  Require8Bits(x);
+  Require8Bits(weight);
   if (weight_zero != nullptr) weight_zero = PerIndex(weight_zero, weight, 0);
   const bool has_one_group = node.Int("group", 1) == 1;
-  if (const Term codes = has_one_group ? SignedWeight(weight, weight_zero, x_zero) : Term()) {
-    return Convolve(node, x, codes, nullptr, "quantized_conv", {nullptr, AsScalar(x_zero)});
+  if (const Term centred = has_one_group ? SignedWeight(weight, weight_zero, x_zero) : Term()) {
+    return Convolve(node, x, centred, nullptr, schema::QuantizedConv::kName,
+                    {nullptr, AsScalar(x_zero)});
   }
   const Term taps = weight.Count(2);
   const auto convolve = [&](Term a, Term b) { return Convolve(node, a, b, nullptr); };
@@ -212,12 +242,13 @@ Term QLinearConv(OnnxNode& node) {
 }  // namespace
 
 Term IntegerMatMul(Term a, Term b, Term a_zero, Term b_zero) {
-  RequireBytes(a);
-  RequireBytes(b);
+  Require8Bits(a);
+  Require8Bits(b);
   if (b_zero != nullptr) b_zero = PerIndex(b_zero, b, -1);
-  if (const Term codes =
+  if (const Term centred =
           a->rank() >= 2 && b->rank() == 2 ? SignedWeight(b, b_zero, a_zero) : Term()) {
-    return a.With("quantized_matmul", {codes, nullptr, nullptr, AsScalar(a_zero)});
+    return EncodedTerm::Of(centred.Transpose({1, 0}))
+        .Multiply(a, nullptr, nullptr, {}, AsScalar(a_zero));
   }
   return ExactProduct({Centred(a, PerRow(a_zero, a)), -1},
                       {Centred(b, b_zero), b->rank() == 1 ? 0 : -2}, 1, true, MatMul);
@@ -228,10 +259,11 @@ Term Dequantized(Term x, Term scale, Term zero) {
 }
 
 Term Quantized(Term x, Term scale, Term zero, DataType to) {
-  const Term steps = (x / scale.Reshape({})).Apply("round");
-  const Term bytes = (zero != nullptr ? steps + zero.Reshape({}).Cast(kSingle) : steps).Cast(to);
-  RequireBytes(bytes);
-  return bytes;
+  const Term rounded = (x / scale.Reshape({})).Apply("round");
+  const Term integers =
+      (zero != nullptr ? rounded + zero.Reshape({}).Cast(kSingle) : rounded).Cast(to);
+  Require8Bits(integers);
+  return integers;
 }
 
 Outputs QuantizeDynamically(Term x) {

@@ -105,8 +105,8 @@ Gemm::Gemm(GemmShape shape, Activation activation, int threads)
       threads_(threads),
       row_starts_({shape_.rows}, ops::StridedLoop::Walk::kRowMajor),
       panels_(CeilDivide(shape_.columns, kernels_->panel_width)) {
-  if (shape_.narrow_b) {
-    values_per_word_ = kValuesPerWord[shape_.narrow_b->format];
+  if (shape_.encoded_b) {
+    values_per_word_ = kValuesPerWord[shape_.encoded_b->format];
     scratch_floats_ = kMaxBlockK * kernels_->panel_width;
   }
   CutIntoKBlocks();
@@ -262,21 +262,21 @@ const float* Gemm::PanelOf(const GemmData& data, const Block& block, size_t k_bl
     return data.workspace +
            (panel - block.first_panel) * kernels_->panel_width * k_blocks_[k_block].depth;
   }
-  const int64_t word_rows = shape_.narrow_b ? shape_.narrow_b->word_rows : depth_;
+  const int64_t word_rows = shape_.encoded_b ? shape_.encoded_b->word_rows : depth_;
   return static_cast<const float*>(data.b) + panel * kernels_->panel_width * word_rows +
          WordRows(k_blocks_[k_block].first_depth) * PanelWidth(panel);
 }
 
 // It then meets every row of the block, while the next one is fetched.
 const float* Gemm::WidenPanel(const GemmData& data, const KBlock& k_block, int64_t panel) const {
-  const Panels panels = data.PanelsOf(shape_.narrow_b.value());
+  const Panels panels = data.PanelsOf(shape_.encoded_b.value());
   Simd().panels[panels.format].widen(panels, panel, WordRows(k_block.first_depth),
                                      WordRows(k_block.first_depth + k_block.depth), data.workspace);
   return data.workspace;
 }
 
 int64_t Gemm::WordRows(int64_t depth) const {
-  return shape_.narrow_b ? CeilDivide(depth, values_per_word_) : depth;
+  return shape_.encoded_b ? CeilDivide(depth, values_per_word_) : depth;
 }
 
 // Panels usually come from far away, so each one's tiles share the work of fetching the next,
@@ -327,8 +327,8 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) con
                     .residual = nullptr,
                     .bounds = is_last ? activation_.bounds() : nullptr};
   strip.residual_pitch = shape_.residual_pitch;
-  strip.panel = shape_.narrow_b ? WidenPanel(data, k_block, panel)
-                                : PanelOf(data, block, block.k_block, panel);
+  strip.panel = shape_.encoded_b ? WidenPanel(data, k_block, panel)
+                                 : PanelOf(data, block, block.k_block, panel);
   const TileDeal deal(block.row_count, strip.columns);
   AimPrefetch(data, block, panel, deal, strip);
 

@@ -79,7 +79,7 @@ struct GemmShape {
   int64_t b_depth_step = 0;
   int64_t b_column_step = 0;
   // The form of a packed B that is not float32, without its pointers. A then has one segment.
-  std::optional<Panels> narrow_b = {};
+  std::optional<Panels> encoded_b = {};
 };
 
 struct GemmData {
@@ -89,7 +89,7 @@ struct GemmData {
   const float* residual;  // May be null, or the output.
   float* output;
   float* workspace;
-  const void* scales = nullptr;  // For a B of codes.
+  const void* scales = nullptr;  // For a quantised B.
   const void* zeros = nullptr;
 
   // Moved on to one product of the batch.

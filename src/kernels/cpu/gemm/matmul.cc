@@ -1,4 +1,4 @@
-#include "ops/matmul/matmul.h"
+#include "infini/ops/schemas/matmul.h"
 
 #include "kernels/cpu/gemm/matrix_product.h"
 #include "kernels/cpu/kernels.h"
@@ -6,7 +6,7 @@
 namespace infini::cpu {
 namespace {
 
-enum Input : size_t { kA, kB, kBias, kResidual };
+using enum schema::MatMul::Input;
 
 rt::Buffer PackMatrix(const ops::Tensor& matrix) {
   const Layout layout = Layout::Of(matrix);
@@ -42,7 +42,7 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
 }  // namespace
 
 void AddMatMul(KernelList& list) {
-  list.AddWidening("matmul", "gemm", SupportsMatMul, PrepareMatMul, {kB});
+  list.AddWidening(schema::MatMul::kName, "gemm", SupportsMatMul, PrepareMatMul, {kB});
 }
 
 }  // namespace infini::cpu

@@ -128,7 +128,7 @@ bool PanelGemv::Suits(const GemmShape& shape) {
 }
 
 PanelGemv::PanelGemv(const GemmShape& shape, Activation activation, int threads)
-    : form_(shape.narrow_b.value_or(Panels{kOneFloat32, shape.columns, shape.segments[0].depth})),
+    : form_(shape.encoded_b.value_or(Panels{kOneFloat32, shape.columns, shape.segments[0].depth})),
       depth_(shape.segments[0].depth),
       alpha_(shape.alpha),
       beta_(shape.beta),

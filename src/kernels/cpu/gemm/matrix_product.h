@@ -2,8 +2,8 @@
 
 #include <variant>
 
+#include "infini/ops/schemas/matmul.h"
 #include "kernels/cpu/gemm/gemm.h"
-#include "ops/matmul/matmul.h"
 
 namespace infini::cpu {
 

@@ -1,17 +1,19 @@
-// Convolution and matrix product of bytes: blocking, threads and what each column adds.
+// int8 convolution and matmul: blocking, threads and what each column adds.
 #include <algorithm>
 #include <array>
 
+#include "infini/ops/schemas/matmul.h"
+#include "infini/ops/schemas/quantization.h"
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/quantized/operands.h"
 #include "ops/host/elements.h"
-#include "ops/quantization/coding.h"
+#include "ops/quantization/int8.h"
 
 namespace infini::cpu::quantized {
 namespace {
 
-using enum ops::quantized::Input;
+using enum schema::QuantizedConv::Input;
 using rt::DataType;
 
 constexpr int64_t kMaxRowsPerTask = 240;
@@ -25,11 +27,7 @@ struct Method {
   int64_t value_bytes;
   void (*multiply)(const IntegerStrip&);
 
-  IntegerWeights Weights(const Layout& weight) const {
-    if (is_conv) return {weight, value_bytes};
-    return {{{weight.shape[1], weight.shape[0]}, {weight.strides[1], weight.strides[0]}},
-            value_bytes};
-  }
+  IntegerWeights Weights(const Layout& weight) const { return {weight, value_bytes}; }
 };
 
 Support SupportsProduct(Method method, const Signature& signature) {
@@ -39,7 +37,7 @@ Support SupportsProduct(Method method, const Signature& signature) {
   }
   const bool has_activation = !signature.attributes.GetString("activation").empty();
   if (has_activation && Activation(signature.attributes).bounds() == nullptr &&
-      (ops::IsByte(signature.outputs[0].dtype) ||
+      (ops::Is8BitInteger(signature.outputs[0].dtype) ||
        FindUnaryKernel(signature.attributes.GetString("activation")) == nullptr)) {
     return Support::Decline("cannot apply that activation");
   }
@@ -77,7 +75,8 @@ class IntegerProduct {
         output_type_(problem.output().dtype),
         is_packed_(problem.input(kWeight).packed),
         is_bias_whole_(problem.has_input(kBias) && problem.input(kBias).dtype == DataType::kInt32),
-        scale_step_(problem.has_input(kScale) && problem.input(kScale).layout.count() > 1 ? 1 : 0),
+        scale_step_(problem.has_input(kScales) && problem.input(kScales).layout.count() > 1 ? 1
+                                                                                            : 0),
         threads_(problem.threads),
         columns_(method.is_conv ? problem.output().shape()[1] : problem.output().shape().back()),
         panel_width_(Simd().gemm->panel_width),
@@ -90,10 +89,10 @@ class IntegerProduct {
       common_.residual_pitch = pitch(problem.input(kResidual).layout);
     common_.bounds = activation_.bounds() != nullptr ? *activation_.bounds() : kUnbounded;
     common_.result = output_type_ == DataType::kInt32 ? IntegerStrip::kSums : IntegerStrip::kFloats;
-    if (ops::IsByte(output_type_)) common_.result = IntegerStrip::kBytes;
-    common_.coding = {static_cast<float>(problem.attributes.GetFloat("output_scale")),
-                      static_cast<float>(problem.attributes.GetFloat("output_zero")),
-                      output_type_ == DataType::kInt8};
+    if (ops::Is8BitInteger(output_type_)) common_.result = IntegerStrip::kBytes;
+    common_.quantization = {static_cast<float>(problem.attributes.GetFloat("output_scale")),
+                            static_cast<float>(problem.attributes.GetFloat("output_zero")),
+                            output_type_ == DataType::kInt8};
     ChooseTasks();
   }
 
@@ -109,7 +108,8 @@ class IntegerProduct {
       weights_.Pack(arguments.input<int8_t>(kWeight), own);
       packed = own;
     }
-    const uint8_t zero = arguments.inputs[kZero] != nullptr ? *arguments.input<uint8_t>(kZero) : 0;
+    const uint8_t zero =
+        arguments.inputs[kInputZero] != nullptr ? *arguments.input<uint8_t>(kInputZero) : 0;
     const Run run{arguments, input_.Stage(arguments.input<uint8_t>(kInput), zero, workspace),
                   packed, input_.ValueOf(zero)};
     ops::ParallelFor(threads_, row_blocks_ * panel_groups_,
@@ -159,7 +159,7 @@ class IntegerProduct {
     for (int64_t column = 0; column < count; ++column) {
       terms.starts[column] = ops::Multiply(-run.zero, run.packed[first + column]);
     }
-    if (const auto* scales = run.arguments.input<float>(kScale);
+    if (const auto* scales = run.arguments.input<float>(kScales);
         scales != nullptr && scale_step_ == 1) {
       std::copy_n(scales + first, count, terms.scales.begin());
     } else {
@@ -233,11 +233,12 @@ void AddMethod(KernelList& list, const char* family, int64_t value_bytes,
                void (*multiply)(const IntegerStrip&)) {
   for (const bool is_conv : {false, true}) {
     const Method method{is_conv, value_bytes, multiply};
-    list.AddForAnyType(is_conv ? "quantized_conv" : "quantized_matmul", family,
+    list.AddForAnyType(is_conv ? schema::QuantizedConv::kName : schema::MatMul::kName, family,
                        std::bind_front(SupportsProduct, method), [method](const Problem& problem) {
                          const IntegerProduct product(method, problem);
                          return PreparedKernel{product, product.workspace_bytes()};
                        });
+    if (!is_conv) list.kernels.back().encodings = {"int8"};
   }
 }
 

@@ -44,10 +44,10 @@ INFINI_INLINE void StoreBytes(IntVector x, uint8_t* target, Part part) {
 // A signed byte with its top bit flipped is an unsigned one that is 128 higher.
 class Decoder {
  public:
-  INFINI_INLINE explicit Decoder(Coding coding)
-      : flip_(hn::Set(IntTag(), coding.is_signed ? 128 : 0)),
-        zero_(Splat(coding.zero + (coding.is_signed ? 128.0F : 0.0F))),
-        scale_(Splat(coding.scale)) {}
+  INFINI_INLINE explicit Decoder(QuantizationParameters quantization)
+      : flip_(hn::Set(IntTag(), quantization.is_signed ? 128 : 0)),
+        zero_(Splat(quantization.zero + (quantization.is_signed ? 128.0F : 0.0F))),
+        scale_(Splat(quantization.scale)) {}
 
   INFINI_INLINE Vector operator()(IntVector bytes) const {
     return hn::Mul(hn::Sub(hn::ConvertTo(kTag, hn::Xor(bytes, flip_)), zero_), scale_);
@@ -62,9 +62,9 @@ class Decoder {
 // For values that are already divided by the scale. It saturates, with NaN as 0.
 class Encoder {
  public:
-  INFINI_INLINE explicit Encoder(Coding coding, Bounds bounds = kUnbounded)
-      : zero_(hn::Set(IntTag(), static_cast<int32_t>(coding.zero))) {
-    const float lowest = (coding.is_signed ? -128.0F : 0.0F) - coding.zero;
+  INFINI_INLINE explicit Encoder(QuantizationParameters quantization, Bounds bounds = kUnbounded)
+      : zero_(hn::Set(IntTag(), static_cast<int32_t>(quantization.zero))) {
+    const float lowest = (quantization.is_signed ? -128.0F : 0.0F) - quantization.zero;
     low_ = Clamp(Splat(bounds.low), lowest, lowest + 255);
     high_ = Clamp(Splat(bounds.high), lowest, lowest + 255);
   }

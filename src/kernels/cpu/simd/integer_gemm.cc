@@ -97,8 +97,8 @@ template <IntegerStrip::Result kResult>
 void FinishTile(const IntegerStrip& shared, const int32_t* tile, int64_t first_row, int64_t rows) {
   const IntegerStrip strip = shared;  // A copy, which stores to the output cannot alias.
   // Bytes count steps of their scale.
-  const float factor = kResult == IntegerStrip::kBytes ? 1 / strip.coding.scale : 1;
-  const Encoder encode(strip.coding, {strip.bounds.low * factor, strip.bounds.high * factor});
+  const float factor = kResult == IntegerStrip::kBytes ? 1 / strip.quantization.scale : 1;
+  const Encoder encode(strip.quantization, {strip.bounds.low * factor, strip.bounds.high * factor});
   ForEachVector(strip.columns, [&](int64_t column, auto part) INFINI_INLINE_LAMBDA {
     const Vector scale = hn::Mul(Load(strip.scales + column), Splat(factor));
     const Vector bias = hn::Mul(Load(strip.biases + column), Splat(factor));

@@ -52,25 +52,28 @@ constexpr IntegerConversion ConversionOf() {
           ConvertAll<float, Integer, FloatsToIntegers<Integer>>};
 }
 
-void Quantize(const float* input, Coding coding, uint8_t* output, int64_t count) {
-  const Encoder encode(coding);
+void Quantize(const float* input, QuantizationParameters quantization, uint8_t* output,
+              int64_t count) {
+  const Encoder encode(quantization);
   ForEachVector(count, [&](int64_t at, auto part) INFINI_INLINE_LAMBDA {
-    StoreBytes(encode(hn::Div(Load(input + at, part), Splat(coding.scale))), output + at, part);
+    StoreBytes(encode(hn::Div(Load(input + at, part), Splat(quantization.scale))), output + at,
+               part);
   });
 }
 
-void Dequantize(const uint8_t* input, Coding coding, float* output, int64_t count) {
-  const Decoder decode(coding);
+void Dequantize(const uint8_t* input, QuantizationParameters quantization, float* output,
+                int64_t count) {
+  const Decoder decode(quantization);
   ForEachVector(count, [&](int64_t at, auto part) INFINI_INLINE_LAMBDA {
     Store(decode(LoadBytes(input + at, part)), output + at, part);
   });
 }
 
-void AddCoded(const uint8_t* a, const uint8_t* b, const Coding* codings, uint8_t* output,
-              int64_t count) {
-  const Decoder decode_a(codings[0]);
-  const Decoder decode_b(codings[1]);
-  const Encoder encode(codings[2]);
+void AddCoded(const uint8_t* a, const uint8_t* b, const QuantizationParameters* parameters,
+              uint8_t* output, int64_t count) {
+  const Decoder decode_a(parameters[0]);
+  const Decoder decode_b(parameters[1]);
+  const Encoder encode(parameters[2]);
   ForEachVector(count, [&](int64_t at, auto part) INFINI_INLINE_LAMBDA {
     const Vector sum =
         hn::Add(decode_a(LoadBytes(a + at, part)), decode_b(LoadBytes(b + at, part)));

@@ -106,8 +106,8 @@ enum WordFormat : uint8_t {
   kOneFloat32,
   kTwoFloat16,
   kTwoBFloat16,
-  kFourCodes,
-  kEightCodes,
+  kFourUInt8,
+  kEightUInt4,
   kWordFormatCount
 };
 
@@ -265,7 +265,7 @@ struct IntegerConversion {
 };
 
 // Bytes that stand for (byte - zero) * scale. To encode, the zero must pass ops::IsZeroPoint.
-struct Coding {
+struct QuantizationParameters {
   float scale;
   float zero;
   bool is_signed;
@@ -275,11 +275,11 @@ struct IntegerKernels {
   IntegerConversion int8;
   IntegerConversion uint8;
   IntegerConversion int32;
-  void (*quantize)(const float* input, Coding, uint8_t* output, int64_t count);
-  void (*dequantize)(const uint8_t* input, Coding, float* output, int64_t count);
-  // The three codings are those of a, b and the output, whose scale must be 1.
-  void (*add)(const uint8_t* a, const uint8_t* b, const Coding* codings, uint8_t* output,
-              int64_t count);
+  void (*quantize)(const float* input, QuantizationParameters, uint8_t* output, int64_t count);
+  void (*dequantize)(const uint8_t* input, QuantizationParameters, float* output, int64_t count);
+  // The three parameters are those of a, b and the output, whose scale must be 1.
+  void (*add)(const uint8_t* a, const uint8_t* b, const QuantizationParameters* parameters,
+              uint8_t* output, int64_t count);
 };
 
 // Rows of A times one panel of signed B, summed exactly in int32. Depth is counted in
@@ -301,7 +301,7 @@ struct IntegerStrip {
   int64_t residual_pitch;
   Bounds bounds;
   Result result;
-  Coding coding;
+  QuantizationParameters quantization;
   void* output;
   int64_t output_pitch;
   const char* prefetch;

@@ -11,12 +11,12 @@ template <WordFormat kFormat>
 struct Word {
   static constexpr int kValues = kValuesPerWord[kFormat];
   static constexpr int kBits = 32 / kValues;
-  static constexpr bool kHasCodes = kValues > 2;
+  static constexpr bool kIsQuantized = kValues > 2;
 
-  // A code is left where it lies in its word, which makes it this many times too large and saves
-  // a shift. The last one would be taken for a sign.
+  // An integer is left where it lies in its word, which makes it this many times too large and
+  // saves a shift. The last one would be taken for a sign.
   static constexpr float Gain(int index) {
-    return kHasCodes && index + 1 < kValues ? static_cast<float>(1 << (index * kBits)) : 1;
+    return kIsQuantized && index + 1 < kValues ? static_cast<float>(1 << (index * kBits)) : 1;
   }
 
   // Value `index` of a vector of words, times its gain.
@@ -25,7 +25,7 @@ struct Word {
     if constexpr (kFormat == kTwoFloat16)
       return Load(reinterpret_cast<const F16*>(words) + index * kLanes);
     const IntVector bits = hn::LoadU(IntTag{}, reinterpret_cast<const int32_t*>(words));
-    if constexpr (kHasCodes) {
+    if constexpr (kIsQuantized) {
       if (index + 1 == kValues) return hn::ConvertTo(kTag, ShiftRightUnsigned<32 - kBits>(bits));
       return hn::ConvertTo(kTag, hn::And(bits, Integers(((1 << kBits) - 1) << (index * kBits))));
     }
@@ -58,7 +58,7 @@ void StageRow(const Panels& panels, const float* row, int64_t depth, float* stag
   const int64_t padded = panels.word_rows * W::kValues;
   __builtin_memcpy(staged, row, depth * sizeof(float));
   __builtin_memset(staged + depth, 0, (padded - depth) * sizeof(float));
-  if constexpr (W::kHasCodes) {
+  if constexpr (W::kIsQuantized) {
     const int64_t block_size = padded / panels.blocks;
     for (int64_t block = 0; block < panels.blocks; ++block) {
       Vector sum = Zeros();
@@ -91,9 +91,9 @@ template <WordFormat kFormat, int kVectors>
 __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float* staged,
                                                int64_t panel, int64_t lane, float* all_sums) {
   using W = Word<kFormat>;
-  // Codes arrive faster than a few sums can be added to. Floats keep one order of summing, so
+  // Integers arrive faster than a few sums can be added to. Floats keep one order of summing, so
   // that their format does not show in the result.
-  constexpr int kChains = W::kHasCodes && kVectors < 4 ? 2 : 1;
+  constexpr int kChains = W::kIsQuantized && kVectors < 4 ? 2 : 1;
   const int64_t width = kVectors == kPanelVectors ? kPanelWidth : WidthOf(panels, panel);
   const int64_t first = panel * kPanelWidth;
   const uint32_t* words = panels.words + first * panels.word_rows + lane;
@@ -127,7 +127,7 @@ __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float
         sum = hn::Add(sum, sums[vector][chain]);
       }
       float* total = all_sums + first + lane + vector * kLanes;
-      if constexpr (W::kHasCodes) {
+      if constexpr (W::kIsQuantized) {
         const int64_t index = numbers + vector * kLanes;
         sum = hn::NegMulAdd(ZerosAt<kFormat>(panels, index), Splat(block_sums[block]), sum);
         sum = hn::MulAdd(sum, LoadAs(panels.scale_type, panels.scales, index),
@@ -164,12 +164,12 @@ void Widen(const Panels& panels, int64_t panel, int64_t first_row, int64_t end_r
     if (row == (block + 1) * block_rows) ++block;
     for (int64_t lane = 0; lane < width; lane += kLanes) {
       const int64_t at = first * panels.blocks + block * width + lane;
-      const Vector zero = W::kHasCodes ? ZerosAt<kFormat>(panels, at) : Zeros();
-      const Vector scale = W::kHasCodes ? LoadAs(panels.scale_type, panels.scales, at) : Zeros();
+      const Vector zero = W::kIsQuantized ? ZerosAt<kFormat>(panels, at) : Zeros();
+      const Vector scale = W::kIsQuantized ? LoadAs(panels.scale_type, panels.scales, at) : Zeros();
       INFINI_UNROLL
       for (int index = 0; index < W::kValues; ++index) {
         Vector x = W::Read(words + row * width + lane, index);
-        if (W::kHasCodes) x = hn::Mul(hn::MulSub(x, Splat(1 / W::Gain(index)), zero), scale);
+        if (W::kIsQuantized) x = hn::Mul(hn::MulSub(x, Splat(1 / W::Gain(index)), zero), scale);
         Store(x, wide + index * width + lane);
       }
     }
@@ -185,6 +185,6 @@ constexpr PanelKernels KernelsFor() {
 
 constinit const PanelKernels kPanelKernels[kWordFormatCount] = {
     KernelsFor<kOneFloat32>(), KernelsFor<kTwoFloat16>(), KernelsFor<kTwoBFloat16>(),
-    KernelsFor<kFourCodes>(), KernelsFor<kEightCodes>()};
+    KernelsFor<kFourUInt8>(), KernelsFor<kEightUInt4>()};
 
 }  // namespace infini::cpu::INFINI_ISA

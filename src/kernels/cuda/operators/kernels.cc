@@ -52,7 +52,8 @@ PreparedKernel OnDevice(const ops::PrepareFunction& prepare, const Problem& prob
 }  // namespace
 
 void KernelList::Add(std::string op, std::string_view family, Types types,
-                     ops::PrepareFunction prepare, Supports supports) const {
+                     ops::PrepareFunction prepare, Supports supports,
+                     std::vector<std::string> encodings) const {
   const auto checked = [types, supports = std::move(supports)](const Signature& signature) {
     if (std::string refusal = RefusalOf(signature, types); !refusal.empty()) {
       return Support::Decline(std::move(refusal));
@@ -60,12 +61,12 @@ void KernelList::Add(std::string op, std::string_view family, Types types,
     return supports ? supports(signature) : Support{};
   };
   ops::RegisterKernel({std::move(op), device_, StrCat(family, ".cuda"), checked,
-                       std::bind_front(OnDevice, std::move(prepare))});
+                       std::bind_front(OnDevice, std::move(prepare)), 0, std::move(encodings)});
 }
 
 void RegisterKernels(rt::Device::Type device) {
   for (const auto add : {AddAttention, AddConv, AddElementwise, AddMatMul, AddMovement,
-                         AddNarrowWeights, AddPools, AddReductions, AddRows}) {
+                         AddEncodedWeights, AddPools, AddReductions, AddRows}) {
     add(KernelList(device));
   }
 }

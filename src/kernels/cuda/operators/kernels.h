@@ -46,7 +46,7 @@ class KernelList {
   // device current, and a kernel that has `report` gets a Finding, unless its stream is being
   // captured.
   void Add(std::string op, std::string_view family, Types types, ops::PrepareFunction prepare,
-           Supports supports = nullptr) const;
+           Supports supports = nullptr, std::vector<std::string> encodings = {}) const;
 
  private:
   rt::Device::Type device_;
@@ -57,7 +57,7 @@ void AddConv(const KernelList& list);
 void AddElementwise(const KernelList& list);
 void AddMatMul(const KernelList& list);
 void AddMovement(const KernelList& list);
-void AddNarrowWeights(const KernelList& list);
+void AddEncodedWeights(const KernelList& list);
 void AddPools(const KernelList& list);
 void AddReductions(const KernelList& list);
 void AddRows(const KernelList& list);

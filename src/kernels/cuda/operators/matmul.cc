@@ -1,4 +1,4 @@
-#include "ops/matmul/matmul.h"
+#include "infini/ops/schemas/matmul.h"
 
 #include "kernels/cuda/operators/batched_product.h"
 
@@ -18,8 +18,9 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
        .a = layouts.a,
        .b = layouts.b,
        .output = layouts.output,
-       .addend = problem.has_input(3) ? std::optional(layouts.residual) : std::nullopt,
-       .has_bias = problem.has_input(2),
+       .addend = problem.has_input(schema::MatMul::kResidual) ? std::optional(layouts.residual)
+                                                              : std::nullopt,
+       .has_bias = problem.has_input(schema::MatMul::kBias),
        .alpha = problem.attributes.GetFloat("alpha"),
        .beta = problem.attributes.GetFloat("beta"),
        .activation = ActivationOf(problem)},
@@ -29,7 +30,7 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
 }  // namespace
 
 void AddMatMul(const KernelList& list) {
-  list.Add("matmul", "product", Types::kTuned, PrepareMatMul, SupportsMatMul);
+  list.Add(schema::MatMul::kName, "product", Types::kTuned, PrepareMatMul, SupportsMatMul);
 }
 
 }  // namespace infini::cuda

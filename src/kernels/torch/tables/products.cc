@@ -3,6 +3,7 @@
 
 #include "infini/ops/schemas/attention.h"
 #include "infini/ops/schemas/convolution.h"
+#include "infini/ops/schemas/matmul.h"
 #include "kernels/torch/aten/activation.h"
 #include "kernels/torch/aten/table.h"
 
@@ -10,9 +11,6 @@ namespace infini::aten {
 namespace {
 
 constexpr double kLowestScore = -std::numeric_limits<double>::infinity();
-// Of matmul.
-constexpr size_t kBiasInput = 2;
-constexpr size_t kResidualInput = 3;
 
 // Few devices multiply integers.
 const char* NeedsFloats(const ops::Signature& signature) {
@@ -20,16 +18,16 @@ const char* NeedsFloats(const ops::Signature& signature) {
 }
 
 Tensor MatMul(const Call& c) {
+  using enum schema::MatMul::Input;
   const double alpha = c.attributes().GetFloat("alpha");
   // A half type may overflow before alpha brings the product back in range.
-  Tensor result = alpha == 1 ? at::matmul(c[0], c[1]) : at::matmul(c.Wide(0), c.Wide(1));
-  if (c.has(kBiasInput) || c.has(kResidualInput)) {
+  Tensor result = alpha == 1 ? at::matmul(c[kA], c[kB]) : at::matmul(c.Wide(kA), c.Wide(kB));
+  if (c.has(kBias) || c.has(kResidual)) {
     result = result.to(at::promote_types(result.scalar_type(), at::kFloat));
   }
   if (alpha != 1) result.mul_(alpha);
-  if (c.has(kBiasInput)) result.add_(c[kBiasInput]);
-  if (c.has(kResidualInput))
-    result = at::add(result, c[kResidualInput], c.attributes().GetFloat("beta"));
+  if (c.has(kBias)) result.add_(c[kBias]);
+  if (c.has(kResidual)) result = at::add(result, c[kResidual], c.attributes().GetFloat("beta"));
   return Activated(c, result);
 }
 

@@ -6,7 +6,7 @@ import pytest
 from graphs import assert_close
 from on_cuda import load
 
-# Wide enough for the weights to be stored narrow.
+# Wide enough for the weights to be stored in 16 bits.
 SIZES = {"hidden": 128, "head_size": 32, "intermediate": 160, "kv_heads": 4, "bfloat16": True}
 FORMS = {
     "llama": lambda: decoders.llama(tied=True, **SIZES | {"kv_heads": 2}),

@@ -6,12 +6,12 @@
 
 namespace infini::cuda {
 
-// An ops::NarrowWeight whose three parts are dense.
+// An ops::EncodedWeight whose three parts are dense.
 struct StoredWeight {
   Source values;
   Source scales;
   Source zeros;  // It may be null.
-  int bits;
+  int bits;      // 0 for a float type.
   int64_t rows;
   int64_t depth;
   int64_t pitch;  // Of the values, in elements.
@@ -30,14 +30,14 @@ struct WideningCall {
 
 void LaunchWidening(const WideningCall& call, void* stream);
 
-inline constexpr int kMaxNarrowRows = 4;
+inline constexpr int kMaxGemvRows = 4;
 
 // activation(a @ weight.T + bias + residual) for so few rows that the weight is read only once.
-struct NarrowProductCall {
+struct EncodedGemvCall {
   StoredWeight weight;
   int rows;
-  int64_t a_offsets[kMaxNarrowRows];
-  int64_t residual_offsets[kMaxNarrowRows];
+  int64_t a_offsets[kMaxGemvRows];
+  int64_t residual_offsets[kMaxGemvRows];
   Activation activation;
   const float* a;
   const float* bias;      // It may be null.
@@ -45,6 +45,6 @@ struct NarrowProductCall {
   float* output;          // Dense.
 };
 
-void LaunchNarrowProduct(const NarrowProductCall& call, void* stream);
+void LaunchEncodedGemv(const EncodedGemvCall& call, void* stream);
 
 }  // namespace infini::cuda

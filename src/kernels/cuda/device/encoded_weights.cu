@@ -1,4 +1,4 @@
-#include "kernels/cuda/device/narrow.h"
+#include "kernels/cuda/device/encoded_weights.h"
 
 #include "kernels/cuda/device/activation.cuh"
 
@@ -11,7 +11,7 @@ constexpr int kGroupSize = 8;
 using Group = Pack<float, kGroupSize>;
 
 template <int kBits>
-struct Codes {};
+struct Integers {};
 
 INFINI_DEVICE float BlockNumber(Source source, int64_t offset) {
   if (source.type == DataType::kBFloat16) return LoadOne<BFloat>(source, offset);
@@ -27,7 +27,7 @@ INFINI_DEVICE Group ReadGroup(T /*form*/, const StoredWeight& weight, int64_t ro
 }
 
 template <int kBits>
-INFINI_DEVICE Group ReadGroup(Codes<kBits> /*form*/, const StoredWeight& weight, int64_t row,
+INFINI_DEVICE Group ReadGroup(Integers<kBits> /*form*/, const StoredWeight& weight, int64_t row,
                               int64_t first, int /*count*/) {
   const auto bytes = LoadPack<std::uint8_t, kBits>(
       weight.values, row * weight.pitch + first / kGroupSize * kBits, 1, kBits);
@@ -40,8 +40,8 @@ INFINI_DEVICE Group ReadGroup(Codes<kBits> /*form*/, const StoredWeight& weight,
   Group values;
 #pragma unroll
   for (int lane = 0; lane < kGroupSize; ++lane) {
-    const int code = (bytes.lanes[lane * kBits / 8] >> (lane * kBits % 8)) & ((1 << kBits) - 1);
-    values.lanes[lane] = (static_cast<float>(code) - zero) * scale;
+    const int value = (bytes.lanes[lane * kBits / 8] >> (lane * kBits % 8)) & ((1 << kBits) - 1);
+    values.lanes[lane] = (static_cast<float>(value) - zero) * scale;
   }
   return values;
 }
@@ -73,19 +73,19 @@ __global__ void __launch_bounds__(kBlockSize) WideningKernel(const WideningCall 
 
 // A warp takes one row of the weight.
 template <typename Form>
-__global__ void __launch_bounds__(kBlockSize) NarrowProductKernel(const NarrowProductCall call) {
+__global__ void __launch_bounds__(kBlockSize) EncodedGemvKernel(const EncodedGemvCall call) {
   const StoredWeight& weight = call.weight;
   const int lane = ThreadInBlock() % kWarpSize;
   const Source a{call.a, DataType::kFloat32};
   for (int64_t column = FirstThread() / kWarpSize; column < weight.rows;
        column += ThreadCount() / kWarpSize) {
-    float sums[kMaxNarrowRows] = {};
+    float sums[kMaxGemvRows] = {};
     for (int64_t first = int64_t{lane} * kGroupSize; first < weight.depth;
          first += int64_t{kWarpSize} * kGroupSize) {
       const int count = CountFrom(first, weight.depth);
       const Group values = ReadGroup(Form{}, weight, column, first, count);
 #pragma unroll
-      for (int row = 0; row < kMaxNarrowRows; ++row) {
+      for (int row = 0; row < kMaxGemvRows; ++row) {
         if (row >= call.rows) continue;
         const Group factors = LoadPack<float, kGroupSize>(a, call.a_offsets[row] + first, 1, count);
 #pragma unroll
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kBlockSize) NarrowProductKernel(const NarrowPr
       }
     }
 #pragma unroll
-    for (int row = 0; row < kMaxNarrowRows; ++row) {
+    for (int row = 0; row < kMaxGemvRows; ++row) {
       if (row >= call.rows) continue;
       float sum = AcrossWarp(sums[row], Sum{});
       if (lane != 0) continue;
@@ -110,9 +110,9 @@ __global__ void __launch_bounds__(kBlockSize) NarrowProductKernel(const NarrowPr
 template <typename Visit>
 void WithForm(const StoredWeight& weight, Visit visit) {
   switch (weight.bits) {
-    case 2: return visit(Codes<2>{});
-    case 4: return visit(Codes<4>{});
-    case 8: return visit(Codes<8>{});
+    case 2: return visit(Integers<2>{});
+    case 4: return visit(Integers<4>{});
+    case 8: return visit(Integers<8>{});
     default: return WithTunedType(weight.values.type, visit);
   }
 }
@@ -127,9 +127,9 @@ void LaunchWidening(const WideningCall& call, void* stream) {
   });
 }
 
-void LaunchNarrowProduct(const NarrowProductCall& call, void* stream) {
+void LaunchEncodedGemv(const EncodedGemvCall& call, void* stream) {
   WithForm(call.weight, [&](auto form) {
-    Launch("the launch of the narrow product's kernel", NarrowProductKernel<decltype(form)>,
+    Launch("the launch of the GEMV kernel", EncodedGemvKernel<decltype(form)>,
            BlocksFor(call.weight.rows, kBlockSize / kWarpSize), kBlockSize, call, stream);
   });
 }

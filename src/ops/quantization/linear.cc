@@ -1,38 +1,34 @@
-// Between real numbers and bytes, which stand for (byte - zero) * scale. All is computed in
+// Between real numbers and the integers that stand for (q - zero) * scale. All is computed in
 // float32.
 #include <cmath>
 
+#include "infini/ops/schemas/quantization.h"
 #include "ops/builtin.h"
 #include "ops/host/map.h"
-#include "ops/quantization/coding.h"
+#include "ops/quantization/int8.h"
 #include "ops/rules.h"
 
 namespace infini::ops {
 namespace {
 
-void RequireSingle(const Inference& inference, size_t input) {
-  if (inference.dtype(input) == DataType::kFloat32) return;
-  Fail("{} must be float32, but is {}", inference.name(input), NameOf(inference.dtype(input)));
-}
-
-DataType ByteResultType(const Inference& inference) {
+DataType QuantizedType(const Inference& inference) {
   const DataType to = rt::DataTypeFromName(inference.attributes.GetString("to"));
-  if (!IsByte(to)) Fail("to must be int8 or uint8, but is {}", NameOf(to));
+  if (!Is8BitInteger(to)) Fail("to must be int8 or uint8, but is {}", NameOf(to));
   return to;
 }
 
 Definition Quantize() {
   return {
       .name = "quantize",
-      .summary = "round(input / scale) + zero, cast to bytes.",
-      .inputs = {{"input"}, {"scale"}, {"zero"}},
+      .summary = "round(input / scale) + zero, cast to int8 or uint8.",
+      .inputs = schema::Quantization::Inputs(),
       .attributes = {{"to", "uint8"}},
       .type_rule =
           [](Inference& inference) {
             for (const size_t input : {0, 1, 2}) {
-              RequireSingle(inference, input);
+              RequireExactType(inference, input, DataType::kFloat32);
             }
-            inference.output().dtype = ByteResultType(inference);
+            inference.output().dtype = QuantizedType(inference);
           },
       .shape_rule = BroadcastShape,
       .reference =
@@ -48,13 +44,15 @@ Definition Quantize() {
 Definition Dequantize() {
   return {
       .name = "dequantize",
-      .summary = "(input - zero) * scale, for bytes.",
-      .inputs = {{"input"}, {"scale"}, {"zero"}},
+      .summary = "(input - zero) * scale, for a type of at most 8 bits.",
+      .inputs = schema::Quantization::Inputs(),
       .type_rule =
           [](Inference& inference) {
-            RequireByte(inference, 0);
-            RequireSingle(inference, 1);
-            RequireSingle(inference, 2);
+            using enum schema::Quantization::Input;
+            if (SizeOf(inference.dtype(kInput)) != 1)
+              Fail("input must have at most 8 bits, but is {}", NameOf(inference.dtype(kInput)));
+            RequireExactType(inference, kScale, DataType::kFloat32);
+            RequireExactType(inference, kZero, DataType::kFloat32);
             inference.output().dtype = DataType::kFloat32;
           },
       .shape_rule = BroadcastShape,
@@ -71,7 +69,7 @@ Definition Dequantize() {
 Definition QuantizedAdd() {
   return {
       .name = "quantized_add",
-      .summary = "round((a - a_zero) * a_scale + (b - b_zero) * b_scale) + zero, for bytes.",
+      .summary = "round((a - a_zero) * a_scale + (b - b_zero) * b_scale) + zero, on 8 bits.",
       .inputs = {{"a"}, {"b"}},
       .attributes = {{"a_scale", 1.0},
                      {"a_zero", 0.0},
@@ -81,10 +79,10 @@ Definition QuantizedAdd() {
                      {"to", "uint8"}},
       .type_rule =
           [](Inference& inference) {
-            RequireByte(inference, 0);
-            RequireByte(inference, 1);
+            Require8BitInteger(inference, 0);
+            Require8BitInteger(inference, 1);
             RequireZeroPoint(inference, "zero");
-            inference.output().dtype = ByteResultType(inference);
+            inference.output().dtype = QuantizedType(inference);
           },
       .shape_rule = BroadcastShape,
       .reference =
@@ -106,16 +104,16 @@ Definition QuantizedAdd() {
 void RequireZeroPoint(const Inference& inference, const char* attribute) {
   const double zero = inference.attributes.GetFloat(attribute);
   if (!IsZeroPoint(zero))
-    Fail("{} must be a whole number that a byte holds, but is {}", attribute, zero);
+    Fail("{} must be a whole number from -128 to 255, but is {}", attribute, zero);
 }
 
-void RequireByte(const Inference& inference, size_t input) {
-  if (IsByte(inference.dtype(input))) return;
+void Require8BitInteger(const Inference& inference, size_t input) {
+  if (Is8BitInteger(inference.dtype(input))) return;
   Fail("{} must be int8 or uint8, but is {}", inference.name(input),
        NameOf(inference.dtype(input)));
 }
 
-void DefineCoding(Definitions& definitions) {
+void DefineLinearQuantization(Definitions& definitions) {
   definitions.push_back(Quantize());
   definitions.push_back(Dequantize());
   definitions.push_back(QuantizedAdd());

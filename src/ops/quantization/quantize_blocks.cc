@@ -1,4 +1,4 @@
-// Turns a matrix into the codes, scales and zeros of a NarrowWeight.
+// Weight-only quantisation: turns a float matrix into an encoded weight.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -16,66 +16,66 @@ constexpr int64_t kBlockSize = 32;
 
 using Block = std::array<float, kBlockSize>;
 
-// Scales and zeros are stored as bfloat16, so the codes are chosen for the rounded ones.
+// Scales and zeros are stored as bfloat16, so the integers are chosen for the rounded ones.
 float RoundedToBFloat16(float value) {
   return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x8000U) & 0xffff0000U);
 }
 
-struct Grid {
+struct Parameters {
   float scale;
   float zero;
 
-  Block Codes(const Block& values, float highest) const {
+  Block Quantize(const Block& values, float highest) const {
     // Adding this leaves no bits for a fraction.
     constexpr float kRounder = 0x1.8p23F;
     const float inverse = scale >= std::numeric_limits<float>::min() ? 1 / scale : 0;
-    Block codes;
-    for (size_t i = 0; i < codes.size(); ++i) {
-      const float code = values[i] * inverse + zero + kRounder - kRounder;
-      codes[i] = std::min(highest, std::max(0.0F, code));
+    Block integers;
+    for (size_t i = 0; i < integers.size(); ++i) {
+      const float integer = values[i] * inverse + zero + kRounder - kRounder;
+      integers[i] = std::min(highest, std::max(0.0F, integer));
     }
-    return codes;
+    return integers;
   }
 };
 
-// The least-squares line through the values, over their codes.
-Grid Refitted(const Grid& grid, const Block& values, const Block& codes) {
-  double code_sum = 0;
+// The least-squares line through the values, over their integers.
+Parameters Refitted(const Parameters& parameters, const Block& values, const Block& integers) {
+  double integer_sum = 0;
   double value_sum = 0;
   double squares = 0;
   double products = 0;
-  for (size_t i = 0; i < codes.size(); ++i) {
-    code_sum += codes[i];
+  for (size_t i = 0; i < integers.size(); ++i) {
+    integer_sum += integers[i];
     value_sum += values[i];
-    squares += codes[i] * codes[i];
-    products += static_cast<double>(codes[i]) * values[i];
+    squares += integers[i] * integers[i];
+    products += static_cast<double>(integers[i]) * values[i];
   }
-  const double spread = squares * kBlockSize - code_sum * code_sum;
-  if (spread == 0) return grid;
+  const double spread = squares * kBlockSize - integer_sum * integer_sum;
+  if (spread == 0) return parameters;
   const float scale = RoundedToBFloat16(
-      static_cast<float>((products * kBlockSize - code_sum * value_sum) / spread));
-  if (!std::isnormal(scale) || scale < 0) return grid;
+      static_cast<float>((products * kBlockSize - integer_sum * value_sum) / spread));
+  if (!std::isnormal(scale) || scale < 0) return parameters;
   return {scale,
-          RoundedToBFloat16(static_cast<float>((code_sum - value_sum / scale) / kBlockSize))};
+          RoundedToBFloat16(static_cast<float>((integer_sum - value_sum / scale) / kBlockSize))};
 }
 
-// 8 bits are centred on 0. 4 bits have few steps to spare, so they span only the values.
-Grid GridFor(const Block& values, int64_t bits) {
+// 8 bits are centred on 0. 4 bits have few levels to spare, so they span only the values.
+Parameters ParametersFor(const Block& values, int64_t bits) {
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
     return {NAN, 0};
   const auto [lowest, highest] = std::ranges::minmax(values);
   if (bits == 8) return {RoundedToBFloat16(std::max(-lowest, highest) / 127), 128};
 
-  constexpr float kSteps = 15;
+  constexpr float kHighest = 15;
   const float low = std::min(lowest, 0.0F);
-  const float scale = RoundedToBFloat16(std::max(highest, 0.0F) / kSteps - low / kSteps);
+  const float scale = RoundedToBFloat16(std::max(highest, 0.0F) / kHighest - low / kHighest);
   if (!std::isnormal(scale)) return {0, 0};
-  Grid grid{scale, RoundedToBFloat16(-low / scale)};
+  Parameters parameters{scale, RoundedToBFloat16(-low / scale)};
   constexpr int kRefits = 2;
   for (int round = 0; round < kRefits; ++round) {
-    grid = Refitted(grid, values, grid.Codes(values, kSteps));
+    parameters = Refitted(parameters, values, parameters.Quantize(values, kHighest));
   }
-  return grid;
+  return parameters;
 }
 
 class BlockQuantizer {
@@ -98,7 +98,7 @@ class BlockQuantizer {
   }
 
  private:
-  enum Output : size_t { kCodes, kScales, kZeros };
+  enum Output : size_t { kValues, kScales, kZeros };
 
   static int64_t OffsetIn(const Operand& matrix, int64_t row, int64_t column) {
     return row * matrix.strides()[0] + column * matrix.strides()[1];
@@ -112,18 +112,18 @@ class BlockQuantizer {
     Block values;
     std::ranges::transform(wide, values.begin(), [](double x) { return static_cast<float>(x); });
 
-    const Grid grid = GridFor(values, bits_);
-    const Block codes = grid.Codes(values, static_cast<float>((1 << bits_) - 1));
+    const Parameters parameters = ParametersFor(values, bits_);
+    const Block integers = parameters.Quantize(values, static_cast<float>((1 << bits_) - 1));
     const int64_t bytes = kBlockSize * bits_ / 8;
     for (int64_t i = 0; i < bytes; ++i) {
-      const float byte = bits_ == 8 ? codes[i] : codes[2 * i] + 16 * codes[2 * i + 1];
-      arguments.output<uint8_t>(kCodes)[OffsetIn(outputs_[kCodes], row, block * bytes + i)] =
+      const float byte = bits_ == 8 ? integers[i] : integers[2 * i] + 16 * integers[2 * i + 1];
+      arguments.output<uint8_t>(kValues)[OffsetIn(outputs_[kValues], row, block * bytes + i)] =
           static_cast<uint8_t>(byte);
     }
     for (const Output output : {kScales, kZeros}) {
       StoreOne<double>(DataType::kBFloat16, arguments.outputs[output],
                        OffsetIn(outputs_[output], row, block),
-                       output == kScales ? grid.scale : grid.zero);
+                       output == kScales ? parameters.scale : parameters.zero);
     }
   }
 
@@ -138,10 +138,10 @@ class BlockQuantizer {
 void DefineBlockQuantization(Definitions& definitions) {
   definitions.push_back({
       .name = "quantize_blocks",
-      .summary = "A matrix as a NarrowWeight of 4 or 8 bits, in blocks of 32. The zeros of 8 bits "
-                 "are the middle code. A block with an infinity or NaN becomes all NaN.",
+      .summary = "A matrix in the encoding uint4 or uint8, in blocks of 32. The zeros of uint8 "
+                 "are its default. A block with an infinity or NaN becomes all NaN.",
       .inputs = {{"input"}},
-      .outputs = {"codes", "scales", "zeros"},
+      .outputs = {"values", "scales", "zeros"},
       .attributes = {{"bits", 8}},
       .type_rule =
           [](Inference& inference) {

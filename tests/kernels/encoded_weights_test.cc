@@ -1,14 +1,16 @@
-// Weights in halves and in codes, against the same values written out.
+// Encoded weights, against the same values written out.
 #include <array>
 
+#include "infini/ops/schemas/matmul.h"
 #include "kernels/kernel_check.h"
 
 namespace infini::test {
 namespace {
 
-using Narrow = KernelTest;
+using Encoded = KernelTest;
 
 struct Weight {
+  std::string family;
   ops::Attributes attributes;
   std::vector<std::optional<Array>> parts;  // The weight, its scales and its zeros.
   std::vector<double> values;               // [rows, depth]
@@ -24,11 +26,15 @@ std::vector<double> StoredValues(const Array& array) {
 
 Weight RandomFloatWeight(int64_t rows, int64_t depth) {
   const Array stored = Convert(RandomFloats({rows, depth}).view, RandomFloatType());
-  return {{}, {stored, std::nullopt, std::nullopt}, StoredValues(stored)};
+  const std::string encoding(NameOf(stored.view.dtype()));
+  return {encoding + "_panels",
+          {{"encoding", encoding}, {"k", depth}},
+          {stored, std::nullopt, std::nullopt},
+          StoredValues(stored)};
 }
 
 // Its values stay within [-1, 1].
-Weight RandomCodedWeight(int64_t rows, int64_t depth, int64_t bits) {
+Weight RandomQuantizedWeight(int64_t rows, int64_t depth, int64_t bits) {
   const int64_t block_size = RandomChoice({8, 24, 32, 128});
   const int64_t blocks = (depth + block_size - 1) / block_size;
   const int64_t range = int64_t{1} << bits;
@@ -41,15 +47,19 @@ Weight RandomCodedWeight(int64_t rows, int64_t depth, int64_t bits) {
     zeros.push_back(static_cast<double>(has_zeros ? RandomInt(0, range - 1) : range / 2));
   }
 
-  Weight weight{{{"bits", bits}, {"block_size", block_size}, {"depth", depth}}, {}, {}};
+  const std::string type = "int" + std::to_string(bits);
+  Weight weight{type + "_panels",
+                {{"encoding", "u" + type}, {"block_size", block_size}, {"k", depth}},
+                {},
+                {}};
   const std::vector<double> factors = StoredValues(scales);
   std::vector<double> bytes(rows * blocks * block_size * bits / 8);
   for (int64_t index = 0; index < rows * blocks * block_size; ++index) {
-    const int64_t code = RandomInt(0, range - 1);
-    bytes[index * bits / 8] += static_cast<double>(code << (index * bits % 8));
+    const int64_t integer = RandomInt(0, range - 1);
+    bytes[index * bits / 8] += static_cast<double>(integer << (index * bits % 8));
     if (index % (blocks * block_size) >= depth) continue;
     const int64_t block = index / block_size;
-    weight.values.push_back((static_cast<double>(code) - zeros[block]) * factors[block]);
+    weight.values.push_back((static_cast<double>(integer) - zeros[block]) * factors[block]);
   }
   weight.parts = {FromValues(DataType::kUInt8, {rows, blocks * block_size * bits / 8}, bytes),
                   scales, std::nullopt};
@@ -58,29 +68,31 @@ Weight RandomCodedWeight(int64_t rows, int64_t depth, int64_t bits) {
 }
 
 Weight RandomWeight(int64_t rows, int64_t depth, int64_t bits) {
-  return bits == 0 ? RandomFloatWeight(rows, depth) : RandomCodedWeight(rows, depth, bits);
+  return bits == 0 ? RandomFloatWeight(rows, depth) : RandomQuantizedWeight(rows, depth, bits);
 }
 
-KernelCase CaseOf(std::string op, const Array& first, const Weight& weight, double tolerance) {
-  KernelCase test{std::move(op), weight.attributes, {first}, "panels", tolerance};
-  test.inputs.insert(test.inputs.end(), weight.parts.begin(), weight.parts.end());
-  return test;
-}
-
-TEST_F(Narrow, ProductsOfOneRowAndOfMany) {
+TEST_F(Encoded, ProductsOfOneRowAndOfMany) {
   for (int turn = 0; turn < 36; ++turn) {
     const int64_t count = turn % 2 == 0 ? 1 : RandomChoice({2, 7, 15});
     const int64_t columns = RandomChoice({1, 13, 64, 100, count == 1 ? 650 : 130});
     const int64_t depth = RandomChoice({1, 7, 32, 75, columns < 200 ? 300 : 64});
     const Weight weight = RandomWeight(columns, depth, turn % 3 * 4);
     const Array a = RandomFloats({count, depth});
-    KernelCase test = CaseOf("narrow_matmul", a, weight, 2 * ProductTolerance(depth));
+    KernelCase test{"matmul",
+                    weight.attributes,
+                    {a, weight.parts[0]},
+                    weight.family,
+                    2 * ProductTolerance(depth)};
+    test.inputs.resize(schema::MatMul::kZeros + 1);
+    test.inputs[schema::MatMul::kScales] = weight.parts[1];
+    test.inputs[schema::MatMul::kZeros] = weight.parts[2];
 
     std::vector<double> expected(count * columns);
     if (RandomInt(0, 1) == 1) {
       const Array bias = RandomFloats({columns});
       const Array residual = RandomFloats({count, columns});
-      test.inputs.insert(test.inputs.end(), {bias, residual});
+      test.inputs[schema::MatMul::kBias] = bias;
+      test.inputs[schema::MatMul::kResidual] = residual;
       const std::vector<double> addends = Values(bias.view);
       expected = Values(residual.view);
       for (size_t index = 0; index < expected.size(); ++index) {
@@ -100,7 +112,7 @@ TEST_F(Narrow, ProductsOfOneRowAndOfMany) {
   }
 }
 
-TEST_F(Narrow, GatheredRows) {
+TEST_F(Encoded, GatheredRows) {
   for (int turn = 0; turn < 18; ++turn) {
     const int64_t rows = RandomChoice({1, 13, 64, 100});
     const int64_t depth = RandomChoice({1, 7, 32, 75});
@@ -113,7 +125,9 @@ TEST_F(Narrow, GatheredRows) {
       expected.insert(expected.end(), row, row + depth);
     }
     const Array given = FromValues(DataType::kInt64, {2, 2}, indices);
-    CheckKernel(CaseOf("narrow_gather", given, weight, 1e-7), expected);
+    KernelCase test{"get_rows", weight.attributes, weight.parts, weight.family, 1e-7};
+    test.inputs.emplace_back(given);
+    CheckKernel(test, expected);
   }
 }
 

@@ -1,27 +1,35 @@
-// Convolution and matrix product of bytes. Their geometry is that of conv and matmul.
+// The rules and the reference of int8 matmul and quantized_conv, which differ only in geometry.
 #include <cmath>
 
+#include "infini/ops/schemas/matmul.h"
+#include "infini/ops/schemas/quantization.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
 #include "ops/host/elements.h"
-#include "ops/quantization/coding.h"
+#include "ops/quantization/int8.h"
 #include "ops/rules.h"
 
-namespace infini::ops::quantized {
+namespace infini::ops::int8 {
 namespace {
+
+using Input = schema::QuantizedConv::Input;
+using enum schema::QuantizedConv::Input;
+
+static_assert(size_t{kInputZero} == schema::MatMul::kAZero &&
+              size_t{kScales} == schema::MatMul::kScales);
 
 void ProductType(Inference& inference) {
   const DataType to = rt::DataTypeFromName(inference.attributes.GetString("to"));
   const auto is_absent_or = [&](Input input, DataType dtype) {
     return !inference.has_input(input) || inference.dtype(input) == dtype;
   };
-  RequireByte(inference, kInput);
+  Require8BitInteger(inference, kInput);
   RequireZeroPoint(inference, "output_zero");
   if (!(inference.attributes.GetFloat("output_scale") > 0)) Fail("output_scale must be positive");
-  const bool is_real = to == DataType::kFloat32 || IsByte(to);
+  const bool is_real = to == DataType::kFloat32 || Is8BitInteger(to);
   if (inference.dtype(kWeight) != DataType::kInt8 ||
-      !is_absent_or(kZero, inference.dtype(kInput)) || !is_absent_or(kScale, DataType::kFloat32) ||
-      !is_absent_or(kResidual, DataType::kFloat32) ||
+      !is_absent_or(kInputZero, inference.dtype(kInput)) ||
+      !is_absent_or(kScales, DataType::kFloat32) || !is_absent_or(kResidual, DataType::kFloat32) ||
       !(is_absent_or(kBias, DataType::kInt32) ||
         (is_real && is_absent_or(kBias, DataType::kFloat32)))) {
     Fail(
@@ -29,7 +37,7 @@ void ProductType(Inference& inference) {
         "for the rest");
   }
   if (!is_real &&
-      (to != DataType::kInt32 || inference.has_input(kScale) || inference.has_input(kResidual))) {
+      (to != DataType::kInt32 || inference.has_input(kScales) || inference.has_input(kResidual))) {
     Fail("to must be float32, int8 or uint8, or int32 for the bare sums, but is {}", NameOf(to));
   }
   inference.output().dtype = is_real ? DataType::kFloat32 : to;
@@ -40,28 +48,14 @@ void ProductType(Inference& inference) {
 // The float64 form of the plain operator gives the exact sums, in the workspace.
 class ReferenceProduct {
  public:
-  ReferenceProduct(const Definition& plain, int64_t channel_axis, const Problem& problem)
+  ReferenceProduct(const Problem& problem, PreparedKernel multiply, int64_t channel_axis)
       : inputs_(problem.inputs),
         output_(problem.output()),
         output_scale_(problem.attributes.GetFloat("output_scale")),
         output_zero_(problem.attributes.GetFloat("output_zero")),
-        channels_(Layout{output_.shape(), Sizes(output_.layout.rank(), 0)}) {
+        channels_(Layout{output_.shape(), Sizes(output_.layout.rank(), 0)}),
+        multiply_(std::move(multiply)) {
     channels_.strides[ResolveAxis(channel_axis, channels_.rank())] = 1;
-    Attributes attributes = plain.attributes;
-    for (const Attribute& attribute : problem.attributes) {
-      if (plain.attributes.Find(attribute.name) != nullptr &&
-          !attribute.name.starts_with("activation"))
-        attributes.Set(attribute);
-    }
-    const auto wide = [](const Operand& operand) {
-      return Operand{DataType::kFloat64, Layout::Dense(operand.shape())};
-    };
-    multiply_ =
-        plain.reference({attributes,
-                         {wide(problem.input(kInput)), wide(problem.input(kWeight)), {}, {}},
-                         {wide(output_)},
-                         {},
-                         problem.threads});
     Problem in_floats = problem;
     in_floats.outputs[0].dtype = DataType::kFloat32;
     activate_ = ReferenceActivation(in_floats);
@@ -75,7 +69,7 @@ class ReferenceProduct {
     auto* const input = static_cast<double*>(arguments.workspace);
     double* const weight = input + Count(kInput);
     double* const sums = weight + Count(kWeight);
-    const double zero = Element(arguments, kZero, 0, 0);
+    const double zero = Element(arguments, kInputZero, 0, 0);
     for (int64_t index = 0; index < Count(kInput); ++index) {
       input[index] = Element(arguments, kInput, index, 0) - zero;
     }
@@ -111,7 +105,7 @@ class ReferenceProduct {
         static_cast<int32_t>(static_cast<int64_t>(is_bias_whole ? sum + bias : sum));
     if (output_.dtype == DataType::kInt32) return wrapped;
     const double real =
-        activate_(wrapped * Element(arguments, kScale, channel, 1) + (is_bias_whole ? 0 : bias) +
+        activate_(wrapped * Element(arguments, kScales, channel, 1) + (is_bias_whole ? 0 : bias) +
                   Element(arguments, kResidual, index, 0));
     if (output_.dtype == DataType::kFloat32) return real;
     return std::nearbyint(static_cast<float>(real / output_scale_)) + output_zero_;
@@ -126,59 +120,78 @@ class ReferenceProduct {
   std::function<double(double)> activate_;
 };
 
-Definition QuantizedForm(const Definition& plain, int64_t channel_axis, Attributes attributes) {
-  for (const Attribute& attribute :
-       Attributes{{"to", "int32"}, {"output_scale", 1.0}, {"output_zero", 0.0}}) {
-    attributes.Set(attribute);
+void CheckShapes(const Inference& inference, int64_t channel_axis) {
+  const Dims& shape = inference.outputs[0].shape.value();
+  if (inference.shape(kInput).size() < 2)
+    Fail("{} needs at least two axes", inference.name(kInput));
+  RequireShapeBeside(inference, kResidual, shape);
+  RequireShapeBeside(inference, kInputZero, {});
+  if (!inference.has_input(kScales)) return;
+  const Dims& scales = inference.shape(kScales);
+  if (!(Product(scales, 0, scales.size()) == 1))
+    RequireShapeBeside(inference, kScales, {shape[ResolveAxis(channel_axis, shape.size())]});
+}
+
+PreparedKernel PrepareConv(const Definition& conv, const Problem& problem) {
+  Attributes attributes = conv.attributes;
+  for (const Attribute& attribute : conv.attributes) {
+    if (!attribute.name.starts_with("activation"))
+      attributes.Set(*problem.attributes.Find(attribute.name));
   }
-  return {
-      .name = "quantized_" + plain.name,
-      .summary =
-          "activation(sums * scale + bias + residual), where the sums are those of input - zero "
-          "and "
-          "weight in int32. An int32 bias is part of the sums. A result in bytes is quantised by "
-          "output_scale and output_zero.",
-      .inputs = {{"input"},
-                 {"weight"},
-                 Optional("bias"),
-                 Optional("residual"),
-                 Optional("zero"),
-                 Optional("scale")},
-      .attributes = std::move(attributes),
-      .type_rule = ProductType,
-      .shape_rule =
-          [plain_rule = plain.shape_rule, channel_axis](Inference& inference) {
-            plain_rule(inference);
-            const Dims& shape = inference.output().shape.value();
-            if (inference.shape(kInput).size() < 2 ||
-                (channel_axis < 0 && inference.shape(kWeight).size() != 2)) {
-              Fail("input needs at least two axes, and the weight of a matrix product two");
-            }
-            RequireShapeBeside(inference, kResidual, shape);
-            RequireShapeBeside(inference, kZero, {});
-            const Dim& channels = shape[ResolveAxis(channel_axis, shape.size())];
-            if (inference.has_input(kScale) &&
-                !(Product(inference.shape(kScale), 0, inference.shape(kScale).size()) == 1)) {
-              RequireShapeBeside(inference, kScale, {channels});
-            }
-          },
-      .reference =
-          [plain, channel_axis](const Problem& problem) {
-            const ReferenceProduct product(plain, channel_axis, problem);
-            return PreparedKernel{product, product.workspace_bytes()};
-          },
-      .is_internal = true,
-      .operations_per_result = plain.operations_per_result,
-  };
+  const Problem wide{
+      attributes,
+      {DenseFloat64(problem.input(kInput)), DenseFloat64(problem.input(kWeight)), {}, {}},
+      {DenseFloat64(problem.output())},
+      {},
+      problem.threads};
+  return PrepareInt8Product(problem, conv.reference(wide), 1);
 }
 
 }  // namespace
-}  // namespace infini::ops::quantized
+}  // namespace infini::ops::int8
 
-void infini::ops::DefineQuantizedProducts(Definitions& definitions) {
+namespace infini::ops {
+
+Attributes WithQuantizedOutput(Attributes attributes) {
+  attributes.Set({"to", "int32"});
+  attributes.Set({"output_scale", 1.0});
+  attributes.Set({"output_zero", 0.0});
+  return attributes;
+}
+
+void Int8ProductType(Inference& inference) { int8::ProductType(inference); }
+
+void CheckInt8ProductShapes(const Inference& inference, int64_t channel_axis) {
+  int8::CheckShapes(inference, channel_axis);
+}
+
+PreparedKernel PrepareInt8Product(const Problem& problem, PreparedKernel multiply,
+                                  int64_t channel_axis) {
+  const int8::ReferenceProduct product(problem, std::move(multiply), channel_axis);
+  return {product, product.workspace_bytes()};
+}
+
+void DefineQuantizedConv(Definitions& definitions) {
   Definitions plain;
   DefineConv(plain);
-  DefineMatMul(plain);
-  definitions.push_back(quantized::QuantizedForm(plain[0], 1, plain[0].attributes));
-  definitions.push_back(quantized::QuantizedForm(plain[1], -1, WithActivation({})));
+  const Definition& conv = plain[0];
+  definitions.push_back({
+      .name = schema::QuantizedConv::kName,
+      .summary = "activation(sums * scales + bias + residual), where the sums are those of input - "
+                 "input_zero and weight, in int32. An int32 bias is part of the sums. An 8-bit "
+                 "result is quantised by output_scale and output_zero.",
+      .inputs = schema::QuantizedConv::Inputs(),
+      .attributes = WithQuantizedOutput(conv.attributes),
+      .type_rule = Int8ProductType,
+      .shape_rule =
+          [conv_rule = conv.shape_rule](Inference& inference) {
+            conv_rule(inference);
+            CheckInt8ProductShapes(inference, 1);
+          },
+      .reference = std::bind_front(int8::PrepareConv, conv),
+      .is_internal = true,
+      .operations_per_result = conv.operations_per_result,
+  });
 }
+
+}  // namespace infini::ops

@@ -1,6 +1,5 @@
-// Each function gives one value of a block, and its comment the block's fields, with their bytes.
-// A scale or an offset of 2 bytes is a float16.
-#include "ops/quantization/gguf_formats.h"
+// The table of weight encodings. Each function gives one value of a group.
+#include "infini/ops/schemas/encodings.h"
 
 #include <algorithm>
 #include <array>
@@ -12,7 +11,7 @@
 #include "ops/host/storage_types.h"
 
 namespace infini::ops {
-namespace gguf {
+namespace encodings {
 namespace {
 
 using Bytes = const uint8_t*;
@@ -35,6 +34,20 @@ int Code(Bytes bytes, int bits, int width, int index) {
   const int byte = bytes[index / per_run * width + index % width];
   return byte >> (index % per_run / width * bits) & ((1 << bits) - 1);
 }
+
+float PlainFloat32(Bytes b, int /*i*/) { return FieldAt<float>(b); }
+float PlainFloat16(Bytes b, int /*i*/) { return HalfAt(b); }
+float PlainBFloat16(Bytes b, int /*i*/) { return FieldAt<rt::BFloat16>(b).ToFloat(); }
+float PlainInt8(Bytes b, int /*i*/) { return SignedAt(b); }
+
+// Those of less than a byte share one, from its low bits up, as in ONNX.
+template <int kBits>
+float Unsigned(Bytes b, int i) {
+  return Real(b[0] >> (i * kBits) & ((1 << kBits) - 1));
+}
+
+// GGUF's formats follow. Each comment lists a block's fields with their bytes, and a scale or an
+// offset of 2 bytes is a float16.
 
 // Fifth bits 4, low bits 16.
 int FiveBits(Bytes bytes, int i) { return Code(bytes, 1, 1, i) << 4 | Code(bytes + 4, 4, 16, i); }
@@ -133,27 +146,58 @@ float Nvfp4(Bytes b, int i) {
   return scale * Float4(Code(b + 4, 4, 8, i));
 }
 
-constexpr auto kFormats = std::to_array<GgufFormat>({
-    {"gguf:q1_0", 128, 18, Q1Plain}, {"gguf:q2_0", 64, 18, Q2Plain},
-    {"gguf:q4_0", 32, 18, Q4Plain},  {"gguf:q4_1", 32, 20, Q4Offset},
-    {"gguf:q5_0", 32, 22, Q5Plain},  {"gguf:q5_1", 32, 24, Q5Offset},
-    {"gguf:q8_0", 32, 34, Q8Plain},  {"gguf:q8_1", 32, 36, Q8Summed},
-    {"gguf:q2_k", 256, 84, Q2K},     {"gguf:q3_k", 256, 110, Q3K},
-    {"gguf:q4_k", 256, 144, Q4K},    {"gguf:q5_k", 256, 176, Q5K},
-    {"gguf:q6_k", 256, 210, Q6K},    {"gguf:q8_k", 256, 292, Q8K},
-    {"gguf:iq4_nl", 32, 18, Iq4Nl},  {"gguf:iq4_xs", 256, 136, Iq4Xs},
-    {"gguf:tq1_0", 256, 54, Tq1},    {"gguf:tq2_0", 256, 66, Tq2},
-    {"gguf:mxfp4", 32, 17, Mxfp4},   {"gguf:nvfp4", 64, 36, Nvfp4},
+constexpr DataType kBytes = DataType::kUInt8;
+using enum Encoding::Scaling;
+
+constexpr auto kTable = std::to_array<Encoding>({
+    {"float32", DataType::kFloat32, 1, 1, PlainFloat32},
+    {"float16", DataType::kFloat16, 1, 1, PlainFloat16},
+    {"bfloat16", DataType::kBFloat16, 1, 1, PlainBFloat16},
+    {"int8", DataType::kInt8, 1, 1, PlainInt8, kPerRow},
+    {"uint8", kBytes, 1, 1, Unsigned<8>, kPerBlock, 128},
+    {"uint4", kBytes, 2, 1, Unsigned<4>, kPerBlock, 8},
+    {"uint2", kBytes, 4, 1, Unsigned<2>, kPerBlock, 2},
+    {"gguf:q1_0", kBytes, 128, 18, Q1Plain},
+    {"gguf:q2_0", kBytes, 64, 18, Q2Plain},
+    {"gguf:q4_0", kBytes, 32, 18, Q4Plain},
+    {"gguf:q4_1", kBytes, 32, 20, Q4Offset},
+    {"gguf:q5_0", kBytes, 32, 22, Q5Plain},
+    {"gguf:q5_1", kBytes, 32, 24, Q5Offset},
+    {"gguf:q8_0", kBytes, 32, 34, Q8Plain},
+    {"gguf:q8_1", kBytes, 32, 36, Q8Summed},
+    {"gguf:q2_k", kBytes, 256, 84, Q2K},
+    {"gguf:q3_k", kBytes, 256, 110, Q3K},
+    {"gguf:q4_k", kBytes, 256, 144, Q4K},
+    {"gguf:q5_k", kBytes, 256, 176, Q5K},
+    {"gguf:q6_k", kBytes, 256, 210, Q6K},
+    {"gguf:q8_k", kBytes, 256, 292, Q8K},
+    {"gguf:iq4_nl", kBytes, 32, 18, Iq4Nl},
+    {"gguf:iq4_xs", kBytes, 256, 136, Iq4Xs},
+    {"gguf:tq1_0", kBytes, 256, 54, Tq1},
+    {"gguf:tq2_0", kBytes, 256, 66, Tq2},
+    {"gguf:mxfp4", kBytes, 32, 17, Mxfp4},
+    {"gguf:nvfp4", kBytes, 64, 36, Nvfp4},
 });
 
-}  // namespace
-}  // namespace gguf
+static_assert(std::ranges::all_of(kTable, [](const Encoding& encoding) {
+  return Encoding::kMaxGroupValues % encoding.group_values == 0 &&
+         encoding.group_elements <= Encoding::kMaxGroupBytes;
+}));
 
-const GgufFormat& FindGgufFormat(std::string_view name) {
-  const auto* found = std::ranges::find(gguf::kFormats, name, &GgufFormat::name);
-  if (found != gguf::kFormats.end()) return *found;
-  Fail(Error::Kind::kNotSupported, "the format \"{}\" is not supported; quantise to one of {}",
-       name, Join(gguf::kFormats, [](const GgufFormat& format) { return format.name; }));
+}  // namespace
+}  // namespace encodings
+
+const Encoding& FindEncoding(std::string_view name) {
+  const auto* found = std::ranges::find(encodings::kTable, name, &Encoding::name);
+  if (found != encodings::kTable.end()) return *found;
+  Fail(Error::Kind::kNotSupported, "the encoding \"{}\" is not supported; quantise to one of {}",
+       name, Join(encodings::kTable, [](const Encoding& encoding) { return encoding.name; }));
+}
+
+const Encoding* EncodingOf(const Attributes& attributes) {
+  if (attributes.Find("encoding") == nullptr) return nullptr;
+  const std::string& name = attributes.GetString("encoding");
+  return name.empty() ? nullptr : &FindEncoding(name);
 }
 
 }  // namespace infini::ops

@@ -1,0 +1,73 @@
+// A tensor that is known at load. Its elements may still be in a file, from which they are read
+// when they are needed, so a large model's weights are never all in memory in their stored form.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "infini/ops.h"
+
+namespace infini::engine {
+
+// A handle: copies and views share one source.
+class ConstantTensor {
+ public:
+  // Fills `target` with the dense elements' bytes from `offset` on.
+  using Reader = std::function<void(size_t offset, std::span<char> target)>;
+  class Weak;
+
+  ConstantTensor(ops::Array array);
+  ConstantTensor(rt::DataType dtype, const ops::Sizes& shape, Reader read);
+
+  rt::DataType dtype() const { return dtype_; }
+  const ops::Layout& layout() const { return layout_; }
+  const ops::Sizes& shape() const { return layout_.shape; }
+  int64_t count() const { return layout_.count(); }
+
+  bool is_in_memory() const;
+  // No two sources ever have the same.
+  uint64_t source_id() const;
+  // Equal only for equal tensors: the same view of one source, or a few equal bytes.
+  std::string Key() const;
+
+  // Views read nothing. The offset counts elements from this tensor's first.
+  ConstantTensor Viewed(ops::Layout layout, int64_t offset = 0) const;
+  ConstantTensor Transposed() const { return Viewed(layout_.Permuted({1, 0})); }
+  // The indices of the first axis from `begin` on, and at most `count` of them.
+  ConstantTensor Rows(int64_t begin, int64_t count) const;
+
+  // The elements, with this layout's strides. What is read from a file is freed with the result.
+  ops::Array Read() const;
+  // The same, for a result that will be held. Views that make up most of a source share its memory,
+  // and a smaller one is a dense copy.
+  ops::Array Keep() const;
+
+ private:
+  struct Source;
+
+  ConstantTensor(std::shared_ptr<Source> source, rt::DataType dtype, ops::Layout layout,
+                 int64_t offset);
+
+  std::shared_ptr<Source> source_;
+  rt::DataType dtype_;
+  ops::Layout layout_;
+  int64_t offset_ = 0;  // In elements, from the source's start.
+};
+
+// Refers to a constant without keeping it alive.
+class ConstantTensor::Weak {
+ public:
+  explicit Weak(const ConstantTensor& tensor);
+  std::optional<ConstantTensor> Lock() const;
+
+ private:
+  std::weak_ptr<Source> source_;
+  rt::DataType dtype_;
+  ops::Layout layout_;
+  int64_t offset_;
+};
+
+}  // namespace infini::engine

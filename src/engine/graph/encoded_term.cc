@@ -1,0 +1,112 @@
+#include "engine/graph/encoded_term.h"
+
+#include <cmath>
+
+#include "base/format.h"
+
+namespace infini::engine {
+namespace {
+
+ops::Attributes AttributesOf(const EncodedTerm& weight, ops::Attributes attributes) {
+  attributes.Set({"encoding", std::string(weight.encoding)});
+  attributes.Set({"k", weight.k});
+  attributes.Set({"block_size", weight.block_size});
+  return attributes;
+}
+
+// NaN, which passes no test, if the budget leaves it to the run.
+double Extreme(const char* reduction, Term x) {
+  return ScalarOf(x.Reduce(reduction, {}, false)).value_or(NAN);
+}
+
+bool AreAll(Term x, double value) {
+  return x->constant && Extreme("reduce_min", x) == value && Extreme("reduce_max", x) == value;
+}
+
+// Whether every weight less its zero point is from -128 to 127.
+bool FitsInt8(Term weight, Term zeros) {
+  Pieces shared_axes;
+  for (int64_t axis = -weight.Rank(); axis < 0; ++axis) {
+    if (axis < -zeros.Rank() || zeros.KnownSize(axis) == 1) shared_axes.emplace_back(axis);
+  }
+  const auto extreme = [&](const char* reduction) {
+    const Term each = shared_axes.empty() ? weight : weight.Reduce(reduction, shared_axes, true);
+    return Extreme(reduction, each.Cast(DataType::kInt32) - zeros.Cast(DataType::kInt32));
+  };
+  return extreme("reduce_min") >= -128 && extreme("reduce_max") <= 127;
+}
+
+}  // namespace
+
+EncodedTerm EncodedTerm::Of(Term matrix) {
+  return {NameOf(matrix.dtype()), matrix.KnownSize(1).value(), matrix};
+}
+
+EncodedTerm EncodedTerm::OfIntegers(Term matrix, Term scales, Term zeros, int64_t block_size) {
+  const DataType dtype = matrix.dtype();
+  const bool is_signed =
+      dtype == DataType::kInt8 || dtype == DataType::kInt4 || dtype == DataType::kInt2;
+  const std::string_view encoding = UnsignedEncoding(BitsOf(dtype));
+  const double middle = ops::FindEncoding(encoding).default_zero;
+  // bfloat16 holds every integer up to 256.
+  zeros = zeros != nullptr ? zeros.Cast(DataType::kFloat32)
+                           : Term(matrix.graph().Scalar(DataType::kFloat32, 0));
+  if (is_signed) zeros = zeros + middle;
+  return {encoding,
+          matrix.KnownSize(1).value(),
+          matrix.Apply("pack_integers", {{"block_size", block_size}}),
+          scales,
+          AreAll(zeros, middle) ? Term() : zeros.Cast(DataType::kBFloat16).Expand({scales.Shape()}),
+          block_size};
+}
+
+EncodedTerm EncodedTerm::Of(const Node& get_rows) {
+  using enum schema::GetRows::Input;
+  return {EncodingOf(get_rows)->name, get_rows.attributes.GetInt("k"),
+          get_rows.inputs[kWeight],   get_rows.inputs[kScales],
+          get_rows.inputs[kZeros],    get_rows.attributes.GetInt("block_size")};
+}
+
+Term EncodedTerm::Rows(Term indices) const {
+  return values.With(schema::GetRows::kName, {scales, zeros, indices}, AttributesOf(*this, {}));
+}
+
+Term EncodedTerm::Multiply(Term a, Term bias, Term residual, const ops::Attributes& more,
+                           Term a_zero) const {
+  return a.With(schema::MatMul::kName, {values, bias, residual, a_zero, scales, zeros},
+                AttributesOf(*this, more));
+}
+
+const ops::Encoding* EncodingOf(const Node& node) { return ops::EncodingOf(node.attributes); }
+
+bool IsInt8MatMul(const Node& node) {
+  return node.Is(schema::MatMul::kName) && node.attributes.GetString("encoding") == "int8";
+}
+
+std::string_view UnsignedEncoding(int64_t bits) {
+  if (bits != 2 && bits != 4 && bits != 8) Fail("bits must be 2, 4 or 8, but is {}", bits);
+  return ops::FindEncoding(Format("uint{}", bits)).name;
+}
+
+Term CenteredInt8(Term weight, Term zeros) {
+  if (!weight->constant || weight->constant->count() == 0 || (zeros != nullptr && !zeros->constant))
+    return nullptr;
+  if (IsStorageInteger(weight.dtype())) {
+    weight = weight.Cast(DataType::kInt8);
+    if (zeros != nullptr) zeros = zeros.Cast(DataType::kInt8);
+  }
+  if (zeros == nullptr) zeros = weight.Like(0);
+  if (zeros.dtype() != weight.dtype() || zeros.Rank() > weight.Rank()) return nullptr;
+  for (int64_t axis = -zeros.Rank(); axis < 0; ++axis) {
+    if (zeros.KnownSize(axis) != 1 && zeros.KnownSize(axis) != weight.KnownSize(axis))
+      return nullptr;
+  }
+  const bool is_signed = weight.dtype() == DataType::kInt8;
+  const bool is_symmetric = AreAll(zeros, is_signed ? 0 : 128);
+  if (is_symmetric && is_signed) return weight;
+  if (!is_symmetric && !FitsInt8(weight, zeros)) return nullptr;
+  // The difference wraps around, which gives the bits of the signed result.
+  return (weight - zeros).Apply("bit_cast", {{"to", "int8"}});
+}
+
+}  // namespace infini::engine

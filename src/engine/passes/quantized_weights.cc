@@ -1,0 +1,143 @@
+// Rules that hand a dequantised constant to its reader as it is stored, with its own scales.
+#include <cmath>
+
+#include "engine/graph/encoded_term.h"
+#include "engine/passes/quantized.h"
+#include "engine/passes/rules.h"
+#include "infini/arithmetic.h"
+#include "infini/ops/schemas/convolution.h"
+#include "infini/ops/schemas/indexing.h"
+
+namespace infini::engine {
+namespace {
+
+// A GEMV takes the zero point off the sum of each block, so long blocks would cost precision.
+constexpr int64_t kBlockSizeForRowScales = 64;
+
+// A weight's producer, and the axis of its output that has the weight's rows (or filters).
+struct WeightSource {
+  const Node* node;
+  size_t row_axis;
+};
+
+WeightSource BehindTranspose(const Value* weight, size_t row_axis) {
+  const Node* transpose = Producer(weight, "transpose");
+  if (transpose == nullptr || !SwapsTwoAxes(*transpose)) return {weight->producer, row_axis};
+  return {InputOf(*transpose)->producer, 1 - row_axis};
+}
+
+// Constant integers [rows, ...], with a float32 scale and zero point for each row.
+struct IntegerRows {
+  Term values;
+  Term scales;
+  Term zeros;
+};
+
+std::optional<IntegerRows> IntegerRowsOf(Graph& graph, const WeightSource& source) {
+  using enum schema::Quantization::Input;
+  if (source.node == nullptr || !source.node->Is("dequantize")) return std::nullopt;
+  const Term values = source.node->inputs[kInput];
+  if (!values->constant || values->constant->count() == 0 ||
+      !(IsInteger(values.dtype()) || IsStorageInteger(values.dtype())) ||
+      values->info.shape != source.node->outputs[0]->info.shape) {
+    return std::nullopt;
+  }
+  const Term scales = AlongAxis(graph, source.node->inputs[kScale], values, source.row_axis);
+  const Term zeros = AlongAxis(graph, source.node->inputs[kZero], values, source.row_axis);
+  if (scales == nullptr || zeros == nullptr) return std::nullopt;
+  // A zero point that a file gives has the values' type. One from other arithmetic may not fit it.
+  const Term unchanged = Equal(zeros.Cast(values.dtype()).Cast(DataType::kFloat32), zeros);
+  if (ScalarOf(unchanged.Cast(DataType::kFloat32).Reduce("reduce_min", {}, false)) != 1)
+    return std::nullopt;
+  return IntegerRows{source.row_axis == 0 ? values : values.Transpose({1, 0}), scales, zeros};
+}
+
+// Beyond these, a product of scales could leave the range of float32.
+bool AreModerate(Term scales) {
+  const auto extreme = [&](const char* reduction) {
+    return ScalarOf(scales.Apply("abs").Reduce(reduction, {}, false)).value_or(NAN);
+  };
+  return extreme("reduce_min") > 1e-20 && extreme("reduce_max") < 1e20;
+}
+
+// A matrix that is large enough to gain from staying quantised.
+std::optional<EncodedTerm> EncodedRowsOf(Graph& graph, const Value* matrix, size_t row_axis) {
+  const std::optional<Sizes> shape = ToSizes(matrix->info.shape.value_or(Dims{}));
+  if (!shape || shape->size() != 2 || ops::Layout::Dense(*shape).count() < kMinEncodedElements)
+    return std::nullopt;
+  const WeightSource source = BehindTranspose(matrix, row_axis);
+  if (source.node != nullptr && source.node->Is(schema::GetRows::kName)) {
+    const bool has_all_rows = source.node->inputs[schema::GetRows::kIndices] == nullptr;
+    if (!has_all_rows || source.row_axis != 0) return std::nullopt;
+    return EncodedTerm::Of(*source.node);
+  }
+  const std::optional<IntegerRows> rows = IntegerRowsOf(graph, source);
+  if (!rows || !AreModerate(rows->scales)) return std::nullopt;
+  const int64_t blocks = CeilDivide((*shape)[1 - row_axis], kBlockSizeForRowScales);
+  return EncodedTerm::OfIntegers(rows->values, rows->scales.Unsqueeze({1}).Expand({1, blocks}),
+                                 rows->zeros.Unsqueeze({1}), kBlockSizeForRowScales);
+}
+
+// A matmul as the importer writes it.
+bool IsBareMatMul(const Node& node) {
+  using enum schema::MatMul::Input;
+  return node.Is(schema::MatMul::kName) && EncodingOf(node) == nullptr &&
+         node.inputs[kB]->rank() == 2 && node.inputs[kResidual] == nullptr &&
+         node.attributes.GetFloat("alpha") == 1 && node.attributes.GetFloat("beta") == 1 &&
+         node.attributes.GetString("activation").empty();
+}
+
+}  // namespace
+
+// QDQ form: both the input and the constant weight of a conv or matmul are dequantised.
+Value* MultiplyInInt8(Graph& graph, const Node& node) {
+  using enum schema::Conv::Input;  // Those of matmul lie in the same places.
+  const bool is_conv = node.Is(schema::Conv::kName) && node.attributes.GetInt("groups") == 1 &&
+                       node.inputs[kResidual] == nullptr;
+  if (!is_conv && !IsBareMatMul(node)) return nullptr;
+  const std::optional<QuantizedValue> input = QuantizedSourceOf(node.inputs[kInput]);
+  if (!input || node.inputs[kInput]->rank() < 2) return nullptr;
+  Value* input_zero = graph.Scalar(input->integers->dtype(), input->zero);
+  if (ScalarOf(input_zero) != input->zero) return nullptr;
+
+  const std::optional<IntegerRows> rows =
+      IntegerRowsOf(graph, BehindTranspose(node.inputs[kWeight], is_conv ? 0 : 1));
+  if (!rows || !rows->values->constant || !AreModerate(rows->scales)) return nullptr;
+  // Longer sums could overflow int32.
+  constexpr int64_t kMaxK = (int64_t{1} << 31) / (int64_t{255} * 128);
+  if (rows->values->constant->count() / rows->values->constant->shape()[0] > kMaxK) return nullptr;
+  const Term weight = CenteredInt8(
+      rows->values, rows->zeros.Cast(rows->values.dtype()).AlongAxisOf(rows->values, 0));
+  if (weight == nullptr) return nullptr;
+
+  const Term scales = rows->scales * input->scale;
+  ops::Attributes attributes = node.attributes;
+  attributes.Set({"to", "float32"});
+  if (is_conv) {
+    return graph.Apply(schema::QuantizedConv::kName,
+                       {input->integers, weight, node.inputs[kBias], nullptr, input_zero, scales},
+                       attributes);
+  }
+  EncodedTerm encoded = EncodedTerm::Of(weight);
+  encoded.scales = scales;
+  return encoded.Multiply(input->integers, node.inputs[kBias], nullptr, attributes, input_zero);
+}
+
+// Weight-only quantisation: the other factor is float32.
+Value* MultiplyByQuantizedWeight(Graph& graph, const Node& node) {
+  using enum schema::MatMul::Input;
+  if (!IsBareMatMul(node) || node.outputs[0]->dtype() != DataType::kFloat32) return nullptr;
+  const std::optional<EncodedTerm> weight = EncodedRowsOf(graph, node.inputs[kB], 1);
+  return weight ? weight->Multiply(node.inputs[kA], node.inputs[kBias]) : Term();
+}
+
+Value* GatherQuantizedRows(Graph& graph, const Node& node) {
+  using enum schema::Gather::Input;
+  if (!node.Is("gather") || node.outputs[0]->dtype() != DataType::kFloat32) return nullptr;
+  const int64_t axis = node.attributes.GetInt("axis");
+  if (axis != 0 && axis != -2) return nullptr;
+  const std::optional<EncodedTerm> table = EncodedRowsOf(graph, node.inputs[kInput], 0);
+  return table ? table->Rows(node.inputs[kIndices]) : Term();
+}
+
+}  // namespace infini::engine
