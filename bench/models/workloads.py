@@ -13,6 +13,7 @@ from onnxruntime import quantization
 
 from bench.models.export import export
 from bench.models.published import MINILM, minilm_inputs, minilm_path
+from bench.models.quantized_layers import WIDTH, write_quantized_layers
 from bench.models.recipes import BENCHMARK_SET, FURTHER_SET
 
 
@@ -60,6 +61,17 @@ def minilm_int8(*_: object) -> Workload:
     return Workload(path, [minilm_inputs(1, 128)], QUANTISED_TOLERANCE)
 
 
+def quantized_layers(name: str, quantizes_activations: bool) -> Callable[[str, Path], Workload]:
+    def workload(_exporter: str, folder: Path) -> Workload:
+        path = folder / f"{name}.onnx"
+        if not path.exists():
+            write_quantized_layers(path, quantizes_activations)
+        row = np.random.default_rng(0).standard_normal((1, WIDTH), np.float32)
+        return Workload(str(path), [{"x0": row}], QUANTISED_TOLERANCE)
+
+    return workload
+
+
 def minilm(*shapes: tuple[int, int]) -> Callable[..., Workload]:
     return lambda *_: Workload(minilm_path(), [minilm_inputs(*shape) for shape in shapes], 1e-4)
 
@@ -72,6 +84,8 @@ SPECIAL: dict[str, Callable[[str, Path], Workload]] = {
     "minilm_100_random_lengths": minilm(*((1, int(length)) for length in RANDOM_LENGTHS)),
     "minilm_int8": minilm_int8,
     "resnet50_int8": resnet50_int8,
+    "layers_qdq": quantized_layers("layers_qdq", quantizes_activations=True),
+    "layers_weight_only": quantized_layers("layers_weight_only", quantizes_activations=False),
 }
 GROUPS = {
     "main": [name for name in BENCHMARK_SET if name != "smollm2_step"],
