@@ -129,6 +129,13 @@ TEST(Decompositions, OfSoftmaxAndTheNorms) {
                      {{"eps", 0.5}});
 }
 
+TEST(Decompositions, OfLogSoftmaxKeepsTheLogarithmOfAProbabilityNearOne) {
+  EagerBuilder builder;
+  const ops::Expression x = builder.Constant(FromValues(DataType::kFloat32, {2}, {0, -40}));
+  EXPECT_TRUE(AllClose(Values(EagerBuilder::ArrayOf(x.Apply("log_softmax")).view),
+                       {-std::exp(-40), -40}, 0, 1e-6));
+}
+
 TEST(Decompositions, OfAConvolutionsEpilogue) {
   CheckDecomposition(
       "conv",

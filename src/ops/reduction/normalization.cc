@@ -74,8 +74,12 @@ Expressions DecomposeSoftmax(bool logarithm, const Expressions& inputs,
   const Expression x = input.Widened();
   const Expression shifted = x - x.Reduce("reduce_max", axes);
   const Expression powers = shifted.Apply("exp");
-  const Expression sum = powers.Reduce("reduce_sum", axes);
-  return {(logarithm ? shifted - sum.Apply("log") : powers / sum).Cast(input.dtype())};
+  if (!logarithm) return {(powers / powers.Reduce("reduce_sum", axes)).Cast(input.dtype())};
+  // The 1 of the largest element stays out of the sum, where it would swallow tiny terms.
+  const Expression ones = shifted.With("equal", {x.Like(0)}).With("where", {x.Like(1), x.Like(0)});
+  const Expression rest =
+      (powers - ones).Reduce("reduce_sum", axes) + (ones.Reduce("reduce_sum", axes) + -1);
+  return {(shifted - rest.Apply("log1p")).Cast(input.dtype())};
 }
 
 Definition Softmax(const char* name, bool logarithm) {
