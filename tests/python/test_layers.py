@@ -10,7 +10,7 @@ BASE = "base/|infini/(arithmetic|error|export|str_cat)"
 RUNTIME = f"{BASE}|infini/rt"
 OPERATORS = f"{RUNTIME}|infini/ops"
 # What a port outside the tree can include.
-INSTALLED = "infini/(?!engine)|ops/matmul/"
+INSTALLED = "infini/(?!engine)"
 
 # What each folder may include. Higher layers see only the public headers of lower ones.
 ALLOWED = {

@@ -5,7 +5,6 @@
 #include "base/format.h"
 #include "engine/graph/term.h"
 #include "engine/passes/rules.h"
-#include "infini/ops/schemas/matmul.h"
 
 namespace infini::engine {
 namespace {
@@ -15,14 +14,7 @@ constexpr int kMaxNodes = 16;
 
 // The one input that has rows, if each row of the result follows from the same row of it alone.
 std::optional<size_t> RowInput(const Node& node) {
-  if (node.control) return std::nullopt;
-  if (node.Is(schema::MatMul::kName)) {
-    using enum schema::MatMul::Input;
-    const bool is_by_row = node.inputs[kA]->rank() >= 2 && node.inputs[kB]->rank() == 2 &&
-                           node.inputs[kResidual] == nullptr;
-    return is_by_row ? std::optional<size_t>(kA) : std::nullopt;
-  }
-  if (node.outputs.size() > 1 || node.op->has_effects) return std::nullopt;
+  if (node.control || node.outputs.size() > 1 || node.op->has_effects) return std::nullopt;
   const auto has_rows = [](const Value* input) { return input != nullptr && input->rank() >= 2; };
   const auto is_one_row = [](const Value* input) {
     return input == nullptr || (input->rank() && input->rank() < 2);

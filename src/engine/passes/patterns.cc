@@ -190,7 +190,8 @@ Value* RecognizeLayerNorm(Graph& graph, const Node& node) {
 Value* RecognizeAttention(Graph& graph, const Node& node) {
   if (!IsPlainProduct(If(node, "matmul")) || node.outputs[0]->dtype() != DataType::kFloat32)
     return nullptr;
-  const Value* weights = node.inputs[0];
+  using enum schema::MatMul::Input;
+  const Value* weights = node.inputs[kA];
   const Node* guard = SoleProducer(weights, "replace_nan");
   if (guard != nullptr && guard->attributes.GetFloat("value") == 0) weights = InputOf(*guard);
   const Node* softmax = SoleProducer(weights, "softmax");
@@ -201,11 +202,11 @@ Value* RecognizeAttention(Graph& graph, const Node& node) {
   const auto match = [&](Value* scores, Value* mask) -> Value* {
     double scale = 1;
     const Node* product = SoleProducer(Unscaled(scores, scale), "matmul");
-    if (!IsPlainProduct(product) || product->inputs[1]->constant || node.inputs[1]->constant)
+    if (!IsPlainProduct(product) || product->inputs[kB]->constant || node.inputs[kB]->constant)
       return nullptr;
-    Value* query = Unscaled(product->inputs[0], scale);
-    Value* key = Unscaled(product->inputs[1], scale);
-    return graph.Apply("attention", {query, SwapLastAxes(key), node.inputs[1], mask},
+    Value* query = Unscaled(product->inputs[kA], scale);
+    Value* key = Unscaled(product->inputs[kB], scale);
+    return graph.Apply("attention", {query, SwapLastAxes(key), node.inputs[kB], mask},
                        {{"scale", scale},
                         {"broadcast", true},
                         {"zero_masked_rows", false},

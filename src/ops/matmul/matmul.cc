@@ -263,6 +263,11 @@ void DefineMatMul(Definitions& definitions) {
           [](const Problem& problem) {
             return 2 * static_cast<double>(problem.input(kA).shape().back());
           },
+      .is_row_wise =
+          [](const Signature& signature) {
+            const std::optional<Dims>& b = signature.inputs[kB].value().shape;
+            return b && b->size() == 2 && !signature.inputs[kResidual];
+          },
   });
 }
 
