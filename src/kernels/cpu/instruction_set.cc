@@ -83,7 +83,7 @@ const Microkernels& Simd() {
   return table;
 }
 
-bool HasByteProducts() {
+bool HasInt8DotProduct() {
   const char* setting = std::getenv("INFINI_CPU_DOT");
   if (setting != nullptr && std::string_view(setting) == "0") return false;
 #if defined(__x86_64__)

@@ -247,7 +247,7 @@ void AddMethod(KernelList& list, const char* family, int64_t value_bytes,
 
 void infini::cpu::AddQuantizedProducts(KernelList& list) {
   const IntegerGemmKernels& kernels = *Simd().integer_gemm;
-  quantized::AddMethod(list, "int16", 2, kernels.of_halves);
-  if (kernels.of_bytes != nullptr && HasByteProducts())
-    quantized::AddMethod(list, "int8", 1, kernels.of_bytes);
+  quantized::AddMethod(list, "int16", 2, kernels.of_int16);
+  if (kernels.of_int8 != nullptr && HasInt8DotProduct())
+    quantized::AddMethod(list, "int8", 1, kernels.of_int8);
 }

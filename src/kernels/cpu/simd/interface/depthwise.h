@@ -1,0 +1,37 @@
+// Depthwise convolution.
+#pragma once
+
+#include "kernels/cpu/simd/interface/types.h"
+
+namespace infini::cpu {
+
+// A sliding window along one axis.
+struct SlidingAxis {
+  int64_t input;
+  int64_t output;
+  int64_t window;
+  int64_t stride;
+  int64_t dilation;
+  int64_t pad_begin;
+};
+
+// Some output rows and channels of one image in a channels-last depthwise convolution. Pointers
+// are those of the image's first pixel, at the first of the channels.
+struct DepthwiseBlock {
+  SlidingAxis down;
+  SlidingAxis across;
+  int64_t first_row;
+  int64_t end_row;
+  int64_t channels;
+  const float* input;
+  int64_t input_pitch;
+  const float* weights;  // [vector of channels][row][column][lane]
+  const float* bias;
+  const float* residual;
+  int64_t residual_pitch;
+  const Bounds* bounds;
+  float* output;
+  int64_t output_pitch;
+};
+
+}  // namespace infini::cpu

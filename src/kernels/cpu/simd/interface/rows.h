@@ -1,0 +1,62 @@
+// Softmax, norms, rotary embedding, reductions and pools. An output may be an input.
+#pragma once
+
+#include "kernels/cpu/simd/interface/types.h"
+
+namespace infini::cpu {
+
+// Null pointers leave their term out.
+struct NormRow {
+  const void* input;
+  const void* residual;  // RMS norm only: input + residual goes to `sum`, and is normalised.
+  void* sum;
+  const float* weight;
+  const float* bias;  // Layer norm only.
+  float epsilon;
+  void* output;
+  int64_t count;
+};
+
+// The heads of one token. If its pairs are interleaved, the tables have an entry per element, with
+// the sine negated for the first of each pair.
+struct RopeToken {
+  const void* input;
+  int64_t input_pitch;
+  void* output;
+  int64_t output_pitch;
+  int64_t heads;
+  int64_t pairs;
+  bool interleaved;
+  const float* cosines;
+  const float* sines;
+};
+
+struct NormKernels {
+  // Half types need `count` floats of scratch.
+  ByType<void (*)(const void* input, void* output, float* scratch, int64_t count)> softmax;
+  // A softmax in place, but for the division by the sum, which it gives. `addends` may be null.
+  float (*exponentials)(float* row, const float* addends, int64_t count);
+  // output = input * factor. Gives whether all of that is finite.
+  bool (*scale)(const float* input, float factor, float* output, int64_t count);
+  ByType<void (*)(const NormRow&)> layer_norm;
+  ByType<void (*)(const NormRow&)> rms_norm;
+  ByType<void (*)(const RopeToken&)> rope;
+  // One row, whose tables have an entry per element.
+  ByType<void (*)(const void* input, const void* cos, const void* sin, void* output, int64_t pairs)>
+      rotate_halves;
+};
+
+struct RowKernels {
+  float (*sum)(const float* input, int64_t count);
+  // NaN wins.
+  float (*largest)(const float* input, int64_t count);
+  float (*smallest)(const float* input, int64_t count);
+  void (*sum_columns)(const float* input, int64_t pitch, int64_t rows, int64_t columns,
+                      float* sums);
+  // Combine the channels of several pixels into those of one.
+  void (*max_pixels)(const float* const* pixels, int64_t count, int64_t channels, float* output);
+  void (*mean_pixels)(const float* const* pixels, int64_t count, int64_t channels, float divisor,
+                      float* output);
+};
+
+}  // namespace infini::cpu
