@@ -35,7 +35,7 @@ Weight RandomFloatWeight(int64_t rows, int64_t depth) {
 
 // Its values stay within [-1, 1].
 Weight RandomQuantizedWeight(int64_t rows, int64_t depth, int64_t bits) {
-  const int64_t block_size = RandomChoice({8, 24, 32, 128});
+  const int64_t block_size = RandomChoice({1, 3, 4, 16}) * (bits == 2 ? 16 : 8);
   const int64_t blocks = (depth + block_size - 1) / block_size;
   const int64_t range = int64_t{1} << bits;
   const Array scales = Convert(RandomFloats({rows, blocks}, 1.0F / static_cast<float>(range)).view,
@@ -67,16 +67,18 @@ Weight RandomQuantizedWeight(int64_t rows, int64_t depth, int64_t bits) {
   return weight;
 }
 
+constexpr std::array kBits = {0, 2, 4, 8};  // 0 for floats.
+
 Weight RandomWeight(int64_t rows, int64_t depth, int64_t bits) {
   return bits == 0 ? RandomFloatWeight(rows, depth) : RandomQuantizedWeight(rows, depth, bits);
 }
 
 TEST_F(Encoded, ProductsOfOneRowAndOfMany) {
-  for (int turn = 0; turn < 36; ++turn) {
+  for (int turn = 0; turn < 48; ++turn) {
     const int64_t count = turn % 2 == 0 ? 1 : RandomChoice({2, 7, 15});
     const int64_t columns = RandomChoice({1, 13, 64, 100, count == 1 ? 650 : 130});
     const int64_t depth = RandomChoice({1, 7, 32, 75, columns < 200 ? 300 : 64});
-    const Weight weight = RandomWeight(columns, depth, turn % 3 * 4);
+    const Weight weight = RandomWeight(columns, depth, kBits[turn / 2 % kBits.size()]);
     const Array a = RandomFloats({count, depth});
     KernelCase test{"matmul",
                     weight.attributes,
@@ -113,10 +115,10 @@ TEST_F(Encoded, ProductsOfOneRowAndOfMany) {
 }
 
 TEST_F(Encoded, GatheredRows) {
-  for (int turn = 0; turn < 18; ++turn) {
+  for (int turn = 0; turn < 24; ++turn) {
     const int64_t rows = RandomChoice({1, 13, 64, 100});
     const int64_t depth = RandomChoice({1, 7, 32, 75});
-    const Weight weight = RandomWeight(rows, depth, turn % 3 * 4);
+    const Weight weight = RandomWeight(rows, depth, kBits[turn / 2 % kBits.size()]);
     std::vector<double> indices;
     std::vector<double> expected;
     for (const int64_t index : {int64_t{0}, int64_t{-1}, RandomInt(-rows, rows - 1), rows / 2}) {

@@ -232,7 +232,7 @@ def coded_weight(bits, block, depth, columns, zeros=None, dtype=np.float32):
     return [codes, scales, given], attributes, matrix
 
 
-@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("rows", [1, 3])
 @pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan, 1e37])
 def test_quantised_weights_meet_an_odd_activation_as_their_values_would(bits, rows, odd):
@@ -258,9 +258,8 @@ def test_matmul_n_bits(bits, block, depth, zeros):
 
         baseline = by_numpy if zeros == "float" and bits != 4 else baseline_results
         model = check_node("MatMulNBits", Fed(x), *weight, baseline=baseline, **attributes)
-    if bits != 2:
-        kernels = [step.kernel for step in model.steps({"x0": x})]
-        assert kernels == [f"int{bits}_panels.{infini.cpu_instruction_set()}"]
+    kernels = [step.kernel for step in model.steps({"x0": x})]
+    assert kernels == [f"int{bits}_panels.{infini.cpu_instruction_set()}"]
 
 
 @pytest.mark.parametrize("shape", [(80,), (2, 3, 80), (0, 80)])

@@ -5,10 +5,10 @@ import numpy as np
 import onnx
 import pytest
 from graphs import Graph, assert_close, check, computing_ops, reference_results
-from ml_dtypes import iinfo, int2, int4, uint4
+from ml_dtypes import iinfo, int2, int4, uint2, uint4
 
 K, N = 200, 131
-TYPES = pytest.mark.parametrize("dtype", [np.int8, np.uint8, int4, uint4])
+TYPES = pytest.mark.parametrize("dtype", [np.int8, np.uint8, int4, uint4, int2, uint2])
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_weight_only_quantisation(g, dtype, has_zero, is_transposed, granularity
         (np.int8, (K,), {"axis": 0}),
         (np.int8, (K, 5), {"axis": 1, "block_size": 32}),
         (int4, (17, N), {"axis": 0, "block_size": 12}),
-        (int2, (7, N), {"axis": 0, "block_size": 32}),
+        (int2, (9, N), {"axis": 0, "block_size": 24}),
     ],
 )
 def test_a_form_that_no_kernel_reads_is_decoded_once(g, dtype, parameters, attributes):

@@ -33,6 +33,7 @@ constexpr auto kPanelEncodings = std::to_array<PanelEncoding>({
     {"bfloat16", kTwoBFloat16, "bfloat16_panels"},
     {"uint8", kFourUInt8, "int8_panels"},
     {"uint4", kEightUInt4, "int4_panels"},
+    {"uint2", kSixteenUInt2, "int2_panels"},
 });
 
 enum Part : size_t { kValues, kBlockScales, kBlockZeros, kPartCount };
@@ -123,7 +124,11 @@ class PanelOrder {
 };
 
 // Offers to pack each part of the weight.
-Support SupportOfWeight(WeightInputs inputs) {
+Support SupportOfWeight(WordFormat format, const Signature& signature, WeightInputs inputs) {
+  if (signature.inputs[inputs.scales] &&
+      signature.attributes.GetInt("block_size") % kValuesPerWord[format] != 0) {
+    return Support::Decline("needs blocks that fill whole 32-bit words");
+  }
   Support support{.outputs = {Access::kDense}};
   for (const Part part : {kValues, kBlockScales, kBlockZeros}) {
     const auto pack = [part](const ops::Tensor& tensor) {
@@ -179,9 +184,9 @@ class PackedParts {
   ops::Scratch scratch_;
 };
 
-Support SupportsEncodedMatMul(const Signature& signature) {
+Support SupportsEncodedMatMul(WordFormat format, const Signature& signature) {
   if (signature.attributes.GetInt("k") == 0) return Support::Decline("needs a weight with values");
-  Support support = SupportOfWeight(MatMul::kWeightInputs);
+  Support support = SupportOfWeight(format, signature, MatMul::kWeightInputs);
   support.inputs.resize(MatMul::kResidual + 1, Access::kAnyStrides);
   support.inputs[MatMul::kA] = support.inputs[MatMul::kResidual] = Access::kUnitLastStride;
   support.inputs[MatMul::kBias] = Access::kDense;
@@ -285,10 +290,10 @@ class RowGatherer {
   int threads_;
 };
 
-Support SupportsGetRows(const Signature& signature) {
+Support SupportsGetRows(WordFormat format, const Signature& signature) {
   // For all rows, packing would be a detour.
   if (!signature.inputs[GetRows::kIndices]) return Support::Decline("needs indices");
-  return SupportOfWeight(GetRows::kWeightInputs);
+  return SupportOfWeight(format, signature, GetRows::kWeightInputs);
 }
 
 PreparedKernel PrepareGetRows(const Problem& problem) {
@@ -300,10 +305,11 @@ PreparedKernel PrepareGetRows(const Problem& problem) {
 
 void AddEncodedWeights(KernelList& list) {
   for (const PanelEncoding& each : kPanelEncodings) {
-    list.Add(MatMul::kName, each.family, SupportsEncodedMatMul,
+    list.Add(MatMul::kName, each.family, std::bind_front(SupportsEncodedMatMul, each.format),
              std::bind_front(PrepareEncodedMatMul, each.format));
     list.kernels.back().encodings = {std::string(each.encoding)};
-    list.Add(GetRows::kName, each.family, SupportsGetRows, PrepareGetRows);
+    list.Add(GetRows::kName, each.family, std::bind_front(SupportsGetRows, each.format),
+             PrepareGetRows);
     list.kernels.back().encodings = {std::string(each.encoding)};
   }
 }

@@ -149,7 +149,8 @@ PanelGemv::PanelGemv(const GemmShape& shape, Activation activation, int threads)
 // The quick form takes each block's zero off its sum, which makes NaN of an infinity.
 void PanelGemv::MultiplyDecoded(const Panels& panels, const float* row, int64_t panel,
                                 float* sums) const {
-  constexpr int64_t kMaxFloatsPerWordRow = int64_t{8} * 64;
+  constexpr int64_t kMaxPanelWidth = 64;
+  constexpr int64_t kMaxFloatsPerWordRow = std::ranges::max(kValuesPerWord) * kMaxPanelWidth;
   const GemmKernels& gemm = *Simd().gemm;
   const int64_t first = panel * gemm.panel_width;
   const int64_t width = std::min(gemm.panel_width, RoundUp(panels.columns - first, gemm.lanes));

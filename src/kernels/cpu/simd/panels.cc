@@ -185,6 +185,6 @@ constexpr PanelKernels KernelsFor() {
 
 constinit const PanelKernels kPanelKernels[kWordFormatCount] = {
     KernelsFor<kOneFloat32>(), KernelsFor<kTwoFloat16>(), KernelsFor<kTwoBFloat16>(),
-    KernelsFor<kFourUInt8>(), KernelsFor<kEightUInt4>()};
+    KernelsFor<kFourUInt8>(),  KernelsFor<kEightUInt4>(), KernelsFor<kSixteenUInt2>()};
 
 }  // namespace infini::cpu::INFINI_ISA

@@ -13,10 +13,11 @@ enum WordFormat : uint8_t {
   kTwoBFloat16,
   kFourUInt8,
   kEightUInt4,
+  kSixteenUInt2,
   kWordFormatCount
 };
 
-inline constexpr int kValuesPerWord[kWordFormatCount] = {1, 2, 2, 4, 8};
+inline constexpr int kValuesPerWord[kWordFormatCount] = {1, 2, 2, 4, 8, 16};
 
 // A packed B: a row of panels, each [word_rows][width]. The scales and zeros of quantised values
 // are panels too, each [blocks][width].
