@@ -1,6 +1,7 @@
 #include "kernels/torch/aten/activation.h"
 
 #include <map>
+#include <numbers>
 
 namespace infini::aten {
 namespace {
@@ -8,6 +9,12 @@ namespace {
 // ATen refuses a number that the tensor's type cannot hold.
 double Rounded(double number, const Tensor& like) {
   return at::scalar_tensor(number, at::kDouble).to(like.scalar_type()).item<double>();
+}
+
+// ATen's own takes 1 + erf, which in float32 loses the digits of the small results left of -3.
+Tensor Gelu(const Tensor& x) {
+  if (x.scalar_type() != at::kFloat) return at::gelu(x);
+  return (x / -std::numbers::sqrt2).erfc() * 0.5 * x;
 }
 
 using X = const Tensor&;
@@ -22,7 +29,7 @@ const std::map<std::string_view, Tensor (*)(X, P)>& Functions() {
       {"erf", [](X x, P) { return x.erf(); }},
       {"exp", [](X x, P) { return x.exp(); }},
       {"floor", [](X x, P) { return x.floor(); }},
-      {"gelu", [](X x, P) { return at::gelu(x); }},
+      {"gelu", [](X x, P) { return Gelu(x); }},
       {"gelu_tanh", [](X x, P) { return at::gelu(x, "tanh"); }},
       {"hard_sigmoid",
        [](X x, P p) {

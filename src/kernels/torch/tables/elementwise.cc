@@ -101,7 +101,6 @@ const Table kElementwiseRows = {
     {"exp", INFINI_OF_ONE(exp)},
     {"expm1", INFINI_OF_ONE(expm1)},
     {"floor", INFINI_OF_ONE(floor)},
-    {"gelu", INFINI_OF_ONE(gelu)},
     {"hard_swish", INFINI_OF_ONE(hardswish)},
     {"log", INFINI_OF_ONE(log)},
     {"log1p", INFINI_OF_ONE(log1p)},
@@ -117,6 +116,7 @@ const Table kElementwiseRows = {
     {"tan", INFINI_OF_ONE(tan)},
     {"tanh", INFINI_OF_ONE(tanh)},
 
+    {"gelu", INFINI_ACTIVATION(gelu)},
     {"gelu_tanh", INFINI_ACTIVATION(gelu_tanh)},
     {"hard_sigmoid", INFINI_ACTIVATION(hard_sigmoid)},
     {"leaky_relu", INFINI_ACTIVATION(leaky_relu)},
