@@ -91,6 +91,8 @@ class GraphBuilder:
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str | None]) -> GraphValue:
         """Adds an input. A dynamic axis is a name or None, and axes of one name must be equal."""
+        if not isinstance(name, str):
+            raise InputError(f"an input's name must be a string, but is {name!r}")
         if not isinstance(shape, list | tuple):
             raise InputError(f'input "{name}": the shape must be a list, but is {shape!r}')
         axes: list[int | bytes] = [
@@ -167,6 +169,8 @@ class GraphBuilder:
         if isinstance(given, int):
             return _int64(given, "an integer")
         if isinstance(given, list | tuple | range):
+            if any(isinstance(part, float) for part in given):
+                raise InputError(f"a list holds sizes or axes; give {given!r} as an array")
             return self._core.join(
                 [
                     part._core if isinstance(part, GraphValue) else _int64(part, "a list's item")
@@ -179,7 +183,7 @@ class GraphBuilder:
 class GraphValue:
     """A tensor of a `GraphBuilder`: an input, a constant or an operator's result.
 
-    Arithmetic and ordering add operators, which broadcast as in NumPy. `==` does not.
+    Arithmetic and comparisons add operators, which broadcast as in NumPy.
     """
 
     # NumPy then leaves `array + value` to the methods here.
@@ -266,6 +270,15 @@ class GraphValue:
 
     def __ge__(self, other: Operand) -> GraphValue:
         return self._builder.apply("less_equal", other, self)
+
+    def __eq__(self, other: Operand) -> GraphValue:  # type: ignore[override]
+        return self._builder.apply("equal", self, other)
+
+    def __ne__(self, other: Operand) -> GraphValue:  # type: ignore[override]
+        return self._builder.apply("logical_not", self == other)
+
+    # By identity, as for PyTorch's tensors, so that a value can be a key.
+    __hash__ = object.__hash__
 
     def __neg__(self) -> GraphValue:
         return self._builder.apply("neg", self)

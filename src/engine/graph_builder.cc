@@ -162,6 +162,17 @@ GraphValue ApplyBinary(std::string_view op, const GraphOperand& a, const GraphOp
   return value->builder().Apply(op, {a, b});
 }
 
+const ops::Definition& CoreOperator(std::string_view name) {
+  try {
+    return ops::FindOperator(name);
+  } catch (const Error& error) {
+    Fail(Error::Kind::kNotSupported,
+         "{}; GraphBuilder.operators() lists the core operators, as ops::ListOperators() does in "
+         "C++",
+         error.what());
+  }
+}
+
 }  // namespace
 
 GraphBuilder::GraphBuilder(const LoadOptions& options)
@@ -185,8 +196,7 @@ std::vector<GraphValue> GraphBuilder::ApplyForAll(std::string_view op,
                                                   const std::vector<GraphOperand>& inputs,
                                                   const ops::Attributes& attributes) {
   return draft_->Call(op, inputs, [&](engine::Graph& graph, const Terms& terms) {
-    const ops::Definition& definition =
-        *WithKind(Error::Kind::kNotSupported, [&] { return &ops::FindOperator(op); });
+    const ops::Definition& definition = CoreOperator(op);
     const ops::Attributes resolved = engine::AttributesFor(definition, attributes);
     return graph.ApplyForAll(op, engine::InputsFor(graph, definition, inputs, terms), resolved);
   });

@@ -35,7 +35,9 @@ def test_the_documented_example(capsys):
     assert computing_ops(names["model"]) == ["matmul", "softmax"]
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "lt", "le", "gt", "ge"])
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "truediv", "pow", "lt", "le", "gt", "ge", "eq", "ne"]
+)
 def test_arithmetic_takes_values_arrays_and_numbers_on_either_side(graph, g, name):
     function = getattr(operator, name)
     a, b = np.abs(g.random(3, 4)) + 1, np.abs(g.random(4)) + 1
@@ -166,7 +168,9 @@ FAULTS = {
     "by its name": lambda b, x: b.apply(np.add, x, x),
     "axis 2 is out of range": lambda b, x: x.size(2),
     "must be integers, but one is float32[2, 4]": lambda b, x: x.reshape([x]),
-    "a list's item must be a whole number": lambda b, x: x * [0.5],
+    "give [0.5] as an array": lambda b, x: x * [0.5],
+    "a list's item must be a whole number": lambda b, x: x.reshape(["n"]),
+    "an input's name must be a string": lambda b, x: b.input(3, "int8", []),
     "another graph": lambda b, x: x + GraphBuilder().constant(1.0),
     "no elements until the run": lambda b, x: bool(x > 0),
     'input "x": it needs a name of its own': lambda b, x: b.input("x", "int8", []),
@@ -192,7 +196,7 @@ def test_a_faulty_call_is_refused_and_leaves_the_graph_as_it_was(graph, g, text)
 
 def test_what_is_not_a_core_operator_is_unsupported(graph):
     x = graph.input("x", "float32", [2, 2])
-    with pytest.raises(UnsupportedError, match='unknown operator "Relu"'):
+    with pytest.raises(UnsupportedError, match='unknown operator "Relu"; GraphBuilder.operators'):
         graph.apply("Relu", x)
     with pytest.raises(UnsupportedError, match="alpha is not supported in a graph"):
         graph.apply("matmul", x, x, alpha=2)
