@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "engine/loaded.h"
-#include "engine/passes/last_position.h"
 #include "engine/passes/pipeline.h"
 #include "engine/report.h"
 
@@ -71,23 +70,26 @@ void ModelBuilder::AddOutput(std::string name, Term value, const AxisNames& axis
   interface_.outputs.push_back(SpecOf(std::move(name), *value, axis_names));
 }
 
-void ModelBuilder::KeepLastPositions() {
+std::vector<size_t> ModelBuilder::DeclareLastPositions() {
+  std::vector<size_t> outputs;
   for (const std::string& name : options_.last_position) {
-    const size_t index = interface_.FindOutput(name);
-    WithContext([&] { return Format("the last position of output \"{}\"", name); },
-                [&] { KeepLastPosition(graph_, index); });
+    const size_t index = outputs.emplace_back(interface_.FindOutput(name));
+    const Value* value = graph_.outputs()[index];
+    if (!value->is_tensor() || value->rank() < 2)
+      Fail("the last position of output \"{}\": it must be a tensor of at least two axes", name);
     std::vector<TensorSpec::Axis>& axes = interface_.outputs[index].shape.value();
     TensorSpec::Axis& positions = axes[axes.size() - 2];
     if (positions.size != 0) positions = {1, ""};
   }
+  return outputs;
 }
 
 Model ModelBuilder::Finish() {
   graph_.Compact();
   graph_.set_keeps_float32(false);
-  KeepLastPositions();
+  const std::vector<size_t> last_positions = DeclareLastPositions();
   Program program = BlamingTheModel([&] {
-    RunPasses(graph_, runtime_, options_);
+    RunPasses(graph_, runtime_, options_, last_positions);
     return Compile(graph_, runtime_, options_.show_values);
   });
   Warn(options_, DescribeFallback(program, runtime_.device()));

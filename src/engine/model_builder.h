@@ -41,7 +41,8 @@ class ModelBuilder {
   Model Finish();
 
  private:
-  void KeepLastPositions();
+  // Checks the option last_position, cuts its outputs in the interface, and gives their indices.
+  std::vector<size_t> DeclareLastPositions();
 
   LoadOptions options_;
   InfiniOpsRuntime runtime_;

@@ -58,7 +58,6 @@ Term LastPositionOf(Graph& graph, Value* value, int nodes_left) {
 
 void KeepLastPosition(Graph& graph, size_t output) {
   Value* value = graph.outputs()[output];
-  if (!value->is_tensor() || value->rank() < 2) Fail("it must be a tensor of at least two axes");
   graph.InsertBefore(graph.nodes().end(), value->producer != nullptr
                                               ? value->producer->origins
                                               : std::vector<Origin>{{"Output", value->name}});

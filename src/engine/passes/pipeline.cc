@@ -9,6 +9,7 @@
 #include "engine/passes/depth_first_tiling.h"
 #include "engine/passes/half_caches.h"
 #include "engine/passes/horizontal_fusion.h"
+#include "engine/passes/last_position.h"
 #include "engine/passes/rewriter.h"
 #include "engine/passes/rules.h"
 #include "engine/passes/sizes.h"
@@ -59,7 +60,8 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
 
 }  // namespace
 
-void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions& options) {
+void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions& options,
+               const std::vector<size_t>& last_positions) {
   const KernelCheck has_own_kernel = [&](const Node& node) {
     const Placement placement = runtime.Place(*node.op, node.signature());
     const ops::Kernel& kernel = *placement.choice.kernel;
@@ -73,6 +75,9 @@ void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions&
     if (options.optimize) ForEachGraph(graph, [&](Graph& each) { pass(each, has_own_kernel); });
   };
 
+  for (const size_t output : last_positions) {
+    KeepLastPosition(graph, output);
+  }
   optimize_with(KeepWeightsQuantized);
   FoldDequantization(graph);
   optimize_with(Optimize);
