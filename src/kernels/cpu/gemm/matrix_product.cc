@@ -134,8 +134,8 @@ PanelGemv::PanelGemv(const GemmShape& shape, Activation activation, int threads)
       beta_(shape.beta),
       activation_(std::move(activation)),
       threads_(threads),
-      staged_floats_(
-          RoundUp(form_.word_rows * kValuesPerWord[form_.format] + form_.blocks, kFloatsPerLine)),
+      staged_floats_(RoundUp(2 * form_.word_rows * kValuesPerWord[form_.format] + form_.blocks,
+                             kFloatsPerLine)),
       panels_(CeilDivide(shape.columns, Simd().gemm->panel_width)) {
   // Every task starts its streams cold, so only a large matrix has more than one per thread.
   constexpr int64_t kWordsWorthASplit = int64_t{256} * 1024;
@@ -146,47 +146,28 @@ PanelGemv::PanelGemv(const GemmShape& shape, Activation activation, int threads)
   tasks_ = threads > 1 ? std::min({threads * per_thread, affordable, panels_}) : 1;
 }
 
-// The quick form takes each block's zero off its sum, which makes NaN of an infinity.
-void PanelGemv::MultiplyDecoded(const Panels& panels, const float* row, int64_t panel,
-                                float* sums) const {
-  constexpr int64_t kMaxPanelWidth = 64;
-  constexpr int64_t kMaxFloatsPerWordRow = std::ranges::max(kValuesPerWord) * kMaxPanelWidth;
-  const GemmKernels& gemm = *Simd().gemm;
-  const int64_t first = panel * gemm.panel_width;
-  const int64_t width = std::min(gemm.panel_width, RoundUp(panels.columns - first, gemm.lanes));
-  const int64_t per_word = kValuesPerWord[panels.format];
-  std::array<float, kMaxFloatsPerWordRow> weights;
-  std::fill_n(sums + first, width, 0.0F);
-  for (int64_t k = 0; k < depth_; ++k) {
-    if (k % per_word == 0)
-      Simd().panels[panels.format].widen(panels, panel, k / per_word, k / per_word + 1,
-                                         weights.data());
-    for (int64_t column = 0; column < width; ++column) {
-      sums[first + column] += row[k] * weights[k % per_word * width + column];
-    }
-  }
-}
-
 void PanelGemv::Run(const GemmData& data) const {
   const Panels panels = data.PanelsOf(form_);
   const PanelKernels& kernels = Simd().panels[panels.format];
-  kernels.stage_row(panels, data.a, depth_, data.workspace);
+  const bool is_even = kernels.stage_row(panels, data.a, depth_, data.workspace);
   float* sums = data.workspace + staged_floats_;
   ops::ParallelFor(threads_, tasks_, [&](int64_t task, int /*worker*/) {
     const int64_t first_panel = panels_ * task / tasks_;
     const int64_t end_panel = panels_ * (task + 1) / tasks_;
-    kernels.multiply(panels, data.workspace, first_panel, end_panel, sums);
+    (is_even ? kernels.multiply : kernels.multiply_decoded)(panels, data.workspace, first_panel,
+                                                            end_panel, sums);
 
     const int64_t first = first_panel * Simd().gemm->panel_width;
     const int64_t count = std::min(end_panel * Simd().gemm->panel_width, panels.columns) - first;
     const auto are_finite = [&](int64_t from, int64_t columns) {
       return Simd().norms->scale(sums + from, 1, sums + from, columns);
     };
-    if (panels.scales != nullptr && !are_finite(first, count)) {
+    if (panels.scales != nullptr && is_even && !are_finite(first, count)) {
       const int64_t width = Simd().gemm->panel_width;
       for (int64_t column = first; column < first + count; column += width) {
         if (!are_finite(column, std::min(width, first + count - column)))
-          MultiplyDecoded(panels, data.a, column / width, sums);
+          kernels.multiply_decoded(panels, data.workspace, column / width, column / width + 1,
+                                   sums);
       }
     }
     const auto at = [&](const float* row) { return row != nullptr ? row + first : nullptr; };

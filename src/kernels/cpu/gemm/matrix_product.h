@@ -45,8 +45,6 @@ class PanelGemv {
   void Run(const GemmData& data) const;
 
  private:
-  void MultiplyDecoded(const Panels& panels, const float* row, int64_t panel, float* sums) const;
-
   Panels form_;
   int64_t depth_;
   float alpha_;

@@ -32,6 +32,11 @@ struct Word {
     return hn::BitCast(kTag,
                        index == 0 ? hn::ShiftLeft<16>(bits) : hn::And(bits, Integers(-0x10000)));
   }
+
+  INFINI_INLINE static Vector Dequantize(const uint32_t* words, int index, Vector zero,
+                                         Vector scale) {
+    return hn::Mul(hn::MulSub(Read(words, index), Splat(1 / Gain(index)), zero), scale);
+  }
 };
 
 INFINI_INLINE Vector LoadAs(FloatType type, const void* data, int64_t index) {
@@ -51,29 +56,53 @@ INFINI_INLINE int64_t WidthOf(const Panels& panels, int64_t panel) {
   return rest >= kPanelWidth ? kPanelWidth : (rest + kLanes - 1) / kLanes * kLanes;
 }
 
-// The row is divided by the gains. Its sum over a block is what that block's zero multiplies.
+// Whether few of the values other than 0 are tiny beside the largest. A sum then loses little by
+// holding a multiple of the largest for a while.
+bool IsEven(const float* row, int64_t count) {
+  constexpr float kTinyShare = 1.0F / 4096;
+  constexpr size_t kValuesPerTinyOne = 8;
+  Vector largest = Zeros();
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    largest = hn::Max(largest, hn::Abs(Load(row + i, part)));
+  });
+  const Vector limit = hn::Mul(hn::MaxOfLanes(kTag, largest), Splat(kTinyShare));
+  size_t nonzero = 0;
+  size_t tiny = 0;
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector size = hn::Abs(Load(row + i, part));
+    const auto is_nonzero = hn::Gt(size, Zeros());
+    nonzero += hn::CountTrue(kTag, is_nonzero);
+    tiny += hn::CountTrue(kTag, hn::And(is_nonzero, hn::Lt(size, limit)));
+  });
+  return tiny * kValuesPerTinyOne <= nonzero;
+}
+
+// The padded row comes first. For integers there follow the same divided by the gains, and its sum
+// over each block, which is what that block's zero multiplies.
 template <WordFormat kFormat>
-void StageRow(const Panels& panels, const float* row, int64_t depth, float* staged) {
+bool StageRow(const Panels& panels, const float* row, int64_t depth, float* staged) {
   using W = Word<kFormat>;
   const int64_t padded = panels.word_rows * W::kValues;
   __builtin_memcpy(staged, row, depth * sizeof(float));
   __builtin_memset(staged + depth, 0, (padded - depth) * sizeof(float));
-  if constexpr (W::kIsQuantized) {
-    const int64_t block_size = padded / panels.blocks;
-    for (int64_t block = 0; block < panels.blocks; ++block) {
-      Vector sum = Zeros();
-      ForEachVector(block_size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-        sum = hn::Add(sum, Load(staged + block * block_size + i, part));
-      });
-      staged[padded + block] = SumLanes(sum);
-    }
-    for (int64_t first = 0; first < padded; first += W::kValues) {
-      INFINI_UNROLL
-      for (int index = 0; index < W::kValues; ++index) {
-        staged[first + index] *= 1 / W::Gain(index);
-      }
+  if constexpr (!W::kIsQuantized) return true;
+
+  const int64_t block_size = padded / panels.blocks;
+  for (int64_t block = 0; block < panels.blocks; ++block) {
+    Vector sum = Zeros();
+    ForEachVector(block_size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+      sum = hn::Add(sum, Load(staged + block * block_size + i, part));
+    });
+    staged[2 * padded + block] = SumLanes(sum);
+  }
+  float* __restrict divided = staged + padded;
+  for (int64_t first = 0; first < padded; first += W::kValues) {
+    INFINI_UNROLL
+    for (int index = 0; index < W::kValues; ++index) {
+      divided[first + index] = staged[first + index] * (1 / W::Gain(index));
     }
   }
+  return IsEven(row, depth);
 }
 
 // The hardware's own prefetching would not keep memory busy. Past the end of a matrix, this
@@ -87,7 +116,7 @@ INFINI_INLINE void PrefetchWords(const uint32_t* words) {
 }
 
 // The kVectors vectors of a panel from `lane` on.
-template <WordFormat kFormat, int kVectors>
+template <WordFormat kFormat, bool kDecodes, int kVectors>
 __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float* staged,
                                                int64_t panel, int64_t lane, float* all_sums) {
   using W = Word<kFormat>;
@@ -97,7 +126,9 @@ __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float
   const int64_t width = kVectors == kPanelVectors ? kPanelWidth : WidthOf(panels, panel);
   const int64_t first = panel * kPanelWidth;
   const uint32_t* words = panels.words + first * panels.word_rows + lane;
-  const float* block_sums = staged + panels.word_rows * W::kValues;
+  const int64_t padded = panels.word_rows * W::kValues;
+  const float* block_sums = staged + 2 * padded;
+  if (W::kIsQuantized && !kDecodes) staged += padded;
   const int64_t block_rows = panels.word_rows / panels.blocks;
 
   for (int64_t block = 0; block < panels.blocks; ++block) {
@@ -107,6 +138,15 @@ __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float
     for (int index = 0; index < kVectors * kChains; ++index) {
       sums[index / kChains][index % kChains] = Zeros();
     }
+    Vector zeros[kVectors];
+    Vector scales[kVectors];
+    if constexpr (kDecodes) {
+      INFINI_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        zeros[vector] = ZerosAt<kFormat>(panels, numbers + vector * kLanes);
+        scales[vector] = LoadAs(panels.scale_type, panels.scales, numbers + vector * kLanes);
+      }
+    }
     for (int64_t row = 0; __builtin_expect_with_probability(row < block_rows, 1, 0.999); ++row) {
       PrefetchWords<kVectors>(words);
       INFINI_UNROLL
@@ -114,7 +154,10 @@ __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float
         const Vector a = Splat(*staged++);
         INFINI_UNROLL
         for (int vector = 0; vector < kVectors; ++vector) {
-          Accumulate(sums[vector][index % kChains], a, W::Read(words + vector * kLanes, index));
+          const uint32_t* own = words + vector * kLanes;
+          Accumulate(sums[vector][index % kChains], a,
+                     kDecodes ? W::Dequantize(own, index, zeros[vector], scales[vector])
+                              : W::Read(own, index));
         }
       }
       words += width;
@@ -127,7 +170,9 @@ __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float
         sum = hn::Add(sum, sums[vector][chain]);
       }
       float* total = all_sums + first + lane + vector * kLanes;
-      if constexpr (W::kIsQuantized) {
+      if constexpr (kDecodes) {
+        if (block > 0) sum = hn::Add(sum, Load(total));
+      } else if constexpr (W::kIsQuantized) {
         const int64_t index = numbers + vector * kLanes;
         sum = hn::NegMulAdd(ZerosAt<kFormat>(panels, index), Splat(block_sums[block]), sum);
         sum = hn::MulAdd(sum, LoadAs(panels.scale_type, panels.scales, index),
@@ -138,16 +183,16 @@ __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float
   }
 }
 
-template <WordFormat kFormat>
+template <WordFormat kFormat, bool kDecodes>
 void Multiply(const Panels& panels, const float* staged, int64_t first, int64_t end, float* sums) {
   for (int64_t panel = first; panel < end; ++panel) {
     const int64_t width = WidthOf(panels, panel);
     if (width == kPanelWidth) {
-      MultiplyColumns<kFormat, kPanelVectors>(panels, staged, panel, 0, sums);
+      MultiplyColumns<kFormat, kDecodes, kPanelVectors>(panels, staged, panel, 0, sums);
       continue;
     }
     for (int64_t lane = 0; lane < width; lane += kLanes) {
-      MultiplyColumns<kFormat, 1>(panels, staged, panel, lane, sums);
+      MultiplyColumns<kFormat, kDecodes, 1>(panels, staged, panel, lane, sums);
     }
   }
 }
@@ -168,9 +213,9 @@ void Widen(const Panels& panels, int64_t panel, int64_t first_row, int64_t end_r
       const Vector scale = W::kIsQuantized ? LoadAs(panels.scale_type, panels.scales, at) : Zeros();
       INFINI_UNROLL
       for (int index = 0; index < W::kValues; ++index) {
-        Vector x = W::Read(words + row * width + lane, index);
-        if (W::kIsQuantized) x = hn::Mul(hn::MulSub(x, Splat(1 / W::Gain(index)), zero), scale);
-        Store(x, wide + index * width + lane);
+        const uint32_t* own = words + row * width + lane;
+        Store(W::kIsQuantized ? W::Dequantize(own, index, zero, scale) : W::Read(own, index),
+              wide + index * width + lane);
       }
     }
   }
@@ -178,7 +223,8 @@ void Widen(const Panels& panels, int64_t panel, int64_t first_row, int64_t end_r
 
 template <WordFormat kFormat>
 constexpr PanelKernels KernelsFor() {
-  return {StageRow<kFormat>, Multiply<kFormat>, Widen<kFormat>};
+  return {StageRow<kFormat>, Multiply<kFormat, false>,
+          Multiply<kFormat, Word<kFormat>::kIsQuantized>, Widen<kFormat>};
 }
 
 }  // namespace

@@ -34,11 +34,18 @@ struct Panels {
 };
 
 struct PanelKernels {
-  // One row of A as `multiply` wants it: a float per value of a column, and then one per block.
-  void (*stage_row)(const Panels&, const float* row, int64_t depth, float* staged);
   // The row times some panels, to whole vectors of sums. `sums` is that of panel 0.
-  void (*multiply)(const Panels&, const float* staged, int64_t first_panel, int64_t end_panel,
-                   float* sums);
+  using Multiply = void (*)(const Panels&, const float* staged, int64_t first_panel,
+                            int64_t end_panel, float* sums);
+
+  // One row of A as both forms want it: two floats per value of a column, and one per block. Gives
+  // whether the row is even enough for `multiply`.
+  bool (*stage_row)(const Panels&, const float* row, int64_t depth, float* staged);
+  // It takes each block's zero point off that block's sum. So a large value leaves a rounding error
+  // even where its weight is 0, and an infinity gives NaN.
+  Multiply multiply;
+  // It dequantises each weight first, which is slower.
+  Multiply multiply_decoded;
   // Some word rows of one panel, as float32.
   void (*widen)(const Panels&, int64_t panel, int64_t first_row, int64_t end_row, float* wide);
 };
