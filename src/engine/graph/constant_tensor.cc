@@ -28,6 +28,7 @@ struct ConstantTensor::Source {
   std::byte* start = nullptr;
   size_t bytes_read = 0;
   uint64_t id = NewSourceId();
+  bool is_dequantized = false;
 
   rt::Buffer ReadBytes(size_t offset, size_t count) {
     rt::Buffer bytes(count);
@@ -60,6 +61,10 @@ ConstantTensor::ConstantTensor(rt::DataType dtype, const ops::Sizes& shape, Read
 }
 
 bool ConstantTensor::is_in_memory() const { return !source_->read; }
+
+bool ConstantTensor::is_dequantized() const { return source_->is_dequantized; }
+
+void ConstantTensor::MarkDequantized() { source_->is_dequantized = true; }
 
 uint64_t ConstantTensor::source_id() const { return source_->id; }
 

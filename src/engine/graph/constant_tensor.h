@@ -28,6 +28,10 @@ class ConstantTensor {
   int64_t count() const { return layout_.count(); }
 
   bool is_in_memory() const;
+  // Whether it was computed from a quantised tensor, so that it must not be quantised again. That
+  // holds for its whole source.
+  bool is_dequantized() const;
+  void MarkDequantized();
   // No two sources ever have the same.
   uint64_t source_id() const;
   // Equal only for equal tensors: the same view of one source, or a few equal bytes.

@@ -44,14 +44,12 @@ EncodedTerm EncodedTerm::Of(Term matrix) {
 
 EncodedTerm EncodedTerm::OfIntegers(Term matrix, Term scales, Term zeros, int64_t block_size) {
   const DataType dtype = matrix.dtype();
-  const bool is_signed =
-      dtype == DataType::kInt8 || dtype == DataType::kInt4 || dtype == DataType::kInt2;
   const std::string_view encoding = UnsignedEncoding(BitsOf(dtype));
   const double middle = ops::FindEncoding(encoding).default_zero;
   // bfloat16 holds every integer up to 256.
   zeros = zeros != nullptr ? zeros.Cast(DataType::kFloat32)
                            : Term(matrix.graph().Scalar(DataType::kFloat32, 0));
-  if (is_signed) zeros = zeros + middle;
+  if (HasSignedValues(dtype)) zeros = zeros + middle;
   return {encoding,
           matrix.KnownSize(1).value(),
           matrix.Apply("pack_integers", {{"block_size", block_size}}),

@@ -74,6 +74,17 @@ bool DequantizesWeight(const Node& node) {
   return node.Is("dequantize") && node.inputs[schema::Quantization::kInput]->rank() >= 2;
 }
 
+// Input 0 is the data of a cast or a dequantisation. A few integers are sizes rather than a weight.
+bool ReadsQuantizedValues(const Node& node) {
+  const auto is_dequantized = [](const Value* input) {
+    return input != nullptr && input->constant.value().is_dequantized();
+  };
+  if (std::ranges::any_of(node.inputs, is_dequantized)) return true;
+  const Value* data = node.inputs.empty() ? nullptr : node.inputs[0];
+  return data != nullptr && !IsFloat(data->dtype()) && data->dtype() != DataType::kBool &&
+         data->constant.value().count() > ops::TensorInfo::kMaxValues;
+}
+
 std::string KeyOfComputation(const Node& node) {
   ByteKey key(node.op, node.attributes);
   for (const Value* input : node.inputs) {
@@ -117,8 +128,12 @@ std::vector<ConstantTensor> Folder::Compute(const Node& node,
     inputs.push_back(input != nullptr ? &arrays.emplace_back(input->constant.value().Read())
                                       : nullptr);
   }
-  const std::vector<Array> outputs = EvaluateOnHost(*node.op, node.attributes, inputs, threads_);
-  return {outputs.begin(), outputs.end()};
+  const std::vector<Array> values = EvaluateOnHost(*node.op, node.attributes, inputs, threads_);
+  std::vector<ConstantTensor> outputs(values.begin(), values.end());
+  for (ConstantTensor& output : outputs) {
+    if (IsFloat(output.dtype()) && ReadsQuantizedValues(node)) output.MarkDequantized();
+  }
+  return outputs;
 }
 
 std::optional<Folder::Cost> Folder::CostOf(const Node& node,

@@ -33,9 +33,8 @@ std::optional<Parameters> ParametersOf(const Node* node) {
   if (node == nullptr) return std::nullopt;
   const double scale = ScalarOf(node->inputs[schema::Quantization::kScale]).value_or(0);
   const double zero = ScalarOf(node->inputs[schema::Quantization::kZero]).value_or(NAN);
-  // Beyond these, products of scales could leave the range of float32.
-  if (!(scale > 1e-15 && scale < 1e15) || !(zero >= -128 && zero <= 255) ||
-      zero != std::trunc(zero))
+  if (!(scale > 1 / kMaxActivationScale && scale < kMaxActivationScale) ||
+      !(zero >= -128 && zero <= 255) || zero != std::trunc(zero))
     return std::nullopt;
   return Parameters{scale, zero};
 }

@@ -8,6 +8,10 @@
 
 namespace infini::engine {
 
+// Scales lie between these and their reciprocals, so the product of two is a normal float32.
+inline constexpr double kMaxActivationScale = 1e15;
+inline constexpr double kMaxWeightScale = 1e20;
+
 // A tensor of int8 or uint8 that stands for (integers - zero) * scale.
 struct QuantizedValue {
   Value* integers;

@@ -52,12 +52,13 @@ std::optional<IntegerRows> IntegerRowsOf(Graph& graph, const WeightSource& sourc
   return IntegerRows{source.row_axis == 0 ? values : values.Transpose({1, 0}), scales, zeros};
 }
 
-// Beyond these, a product of scales could leave the range of float32.
+// A scale of 0, which a pruned channel has, is safe too.
 bool AreModerate(Term scales) {
+  const Term sizes = Where(Equal(scales, 0), 1, scales.Apply("abs"));
   const auto extreme = [&](const char* reduction) {
-    return ScalarOf(scales.Apply("abs").Reduce(reduction, {}, false)).value_or(NAN);
+    return ScalarOf(sizes.Reduce(reduction, {}, false)).value_or(NAN);
   };
-  return extreme("reduce_min") > 1e-20 && extreme("reduce_max") < 1e20;
+  return extreme("reduce_min") > 1 / kMaxWeightScale && extreme("reduce_max") < kMaxWeightScale;
 }
 
 // A matrix that is large enough to gain from staying quantised.

@@ -35,6 +35,7 @@ struct Use {
 struct Weight {
   ConstantTensor rows;
   std::vector<Use> uses;
+  int bits;  // To quantise it to, or 0 to keep its values.
 
   bool has_matmuls() const { return std::ranges::any_of(uses, &Use::is_matmul); }
   bool has_look_ups() const { return !std::ranges::all_of(uses, &Use::is_matmul); }
@@ -102,7 +103,7 @@ class WeightEncoder {
       const std::optional<ConstantTensor> rows = RowsOf(*node);
       if (!rows || rows->count() < kMinEncodedElements) continue;
       const auto [entry, is_new] = positions_.try_emplace(rows->Key(), weights_.size());
-      if (is_new) weights_.push_back({*rows, {}});
+      if (is_new) weights_.push_back({*rows, {}, rows->is_dequantized() ? 0 : settings_.bits});
       weights_[entry->second].uses.push_back({&graph, node});
     }
   }
@@ -163,6 +164,7 @@ class WeightEncoder {
         if (!in_memory) in_memory = table.rows.Read();
         if (!HaveEqualBits(*in_memory, In16BitsIfExact(other.rows))) continue;
         std::ranges::copy(std::exchange(other.uses, {}), std::back_inserter(table.uses));
+        table.bits = std::min(table.bits, other.bits);
       }
     }
   }
@@ -180,8 +182,7 @@ class WeightEncoder {
   std::optional<EncodedConstant> EncodingFor(const Weight& weight) const {
     if (!weight.has_matmuls()) return std::nullopt;
     // An error in a tied embedding counts twice, and the second time right at the logits.
-    if (settings_.bits != 0)
-      return Quantized(weight.rows, weight.has_look_ups() ? 8 : settings_.bits);
+    if (weight.bits != 0) return Quantized(weight.rows, weight.has_look_ups() ? 8 : weight.bits);
     const bool gains = IsHalf(weight.rows.dtype()) || weight.has_look_ups();
     if (!settings_.shrinks_exactly || !has_kernel_ || !gains) return std::nullopt;
     return EncodedConstant{NameOf(weight.rows.dtype()), weight.rows.shape()[1], weight.rows};
@@ -198,7 +199,7 @@ class WeightEncoder {
   }
 
   void Rewrite(Weight weight) const {
-    if (settings_.shrinks_exactly && settings_.bits == 0 && has_kernel_)
+    if (settings_.shrinks_exactly && weight.bits == 0 && has_kernel_)
       weight.rows = In16BitsIfExact(weight.rows);
     const std::optional<EncodedConstant> encoded = EncodingFor(weight);
     for (const Use& use : weight.uses) {

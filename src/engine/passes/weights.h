@@ -9,7 +9,7 @@ struct WeightSettings {
   bool shrinks_exactly = false;
   // A float16 or bfloat16 matmul goes through float32, which suits a device that computes it so.
   bool widens_halves = false;
-  // If not 0, the weights of matmuls are quantised to this many bits.
+  // If not 0, the weights of matmuls are quantised to this many bits, unless they came quantised.
   int bits = 0;
 };
 

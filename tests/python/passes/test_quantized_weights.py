@@ -84,6 +84,67 @@ def test_unusual_scales_give_what_the_written_nodes_do(g, scale):
 
 
 @TYPES
+def test_a_pruned_channel_leaves_a_weight_quantised(g, dtype):
+    scales = np.where(np.arange(N) == 5, 0, 0.02).astype(np.float32)
+    weight = g.DequantizeLinear(integers(g, dtype, K, N), scales)
+    assert kernels(check_rows(g, g.MatMul(g.input("x", ["n", K]), weight))) == [panels(dtype)]
+
+
+@TYPES
+@pytest.mark.parametrize("fill", [1e4, -1e9, 1e30])
+@pytest.mark.parametrize("filled", [1, K // 2])
+def test_a_fill_value_that_meets_only_zero_weights_leaves_no_trace(g, dtype, fill, filled):
+    values, zeros = integers(g, dtype, K, N), integers(g, dtype, N)
+    values[:filled] = zeros
+    weight = g.DequantizeLinear(values, np.full(N, 0.02, np.float32), zeros)
+    proto = g.model(g.MatMul(g.input("x", ["n", K]), weight))
+    x = g.random(9, K)
+    x[:, :filled] = fill
+    model = check(proto, {"x": x[:1]}, {"x": x}, baseline=reference_results)
+    assert kernels(model) == [panels(dtype)]
+
+
+@pytest.mark.parametrize("shape", [(8, N), (6, N), (7, 1), (7,)])
+@pytest.mark.parametrize("op", ["QuantizeLinear", "DequantizeLinear"])
+def test_blocks_need_exactly_one_scale_each(g, op, shape):
+    x = g.input("x", [K, N]) if op == "QuantizeLinear" else integers(g, np.int8, K, N)
+    y = getattr(g, op)(x, np.ones(shape, np.float32), axis=0, block_size=32)
+    with pytest.raises(infini.ModelError, match="a scale or zero point"):
+        infini.load(g.model(y))
+
+
+QUANTISED_ALREADY = {
+    "scales along K": lambda g: dequantized(g, np.int8, (K, N), (K,), axis=0),
+    "scales by column": lambda g: dequantized(g, np.int8, (K, N), (N,)),
+    "int16": lambda g: dequantized(g, np.int16, (K, N)),
+    "flat": lambda g: g.Reshape(dequantized(g, np.int8, (K * N,)), [K, N]),
+    "written out": lambda g: g.Mul(g.Cast(integers(g, np.int8, K, N), to=1), g.random(N)),
+    "in parts": lambda g: g.Concat(
+        *(dequantized(g, np.uint8, (K // 2, N)) for _ in range(2)), axis=0
+    ),
+}
+
+
+@pytest.mark.parametrize("form", QUANTISED_ALREADY)
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+@pytest.mark.parametrize("optimize", [False, True])
+def test_no_weight_is_quantised_twice(g, form, weights, optimize):
+    proto = g.model(g.MatMul(g.input("x", ["n", K]), QUANTISED_ALREADY[form](g)))
+    inputs = {"x": g.random(3, K)}
+    (actual,) = infini.load(proto, weights=weights, optimize=optimize).run(inputs).values()
+    assert_close(actual, reference_results(proto, inputs)[0])
+
+
+@pytest.mark.parametrize("weights", [None, "int8", "int4"])
+@pytest.mark.parametrize("zero", [0, 100, 128])
+def test_integer_matmul_is_exact_under_any_weights_option(g, weights, zero):
+    x, values = integers(g, np.uint8, 3, 600), integers(g, np.uint8, 600, N)
+    y = g.MatMulInteger(g.input("x", x.shape, np.uint8), values, np.uint8(3), np.uint8(zero))
+    (actual,) = infini.load(g.model(y), weights=weights).run({"x": x}).values()
+    np.testing.assert_array_equal(actual, (x.astype(int) - 3) @ (values.astype(int) - zero))
+
+
+@TYPES
 def test_a_tied_table_is_looked_up_and_multiplied_as_it_is(g, dtype):
     table = dequantized(g, dtype, (N, K), (N,), axis=0)
     rows = g.Gather(table, g.input("ids", ["n"], np.int64))

@@ -15,10 +15,8 @@ namespace {
 constexpr DataType kSingle = DataType::kFloat32;
 
 std::pair<double, double> RangeOf(DataType dtype) {
-  const bool is_signed =
-      IsSignedInteger(dtype) || dtype == DataType::kInt4 || dtype == DataType::kInt2;
   const double count = std::ldexp(1.0, BitsOf(dtype));
-  return is_signed ? std::pair(-count / 2, count / 2 - 1) : std::pair(0.0, count - 1);
+  return HasSignedValues(dtype) ? std::pair(-count / 2, count / 2 - 1) : std::pair(0.0, count - 1);
 }
 
 bool IsOneNumber(Term parameter) {
@@ -44,7 +42,11 @@ Term PerIndex(Term parameter, Term x, int64_t axis) {
 Term Spread(OnnxNode& node, Term parameter, Term x) {
   const int64_t axis = node.Int("axis", 1);
   if (node.Int("block_size", 0) == 0) return PerIndex(parameter, x, axis);
-  return parameter.Gather(axis, Iota(x.Size(axis)) / node.PositiveInt("block_size"));
+  const int64_t block_size = node.PositiveInt("block_size");
+  const Term size = x.Size(axis);
+  Pieces blocks = {x.Shape(0, axis), (size + (block_size - 1)) / block_size};
+  if (axis != -1) blocks.emplace_back(x.Shape(axis + 1));
+  return parameter.WithShape(blocks, "a scale or zero point").Gather(axis, Iota(size) / block_size);
 }
 
 // `scaled` is already divided by the scale. The zero point may be null.
