@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "engine/bridge/host_values.h"
-#include "engine/graph/wide_halves.h"
+#include "engine/graph/keep_float32.h"
 
 namespace infini::engine {
 namespace {

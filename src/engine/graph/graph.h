@@ -62,7 +62,7 @@ struct Value : ValueType {
   // In the model's file, if it is the result of a node there.
   std::string name = {};
 
-  // For wide_halves.h, during the import: a half tensor's float32 form from before it was rounded,
+  // For keep_float32.h, during the import: a half tensor's float32 form from before it was rounded,
   // and the one that was made from it.
   Value* unrounded = nullptr;
   Value* widened = nullptr;

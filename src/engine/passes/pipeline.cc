@@ -7,13 +7,13 @@
 #include "engine/passes/constant_folding.h"
 #include "engine/passes/decompositions.h"
 #include "engine/passes/depth_first_tiling.h"
+#include "engine/passes/float_weights.h"
 #include "engine/passes/half_caches.h"
 #include "engine/passes/horizontal_fusion.h"
 #include "engine/passes/last_position.h"
 #include "engine/passes/rewriter.h"
 #include "engine/passes/rules.h"
 #include "engine/passes/sizes.h"
-#include "engine/passes/weights.h"
 #include "engine/passes/winograd.h"
 
 namespace infini::engine {
@@ -49,8 +49,8 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
          SelectBeforeSlicing, RecognizeAttention});
   // Later, since it would take half of a layer norm.
   apply({RecognizeRmsNorm, ShareRepeatedHeads});
-  apply({FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoQuantizedProduct,
-         FuseLayerNormAffine, FuseRmsNormWeight, FuseMultiplyAdd, FuseActivation});
+  apply({FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoInt8Gemm, FuseLayerNormAffine,
+         FuseRmsNormWeight, FuseMultiplyAdd, FuseActivation});
   apply({FuseQuantize, MoveGateToWeights});
   // Last, since a value whose shape is read can no longer vanish in a fusion.
   ReadSizesAtTheirSource(graph);

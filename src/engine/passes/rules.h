@@ -33,10 +33,10 @@ Value* FuseLayerNormAffine(Graph& graph, const Node& node);
 Value* FuseMultiplyAdd(Graph& graph, const Node& node);
 Value* FuseActivation(Graph& graph, const Node& node);
 
-// quantized.cc: quantised activations.
+// quantized_activations.cc: operators on int8.
 Value* RecognizeQuantize(Graph& graph, const Node& node);
 Value* RecognizeDequantize(Graph& graph, const Node& node);
-Value* FuseIntoQuantizedProduct(Graph& graph, const Node& node);
+Value* FuseIntoInt8Gemm(Graph& graph, const Node& node);
 Value* FuseQuantize(Graph& graph, const Node& node);
 
 // quantized_weights.cc: constants that stay as they are stored.

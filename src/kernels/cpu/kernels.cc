@@ -39,7 +39,7 @@ std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
   for (const auto add :
        {cpu::AddAttention, cpu::AddQuantizedElementwise, cpu::AddConv, cpu::AddDepthwiseConv,
         cpu::AddIntegerCasts, cpu::AddElementwise, cpu::AddGroupedMatMul, cpu::AddMatMul,
-        cpu::AddEncodedWeights, cpu::AddNormalizations, cpu::AddPools, cpu::AddQuantizedProducts,
+        cpu::AddEncodedWeights, cpu::AddNormalizations, cpu::AddPools, cpu::AddInt8Gemms,
         cpu::AddReductions, cpu::AddRope, cpu::AddSoftmaxes, cpu::AddWinogradConv}) {
     add(list);
   }

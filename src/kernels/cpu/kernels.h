@@ -58,7 +58,7 @@ void AddMatMul(KernelList& list);
 void AddEncodedWeights(KernelList& list);
 void AddNormalizations(KernelList& list);
 void AddPools(KernelList& list);
-void AddQuantizedProducts(KernelList& list);
+void AddInt8Gemms(KernelList& list);
 void AddReductions(KernelList& list);
 void AddRope(KernelList& list);
 void AddSoftmaxes(KernelList& list);

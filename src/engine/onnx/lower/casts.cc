@@ -1,7 +1,7 @@
 // Conversions between element types.
 #include <cmath>
 
-#include "engine/graph/wide_halves.h"
+#include "engine/graph/keep_float32.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {

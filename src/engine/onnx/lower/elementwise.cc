@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "engine/graph/wide_halves.h"
+#include "engine/graph/keep_float32.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {

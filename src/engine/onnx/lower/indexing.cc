@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/graph/wide_halves.h"
+#include "engine/graph/keep_float32.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {

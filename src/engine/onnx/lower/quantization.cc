@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "engine/graph/encoded_term.h"
-#include "engine/graph/wide_halves.h"
+#include "engine/graph/keep_float32.h"
 #include "engine/onnx/lower/shared.h"
 #include "infini/arithmetic.h"
 #include "infini/ops/schemas/quantization.h"

@@ -245,7 +245,7 @@ void AddMethod(KernelList& list, const char* family, int64_t value_bytes,
 }  // namespace
 }  // namespace infini::cpu::quantized
 
-void infini::cpu::AddQuantizedProducts(KernelList& list) {
+void infini::cpu::AddInt8Gemms(KernelList& list) {
   const IntegerGemmKernels& kernels = *Simd().integer_gemm;
   quantized::AddMethod(list, "int16", 2, kernels.of_int16);
   if (kernels.of_int8 != nullptr && HasInt8DotProduct())

@@ -8,7 +8,7 @@ struct WeightSettings {
   // Weights take 16 bits where that holds them exactly, and a tied pair is stored once.
   bool shrinks_exactly = false;
   // A float16 or bfloat16 matmul goes through float32, which suits a device that computes it so.
-  bool widens_halves = false;
+  bool widens_16_bits = false;
   // If not 0, the weights of matmuls are quantised to this many bits, unless they came quantised.
   int bits = 0;
 };

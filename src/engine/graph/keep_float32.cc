@@ -1,4 +1,4 @@
-#include "engine/graph/wide_halves.h"
+#include "engine/graph/keep_float32.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "engine/passes/weights.h"
+#include "engine/passes/float_weights.h"
 
 #include <algorithm>
 #include <cstring>
@@ -121,7 +121,7 @@ class WeightEncoder {
  private:
   std::optional<ConstantTensor> RowsOf(const Node& node) const {
     const DataType dtype = node.outputs[0]->dtype();
-    if (dtype != kWide && !(IsHalf(dtype) && (settings_.widens_halves || settings_.bits != 0)))
+    if (dtype != kWide && !(IsHalf(dtype) && (settings_.widens_16_bits || settings_.bits != 0)))
       return std::nullopt;
     if (node.Is("gather")) {
       const int64_t axis = node.attributes.GetInt("axis");

@@ -39,7 +39,7 @@ std::optional<Parameters> ParametersOf(const Node* node) {
   return Parameters{scale, zero};
 }
 
-const Node* QuantizedProduct(const Value* value) {
+const Node* Int8GemmProducer(const Value* value) {
   if (const Node* conv = SoleProducer(value, schema::QuantizedConv::kName)) return conv;
   const Node* matmul = SoleProducer(value, schema::MatMul::kName);
   return matmul != nullptr && IsInt8MatMul(*matmul) ? matmul : nullptr;
@@ -136,16 +136,16 @@ Value* RecognizeDequantize(Graph& graph, const Node& node) {
 }
 
 // In turn: an int32 bias, the cast to float32, the scale, a float32 bias and a residual.
-Value* FuseIntoQuantizedProduct(Graph& graph, const Node& node) {
+Value* FuseIntoInt8Gemm(Graph& graph, const Node& node) {
   if (node.Is("cast")) {
-    const Node* product = QuantizedProduct(InputOf(node));
+    const Node* product = Int8GemmProducer(InputOf(node));
     const bool fits = product != nullptr && InputOf(node)->dtype() == DataType::kInt32 &&
                       node.outputs[0]->dtype() == kReal;
     return fits ? WithAttributes(graph, *product, node.attributes) : nullptr;
   }
   if (!node.Is("mul") && !node.Is("add")) return nullptr;
   return EitherOrder(&node, [&](const Value* result, Value* operand) -> Value* {
-    const Node* product = QuantizedProduct(result);
+    const Node* product = Int8GemmProducer(result);
     if (product == nullptr || OpenProducer(result, product->op->name) == nullptr ||
         Holds8Bits(result) || product->inputs[schema::QuantizedConv::kResidual] != nullptr) {
       return nullptr;
@@ -160,7 +160,7 @@ Value* FuseQuantize(Graph& graph, const Node& node) {
   const std::optional<Parameters> output = ParametersOf(If(node, "quantize"));
   if (!output) return nullptr;
   const std::string& to = node.attributes.GetString("to");
-  if (const Node* product = QuantizedProduct(InputOf(node))) {
+  if (const Node* product = Int8GemmProducer(InputOf(node))) {
     return WithAttributes(
         graph, *product,
         {{"to", to}, {"output_scale", output->scale}, {"output_zero", output->zero}});
