@@ -31,7 +31,7 @@ class DecompositionBuilder final : public ops::ExpressionBuilder {
   ops::Expressions Decompose(const Node& node) {
     if (!node.op->decomposition || depth_ == kMaxDepth) return {};
     ++depth_;
-    const ops::Expressions outputs = node.op->decomposition(Wrap(node.inputs), node.attributes);
+    ops::Expressions outputs = node.op->decomposition(Wrap(node.inputs), node.attributes);
     --depth_;
     if (outputs.empty() || lacks_kernel_) return {};
     const auto has_type_of = [](const ops::Expression& output, const Value* original) {

@@ -41,6 +41,7 @@ T TanhArgument(T x) {
 int64_t Negate(int64_t x) { return Subtract<int64_t>(0, x); }
 
 // The build reads the names from here, and makes a C++ class for each.
+// NOLINTNEXTLINE(readability-function-size): it is a table.
 const std::vector<Unary>& UnaryTable() {
   using P = const Floats&;
   using E = Expression;
