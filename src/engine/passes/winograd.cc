@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
+#include <vector>
 
 #include "engine/passes/causality.h"
 #include "infini/ops/schemas/convolution.h"
@@ -10,39 +10,48 @@
 namespace infini::engine {
 namespace {
 
-// Unlike filters that count, average or take differences, and unlike ConvInteger's.
-bool LookLearnt(std::span<const float> weights) {
-  constexpr float kLargest = 0x1p24F;
-  return std::ranges::any_of(weights, [](float weight) { return weight < 0; }) &&
-         std::ranges::any_of(weights, [](float weight) { return weight > 0; }) &&
-         std::ranges::any_of(weights, [](float weight) { return weight != std::trunc(weight); }) &&
-         std::ranges::all_of(weights, [](float weight) { return std::abs(weight) < kLargest; });
-}
+// What the filters that have been read so far show. The first few settle it for a learnt layer.
+class FilterEvidence {
+ public:
+  explicit FilterEvidence(int64_t taps) : is_tap_used_(taps) {}
 
-// As in an autoregressive image model, whose filters all leave out the later pixels.
-bool HaveMaskedTap(std::span<const float> weights, size_t taps) {
-  for (size_t tap = 0; tap < taps; ++tap) {
-    size_t index = tap;
-    while (index < weights.size() && weights[index] == 0) {
-      index += taps;
+  void Add(const ConstantTensor& filters) {
+    const Array dense = Array::CopyOf(filters.Read().view);
+    const auto* weights = static_cast<const float*>(dense.view.data());
+    for (int64_t index = 0; index < filters.count(); ++index) {
+      const float weight = weights[index];
+      has_negative_ |= weight < 0;
+      has_positive_ |= weight > 0;
+      has_fraction_ |= weight != std::trunc(weight);
+      if (weight != 0) is_tap_used_[index % is_tap_used_.size()] = true;
     }
-    if (index >= weights.size()) return true;
   }
-  return false;
-}
+
+  // Unlike filters that count, average or take differences, unlike ConvInteger's, and unlike those
+  // of an autoregressive image model, which all leave out the later pixels.
+  bool LooksLearnt() const {
+    return has_negative_ && has_positive_ && has_fraction_ &&
+           std::ranges::count(is_tap_used_, false) == 0;
+  }
+
+ private:
+  bool has_negative_ = false;
+  bool has_positive_ = false;
+  bool has_fraction_ = false;
+  std::vector<bool> is_tap_used_;
+};
 
 bool HasSuitableWeights(const Node& node) {
-  const std::optional<ConstantTensor>& constant = node.inputs[schema::Conv::kWeight]->constant;
-  if (!constant || constant->dtype() != DataType::kFloat32 ||
-      node.inputs[schema::Conv::kWeight]->rank() < 3)
-    return false;
-  // A pointwise weight need not be read.
-  if (constant->count() == constant->shape()[0] * constant->shape()[1]) return false;
-  const Array weight = constant->Read();
-  const Array dense = weight.view.IsContiguous() ? weight : Array::CopyOf(weight.view);
-  const std::span weights(static_cast<const float*>(dense.view.data()), dense.view.numel());
-  return LookLearnt(weights) &&
-         !HaveMaskedTap(weights, weights.size() / dense.view.size(0) / dense.view.size(1));
+  const std::optional<ConstantTensor>& weight = node.inputs[schema::Conv::kWeight]->constant;
+  if (!weight || weight->dtype() != DataType::kFloat32 || weight->count() == 0) return false;
+  const int64_t filters = weight->shape()[0];
+  const int64_t taps = weight->count() / filters / weight->shape()[1];
+  if (taps == 1) return false;
+  FilterEvidence evidence(taps);
+  for (int64_t read = 0; read < filters && !evidence.LooksLearnt(); read += read + 1) {
+    evidence.Add(weight->Rows(read, read + 1));
+  }
+  return evidence.LooksLearnt();
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ constexpr float kGainSpread = 64;
 // these keep an input below 2^110, even one whose weights are 0.
 constexpr float kMaxMagnitude = 0x1p60F;
 constexpr float kMinGain = 0x1p-50F;
+constexpr float kMaxWeight = 0x1p24F;
 constexpr int64_t kMaxSpan = 6;
 
 // Every window holds one of the middle pixels, so those settle nearly all tiles.
@@ -71,6 +72,10 @@ void FindChannelGains(const float* weight, const ops::Layout& layout, float* mos
       const float* taps = weight + filter * steps[0] + channel * steps[1];
       scratch[channel] = LargestTap(taps, steps[2], steps[3]);
       largest = std::max(largest, scratch[channel]);
+    }
+    if (largest >= kMaxWeight) {
+      std::fill_n(most, channels, INFINITY);  // No tile is then even enough.
+      return;
     }
     if (largest == 0) continue;  // Its outputs are exact by either method.
     for (int64_t channel = 0; channel < channels; ++channel) {

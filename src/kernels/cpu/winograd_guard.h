@@ -19,7 +19,8 @@ struct InputTile {
 };
 
 // Writes the ChannelGains of one group's filters, each of which counts relative to its largest
-// weight. All three lists have a float per channel.
+// weight. All three lists have a float per channel. A weight that the transforms could make
+// overflow gives gains that no tile passes.
 void FindChannelGains(const float* weight, const ops::Layout& layout, float* most, float* least,
                       float* scratch);
 

@@ -46,6 +46,17 @@ def test_an_odd_pixel_reaches_only_its_windows(g, size, channels, filters, group
 
 
 @LAYERS
+@pytest.mark.parametrize("odd", [np.nan, -np.inf, 1e36])
+def test_an_odd_weight_acts_as_in_the_sums(g, size, channels, filters, groups, family, odd):
+    x = g.random(1, channels * groups, size + 2, size + 2)
+    weight = g.random(filters * groups, channels, 3, 3) / 50
+    weight[-1, -1, 0, 2] = odd
+    proto = g.model(g.Conv(g.input("x", x.shape), weight, group=groups))
+    [expected] = baseline_results(proto, {"x": x})
+    np.testing.assert_allclose(run(proto, x, family), expected, rtol=1e-5, atol=1e-4)
+
+
+@LAYERS
 @pytest.mark.parametrize("background", [0, 1e-12])
 def test_a_faint_region_keeps_its_precision(g, size, channels, filters, groups, family, background):
     rows, columns = np.mgrid[:size, :size]
