@@ -16,6 +16,7 @@ constexpr size_t kSlabBytes = size_t{32} << 20;
 constexpr size_t kLargeWeightBytes = size_t{8} << 20;
 // A model with less would waste much of its last huge page, and gain nothing.
 constexpr size_t kBytesBeforeSlabs = size_t{8} << 20;
+constexpr size_t kBytesPerRelease = size_t{8} << 20;
 constexpr size_t kWeightAlignment = 256;
 
 }  // namespace
@@ -27,10 +28,11 @@ WeightSlabs::Place WeightSlabs::Keep(const rt::Buffer& weight) {
     return {weight, weight.data()};
 
   if (used_ + bytes > slab_.size()) {
-    ReleaseOriginals();
     slab_ = rt::Buffer(kSlabBytes);
     used_ = 0;
   }
+  if (small_bytes_ / kBytesPerRelease != (small_bytes_ - bytes) / kBytesPerRelease)
+    ReleaseOriginals();
   std::byte* data = slab_.data() + used_;
   std::memcpy(data, weight.data(), bytes);
   used_ += RoundUp(bytes, kWeightAlignment);
