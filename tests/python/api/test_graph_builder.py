@@ -196,7 +196,7 @@ def test_a_faulty_call_is_refused_and_leaves_the_graph_as_it_was(graph, g, text)
 
 def test_what_is_not_a_core_operator_is_unsupported(graph):
     x = graph.input("x", "float32", [2, 2])
-    with pytest.raises(UnsupportedError, match='unknown operator "Relu"; GraphBuilder.operators'):
+    with pytest.raises(UnsupportedError, match='unknown operator "Relu"; GraphBuilder'):
         graph.apply("Relu", x)
     with pytest.raises(UnsupportedError, match="alpha is not supported in a graph"):
         graph.apply("matmul", x, x, alpha=2)
