@@ -82,7 +82,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tokens", type=positive, default=8192)
     parser.add_argument("--window", type=positive, default=512)
     parser.add_argument(
-        "--chunk", "--piece", type=positive, help="tokens per prefill chunk; 1 is as in decoding"
+        "--chunk", type=positive, help="tokens per prefill chunk; 1 is as in decoding"
     )
     parser.add_argument("--threads", type=positive, default=2)
     arguments = parser.parse_args()

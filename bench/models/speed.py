@@ -48,9 +48,7 @@ def compare(workload: Workload, threads: int, arguments: argparse.Namespace) -> 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["main"], help="main, further, or single ones")
-    parser.add_argument(
-        "--baselines", "--peers", nargs="+", choices=BASELINES, default=list(BASELINES)
-    )
+    parser.add_argument("--baselines", nargs="+", choices=BASELINES, default=list(BASELINES))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--exporter", choices=EXPORTERS, default=EXPORTERS[0])
