@@ -1,7 +1,5 @@
 #include "engine/graph/encoded_term.h"
 
-#include <cmath>
-
 #include "base/format.h"
 
 namespace infini::engine {
@@ -12,11 +10,6 @@ ops::Attributes AttributesOf(const EncodedTerm& weight, ops::Attributes attribut
   attributes.Set({"k", weight.k});
   attributes.Set({"block_size", weight.block_size});
   return attributes;
-}
-
-// NaN, which passes no test, if the budget leaves it to the run.
-double Extreme(const char* reduction, Term x) {
-  return ScalarOf(x.Reduce(reduction, {}, false)).value_or(NAN);
 }
 
 bool AreAll(Term x, double value) {
@@ -49,7 +42,7 @@ EncodedTerm EncodedTerm::OfIntegers(Term matrix, Term scales, Term zeros, int64_
   // bfloat16 holds every integer up to 256.
   zeros = zeros != nullptr ? zeros.Cast(DataType::kFloat32)
                            : Term(matrix.graph().Scalar(DataType::kFloat32, 0));
-  if (HasSignedValues(dtype)) zeros = zeros + middle;
+  if (ops::HasSignedValues(dtype)) zeros = zeros + middle;
   return {encoding,
           matrix.KnownSize(1).value(),
           matrix.Apply("pack_integers", {{"block_size", block_size}}),

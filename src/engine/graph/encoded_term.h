@@ -37,11 +37,6 @@ struct EncodedTerm {
 const ops::Encoding* EncodingOf(const Node& node);
 bool IsInt8MatMul(const Node& node);
 
-// For the integers of any width, those of 4 and 2 bits included.
-inline bool HasSignedValues(DataType dtype) {
-  return IsSignedInteger(dtype) || dtype == DataType::kInt4 || dtype == DataType::kInt2;
-}
-
 // "uint2", "uint4" or "uint8".
 std::string_view UnsignedEncoding(int64_t bits);
 

@@ -204,4 +204,9 @@ Term IsWithin(Term x, Term begin, Term end) {
   return end != nullptr ? And(x >= begin, x < end) : x >= begin;
 }
 
+double Extreme(const char* reduction, Term x) {
+  return ScalarOf(x.Reduce(reduction, {}, false))
+      .value_or(std::numeric_limits<double>::quiet_NaN());
+}
+
 }  // namespace infini::engine

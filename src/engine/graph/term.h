@@ -106,6 +106,9 @@ Term Combine(std::string_view op, const Piece& a, const Piece& b);
 Term Where(Term condition, const Piece& a, const Piece& b);
 // Whether begin <= x < end. One of the bounds may be null.
 Term IsWithin(Term x, Term begin, Term end);
+// A constant's "reduce_min" or "reduce_max". NaN, which passes no test, if the budget leaves it to
+// the run.
+double Extreme(const char* reduction, Term x);
 
 inline Term Equal(const Piece& a, const Piece& b) { return Combine("equal", a, b); }
 inline Term Max(const Piece& a, const Piece& b) { return Combine("maximum", a, b); }

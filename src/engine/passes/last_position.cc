@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/format.h"
 #include "engine/graph/term.h"
 #include "engine/passes/rules.h"
 

@@ -1,6 +1,4 @@
 // Rules that hand a dequantised constant to its reader as it is stored, with its own scales.
-#include <cmath>
-
 #include "engine/graph/encoded_term.h"
 #include "engine/passes/quantized.h"
 #include "engine/passes/rules.h"
@@ -55,10 +53,8 @@ std::optional<IntegerRows> IntegerRowsOf(Graph& graph, const WeightSource& sourc
 // A scale of 0, which a pruned channel has, is safe too.
 bool AreModerate(Term scales) {
   const Term sizes = Where(Equal(scales, 0), 1, scales.Apply("abs"));
-  const auto extreme = [&](const char* reduction) {
-    return ScalarOf(sizes.Reduce(reduction, {}, false)).value_or(NAN);
-  };
-  return extreme("reduce_min") > 1 / kMaxWeightScale && extreme("reduce_max") < kMaxWeightScale;
+  return Extreme("reduce_min", sizes) > 1 / kMaxWeightScale &&
+         Extreme("reduce_max", sizes) < kMaxWeightScale;
 }
 
 // A matrix that is large enough to gain from staying quantised.

@@ -1,6 +1,7 @@
 // Turns a matrix of small integers into the values of an encoded weight, without loss.
 #include <algorithm>
 
+#include "infini/ops/schemas/encodings.h"
 #include "ops/builtin.h"
 #include "ops/host/parallel.h"
 #include "ops/rules.h"
@@ -36,8 +37,7 @@ class IntegerPacker {
         bits_(BitsOf(problem.input(0).dtype)),
         threads_(problem.threads) {
     const DataType dtype = problem.input(0).dtype;
-    const bool is_signed =
-        dtype == DataType::kInt8 || dtype == DataType::kInt4 || dtype == DataType::kInt2;
+    const bool is_signed = HasSignedValues(dtype);
     offset_ = is_signed ? 1U << (bits_ - 1) : 0;
   }
 

@@ -47,6 +47,11 @@ INFINI_API const Encoding& FindEncoding(std::string_view name);
 // The one that an operator's attributes name. Null if its inputs are plain tensors.
 INFINI_API const Encoding* EncodingOf(const Attributes& attributes);
 
+// For the integers of any width, those of 4 and 2 bits included.
+inline bool HasSignedValues(DataType dtype) {
+  return IsSignedInteger(dtype) || dtype == DataType::kInt4 || dtype == DataType::kInt2;
+}
+
 // The positions of a weight's parts among an operator's inputs.
 struct WeightInputs {
   std::size_t values;

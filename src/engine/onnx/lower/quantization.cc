@@ -16,7 +16,8 @@ constexpr DataType kSingle = DataType::kFloat32;
 
 std::pair<double, double> RangeOf(DataType dtype) {
   const double count = std::ldexp(1.0, BitsOf(dtype));
-  return HasSignedValues(dtype) ? std::pair(-count / 2, count / 2 - 1) : std::pair(0.0, count - 1);
+  return ops::HasSignedValues(dtype) ? std::pair(-count / 2, count / 2 - 1)
+                                     : std::pair(0.0, count - 1);
 }
 
 bool IsOneNumber(Term parameter) {
