@@ -13,7 +13,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
 .PHONY: old-numpy-check torch-check migration-check
-.PHONY: bench-generation perplexity
+.PHONY: bench-generation bench-sweep perplexity
 .NOTPARALLEL:
 
 help:
@@ -146,6 +146,9 @@ migration-check: .venv/bench.installed torch-check ## run real models and progra
 
 bench: build .venv/bench.installed ## time the benchmark models against ONNX Runtime and OpenVINO; options in ARGS
 	@"$(BIN)/python" -m bench.models.speed $(ARGS)
+
+bench-sweep: build .venv/test.installed ## time single ONNX operators against ONNX Runtime; options in ARGS
+	@"$(BIN)/python" -m bench.sweep $(ARGS)
 
 bench-startup: build .venv/bench.installed ## measure load time and peak memory against ONNX Runtime
 	@"$(BIN)/python" -m bench.models.startup $(ARGS)

@@ -1,0 +1,1 @@
+"""Every ONNX operator that computes, alone in a model, against ONNX Runtime."""
