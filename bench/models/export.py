@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from bench.models.recipes import BENCHMARK_SET, FURTHER_SET, PRETRAINED, Recipe
+from bench.models.task_recipes import TASK_SET
 
 EXPORTERS = ("torchscript", "dynamo")
 
@@ -45,7 +46,7 @@ def export(name: str, exporter: str, folder: Path) -> Path:
     print(f"exporting {path}", flush=True)
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
-    recipe = (BENCHMARK_SET | FURTHER_SET | PRETRAINED)[name]()
+    recipe = (BENCHMARK_SET | FURTHER_SET | TASK_SET | PRETRAINED)[name]()
     with torch.no_grad():
         torch.onnx.export(
             recipe.module,

@@ -47,7 +47,7 @@ def compare(workload: Workload, threads: int, arguments: argparse.Namespace) -> 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["main"], help="main, further, or single ones")
+    parser.add_argument("models", nargs="*", default=["main"], help="a group, or single ones")
     parser.add_argument("--baselines", nargs="+", choices=BASELINES, default=list(BASELINES))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9)
@@ -77,7 +77,7 @@ def main() -> None:
             results = compare(workload, threads, arguments)
             ratios[threads][name] = [result.ratio for result in results]
             seconds = statistics.median(t for result in results for t in result.seconds)
-            cells.append(f"{seconds * 1e3:.1f}")
+            cells.append(f"{seconds * 1e3:.{3 if seconds < 1e-3 else 1}f}")
             cells += [f"{ratio:.2f}" for ratio in ratios[threads][name]]
             errors.append(results[0].error)
         print_row([*cells, f"{max(errors):.0e}"])
@@ -86,6 +86,10 @@ def main() -> None:
     for by_model in ratios.values():
         columns = zip(*by_model.values(), strict=True)
         cells += ["", *(f"{statistics.geometric_mean(column):.2f}" for column in columns)]
+    print_row([*cells, ""])
+    cells = ["Lowest"]
+    for by_model in ratios.values():
+        cells += ["", *(f"{min(column):.2f}" for column in zip(*by_model.values(), strict=True))]
     print_row([*cells, ""])
     print()
     for threads, by_model in ratios.items():

@@ -12,9 +12,12 @@ from infini._baseline import Arrays
 from onnxruntime import quantization
 
 from bench.models.export import export
+from bench.models.packaged import PACKAGED
+from bench.models.pretrained_cases import piper
 from bench.models.published import MINILM, minilm_inputs, minilm_path
 from bench.models.quantized_layers import WIDTH, write_quantized_layers
 from bench.models.recipes import BENCHMARK_SET, FURTHER_SET
+from bench.models.task_recipes import TASK_SET
 
 
 @dataclass
@@ -76,8 +79,19 @@ def minilm(*shapes: tuple[int, int]) -> Callable[..., Workload]:
     return lambda *_: Workload(minilm_path(), [minilm_inputs(*shape) for shape in shapes], 1e-4)
 
 
+def packaged(name: str) -> Callable[[str, Path], Workload]:
+    return lambda _, folder: Workload(str(PACKAGED[name].path(folder)), [PACKAGED[name].inputs])
+
+
+def piper_voice(*_: object) -> Workload:
+    case = piper()
+    return Workload(case.path, [case.inputs])
+
+
 RANDOM_LENGTHS = np.random.default_rng(0).integers(5, 257, 100)
 SPECIAL: dict[str, Callable[[str, Path], Workload]] = {
+    **{name: packaged(name) for name in PACKAGED},
+    "piper": piper_voice,
     "minilm_pretrained": minilm((1, 128)),
     "minilm_batch8": minilm((8, 128)),
     "minilm_512_tokens": minilm((1, 512)),
@@ -87,9 +101,13 @@ SPECIAL: dict[str, Callable[[str, Path], Workload]] = {
     "layers_qdq": quantized_layers("layers_qdq", quantizes_activations=True),
     "layers_weight_only": quantized_layers("layers_weight_only", quantizes_activations=False),
 }
+MAIN = [name for name in BENCHMARK_SET if name != "smollm2_step"]
+CLASSIFIERS = [name for name in FURTHER_SET if name != "resnet50_batch8"]
+WIDE = [*MAIN, *CLASSIFIERS, *TASK_SET, *PACKAGED, "piper", "minilm_pretrained"]
 GROUPS = {
-    "main": [name for name in BENCHMARK_SET if name != "smollm2_step"],
-    "further": [*FURTHER_SET, *SPECIAL],
+    "main": MAIN,
+    "wide": WIDE,
+    "further": [name for name in (*FURTHER_SET, *SPECIAL) if name not in WIDE],
 }
 
 
