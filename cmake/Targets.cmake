@@ -32,6 +32,9 @@ function(infini_configure_target target)
   # that names no build type still gets fast kernels.
   target_compile_options(${target} PRIVATE -Wall -Wextra -fno-semantic-interposition $<$<CONFIG:Release,>:-O2>
     $<$<BOOL:${INFINI_WERROR}>:-Werror>)
+  # Plain loops that ask for it are vectorised. That needs no OpenMP library.
+  target_compile_options(${target} PRIVATE -fopenmp-simd
+    $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
   infini_unite_folders(${target})
   if(INFINI_SANITIZE)
     target_compile_options(${target} PRIVATE

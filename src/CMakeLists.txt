@@ -9,7 +9,8 @@ endif()
 
 # The operator library.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ops/*.cc)
-file(GLOB drivers CONFIGURE_DEPENDS kernels/cpu/*.cc kernels/cpu/gemm/*.cc kernels/cpu/quantized/*.cc)
+file(GLOB_RECURSE drivers CONFIGURE_DEPENDS kernels/cpu/*.cc)
+list(FILTER drivers EXCLUDE REGEX "/kernels/cpu/simd/")
 infini_add_library(infiniops PACKAGE InfiniOps SOURCES ${sources} ${drivers})
 target_link_libraries(infiniops PUBLIC infinirt PRIVATE ${CMAKE_DL_LIBS})
 add_subdirectory(kernels/cpu/simd)

@@ -46,4 +46,6 @@ const Floats& Attributes::GetFloats(std::string_view name) const {
   return Get<Floats>(*this, name);
 }
 
+const SharedProgram& Attributes::GetProgram() const { return Get<SharedProgram>(*this, "program"); }
+
 }  // namespace infini::ops

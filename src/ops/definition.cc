@@ -9,8 +9,8 @@ namespace infini::ops {
 namespace {
 
 // In the order of Attribute::Value.
-constexpr std::array kAttributeTypeNames = {"an integer", "a float", "a string",
-                                            "a list of integers", "a list of floats"};
+constexpr std::array kAttributeTypeNames = {"an integer",         "a float",          "a string",
+                                            "a list of integers", "a list of floats", "a program"};
 
 // It holds for views too, since a kernel would take hours to read one that large.
 constexpr size_t kMaxTensorBytes = size_t{1} << 40;
@@ -73,6 +73,11 @@ size_t Definition::InputCount(size_t given) const {
 Attributes Definition::Resolve(const Attributes& given) const {
   Attributes resolved = attributes;
   for (const Attribute& attribute : given) {
+    // The engine's own attribute is not declared, so that no signature shows it.
+    if (std::holds_alternative<SharedProgram>(attribute.value)) {
+      resolved.Set(attribute);
+      continue;
+    }
     const Attribute* declared = attributes.Find(attribute.name);
     if (declared == nullptr) Fail("it has no attribute \"{}\"", attribute.name);
     if (declared->value.index() != attribute.value.index()) {

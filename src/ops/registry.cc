@@ -27,13 +27,16 @@ Definitions DefineAll() {
                             DefineChecks,
                             DefineConcat,
                             DefineConv,
+                            DefineConvTranspose,
                             DefineCopyAndCast,
                             DefineDeterminant,
                             DefineFourier,
+                            DefineFusedOperators,
                             DefineGathers,
                             DefineGenerators,
                             DefineGetRows,
                             DefineGridSample,
+                            DefineGroupNorm,
                             DefineGroupedMatMul,
                             DefineLinearQuantization,
                             DefineMatMul,
@@ -46,6 +49,7 @@ Definitions DefineAll() {
                             DefinePools,
                             DefineQuantizedConv,
                             DefineRandom,
+                            DefineRecurrent,
                             DefineReductions,
                             DefineReshapes,
                             DefineResize,
@@ -98,6 +102,7 @@ const char* FaultOf(const Definition& op) {
   if (!op.type_rule || !op.shape_rule || !op.reference)
     return "it needs a type rule, a shape rule and a reference kernel";
   if (op.is_activation) return "only a built-in operator can be fused as an activation";
+  if (op.epilogue) return "only a built-in operator can have an epilogue";
   if (op.has_effects && (op.decomposition || op.view))
     return "with effects, it can have no decomposition and no view rule";
   if (!op.onnx_type.empty() && op.onnx_type.find('.') == std::string::npos)

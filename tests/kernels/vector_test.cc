@@ -36,12 +36,23 @@ void CheckInFloatRange(const KernelCase& test) {
 }
 
 TEST_F(Vector, UnaryFunctionsHoldTheirRelativeError) {
-  for (const char* op : {"abs", "erf", "exp", "leaky_relu", "neg", "reciprocal", "relu",
-                         "replace_nan", "round", "sigmoid", "silu", "sqrt", "tanh"}) {
+  for (const char* op :
+       {"abs",     "acos",  "acosh", "asin",       "asinh", "atan",        "atanh",
+        "ceil",    "cosh",  "erf",   "exp",        "expm1", "floor",       "leaky_relu",
+        "log",     "log1p", "neg",   "reciprocal", "relu",  "replace_nan", "round",
+        "sigmoid", "silu",  "sinh",  "softplus",   "sqrt",  "tanh"}) {
     CheckInFloatRange({op, {}, {Sweep()}, "vector", 1e-35, kFewUlps});
   }
   CheckKernel({"clamp", {{"min", -1.0}, {"max", 6.0}}, {Sweep()}, "vector", 0});
   CheckKernel({"clamp", {{"min", 2.0}, {"max", 1.0}}, {Sweep()}, "vector", 0});
+}
+
+TEST_F(Vector, PowersHoldTheirRelativeError) {
+  for (const double other : {0.0, -0.0, 1e-40, 0.3, 1.0, 1.0001, -1.0, 2.0, -3.0, 7.5, 900.0, 1e30,
+                             double{INFINITY}, double{NAN}}) {
+    CheckInFloatRange({"pow", {}, {Sweep(), Floats({other})}, "vector", 1e-44, kFewUlps});
+    CheckInFloatRange({"pow", {}, {Floats({other}), Sweep()}, "vector", 1e-44, kFewUlps});
+  }
 }
 
 // Gates such as GELU pass through a sum that cancels, in PyTorch too, so their error is absolute
@@ -50,7 +61,11 @@ TEST_F(Vector, EveryUnaryFunctionHoldsItsAbsoluteError) {
   const ops::TensorInfo floats{DataType::kFloat32};
   int checked = 0;
   for (const ops::Definition* op : ops::ListOperators()) {
-    if (!op->is_elementwise || op->inputs.size() != 1 || op->name == "cast") continue;
+    const bool gives_floats =
+        op->name != "cast" && op->name != "is_nan" && op->name != "logical_not";
+    const bool is_function =
+        op->is_elementwise && op->inputs.size() == 1 && op->name != "fused_elementwise";
+    if (!is_function || !gives_floats) continue;
     const ops::Signature signature{op->attributes, {floats}, {floats}};
     const ops::Kernel* kernel = ops::ChooseKernel(*op, rt::Device::Type::kCpu, signature).kernel;
     if (!kernel->name.starts_with("vector")) continue;

@@ -1,6 +1,7 @@
 // Convolution and pooling.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "kernels/kernel_check.h"
 
@@ -80,6 +81,14 @@ std::vector<double> PlainConv(const Geometry& geometry, const Array& input, cons
   return y;
 }
 
+// Where the channels would leave half of the lanes empty, those hold pixels instead.
+bool IsPlanar(const Geometry& geometry, int64_t channels) {
+  const std::map<std::string_view, int64_t> lanes = {
+      {"avx512", 16}, {"avx2", 8}, {"sse4", 4}, {"neon", 4}, {"portable", 1}};
+  return geometry.kernel.size() <= 2 && 2 * channels <= lanes.at(ops::CpuInstructionSet()) &&
+         ops::Layout::Dense(geometry.output).count() >= 32;
+}
+
 void CheckConv(const Geometry& geometry, int64_t groups, int64_t group_inputs,
                int64_t group_outputs, const std::string& family) {
   const int64_t batch = RandomInt(1, 2);
@@ -87,10 +96,12 @@ void CheckConv(const Geometry& geometry, int64_t groups, int64_t group_inputs,
   const Array input = RandomFloats(Shape(batch, groups * group_inputs, geometry.input));
   const Array weight = RandomFloats(Shape(filters, group_inputs, geometry.kernel));
   const int64_t depth = static_cast<int64_t>(weight.view.numel()) / filters;
+  const bool is_depthwise = group_inputs == 1 && group_outputs == 1;
+  const bool is_planar = IsPlanar(geometry, is_depthwise ? groups : group_outputs);
   KernelCase test{"conv",
                   geometry.attributes(),
                   {input, weight, std::nullopt, std::nullopt},
-                  family,
+                  is_planar ? "planar" : family,
                   ProductTolerance(depth)};
   if (family.starts_with("winograd")) {
     test.allows_winograd = true;

@@ -212,7 +212,8 @@ TEST(Operator, FallsBackOnAnyLayoutAndLeavesTheGapsAlone) {
     ops::Softmax::Call(view, view);
     opaque->CopyNow(0, x.storage.data(), memory.data(), memory.size(), rt::CopyKind::kDeviceToHost);
     EXPECT_EQ(ops::LastKernel(), "cpu:vector." + std::string(ops::CpuInstructionSet()));
-    EXPECT_EQ(Values(x.view), Values(expected.view));
+    // The order of the sum follows the layout.
+    EXPECT_TRUE(AllClose(Values(x.view), Values(expected.view), 0, 3e-7));
     EXPECT_TRUE(GapsAreIntact(x));
   }
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,8 +16,11 @@ namespace infini::ops {
 using Ints = std::vector<std::int64_t>;
 using Floats = std::vector<double>;
 
+struct ElementwiseProgram;
+using SharedProgram = std::shared_ptr<const ElementwiseProgram>;
+
 struct Attribute {
-  using Value = std::variant<std::int64_t, double, std::string, Ints, Floats>;
+  using Value = std::variant<std::int64_t, double, std::string, Ints, Floats, SharedProgram>;
 
   Attribute(std::string name, bool value)
       : name(std::move(name)), value(std::int64_t{value}), is_flag(true) {}
@@ -28,6 +32,9 @@ struct Attribute {
   Attribute(std::string name, std::string value) : name(std::move(name)), value(std::move(value)) {}
   Attribute(std::string name, Ints value) : name(std::move(name)), value(std::move(value)) {}
   Attribute(std::string name, Floats value) : name(std::move(name)), value(std::move(value)) {}
+  // Only the engine makes one, and names it "program".
+  Attribute(std::string name, SharedProgram value)
+      : name(std::move(name)), value(std::move(value)) {}
 
   std::string name;
   Value value;
@@ -50,6 +57,7 @@ class INFINI_API Attributes {
   const std::string& GetString(std::string_view name) const;
   const Ints& GetInts(std::string_view name) const;
   const Floats& GetFloats(std::string_view name) const;
+  const SharedProgram& GetProgram() const;
 
   std::vector<Attribute>::const_iterator begin() const { return entries_.begin(); }
   std::vector<Attribute>::const_iterator end() const { return entries_.end(); }

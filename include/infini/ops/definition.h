@@ -120,6 +120,12 @@ struct INFINI_API Definition {
   // For a module's operator: the domain and type of the ONNX nodes that stand for it, such as
   // "com.example.Softsign". They have its inputs and outputs in order, and its attributes by name.
   std::string onnx_type = {};
+  // For a built-in operator whose activation may be a whole ElementwiseProgram.
+  struct Epilogue {
+    std::int64_t channel_axis;  // Of the output.
+    std::optional<std::size_t> residual_input = {};
+  };
+  std::optional<Epilogue> epilogue = {};
 
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.

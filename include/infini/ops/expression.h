@@ -55,8 +55,9 @@ class INFINI_API Expression {
   }
   Expression With(std::string_view op, Expressions others, const Attributes& attributes = {}) const;
 
-  // Constants in the same graph: a scalar of this tensor's type, and a list of int64.
-  Expression Like(double number) const { return builder_->Scalar(dtype(), number); }
+  // Constants in the same graph: a scalar of this tensor's type or another, and a list of int64.
+  Expression Like(double number) const { return Scalar(dtype(), number); }
+  Expression Scalar(DataType type, double number) const { return builder_->Scalar(type, number); }
   Expression Integers(const Sizes& values) const { return builder_->Integers(values); }
 
   Expression Cast(DataType to) const;

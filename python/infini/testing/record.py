@@ -102,16 +102,25 @@ class Kernels:
     """
 
     def __init__(self, *names: str, dtypes: tuple[str, ...] = TUNED) -> None:
-        self._names, self._dtypes = names, dtypes
+        self._names = dict.fromkeys(dtypes, names)
+
+    def __or__(self, other: Kernels) -> Kernels:
+        """For an operator whose types are served by different kernels."""
+        both = Kernels()
+        both._names = self._names | other._names
+        return both
 
     def for_type(self, dtype: str) -> tuple[str, ...]:
         """Empty where the CPU uses its reference kernel, or a device falls back to the CPU."""
-        return self._names if dtype in self._dtypes else ()
+        return self._names.get(dtype, ())
 
 
 NO_KERNEL = Kernels()
 CPU_VECTOR = Kernels("vector")
+CPU_EVERY_TYPE = Kernels("vector", dtypes=ALL)
+CPU_COPY = Kernels("copy", dtypes=ALL)
 CPU_GEMM = Kernels("gemm")
+CPU_TYPED_GEMM = Kernels("typed_gemm", dtypes=("float64", "int32", "int64", "uint32", "uint64"))
 
 
 @dataclass(frozen=True)

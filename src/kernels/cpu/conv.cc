@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "infini/ops/schemas/convolution.h"
-#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/weight_packer.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/padded_input.h"
 
@@ -11,36 +11,6 @@ namespace infini::cpu {
 namespace {
 
 using enum schema::Conv::Input;
-
-// One packed matrix per group, whose depth runs over taps and, within each, input channels.
-class WeightPacker {
- public:
-  WeightPacker(const Layout& weight, int64_t groups)
-      : taps_(ops::SpatialAxes(weight)),
-        one_tap_{{weight.shape[1], weight.shape[0] / groups},
-                 {weight.strides[1], weight.strides[0]}},
-        groups_(groups) {}
-
-  int64_t group_floats() const { return PackedFloats(depth(), one_tap_.shape[1]); }
-  int64_t floats() const { return groups_ * group_floats(); }
-
-  void Pack(const float* weight, float* packed) const {
-    for (int64_t group = 0; group < groups_; ++group) {
-      const float* first = weight + group * one_tap_.shape[1] * one_tap_.strides[1];
-      for (int64_t tap = 0; tap < taps_.count(); ++tap) {
-        PackRows(first + taps_.OffsetOf(tap), kFloat32, one_tap_, tap * one_tap_.shape[0], depth(),
-                 packed + group * group_floats());
-      }
-    }
-  }
-
- private:
-  int64_t depth() const { return taps_.count() * one_tap_.shape[0]; }
-
-  Layout taps_;
-  Layout one_tap_;  // Input channels by output channels, within a group.
-  int64_t groups_;
-};
 
 Support SupportsConv(const Signature& signature) {
   const int64_t groups = signature.attributes.GetInt("groups");
@@ -70,7 +40,8 @@ PreparedKernel PrepareConv(const Problem& problem) {
   const WeightPacker packer(weight.layout, groups);
 
   std::optional<PaddedInput> padded;
-  if (!CanReadInPlace(input, window)) padded.emplace(input, window, problem.threads);
+  if (!CanReadInPlace(input, window))
+    padded.emplace(problem.input(kInput), window, problem.threads);
   const Layout& source = padded ? padded->layout() : input;
   const auto per_group = [&](int64_t step) { return Layout{{groups}, {step}}; };
   const Gemm gemm(

@@ -1,25 +1,15 @@
 #include "kernels/cpu/float_types.h"
 
-namespace infini::cpu {
+#include "kernels/cpu/elementwise/map_program.h"
 
-void CopyRun(FloatType type, const void* source, int64_t source_step, void* target,
-             int64_t target_step, int64_t count) {
-  const auto copy_as = [&]<typename Word>(Word) {
-    for (int64_t i = 0; i < count; ++i) {
-      static_cast<Word*>(target)[i * target_step] =
-          static_cast<const Word*>(source)[i * source_step];
-    }
-  };
-  if (type == kFloat32) {
-    copy_as(float{});
-  } else {
-    copy_as(uint16_t{});
-  }
-}
+namespace infini::cpu {
 
 const float* Widen(const void* data, FloatType type, int64_t count, float* scratch) {
   if (type == kFloat32 || data == nullptr) return static_cast<const float*>(data);
-  Simd().elementwise->convert[kFloat32][type](data, scratch, count, false);
+  static const std::array kernels = {
+      FindMapKernel("cast", rt::DataType::kFloat16, rt::DataType::kFloat32),
+      FindMapKernel("cast", rt::DataType::kBFloat16, rt::DataType::kFloat32)};
+  kernels[type == kFloat16 ? 0 : 1]({{data}, {}, scratch, 0, 1, count, nullptr, false, nullptr});
   return scratch;
 }
 

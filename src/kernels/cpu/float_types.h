@@ -30,10 +30,6 @@ inline void* Advance(void* data, FloatType type, int64_t elements) {
   return static_cast<std::byte*>(data) + BytesOf(type, elements);
 }
 
-// Between a strided run and a contiguous buffer, in either direction.
-void CopyRun(FloatType type, const void* source, int64_t source_step, void* target,
-             int64_t target_step, int64_t count);
-
 // A contiguous run as floats: itself, or else `scratch`, which gets its values. Null stays null.
 const float* Widen(const void* data, FloatType type, int64_t count, float* scratch);
 

@@ -1,4 +1,6 @@
 // Chooses the microkernels for this CPU.
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
@@ -81,6 +83,15 @@ const Microkernels& Choose() {
 const Microkernels& Simd() {
   static const Microkernels& table = Choose();
   return table;
+}
+
+bool HasSmallCache() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return bytes > 0 && bytes < int64_t{1024} * 1024;
+#else
+  return false;
+#endif
 }
 
 bool HasInt8DotProduct() {

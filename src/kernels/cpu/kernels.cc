@@ -1,7 +1,7 @@
 #include "kernels/cpu/kernels.h"
 
 #include "base/format.h"
-#include "kernels/cpu/activation.h"
+#include "kernels/cpu/elementwise/activation.h"
 #include "ops/builtin.h"
 
 namespace infini::cpu {
@@ -15,11 +15,9 @@ void KernelList::Add(std::string op, std::string_view family, const SupportsFunc
   const auto checked = [supports](const Signature& signature) {
     const rt::DataType dtype = signature.outputs[0].dtype;
     if (!IsFloatType(dtype)) return DeclineType(dtype);
-    if (signature.attributes.Find("activation") != nullptr) {
-      const std::string& name = signature.attributes.GetString("activation");
-      if (!name.empty() && FindUnaryKernel(name) == nullptr) {
-        return Support::Decline(Format("has no vector form of {}", name));
-      }
+    if (signature.attributes.Find("activation") != nullptr &&
+        !Activation::HasVectorForm(signature.attributes)) {
+      return Support::Decline("has no vector form of its activation");
     }
     return supports(signature);
   };
@@ -36,11 +34,23 @@ void KernelList::AddForAnyType(std::string op, std::string_view family, Supports
 
 std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
   cpu::KernelList list;
-  for (const auto add :
-       {cpu::AddAttention, cpu::AddQuantizedElementwise, cpu::AddConv, cpu::AddDepthwiseConv,
-        cpu::AddIntegerCasts, cpu::AddElementwise, cpu::AddGroupedMatMul, cpu::AddMatMul,
-        cpu::AddEncodedWeights, cpu::AddNormalizations, cpu::AddPools, cpu::AddInt8Gemms,
-        cpu::AddReductions, cpu::AddRope, cpu::AddSoftmaxes, cpu::AddWinogradConv}) {
+  // For one operator, a later kernel is tried first.
+  for (const auto add : {cpu::AddElementwise,    cpu::AddQuantizedElementwise,
+                         cpu::AddAttention,      cpu::AddConv,
+                         cpu::AddDepthwiseConv,  cpu::AddPlanarConv,
+                         cpu::AddConvTranspose,  cpu::AddCopies,
+                         cpu::AddFourier,        cpu::AddGathers,
+                         cpu::AddGenerators,     cpu::AddGroupNorm,
+                         cpu::AddGroupedMatMul,  cpu::AddMatMul,
+                         cpu::AddEncodedWeights, cpu::AddNonZero,
+                         cpu::AddNormalizations, cpu::AddOverlapAdd,
+                         cpu::AddPoolIndices,    cpu::AddPools,
+                         cpu::AddInt8Gemms,      cpu::AddRankings,
+                         cpu::AddRecurrent,      cpu::AddReductions,
+                         cpu::AddResize,         cpu::AddRope,
+                         cpu::AddRunningTotals,  cpu::AddSamplers,
+                         cpu::AddSoftmaxes,      cpu::AddSuppression,
+                         cpu::AddTypedProducts,  cpu::AddWinogradConv}) {
     add(list);
   }
   return std::move(list.kernels);

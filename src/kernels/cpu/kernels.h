@@ -40,28 +40,47 @@ class KernelList {
   std::vector<ops::Kernel> kernels;
 };
 
+// For a kernel of any strides that knows float32, but not the 16-bit floats.
+ops::PrepareFunction WideningHalves(ops::PrepareFunction prepare);
+
 Support DeclineType(rt::DataType dtype);
 inline Support AnyStrides(const Signature& /*signature*/) { return {}; }
 
-// Converts between two layouts of one shape, each of a FloatType.
+// Converts between two layouts of one shape, each of any type that is computed in.
 PreparedKernel PrepareConversion(const ops::Operand& source, const ops::Operand& target,
                                  int threads);
 
 void AddAttention(KernelList& list);
-void AddQuantizedElementwise(KernelList& list);
 void AddConv(KernelList& list);
+void AddConvTranspose(KernelList& list);
+void AddCopies(KernelList& list);
 void AddDepthwiseConv(KernelList& list);
 void AddElementwise(KernelList& list);
-void AddGroupedMatMul(KernelList& list);
-void AddIntegerCasts(KernelList& list);
-void AddMatMul(KernelList& list);
 void AddEncodedWeights(KernelList& list);
-void AddNormalizations(KernelList& list);
-void AddPools(KernelList& list);
+void AddFourier(KernelList& list);
+void AddGathers(KernelList& list);
+void AddGenerators(KernelList& list);
+void AddGroupNorm(KernelList& list);
+void AddGroupedMatMul(KernelList& list);
 void AddInt8Gemms(KernelList& list);
+void AddMatMul(KernelList& list);
+void AddNonZero(KernelList& list);
+void AddNormalizations(KernelList& list);
+void AddOverlapAdd(KernelList& list);
+void AddPlanarConv(KernelList& list);
+void AddPoolIndices(KernelList& list);
+void AddPools(KernelList& list);
+void AddQuantizedElementwise(KernelList& list);
+void AddRankings(KernelList& list);
+void AddRecurrent(KernelList& list);
 void AddReductions(KernelList& list);
+void AddResize(KernelList& list);
 void AddRope(KernelList& list);
+void AddRunningTotals(KernelList& list);
+void AddSamplers(KernelList& list);
 void AddSoftmaxes(KernelList& list);
+void AddSuppression(KernelList& list);
+void AddTypedProducts(KernelList& list);
 void AddWinogradConv(KernelList& list);
 
 inline float* AsFloats(const rt::Buffer& buffer) { return reinterpret_cast<float*>(buffer.data()); }

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "kernels/cpu/movement/copy.h"
 #include "kernels/cpu/simd/microkernels.h"
 #include "ops/convolution/window.h"
-#include "ops/host/copy.h"
 
 namespace infini::cpu {
 
@@ -16,25 +16,30 @@ ops::Layout WindowStarts(const ops::Layout& source, const ops::Window& window);
 // One segment per tap; taps that follow each other in memory become one.
 std::vector<Segment> WindowSegments(const ops::Layout& source, const ops::Window& window,
                                     int64_t channels);
+std::vector<Segment> SegmentsOfTaps(const ops::Layout& taps, int64_t channels);
 
 // A convolution's input as dense channels-last pixels with the zero padding in place, so that
 // every window has the same form.
 class PaddedInput {
  public:
-  PaddedInput(const ops::Layout& input, const ops::Window& window, int threads);
+  // With so many zeros before and after each spatial axis.
+  PaddedInput(const ops::Operand& input, const ops::Sizes& before, const ops::Sizes& after,
+              int threads);
+  PaddedInput(const ops::Operand& input, const ops::Window& window, int threads);
 
   const ops::Layout& layout() const { return layout_; }
-  void Fill(const float* input, float* padded) const;
+  void Fill(const void* input, void* padded) const;
 
  private:
   struct Border {
     int64_t offset;
-    ops::StridedCopy fill;
+    Copy fill;
   };
 
+  rt::DataType dtype_;
   ops::Layout layout_;
   int64_t interior_offset_ = 0;
-  ops::StridedCopy copy_;
+  Copy copy_;
   std::vector<Border> borders_;
 };
 

@@ -97,6 +97,14 @@ class Widened {
 
 }  // namespace
 
+ops::PrepareFunction WideningHalves(ops::PrepareFunction prepare) {
+  return [prepare = std::move(prepare)](const Problem& problem) -> PreparedKernel {
+    if (!IsHalf(problem.output().dtype)) return prepare(problem);
+    const Widened widened(problem, {}, prepare, {});
+    return {widened, widened.workspace_bytes()};
+  };
+}
+
 void KernelList::AddWidening(std::string op, std::string_view family,
                              const SupportsFunction& supports, const ops::PrepareFunction& prepare,
                              const std::vector<size_t>& typed_inputs) {

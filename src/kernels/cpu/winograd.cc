@@ -270,6 +270,7 @@ class WinogradConv {
     };
     for (int64_t tile = 0; tile < block.count; ++tile) {
       const Corner corner = CornerOf(block.first + tile);
+      const float* residual = input_at(kResidual, corner.OffsetIn(residual_));
       const WinogradOutput result{
           .points = sums + tile * sums_pitch_,
           .point_pitch = gemm_.panel_width,
@@ -277,7 +278,7 @@ class WinogradConv {
           .rows = RowsFrom(corner),
           .columns = ColumnsFrom(corner),
           .bias = input_at(kBias, 0),
-          .residual = input_at(kResidual, corner.OffsetIn(residual_)),
+          .residual = activation_.Added(residual),
           .residual_row_pitch = residual_.strides[2],
           .residual_pitch = residual_.strides[3],
           .bounds = activation_.bounds(),
@@ -293,8 +294,11 @@ class WinogradConv {
         method_.transform_output(result);
       }
       for (int64_t row = 0; row < result.rows; ++row) {
-        activation_.ApplyRest(result.output + row * result.output_row_pitch, result.output_pitch,
-                              result.columns, filters);
+        activation_.ApplyRest(
+            {result.output + row * result.output_row_pitch, result.output_pitch, result.columns,
+             filters, first,
+             residual != nullptr ? residual + row * result.residual_row_pitch : nullptr,
+             result.residual_pitch});
       }
     }
   }

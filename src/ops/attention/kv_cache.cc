@@ -38,15 +38,17 @@ void CacheShape(Inference& inference) {
 
 class CacheExtender {
  public:
-  explicit CacheExtender(const Problem& problem)
+  CacheExtender(CopyMaker make_copy, const Problem& problem)
       : past_(problem.input(kPast).layout),
         added_(problem.input(kNew).layout),
         starts_(problem.input(kStarts)),
         output_(problem.output()),
         last_start_(schema::ExtendCache::LastStart(problem)),
-        copy_past_(output_.dtype, past_, {past_.shape, output_.strides()}, problem.threads),
-        copy_added_(output_.dtype, added_.WithoutAxis(0),
-                    Layout{added_.shape, output_.strides()}.WithoutAxis(0), problem.threads) {}
+        copy_past_(
+            make_copy(output_.dtype, past_, {past_.shape, output_.strides()}, problem.threads)),
+        copy_added_(make_copy(output_.dtype, added_.WithoutAxis(0),
+                              Layout{added_.shape, output_.strides()}.WithoutAxis(0),
+                              problem.threads)) {}
 
   void operator()(const Arguments& arguments) const {
     const int64_t batch = past_.shape[0];
@@ -54,15 +56,15 @@ class CacheExtender {
       StartOf(arguments, sequence);
     }
     if (arguments.inputs[kPast] != arguments.outputs[0])
-      copy_past_.Run(arguments.inputs[kPast], arguments.outputs[0]);
+      copy_past_(arguments.inputs[kPast], arguments.outputs[0]);
     for (int64_t sequence = 0; sequence < batch; ++sequence) {
       const int64_t start = StartOf(arguments, sequence);
       const auto entry = [&](int64_t index) {
         return Advance(arguments.outputs[0], output_.dtype,
                        sequence * output_.strides()[0] + index * output_.strides()[kEntryAxis]);
       };
-      copy_added_.Run(Advance(arguments.inputs[kNew], output_.dtype, sequence * added_.strides[0]),
-                      entry(start));
+      copy_added_(Advance(arguments.inputs[kNew], output_.dtype, sequence * added_.strides[0]),
+                  entry(start));
       for (int64_t index = start + added_.shape[kEntryAxis]; index < output_.shape()[kEntryAxis];
            ++index) {
         Clear(entry(index));
@@ -93,8 +95,8 @@ class CacheExtender {
   Operand starts_;
   Operand output_;
   int64_t last_start_;
-  StridedCopy copy_past_;
-  StridedCopy copy_added_;
+  CopyFunction copy_past_;
+  CopyFunction copy_added_;
 };
 
 // Each entry of the result is gathered from the past ones, the new ones and one of zeros.
@@ -120,6 +122,10 @@ Expressions DecomposeCacheExtension(const Expressions& inputs, const Attributes&
 
 }  // namespace
 
+PreparedKernel PrepareExtendCache(CopyMaker make_copy, const Problem& problem) {
+  return {CacheExtender(make_copy, problem)};
+}
+
 void DefineCache(Definitions& definitions) {
   definitions.push_back({
       .name = schema::ExtendCache::kName,
@@ -138,9 +144,7 @@ void DefineCache(Definitions& definitions) {
             inference.output().dtype = inference.dtype(kPast);
           },
       .shape_rule = CacheShape,
-      .reference = [](const Problem& problem) -> PreparedKernel {
-        return {CacheExtender(problem)};
-      },
+      .reference = std::bind_front(PrepareExtendCache, MakeCopy<StridedCopy>),
       .decomposition = DecomposeCacheExtension,
       .is_internal = true,
       .extends_first_input = true,

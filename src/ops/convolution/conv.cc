@@ -2,6 +2,7 @@
 #include "ops/builtin.h"
 #include "ops/convolution/window.h"
 #include "ops/elementwise/activation.h"
+#include "ops/elementwise/program.h"
 #include "ops/host/dot.h"
 #include "ops/host/parallel.h"
 #include "ops/rules.h"
@@ -93,11 +94,12 @@ Expressions DecomposeConv(const Expressions& inputs, const Attributes& attribute
 }  // namespace
 
 void DefineConv(Definitions& definitions) {
-  definitions.push_back({
+  Definition definition{
       .name = schema::Conv::kName,
-      .summary = "activation(conv(input, weight) + bias + residual), over any number of spatial "
-                 "axes. input is [batch, channels, ...], and weight is [out channels, channels / "
-                 "groups, window...]. pads lists all beginnings, then all ends.",
+      .summary =
+          "activation(conv(input, weight) + bias + residual), over any number of spatial "
+          "axes. input is [batch, channels, ...], and weight is [out channels, channels / "
+          "groups, window...]. pads lists all beginnings, then all ends.",
       .inputs = schema::Conv::Inputs(),
       .attributes = WithActivation(WithWindow({{"groups", 1}})),
       .type_rule =
@@ -112,7 +114,8 @@ void DefineConv(Definitions& definitions) {
           [](const Problem& problem) {
             return 2 * static_cast<double>(problem.input(kWeight).layout.WithoutAxis(0).count());
           },
-  });
+  };
+  definitions.push_back(WithEpilogue(std::move(definition), {1, kResidual}));
 }
 
 }  // namespace infini::ops

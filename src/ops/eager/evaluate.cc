@@ -74,8 +74,19 @@ Array Array::Empty(DataType dtype, const Layout& layout) {
 Array Array::CopyOf(const Tensor& source, Access access) {
   CheckReadable("the tensor to copy", source);
   Array copy = Empty(source.dtype(), Layout::Dense(source.shape(), access));
-  StridedCopy(source.dtype(), Layout::Of(source), Layout::Of(copy.view), 1)
-      .Run(source.data(), copy.view.data());
+  const Operand from{source.dtype(), Layout::Of(source)};
+  const void* input = source.data();
+  void* output = copy.view.data();
+  // Below this, choosing a kernel takes longer than the plain copy.
+  constexpr int64_t kWorthAKernel = 4096;
+  const std::optional<PreparedCopy> tuned = from.layout.count() >= kWorthAKernel
+                                                ? PrepareCopy({}, from, Layout::Of(copy.view), 1)
+                                                : std::nullopt;
+  if (tuned && tuned->prepared.workspace_bytes == 0) {
+    tuned->prepared.run({&input, &output, nullptr, nullptr});
+  } else {
+    StridedCopy(from.dtype, from.layout, Layout::Of(copy.view), 1).Run(input, output);
+  }
   return copy;
 }
 

@@ -113,6 +113,15 @@ Definition Pow() {
   };
 }
 
+Expressions DecomposeAddScaled(const Expressions& inputs, const Attributes& attributes) {
+  const Expression x = inputs[schema::Binary::kInput];
+  const Expression other = inputs[schema::Binary::kOther].Widened();
+  // By way of int64, from which a factor that does not fit wraps around.
+  const DataType type = IsFloat(x.dtype()) ? other.dtype() : DataType::kInt64;
+  const Expression alpha = x.Scalar(type, attributes.GetFloat("alpha")).Cast(other.dtype());
+  return {(x.Widened() + other * alpha).Cast(x.dtype())};
+}
+
 Definition AddScaled() {
   return {
       .name = "add_scaled",
@@ -132,6 +141,7 @@ Definition AddScaled() {
               return Add(a, Multiply(AsFactor<Wide>(alpha), b));
             })(problem);
           },
+      .decomposition = DecomposeAddScaled,
       .in_place_inputs = {0, 1},
       .is_internal = true,
       .is_elementwise = true,

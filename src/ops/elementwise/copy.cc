@@ -10,12 +10,12 @@
 namespace infini::ops {
 namespace {
 
-PreparedKernel PrepareViewCopy(const Problem& problem, const View& view) {
+PreparedKernel PrepareViewCopy(CopyMaker make_copy, const Problem& problem, const View& view) {
   const Operand& output = problem.output();
-  const StridedCopy copy(output.dtype, {output.shape(), view.strides}, output.layout,
-                         problem.threads);
+  const CopyFunction copy =
+      make_copy(output.dtype, {output.shape(), view.strides}, output.layout, problem.threads);
   return {[copy, dtype = output.dtype, offset = view.offset](const Arguments& arguments) {
-    copy.Run(Advance(arguments.inputs[0], dtype, offset), arguments.outputs[0]);
+    copy(Advance(arguments.inputs[0], dtype, offset), arguments.outputs[0]);
   }};
 }
 
@@ -28,7 +28,7 @@ Definition Copy() {
       .shape_rule = BroadcastShape,
       .reference =
           [](const Problem& problem) {
-            return PrepareViewCopy(problem, {problem.input(0).strides()});
+            return PrepareViewCopy(MakeCopy<StridedCopy>, problem, {problem.input(0).strides()});
           },
       .in_place_inputs = {0},
       .is_elementwise = true,
@@ -80,23 +80,27 @@ Definition BitCast() {
 
 }  // namespace
 
-Definition WithViewReference(Definition definition) {
-  definition.reference = [rule = definition.view](const Problem& problem) -> PreparedKernel {
-    if (const std::optional<View> view = rule(problem)) return PrepareViewCopy(problem, *view);
+PreparedKernel PrepareCopyOfView(CopyMaker make_copy, const Definition& op,
+                                 const Problem& problem) {
+  if (const std::optional<View> view = op.view(problem))
+    return PrepareViewCopy(make_copy, problem, *view);
 
-    // Every view rule accepts a dense input, so go through one in the workspace.
-    const Operand& input = problem.input(0);
-    const Layout dense = Layout::Dense(input.shape());
-    Problem dense_problem = problem;
-    dense_problem.inputs[0].value().layout = dense;
-    return {[densify = StridedCopy(input.dtype, input.layout, dense, problem.threads),
-             copy = PrepareViewCopy(dense_problem, rule(dense_problem).value())](
-                const Arguments& arguments) {
-              densify.Run(arguments.inputs[0], arguments.workspace);
-              copy.run({&arguments.workspace, arguments.outputs, nullptr, nullptr});
-            },
-            ByteSize(dense.count(), input.dtype)};
-  };
+  // Every view rule accepts a dense input, so go through one in the workspace.
+  const Operand& input = problem.input(0);
+  const Layout dense = Layout::Dense(input.shape());
+  Problem dense_problem = problem;
+  dense_problem.inputs[0].value().layout = dense;
+  return {[densify = make_copy(input.dtype, input.layout, dense, problem.threads),
+           copy = PrepareViewCopy(make_copy, dense_problem, op.view(dense_problem).value())](
+              const Arguments& arguments) {
+            densify(arguments.inputs[0], arguments.workspace);
+            copy.run({&arguments.workspace, arguments.outputs, nullptr, nullptr});
+          },
+          ByteSize(dense.count(), input.dtype)};
+}
+
+Definition WithViewReference(Definition definition) {
+  definition.reference = std::bind_front(PrepareCopyOfView, MakeCopy<StridedCopy>, definition);
   return definition;
 }
 

@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "infini/ops/program.h"
 #include "infini/ops/schemas/elementwise.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
@@ -20,7 +21,7 @@ struct Unary {
   // `p` holds the attributes' values, in order.
   double (*of_float)(double x, const Floats& p);
   Attributes attributes = {};
-  // The same from plainer operators, for x of float32 or float64.
+  // The same from plainer operators, for x of any type but the 16-bit floats.
   Expression (*decomposed)(Expression x, const Floats& p) = nullptr;
   // Set if the operator also takes signed integers.
   int64_t (*of_integer)(int64_t x) = nullptr;
@@ -175,7 +176,6 @@ Definition::Decomposition DecompositionOf(const Unary& unary) {
   if (unary.decomposed == nullptr) return nullptr;
   return [&unary](const Expressions& inputs, const Attributes& attributes) -> Expressions {
     const Expression x = inputs[schema::Unary::kInput];
-    if (!IsFloat(x.dtype())) return {};
     return {unary.decomposed(x.Widened(), UnaryParameters(attributes)).Cast(x.dtype())};
   };
 }
@@ -236,6 +236,7 @@ Attributes WithActivation(Attributes attributes) {
 void CheckActivation(const Inference& inference) {
   const std::string& name = inference.attributes.GetString("activation");
   if (name.empty()) return;
+  if (name == kProgramActivation && inference.attributes.Find("program") != nullptr) return;
   const size_t needed = UnaryParameters(FindActivation(name).attributes).size();
   const size_t given = inference.attributes.GetFloats("activation_parameters").size();
   if (given != needed) Fail("activation {} takes {} parameters, but got {}", name, needed, given);

@@ -6,6 +6,7 @@
 #include "infini/ops/registry.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
+#include "ops/elementwise/program.h"
 #include "ops/host/dot.h"
 #include "ops/host/strided_loop.h"
 #include "ops/quantization/encoded_weight.h"
@@ -247,10 +248,11 @@ MatMulLayouts::MatMulLayouts(Layout given_a, Layout given_b, const Layout& given
 }
 
 void DefineMatMul(Definitions& definitions) {
-  definitions.push_back({
+  Definition definition{
       .name = schema::MatMul::kName,
-      .summary = "activation(alpha * a @ b + bias + beta * residual), with NumPy's matmul. The "
-                 "bias is [N]. The residual ends in N, and otherwise broadcasts with the product.",
+      .summary =
+          "activation(alpha * a @ b + bias + beta * residual), with NumPy's matmul. The "
+          "bias is [N]. The residual ends in N, and otherwise broadcasts with the product.",
       .inputs = schema::MatMul::Inputs(),
       .attributes =
           WithQuantizedOutput(WithEncoding(WithActivation({{"alpha", 1.0}, {"beta", 1.0}}))),
@@ -268,7 +270,8 @@ void DefineMatMul(Definitions& definitions) {
             const std::optional<Dims>& b = signature.inputs[kB].value().shape;
             return b && b->size() == 2 && !signature.inputs[kResidual];
           },
-  });
+  };
+  definitions.push_back(WithEpilogue(std::move(definition), {-1, kResidual}));
 }
 
 }  // namespace infini::ops

@@ -92,17 +92,6 @@ class FourierTransform {
   std::vector<Complex> filter_;
 };
 
-struct FourierSettings {
-  bool is_inverse;
-  bool is_one_sided;
-
-  explicit FourierSettings(const Attributes& attributes)
-      : is_inverse(attributes.GetBool("inverse")), is_one_sided(attributes.GetBool("one_sided")) {}
-
-  bool gives_half_spectrum() const { return is_one_sided && !is_inverse; }
-  bool takes_half_spectrum() const { return is_one_sided && is_inverse; }
-};
-
 size_t SignalAxis(int64_t given, size_t rank) {
   const size_t axis = ResolveAxis(given, rank);
   if (axis + 1 == rank) Fail("axis {} holds the real and imaginary parts", given);

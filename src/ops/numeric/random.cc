@@ -8,37 +8,15 @@
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
+#include "ops/numeric/random_bits.h"
 #include "ops/rules.h"
 
 namespace infini::ops {
 namespace {
 
-// The output function of SplitMix64.
-uint64_t Scramble(uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
-
-// From 0 to below 1, with `digits` binary digits.
-double UniformAt(uint64_t key, uint64_t position, int digits) {
-  const uint64_t bits = Scramble(key + position * 0x9e3779b97f4a7c15);
-  return static_cast<double>(bits >> (64 - digits)) / static_cast<double>(uint64_t{1} << digits);
-}
-
 double NormalAt(uint64_t key, uint64_t position) {
   const double radius = std::sqrt(-2 * std::log(1 - UniformAt(key, 2 * position, 53)));
   return radius * std::cos(2 * std::numbers::pi * UniformAt(key, 2 * position + 1, 53));
-}
-
-// So few that rounding to the type cannot give 1.
-int DigitsOf(DataType dtype) {
-  switch (dtype) {
-    case DataType::kBFloat16: return 8;
-    case DataType::kFloat16: return 11;
-    case DataType::kFloat32: return 24;
-    default: return 53;
-  }
 }
 
 PreparedKernel PrepareRandom(const Problem& problem) {

@@ -37,6 +37,11 @@ Definition Quantize() {
               return std::nearbyint(static_cast<float>(x / scale)) + static_cast<float>(zero);
             });
           },
+      .decomposition = [](const Expressions& inputs, const Attributes& attributes) -> Expressions {
+        using enum schema::Quantization::Input;
+        const Expression steps = (inputs[kInput] / inputs[kScale]).Apply("round");
+        return {(steps + inputs[kZero]).Apply("cast", attributes)};
+      },
       .is_internal = true,
   };
 }
@@ -61,6 +66,11 @@ Definition Dequantize() {
             return PrepareMap<double, 3>(
                 problem, [](double x, double scale, double zero) { return (x - zero) * scale; });
           },
+      .decomposition = [](const Expressions& inputs,
+                          const Attributes& /*attributes*/) -> Expressions {
+        using enum schema::Quantization::Input;
+        return {(inputs[kInput].Cast(DataType::kFloat32) - inputs[kZero]) * inputs[kScale]};
+      },
       .is_internal = true,
       .is_elementwise = true,
   };

@@ -53,9 +53,11 @@ void ConcatShape(Inference& inference) {
   }
 }
 
-PreparedKernel PrepareConcat(const Problem& problem) {
+}  // namespace
+
+PreparedKernel PrepareConcat(CopyMaker make_copy, const Problem& problem) {
   struct Part {
-    StridedCopy copy;
+    CopyFunction copy;
     int64_t offset;
   };
   const Operand& output = problem.output();
@@ -64,19 +66,18 @@ PreparedKernel PrepareConcat(const Problem& problem) {
   int64_t position = 0;
   for (size_t index = 0; index < problem.inputs.size(); ++index) {
     const Layout& input = problem.input(index).layout;
-    parts.push_back({{output.dtype, input, {input.shape, output.strides()}, problem.threads},
-                     position * output.strides()[axis]});
+    parts.push_back(
+        {make_copy(output.dtype, input, {input.shape, output.strides()}, problem.threads),
+         position * output.strides()[axis]});
     position += input.shape[axis];
   }
   return {[parts, dtype = output.dtype](const Arguments& arguments) {
     for (size_t index = 0; index < parts.size(); ++index) {
       void* place = Advance(arguments.outputs[0], dtype, parts[index].offset);
-      if (place != arguments.inputs[index]) parts[index].copy.Run(arguments.inputs[index], place);
+      if (place != arguments.inputs[index]) parts[index].copy(arguments.inputs[index], place);
     }
   }};
 }
-
-}  // namespace
 
 void DefineConcat(Definitions& definitions) {
   definitions.push_back({
@@ -87,7 +88,7 @@ void DefineConcat(Definitions& definitions) {
       .attributes = {{"axis", 0}},
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = ConcatShape,
-      .reference = PrepareConcat,
+      .reference = std::bind_front(PrepareConcat, MakeCopy<StridedCopy>),
       .joins_inputs = true,
       .extends_first_input = true,
   });

@@ -55,8 +55,9 @@ void PadShape(Inference& inference) {
 // Copies the input's kept part, and then grows the filled box axis by axis.
 class Padder {
  public:
-  explicit Padder(const Problem& problem)
-      : dtype_(problem.output().dtype),
+  Padder(CopyMaker make_copy, const Problem& problem)
+      : make_copy_(make_copy),
+        dtype_(problem.output().dtype),
         threads_(problem.threads),
         mode_(PadModeOf(problem.attributes)),
         box_(problem.output().layout) {
@@ -83,8 +84,7 @@ class Padder {
       const void* source = move.source == Source::kOutput
                                ? arguments.outputs[0]
                                : arguments.inputs[move.source == Source::kInput ? 0 : 2];
-      move.copy.Run(Advance(source, dtype_, move.from),
-                    Advance(arguments.outputs[0], dtype_, move.to));
+      move.copy(Advance(source, dtype_, move.from), Advance(arguments.outputs[0], dtype_, move.to));
     }
   }
 
@@ -92,14 +92,15 @@ class Padder {
   enum class Source { kInput, kValue, kOutput };
   struct Move {
     Source source;
-    StridedCopy copy;
+    CopyFunction copy;
     int64_t from;
     int64_t to;
   };
 
   void AddMove(Source source, const Sizes& strides, int64_t from, const Layout& target,
                int64_t to) {
-    moves_.push_back({source, {dtype_, {target.shape, strides}, target, threads_}, from, to});
+    moves_.push_back(
+        {source, make_copy_(dtype_, {target.shape, strides}, target, threads_), from, to});
   }
 
   // Fills `count` positions beyond the box's `edge`, going in `direction`.
@@ -135,6 +136,7 @@ class Padder {
     }
   }
 
+  CopyMaker make_copy_;
   DataType dtype_;
   int threads_;
   PadMode mode_;
@@ -155,14 +157,18 @@ void TileShape(Inference& inference) {
   std::ranges::transform(input, repeats, std::back_inserter(shape), std::multiplies{});
 }
 
-PreparedKernel PrepareTile(const Problem& problem) {
+}  // namespace
+
+PreparedKernel PrepareTile(CopyMaker make_copy, const Problem& problem) {
   const TileLayouts layouts(problem);
-  const StridedCopy copy(problem.output().dtype, layouts.source, layouts.target, problem.threads);
-  return {
-      [copy](const Arguments& arguments) { copy.Run(arguments.inputs[0], arguments.outputs[0]); }};
+  const CopyFunction copy =
+      make_copy(problem.output().dtype, layouts.source, layouts.target, problem.threads);
+  return {[copy](const Arguments& arguments) { copy(arguments.inputs[0], arguments.outputs[0]); }};
 }
 
-}  // namespace
+PreparedKernel PreparePad(CopyMaker make_copy, const Problem& problem) {
+  return {Padder(make_copy, problem)};
+}
 
 PadGeometry::PadGeometry(const Problem& problem)
     : mode(PadModeOf(problem.attributes)), kept(problem.input(0).layout) {
@@ -213,7 +219,7 @@ void DefinePadAndTile(Definitions& definitions) {
             PadModeOf(inference.attributes);
           },
       .shape_rule = PadShape,
-      .reference = [](const Problem& problem) { return PreparedKernel{Padder(problem)}; },
+      .reference = std::bind_front(PreparePad, MakeCopy<StridedCopy>),
       .is_internal = true,
   });
   definitions.push_back({
@@ -222,7 +228,7 @@ void DefinePadAndTile(Definitions& definitions) {
       .inputs = schema::Tile::Inputs(),
       .type_rule = UniformType(TypeClass::kAny),
       .shape_rule = TileShape,
-      .reference = PrepareTile,
+      .reference = std::bind_front(PrepareTile, MakeCopy<StridedCopy>),
       .is_internal = true,
   });
 }

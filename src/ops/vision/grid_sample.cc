@@ -9,79 +9,10 @@
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
 #include "ops/rules.h"
-#include "ops/vision/interpolation.h"
+#include "ops/vision/grid_settings.h"
 
 namespace infini::ops {
 namespace {
-
-constexpr size_t kMaxGridAxes = 8;
-
-enum class GridFilter { kNearest, kLinear, kCubic };
-enum class Beyond { kZeros, kBorder, kReflection };
-// What -1 and 1 stand for, unless the grid counts in pixels.
-enum class GridUnits { kEdges, kCentres, kPixels };
-
-// The samples along one axis that make one coordinate.
-struct AxisSamples {
-  int count = 0;
-  std::array<int64_t, 4> offsets;
-  std::array<double, 4> weights;
-};
-
-struct GridSettings {
-  GridFilter filter;
-  Beyond beyond;
-  GridUnits units;
-
-  explicit GridSettings(const Attributes& attributes)
-      : filter(
-            static_cast<GridFilter>(ChoiceOf(attributes, "mode", {"nearest", "linear", "cubic"}))),
-        beyond(static_cast<Beyond>(
-            ChoiceOf(attributes, "padding", {"zeros", "border", "reflection"}))),
-        units(
-            static_cast<GridUnits>(ChoiceOf(attributes, "units", {"edges", "centres", "pixels"}))) {
-  }
-
-  double InPixels(double x, double size) const {
-    if (units == GridUnits::kPixels) return x;
-    return units == GridUnits::kCentres ? (x + 1) / 2 * (size - 1) : ((x + 1) * size - 1) / 2;
-  }
-
-  double BroughtInside(double x, double size) const {
-    if (beyond == Beyond::kZeros) return x;
-    if (beyond == Beyond::kReflection && size > 1) {
-      const double margin = units == GridUnits::kEdges ? 0.5 : 0;
-      const double span = size - 1 + 2 * margin;
-      x = std::abs(std::remainder(x + margin, 2 * span)) - margin;
-    }
-    return std::clamp(x, 0.0, size - 1);
-  }
-
-  AxisSamples SamplesAt(double coordinate, int64_t length, int64_t stride) const {
-    const auto size = static_cast<double>(length);
-    double x = InPixels(coordinate, size);
-    if (filter != GridFilter::kCubic) x = BroughtInside(x, size);
-    AxisSamples samples;
-    const auto add = [&](double index, double weight) {
-      index = BroughtInside(index, size);
-      if (!(index >= 0 && index < size)) return;
-      samples.offsets[samples.count] = static_cast<int64_t>(index) * stride;
-      samples.weights[samples.count++] = weight;
-    };
-    if (std::isnan(x)) {
-      add(0, x);
-    } else if (filter == GridFilter::kNearest) {
-      add(std::nearbyint(x), 1);
-    } else {
-      const int reach = filter == GridFilter::kCubic ? 2 : 1;
-      for (int k = 1 - reach; k <= reach; ++k) {
-        const double index = std::floor(x) + k;
-        add(index, reach == 2 ? CubicWeight(index - x, -0.75) : LinearWeight(index - x));
-      }
-    }
-    return samples;
-  }
-};
 
 template <typename Real>
 double WeightedSum(const Real* data, const AxisSamples* axis, const AxisSamples* end) {

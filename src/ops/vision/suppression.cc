@@ -8,37 +8,12 @@
 #include "infini/ops/schemas/vision.h"
 #include "ops/builtin.h"
 #include "ops/rules.h"
+#include "ops/vision/box.h"
 
 namespace infini::ops {
 namespace {
 
 using enum schema::NonMaxSuppression::Input;
-
-// In float32 throughout, so that an overlap at the threshold counts as it does where it was tuned.
-struct Box {
-  std::array<float, 2> low;
-  std::array<float, 2> high;
-
-  static Box Read(const float* data, int64_t step, bool is_centred) {
-    Box box{};
-    for (int64_t axis = 0; axis < 2; ++axis) {
-      const float a = data[axis * step];
-      const float b = data[(axis + 2) * step];
-      box.low[axis] = is_centred ? a - b / 2 : std::min(a, b);
-      box.high[axis] = is_centred ? a + b / 2 : std::max(a, b);
-    }
-    return box;
-  }
-
-  float area() const { return std::max(high[0] - low[0], 0.F) * std::max(high[1] - low[1], 0.F); }
-
-  bool Overlaps(const Box& other, float threshold) const {
-    const float common = Box{{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
-                             {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}}
-                             .area();
-    return common > 0 && common / (area() + other.area() - common) > threshold;
-  }
-};
 
 struct Candidate {
   float score;
@@ -68,10 +43,7 @@ PreparedKernel PrepareSuppression(const Problem& problem) {
                     limit = std::max<int64_t>(problem.input(kLimit).values[0], 0),
                     is_centred =
                         problem.attributes.GetBool("centred")](const Arguments& arguments) {
-    const float max_overlap = *arguments.input<float>(kMaxOverlap);
-    if (!(max_overlap >= 0 && max_overlap <= 1)) {
-      Fail("the overlap threshold must be from 0 to 1, but is {}", max_overlap);
-    }
+    const float max_overlap = MaxOverlapOf(arguments);
     const auto* min_score = arguments.input<float>(kMinScore);
     auto* candidates = static_cast<Candidate*>(arguments.workspace);
     int64_t total = 0;

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import infini
 import numpy as np
@@ -13,6 +14,7 @@ from infini.testing import LAYOUTS, RECORDS, Random, Trial, in_place_trials
 from infini.testing.record import TUNED
 
 REFERENCE_INDEX = 7
+KERNEL_TESTS = Path(__file__).parents[1] / "kernels" / "test_tuned_kernels.py"
 # These kernels round one intermediate value to float16 or bfloat16. It exceeds the result by at
 # most so much.
 INTERMEDIATE_EXCESS = {
@@ -130,5 +132,5 @@ def test_lower_instruction_sets(instruction_set):
     chosen = python("-c", "import infini; print(infini.cpu_instruction_set())").stdout.strip()
     if chosen != instruction_set or chosen == infini.cpu_instruction_set():
         pytest.skip("this CPU lacks it, or has nothing better")
-    result = python("-m", "pytest", "-m", "tuned", "-p", "no:cacheprovider", __file__)
+    result = python("-m", "pytest", "-m", "tuned", "-p", "no:cacheprovider", __file__, KERNEL_TESTS)
     assert result.returncode == 0, result.stdout

@@ -129,7 +129,10 @@ def test_one_kernel_and_a_failure_in_mid_run(sdk, network, action):
 
 def test_one_kernel_serves_eager_calls_in_the_layouts_that_it_takes(sdk):
     rows = np.arange(6.0).reshape(2, 3)
-    for array, kernel in [(rows, "example.copies"), (np.asfortranarray(rows), "cpu:reference")]:
+    for array, kernel in [
+        (rows, "example.copies"),
+        (np.asfortranarray(rows), f"cpu:copy.{infini.cpu_instruction_set()}"),
+    ]:
         x, out = DeviceArray(array, DEVICE), DeviceArray(np.zeros((2, 6)), DEVICE)
         ops.cat([x, x], 1, out, fallback=True)
         assert ops.last_kernel() == kernel

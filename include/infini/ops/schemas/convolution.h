@@ -18,6 +18,14 @@ struct Conv {
   }
 };
 
+struct ConvTranspose {
+  static constexpr const char* kName = "conv_transpose";
+  enum Input : std::size_t { kInput, kWeight, kBias, kSizes, kPads };
+  static Parameters Inputs() {
+    return {{"input"}, {"weight"}, Optional("bias"), ShapeOperand("sizes"), ShapeOperand("pads")};
+  }
+};
+
 }  // namespace infini::schema
 
 namespace infini::ops {

@@ -47,6 +47,12 @@ struct MultiplyAdd {
   static Parameters Inputs() { return {{"input"}, {"scale"}, {"shift"}}; }
 };
 
+// A program of such functions; see program.h.
+struct FusedElementwise {
+  static constexpr const char* kName = "fused_elementwise";
+  static Parameters Inputs() { return {{"inputs", ops::Role::kData, ops::Presence::kOneOrMore}}; }
+};
+
 }  // namespace infini::schema
 
 namespace infini::ops {

@@ -11,6 +11,12 @@ struct LayerNorm {
   static Parameters Inputs() { return {{"input"}, Optional("weight"), Optional("bias")}; }
 };
 
+struct GroupNorm {
+  static constexpr const char* kName = "group_norm";
+  enum Input : std::size_t { kInput, kWeight, kBias };
+  static Parameters Inputs() { return {{"input"}, {"weight"}, {"bias"}}; }
+};
+
 struct RmsNorm {
   static constexpr const char* kName = "rms_norm";
   enum Input : std::size_t { kInput, kWeight };

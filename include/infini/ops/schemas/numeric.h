@@ -18,3 +18,19 @@ struct Random {
 };
 
 }  // namespace infini::schema
+
+namespace infini::ops {
+
+// The attributes of dft.
+struct FourierSettings {
+  bool is_inverse;
+  bool is_one_sided;
+
+  explicit FourierSettings(const Attributes& attributes)
+      : is_inverse(attributes.GetBool("inverse")), is_one_sided(attributes.GetBool("one_sided")) {}
+
+  bool gives_half_spectrum() const { return is_one_sided && !is_inverse; }
+  bool takes_half_spectrum() const { return is_one_sided && is_inverse; }
+};
+
+}  // namespace infini::ops

@@ -11,6 +11,15 @@ struct Reduce {
   static Parameters Inputs() { return {{"input"}, OptionalShapeOperand("axes")}; }
 };
 
+// One of those, named by the attribute "reduction", of the result of an elementwise program.
+struct FusedReduce {
+  static constexpr const char* kName = "fused_reduce";
+  enum Input : std::size_t { kAxes, kFirstInput };
+  static Parameters Inputs() {
+    return {ShapeOperand("axes"), {"inputs", ops::Role::kData, ops::Presence::kOneOrMore}};
+  }
+};
+
 struct RunningTotal {
   static constexpr const char* kName = "running_total";
   enum Input : std::size_t { kInput, kAxis };

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from infini.testing.record import (
+    CPU_EVERY_TYPE,
     CPU_GEMM,
-    CPU_VECTOR,
+    CPU_TYPED_GEMM,
     EXACT,
     FLOATS,
     Array,
@@ -74,7 +75,7 @@ def pool(name: str, function: Reference, tolerance: Tolerance) -> Record:
         bad=lambda t: [(Call(t(1, 1, 4, 4), window=[2]), "window")],
         dtypes=FLOATS,
         tolerance=tolerance,
-        cpu=CPU_VECTOR,
+        cpu=CPU_EVERY_TYPE,
         cuda=Kernels("pool"),
     )
 
@@ -84,12 +85,14 @@ RECORDS = [
         "conv",
         conv,
         samples=lambda t: [
-            Call(t(2, 3, 7, 8), t(5, 3, 3, 3), t(5), strides=[2, 1], pads=[1, 0, 1, 2]),
+            Call(t(2, 3, 7, 8), t(9, 3, 3, 3), t(9), strides=[2, 1], pads=[1, 0, 1, 2]),
             Call(
                 t(1, 4, 9), t(6, 2, 2), None, t(1, 6, 7), groups=2, dilations=[2], activation="relu"
             ),
             Call(t(1, 2, 3, 4, 4), t(3, 2, 2, 1, 3)),
-            Call(t(1, 19, 5, 6), t(19, 1, 3, 3), t(19), groups=19).served_by(Kernels("depthwise")),
+            Call(t(1, 19, 5, 6), t(19, 1, 3, 3), t(19), groups=19).served_by(
+                Kernels("depthwise") | CPU_TYPED_GEMM
+            ),
             Call(t(0, 3, 4, 4), t(5, 3, 1, 1)),
         ],
         bad=lambda t: [
@@ -98,7 +101,7 @@ RECORDS = [
         ],
         dtypes=FLOATS,
         tolerance=DOT_PRODUCT,
-        cpu=CPU_GEMM,
+        cpu=CPU_GEMM | CPU_TYPED_GEMM,
         # The shapes decide between the first two. The third is the name for an empty result.
         cuda=Kernels("cudnn", "direct", "conv"),
     ),

@@ -7,15 +7,14 @@ import numpy as np
 
 from infini.testing.record import (
     ALL,
-    CPU_VECTOR,
+    CPU_COPY,
+    CPU_EVERY_TYPE,
     EXACT,
     FLOATS,
     INTEGERS,
-    NO_KERNEL,
     NUMBERS,
     ONE_ROUNDING,
     SIGNED,
-    TUNED,
     Array,
     Call,
     Kernels,
@@ -49,7 +48,7 @@ def unary(
     dtypes: tuple[str, ...] = FLOATS,
     low: float = -4,
     attributes: dict[str, float] | None = None,
-    cpu: Kernels = CPU_VECTOR,
+    cpu: Kernels = CPU_EVERY_TYPE,
     cuda: Kernels = CUDA_ELEMENTWISE,
     in_place: tuple[int, ...] = (0,),
     **more: Any,
@@ -86,7 +85,7 @@ def binary(
     *,
     dtypes: tuple[str, ...],
     low: float = -2,
-    cpu: Kernels = CPU_VECTOR,
+    cpu: Kernels = CPU_EVERY_TYPE,
     cuda: Kernels = CUDA_ELEMENTWISE,
     in_place: tuple[int, ...] = (0, 1),
     **more: Any,
@@ -137,14 +136,7 @@ def cast(x: Array, to: str) -> Any:
 
 
 def cast_samples(t: Random) -> list[Call]:
-    def cpu_kernel(to: str) -> Kernels:
-        if {t.dtype, to} in ({"float32", other} for other in ("int8", "uint8", "int32")):
-            return Kernels("integers", dtypes=ALL)
-        return CPU_VECTOR if to in TUNED else NO_KERNEL
-
-    return [
-        Call(t(3, 21, low=0 if to == "float16" else -2), to).served_by(cpu_kernel(to)) for to in ALL
-    ]
+    return [Call(t(3, 21, low=0 if to == "float16" else -2), to) for to in ALL]
 
 
 def multiply_add_samples(t: Random) -> list[Call]:
@@ -159,12 +151,12 @@ def silu_and_mul(x: Array) -> Any:
 
 RECORDS = [
     unary("abs", np.abs, EXACT, dtypes=NUMBERS),
-    unary("ceil", np.ceil, EXACT, cpu=NO_KERNEL),
-    unary("copy", np.copy, EXACT, dtypes=ALL, cpu=NO_KERNEL, cuda=Kernels("copy", dtypes=ALL)),
+    unary("ceil", np.ceil, EXACT),
+    unary("copy", np.copy, EXACT, dtypes=ALL, cpu=CPU_COPY, cuda=Kernels("copy", dtypes=ALL)),
     unary("cos", np.cos, POLYNOMIAL),
     unary("erf", erf, POLYNOMIAL),
     unary("exp", np.exp, POLYNOMIAL),
-    unary("floor", np.floor, EXACT, cpu=NO_KERNEL),
+    unary("floor", np.floor, EXACT),
     unary("gelu", lambda x: x * erfc(-x / math.sqrt(2)) / 2, GATE),
     unary("gelu_tanh", lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)), GATE),
     unary(
@@ -174,31 +166,31 @@ RECORDS = [
         attributes={"alpha": 0.2},
     ),
     unary("hard_swish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1), GATE),
-    unary("is_nan", np.isnan, EXACT, cpu=NO_KERNEL, **PREDICATE),
+    unary("is_nan", np.isnan, EXACT, **PREDICATE),
     unary(
         "leaky_relu",
         lambda x, alpha: np.where(x < 0, x * alpha, x),
         ONE_ROUNDING,
         attributes={"alpha": 0.375},
     ),
-    unary("log", np.log, POLYNOMIAL, low=0.1, cpu=NO_KERNEL),
-    unary("logical_not", np.logical_not, EXACT, dtypes=("bool",), cpu=NO_KERNEL),
+    unary("log", np.log, POLYNOMIAL, low=0.1),
+    unary("logical_not", np.logical_not, EXACT, dtypes=("bool",)),
     unary("neg", np.negative, EXACT, dtypes=FLOATS + SIGNED),
     unary("reciprocal", np.reciprocal, ONE_ROUNDING, low=0.1),
     unary("relu", lambda x: np.maximum(x, 0), EXACT, dtypes=NUMBERS),
     unary("sigmoid", sigmoid, POLYNOMIAL),
     unary("silu", lambda x: x * sigmoid(x), POLYNOMIAL),
     unary("sin", np.sin, POLYNOMIAL),
-    unary("softplus", lambda x: np.log1p(np.exp(x)), POLYNOMIAL, cpu=NO_KERNEL),
+    unary("softplus", lambda x: np.log1p(np.exp(x)), POLYNOMIAL),
     unary("sqrt", np.sqrt, ONE_ROUNDING, low=0),
     unary("tanh", np.tanh, POLYNOMIAL),
     binary("div", divide, ONE_ROUNDING, dtypes=NUMBERS, low=0.1),
-    binary("equal", np.equal, EXACT, dtypes=ALL, cpu=NO_KERNEL, **PREDICATE),
-    binary("less", np.less, EXACT, dtypes=NUMBERS, cpu=NO_KERNEL, **PREDICATE),
-    binary("less_equal", np.less_equal, EXACT, dtypes=NUMBERS, cpu=NO_KERNEL, **PREDICATE),
-    binary("logical_and", np.logical_and, EXACT, dtypes=("bool",), cpu=NO_KERNEL),
-    binary("logical_or", np.logical_or, EXACT, dtypes=("bool",), cpu=NO_KERNEL),
-    binary("logical_xor", np.logical_xor, EXACT, dtypes=("bool",), cpu=NO_KERNEL),
+    binary("equal", np.equal, EXACT, dtypes=ALL, **PREDICATE),
+    binary("less", np.less, EXACT, dtypes=NUMBERS, **PREDICATE),
+    binary("less_equal", np.less_equal, EXACT, dtypes=NUMBERS, **PREDICATE),
+    binary("logical_and", np.logical_and, EXACT, dtypes=("bool",)),
+    binary("logical_or", np.logical_or, EXACT, dtypes=("bool",)),
+    binary("logical_xor", np.logical_xor, EXACT, dtypes=("bool",)),
     binary("maximum", np.maximum, EXACT, dtypes=ALL),
     binary("minimum", np.minimum, EXACT, dtypes=ALL),
     binary("mul", np.multiply, ONE_ROUNDING, dtypes=ALL),
@@ -214,7 +206,7 @@ RECORDS = [
         ],
         dtypes=ALL,
         tolerance=TWO_TERMS,
-        cpu=CPU_VECTOR,
+        cpu=CPU_EVERY_TYPE,
         cuda=CUDA_ELEMENTWISE,
         in_place=(0, 1),
     ),
@@ -225,7 +217,7 @@ RECORDS = [
         bad=lambda t: [(Call(t(2), "complex64"), "complex64"), (Call(t(2)), "give the type")],
         dtypes=ALL,
         tolerance=ONE_ROUNDING,
-        cpu=CPU_VECTOR,
+        cpu=CPU_EVERY_TYPE,
         cuda=CUDA_ELEMENTWISE,
         result_types=lambda call, _: [call.arguments[1]],
         in_place=(0,),
@@ -248,7 +240,7 @@ RECORDS = [
         ],
         dtypes=NUMBERS,
         tolerance=EXACT,
-        cpu=CPU_VECTOR,
+        cpu=CPU_EVERY_TYPE,
         cuda=CUDA_ELEMENTWISE,
         in_place=(0,),
     ),
@@ -259,7 +251,7 @@ RECORDS = [
         bad=lambda t: [(Call(t(2), t(2), t(2), "soft"), "unknown activation")],
         dtypes=FLOATS,
         tolerance=TWO_TERMS,
-        cpu=Kernels("vector", dtypes=("float32",)),
+        cpu=CPU_EVERY_TYPE,
         cuda=CUDA_ELEMENTWISE,
         in_place=(0,),
     ),
@@ -270,6 +262,7 @@ RECORDS = [
         bad=lambda t: [(Call(t(2), t(3)), r"exponent is \[3\]")],
         dtypes=NUMBERS,
         tolerance=POLYNOMIAL,
+        cpu=CPU_EVERY_TYPE,
         cuda=CUDA_ELEMENTWISE,
     ),
     Record(
@@ -279,7 +272,7 @@ RECORDS = [
         bad=lambda t: [(Call(t(2), "3"), "value must be a number")],
         dtypes=FLOATS,
         tolerance=EXACT,
-        cpu=CPU_VECTOR,
+        cpu=CPU_EVERY_TYPE,
         cuda=CUDA_ELEMENTWISE,
     ),
     Record(
@@ -289,7 +282,7 @@ RECORDS = [
         bad=lambda t: [(Call(t(2, 3)), "input must end in an even size")],
         dtypes=FLOATS,
         tolerance=POLYNOMIAL,
-        cpu=CPU_VECTOR,
+        cpu=CPU_EVERY_TYPE,
         cuda=CUDA_ELEMENTWISE,
     ),
     Record(
@@ -299,6 +292,7 @@ RECORDS = [
         bad=lambda t: [(Call(t(2), t(2), t(2)), "condition")],
         dtypes=ALL,
         tolerance=EXACT,
+        cpu=CPU_EVERY_TYPE,
         cuda=CUDA_ELEMENTWISE,
         in_place=(1,),
     ),

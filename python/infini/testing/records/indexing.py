@@ -4,9 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from infini.testing.record import ALL, EXACT, Call, Kernels, Record
+from infini.testing.record import ALL, CPU_EVERY_TYPE, EXACT, Call, Kernels, Record
 
-gather = partial(Record, dtypes=ALL, tolerance=EXACT, cuda=Kernels("gather", dtypes=ALL))
+gather = partial(
+    Record,
+    dtypes=ALL,
+    tolerance=EXACT,
+    cpu=Kernels("indexed", dtypes=ALL),
+    cuda=Kernels("gather", dtypes=ALL),
+)
 
 RECORDS = [
     gather(
@@ -40,6 +46,7 @@ RECORDS = [
         bad=lambda t: [(Call(), "input is missing")],
         dtypes=ALL,
         tolerance=EXACT,
+        cpu=CPU_EVERY_TYPE,
         cuda=Kernels("reduce", dtypes=ALL),
         result_types=lambda *_: ["int64"],
     ),
@@ -50,6 +57,7 @@ RECORDS = [
         bad=lambda t: [(Call(np.ones(3), 2), "count is 2")],
         dtypes=ALL,
         tolerance=EXACT,
+        cpu=CPU_EVERY_TYPE,
         cuda=Kernels("scan", dtypes=ALL),
         result_types=lambda *_: ["int64"],
     ),

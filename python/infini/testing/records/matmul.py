@@ -7,6 +7,7 @@ import numpy as np
 
 from infini.testing.record import (
     CPU_GEMM,
+    CPU_TYPED_GEMM,
     FLOATS,
     NUMBERS,
     Array,
@@ -24,7 +25,7 @@ multiplication = partial(
     Record,
     dtypes=NUMBERS,
     tolerance=DOT_PRODUCT,
-    cpu=CPU_GEMM,
+    cpu=CPU_GEMM | CPU_TYPED_GEMM,
     # The shapes decide between the first two. The third is the name for an empty result.
     cuda=Kernels("cublaslt", "tiled", "product"),
 )

@@ -8,7 +8,6 @@ import numpy as np
 from infini.testing.record import (
     CPU_VECTOR,
     FLOATS,
-    NO_KERNEL,
     TUNED,
     Array,
     Call,
@@ -88,7 +87,6 @@ RECORDS = [
         "log_softmax",
         lambda x, axis=-1: np.log(softmax(x, axis)),
         tolerance=CENTRED,
-        cpu=NO_KERNEL,
     ),
     softmax_record(
         "causal_softmax",

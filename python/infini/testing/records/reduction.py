@@ -6,9 +6,8 @@ import numpy as np
 
 from infini.testing.record import (
     ALL,
-    CPU_VECTOR,
+    CPU_EVERY_TYPE,
     EXACT,
-    NO_KERNEL,
     NUMBERS,
     Array,
     Call,
@@ -27,7 +26,6 @@ def reduction(
     tolerance: Tolerance,
     *,
     dtypes: tuple[str, ...] = NUMBERS,
-    cpu: Kernels = CPU_VECTOR,
 ) -> Record:
     def reference(x: Array, axes: list[int] | None = None, keep_dims: bool = True) -> Any:
         distinct = None if axes is None else tuple({axis % x.ndim for axis in axes})
@@ -46,7 +44,7 @@ def reduction(
         bad=lambda t: [(Call(t(2), [1]), "axis 1")],
         dtypes=dtypes,
         tolerance=tolerance,
-        cpu=cpu,
+        cpu=CPU_EVERY_TYPE,
         cuda=Kernels("reduce", dtypes=ALL),
     )
 
@@ -60,7 +58,7 @@ RECORDS = [
     reduction("reduce_max", np.max, EXACT, dtypes=ALL),
     reduction("reduce_mean", np.mean, SUM),
     reduction("reduce_min", np.min, EXACT, dtypes=ALL),
-    reduction("reduce_prod", np.prod, Tolerance(24, "each of 24 factors rounds"), cpu=NO_KERNEL),
+    reduction("reduce_prod", np.prod, Tolerance(24, "each of 24 factors rounds")),
     reduction("reduce_sum", np.sum, SUM),
     Record(
         "top_k",
@@ -69,6 +67,7 @@ RECORDS = [
         bad=lambda t: [(Call(t(3), 4), "k is 4")],
         dtypes=NUMBERS,
         tolerance=EXACT,
+        cpu=Kernels("keys", dtypes=ALL),
         cuda=Kernels("rank", dtypes=ALL),
         outputs=("out", "indices"),
         result_types=lambda _, dtype: [dtype, "int64"],

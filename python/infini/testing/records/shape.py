@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from infini.testing.record import ALL, EXACT, Call, Kernels, Record
+from infini.testing.record import ALL, CPU_COPY, CPU_EVERY_TYPE, EXACT, Call, Kernels, Record
 
-rearrangement = partial(Record, dtypes=ALL, tolerance=EXACT, cuda=Kernels("copy", dtypes=ALL))
+rearrangement = partial(
+    Record, dtypes=ALL, tolerance=EXACT, cpu=CPU_COPY, cuda=Kernels("copy", dtypes=ALL)
+)
 
 
 def concatenation(name: str) -> Record:
@@ -48,6 +50,7 @@ RECORDS = [
         bad=lambda t: [(Call(0, 5, 0), "step")],
         dtypes=("int64",),
         tolerance=EXACT,
+        cpu=CPU_EVERY_TYPE,
         cuda=Kernels("range", dtypes=ALL),
     ),
     rearrangement(

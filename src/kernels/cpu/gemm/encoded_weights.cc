@@ -9,6 +9,7 @@
 #include "infini/ops/scratch.h"
 #include "kernels/cpu/gemm/matrix_product.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/movement/copy.h"
 #include "ops/host/elements.h"
 #include "ops/rules.h"
 
@@ -250,8 +251,8 @@ class RowGatherer {
     const PanelOrder::Column column = order.ColumnOf(row);
     const FloatType type = FloatTypeOf(order.dtype());
     if (type == kFloat32) {
-      return CopyRun(type, Advance(data[kValues], type, column.start), column.word_pitch, output, 1,
-                     weight_.k);
+      return CopyKernelFor(order.dtype())({Advance(data[kValues], type, column.start), 0,
+                                           column.word_pitch, output, 0, 1, 1, weight_.k});
     }
     std::array<uint16_t, ops::kChunk> stored;
     for (int64_t first = 0; first < weight_.k; first += ops::kChunk) {

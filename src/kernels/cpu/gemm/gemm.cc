@@ -27,6 +27,8 @@ constexpr int64_t kNearKBlockFloats = int64_t{96} * 1024;
 constexpr int64_t kFarKBlockFloats = int64_t{1536} * 1024;
 // Rows of A that meet this many panels are copied together first, which spares the TLB.
 constexpr int64_t kPanelsWorthCopying = 16;
+// An activation outside the tile is applied to so many columns at once, to make its rows long.
+constexpr int64_t kActivatedColumns = 128;
 
 }  // namespace
 
@@ -88,6 +90,7 @@ GemmData GemmData::ForProduct(const GemmShape& shape, int64_t product) const {
       .workspace = workspace,
       .scales = scales,
       .zeros = zeros,
+      .first_channel = product * batch.bias_step,
   };
 }
 
@@ -141,10 +144,11 @@ void Gemm::ChooseBlocks() {
   const int64_t block_k = std::clamp<int64_t>(depth_, 1, kMaxBlockK);
   const int64_t row_units = CeilDivide(rows, kRowUnit);
   const int64_t row_pitch = row_starts_.steps()[0];
+  const int64_t shrinkage = HasSmallCache() ? 2 : 1;
   streams_rows_ = shape_.b_is_packed && rows > kMaxBlockRows && segments_.size() == 1 &&
-                  depth_ * shape_.columns <= kResidentFloats && row_starts_.run_length() == rows &&
-                  row_pitch > 0 && row_pitch <= 2 * depth_;
-  const int64_t block_floats = streams_rows_ ? kStreamedBlockFloats : kBlockFloats;
+                  depth_ * shape_.columns <= kResidentFloats / shrinkage &&
+                  row_starts_.run_length() == rows && row_pitch > 0 && row_pitch <= 2 * depth_;
+  const int64_t block_floats = (streams_rows_ ? kStreamedBlockFloats : kBlockFloats) / shrinkage;
   const int64_t max_units = std::min(kMaxBlockRows, block_floats / block_k + kRowUnit) / kRowUnit;
   int64_t row_blocks = CeilDivide(row_units, max_units);
   const double work = static_cast<double>(rows * shape_.columns) * static_cast<double>(depth_);
@@ -224,9 +228,7 @@ void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
     if (!shape_.b_is_packed) PackKBlock(own, block);
     for (int64_t row_block = first_block; row_block < end_block; ++row_block) {
       move_to_row(row_block * block_rows_);
-      for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
-        RunPanel(own, block, panel);
-      }
+      RunPanels(own, block);
     }
   }
 }
@@ -308,12 +310,44 @@ void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
                         k_blocks_[block.k_block].depth);
 }
 
+// Calls visit(first row in the block, rows, their output) for rows that lie one pitch apart.
+template <typename Visit>
+void Gemm::ForEachOutputRun(const GemmData& data, const Block& block, const Visit& visit) const {
+  if (!shape_.output_runs)
+    return visit(0, block.row_count, data.output + block.first_row * shape_.output_pitch);
+  const int64_t run_length = row_starts_.count() / shape_.output_runs->count();
+  for (int64_t done = 0; done < block.row_count;) {
+    const auto [run, within] = std::div(block.first_row + done, run_length);
+    const int64_t rows = std::min(block.row_count - done, run_length - within);
+    visit(done, rows,
+          data.output + shape_.output_runs->OffsetOf(run) + within * shape_.output_pitch);
+    done += rows;
+  }
+}
+
+const float* Gemm::ResidualAt(const GemmData& data, int64_t row, int64_t column) const {
+  return data.residual != nullptr ? data.residual + row * shape_.residual_pitch + column : nullptr;
+}
+
+void Gemm::RunPanels(const GemmData& data, const Block& block) const {
+  const bool is_last = block.k_block + 1 == k_blocks_.size();
+  int64_t first = block.first_panel * kernels_->panel_width;
+  for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
+    RunPanel(data, block, panel);
+    const int64_t end = std::min((panel + 1) * kernels_->panel_width, shape_.columns);
+    if (!is_last || (end - first < kActivatedColumns && panel + 1 < block.end_panel)) continue;
+    ForEachOutputRun(data, block, [&](int64_t row, int64_t rows, float* output) {
+      activation_.ApplyRest(
+          {output + first, shape_.output_pitch, rows, end - first, data.first_channel + first,
+           ResidualAt(data, block.first_row + row, first), shape_.residual_pitch});
+    });
+    first = end;
+  }
+}
+
 void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) const {
   const KBlock& k_block = k_blocks_[block.k_block];
   const bool is_last = block.k_block + 1 == k_blocks_.size();
-  // A residual that is the output has to be read before the first K block overwrites it.
-  const bool adds_residual =
-      data.residual != nullptr && (data.residual == data.output ? block.k_block == 0 : is_last);
   const int64_t first_column = panel * kernels_->panel_width;
   GemmStrip strip{};
   strip.segments = segments_.data() + k_block.first_segment;
@@ -332,18 +366,28 @@ void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) con
   const TileDeal deal(block.row_count, strip.columns);
   AimPrefetch(data, block, panel, deal, strip);
 
+  ForEachOutputRun(data, block, [&](int64_t row, int64_t rows, float* output) {
+    RunTiles(data, block, rows == block.row_count ? deal : TileDeal(rows, strip.columns), row,
+             first_column, output, strip);
+  });
+}
+
+// For the block's rows from `first_row` on, whose results start at `output`.
+void Gemm::RunTiles(const GemmData& data, const Block& block, const TileDeal& deal,
+                    int64_t first_row, int64_t first_column, float* output,
+                    GemmStrip& strip) const {
+  const bool is_last = block.k_block + 1 == k_blocks_.size();
+  // A residual that is the output has to be read before the first K block overwrites it.
+  const bool adds_residual = data.residual == data.output ? block.k_block == 0 : is_last;
   for (const TileDeal::Strip& part : deal.strips()) {
-    const int64_t row = block.first_row + part.first_row;
-    strip.rows = block.rows + part.first_row;
+    const int64_t row = first_row + part.first_row;
+    const float* residual = ResidualAt(data, block.first_row + row, first_column);
+    strip.rows = block.rows + row;
     strip.row_count = part.rows;
-    strip.output = data.output + row * shape_.output_pitch + first_column;
-    if (adds_residual) {
-      strip.epilogue.residual = data.residual + row * shape_.residual_pitch + first_column;
-    }
+    strip.output = output + part.first_row * shape_.output_pitch + first_column;
+    strip.epilogue.residual = adds_residual ? activation_.Added(residual) : nullptr;
     part.compute(strip);
-    if (is_last)
-      activation_.ApplyRest(strip.output, strip.output_pitch, strip.row_count, strip.columns);
-    strip.prefetch += strip.prefetch_step * k_block.depth * part.tiles;
+    strip.prefetch += strip.prefetch_step * k_blocks_[block.k_block].depth * part.tiles;
   }
 }
 

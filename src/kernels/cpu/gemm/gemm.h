@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "infini/ops/layout.h"
-#include "kernels/cpu/activation.h"
+#include "kernels/cpu/elementwise/activation.h"
 #include "ops/host/strided_loop.h"
 
 namespace infini::cpu {
@@ -80,6 +80,9 @@ struct GemmShape {
   int64_t b_column_step = 0;
   // The form of a packed B that is not float32, without its pointers. A then has one segment.
   std::optional<Panels> encoded_b = {};
+  // If set, the output's rows come in runs of equal length, which start at these places. There is
+  // no residual then.
+  std::optional<ops::Layout> output_runs = {};
 };
 
 struct GemmData {
@@ -91,6 +94,7 @@ struct GemmData {
   float* workspace;
   const void* scales = nullptr;  // For a quantised B.
   const void* zeros = nullptr;
+  int64_t first_channel = 0;  // That of column 0, for the activation.
 
   // Moved on to one product of the batch.
   GemmData ForProduct(const GemmShape& shape, int64_t product) const;
@@ -130,7 +134,13 @@ class Gemm {
   void RunTask(const GemmData& data, int64_t task, int worker) const;
   void PackKBlock(const GemmData& data, const Block& block) const;
   void CopyRows(const GemmData& data, const Block& block, const float** rows) const;
+  template <typename Visit>
+  void ForEachOutputRun(const GemmData& data, const Block& block, const Visit& visit) const;
+  const float* ResidualAt(const GemmData& data, int64_t row, int64_t column) const;
+  void RunPanels(const GemmData& data, const Block& block) const;
   void RunPanel(const GemmData& data, const Block& block, int64_t panel) const;
+  void RunTiles(const GemmData& data, const Block& block, const TileDeal& deal, int64_t first_row,
+                int64_t first_column, float* output, GemmStrip& strip) const;
   const float* WidenPanel(const GemmData& data, const KBlock& k_block, int64_t panel) const;
   int64_t WordRows(int64_t depth) const;
   int64_t PanelWidth(int64_t panel) const;

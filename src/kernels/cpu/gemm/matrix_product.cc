@@ -114,11 +114,12 @@ void Gemv::RunPiece(const GemmData& data, int64_t first_column, float* sums) con
     const auto at = [&](const float* matrix, int64_t pitch) {
       return matrix != nullptr ? matrix + row * pitch + first_column : nullptr;
     };
+    const float* residual = at(data.residual, shape_.residual_pitch);
     const Epilogue epilogue{shape_.alpha, shape_.beta, at(data.bias, 0),
-                            at(data.residual, shape_.residual_pitch), activation_.bounds()};
+                            activation_.Added(residual), activation_.bounds()};
     float* output = data.output + row * shape_.output_pitch + first_column;
     kernels.finish_row(sums + row * sums_pitch_, epilogue, output, columns);
-    activation_.ApplyRest(output, 0, 1, columns);
+    activation_.ApplyRest({output, 0, 1, columns, first_column, residual});
   }
 }
 
@@ -171,10 +172,11 @@ void PanelGemv::Run(const GemmData& data) const {
       }
     }
     const auto at = [&](const float* row) { return row != nullptr ? row + first : nullptr; };
-    Simd().gemv->finish_row(sums + first,
-                            {alpha_, beta_, at(data.bias), at(data.residual), activation_.bounds()},
-                            data.output + first, count);
-    activation_.ApplyRest(data.output + first, 0, 1, count);
+    Simd().gemv->finish_row(
+        sums + first,
+        {alpha_, beta_, at(data.bias), activation_.Added(at(data.residual)), activation_.bounds()},
+        data.output + first, count);
+    activation_.ApplyRest({data.output + first, 0, 1, count, first, at(data.residual)});
   });
 }
 

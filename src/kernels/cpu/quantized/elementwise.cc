@@ -3,6 +3,7 @@
 
 #include "infini/ops/registry.h"
 #include "infini/ops/schemas/quantization.h"
+#include "kernels/cpu/elementwise/map.h"
 #include "kernels/cpu/kernels.h"
 #include "ops/host/strided_loop.h"
 #include "ops/quantization/int8.h"
@@ -34,7 +35,7 @@ PreparedKernel PrepareConversionOfIntegers(const char* op, const Problem& proble
                                            void (*convert)(const From*, QuantizationParameters, To*,
                                                            int64_t)) {
   const ops::StridedLoop loop = ops::StridedLoop::Elementwise(problem);
-  PreparedKernel plain = ops::FindOperator(op).reference(problem);
+  PreparedKernel plain = PrepareMap(op, problem);
   if (loop.steps()[0] != 1 || loop.steps()[1] != 1) return plain;
   return {[=, threads = problem.threads](const Arguments& arguments) {
     const QuantizationParameters quantization{*arguments.input<float>(1),

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/cpu/simd/microkernels.h"
+#include "kernels/cpu/movement/copy.h"
 #include "ops/convolution/window.h"
-#include "ops/host/copy.h"
+#include "ops/host/strided_loop.h"
 
 namespace infini::cpu {
 
@@ -66,7 +66,7 @@ class IntegerInput {
   int64_t count_;
   bool has_padding_ = false;
   int64_t interior_offset_ = 0;
-  std::optional<ops::StridedCopy> copy_;
+  std::optional<Copy> copy_;
   ops::Layout rows_;
   std::vector<Segment> segments_;
 };

@@ -4,7 +4,7 @@
 
 #include "infini/ops/schemas/matmul.h"
 #include "infini/ops/schemas/quantization.h"
-#include "kernels/cpu/activation.h"
+#include "kernels/cpu/elementwise/activation.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/quantized/operands.h"
 #include "ops/host/elements.h"
@@ -36,9 +36,9 @@ Support SupportsProduct(Method method, const Signature& signature) {
     return Support::Decline("needs a known rank and one group");
   }
   const bool has_activation = !signature.attributes.GetString("activation").empty();
-  if (has_activation && Activation(signature.attributes).bounds() == nullptr &&
+  if (has_activation && !BoundsOf(signature.attributes) &&
       (ops::Is8BitInteger(signature.outputs[0].dtype) ||
-       FindUnaryKernel(signature.attributes.GetString("activation")) == nullptr)) {
+       signature.attributes.Find("program") != nullptr)) {
     return Support::Decline("cannot apply that activation");
   }
   const auto pack = [method](const ops::Tensor& tensor) {
@@ -205,8 +205,8 @@ class IntegerProduct {
       if (const auto* residual = run.arguments.input<float>(kResidual))
         strip.residual = residual + first_row * strip.residual_pitch + first;
       multiply_(strip);
-      activation_.ApplyRest(static_cast<float*>(strip.output), strip.output_pitch, strip.row_count,
-                            strip.columns);
+      activation_.ApplyRest(
+          {static_cast<float*>(strip.output), strip.output_pitch, strip.row_count, strip.columns});
     }
   }
 

@@ -9,7 +9,7 @@ function(infini_add_instruction_set name highway_target)
   target_link_libraries(${target} PRIVATE infini_highway)
   # Contraction could round a loop's body and its remainder differently.
   target_compile_options(${target} PRIVATE
-    -ffp-contract=off -fno-exceptions -fno-math-errno ${ARGN})
+    -ffp-contract=off -fno-exceptions -fno-math-errno -fno-trapping-math ${ARGN})
   target_compile_definitions(${target} PRIVATE
     INFINI_ISA=${name} INFINI_ISA_NAME="${name}" "INFINI_HWY_TARGET=${highway_target}"
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES

@@ -76,9 +76,11 @@ class Encoder {
     const __m512i whole = _mm512_maskz_cvtps_epi32(is_number.raw, bounded.raw);
     return IntVector{_mm512_maskz_add_epi32(is_number.raw, whole, zero_.raw)};
 #else
-    const IntVector whole =
-        hn::ConvertTo(IntTag(), hn::Round(hn::IfThenElseZero(is_number, bounded)));
-    return hn::IfThenElseZero(hn::RebindMask(IntTag(), is_number), hn::Add(whole, zero_));
+    // Adding this rounds to an integer, which is left in the low bits.
+    const Vector rounder = Splat(0x1.8p23F);
+    const IntVector whole = hn::Add(hn::BitCast(IntTag(), hn::Add(bounded, rounder)),
+                                    hn::Sub(zero_, hn::BitCast(IntTag(), rounder)));
+    return hn::IfThenElseZero(hn::RebindMask(IntTag(), is_number), whole);
 #endif
   }
 

@@ -5,7 +5,7 @@
 namespace infini::cpu::INFINI_ISA {
 namespace {
 
-constexpr int kRunPixels = kHas32Registers ? 7 : 4;
+constexpr int kRunPixels = 7;
 
 // The part of one output row's window that lies inside the image, for one vector of channels.
 struct WindowRows {
@@ -76,11 +76,11 @@ struct FixedWindow {
   }
 };
 
-// Computes kPixels neighbouring outputs from `x` on, in the output row that starts at
-// `first_pixel`.
+// Computes kPixels neighbouring outputs from `x` on, in output row `y`.
 template <typename Window, int kPixels, typename Lanes>
-INFINI_INLINE void ComputeRun(const DepthwiseBlock& block, const WindowRows& rows,
-                              int64_t first_pixel, int64_t x, Lanes lanes) {
+INFINI_INLINE void ComputeRun(const DepthwiseBlock& block, const WindowRows& rows, int64_t y,
+                              int64_t x, Lanes lanes) {
+  const int64_t first_pixel = y * block.across.output;
   Vector sums[kPixels];
   INFINI_UNROLL
   for (Vector& sum : sums) {
@@ -98,7 +98,7 @@ INFINI_INLINE void ComputeRun(const DepthwiseBlock& block, const WindowRows& row
     }
   }
   const Bounds bounds = *block.bounds;
-  int64_t offset = (first_pixel + x) * block.output_pitch;
+  int64_t offset = y * block.output_row_pitch + x * block.output_pitch;
   INFINI_UNROLL
   for (int pixel = 0; pixel < kPixels; ++pixel, offset += block.output_pitch) {
     asm("" : "+r"(offset));
@@ -125,8 +125,8 @@ __attribute__((noinline)) void ComputePlane(const DepthwiseBlock& shared, Lanes 
     if (rows.count > 0) rows.input += top * row_floats;
     // The last run steps back to end with the row, and computes some pixels again.
     for (int64_t x = 0; x < width; x += kPixels) {
-      ComputeRun<Window, kPixels>(block, rows, y * width,
-                                  x + kPixels <= width ? x : width - kPixels, lanes);
+      ComputeRun<Window, kPixels>(block, rows, y, x + kPixels <= width ? x : width - kPixels,
+                                  lanes);
     }
   }
 }
@@ -138,6 +138,7 @@ void ComputeChannels(const DepthwiseBlock& block, Lanes lanes) {
   const auto is = [&](int width, int stride) {
     return across.dilation == 1 && across.window == width && across.stride == stride;
   };
+  if (is(2, 1)) return ComputePlane<FixedWindow<2, 1>, kRunPixels>(block, lanes);
   if (is(3, 1)) return ComputePlane<FixedWindow<3, 1>, kRunPixels>(block, lanes);
   if (is(3, 2)) return ComputePlane<FixedWindow<3, 2>, kRunPixels>(block, lanes);
   if (is(5, 1)) return ComputePlane<FixedWindow<5, 1>, kRunPixels>(block, lanes);

@@ -16,12 +16,6 @@ constexpr int64_t kFloatsPerLine = kLineBytes / sizeof(float);
 // Narrow panels take several steps per turn of the loop, to spread its cost over enough arithmetic.
 constexpr int StepsPerTurn(int vectors) { return vectors > 2 ? 1 : 4; }
 
-struct Addend {
-  const float* data;
-  int64_t pitch;
-  float factor;
-};
-
 // `Last` is Whole or Part, for the last vector of each row.
 template <int kRows, int kVectors, typename Last>
 class Tile {
@@ -37,16 +31,25 @@ class Tile {
                 INFINI_INLINE_LAMBDA { sum = hn::Mul(sum, Splat(factor)); });
   }
 
-  INFINI_INLINE void Add(const Addend& addend) {
+  // Some cores add in units of their own, beside those that multiply.
+  INFINI_INLINE void Add(const float* data, int64_t pitch) {
     ForEach([&](Vector& sum, int row, int64_t column, auto part) INFINI_INLINE_LAMBDA {
-      const Vector x = Load(addend.data + row * addend.pitch + column, part);
-      sum = hn::MulAdd(x, Splat(addend.factor), sum);
+      sum = hn::Add(sum, Load(data + row * pitch + column, part));
     });
   }
 
-  INFINI_INLINE void Limit(Bounds bounds) {
+  INFINI_INLINE void AddScaled(const float* data, int64_t pitch, float factor) {
+    ForEach([&](Vector& sum, int row, int64_t column, auto part) INFINI_INLINE_LAMBDA {
+      sum = hn::MulAdd(Load(data + row * pitch + column, part), Splat(factor), sum);
+    });
+  }
+
+  INFINI_INLINE void Limit(const Bounds bounds) {
     ForEach([&](Vector& sum, int, int64_t, auto)
-                INFINI_INLINE_LAMBDA { sum = Clamp(sum, bounds.low, bounds.high); });
+                INFINI_INLINE_LAMBDA { sum = AtLeast(sum, Splat(bounds.low)); });
+    if (bounds.high == kUnbounded.high) return;
+    ForEach([&](Vector& sum, int, int64_t, auto)
+                INFINI_INLINE_LAMBDA { sum = AtMost(sum, Splat(bounds.high)); });
   }
 
   INFINI_INLINE void Write(float* target, int64_t pitch) {
@@ -143,12 +146,9 @@ __attribute__((noinline)) void ComputeTiles(const GemmStrip& strip, Last last) {
     tile.AddProducts(strip, strip.rows + row, prefetch);
     if (epilogue.alpha != 1) tile.Scale(epilogue.alpha);
     // Addends come after the products, which a large one would otherwise round away.
-    const Addend addends[] = {{strip.accumulate ? output : nullptr, strip.output_pitch, 1},
-                              {epilogue.bias, 0, 1},
-                              {residual, strip.residual_pitch, epilogue.beta}};
-    for (const Addend& addend : addends) {
-      if (addend.data != nullptr) tile.Add(addend);
-    }
+    if (strip.accumulate) tile.Add(output, strip.output_pitch);
+    if (epilogue.bias != nullptr) tile.Add(epilogue.bias, 0);
+    if (residual != nullptr) tile.AddScaled(residual, strip.residual_pitch, epilogue.beta);
     if (epilogue.bounds != nullptr) tile.Limit(*epilogue.bounds);
     tile.Write(output, strip.output_pitch);
   }

@@ -3,12 +3,17 @@
 // both sides could be merged by the linker, and put wide instructions on a CPU that lacks them.
 #pragma once
 
+#include "kernels/cpu/simd/interface/copy.h"
 #include "kernels/cpu/simd/interface/depthwise.h"
 #include "kernels/cpu/simd/interface/elementwise.h"
+#include "kernels/cpu/simd/interface/fourier.h"
 #include "kernels/cpu/simd/interface/gemm.h"
 #include "kernels/cpu/simd/interface/integers.h"
 #include "kernels/cpu/simd/interface/panels.h"
+#include "kernels/cpu/simd/interface/recurrent.h"
+#include "kernels/cpu/simd/interface/reductions.h"
 #include "kernels/cpu/simd/interface/rows.h"
+#include "kernels/cpu/simd/interface/taps.h"
 #include "kernels/cpu/simd/interface/winograd.h"
 
 namespace infini::cpu {
@@ -18,9 +23,14 @@ struct Microkernels {
   const GemmKernels* gemm;
   const PackKernels* pack;
   const GemvKernels* gemv;
-  const ElementwiseKernels* elementwise;
+  const TypedGemmKernels* typed_gemm;
+  const MapTable* maps[4];
+  const CopyKernels* copies;
   const NormKernels* norms;
-  const RowKernels* rows;
+  const ReductionKernels* reductions;
+  const TapKernels* taps;
+  const CellKernels* cells;
+  const FourierKernels* fourier;
   void (*depthwise)(const DepthwiseBlock&);
   const WinogradKernels* winograd_2;
   const WinogradKernels* winograd_4;
@@ -33,5 +43,7 @@ struct Microkernels {
 const Microkernels& Simd();
 // Whether the CPU has AVX-512 VNNI or Arm's dot product, and INFINI_CPU_DOT is not 0.
 bool HasInt8DotProduct();
+// Whether a core's second-level cache is known to hold less than 1 MB.
+bool HasSmallCache();
 
 }  // namespace infini::cpu

@@ -5,13 +5,18 @@
 namespace infini::cpu::INFINI_ISA {
 namespace {
 
-// Stores e^(score - largest score) and gives the sum. The maximum may miss a NaN, which reaches the
-// sum all the same.
+// It may miss a NaN, which reaches the sum of the powers all the same.
 template <typename Score>
-INFINI_INLINE float StorePowers(const Score& score, float* powers, int64_t count) {
-  const Vector largest = hn::MaxOfLanes(
+INFINI_INLINE Vector LargestScore(const Score& score, int64_t count) {
+  return hn::MaxOfLanes(
       kTag, Fold(count, Splat(-__builtin_inff()), score,
                  [](Vector a, Vector b) INFINI_INLINE_LAMBDA { return AtLeast(a, b); }));
+}
+
+// Stores e^(score - largest score) and gives the sum.
+template <typename Score>
+INFINI_INLINE float StorePowers(const Score& score, float* powers, int64_t count) {
+  const Vector largest = LargestScore(score, count);
   return SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
     const Vector power = ExpOfNegative(hn::Sub(score(i, part), largest));
     Store(power, powers + i, part);
@@ -30,6 +35,97 @@ void Softmax(const void* source, void* target, float* scratch, int64_t count) {
   ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
     Store(hn::Mul(Load(powers + i, part), scale), output + i, part);
   });
+}
+
+// The powers of the largest scores are left out of the sum and counted, since their 1 would round a
+// small rest away.
+struct LogSum {
+  static INFINI_INLINE LogSum Of(Vector shifted) {
+    const auto is_largest = hn::Eq(shifted, Zeros());
+    return {hn::IfThenZeroElse(is_largest, ExpOfNegative(shifted)),
+            hn::IfThenElseZero(is_largest, Splat(1.0F))};
+  }
+
+  INFINI_INLINE Vector Value() const { return Log1p(hn::Add(rest, hn::Sub(ties, Splat(1.0F)))); }
+
+  Vector rest;
+  Vector ties;
+};
+
+template <typename T>
+void LogSoftmax(const void* source, void* target, float* /*scratch*/, int64_t count) {
+  const auto* input = static_cast<const T*>(source);
+  const auto score = [&](int64_t i, auto part)
+                         INFINI_INLINE_LAMBDA { return Load(input + i, part); };
+  const Vector largest = LargestScore(score, count);
+  const auto sum_of = [&](Vector LogSum::* term) INFINI_INLINE_LAMBDA {
+    return Splat(SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+      return LogSum::Of(hn::Sub(score(i, part), largest)).*term;
+    }));
+  };
+  const Vector log_sum = LogSum{sum_of(&LogSum::rest), sum_of(&LogSum::ties)}.Value();
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Store(hn::Sub(hn::Sub(score(i, part), largest), log_sum), static_cast<T*>(target) + i, part);
+  });
+}
+
+// A block is so many columns wide, and its rows are gone through in the order of memory.
+constexpr int64_t kSoftmaxVectors = 32;
+
+template <bool kIsLogarithm>
+INFINI_INLINE void SoftmaxOfFewColumns(const SoftmaxColumns block) {
+  const auto for_each = [&](const auto& visit) INFINI_INLINE_LAMBDA {
+    for (int64_t row = 0; row < block.rows; ++row) {
+      ForEachVector(block.columns, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+        visit(block.input + row * block.input_pitch + i,
+              block.output + row * block.output_pitch + i, i / kLanes, part);
+      });
+    }
+  };
+  const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
+  Vector largest[kSoftmaxVectors];
+  Vector sums[kSoftmaxVectors];
+  Vector ties[kSoftmaxVectors];
+  for (int64_t v = 0; v < vectors; ++v) {
+    largest[v] = Splat(-__builtin_inff());
+    sums[v] = ties[v] = Zeros();
+  }
+  for_each([&](const float* input, float*, int64_t v, auto part)
+               INFINI_INLINE_LAMBDA { largest[v] = AtLeast(largest[v], Load(input, part)); });
+  for_each([&](const float* input, float* output, int64_t v, auto part) INFINI_INLINE_LAMBDA {
+    const Vector shifted = hn::Sub(Load(input, part), largest[v]);
+    if constexpr (kIsLogarithm) {
+      const LogSum own = LogSum::Of(shifted);
+      sums[v] = hn::Add(sums[v], own.rest);
+      ties[v] = hn::Add(ties[v], own.ties);
+      Store(shifted, output, part);
+    } else {
+      const Vector power = ExpOfNegative(shifted);
+      sums[v] = hn::Add(sums[v], power);
+      Store(power, output, part);
+    }
+  });
+  for (int64_t v = 0; v < vectors; ++v) {
+    sums[v] = kIsLogarithm ? LogSum{sums[v], ties[v]}.Value() : hn::Div(Splat(1.0F), sums[v]);
+  }
+  for_each([&](const float*, float* output, int64_t v, auto part) INFINI_INLINE_LAMBDA {
+    const Vector x = Load(output, part);
+    Store(kIsLogarithm ? hn::Sub(x, sums[v]) : hn::Mul(x, sums[v]), output, part);
+  });
+}
+
+void SoftmaxOfColumns(const SoftmaxColumns& whole) {
+  for (int64_t left = 0; left < whole.columns; left += kSoftmaxVectors * kLanes) {
+    SoftmaxColumns block = whole;
+    block.input += left;
+    block.output += left;
+    block.columns = HWY_MIN(kSoftmaxVectors * kLanes, whole.columns - left);
+    if (whole.is_logarithm) {
+      SoftmaxOfFewColumns<true>(block);
+    } else {
+      SoftmaxOfFewColumns<false>(block);
+    }
+  }
 }
 
 float Exponentials(float* row, const float* addends, int64_t count) {
@@ -161,6 +257,8 @@ void RotateHalves(const void* input, const void* cos, const void* sin, void* out
 }  // namespace
 
 constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax),
+                                         INFINI_BY_TYPE(LogSoftmax),
+                                         SoftmaxOfColumns,
                                          Exponentials,
                                          Scale,
                                          INFINI_BY_TYPE(LayerNorm),

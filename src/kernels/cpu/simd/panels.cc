@@ -183,8 +183,48 @@ __attribute__((noinline)) void MultiplyColumns(const Panels& panels, const float
   }
 }
 
+// Floats that come from the cache arrive faster than one panel's sums can be added to.
+constexpr int64_t kCachedWords = int64_t{256} * 1024;
+constexpr int kVectorsSideBySide = 8;
+constexpr int kPanelsSideBySide = kVectorsSideBySide / kPanelVectors;
+
+template <WordFormat kFormat>
+void MultiplyPanelsSideBySide(const Panels& panels, const float* staged, int64_t panel,
+                              float* all_sums) {
+  using W = Word<kFormat>;
+  const int64_t panel_words = kPanelWidth * panels.word_rows;
+  const uint32_t* words = panels.words + panel * panel_words;
+  Vector sums[kVectorsSideBySide];
+  INFINI_UNROLL
+  for (Vector& sum : sums) {
+    sum = Zeros();
+  }
+  for (int64_t row = 0; row < panels.word_rows; ++row, words += kPanelWidth) {
+    INFINI_UNROLL
+    for (int index = 0; index < W::kValues; ++index) {
+      const Vector a = Splat(*staged++);
+      INFINI_UNROLL
+      for (int vector = 0; vector < kVectorsSideBySide; ++vector) {
+        const int64_t at = vector / kPanelVectors * panel_words + vector % kPanelVectors * kLanes;
+        Accumulate(sums[vector], a, W::Read(words + at, index));
+      }
+    }
+  }
+  INFINI_UNROLL
+  for (int vector = 0; vector < kVectorsSideBySide; ++vector) {
+    Store(sums[vector], all_sums + panel * kPanelWidth + vector * kLanes);
+  }
+}
+
 template <WordFormat kFormat, bool kDecodes>
 void Multiply(const Panels& panels, const float* staged, int64_t first, int64_t end, float* sums) {
+  if constexpr (!Word<kFormat>::kIsQuantized) {
+    const bool is_cached = panels.columns * panels.word_rows <= kCachedWords;
+    const int64_t end_of_whole = HWY_MIN(end, panels.columns / kPanelWidth);
+    for (; is_cached && first + kPanelsSideBySide <= end_of_whole; first += kPanelsSideBySide) {
+      MultiplyPanelsSideBySide<kFormat>(panels, staged, first, sums);
+    }
+  }
   for (int64_t panel = first; panel < end; ++panel) {
     const int64_t width = WidthOf(panels, panel);
     if (width == kPanelWidth) {

@@ -3,9 +3,24 @@
 namespace infini::cpu::INFINI_ISA {
 
 constinit const Microkernels kMicrokernels{
-    INFINI_ISA_NAME,      &kGemmKernels,      &kPackKernels,    &kGemvKernels,
-    &kElementwiseKernels, &kNormKernels,      &kRowKernels,     ComputeDepthwise,
-    &kWinograd2Kernels,   &kWinograd4Kernels, &kIntegerKernels, &kIntegerGemmKernels,
-    kPanelKernels};
+    .name = INFINI_ISA_NAME,
+    .gemm = &kGemmKernels,
+    .pack = &kPackKernels,
+    .gemv = &kGemvKernels,
+    .typed_gemm = &kTypedGemmKernels,
+    .maps = {&kFloat32Maps, &kHighwayMaps, &kArithmeticMaps, &kCastMaps},
+    .copies = &kCopyKernels,
+    .norms = &kNormKernels,
+    .reductions = &kReductionKernels,
+    .taps = &kTapKernels,
+    .cells = &kCellKernels,
+    .fourier = &kFourierKernels,
+    .depthwise = ComputeDepthwise,
+    .winograd_2 = &kWinograd2Kernels,
+    .winograd_4 = &kWinograd4Kernels,
+    .integers = &kIntegerKernels,
+    .integer_gemm = &kIntegerGemmKernels,
+    .panels = kPanelKernels,
+};
 
 }  // namespace infini::cpu::INFINI_ISA

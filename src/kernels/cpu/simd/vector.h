@@ -12,6 +12,8 @@ static_assert((HWY_TARGET & (INFINI_HWY_TARGET)) != 0, "the flags do not select 
 #define INFINI_INLINE_LAMBDA __attribute__((always_inline))
 // Loops over registers must vanish, or their arrays end up on the stack.
 #define INFINI_UNROLL _Pragma("GCC unroll 32")
+// For a plain loop whose turns do not depend on each other. The compiler vectorises it.
+#define INFINI_VECTORIZE _Pragma("omp simd")
 
 namespace infini::cpu::INFINI_ISA {
 
@@ -34,8 +36,16 @@ extern const GemmKernels kGemmKernels;
 extern const PackKernels kPackKernels;
 extern const GemvKernels kGemvKernels;
 extern const NormKernels kNormKernels;
-extern const ElementwiseKernels kElementwiseKernels;
-extern const RowKernels kRowKernels;
+extern const TypedGemmKernels kTypedGemmKernels;
+extern const MapTable kFloat32Maps;
+extern const MapTable kHighwayMaps;
+extern const MapTable kArithmeticMaps;
+extern const MapTable kCastMaps;
+extern const CopyKernels kCopyKernels;
+extern const ReductionKernels kReductionKernels;
+extern const TapKernels kTapKernels;
+extern const CellKernels kCellKernels;
+extern const FourierKernels kFourierKernels;
 extern const WinogradKernels kWinograd2Kernels;
 extern const WinogradKernels kWinograd4Kernels;
 extern const IntegerKernels kIntegerKernels;
@@ -86,6 +96,8 @@ INFINI_INLINE void CopyLanes(const T* source, T* target, Part part) {
 INFINI_INLINE Vector Load(const float* source, Part part) {
 #if HWY_TARGET <= HWY_AVX3
   return hn::MaskedLoad(hn::FirstN(kTag, part.lanes), kTag, source);
+#elif HWY_TARGET == HWY_AVX2
+  return Vector{_mm256_maskload_ps(source, hn::FirstN(IntTag{}, part.lanes).raw)};
 #else
   float lanes[kLanes] = {};
   CopyLanes(source, lanes, part);
@@ -96,6 +108,8 @@ INFINI_INLINE Vector Load(const float* source, Part part) {
 INFINI_INLINE void Store(Vector x, float* target, Part part) {
 #if HWY_TARGET <= HWY_AVX3
   hn::BlendedStore(x, hn::FirstN(kTag, part.lanes), kTag, target);
+#elif HWY_TARGET == HWY_AVX2
+  _mm256_maskstore_ps(target, hn::FirstN(IntTag{}, part.lanes).raw, x.raw);
 #else
   float lanes[kLanes];
   Store(x, lanes);
@@ -142,13 +156,13 @@ INFINI_INLINE Vector Clamp(Vector x, float low, float high) {
   return AtMost(AtLeast(x, Splat(low)), Splat(high));
 }
 
-// NaN on either side gives NaN.
+// NaN on either side gives NaN, and two zeros give the second.
 INFINI_INLINE Vector Maximum(Vector a, Vector b) {
-  return hn::IfThenElse(hn::Eq(b, b), AtLeast(a, b), b);
+  return hn::IfThenElse(hn::Eq(a, a), AtLeast(b, a), a);
 }
 
 INFINI_INLINE Vector Minimum(Vector a, Vector b) {
-  return hn::IfThenElse(hn::Eq(b, b), AtMost(a, b), b);
+  return hn::IfThenElse(hn::Eq(a, a), AtMost(b, a), a);
 }
 
 }  // namespace infini::cpu::INFINI_ISA

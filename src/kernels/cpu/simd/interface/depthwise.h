@@ -32,6 +32,7 @@ struct DepthwiseBlock {
   const Bounds* bounds;
   float* output;
   int64_t output_pitch;
+  int64_t output_row_pitch;
 };
 
 }  // namespace infini::cpu

@@ -1,47 +1,38 @@
-// Elementwise operators, and casts between float types.
+// Elementwise operators.
 #pragma once
 
 #include "kernels/cpu/simd/interface/types.h"
 
 namespace infini::cpu {
 
-// Rows of contiguous elements. In all of these kernels, an output may be an input.
-struct UnaryBlock {
-  const void* input;
-  int64_t input_pitch;
+// Rows of contiguous elements. Pitches count elements, and the output may be an input.
+struct MapBlock {
+  const void* inputs[3];
+  int64_t input_pitches[3];
   void* output;
   int64_t output_pitch;
   int64_t rows;
   int64_t columns;
   const float* parameters;  // The operator's attributes, in order.
   bool is_far;              // The elements are part of tensors too large for the nearer caches.
+  bool* has_zero_divisor;   // An integer division that meets one sets this, and stops.
 };
 
-using UnaryKernel = void (*)(const UnaryBlock&);
+using MapKernel = void (*)(const MapBlock&);
 
-// `step` is 1, or 0 to repeat one value.
-struct Stream {
-  const void* data;
-  int64_t step;
+struct MapEntry {
+  const char* op;
+  ElementType input;  // Of the last one.
+  ElementType output;
+  MapKernel kernel;
 };
 
-// For an operator of two or three inputs.
-using ZipKernel = void (*)(const Stream* inputs, const float* parameters, void* output,
-                           int64_t count, bool is_far);
-
-using ConvertKernel = void (*)(const void* input, void* output, int64_t count, bool is_far);
-
-template <typename Kernel>
-struct Named {
-  const char* op;  // Null ends a list.
-  ByType<Kernel> kernels;
+struct MapTable {
+  MapEntry entries[208];
+  int count;
 };
 
-struct ElementwiseKernels {
-  const Named<UnaryKernel>* unary;
-  const Named<ZipKernel>* zip;
-  ZipKernel multiply_add;  // float32 only. Its parameters are the bounds of the result.
-  ByType<ByType<ConvertKernel>> convert;  // By the output's type, then the input's.
-};
+// No operator, but a step of a cast to a 16-bit float: a float32 that rounds as the input would.
+constexpr const char* kRoundToOdd = "round_to_odd";
 
 }  // namespace infini::cpu

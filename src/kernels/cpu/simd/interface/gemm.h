@@ -49,6 +49,25 @@ struct GemmKernels {
   void (*strips[kMaxTileVectors][kMaxTileRows])(const GemmStrip&);
 };
 
+// output = A * panel, in float64 or in integers that wrap. Everything counts elements.
+struct TypedStrip {
+  const void* const* rows;
+  int64_t row_count;
+  const Segment* segments;
+  int64_t segment_count;
+  const void* panel;  // Depth by the whole width of a panel, and aligned to a vector.
+  int64_t columns;
+  void* output;
+  int64_t output_pitch;
+};
+
+struct TypedGemmKernels {
+  int64_t panel_bytes;  // Of one row.
+  void (*of_float64)(const TypedStrip&);
+  void (*of_32_bits)(const TypedStrip&);
+  void (*of_64_bits)(const TypedStrip&);
+};
+
 // Rows of B, to become those from `first_row` on of panels that are `packed_depth` deep.
 struct PackBlock {
   const void* source;

@@ -1,15 +1,9 @@
-// Quantisation, casts of integers, and the int8 GEMM tile.
+// Quantisation, and the int8 GEMM tile.
 #pragma once
 
 #include "kernels/cpu/simd/interface/gemm.h"
 
 namespace infini::cpu {
-
-// Between float32 and an integer type, by the rules of the cast operator.
-struct IntegerConversion {
-  void (*to_float)(const void* input, void* output, int64_t count);
-  void (*from_float)(const void* input, void* output, int64_t count);
-};
 
 // Bytes that stand for (byte - zero) * scale. To encode, the zero must pass ops::IsZeroPoint.
 struct QuantizationParameters {
@@ -19,9 +13,6 @@ struct QuantizationParameters {
 };
 
 struct IntegerKernels {
-  IntegerConversion int8;
-  IntegerConversion uint8;
-  IntegerConversion int32;
   void (*quantize)(const float* input, QuantizationParameters, uint8_t* output, int64_t count);
   void (*dequantize)(const uint8_t* input, QuantizationParameters, float* output, int64_t count);
   // The three parameters are those of a, b and the output, whose scale must be 1.

@@ -1,4 +1,4 @@
-// Softmax, norms, rotary embedding, reductions and pools. An output may be an input.
+// Softmax, norms and rotary embedding. An output may be an input.
 #pragma once
 
 #include "kernels/cpu/simd/interface/types.h"
@@ -31,9 +31,22 @@ struct RopeToken {
   const float* sines;
 };
 
+// Each column is one softmax. Its sum is a single float32, so it should not be long.
+struct SoftmaxColumns {
+  const float* input;
+  int64_t input_pitch;
+  float* output;
+  int64_t output_pitch;
+  int64_t rows;
+  int64_t columns;
+  bool is_logarithm;
+};
+
 struct NormKernels {
   // Half types need `count` floats of scratch.
   ByType<void (*)(const void* input, void* output, float* scratch, int64_t count)> softmax;
+  ByType<void (*)(const void* input, void* output, float* scratch, int64_t count)> log_softmax;
+  void (*softmax_of_columns)(const SoftmaxColumns&);
   // A softmax in place, but for the division by the sum, which it gives. `addends` may be null.
   float (*exponentials)(float* row, const float* addends, int64_t count);
   // output = input * factor. Gives whether all of that is finite.
@@ -44,19 +57,6 @@ struct NormKernels {
   // One row, whose tables have an entry per element.
   ByType<void (*)(const void* input, const void* cos, const void* sin, void* output, int64_t pairs)>
       rotate_halves;
-};
-
-struct RowKernels {
-  float (*sum)(const float* input, int64_t count);
-  // NaN wins.
-  float (*largest)(const float* input, int64_t count);
-  float (*smallest)(const float* input, int64_t count);
-  void (*sum_columns)(const float* input, int64_t pitch, int64_t rows, int64_t columns,
-                      float* sums);
-  // Combine the channels of several pixels into those of one.
-  void (*max_pixels)(const float* const* pixels, int64_t count, int64_t channels, float* output);
-  void (*mean_pixels)(const float* const* pixels, int64_t count, int64_t channels, float divisor,
-                      float* output);
 };
 
 }  // namespace infini::cpu
