@@ -49,6 +49,8 @@ ModelBuilder::ModelBuilder(LoadOptions options)
       runtime_(MakeRuntime(options_)),
       graph_(runtime_.threads(), options_.check_interrupt) {
   graph_.set_keeps_float32(runtime_.device().is_cpu());
+  if (!options_.reference_kernels && !options_.preferred_implementation)
+    graph_.set_device(runtime_.device().type());
 }
 
 Term ModelBuilder::AddInput(std::string name, const ValueType& type, const AxisNames& axis_names) {
@@ -90,7 +92,9 @@ Model ModelBuilder::Finish() {
   const std::vector<size_t> last_positions = DeclareLastPositions();
   Program program = BlamingTheModel([&] {
     RunPasses(graph_, runtime_, options_, last_positions);
-    return Compile(graph_, runtime_, options_.show_values);
+    const bool allows_tiling =
+        options_.optimize && runtime_.device().is_cpu() && !options_.show_values;
+    return Compile(graph_, runtime_, {options_.show_values, allows_tiling});
   });
   Warn(options_, DescribeFallback(program, runtime_.device()));
   return Model(

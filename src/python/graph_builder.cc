@@ -46,7 +46,8 @@ class PythonGraph {
 
   std::vector<GraphValue> Apply(
       const std::string& op, const nb::list& inputs,
-      const std::vector<std::tuple<std::string, ops::Attribute::Value>>& given) {
+      const std::vector<std::tuple<std::string, std::variant<int64_t, double, std::string,
+                                                             ops::Ints, ops::Floats>>>& given) {
     const std::vector<GraphOperand> operands = OperandsOf(inputs);
     ops::Attributes attributes;
     for (const auto& entry : given) {

@@ -6,6 +6,17 @@
 #include "infini/rt/driver.h"
 
 namespace infini::rt {
+namespace {
+
+// Such a buffer shares one allocation with its count of owners, which is several times faster than
+// asking the driver. A sanitizer has to see where each ends.
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kSmallHostBytes = 0;
+#else
+constexpr size_t kSmallHostBytes = 896;
+#endif
+
+}  // namespace
 
 template <typename Release>
 Buffer::Buffer(void* memory, size_t bytes, Release release)
@@ -14,6 +25,14 @@ Buffer::Buffer(void* memory, size_t bytes, Release release)
       size_(bytes) {}
 
 Buffer::Buffer(size_t bytes, Device device) {
+  if (bytes <= kSmallHostBytes && device == Device{}) {
+    size_t room = bytes + Driver::kAlignment;
+    const auto block = std::make_shared_for_overwrite<std::byte[]>(room);
+    void* start = block.get();
+    memory_ = {block, static_cast<std::byte*>(std::align(Driver::kAlignment, bytes, start, room))};
+    size_ = bytes;
+    return;
+  }
   const std::shared_ptr<Driver> driver = DriverFor(device);
   *this = {driver->Allocate(device.index(), std::max<size_t>(bytes, 1)), bytes,
            [=](void* memory) { driver->Free(device.index(), memory); }};

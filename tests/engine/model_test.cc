@@ -21,7 +21,8 @@ TEST(Model, DescribesItsInputsAndOutputs) {
   const Model model = Model::FromBytes(MixedNetwork());
   EXPECT_EQ(model.inputs()[0].TypeText(), "float32[?, 3, ?, ?]");
   EXPECT_EQ(model.outputs()[0].TypeText(), "float32[?, ?, 5]");
-  EXPECT_THAT(model.Explain(), testing::ContainsRegex("conv +gemm.* cpu:0 +Conv v.* \\+ Relu v"));
+  EXPECT_THAT(model.Explain(),
+              testing::ContainsRegex("conv +(gemm|planar).* cpu:0 +Conv v.* \\+ Relu v"));
 }
 
 TEST(Model, ErrorsTellWhoseFaultTheyAre) {

@@ -106,8 +106,8 @@ std::vector<bool> FindSoleReaders(const Program& program, const std::vector<Valu
 
 class Compiler {
  public:
-  Compiler(const InfiniOpsRuntime& runtime, ConstantStore& store, bool keep_names)
-      : runtime_(runtime), store_(store), keep_names_(keep_names) {}
+  Compiler(const InfiniOpsRuntime& runtime, ConstantStore& store, CompileOptions options)
+      : runtime_(runtime), store_(store), options_(options) {}
 
   Program Compile(Graph& graph) && {
     for (const Value* input : graph.inputs()) {
@@ -131,6 +131,7 @@ class Compiler {
     }
     program_.stages = CutIntoStages(program_, results);
     program_.has_one_reader = FindSoleReaders(program_, outputs);
+    program_.allows_tiling = options_.allows_tiling;
     return std::move(program_);
   }
 
@@ -169,8 +170,8 @@ class Compiler {
       CompiledBody& compiled = bodies.emplace_back(CompiledBody{nullptr, body.failure});
       if (!body.graph) continue;
       compiled.capture_count = body.graph->capture_count();
-      compiled.program =
-          std::make_shared<Program>(Compiler(runtime_, store_, false).Compile(*body.graph));
+      compiled.program = std::make_shared<Program>(
+          Compiler(runtime_, store_, {false, options_.allows_tiling}).Compile(*body.graph));
     }
     return bodies;
   }
@@ -201,14 +202,14 @@ class Compiler {
     }
     for (const Value* output : node.outputs) {
       step.outputs.push_back(Define(output));
-      if (keep_names_) step.output_names.push_back(output->name);
+      if (options_.keeps_names) step.output_names.push_back(output->name);
     }
     program_.steps.push_back(std::move(step));
   }
 
   const InfiniOpsRuntime& runtime_;
   ConstantStore& store_;
-  bool keep_names_;
+  CompileOptions options_;
   Program program_;
   std::unordered_set<const Value*> read_on_device_;
   std::unordered_map<const Value*, ValueId> ids_;
@@ -218,9 +219,9 @@ class Compiler {
 
 }  // namespace
 
-Program Compile(Graph& graph, const InfiniOpsRuntime& runtime, bool keep_names) {
+Program Compile(Graph& graph, const InfiniOpsRuntime& runtime, CompileOptions options) {
   ConstantStore store(runtime, graph.budget());
-  Program program = Compiler(runtime, store, keep_names).Compile(graph);
+  Program program = Compiler(runtime, store, options).Compile(graph);
   store.Finish();
   if (!runtime.allows_fallback()) RefuseFallback(program, runtime.device());
   return program;

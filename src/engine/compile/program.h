@@ -95,10 +95,16 @@ struct Program {
   std::vector<Stage::Result> passed_outputs;
   // By value. Only the one reader of a tensor's data may extend it in place.
   std::vector<bool> has_one_reader;
+  bool allows_tiling = false;  // See plan/tiled_chains.h.
+};
+
+struct CompileOptions {
+  bool keeps_names;
+  bool allows_tiling;
 };
 
 // Takes the graph's constants, and frees each as soon as its last user has its own form of it.
-Program Compile(Graph& graph, const InfiniOpsRuntime& runtime, bool keep_names);
+Program Compile(Graph& graph, const InfiniOpsRuntime& runtime, CompileOptions options);
 
 // The steps of the program and of all its bodies, each body after its control step.
 std::vector<const Step*> AllSteps(const Program& program);

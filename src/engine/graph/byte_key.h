@@ -32,6 +32,18 @@ class ByteKey {
     }
   }
 
+  void Add(const ops::SharedProgram& program) {
+    Add(program->input_count);
+    Add(program->channel_lists);
+    Add(program->instructions.size());
+    for (const ops::ElementwiseProgram::Instruction& instruction : program->instructions) {
+      Add(ByteKey(instruction.op, instruction.attributes).Take());
+      Add(instruction.operands);
+      Add(instruction.dtype);
+      Add(instruction.number);
+    }
+  }
+
   std::string Take() && { return std::move(bytes_); }
 
  private:

@@ -181,8 +181,10 @@ void Folder::AddCostOfProduct(const Node& node, const std::vector<ops::TensorInf
 
   const double operations =
       ProductOf(problem.output().shape()) * node.op->operations_per_result(problem);
-  const bool is_tuned = choice.kernel->name != ops::kReferenceKernel;
-  cost.visits += is_tuned ? operations / kTunedOperationsPerVisit : operations;
+  const DataType dtype = problem.output().dtype;
+  const bool is_fast =
+      choice.kernel->name != ops::kReferenceKernel && IsFloat(dtype) && dtype != DataType::kFloat64;
+  cost.visits += is_fast ? operations / kTunedOperationsPerVisit : operations;
   if (Affords(cost)) {
     cost.scratch_bytes = static_cast<double>(choice.kernel->prepare(problem).workspace_bytes);
   }

@@ -166,7 +166,14 @@ class Graph {
   // While this is set, ApplyForAll and Apply compute half types in float32. It holds for all
   // bodies.
   void set_keeps_float32(bool keeps) { shared_->keeps_float32 = keeps; }
-  // ApplyForAll, as if that were not set.
+  // For a lowering that has another form for other devices. No device has any until it is set.
+  void set_device(Device::Type device) { shared_->device = device; }
+  bool DeviceHasKernel(std::string_view op) const {
+    return shared_->device &&
+           !ops::ListImplementations(ops::FindOperator(op), *shared_->device).empty();
+  }
+
+  // ApplyForAll, as if set_keeps_float32 had not been called.
   std::vector<Value*> ApplyAsGiven(const ops::Definition& op, std::vector<Value*> inputs,
                                    const ops::Attributes& attributes);
 
@@ -204,6 +211,7 @@ class Graph {
     int threads;
     std::function<void()> check_interrupt;
     bool keeps_float32 = false;
+    std::optional<Device::Type> device;
     LoadBudget budget;
     Folder folder{budget, threads};
   };

@@ -143,6 +143,9 @@ class DelayTracker {
         continue;
       }
       for (size_t axis = 0; axis < output.size(); ++axis) {
+        // Other axes of a join are equal, even where their symbols do not show it.
+        if (op.joins_inputs && axis != FromStart(node.attributes.GetInt("axis"), output.size()))
+          continue;
         if (!(input->info.shape.value()[axis] == output[axis])) delays[axis] = kAnyDelay;
       }
     }

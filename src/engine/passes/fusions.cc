@@ -8,18 +8,14 @@
 #include "infini/ops/schemas/normalization.h"
 
 namespace infini::engine {
-namespace {
 
-// Such as a sequence added to one projected row. Fused, that row would be computed over and over.
-bool RepeatsProduct(const Dims& addend, const Dims& product) {
-  for (size_t back = 1; back <= addend.size(); ++back) {
-    const bool is_single = back > product.size() || product[product.size() - back] == 1;
-    if (is_single && !(addend[addend.size() - back] == 1)) return true;
+bool IsRepeatedIn(const Dims& part, const Dims& whole) {
+  for (size_t back = 1; back <= whole.size(); ++back) {
+    const bool is_single = back > part.size() || part[part.size() - back] == 1;
+    if (is_single && !(whole[whole.size() - back] == 1)) return true;
   }
   return false;
 }
-
-}  // namespace
 
 // One infinity or NaN spoils the sum.
 bool IsFinite(Graph& graph, Value* constant) {
@@ -141,8 +137,7 @@ Value* FuseMatMulAddend(Graph& graph, const Node& node) {
     }
     if (addend->rank() < 1) return nullptr;
     const Dims& addend_shape = addend->info.shape.value();
-    if (!(addend_shape.back() == shape.back()) || RepeatsProduct(addend_shape, shape))
-      return nullptr;
+    if (!(addend_shape.back() == shape.back()) || IsRepeatedIn(shape, addend_shape)) return nullptr;
     return WithInput(graph, *matmul, kResidual, addend);
   });
 }
@@ -160,6 +155,23 @@ Value* FuseLayerNormAffine(Graph& graph, const Node& node) {
     const int64_t axis = norm->attributes.GetInt("axis");
     const Dims row((axis < 0 ? shape.end() : shape.begin()) + axis, shape.end());
     return operand->info.shape == row ? WithInput(graph, *norm, position, operand) : nullptr;
+  });
+}
+
+// A constant factor or addend for each channel joins the norm's own.
+Value* FuseGroupNormAffine(Graph& graph, const Node& node) {
+  if (!node.Is("mul") && !node.Is("add")) return nullptr;
+  using enum schema::GroupNorm::Input;
+  return EitherOrder(&node, [&](const Value* result, Value* operand) -> Value* {
+    const Node* norm = OpenProducer(result, schema::GroupNorm::kName);
+    if (norm == nullptr || SizeOf(result->dtype()) < 4) return nullptr;
+    Value* list = AlongAxis(graph, operand, result, 1);
+    if (list == nullptr) return nullptr;
+    Value* weight =
+        node.Is("mul") ? graph.Apply("mul", {norm->inputs[kWeight], list}) : norm->inputs[kWeight];
+    Value* bias = graph.Apply(node.op->name, {norm->inputs[kBias], list});
+    if (!IsFinite(graph, weight) || !IsFinite(graph, bias)) return nullptr;
+    return graph.Apply(norm->op->name, {norm->inputs[kInput], weight, bias}, norm->attributes);
   });
 }
 

@@ -6,7 +6,9 @@
 #include <set>
 
 #include "engine/graph/encoded_term.h"
+#include "engine/graph/term.h"
 #include "engine/passes/rules.h"
+#include "infini/ops/schemas/normalization.h"
 #include "infini/ops/schemas/reduction.h"
 
 namespace infini::engine {
@@ -62,6 +64,17 @@ Value* TanhGateInput(const Value* value) {
       return cube != nullptr && IsCubeOf(cube, x) ? x : nullptr;
     });
   });
+}
+
+// Whether `value`, which may be null, is clamp(x + 3, 0, 6).
+bool IsRampOf(const Value* value, const Value* x) {
+  const Node* clamp = value != nullptr ? Producer(value, "clamp") : nullptr;
+  if (clamp == nullptr || clamp->attributes.GetFloat("min") != 0 ||
+      clamp->attributes.GetFloat("max") != 6)
+    return false;
+  return EitherOrder(Producer(InputOf(*clamp), "add"), [&](Value* term, const Value* three) {
+           return term == x && IsScalar(three, x, 3) ? term : nullptr;
+         }) != nullptr;
 }
 
 // The product of x, 0.5 and a gate of x, in any order and grouping.
@@ -139,6 +152,15 @@ Value* SquareAsProduct(Graph& graph, const Node& node) {
   return graph.Apply("mul", {x, x});
 }
 
+Value* CubeAsProduct(Graph& graph, const Node& node) {
+  if (!node.Is("pow")) return nullptr;
+  Value* x = InputOf(node);
+  if (ScalarBeside(node.inputs[schema::Pow::kExponent], x) != 3 || !IsFloat(x->dtype()) ||
+      IsHalf(x->dtype()))
+    return nullptr;
+  return graph.Apply("mul", {graph.Apply("mul", {x, x}), x});
+}
+
 Value* RecognizeGelu(Graph& graph, const Node& node) {
   return RecognizeGated(graph, node, GeluGateInput, "gelu");
 }
@@ -151,6 +173,54 @@ Value* RecognizeSilu(Graph& graph, const Node& node) {
   return EitherOrder(If(node, "mul"), [&](Value* x, const Value* gate) -> Value* {
     return InputOf(gate, "sigmoid") == x ? graph.Apply("silu", {x}) : nullptr;
   });
+}
+
+// x * hard_sigmoid(x), or x * clamp(x + 3, 0, 6) / 6 in either grouping.
+Value* RecognizeHardSwish(Graph& graph, const Node& node) {
+  const Value* undivided = Undivided(node.outputs[0], 6);
+  Value* found =
+      EitherOrder(undivided != nullptr ? Producer(undivided, "mul") : nullptr,
+                  [](Value* x, const Value* gate) { return IsRampOf(gate, x) ? x : nullptr; });
+  if (found == nullptr) {
+    found = EitherOrder(If(node, "mul"), [](Value* x, const Value* gate) {
+      const Node* sigmoid = Producer(gate, "hard_sigmoid");
+      const bool is_usual = sigmoid != nullptr && InputOf(*sigmoid) == x &&
+                            x->dtype() == DataType::kFloat32 &&
+                            static_cast<float>(sigmoid->attributes.GetFloat("alpha")) == 1.0F / 6 &&
+                            sigmoid->attributes.GetFloat("beta") == 0.5;
+      return is_usual || IsRampOf(Undivided(gate, 6), x) ? x : nullptr;
+    });
+  }
+  return found != nullptr ? graph.Apply("hard_swish", {found}) : nullptr;
+}
+
+// An instance norm of [batch, groups, rest] between two reshapes, as PyTorch exports a group norm.
+Value* RecognizeGroupNorm(Graph& graph, const Node& node) {
+  using enum schema::GroupNorm::Input;
+  const Node* norm =
+      node.Is("reshape") ? OpenProducer(InputOf(node), schema::GroupNorm::kName) : nullptr;
+  Value* x = norm != nullptr ? InputOf(norm->inputs[kInput], "reshape") : nullptr;
+  if (x == nullptr || norm->attributes.GetInt("groups") != 0 || x->rank() < 2 ||
+      x->info.shape != node.outputs[0]->info.shape) {
+    return nullptr;
+  }
+  const Dims& shape = x->info.shape.value();
+  const Dims& grouped = norm->outputs[0]->info.shape.value();
+  if (!(grouped[0] == shape[0]) || !grouped[1].is_number() || !shape[1].is_number() ||
+      grouped[1] == 0 || shape[1].number() % grouped[1].number() != 0) {
+    return nullptr;
+  }
+  const int64_t groups = grouped[1].number();
+  const auto per_channel = [&](Term list) -> Value* {
+    return list.Unsqueeze({1})
+        .Expand({groups, shape[1].number() / groups})
+        .Reshape({shape[1].number()});
+  };
+  ops::Attributes attributes = norm->attributes;
+  attributes.Set({"groups", groups});
+  return graph.Apply(norm->op->name,
+                     {x, per_channel(norm->inputs[kWeight]), per_channel(norm->inputs[kBias])},
+                     attributes);
 }
 
 // where(is_nan(x), constant, x)

@@ -6,7 +6,7 @@
 #include "engine/passes/common_subexpressions.h"
 #include "engine/passes/constant_folding.h"
 #include "engine/passes/decompositions.h"
-#include "engine/passes/depth_first_tiling.h"
+#include "engine/passes/elementwise_fusion.h"
 #include "engine/passes/float_weights.h"
 #include "engine/passes/half_caches.h"
 #include "engine/passes/horizontal_fusion.h"
@@ -15,12 +15,10 @@
 #include "engine/passes/rules.h"
 #include "engine/passes/sizes.h"
 #include "engine/passes/winograd.h"
+#include "infini/ops/schemas/attention.h"
 
 namespace infini::engine {
 namespace {
-
-// About what the second-level cache of one core holds.
-constexpr int64_t kCacheBytesPerThread = int64_t{1} << 20;
 
 int BitsOf(Weights weights) {
   switch (weights) {
@@ -44,13 +42,13 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
   const auto apply = [&](std::initializer_list<Rule> rules) {
     ApplyRules(graph, rules, has_own_kernel);
   };
-  apply({SquareAsProduct, RecognizeGelu, RecognizeGeluTanh, RecognizeSilu, RecognizeReplaceNan,
-         RecognizeLayerNorm, RecognizeSwiglu, RecognizeRope, RecognizeSwapOfLastAxes,
-         SelectBeforeSlicing, RecognizeAttention});
-  // Later, since it would take half of a layer norm.
-  apply({RecognizeRmsNorm, ShareRepeatedHeads});
+  apply({SquareAsProduct, RecognizeGelu, RecognizeGeluTanh, RecognizeSilu, RecognizeHardSwish,
+         RecognizeGroupNorm, RecognizeReplaceNan, RecognizeLayerNorm, RecognizeSwiglu,
+         RecognizeRope, RecognizeSwapOfLastAxes, SelectBeforeSlicing, RecognizeAttention});
+  // Later, since they would take half of a layer norm or of a GELU.
+  apply({RecognizeRmsNorm, ShareRepeatedHeads, CubeAsProduct});
   apply({FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoInt8Gemm, FuseLayerNormAffine,
-         FuseRmsNormWeight, FuseMultiplyAdd, FuseActivation});
+         FuseRmsNormWeight, FuseGroupNormAffine, FuseMultiplyAdd, FuseActivation});
   apply({FuseQuantize, MoveGateToWeights});
   // Last, since a value whose shape is read can no longer vanish in a fusion.
   ReadSizesAtTheirSource(graph);
@@ -86,15 +84,16 @@ void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions&
   ApplyDecompositions(graph, [&](const Node& node) {
     // The reference would decode the weight again for each row.
     if (node.Is(schema::MatMul::kName) && EncodingOf(node) != nullptr) return has_own_kernel(node);
-    // Otherwise the CPU's reference is good enough, unless other kernels were asked for. Even then
-    // it is the best way to extend a KV cache, which it does in place.
-    const bool takes_reference = !options.preferred_implementation || node.op->extends_first_input;
-    return (is_cpu && takes_reference) || has_own_kernel(node);
+    // The CPU's own kernel is the best way to extend a KV cache, which it does in place, even where
+    // other kernels were asked for. Attention in parts would let a NaN through from a hidden key.
+    const bool stays_whole = options.reference_kernels || node.op->extends_first_input ||
+                             node.Is(schema::Attention::kName);
+    return (is_cpu && stays_whole) || has_own_kernel(node);
   });
   if (!options.optimize) return;
   if (is_cpu) ReadHalfCachesInPlace(graph, has_own_kernel);
   FuseHorizontally(graph);
-  if (is_cpu) TileDepthFirst(graph, kCacheBytesPerThread * runtime.threads());
+  if (is_cpu) optimize_with(FuseElementwise);
 }
 
 }  // namespace infini::engine

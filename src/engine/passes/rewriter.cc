@@ -53,11 +53,7 @@ bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_o
     return false;
 
   for (const Node* old : covered) {
-    for (const Origin& origin : old->origins) {
-      if (std::ranges::count(fused.origins, origin) > 0) continue;
-      if (fused.origins.size() == kMaxOrigins) fused.origins.pop_back();
-      fused.origins.push_back(origin);
-    }
+    AddOrigins(fused, *old);
   }
   for (Node* helper : helpers) {
     helper->origins = fused.origins;
@@ -67,6 +63,14 @@ bool TryRule(Graph& graph, const Node& node, Rule rule, const KernelCheck& has_o
 }
 
 }  // namespace
+
+void AddOrigins(Node& fused, const Node& covered) {
+  for (const Origin& origin : covered.origins) {
+    if (std::ranges::count(fused.origins, origin) > 0) continue;
+    if (fused.origins.size() == kMaxOrigins) fused.origins.pop_back();
+    fused.origins.push_back(origin);
+  }
+}
 
 void ApplyRules(Graph& graph, std::initializer_list<Rule> rules,
                 const KernelCheck& has_own_kernel) {

@@ -13,6 +13,9 @@ using KernelCheck = std::function<bool(const Node&)>;
 // the node's output for every input; otherwise it returns null. Nodes that others still use stay.
 using Rule = Value* (*)(Graph & graph, const Node& node);
 
+// Lets a node name the file's nodes of one that it stands for.
+void AddOrigins(Node& fused, const Node& covered);
+
 // One sweep over the graph, without its bodies. At each node the first rule that matches is
 // applied, unless that would take work away from such a kernel.
 void ApplyRules(Graph& graph, std::initializer_list<Rule> rules, const KernelCheck& has_own_kernel);

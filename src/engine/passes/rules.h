@@ -8,9 +8,12 @@ namespace infini::engine {
 
 // patterns.cc: long forms of single operators.
 Value* SquareAsProduct(Graph& graph, const Node& node);
+Value* CubeAsProduct(Graph& graph, const Node& node);
 Value* RecognizeGelu(Graph& graph, const Node& node);
 Value* RecognizeGeluTanh(Graph& graph, const Node& node);
 Value* RecognizeSilu(Graph& graph, const Node& node);
+Value* RecognizeHardSwish(Graph& graph, const Node& node);
+Value* RecognizeGroupNorm(Graph& graph, const Node& node);
 Value* RecognizeReplaceNan(Graph& graph, const Node& node);
 Value* RecognizeLayerNorm(Graph& graph, const Node& node);
 Value* RecognizeAttention(Graph& graph, const Node& node);
@@ -30,6 +33,7 @@ Value* MoveGateToWeights(Graph& graph, const Node& node);
 Value* FuseConvAddend(Graph& graph, const Node& node);
 Value* FuseMatMulAddend(Graph& graph, const Node& node);
 Value* FuseLayerNormAffine(Graph& graph, const Node& node);
+Value* FuseGroupNormAffine(Graph& graph, const Node& node);
 Value* FuseMultiplyAdd(Graph& graph, const Node& node);
 Value* FuseActivation(Graph& graph, const Node& node);
 
@@ -43,6 +47,10 @@ Value* FuseQuantize(Graph& graph, const Node& node);
 Value* MultiplyInInt8(Graph& graph, const Node& node);
 Value* MultiplyByQuantizedWeight(Graph& graph, const Node& node);
 Value* GatherQuantizedRows(Graph& graph, const Node& node);
+
+// Whether a tensor of the first shape is known to be repeated in one of the second. Fused, its
+// elements would be computed over and over.
+bool IsRepeatedIn(const Dims& part, const Dims& whole);
 
 // False for a value that is not known at load.
 bool IsFinite(Graph& graph, Value* constant);

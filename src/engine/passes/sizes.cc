@@ -9,6 +9,14 @@
 namespace infini::engine {
 namespace {
 
+// A reader of its shape would then keep it from that.
+bool MayBeFusedInto(const Value* earlier, const Value* later) {
+  const Node* reader = later->producer;
+  return earlier->producer != nullptr && earlier->uses == 1 && reader != nullptr &&
+         !reader->control && reader->op->is_elementwise &&
+         std::ranges::find(reader->inputs, earlier) != reader->inputs.end();
+}
+
 class SizeSources {
  public:
   void Note(Value* value) {
@@ -16,7 +24,9 @@ class SizeSources {
     const Dims& shape = *value->info.shape;
     if (RepeaterOfHeads(value) != nullptr) NoteTarget(*value->producer);
     for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-      if (!shape[axis].is_number()) sources_.try_emplace(shape[axis].ToString(), value, axis);
+      if (shape[axis].is_number()) continue;
+      auto& source = sources_.try_emplace(shape[axis].ToString(), value, axis).first->second;
+      if (MayBeFusedInto(source.first, value)) source = {value, axis};
     }
   }
 

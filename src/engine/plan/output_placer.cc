@@ -10,9 +10,18 @@ namespace {
 using ops::Access;
 using ops::Layout;
 
-// The order that the kernel asks for. A kernel that takes any follows its largest input, which is
-// how channels-last flows through a network without a copy. One that fixes only the last axis
-// follows its first input, so that the heads of attention merge again without one.
+Placed PartOf(const Placed& whole, const Sizes& origin, const Sizes& shape) {
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < origin.size(); ++axis) {
+    offset += origin[axis] * whole.operand.strides()[axis];
+  }
+  Placed part = whole.Offset(offset);
+  part.operand.layout.shape = shape;
+  return part;
+}
+
+}  // namespace
+
 Layout NaturalLayout(Access access, const std::vector<std::optional<ops::Operand>>& inputs,
                      const Sizes& shape) {
   if (access == Access::kUnitLastStride && inputs[0] &&
@@ -30,18 +39,6 @@ Layout NaturalLayout(Access access, const std::vector<std::optional<ops::Operand
   }
   return largest != nullptr ? Layout::Dense(shape, largest->Order()) : Layout::Dense(shape, access);
 }
-
-Placed PartOf(const Placed& whole, const Sizes& origin, const Sizes& shape) {
-  int64_t offset = 0;
-  for (size_t axis = 0; axis < origin.size(); ++axis) {
-    offset += origin[axis] * whole.operand.strides()[axis];
-  }
-  Placed part = whole.Offset(offset);
-  part.operand.layout.shape = shape;
-  return part;
-}
-
-}  // namespace
 
 Placed OutputPlacer::Temporary(ValueId value, const ops::Problem& writer, Access access) {
   const Layout layout = NaturalLayout(access, writer.inputs, shapes_.shape(value));

@@ -7,6 +7,13 @@
 
 namespace infini::engine {
 
+// The order that the kernel asks for. A kernel that takes any follows its largest input, which is
+// how channels-last flows through a network without a copy. One that fixes only the last axis
+// follows its first input, so that the heads of attention merge again without one.
+ops::Layout NaturalLayout(ops::Access access,
+                          const std::vector<std::optional<ops::Operand>>& inputs,
+                          const Sizes& shape);
+
 // Gives a kernel's output its layout and memory: a slot in a concatenation, the caller's own
 // memory, or else the arena.
 class OutputPlacer {

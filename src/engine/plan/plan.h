@@ -74,6 +74,14 @@ struct Action {
   // For a transfer that goes through the pinned block.
   std::optional<HostCopy> copy_in = {};
   std::optional<HostCopy> copy_out = {};
+
+  // Fills in what reports show of a step.
+  void Describe(const ops::Problem& problem) {
+    result = problem.output();
+    if (!step->op->operations_per_result) return;
+    operations =
+        static_cast<double>(result.layout.count()) * step->op->operations_per_result(problem);
+  }
 };
 
 // A value of the model's file, which is complete once so many actions have run.

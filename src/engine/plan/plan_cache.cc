@@ -8,8 +8,9 @@ namespace infini::engine {
 namespace {
 
 // Everything that a plan depends on.
-std::string KeyOf(const std::vector<ImportedValue>& imports, ResultPlace result_place) {
-  std::string key(1, static_cast<char>(result_place));
+void WriteKey(const std::vector<ImportedValue>& imports, ResultPlace result_place,
+              std::string& key) {
+  key.assign(1, static_cast<char>(result_place));
   const auto append = [&](const void* data, size_t bytes) {
     key.append(static_cast<const char*>(data), bytes);
   };
@@ -23,7 +24,6 @@ std::string KeyOf(const std::vector<ImportedValue>& imports, ResultPlace result_
     if (capacity) append(&capacity->spare, sizeof(int64_t));
     if (elements) append(elements->storage.data(), elements->storage.size());
   }
-  return key;
 }
 
 }  // namespace
@@ -63,8 +63,8 @@ std::list<PlanCache::Entry> PlanCache::MakeAhead(const std::vector<ImportedValue
   if (!runtime_.device().is_cpu()) return ahead;
   try {
     draft.growth.Extrapolate(imports, [&](const std::vector<ImportedValue>& later) {
-      ahead.push_back({KeyOf(later, result_place),
-                       std::make_shared<const Plan>(Make(later, result_place, draft))});
+      ahead.push_back({"", std::make_shared<const Plan>(Make(later, result_place, draft))});
+      WriteKey(later, result_place, ahead.back().key);
     });
   } catch (const std::exception&) {
     draft = {};  // The run that has those shapes will report it, if there is one.
@@ -73,16 +73,19 @@ std::list<PlanCache::Entry> PlanCache::MakeAhead(const std::vector<ImportedValue
 }
 
 std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imports,
-                                           ResultPlace result_place) {
-  std::string key = KeyOf(imports, result_place);
+                                           ResultPlace result_place, std::string& key) {
+  WriteKey(imports, result_place, key);
+  {
+    const auto lock = LeafLock();
+    if (auto plan = Find(key)) {
+      misses_in_a_row_ = 0;
+      return plan;
+    }
+  }
   // Declared before the lock, so that what they end up holding is destroyed outside it.
   Draft draft;
   std::list<Entry> evicted;
   auto lock = LeafLock();
-  if (auto plan = Find(key)) {
-    misses_in_a_row_ = 0;
-    return plan;
-  }
   std::swap(draft, draft_);
 
   lock.unlock();
@@ -93,7 +96,7 @@ std::shared_ptr<const Plan> PlanCache::Get(const std::vector<ImportedValue>& imp
   std::swap(draft, draft_);
   ++misses_in_a_row_;
   if (IsLatestUnlikelyToRecur()) evicted.splice(evicted.end(), entries_, entries_.begin());
-  if (!Find(key)) entries_.push_front({std::move(key), plan});
+  if (!Find(key)) entries_.push_front({key, plan});
   entries_.splice(entries_.begin(), ahead);
   while (entries_.size() > kCapacity) {
     evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));

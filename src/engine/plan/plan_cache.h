@@ -15,8 +15,9 @@ class PlanCache {
   PlanCache(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime)
       : program_(program), stage_(stage), runtime_(runtime) {}
 
+  // `key` is scratch, which a caller keeps so that finding a plan allocates nothing.
   std::shared_ptr<const Plan> Get(const std::vector<ImportedValue>& imports,
-                                  ResultPlace result_place);
+                                  ResultPlace result_place, std::string& key);
 
  private:
   static constexpr size_t kCapacity = 32;

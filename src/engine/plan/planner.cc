@@ -1,5 +1,7 @@
 #include "engine/plan/planner.h"
 
+#include "engine/plan/chain_planner.h"
+
 #include <algorithm>
 
 #include "base/format.h"
@@ -15,14 +17,34 @@ Planner::Planner(const Program& program, const Stage& stage, const InfiniOpsRunt
       builder_(runtime),
       locations_(program, stage, shapes_, builder_),
       results_(program, stage, runtime.device(), result_place, shapes_, locations_, builder_),
-      outputs_(program, stage, shapes_, results_, builder_) {
+      outputs_(program, stage, shapes_, results_, builder_),
+      may_have_chains_(MayHaveChains(program, stage)) {
   PlaceImportsAndResults(imports);
 }
 
+std::vector<TiledChain> Planner::FindChains() const {
+  if (!may_have_chains_) return {};
+  return FindTiledChains(program_, stage_, shapes_, runtime_.threads());
+}
+
 Plan Planner::Run(PreparedSteps& prepared) {
+  const std::vector<TiledChain> chains = FindChains();
+  has_chains_ = !chains.empty();
+  std::unordered_map<size_t, const TiledChain*> chain_of;
+  for (const TiledChain& chain : chains) {
+    for (const ChainStep& step : chain.steps) {
+      chain_of[step.index] = &chain;
+    }
+  }
+  ChainPlanner chain_planner(program_, shapes_, runtime_.threads(), builder_, locations_, outputs_);
   for (size_t index = stage_.begin; index < stage_.end; ++index) {
     marks_.push_back(builder_.mark());
-    PlanStep(index, prepared);
+    const auto chained = chain_of.find(index);
+    if (chained == chain_of.end()) {
+      PlanStep(index, prepared);
+    } else if (chained->second->steps.back().index == index) {
+      chain_planner.Add(*chained->second);
+    }
   }
   marks_.push_back(builder_.mark());
   Plan plan = results_.Deliver();
@@ -32,13 +54,14 @@ Plan Planner::Run(PreparedSteps& prepared) {
 
 std::optional<Plan> Planner::Revise(const std::vector<ImportedValue>& imports,
                                     ResultPlace result_place, PreparedSteps& prepared) {
-  if (result_place != results_.place() || shows_values_) return std::nullopt;
+  if (result_place != results_.place() || shows_values_ || has_chains_) return std::nullopt;
   DueSteps& due = due_ ? *due_ : due_.emplace(program_, stage_);
   due.Clear();
   locations_.ReportChangesTo(due);
   for (const ValueId value : shapes_.Update(stage_, imports, due)) {
     locations_.Forget(value);
   }
+  if (!FindChains().empty()) return std::nullopt;
   builder_.GoTo({});
   PlaceImportsAndResults(imports);
   outputs_.Revise(due);
@@ -154,11 +177,7 @@ void Planner::PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& 
     problem.outputs.push_back(output.operand);
     action.outputs.push_back(output.address);
   }
-  action.result = problem.output();
-  if (step.op->operations_per_result) {
-    action.operations =
-        static_cast<double>(action.result.layout.count()) * step.op->operations_per_result(problem);
-  }
+  action.Describe(problem);
 
   if (step.op->joins_inputs &&
       outputs_.PartsAreInPlace(step, action, locations_.Original(step.outputs[0]))) {

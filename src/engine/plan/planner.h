@@ -5,6 +5,7 @@
 
 #include "engine/plan/output_placer.h"
 #include "engine/plan/prepared_kernels.h"
+#include "engine/plan/tiled_chains.h"
 
 namespace infini::engine {
 
@@ -22,13 +23,14 @@ class Planner {
   Plan Run(PreparedSteps& prepared);
 
   // The plan for other imports, for which only the steps that the difference reaches are planned
-  // again. Empty if one of those now needs another number of actions or regions. After that, or an
-  // Error, the planner is of no further use.
+  // again. Empty if one of those now needs another number of actions or regions, or if steps are
+  // tiled. After that, or an Error, the planner is of no further use.
   std::optional<Plan> Revise(const std::vector<ImportedValue>& imports, ResultPlace result_place,
                              PreparedSteps& prepared);
 
  private:
   void PlaceImportsAndResults(const std::vector<ImportedValue>& imports);
+  std::vector<TiledChain> FindChains() const;
   void PlanStep(size_t index, PreparedSteps& prepared);
   void PlanView(const Step& step);
   void PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& last);
@@ -44,6 +46,8 @@ class Planner {
   StageResults results_;
   OutputPlacer outputs_;
   PreparedKernels kernels_;
+  bool may_have_chains_;
+  bool has_chains_ = false;
   bool shows_values_ = false;
   // Where each step starts, then the results, and where those end.
   std::vector<PlanBuilder::Mark> marks_;

@@ -16,15 +16,44 @@ void StageResults::Place(const std::vector<ImportedValue>& imports, DueSteps* du
     const bool is_here = result.step && *result.step >= stage_.begin;
     if (due != nullptr && is_here && planned->placed != results_[index].placed)
       due->Add(*result.step);
+    const auto maker = maker_of_.find(result.value);
+    if (due != nullptr && maker != maker_of_.end() && planned->placed != results_[index].placed)
+      due->Add(maker->second);
     results_[index] = std::move(*planned);
   }
 }
 
+void StageResults::FindMakers() {
+  std::unordered_map<ValueId, ValueId> leads_to;
+  for (const Stage::Result& result : stage_.results) {
+    leads_to.emplace(result.value, result.value);
+  }
+  for (size_t index = stage_.end; index-- > stage_.begin && !leads_to.empty();) {
+    const Step& step = program_.steps[index];
+    const auto found = leads_to.find(step.outputs[0]);
+    if (found == leads_to.end()) continue;
+    const auto [value, result] = *found;
+    leads_to.erase(found);
+    if (step.kind == StepKind::kKernel && value != result) {
+      maker_of_[result] = index;
+      reshaped_to_[value] = result;
+    }
+    const bool keeps_order = step.kind == StepKind::kView &&
+                             (step.op->name == "reshape" || step.op->name == "squeeze" ||
+                              step.op->name == "unsqueeze" || step.op->name == "flatten");
+    if (keeps_order && program_.has_one_reader[step.inputs[0]])
+      leads_to.emplace(step.inputs[0], result);
+  }
+}
+
 std::optional<Placed> StageResults::On(Device device, ValueId value) const {
-  const auto found = result_of_.find(value);
+  const auto reshaped = reshaped_to_.find(value);
+  const auto found = result_of_.find(reshaped != reshaped_to_.end() ? reshaped->second : value);
   if (found == result_of_.end() || results_[found->second].placed.device != device)
     return std::nullopt;
-  return results_[found->second].placed;
+  Placed placed = results_[found->second].placed;
+  if (reshaped != reshaped_to_.end()) placed.operand = shapes_.DenseOperand(value);
+  return placed;
 }
 
 Plan StageResults::Deliver() {

@@ -13,13 +13,13 @@ namespace {
 constexpr Handover kOfBody{ResultPlace::kWhereComputed};
 
 Datum IntegerDatum(DataType dtype, int64_t value) {
-  Array array = Array::Empty(dtype, {});
+  const rt::Buffer storage(SizeOf(dtype));
   if (dtype == DataType::kBool) {
-    *static_cast<bool*>(array.view.data()) = value != 0;
+    *reinterpret_cast<bool*>(storage.data()) = value != 0;
   } else {
-    *static_cast<int64_t*>(array.view.data()) = value;
+    *reinterpret_cast<int64_t*>(storage.data()) = value;
   }
-  return Datum::Of(array);
+  return {Binding{{dtype}, {}, storage.data()}, storage};
 }
 
 // A view operator with lists of one integer as its further inputs.
@@ -71,13 +71,13 @@ class ControlFlowRun {
 
   // Of a bool or an int64.
   int64_t Number(const Datum& datum, const char* name) const {
-    const Array array = Owned(datum);
-    if (array.view.numel() != 1) {
-      Fail("{} must be one element, but has shape {}", name, ListText(array.view.shape()));
-    }
-    if (array.view.dtype() == DataType::kBool)
-      return *static_cast<const uint8_t*>(array.view.data());
-    return *static_cast<const int64_t*>(array.view.data());
+    const Binding& tensor = datum.tensor.value();
+    if (tensor.operand.layout.count() != 1)
+      Fail("{} must be one element, but has shape {}", name, ListText(tensor.operand.shape()));
+    if (!tensor.device.is_cpu()) return Number(Datum::Of(Owned(datum)), name);
+    if (tensor.operand.dtype == DataType::kBool)
+      return *reinterpret_cast<const uint8_t*>(tensor.data);
+    return *reinterpret_cast<const int64_t*>(tensor.data);
   }
 
   std::vector<Datum> If() {
@@ -104,16 +104,28 @@ class ControlFlowRun {
     const auto carried = inputs_.begin() + 2;
     const auto captured = inputs_.end() - static_cast<ptrdiff_t>(body.capture_count);
 
-    for (int64_t iteration = 0; goes_on && iteration < trips; ++iteration) {
-      std::vector<Datum> arguments = {IntegerDatum(DataType::kInt64, iteration), truth};
-      arguments.reserve(inputs_.size());
-      std::move(carried, captured, std::back_inserter(arguments));
-      arguments.insert(arguments.end(), captured, inputs_.end());
-      std::vector<Datum> results = WithContext(
-          [&] { return Format("iteration {}", iteration); },
-          [&] { return executor_.Of(body).Run(std::move(arguments), hooks_, kOfBody); });
-      goes_on = Number(results[0], "the body's condition") != 0;
-      std::move(results.begin() + 1, results.end(), carried);
+    std::vector<Datum> arguments(inputs_.size());
+    int64_t iteration = 0;
+    const auto fill_arguments = [&](auto first_carried) {
+      arguments[0] = IntegerDatum(DataType::kInt64, iteration);
+      arguments[1] = truth;
+      const auto rest =
+          std::move(first_carried, first_carried + (captured - carried), arguments.begin() + 2);
+      std::copy(captured, inputs_.end(), rest);
+    };
+    const auto after_trip = [&](std::span<Datum> results) {
+      goes_on = Number(results[0], "the body's condition") != 0 && ++iteration < trips;
+      if (goes_on) {
+        fill_arguments(results.begin() + 1);
+      } else {
+        std::move(results.begin() + 1, results.end(), carried);
+      }
+      return goes_on;
+    };
+    if (goes_on && trips > 0) {
+      fill_arguments(carried);
+      WithContext([&] { return Format("iteration {}", iteration); },
+                  [&] { executor_.Of(body).RunWhile(arguments, after_trip, hooks_, kOfBody); });
     }
     return {std::make_move_iterator(carried), std::make_move_iterator(captured)};
   }
@@ -192,6 +204,28 @@ class ControlFlowRun {
     return Datum::Of(std::move(parts));
   }
 
+  bool AreDenseAndAlike() const {
+    const ops::Layout first = ops::Layout::Dense(Elements()[0].view.shape());
+    return first.rank() < ops::kMaxRank &&
+           std::ranges::all_of(
+               Elements(),
+               [&](const Array& element) { return ops::Layout::Of(element.view) == first; });
+  }
+
+  // What a loop has collected, which may be many small tensors.
+  Datum Stacked() const {
+    const ops::Tensor& first = Elements()[0].view;
+    Sizes shape = first.shape();
+    shape.insert(shape.begin(), Length());
+    const Array stack = Array::Empty(first.dtype(), ops::Layout::Dense(shape));
+    const size_t bytes = first.numel() * first.element_size();
+    std::byte* target = stack.storage.data();
+    for (const Array& element : Elements()) {
+      target = std::copy_n(static_cast<const std::byte*>(element.view.data()), bytes, target);
+    }
+    return Datum::Of(stack);
+  }
+
   Datum Join() const {
     const ops::Attributes& attributes = step_.attributes;
     if (Elements().empty()) {
@@ -200,6 +234,7 @@ class ControlFlowRun {
                                     ops::Layout::Dense(attributes.GetInts("empty_shape"))));
     }
     const int64_t axis = attributes.GetInt("axis");
+    if (attributes.GetBool("new_axis") && axis == 0 && AreDenseAndAlike()) return Stacked();
     std::vector<Array> parts(Elements().begin(), Elements().end());
     std::vector<const Array*> inputs;
     for (Array& part : parts) {

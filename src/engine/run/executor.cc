@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/leaf_lock.h"
 #include "engine/run/control_flow.h"
+#include "engine/run/live_values.h"
 #include "engine/run/plan_runner.h"
 
 namespace infini::engine {
@@ -34,18 +35,19 @@ class Executor::Context {
  public:
   explicit Context(const Executor& executor)
       : executor_(executor),
+        values_(executor.program_->constants.size()),
         graphs_(executor.program_->stages.size()),
         stream_(executor.runtime_.device()) {}
 
-  std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
-                         const Handover& handover) {
+  void Run(std::span<Datum> inputs, std::vector<Datum>& outputs, const RunHooks& hooks,
+           const Handover& handover) {
     const Program& program = executor_.program();
     handover_ = handover;
     if (handover.stream) stream_.Follow(*handover.stream);
     for (size_t index = 0; index < inputs.size(); ++index) {
       Set(static_cast<ValueId>(index), std::move(inputs[index]));
     }
-    outputs_.assign(program.output_count, {});
+    outputs_.resize(program.output_count);
     for (size_t index = 0; index < program.stages.size(); ++index) {
       if (hooks.check_interrupt) hooks.check_interrupt();
       const Stage& stage = program.stages[index];
@@ -63,10 +65,11 @@ class Executor::Context {
         output = Datum::Of(executor_.runtime_.Read(*output.tensor, nullptr));
       }
     }
-    values_.clear();
+    values_.Clear();
     plans_.clear();
     memory_.EndRun();
-    return std::exchange(outputs_, {});
+    std::swap(outputs, outputs_);
+    outputs_.clear();
   }
 
  private:
@@ -85,27 +88,28 @@ class Executor::Context {
 
   Device device() const { return executor_.runtime_.device(); }
 
-  const Datum& Set(ValueId value, Datum datum) {
+  const Datum& Set(ValueId value, Datum&& datum) {
     if (!executor_.program().has_one_reader[value]) datum.capacity.reset();
-    return values_[value] = std::move(datum);
+    return values_.Set(value, std::move(datum));
   }
 
-  Datum NewResult(const ops::Operand& result, Device place) {
-    if (place.is_cpu()) return Datum::Of(Array::Empty(result.dtype, result.layout));
-    const rt::Buffer storage = rt::Buffer::OnStream(
-        ops::Span(result).bytes, place, stream_.ForWork(), handover_.stream.value_or(nullptr));
-    return {Binding{result, place, storage.data()}, storage};
+  // It is dense.
+  void MakeResult(const ops::Operand& result, Device place, Datum& output) {
+    const size_t bytes = ops::ByteSize(result.layout.count(), result.dtype);
+    output.storage = place.is_cpu() ? rt::Buffer(bytes)
+                                    : rt::Buffer::OnStream(bytes, place, stream_.ForWork(),
+                                                           handover_.stream.value_or(nullptr));
+    output.tensor.emplace(result, place, output.storage.data());
   }
 
-  std::vector<ImportedValue> CollectImports(const Stage& stage) {
-    std::vector<ImportedValue> imports;
-    imports.reserve(stage.imports.size());
+  const std::vector<ImportedValue>& CollectImports(const Stage& stage) {
+    std::vector<ImportedValue>& imports = imports_;
+    imports.clear();
     for (const Stage::Import& import : stage.imports) {
       const Datum& datum = values_.at(import.value);
       const Binding& binding = datum.tensor.value();
-      imports.push_back({&binding, std::nullopt, datum.capacity});
-      if (import.is_read)
-        imports.back().elements = executor_.runtime_.Read(binding, stream_.ForWork());
+      ImportedValue& imported = imports.emplace_back(&binding, std::nullopt, datum.capacity);
+      if (import.is_read) imported.elements = executor_.runtime_.Read(binding, stream_.ForWork());
     }
     return imports;
   }
@@ -119,7 +123,7 @@ class Executor::Context {
       }
       case Region::Kind::kResult: {
         Datum& output = outputs_[stage.results[region.position].output];
-        output = NewResult(plan.results[region.position].placed.operand, region.device);
+        MakeResult(plan.results[region.position].placed.operand, region.device, output);
         return {output.storage.data()};
       }
       case Region::Kind::kArena: {
@@ -151,7 +155,7 @@ class Executor::Context {
   void RunStage(size_t index, const RunHooks& hooks) {
     const Stage& stage = executor_.program().stages[index];
     const Plan& plan = *plans_.emplace_back(
-        executor_.plans_[index].Get(CollectImports(stage), handover_.result_place));
+        executor_.plans_[index].Get(CollectImports(stage), handover_.result_place, key_));
     Blocks blocks;
     WithContext(
         [&] { return DescribeLargest(plan); },
@@ -161,12 +165,14 @@ class Executor::Context {
           }
         });
 
+    imports_.clear();
     PlanRunner runner(plan, addresses_, executor_.runtime_, stream_, hooks);
     runner.Run(GraphsFor(index, plans_.back(), blocks, hooks));
     for (size_t position = 0; position < stage.exports.size(); ++position) {
       const Placed& exported = plan.exports[position];
       const BoundRegion& region = regions_[exported.address.region];
-      values_[stage.exports[position]] = {runner.BindingOf(exported), region.storage, region.lease};
+      values_.Set(stage.exports[position],
+                  {runner.BindingOf(exported), region.storage, region.lease});
     }
     for (size_t position = 0; position < stage.results.size(); ++position) {
       const auto& [placed, capacity] = plan.results[position];
@@ -217,15 +223,18 @@ class Executor::Context {
 
   void DropLastUses(const Stage& stage) {
     for (const Stage::Import& import : stage.imports) {
-      if (import.is_last_use) values_.erase(import.value);
+      if (import.is_last_use) values_.Drop(import.value);
     }
   }
 
   const Executor& executor_;
   MemoryPool memory_;
   std::vector<std::shared_ptr<const Plan>> plans_;  // Of this run; exports may point into them.
-  std::unordered_map<ValueId, Datum> values_;
+  LiveValues values_;
   std::vector<Datum> outputs_;
+  // These only keep their memory from stage to stage.
+  std::vector<ImportedValue> imports_;
+  std::string key_;
   std::vector<BoundRegion> regions_;
   std::vector<std::byte*> addresses_;  // Of the regions.
   std::vector<GraphCache> graphs_;     // One per stage.
@@ -265,15 +274,32 @@ void Executor::DropIdleContexts() const {
   }
 }
 
-std::vector<Datum> Executor::Run(std::vector<Datum> inputs, const RunHooks& hooks,
-                                 const Handover& handover) const {
-  // After a failure the context is dropped, with whatever its stream still holds.
+// After a failure the context is dropped, with whatever its stream still holds.
+template <typename Use>
+void Executor::WithContextOfItsOwn(const Use& use) const {
   std::unique_ptr<Context> context = TakeIdleContext();
   if (!context) context = std::make_unique<Context>(*this);
-  std::vector<Datum> outputs = context->Run(std::move(inputs), hooks, handover);
+  use(*context);
   const auto lock = LeafLock();
   idle_contexts_.push_back(std::move(context));
+}
+
+std::vector<Datum> Executor::Run(std::vector<Datum> inputs, const RunHooks& hooks,
+                                 const Handover& handover) const {
+  std::vector<Datum> outputs;
+  WithContextOfItsOwn([&](Context& context) { context.Run(inputs, outputs, hooks, handover); });
   return outputs;
+}
+
+void Executor::RunWhile(std::span<Datum> inputs,
+                        const std::function<bool(std::span<Datum>)>& goes_on, const RunHooks& hooks,
+                        const Handover& handover) const {
+  WithContextOfItsOwn([&](Context& context) {
+    std::vector<Datum> outputs;
+    do {
+      context.Run(inputs, outputs, hooks, handover);
+    } while (goes_on(outputs));
+  });
 }
 
 }  // namespace infini::engine

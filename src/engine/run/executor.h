@@ -37,6 +37,10 @@ class Executor {
   std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
                          const Handover& handover = {}) const;
 
+  // Runs again for as long as `goes_on`, which gets the outputs and fills `inputs` anew.
+  void RunWhile(std::span<Datum> inputs, const std::function<bool(std::span<Datum>)>& goes_on,
+                const RunHooks& hooks, const Handover& handover) const;
+
   // Those of its bodies too.
   void DropIdleContexts() const;
 
@@ -44,6 +48,8 @@ class Executor {
   class Context;
 
   std::unique_ptr<Context> TakeIdleContext() const;
+  template <typename Use>
+  void WithContextOfItsOwn(const Use& use) const;
 
   InfiniOpsRuntime runtime_;
   std::shared_ptr<const Program> program_;

@@ -33,7 +33,7 @@ def test_describes_itself(linear):
 
 
 def test_explain_says_why_a_tuned_kernel_declined(g):
-    model = infini.load(g.model(g.Relu(g.input("x", [2], np.float64))))
+    model = infini.load(g.model(g.DFT(g.input("x", [1, 4, 2], np.float64))))
     assert "reference" in model.explain()
     assert "needs float32, float16 or bfloat16, not float64" in model.explain()
 

@@ -115,7 +115,7 @@ except KeyboardInterrupt:
 
 
 def test_ctrl_c_ends_a_load(g, tmp_path):
-    x = g.constant(np.ones((128, 128), np.int64))
+    x = g.constant(np.ones((128, 128), np.int16))  # Its products have no tuned kernel.
     for _ in range(250):
         x = g.MatMul(x, x)
     # A load that gets to its end is an Error.

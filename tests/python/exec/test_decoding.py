@@ -100,13 +100,17 @@ def steps_of_a_later_token(proto):
     return [step for step in steps if step.kernel not in ("view", "shape")]
 
 
+def gating_ops(steps):
+    return [step.op for step in steps if any(node.startswith("Sigmoid") for node in step.nodes)]
+
+
 @pytest.mark.parametrize("form", ["llama", "tied llama", "merged llama"])
 def test_a_llama_step_is_fused(form):
     steps = steps_of_a_later_token(FORMS[form]())
     counts = Counter(step.op for step in steps)
     assert counts["rms_norm"] == 2 * LAYERS + 1
     assert counts["rope"] == 2 * LAYERS
-    assert counts["swiglu"] == LAYERS
+    assert gating_ops(steps) == ["matmul"] * LAYERS
     assert counts["attention"] == LAYERS
     assert counts["where"] == 1
     assert not counts.keys() & {"softmax", "reduce_mean", "neg", "sigmoid"}
@@ -115,9 +119,10 @@ def test_a_llama_step_is_fused(form):
 
 @pytest.mark.parametrize("form", ["grouped", "tied 4 bits"])
 def test_a_grouped_query_step_is_fused(form):
-    counts = Counter(step.op for step in steps_of_a_later_token(FORMS[form]()))
+    steps = steps_of_a_later_token(FORMS[form]())
+    counts = Counter(step.op for step in steps)
     assert counts["rope"] == counts["extend_cache"] == 2 * LAYERS
-    assert counts["attention"] == counts["swiglu"] == LAYERS
+    assert counts["attention"] == len(gating_ops(steps)) == LAYERS
     assert counts["get_rows"] == 1
 
 

@@ -103,8 +103,8 @@ def test_group_query_attention(phase, variant):
 
 def test_a_16_bit_kv_cache_is_not_widened():
     model = check_attention(*PHASES["token"], dtype=np.float16)
-    casts = [s for s in model.steps() if s.op == "cast" and s.kernel.startswith("vector")]
-    assert len(casts) == 2  # The query and the result.
+    ops = [step.op for step in model.steps()]
+    assert ops[ops.index("extend_cache") :].count("cast") == 2  # The query and the result.
 
 
 @pytest.mark.parametrize("phase", ["prompt", "padded prompt", "padded token", "several tokens"])

@@ -46,7 +46,7 @@ def test_log1p_and_expm1_are_precise_at_every_magnitude(g, op_type, dtype):
     actual, kernels = run(op_type, x)
     # Three roundings in float32, which move a half type by one at most.
     assert_same(actual, expected, float(ml_dtypes.finfo(dtype).eps) * (1 if dtype in HALVES else 3))
-    assert kernels[op_type.lower()] == ("reference" if dtype == np.float64 else "vector")
+    assert set(kernels.values()) == {"vector"}
 
 
 @pytest.mark.parametrize("axis", [0, -1])
@@ -68,9 +68,9 @@ def test_log_cum_sum_exp_of_infinities():
     ("op_type", "options", "op"),
     [
         ("SwiGLU", {}, "swiglu"),
-        ("SwiGLU", {"alpha": 1.7}, "sigmoid"),
-        ("GeGLU", {}, "gelu"),
-        ("GeGLU", {"approximate": "tanh"}, "gelu_tanh"),
+        ("SwiGLU", {"alpha": 1.7}, "fused_elementwise"),
+        ("GeGLU", {}, "fused_elementwise"),
+        ("GeGLU", {"approximate": "tanh"}, "fused_elementwise"),
     ],
 )
 def test_gated_units(g, op_type, options, op):
@@ -195,8 +195,8 @@ def test_16_bit_experts_are_not_widened(dtype):
     x, weights = g.input("x", [2, 8], dtype), g.input("weights", [3, 8, 5], dtype)
     model = infini.load(g.model(g.GroupedMatMul(g.Relu(x), weights, np.array([[0], [2]]))))
     inputs = {x: g.random(2, 8).astype(dtype), weights: g.random(3, 8, 5).astype(dtype)}
-    casts = [step.result for step in model.steps(inputs) if step.op == "cast"]
-    assert casts == ["float32[2, 8]", f"{np.dtype(dtype)}[2, 1, 5]"]
+    results = [step.result for step in model.steps(inputs) if step.kernel.startswith("vector")]
+    assert results == ["float32[2, 8]", f"{np.dtype(dtype)}[2, 1, 5]"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -88,7 +88,10 @@ def test_other_types(g, dtype, tolerance):
     y = g.Mul(g.Mul(rotated, g.Sigmoid(rotated)), x)
     inputs = {"x": g.random(3, 8).astype(dtype)}
     model = check(g.model(y), inputs, tolerance=tolerance, baseline=reference_results)
-    assert {"rms_norm", "rope", "swiglu"} <= set(computing_ops(model))
+    # In float64, only the parts have tuned kernels.
+    is_fused = {"rms_norm", "rope"} <= set(computing_ops(model))
+    assert is_fused == (dtype != np.float64)
+    assert "reference" not in [step.kernel for step in model.steps()]
 
 
 def test_a_norm_in_float32_between_16_bit_floats(g):

@@ -3,7 +3,7 @@
 import infini
 import numpy as np
 import pytest
-from graphs import Graph, assert_close, baseline_results
+from graphs import Graph, assert_close, baseline_results, computing_ops
 
 CHANNELS, WIDTH = 24, 150
 
@@ -34,14 +34,18 @@ def test_tiles_give_the_results_of_whole_images(seed):
     g = Graph(seed=seed)
     batch, height = 1 + seed % 2, int(g.rng.integers(90, 110))
     inputs = {"x": g.random(batch, 3, height, WIDTH), "r": g.random(1, CHANNELS, height, WIDTH)}
-    x, residual = (g.input(name, array.shape) for name, array in inputs.items())
+    is_dynamic = seed % 3 == 0
+    x, residual = (
+        g.input(name, [None, array.shape[1], None, None] if is_dynamic else array.shape)
+        for name, array in inputs.items()
+    )
     y = random_step(g, g.Conv(x, g.random(CHANNELS, 3, 3, 3) / 5, pads=[1] * 4), residual)
     y = random_step(g, y, None)
     proto = g.model(y, g.GlobalAveragePool(y))  # Its order of sums follows the layout of y.
     model = infini.load(proto, threads=1)
     actual = list(model.run(inputs).values())
     assert_close(actual, baseline_results(proto, inputs))
-    assert sum(step.op == "conv" for step in model.steps()) > 2
+    assert sum(step.op == "conv" for step in model.steps(inputs)) > 2
     np.testing.assert_equal(actual, list(infini.load(proto, threads=8).run(inputs).values()))
 
 
@@ -52,10 +56,20 @@ def test_a_window_over_groups_joins_the_tiled_chain_if_it_is_strided(g, stride, 
     proto = g.model(g.Conv(x, g.random(32, 16, 3, 3), group=2, strides=[stride] * 2, pads=[1] * 4))
     model = infini.load(proto, threads=1)
     assert_close(list(model.run(inputs).values()), baseline_results(proto, inputs))
-    assert any(step.op == "concat" for step in model.steps()) == has_bands
+    assert (sum(step.op == "conv" for step in model.steps(inputs)) > 2) == has_bands
 
 
 def test_an_image_that_others_read_stays_whole(g):
     x = g.Conv(g.input("x", [1, 3, 100, WIDTH]), g.random(CHANNELS, 3, 1, 1))
     model = infini.load(g.model(x, g.MaxPool(x, kernel_shape=[2, 2])), threads=1)
-    assert [step.op for step in model.steps()] == ["conv", "max_pool"]
+    assert computing_ops(model, {"x": g.random(1, 3, 100, WIDTH)}).count("conv") == 1
+
+
+def test_one_model_is_tiled_for_large_images_only(g):
+    x = g.Conv(g.input("x", ["n", 3, "h", "w"]), g.random(CHANNELS, 3, 3, 3), pads=[1] * 4)
+    proto = g.model(g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2]))
+    model = infini.load(proto, threads=1)
+    for height, has_bands in [(9, False), (120, True), (121, True), (10, False)]:
+        inputs = {"x": g.random(1, 3, height, WIDTH)}
+        assert_close(list(model.run(inputs).values()), baseline_results(proto, inputs))
+        assert (computing_ops(model, inputs).count("conv") > 1) == has_bands

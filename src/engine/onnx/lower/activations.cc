@@ -1,6 +1,7 @@
 // Activations, on their own and as other operators name them.
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <utility>
 
 #include "engine/onnx/lower/shared.h"
@@ -79,7 +80,12 @@ Term GeGlu(OnnxNode& node) {
 
 Term PRelu(OnnxNode& node) {
   const Term x = node.Input(0);
-  return Max(x, 0) + node.Input(1) * Min(x, 0);
+  const Term slope = node.Input(1);
+  const double number = ScalarOf(slope).value_or(NAN);
+  if (std::isfinite(number) && IsFloat(x.dtype()) && slope.dtype() == x.dtype() &&
+      slope->rank() <= x->rank())
+    return LeakyRelu(x, number);
+  return Max(x, 0) + slope * Min(x, 0);
 }
 
 double TakeFirst(std::span<const float>& parameters, float otherwise) {

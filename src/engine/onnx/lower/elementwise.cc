@@ -68,10 +68,12 @@ Term Sign(OnnxNode& node) {
 }
 
 Term IsInf(OnnxNode& node) {
-  const Term x = Term(Rounded(node.Input(0))).Cast(DataType::kFloat64);
-  const double none = NAN;  // Nothing equals it.
-  return Combine("logical_or", Equal(x, node.Flag("detect_positive", true) ? HUGE_VAL : none),
-                 Equal(x, node.Flag("detect_negative", true) ? -HUGE_VAL : none));
+  Term x = Rounded(node.Input(0));
+  if (x.dtype() != DataType::kFloat64) x = x.Cast(DataType::kFloat32);
+  const bool detects_positive = node.Flag("detect_positive", true);
+  const bool detects_negative = node.Flag("detect_negative", true);
+  if (detects_positive) return Equal(detects_negative ? x.Apply("abs") : x, HUGE_VAL);
+  return Equal(x, detects_negative ? -HUGE_VAL : NAN);  // Nothing equals NaN.
 }
 
 Term IsNaN(OnnxNode& node) {

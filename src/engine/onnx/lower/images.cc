@@ -37,20 +37,20 @@ Term AffineGrid(OnnxNode& node) {
   if (rank != 2 && rank != 3)
     Fail(Error::Kind::kNotSupported, "it needs 2 or 3 spatial axes, known before the run");
   const Term sizes = size.Slice(0, 2).Reshape({rank});
-  const Term ones = theta.Like(1).Expand({sizes, 1});
-  Terms coordinates;
-  for (int64_t axis = rank - 1; axis >= 0; --axis) {
+  // A sum over the axes, in which only the last term has the size of the result.
+  const auto column = [&](int64_t index) {
+    return theta.At(2, index).Reshape({size.At(0, 0), node.List(Pieces(rank, 1)), rank});
+  };
+  Term grid = column(rank).WithShape({size.At(0, 0), node.List(Pieces(rank, 1)), theta.Size(2) - 1},
+                                     "theta");
+  for (int64_t axis = 0; axis < rank; ++axis) {
     const Term count = sizes.At(0, axis);
     const Term last = (count - 1).Cast(theta.dtype());
     const Term span = node.Flag("align_corners") ? Max(last, 1) : last + 1;
-    coordinates.push_back(
-        ((Iota(count).Cast(theta.dtype()) * 2 - last) / span).AlongAxisOf(ones, axis) * ones);
+    const Term positions = (Iota(count).Cast(theta.dtype()) * 2 - last) / span;
+    grid = grid + positions.AlongAxisOf(grid, axis + 1) * column(rank - 1 - axis);
   }
-  coordinates.push_back(ones);
-  const Term points = Concat(coordinates, -1).Reshape({ones.Count(), rank + 1});
-  return MatMul(points, theta.Transpose({0, 2, 1}))
-      .Reshape({size.At(0, 0), sizes, rank})
-      .Cast(node.Input(0).dtype());
+  return grid.Cast(node.Input(0).dtype());
 }
 
 Term Col2Im(OnnxNode& node) {

@@ -136,13 +136,11 @@ Term ReverseSequence(OnnxNode& node) {
   const Term lengths =
       node.Input(1).Reshape({x.Size(batch_axis), 1}).UpTo(x.Size(time_axis), "sequence_lens");
   const Term times = Iota(x.Size(time_axis));
-  const Term sources = Where(times < lengths, lengths - 1 - times, times).Unsqueeze({2});
-  const ops::Ints order = {batch_axis, time_axis, 2};
-  return x.Reshape({x.Size(0), x.Size(1), x.Count(2)})
-      .Transpose(order)
-      .With("gather_nd", {sources}, {{"batch_axes", 1}})
-      .Transpose(order)
-      .Reshape({x.Shape()});
+  const Term sources = Where(times < lengths, lengths - 1 - times, times);
+  const Term entries = Iota(x.Size(batch_axis)).Unsqueeze({1});
+  const Term rows = batch_axis == 0 ? entries * x.Size(1) + sources
+                                    : (sources * x.Size(1) + entries).Transpose({1, 0});
+  return x.Reshape({x.Count(0, 2), x.Count(2)}).With("gather", {rows}).Reshape({x.Shape()});
 }
 
 // The positions of the elements, from the smallest to the largest.
@@ -195,7 +193,7 @@ Lowering ArgExtreme(bool largest) {
 }  // namespace
 
 Term IsIndex(Term indices, Term depth, int64_t axis) {
-  return Equal(indices, Iota(depth).AlongAxisOf(indices, axis));
+  return Equal(indices, Iota(depth).Cast(indices.dtype()).AlongAxisOf(indices, axis));
 }
 
 void AddIndexingLowerings(Lowerings& lowerings) {

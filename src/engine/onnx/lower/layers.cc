@@ -63,29 +63,18 @@ std::pair<Term, Term> TransposedWindow(OnnxNode& node, Term sizes, Term window, 
   return {auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2, wanted.Reshape({rank})};
 }
 
-// Each input pixel times the weight is a window, and the windows overlap in the result.
 Term ConvTranspose(OnnxNode& node) {
-  const DataType dtype = node.Input(0).dtype();
   const Term weight = CheckedWeight(node, node.Input(1)).Widened();
   const int64_t rank = SpatialRank(weight);
   const Term x = node.Input(0).WithRank(rank + 2, "of the weight's rank").Widened();
-  const int64_t groups = node.PositiveInt("group", 1);
-  const Term batch = x.Size(0);
-  const Term inputs = weight.Size(0) / groups;
-  const Term outputs = weight.Size(1);
-
-  const Term pixels = x.Reshape({batch, groups, inputs, x.Count(2)}).Transpose({0, 1, 3, 2});
-  Term filters = weight.MoveAxis(1, -1).Reshape({groups, inputs, weight.Count(1)});
-  if (groups == 1) filters = filters.Squeeze({0});
-  const Term windows =
-      MatMul(pixels, filters).Reshape({batch * groups, x.Shape(2), weight.Shape(2), outputs});
+  const Term bias = node.OptionalInput(2);
   const auto [pads, sizes] = TransposedWindow(node, x.Shape(2), weight.Shape(2), rank);
-  const Term sums = windows.With("overlap_add", {sizes, pads},
-                                 {{"strides", node.PerAxis("strides", rank, 1)},
-                                  {"dilations", node.PerAxis("dilations", rank, 1)}});
-  Term y = sums.MoveAxis(-1, 1).Reshape({batch, outputs * groups, sizes});
-  if (const Term bias = node.OptionalInput(2)) y = y + bias.Widened().AlongAxisOf(y, 1);
-  return y.Cast(dtype);
+  return x
+      .With("conv_transpose", {weight, bias != nullptr ? bias.Widened() : bias, sizes, pads},
+            {{"groups", node.PositiveInt("group", 1)},
+             {"strides", node.PerAxis("strides", rank, 1)},
+             {"dilations", node.PerAxis("dilations", rank, 1)}})
+      .Cast(node.Input(0).dtype());
 }
 
 // The input is sampled where each tap lands, and the rest is a matrix product.

@@ -21,7 +21,11 @@ Term Softmax(Term x, int64_t axis) { return x.Apply("softmax", {{"axis", axis}})
 Term LogSoftmax(Term x, int64_t axis) { return x.Apply("log_softmax", {{"axis", axis}}); }
 
 Term Hardmax(Term x, int64_t axis) {
-  return IsIndex(x.Apply("arg_extreme", {{"axis", axis}}), x.Size(axis), axis).Cast(x.dtype());
+  Term best = x.Apply("arg_extreme", {{"axis", axis}});
+  // Narrow integers are compared faster.
+  const int64_t size = x.KnownSize(axis).value_or(Term::kEnd);
+  if (size <= std::numeric_limits<int32_t>::max()) best = best.Cast(DataType::kInt32);
+  return IsIndex(best, x.Size(axis), axis).Cast(x.dtype());
 }
 
 struct Moments {
@@ -111,27 +115,27 @@ Outputs SimplifiedLayerNormalization(OnnxNode& node) {
   return {y, NormStatistics(x, node.Int("axis", -1), node.Float("epsilon", 1e-5F), false).second};
 }
 
-// Normalises [batch, groups, rest], and applies the weight and bias to its axis 1 or to that of x.
-Term NormalizeGroups(OnnxNode& node, Term x, Term groups, bool is_per_group) {
-  const Term rows = x.Widened().Reshape({x.Size(0), groups, x.Size(1) / groups * x.Count(2)});
-  Term y = rows.Apply("layer_norm", {{"eps", node.Float("epsilon", 1e-5F)}});
-  if (!is_per_group) y = y.Reshape({x.Shape()});
+// 0 groups means one per channel.
+Term NormalizeGroups(OnnxNode& node, int64_t groups, bool is_per_group) {
+  const Term x = node.Input(0);
+  const Term channels = x.Size(1);
   const auto parameter = [&](size_t input) {
-    return node.Input(input).Widened().Reshape({y.Size(1)}).AlongAxisOf(y, 1);
+    const Term given = node.Input(input).Widened();
+    return (is_per_group ? given.Reshape({groups, 1}).Expand({groups, channels / groups}) : given)
+        .Reshape({channels});
   };
-  const Term scaled = y * parameter(1);
-  return (scaled + parameter(2)).Reshape({x.Shape()}).Cast(x.dtype());
+  return x.Widened()
+      .With("group_norm", {parameter(1), parameter(2)},
+            {{"groups", groups}, {"eps", node.Float("epsilon", 1e-5F)}})
+      .Cast(x.dtype());
 }
 
 Term GroupNormalization(OnnxNode& node) {
   node.Ignore("stash_type");
-  return NormalizeGroups(node, node.Input(0), node.List({node.PositiveInt("num_groups")}),
-                         node.opset() < 21);
+  return NormalizeGroups(node, node.PositiveInt("num_groups"), node.opset() < 21);
 }
 
-Term InstanceNormalization(OnnxNode& node) {
-  return NormalizeGroups(node, node.Input(0), node.Input(0).Size(1), true);
-}
+Term InstanceNormalization(OnnxNode& node) { return NormalizeGroups(node, 0, false); }
 
 Term MeanVarianceNormalization(OnnxNode& node) {
   const Term x = FloatInput(node).Widened();

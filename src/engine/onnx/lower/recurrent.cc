@@ -1,4 +1,5 @@
-// RNN, GRU and LSTM, as loops. The product with the input is done for all steps before the loop.
+// RNN, GRU and LSTM. The product with the input is done for all steps at once. The steps are one
+// operator where the device has a kernel for it, and otherwise a loop.
 #include <algorithm>
 #include <array>
 
@@ -86,6 +87,72 @@ class RecurrentLayer {
         betas_(node.Floats("activation_beta")) {}
 
   Outputs Lower() {
+    const char* cell = KernelCell();
+    Outputs outputs = cell != nullptr ? AsOneOperator(cell) : AsLoops();
+    for (Term& output : outputs) {
+      if (output == nullptr) continue;
+      output = output.Cast(node_.Input(0).dtype());
+      if (is_batch_first_) output = output.MoveAxis(-2, 0);
+    }
+    return outputs;
+  }
+
+ private:
+  // The operator's name for the cell, or null if it cannot stand for this layer.
+  const char* KernelCell() {
+    const std::vector<std::string_view> names = node_.Strings("activations");
+    const auto are = [&](const std::vector<std::string_view>& usual) {
+      bool holds = std::ssize(names) == directions_ * std::ssize(usual);
+      for (size_t index = 0; holds && index < names.size(); ++index) {
+        holds = names[index] == usual[index % usual.size()];
+      }
+      return holds;
+    };
+    const bool is_unusual =
+        node_.Has("clip") ||
+        (cell_ == Cell::kLstm && (node_.OptionalInput(7) != nullptr || node_.Flag("input_forget")));
+    if (is_unusual || x_.dtype() != DataType::kFloat32 ||
+        !node_.graph().DeviceHasKernel("recurrent"))
+      return nullptr;
+    if (cell_ == Cell::kPlain && are({"Relu"})) return "relu";
+    if (!names.empty() && !are(DefaultActivations(cell_))) return nullptr;
+    if (cell_ == Cell::kGru) return node_.Flag("linear_before_reset") ? "linear_gru" : "gru";
+    return cell_ == Cell::kLstm ? "lstm" : "tanh";
+  }
+
+  Outputs AsOneOperator(const char* cell) {
+    const Term gates = hidden_size_ * GateCount(cell_);
+    const Term features = node_.Input(1).Size(-1);
+    node_.Input(2);
+    const Term weight = Checked(1, {gates, features}).Reshape({gates * directions_, features});
+    Term projected = MatMul(x_, weight.Transpose({1, 0}));
+    Term recurrence_bias;
+    if (const Term biases = Checked(3, {gates * 2})) {
+      Term of_input = biases.Part(1, 0, 2);
+      if (cell_ == Cell::kGru) {
+        recurrence_bias = biases.Part(1, 1, 2);
+      } else {
+        of_input = of_input + biases.Part(1, 1, 2);
+      }
+      projected = projected + of_input.Reshape({gates * directions_});
+    }
+    const auto state = [&](size_t input) {
+      return OrElse(Checked(input, {x_.Size(1), hidden_size_}, true),
+                    x_.Like(0).Expand({directions_, x_.Size(1), hidden_size_}));
+    };
+    Term lengths = node_.OptionalInput(4);
+    if (lengths != nullptr)
+      lengths =
+          lengths.Reshape({x_.Size(1)}).UpTo(x_.Size(0), "sequence_lens").Cast(DataType::kInt64);
+    const std::vector<Value*> results = node_.graph().ApplyForAll(
+        "recurrent",
+        {projected.Reshape({x_.Shape(0, 2), directions_, gates}), Checked(2, {gates, hidden_size_}),
+         recurrence_bias, state(5), cell_ == Cell::kLstm ? state(6) : Term(), lengths},
+        {{"cell", cell}, {"reverse", direction_ == "reverse"}});
+    return {results.begin(), results.end() - (cell_ == Cell::kLstm ? 0 : 1)};
+  }
+
+  Outputs AsLoops() {
     std::vector<Terms> by_output(cell_ == Cell::kLstm ? 3 : 2);
     for (int64_t direction = 0; direction < directions_; ++direction) {
       const Terms results = Run(direction);
@@ -95,25 +162,28 @@ class RecurrentLayer {
     }
     Outputs outputs;
     for (const Terms& parts : by_output) {
-      Term joined = parts.empty() ? Term() : Concat(parts, -3).Cast(node_.Input(0).dtype());
-      outputs.push_back(joined != nullptr && is_batch_first_ ? joined.MoveAxis(-2, 0) : joined);
+      outputs.push_back(parts.empty() ? Term() : Concat(parts, -3));
     }
     return outputs;
   }
 
- private:
   Term TimeFirst(Term x) const { return is_batch_first_ ? x.Transpose({1, 0, 2}) : x; }
 
-  // One direction of an input whose other sizes must be `shape`. Null if it is omitted.
-  Term Own(size_t input, int64_t direction, const Pieces& shape, bool has_batch = false) const {
+  // An input whose sizes after the directions must be `shape`. Null if it is omitted.
+  Term Checked(size_t input, const Pieces& shape, bool has_batch = false) const {
     Term value = node_.OptionalInput(input);
     if (value == nullptr) return value;
     value = value.WithRank(std::ssize(shape) + 1, "one entry per direction").Widened();
     constexpr std::array kNames = {"X",         "W",         "R", "B", "sequence_lens",
                                    "initial_h", "initial_c", "P"};
     return (has_batch ? TimeFirst(value) : value)
-        .WithShape({directions_, node_.List(shape)}, kNames[input])
-        .At(0, direction);
+        .WithShape({directions_, node_.List(shape)}, kNames[input]);
+  }
+
+  // One direction of that.
+  Term Own(size_t input, int64_t direction, const Pieces& shape, bool has_batch = false) const {
+    const Term value = Checked(input, shape, has_batch);
+    return value != nullptr ? value.At(0, direction) : value;
   }
 
   // Each takes its parameters in turn, from lists that span the directions.

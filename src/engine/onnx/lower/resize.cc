@@ -57,7 +57,15 @@ Term ResizeEach(Term x, const ops::Ints& axes, const ResizeRequest& request,
   const auto entry = [&](Term list, int64_t index) {
     return list != nullptr ? list.Reshape({count}).Slice(0, index, index + 1) : list;
   };
-  for (int64_t index = count - 1; index >= 0; --index) {
+  // The last axis is the dearest to resize, so its turn comes while the tensor is smaller.
+  const auto shrinks = [&](int64_t index) {
+    if (request.sizes == nullptr) return ScalarOf(entry(request.scales, index)).value_or(1) < 1;
+    return ScalarOf(entry(request.sizes, index)).value_or(HUGE_VAL) <
+           x.KnownSize(axes[index]).value_or(0);
+  };
+  const bool is_in_order = count > 1 && shrinks(count - 2);
+  for (int64_t done = 0; done < count; ++done) {
+    const int64_t index = is_in_order ? done : count - 1 - done;
     const Term old_size = x.Size(axes[index]);
     const Term scale = entry(request.scales, index);
     const Term size =
