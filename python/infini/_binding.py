@@ -48,6 +48,15 @@ def outputs_by_name(specs: list[TensorSpec], results: list[Any]) -> dict[str, An
     return {spec.name: _from_words(words, spec.dtype) for spec, words in pairs}
 
 
+def plain_runner(model: _core.Model) -> _core.PlainRunner | None:
+    """The short way through a run, if the required inputs and the outputs are all tensors."""
+    sides = [specs_of(model.inputs()), specs_of(model.outputs())]
+    if any(spec.is_sequence or spec.is_optional for specs in sides for spec in specs):
+        return None
+    inputs, outputs = ([(spec.name, spec.dtype) for spec in specs] for specs in sides)
+    return _core.PlainRunner(model, inputs, outputs)
+
+
 class InputBinder:
     """Converts a caller's inputs to the types that a model declares. The engine checks the rest."""
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from infini import _core
-from infini._binding import InputBinder, encoded, outputs_by_name, specs_of
+from infini._binding import InputBinder, encoded, outputs_by_name, plain_runner, specs_of
 from infini._core import InputError, UnsupportedError
 from infini._device_array import checked_stream
 from infini._state import State
@@ -49,6 +49,7 @@ class Model:
         self._reduce = reduce
         self._binder = InputBinder(core)
         self._outputs = specs_of(core.outputs())
+        self._plain = plain_runner(core)
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -119,6 +120,10 @@ class Model:
             stream: The handle of the stream whose work makes the inputs. By default it is the one
                 that their library is using. Outputs are complete when the run returns.
         """
+        if self._plain is not None and stream is None and not keep_on_device:
+            outputs = self._plain.run(inputs)
+            if outputs is not None:
+                return outputs
         handle = None if stream is None else checked_stream(stream)
         return self._run(inputs, None, bool(keep_on_device), handle)
 

@@ -7,6 +7,7 @@
 #include "python/graph_builder.h"
 #include "python/models.h"
 #include "python/operators.h"
+#include "python/plain_runs.h"
 
 NB_MODULE(_core, module) {
   // A model that is still alive when the interpreter exits is no fault.
@@ -16,6 +17,7 @@ NB_MODULE(_core, module) {
   infini::python::DefineDevices(module);
   infini::python::DefineOperators(module);
   infini::python::DefineModels(module);
+  infini::python::DefinePlainRuns(module);
   infini::python::DefineGraphBuilder(module);
   module.attr("version") = INFINI_VERSION;
 }
