@@ -6,11 +6,15 @@ import argparse
 import json
 import statistics
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import infini
 from infini.cli import commands, inputs
 from infini.cli.terminal import show
+
+
+def _is_on_reference(step: infini.Step) -> bool:
+    return step.kernel == "reference"
 
 
 @dataclass
@@ -26,9 +30,10 @@ class Row:
         share = 100 * self.milliseconds / total_milliseconds if total_milliseconds else 0
         has_rate = self.operations > 0 and self.milliseconds > 0
         rate = f"{self.operations / self.milliseconds / 1e6:.1f}" if has_rate else "-"
+        kernel = self.first.kernel + (" *" if _is_on_reference(self.first) else "")
         return (
             f"{self.milliseconds:10.3f} {share:5.1f} {rate:>8} {self.count:6}  "
-            f"{self.first.op:18} {self.first.kernel:18}"
+            f"{self.first.op:18} {kernel:18}"
         )
 
 
@@ -51,6 +56,20 @@ def _slowest_first(rows: list[Row]) -> list[Row]:
 
 def _end(steps: list[infini.Step]) -> float:
     return steps[-1].start_milliseconds + steps[-1].milliseconds if steps else 0
+
+
+def _identity(step: infini.Step) -> Hashable:
+    return step.op, step.kernel, step.nodes, step.result
+
+
+def with_median_times(steps: list[infini.Step], runs: list[list[infini.Step]]) -> list[infini.Step]:
+    """Each step's time is its median over the runs that took the same path through the model."""
+    path = list(map(_identity, steps))
+    alike = [run for run in runs if list(map(_identity, run)) == path]
+    return [
+        replace(step, milliseconds=statistics.median(run[index].milliseconds for run in alike))
+        for index, step in enumerate(steps)
+    ]
 
 
 def _trace(steps: list[infini.Step]) -> bytes:
@@ -80,14 +99,15 @@ def _trace(steps: list[infini.Step]) -> bytes:
 def _measure(
     model: infini.Model, given: inputs.Inputs, arguments: argparse.Namespace
 ) -> list[infini.Step]:
-    """Prints the tables of the median run, and returns its steps."""
+    """Prints the tables, and returns the steps of the median run."""
     commands.show_inputs(given)
     model.run(given.arrays)
     runs = [model.steps(given.arrays) for _ in range(arguments.runs)]
-    steps = runs[[_end(run) for run in runs].index(statistics.median_low(map(_end, runs)))]
+    median_run = runs[[_end(run) for run in runs].index(statistics.median_low(map(_end, runs)))]
+    steps = with_median_times(median_run, runs)
     total = sum(step.milliseconds for step in steps)
 
-    rows = _grouped(steps, lambda step: (step.op, step.kernel, step.nodes, step.result))
+    rows = _grouped(steps, _identity)
     print()
     show(f"{_HEADER} {'result':28} nodes")
     for row in rows if arguments.top is None else _slowest_first(rows)[: arguments.top]:
@@ -97,11 +117,14 @@ def _measure(
     for row in _slowest_first(_grouped(steps, lambda step: (step.op, step.kernel))):
         show(row.cells(total).rstrip())
     print()
+    if untuned := [step for step in steps if _is_on_reference(step)]:
+        milliseconds = sum(step.milliseconds for step in untuned)
+        show(f"* {len(untuned)} step(s) have no tuned kernel, and take {milliseconds:.3f} ms")
     show(
-        f"{total:.3f} ms in steps, of {_end(steps):.3f} ms in the median of {len(runs)} run(s) "
-        f"({commands.setting(model, arguments.device)})"
+        f"{total:.3f} ms in steps, of {_end(median_run):.3f} ms in the median of {len(runs)} "
+        f"run(s) ({commands.setting(model, arguments.device)})"
     )
-    return steps
+    return median_run
 
 
 def profile(arguments: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ import pytest
 from graphs import assert_close
 from infini import _baseline, _timing
 from infini.cli import main
+from infini.cli.profile import with_median_times
 
 
 @pytest.fixture
@@ -141,9 +142,26 @@ def test_verify_names_the_first_node_that_differs(g, command, tmp_path, capsys):
     path = saved(g, tmp_path, g.Sqrt(g.Relu(product)))
     assert main(["verify", path]) == 1
     captured = capsys.readouterr()
-    assert 'first difference: Relu (node "n2")' in captured.out
-    assert 'MatMul (node "n1") + Relu (node "n2")' in captured.out
+    assert 'first difference: Sqrt (node "n3")' in captured.out
+    assert 'MatMul (node "n1") + Relu (node "n2") + Sqrt (node "n3")' in captured.out
     assert "differ from the reference" in captured.err
+
+
+def test_profile_marks_the_steps_on_a_reference_kernel(command, g, tmp_path):
+    path = tmp_path / "det.onnx"
+    path.write_bytes(g.model(g.Det(g.Tanh(g.input("x", [3, 3])))).SerializeToString())
+    lines = command("profile", path).splitlines()
+    assert {"reference *" in line for line in lines if "determinant" in line} == {True}
+    assert {"*" in line for line in lines if "tanh" in line} == {False}
+    assert any(line.startswith("* 1 step(s) have no tuned kernel") for line in lines)
+
+
+def test_profile_takes_the_median_of_each_step():
+    def run(*times):
+        return [infini.Step("add", "vector", "cpu:0", (), "", "", time) for time in times]
+
+    runs = [run(9, 1), run(2, 7), run(1, 2), run(50)]
+    assert [step.milliseconds for step in with_median_times(runs[0], runs)] == [2, 2]
 
 
 def test_profile_gives_a_table_and_a_trace(command, linear_path, tmp_path):
