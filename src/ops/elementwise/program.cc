@@ -22,6 +22,7 @@ PreparedKernel PrepareProgram(const Problem& problem) {
   const SharedProgram program = problem.attributes.GetProgram();
   const Sizes& shape = problem.output().shape();
   std::vector<Operand> values;
+  values.reserve(problem.inputs.size() + program->instructions.size());
   for (size_t index = 0; index < problem.inputs.size(); ++index) {
     values.push_back({problem.input(index).dtype, problem.input(index).layout.BroadcastTo(shape)});
   }

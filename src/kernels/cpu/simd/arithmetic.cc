@@ -28,13 +28,13 @@ template <typename T> T ShiftLeft(T a, T b) { return b < 8 * sizeof(T) ? a << b 
 template <typename T> T ShiftRight(T a, T b) { return b < 8 * sizeof(T) ? a >> b : 0; }
 template <typename T> T Magnitude(T x) { return x >> (8 * sizeof(T) - 1) != 0 ? -x : x; }
 template <typename T> T Same(T x) { return x; }
-template <typename T> T Larger(T a, T b) { return ((a > b) | (a != a)) ? a : b; }
-template <typename T> T Smaller(T a, T b) { return ((a < b) | (a != a)) ? a : b; }
+template <typename T> T Larger(T a, T b) { return ((a > b) | !IsNumber(a)) ? a : b; }
+template <typename T> T Smaller(T a, T b) { return ((a < b) | !IsNumber(a)) ? a : b; }
 template <typename T> T Where(Bool condition, T a, T b) { return Holds(condition) ? a : b; }
 template <typename T> Bool Equal(T a, T b) { return Truth(a == b); }
 template <typename T> Bool Less(T a, T b) { return Truth(a < b); }
 template <typename T> Bool LessEqual(T a, T b) { return Truth(a <= b); }
-template <typename T> Bool IsNan(T x) { return Truth(x != x); }
+template <typename T> Bool IsNan(T x) { return Truth(!IsNumber(x)); }
 // clang-format on
 
 Bool Both(Bool a, Bool b) { return Truth((a != Bool{}) & (b != Bool{})); }

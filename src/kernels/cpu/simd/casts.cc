@@ -16,7 +16,7 @@ To Converted(From x) {
     constexpr To kHighest = hwy::LimitsMax<To>();
     // The highest integer may round up to a float that is out of range.
     const bool is_too_high = x >= static_cast<From>(kHighest);
-    const From number = ((x == x) & !is_too_high) ? x : 0;
+    const From number = (IsNumber(x) & !is_too_high) ? x : 0;
     const From bounded = number > static_cast<From>(kLowest) ? number : static_cast<From>(kLowest);
     return is_too_high ? kHighest : static_cast<To>(bounded);
   } else {

@@ -21,6 +21,15 @@ constexpr ElementType TypeOf() {
   return static_cast<ElementType>((std::is_signed_v<T> ? 0 : 4) + __builtin_ctz(sizeof(T)));
 }
 
+template <typename T>
+INFINI_INLINE bool IsNumber(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return !__builtin_isnan(x);
+  } else {
+    return true;
+  }
+}
+
 template <typename Input, typename Output = Input>
 constexpr void Enter(MapTable& table, const char* op, MapKernel kernel) {
   table.entries[table.count++] = {op, TypeOf<Input>(), TypeOf<Output>(), kernel};

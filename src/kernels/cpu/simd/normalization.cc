@@ -53,19 +53,24 @@ struct LogSum {
 };
 
 template <typename T>
-void LogSoftmax(const void* source, void* target, float* /*scratch*/, int64_t count) {
+void LogSoftmax(const void* source, void* target, float* scratch, int64_t count) {
   const auto* input = static_cast<const T*>(source);
+  float* shifted = sizeof(T) == sizeof(float) ? static_cast<float*>(target) : scratch;
   const auto score = [&](int64_t i, auto part)
                          INFINI_INLINE_LAMBDA { return Load(input + i, part); };
   const Vector largest = LargestScore(score, count);
-  const auto sum_of = [&](Vector LogSum::* term) INFINI_INLINE_LAMBDA {
-    return Splat(SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-      return LogSum::Of(hn::Sub(score(i, part), largest)).*term;
-    }));
-  };
-  const Vector log_sum = LogSum{sum_of(&LogSum::rest), sum_of(&LogSum::ties)}.Value();
+  // The output's lines arrive while this pass computes.
+  const float rest = SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector x = hn::Sub(score(i, part), largest);
+    Store(x, shifted + i, part);
+    return LogSum::Of(x).rest;
+  });
+  const float ties = SumOf(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    return LogSum::Of(Load(shifted + i, part)).ties;
+  });
+  const Vector log_sum = LogSum{Splat(rest), Splat(ties)}.Value();
   ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-    Store(hn::Sub(hn::Sub(score(i, part), largest), log_sum), static_cast<T*>(target) + i, part);
+    Store(hn::Sub(Load(shifted + i, part), log_sum), static_cast<T*>(target) + i, part);
   });
 }
 

@@ -11,7 +11,7 @@ constexpr bool kSeeksLargest = kKind == kLargest || kKind == kLargestWithPositio
 // Whether x takes the place of an extreme that was found before it.
 template <FoldKind kKind, typename T>
 INFINI_INLINE bool Beats(T x, T best) {
-  return !(kSeeksLargest<kKind> ? x <= best : x >= best) & (best == best);
+  return !(kSeeksLargest<kKind> ? x <= best : x >= best) & IsNumber(best);
 }
 
 // Sums and products of integers are unsigned, so they wrap.
@@ -73,11 +73,11 @@ template <typename T>
 INFINI_INLINE int64_t PositionOf(T value, const T* input, int64_t count) {
   int64_t position = 0;
   if constexpr (std::is_same_v<T, float>) {
-    for (; value == value && position + kLanes < count; position += kLanes) {
+    for (; IsNumber(value) && position + kLanes < count; position += kLanes) {
       if (!hn::AllFalse(kTag, hn::Eq(Load(input + position), Splat(value)))) break;
     }
   }
-  while (input[position] != value && input[position] == input[position]) {
+  while (input[position] != value && IsNumber(input[position])) {
     ++position;
   }
   return position;
