@@ -4,9 +4,9 @@
 
 #include "base/arithmetic.h"
 #include "infini/ops/scratch.h"
+#include "kernels/cpu/convolution/padded_input.h"
 #include "kernels/cpu/gemm/matrix_product.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/padded_input.h"
 #include "ops/elementwise/program.h"
 #include "ops/host/parallel.h"
 

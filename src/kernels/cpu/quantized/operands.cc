@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/cpu/padded_input.h"
+#include "kernels/cpu/convolution/padded_input.h"
 
 namespace infini::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/padded_input.h"
+#include "kernels/cpu/convolution/padded_input.h"
 
 #include <algorithm>
 

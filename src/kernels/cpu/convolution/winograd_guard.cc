@@ -1,4 +1,4 @@
-#include "kernels/cpu/winograd_guard.h"
+#include "kernels/cpu/convolution/winograd_guard.h"
 
 #include <algorithm>
 #include <array>

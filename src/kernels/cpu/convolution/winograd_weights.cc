@@ -1,11 +1,11 @@
-#include "kernels/cpu/winograd_weights.h"
+#include "kernels/cpu/convolution/winograd_weights.h"
 
 #include <algorithm>
 #include <array>
 
 #include "base/arithmetic.h"
 #include "base/format.h"
-#include "kernels/cpu/winograd_guard.h"
+#include "kernels/cpu/convolution/winograd_guard.h"
 #include "ops/convolution/window.h"
 
 namespace infini::cpu {

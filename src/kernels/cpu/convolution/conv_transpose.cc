@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "kernels/cpu/depthwise_conv.h"
+#include "kernels/cpu/convolution/depthwise_conv.h"
+#include "kernels/cpu/convolution/padded_input.h"
 #include "kernels/cpu/gemm/weight_packer.h"
-#include "kernels/cpu/padded_input.h"
 
 namespace infini::cpu {
 namespace {

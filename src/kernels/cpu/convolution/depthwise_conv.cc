@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "infini/ops/schemas/convolution.h"
-#include "kernels/cpu/depthwise_conv.h"
+#include "kernels/cpu/convolution/depthwise_conv.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/kernels.h"
 #include "ops/convolution/window.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "infini/ops/schemas/convolution.h"
+#include "kernels/cpu/convolution/padded_input.h"
 #include "kernels/cpu/gemm/weight_packer.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/padded_input.h"
 
 namespace infini::cpu {
 namespace {

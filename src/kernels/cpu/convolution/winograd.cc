@@ -5,9 +5,9 @@
 #include <array>
 
 #include "infini/ops/schemas/convolution.h"
+#include "kernels/cpu/convolution/winograd_guard.h"
+#include "kernels/cpu/convolution/winograd_weights.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/winograd_guard.h"
-#include "kernels/cpu/winograd_weights.h"
 #include "ops/convolution/window.h"
 
 namespace infini::cpu {
