@@ -137,7 +137,6 @@ TEST_F(Conv, Groups) {
   for (int turn = 0; turn < 30; ++turn) {
     CheckConv(Geometry(2), RandomInt(2, 4), RandomInt(1, 3), RandomChoice({2, 9}), "gemm");
   }
-  CheckConv(Geometry(3), 4, 1, 1, "gemm");
 }
 
 TEST_F(Conv, WindowsDeeperThanAKBlock) {
@@ -182,6 +181,9 @@ TEST_F(Conv, WinogradOnSmallImages) {
 TEST_F(Conv, Depthwise) {
   for (int turn = 0; turn < 200; ++turn) {
     CheckConv(Geometry(turn % 4 == 0 ? 2 : 1, 7), RandomChoice({2, 4, 16, 19}), 1, 1, "depthwise");
+  }
+  for (int turn = 0; turn < 15; ++turn) {
+    CheckConv(Geometry(3), RandomChoice({4, 19}), 1, 1, "depthwise");
   }
 }
 

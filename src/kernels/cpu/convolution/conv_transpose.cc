@@ -131,7 +131,7 @@ PhaseRun DepthwisePhase(const Problem& problem, const PhaseTaps& taps, const Pha
   };
   const bool has_rows = input.rank() == 4;
   DepthwiseBlock whole{};
-  whole.down = has_rows ? sliding(0) : SlidingAxis{1, 1, 1, 1, 1, 0};
+  whole.down = has_rows ? sliding(0) : DepthwiseConv::kNoAxis;
   whole.across = sliding(has_rows ? 1 : 0);
   whole.channels = input.shape[1];
   whole.input_pitch = input.PixelPitch();

@@ -1,4 +1,4 @@
-// Convolution with one filter per channel, over one or two spatial axes.
+// Convolution with one filter per channel, over one to three spatial axes.
 #include <algorithm>
 
 #include "infini/ops/schemas/convolution.h"
@@ -23,9 +23,9 @@ size_t PackedBytes(const Layout& weight) {
 Support SupportsDepthwise(const Signature& signature) {
   const std::optional<ops::Dims>& weight = signature.inputs[kWeight].value().shape;
   const int64_t groups = signature.attributes.GetInt("groups");
-  if (groups == 1 || !weight || weight->size() < 3 || weight->size() > 4 ||
+  if (groups == 1 || !weight || weight->size() < 3 || weight->size() > 5 ||
       !((*weight)[0] == groups && (*weight)[1] == 1)) {
-    return Support::Decline("needs one filter per channel, over one or two axes");
+    return Support::Decline("needs one filter per channel, over one to three axes");
   }
   const auto pack = [](const ops::Tensor& tensor) {
     const Layout layout = Layout::Of(tensor);
@@ -39,7 +39,9 @@ Support SupportsDepthwise(const Signature& signature) {
       .packings = {{kWeight, Format("depthwise.{}", Simd().name), pack}}};
 }
 
-SlidingAxis Sliding(const ops::WindowAxis& axis) {
+SlidingAxis AxisFromLast(const ops::Window& window, size_t back) {
+  if (back >= window.axes().size()) return DepthwiseConv::kNoAxis;
+  const ops::WindowAxis& axis = window.axes()[window.axes().size() - 1 - back];
   return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_begin};
 }
 
@@ -48,17 +50,18 @@ PreparedKernel PrepareDepthwise(const Problem& problem) {
   const Layout& output = problem.output().layout;
   const ops::Window window(problem, ops::SpatialAxes(weight.layout).shape);
   DepthwiseBlock whole{};
-  whole.down =
-      window.axes().size() == 2 ? Sliding(window.axes()[0]) : SlidingAxis{1, 1, 1, 1, 1, 0};
-  whole.across = Sliding(window.axes().back());
+  whole.down = AxisFromLast(window, 1);
+  whole.across = AxisFromLast(window, 0);
   whole.channels = output.shape[1];
   whole.input_pitch = problem.input(kInput).layout.PixelPitch();
   whole.output_pitch = output.PixelPitch();
   whole.output_row_pitch = whole.across.output * whole.output_pitch;
   if (problem.has_input(kResidual))
     whole.residual_pitch = problem.input(kResidual).layout.PixelPitch();
-  const DepthwiseConv conv(whole, output.shape[0], whole.down.output * whole.output_row_pitch,
-                           Activation(problem.attributes), problem.threads);
+  const SlidingAxis deep = AxisFromLast(window, 2);
+  const DepthwiseConv conv(whole, output.shape[0] * deep.output,
+                           whole.down.output * whole.output_row_pitch,
+                           Activation(problem.attributes), problem.threads, deep);
   const auto run = [conv, weight](const Arguments& arguments) {
     auto* workspace = static_cast<float*>(arguments.workspace);
     if (!weight.packed)
@@ -74,12 +77,15 @@ PreparedKernel PrepareDepthwise(const Problem& problem) {
 }  // namespace
 
 DepthwiseConv::DepthwiseConv(const DepthwiseBlock& whole, int64_t images,
-                             int64_t output_image_pitch, Activation activation, int threads)
+                             int64_t output_image_pitch, Activation activation, int threads,
+                             const SlidingAxis& deep)
     : whole_(whole),
+      deep_(deep),
       images_(images),
       output_image_pitch_(output_image_pitch),
       activation_(std::move(activation)),
       threads_(threads) {
+  whole_.taps = deep.window * whole.down.window * whole.across.window;
   // Threads share the larger of pixels and channels, as in the products before and after.
   const int64_t rows = whole_.down.output;
   const int64_t pixels = rows * whole_.across.output;
@@ -106,6 +112,30 @@ void DepthwiseConv::Run(const Data& data) const {
       });
 }
 
+// One pass for each plane of the filter, which adds to the one before. The block's input is the
+// first plane of the batch.
+void DepthwiseConv::AddPlanes(DepthwiseBlock block, int64_t image) const {
+  const DepthwiseBlock start = block;
+  const int64_t plane_floats = start.down.input * start.across.input * start.input_pitch;
+  for (int64_t tap = 0; tap < deep_.window; ++tap) {
+    const int64_t plane =
+        image % deep_.output * deep_.stride - deep_.pad_begin + tap * deep_.dilation;
+    const bool is_inside = plane >= 0 && plane < deep_.input;
+    const bool is_last = tap + 1 == deep_.window;
+    if (!is_inside && !is_last) continue;
+    block.down.window = is_inside ? start.down.window : 0;
+    if (is_inside)
+      block.input = start.input + (image / deep_.output * deep_.input + plane) * plane_floats;
+    block.weights =
+        start.weights + tap * start.down.window * start.across.window * Simd().gemm->lanes;
+    block.bounds = is_last ? activation_.bounds() : nullptr;
+    Simd().depthwise(block);
+    block.bias = nullptr;
+    block.residual = block.output;
+    block.residual_pitch = block.output_pitch;
+  }
+}
+
 // `row_block` counts through the images.
 void DepthwiseConv::RunBlock(const Data& data, int64_t row_block, int64_t channel) const {
   const int64_t image = row_block / row_blocks_;
@@ -119,14 +149,12 @@ void DepthwiseConv::RunBlock(const Data& data, int64_t row_block, int64_t channe
   block.first_row = whole_.down.output * (row_block % row_blocks_) / row_blocks_;
   block.end_row = whole_.down.output * (row_block % row_blocks_ + 1) / row_blocks_;
   block.channels = std::min(block_channels_, whole_.channels - channel);
-  block.input =
-      data.input + image * block.down.input * block.across.input * block.input_pitch + channel;
-  block.weights = data.weights + channel * block.down.window * block.across.window;
-  block.bounds = activation_.bounds();
+  block.input = data.input + channel;
+  block.weights = data.weights + channel * block.taps;
   block.output = data.output + image * output_image_pitch_ + channel;
   if (data.bias != nullptr) block.bias = data.bias + channel;
   block.residual = activation_.Added(residual_at(0));
-  Simd().depthwise(block);
+  AddPlanes(block, image);
 
   const bool has_one_pitch = block.output_row_pitch == width * block.output_pitch;
   const int64_t rows = has_one_pitch ? block.end_row - block.first_row : 1;

@@ -76,10 +76,11 @@ struct FixedWindow {
   }
 };
 
-// Computes kPixels neighbouring outputs from `x` on, in output row `y`.
+// Computes kPixels neighbouring outputs from `x` on, in output row `y`. The first `done` are not
+// stored again, since the residual may be the output.
 template <typename Window, int kPixels, typename Lanes>
 INFINI_INLINE void ComputeRun(const DepthwiseBlock& block, const WindowRows& rows, int64_t y,
-                              int64_t x, Lanes lanes) {
+                              int64_t x, int64_t done, Lanes lanes) {
   const int64_t first_pixel = y * block.across.output;
   Vector sums[kPixels];
   INFINI_UNROLL
@@ -102,6 +103,7 @@ INFINI_INLINE void ComputeRun(const DepthwiseBlock& block, const WindowRows& row
   INFINI_UNROLL
   for (int pixel = 0; pixel < kPixels; ++pixel, offset += block.output_pitch) {
     asm("" : "+r"(offset));
+    if (__builtin_expect(pixel < done, 0)) continue;
     Store(Clamp(hn::Add(sums[pixel], bias), bounds.low, bounds.high), block.output + offset, lanes);
   }
 }
@@ -125,8 +127,8 @@ __attribute__((noinline)) void ComputePlane(const DepthwiseBlock& shared, Lanes 
     if (rows.count > 0) rows.input += top * row_floats;
     // The last run steps back to end with the row, and computes some pixels again.
     for (int64_t x = 0; x < width; x += kPixels) {
-      ComputeRun<Window, kPixels>(block, rows, y, x + kPixels <= width ? x : width - kPixels,
-                                  lanes);
+      const int64_t first = x + kPixels <= width ? x : width - kPixels;
+      ComputeRun<Window, kPixels>(block, rows, y, first, x - first, lanes);
     }
   }
 }
@@ -154,7 +156,7 @@ void ComputeDepthwise(const DepthwiseBlock& block) {
   if (plane.bounds == nullptr) plane.bounds = &kUnbounded;
   ForEachVector(block.channels, [&](int64_t channel, auto lanes) {
     plane.input = block.input + channel;
-    plane.weights = block.weights + channel * block.down.window * block.across.window;
+    plane.weights = block.weights + channel * block.taps;
     plane.output = block.output + channel;
     if (block.bias != nullptr) plane.bias = block.bias + channel;
     if (block.residual != nullptr) plane.residual = block.residual + channel;

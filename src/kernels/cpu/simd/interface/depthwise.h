@@ -26,6 +26,7 @@ struct DepthwiseBlock {
   const float* input;
   int64_t input_pitch;
   const float* weights;  // [vector of channels][row][column][lane]
+  int64_t taps;          // Of a whole filter, which may have several such planes.
   const float* bias;
   const float* residual;
   int64_t residual_pitch;
