@@ -60,10 +60,12 @@ class RecurrentLayer {
     const int64_t work = steps() * batch() * gates_ * size_;
     if (work < 32 * ops::kMinTaskCost) threads_ = 1;
     const int64_t wanted = CeilDivide<int64_t>(threads_, directions());
-    part_rows_ = CeilDivide(batch(), std::clamp<int64_t>(batch() / kFewestRows, 1, wanted));
+    // The parts are even, so none is left with the one row that a GEMV would sum in another order.
+    parts_ = std::clamp<int64_t>(batch() / kFewestRows, 1, wanted);
+    part_rows_ = CeilDivide(batch(), parts_);
     // With only one task, the threads share each product instead.
     const int inner_threads = tasks() == 1 ? threads_ : 1;
-    for (const int64_t rows : {part_rows_, (batch() - 1) % part_rows_ + 1}) {
+    for (const int64_t rows : {part_rows_, batch() / parts_}) {
       for (const int64_t columns : {weights_.first_columns, weights_.second_columns()}) {
         if (columns == 0) continue;
         const GemmShape shape{.rows = {{rows}, {size_}},
@@ -88,8 +90,7 @@ class RecurrentLayer {
     ops::ParallelFor(threads_, tasks(), [&](int64_t task, int worker) {
       const int64_t direction = task % directions();
       RunPart(arguments, weights + direction * weights_.direction_floats(), direction,
-              task / directions() * part_rows_,
-              workspace + weight_floats() + worker * own_floats());
+              task / directions(), workspace + weight_floats() + worker * own_floats());
     });
   }
 
@@ -97,7 +98,7 @@ class RecurrentLayer {
   int64_t steps() const { return all_.shape[0]; }
   int64_t directions() const { return all_.shape[1]; }
   int64_t batch() const { return all_.shape[2]; }
-  int64_t tasks() const { return directions() * CeilDivide(batch(), part_rows_); }
+  int64_t tasks() const { return directions() * parts_; }
   int64_t weight_floats() const { return is_packed_ ? 0 : weights_.floats(); }
   int64_t own_floats() const {
     return product_floats_ + RoundUp(part_rows_ * (gates_ + 2 * size_), kFloatsPerLine);
@@ -114,9 +115,10 @@ class RecurrentLayer {
     }
   }
 
-  void RunPart(const Arguments& arguments, const float* weights, int64_t direction, int64_t first,
+  void RunPart(const Arguments& arguments, const float* weights, int64_t direction, int64_t part,
                float* scratch) const {
-    const int64_t rows = std::min(part_rows_, batch() - first);
+    const int64_t first = batch() * part / parts_;
+    const int64_t rows = batch() * (part + 1) / parts_ - first;
     const MatrixProduct* products = &products_[rows == part_rows_ ? 0 : products_.size() / 2];
     float* recalled = scratch + product_floats_;
     float* hidden = recalled + rows * gates_;
@@ -177,8 +179,9 @@ class RecurrentLayer {
   int64_t size_;
   int64_t gates_;  // Their number times the size.
   int threads_;
-  int64_t part_rows_;
-  std::vector<MatrixProduct> products_;  // For a whole part of the batch, then for the last one.
+  int64_t parts_;
+  int64_t part_rows_;                    // The most in one.
+  std::vector<MatrixProduct> products_;  // For the larger parts, then for the smaller.
   int64_t product_floats_ = 0;
 };
 
