@@ -59,7 +59,8 @@ def _end(steps: list[infini.Step]) -> float:
 
 
 def _identity(step: infini.Step) -> Hashable:
-    return step.op, step.kernel, step.nodes, step.result
+    """The bands of a tiled node count as one step. A copy has no nodes to be known by."""
+    return step.op, step.kernel, step.nodes or step.result
 
 
 def with_median_times(steps: list[infini.Step], runs: list[list[infini.Step]]) -> list[infini.Step]:
