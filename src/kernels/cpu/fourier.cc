@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "base/arithmetic.h"
-#include "infini/ops/registry.h"
 #include "infini/ops/schemas/numeric.h"
 #include "infini/ops/strides.h"
 #include "kernels/cpu/kernels.h"
@@ -190,11 +189,7 @@ class FourierKernel {
 
 PreparedKernel PrepareFourier(const Problem& problem) {
   const int64_t length = problem.input(schema::Dft::kLength).values[0];
-  if (!RadicesOf(length)) {
-    PreparedKernel plain = ops::FindOperator(schema::Dft::kName).reference(problem);
-    plain.name = ops::kReferenceKernel;
-    return plain;
-  }
+  if (!RadicesOf(length)) return PrepareOnReference(schema::Dft::kName, problem);
   const size_t axis =
       ops::ResolveAxis(problem.input(schema::Dft::kAxis).values[0], problem.input(0).layout.rank());
   const auto kernel = std::make_shared<const FourierKernel>(problem, axis, length);

@@ -1,6 +1,7 @@
 #include "kernels/cpu/kernels.h"
 
 #include "base/format.h"
+#include "infini/ops/registry.h"
 #include "kernels/cpu/elementwise/activation.h"
 #include "ops/builtin.h"
 
@@ -8,6 +9,12 @@ namespace infini::cpu {
 
 Support DeclineType(rt::DataType dtype) {
   return Support::Decline(Format("needs float32, float16 or bfloat16, not {}", NameOf(dtype)));
+}
+
+PreparedKernel PrepareOnReference(std::string_view op, const Problem& problem) {
+  PreparedKernel plain = ops::FindOperator(op).reference(problem);
+  plain.name = ops::kReferenceKernel;
+  return plain;
 }
 
 void KernelList::Add(std::string op, std::string_view family, const SupportsFunction& supports,

@@ -43,6 +43,9 @@ class KernelList {
 // For a kernel of any strides that knows float32, but not the 16-bit floats.
 ops::PrepareFunction WideningHalves(ops::PrepareFunction prepare);
 
+// For a problem that the tuned kernel would serve no better. Reports then name the reference.
+PreparedKernel PrepareOnReference(std::string_view op, const Problem& problem);
+
 Support DeclineType(rt::DataType dtype);
 inline Support AnyStrides(const Signature& /*signature*/) { return {}; }
 

@@ -466,7 +466,7 @@ def resize(g):
 
 @case("GridSample", units=256, terms=4)
 def sample_grid(g):
-    sizes = g.choose([5, 9], [1, 20], [3, 4, 5])
+    sizes = [50, 60] if g.seed == 2 else g.choose([5, 9], [1, 20], [3, 4, 5])
     grid = g.values(2, *[g.choose(3, 11) for _ in sizes], len(sizes), dtype="float32") / 3
     mode = g.choose("nearest", "linear", "cubic") if g.dtype.kind == "f" else "nearest"
     form = {"padding_mode": g.choose("zeros", "border", "reflection"), "mode": mode}

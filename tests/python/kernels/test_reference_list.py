@@ -18,10 +18,11 @@ NARROW_PRODUCTS = "such sums wrap at once, so ONNX has none. Quantised products 
 ON_REFERENCE = {
     "determinant": ("float32 float64", "rare, and its matrices are small"),
     "dft": ("float32 float64", "float64, or a prime factor above 31. The reference is an FFT too"),
+    "grid_sample": ("float32 float64", "few samples of an image that is not channels-last"),
     "max_pool_indices": ("int64", "an input that is not float32, or indices in column-major order"),
     "require_range": ("int64", "it checks one length per batch entry"),
-    "resize_axis": ("bool float32 float64", "tf_crop_and_resize, which has a fill value"),
-    "roi_pool": ("float32 float64", "RoiAlign's mode max, which exporters do not write"),
+    "resize_axis": ("bool float32 float64", "tf_crop_and_resize, or a lone signal"),
+    "roi_pool": ("float32 float64", "RoiAlign's mode max, or few samples as in grid_sample"),
     "running_log_sum_exp": ("float32 float64", "each step waits for a logarithm"),
     "unique_rows": ("int64", "rows of several elements, which are compared one by one"),
     "attention": ("float64", "in parts, it would let a NaN through from a hidden key"),

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "infini/ops/registry.h"
 #include "infini/ops/schemas/vision.h"
 #include "kernels/cpu/elementwise/map.h"
 #include "kernels/cpu/kernels.h"
@@ -47,7 +46,7 @@ PreparedKernel PrepareOverlapAdd(const Problem& problem) {
   const Canvas canvas(problem);
   // Far-flung taps would make the canvas much larger than either side.
   if (input.count() == 0 || canvas.count > 8 * static_cast<double>(input.count() + output.count()))
-    return ops::FindOperator(schema::OverlapAdd::kName).reference(problem);
+    return PrepareOnReference(schema::OverlapAdd::kName, problem);
 
   const size_t rank = output.rank() - 2;
   ops::AxisOrder order = Layout::Dense(Sizes(output.rank(), 1)).Order();

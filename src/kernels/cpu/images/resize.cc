@@ -108,6 +108,9 @@ PreparedKernel PrepareResize(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
   const Layout& output = problem.output().layout;
   const size_t axis = ops::ResolveAxis(problem.attributes.GetInt("axis"), output.rank());
+  // A lone signal would leave all lanes but one empty.
+  if (output.count() == output.shape[axis])
+    return PrepareOnReference(schema::ResizeAxis::kName, problem);
   // The smaller side is the one to copy.
   const ops::AxisOrder order = (output.count() > input.count() ? output : input).Order();
   const auto in_order = [&](const Layout& layout) {

@@ -4,6 +4,7 @@
 
 #include "infini/ops/schemas/convolution.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/movement/copy.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
 #include "ops/vision/grid_settings.h"
@@ -69,7 +70,7 @@ PreparedKernel PrepareGridSampleOf(const Problem& problem) {
 Support SupportsGridSample(const Signature& signature) {
   const std::optional<ops::Dims>& shape = signature.inputs[0].value().shape;
   if (!shape || shape->size() > 5) return Support::Decline("needs an image of up to three axes");
-  return {.inputs = {Access::kChannelsLast, Access::kDense}, .outputs = {Access::kChannelsLast}};
+  return {.inputs = {Access::kAnyStrides, Access::kDense}, .outputs = {Access::kChannelsLast}};
 }
 
 // The taps of one bin, which go to the kernel whenever the list is full.
@@ -152,22 +153,35 @@ PreparedKernel PrepareRoiPoolOf(const Problem& problem) {
 Support SupportsRoiPool(const Signature& signature) {
   if (ops::RoiModeOf(signature.attributes) == ops::RoiMode::kMax)
     return Support::Decline("does not take the largest of weighted corners");
-  return {.inputs = {Access::kChannelsLast}, .outputs = {Access::kChannelsLast}};
+  return {.outputs = {Access::kChannelsLast}};
+}
+
+// An image in another order is copied to channels-last, unless little of it is read.
+PreparedKernel PrepareSampler(std::string_view op, const Problem& problem) {
+  constexpr int64_t kSparseShare = 16;
+  const Layout& image = problem.input(0).layout;
+  const Layout& output = problem.output().layout;
+  const bool is_ready = image.Satisfies(Access::kChannelsLast);
+  if (!is_ready && output.count() < image.count() / kSparseShare)
+    return PrepareOnReference(op, problem);
+  const auto prepare = [&](const Problem& laid_out) {
+    return ops::WithRealType(problem.output().dtype, [&]<typename Real>(Real) {
+      return op == schema::GridSample::kName ? PrepareGridSampleOf<Real>(laid_out)
+                                             : PrepareRoiPoolOf<Real>(laid_out);
+    });
+  };
+  return PrepareInLayouts(problem,
+                          is_ready ? image : Layout::Dense(image.shape, Access::kChannelsLast),
+                          output, prepare);
 }
 
 }  // namespace
 
 void AddSamplers(KernelList& list) {
-  list.AddForAnyType(schema::GridSample::kName, "vector", SupportsGridSample,
-                     [](const Problem& problem) {
-                       return ops::WithRealType(problem.output().dtype, [&]<typename Real>(Real) {
-                         return PrepareGridSampleOf<Real>(problem);
-                       });
-                     });
-  list.AddForAnyType(schema::RoiPool::kName, "vector", SupportsRoiPool, [](const Problem& problem) {
-    return ops::WithRealType(problem.output().dtype,
-                             [&]<typename Real>(Real) { return PrepareRoiPoolOf<Real>(problem); });
-  });
+  for (const auto& [op, supports] : {std::pair{schema::GridSample::kName, &SupportsGridSample},
+                                     {schema::RoiPool::kName, &SupportsRoiPool}}) {
+    list.AddForAnyType(op, "vector", supports, std::bind_front(PrepareSampler, op));
+  }
 }
 
 }  // namespace infini::cpu
