@@ -61,6 +61,8 @@ struct Support {
   // Offers, which the caller takes up for inputs that are constant.
   std::vector<Packing> packings = {};
   std::string refusal = {};
+  // The engine may run the operator inside an ElementwiseProgram instead of on this kernel.
+  bool is_fusible = false;
 };
 
 struct Operand {

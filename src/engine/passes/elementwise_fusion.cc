@@ -125,7 +125,7 @@ class ElementwiseFuser {
     }
     const ops::KernelChoice choice =
         ops::ChooseKernel(*node.op, Device::Type::kCpu, node.signature());
-    return choice.kernel->name.starts_with("vector.") && has_own_kernel_(node);
+    return choice.support.is_fusible && has_own_kernel_(node);
   }
 
   // A producer is looked at after all its readers, since the latest comes first.

@@ -9,7 +9,7 @@
 namespace infini::engine {
 namespace {
 
-// A reader of its shape would then keep it from that.
+// Such a value is a poor source of sizes, since a reader of its shape would prevent the fusion.
 bool MayBeFusedInto(const Value* earlier, const Value* later) {
   const Node* reader = later->producer;
   return earlier->producer != nullptr && earlier->uses == 1 && reader != nullptr &&

@@ -93,7 +93,7 @@ class Executor::Context {
     return values_.Set(value, std::move(datum));
   }
 
-  // It is dense.
+  // Gives the output fresh memory for a dense result.
   void MakeResult(const ops::Operand& result, Device place, Datum& output) {
     const size_t bytes = ops::ByteSize(result.layout.count(), result.dtype);
     output.storage = place.is_cpu() ? rt::Buffer(bytes)

@@ -26,6 +26,12 @@ std::vector<WalkAxis> MergedAxes(const std::vector<ops::Layout>& layouts, size_t
   return axes;
 }
 
+void MoveLongestAxisTo(size_t place, std::vector<WalkAxis>& axes) {
+  const auto first = axes.begin() + static_cast<ptrdiff_t>(place);
+  const auto longest = std::ranges::max_element(first, axes.end(), {}, &WalkAxis::size);
+  std::rotate(first, longest, longest + 1);
+}
+
 int64_t EvenPiece(int64_t size, int64_t wanted, int64_t unit) {
   if (size <= wanted) return std::max<int64_t>(size, 1);
   const int64_t pieces = CeilDivide(size, std::max<int64_t>(wanted, 1));
@@ -53,6 +59,10 @@ BlockWalk BlockWalk::InOrderOfFirst(const std::vector<ops::Layout>& layouts) {
     if (contiguous == axes.end()) continue;
     std::rotate(axes.begin() + 1, contiguous, contiguous + 1);
     least_rows = std::min(axes[1].size, kTransposedRows);
+  }
+  if (axes[0].size * axes[1].size < kSmallBlock) {
+    MoveLongestAxisTo(1, axes);
+    least_rows = 1;
   }
   const int64_t elements = 2 * ops::kMinTaskCost;
   const int64_t columns =

@@ -26,6 +26,11 @@ struct WalkAxis {
 // at least two.
 std::vector<WalkAxis> MergedAxes(const std::vector<ops::Layout>& layouts, size_t leader = 0);
 
+// A block of fewer elements costs more to visit than to compute, so a longer axis should join it.
+inline constexpr int64_t kSmallBlock = 64;
+// Among the axes from `place` on. The others keep their order.
+void MoveLongestAxisTo(size_t place, std::vector<WalkAxis>& axes);
+
 // A multiple of `unit` that cuts `size` into even pieces of about `wanted`.
 int64_t EvenPiece(int64_t size, int64_t wanted, int64_t unit = 1);
 

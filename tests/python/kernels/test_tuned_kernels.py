@@ -4,6 +4,8 @@ INFINI_KERNEL_SEEDS=200 tries more seeds.
 """
 
 import os
+import subprocess
+import sys
 
 import infini
 import numpy as np
@@ -55,3 +57,36 @@ def test_results_match_the_reference_kernels(op_type):
                 compare(op_type, dtype, seed)
             except (AssertionError, infini.Error) as error:
                 pytest.fail(f"{dtype}, seed {seed}: {error}")
+
+
+@pytest.mark.parametrize("op_type", ["RNN", "GRU", "LSTM"])
+def test_recurrent_layers_give_the_same_bits_on_any_threads(g, op_type):
+    """Deep enough for two K blocks, on a batch that does not divide evenly."""
+    size, gates = 800, {"RNN": 1, "GRU": 3, "LSTM": 4}[op_type]
+    weights = [g.random(1, gates * size, depth) / 30 for depth in (4, size)]
+    proto = g.model(getattr(g, op_type)(g.input("x", [2, 43, 4]), *weights, hidden_size=size))
+    inputs = {"x": g.random(2, 43, 4)}
+    np.testing.assert_equal(*(infini.load(proto, threads=n).run(inputs) for n in (1, 7)))
+
+
+ON_A_SMALL_STACK = """
+import threading, infini
+from cases import CASES, build_case
+
+def run_all():
+    for model, inputs in runs:
+        model.run(inputs)
+    print("done")
+
+cases = [build_case(op_type, dtypes[0], 1) for op_type, (_, dtypes, *_) in CASES.items()]
+runs = [(infini.load(proto, threads=1), inputs) for proto, inputs in cases]
+threading.stack_size(128 * 1024)
+threading.Thread(target=run_all).start()
+"""
+
+
+def test_every_kernel_runs_on_a_small_stack():
+    """It has the size that musl gives a thread."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", ON_A_SMALL_STACK]
+    assert subprocess.check_output(command, env=environment, text=True) == "done\n"

@@ -62,6 +62,19 @@ def test_a_tree_is_one_step_for_any_shapes(seed):
     assert computing_ops(model) == ["fused_elementwise"]
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_parts_that_turn_out_to_be_broadcast_give_the_same_results(seed):
+    g = Graph(seed=seed)
+    a, b, c = (g.input(name, [None] * 3) for name in "abc")
+    y = g.Sub(g.Mul(random_tree(g, [a, b], 2), c), random_tree(g, [b], 2))
+    proto = g.model(g.ReduceMax(y, np.array([1])) if seed % 2 else y)
+    for shapes in [[(1, 1, 9), (2, 1, 1), (2, 30, 9)], [(1, 1, 1), (1, 7, 1), (5, 1, 3)]]:
+        inputs = {n: g.random(*shape) for n, shape in zip("abc", shapes, strict=True)}
+        np.testing.assert_equal(
+            *(infini.load(proto, optimize=on).run(inputs) for on in (True, False))
+        )
+
+
 def test_a_very_long_chain_is_cut_into_a_few_steps(g):
     x = y = g.input("x", ["n", 19])
     for _ in range(50):

@@ -3,6 +3,7 @@
 
 #include "infini/ops/registry.h"
 #include "infini/ops/schemas/elementwise.h"
+#include "kernels/cpu/elementwise/hoisting.h"
 #include "kernels/cpu/kernels.h"
 #include "ops/host/strided_loop.h"
 
@@ -36,7 +37,7 @@ Support SupportsMap(std::string_view op, const Signature& signature) {
   for (const std::optional<ops::TensorInfo>& input : signature.inputs) {
     types.push_back(input.value().dtype);
   }
-  if (MapProgram::Compile(types, FormulaOf(op, signature.attributes))) return {};
+  if (MapProgram::Compile(types, FormulaOf(op, signature.attributes))) return {.is_fusible = true};
   return Support::Decline("has no vector form for these types");
 }
 
@@ -92,8 +93,12 @@ void AddElementwise(KernelList& list) {
     const bool only_copies = op->name == "copy" || op->name == "bit_cast";
     if ((!op->is_elementwise && op->name != "quantize") || only_copies) continue;
     const std::string_view name = op->name;
-    list.AddForAnyType(op->name, "vector", std::bind_front(SupportsMap, name),
-                       std::bind_front(PrepareMap, name));
+    ops::PrepareFunction prepare = std::bind_front(PrepareMap, name);
+    if (name == schema::FusedElementwise::kName)
+      prepare = [prepare](const Problem& problem) {
+        return PrepareWithHoisting(problem, 0, prepare);
+      };
+    list.AddForAnyType(op->name, "vector", std::bind_front(SupportsMap, name), prepare);
   }
 }
 

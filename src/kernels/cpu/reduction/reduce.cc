@@ -2,6 +2,7 @@
 // extremes.
 #include "infini/ops/registry.h"
 #include "infini/ops/schemas/reduction.h"
+#include "kernels/cpu/elementwise/hoisting.h"
 #include "kernels/cpu/elementwise/map.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/movement/copy.h"
@@ -85,15 +86,21 @@ class Reducer {
 
   void Run(const void* const* inputs, void* output) const {
     const auto compute = [&](int64_t begin, int64_t end, int) {
-      MapRunner terms(*terms_);
+      Totals totals;
       kept_->ForEach(begin, end, [&](const BlockWalk::Block& block) {
-        RunBlock(terms, inputs, output, block);
+        Accumulate(inputs, block, totals);
+        Finish(totals, block, output);
       });
     };
     ops::ParallelRanges(threads_, kept_->count(), kept_->block_elements() * count_, compute);
   }
 
  private:
+  struct alignas(64) Totals {
+    std::array<uint64_t, kMaxTotals> values;
+    std::array<int64_t, kMaxTotals> positions;
+  };
+
   bool has_positions() const { return kind_ >= kLargestWithPosition; }
 
   static int64_t DistinctElements(const ReducedInput& input) {
@@ -114,6 +121,7 @@ class Reducer {
   // Only the kept piece depends on the threads, so the order of the sums does not.
   void ChooseBlocks(std::vector<WalkAxis> kept, std::vector<WalkAxis> reduced, size_t leader) {
     constexpr int64_t kShort = 16;
+    if (kept[0].size * count_ < kSmallBlock) MoveLongestAxisTo(0, kept);
     const int64_t results = kept[0].size;
     const int64_t length = reduced[0].size;
     const bool is_kept_inner =
@@ -137,10 +145,12 @@ class Reducer {
     reduced_.emplace(std::move(reduced), 1 + offsets_.size(), 1, reduced_piece);
   }
 
-  void RunBlock(MapRunner& terms, const void* const* data, void* output,
-                const BlockWalk::Block& results) const {
-    alignas(64) std::array<uint64_t, kMaxTotals> totals;
-    alignas(64) std::array<int64_t, kMaxTotals> positions;
+  // These two are not inlined, since a small stack has room for only one MapRunner.
+  [[gnu::noinline]] void Accumulate(const void* const* data, const BlockWalk::Block& results,
+                                    Totals& found) const {
+    MapRunner terms(*terms_);
+    auto& totals = found.values;
+    auto& positions = found.positions;
     CopyKernelFor(total_type_)({&identity_, 0, 0, totals.data(), 0, 1, 1, results.columns});
     if (has_positions()) std::fill_n(positions.begin(), results.columns, 0);
     const FoldKernels& kernels = Simd().reductions->folds[static_cast<int>(folded_type_)][kind_];
@@ -160,8 +170,13 @@ class Reducer {
                    : kernels.each_row)({values.data, values.pitch, rows, columns, totals.data(),
                                         positions.data(), piece.first_column});
     });
-    const Strided source{has_positions() ? static_cast<void*>(positions.data()) : totals.data(), 0,
-                         1};
+  }
+
+  [[gnu::noinline]] void Finish(const Totals& found, const BlockWalk::Block& results,
+                                void* output) const {
+    const Strided source{
+        has_positions() ? static_cast<const void*>(found.positions.data()) : found.values.data(), 0,
+        1};
     MapRunner(*finish_).Compute(
         &source, {ops::Advance(output, output_type_, results.offsets[0]), 0, kept_->step(0)}, 1,
         results.columns);
@@ -210,11 +225,9 @@ PreparedKernel PrepareReduction(const std::string& op, const Problem& problem) {
                         problem.threads, 0);
 }
 
-PreparedKernel PrepareFusedReduction(const Problem& problem) {
+PreparedKernel PrepareReductionOfProgram(const Problem& problem) {
   using enum schema::FusedReduce::Input;
   const Sizes whole = ops::CommonShape(problem, kFirstInput);
-  if (std::ranges::count(whole, 0) > 0)
-    return ops::FindOperator(schema::FusedReduce::kName).reference(problem);
   const std::string& op = problem.attributes.GetString("reduction");
   const DataType dtype = problem.output().dtype;
   const auto formula = [&](const ops::Expressions& inputs) {
@@ -230,6 +243,13 @@ PreparedKernel PrepareFusedReduction(const Problem& problem) {
     shape.output = {dtype, axes.output};
   }
   return PrepareReducer(shape, problem.threads, kFirstInput);
+}
+
+PreparedKernel PrepareFusedReduction(const Problem& problem) {
+  constexpr size_t kFirstInput = schema::FusedReduce::kFirstInput;
+  if (std::ranges::count(ops::CommonShape(problem, kFirstInput), 0) > 0)
+    return ops::FindOperator(schema::FusedReduce::kName).reference(problem);
+  return PrepareWithHoisting(problem, kFirstInput, PrepareReductionOfProgram);
 }
 
 // The last of equal extremes is the first in reverse.
