@@ -38,6 +38,13 @@ Buffer::Buffer(size_t bytes, Device device) {
            [=](void* memory) { driver->Free(device.index(), memory); }};
 }
 
+bool Buffer::is_shared() const {
+  if (memory_.use_count() > 1) return true;
+  // Reading the count orders nothing, but the release of a copy synchronises with earlier ones.
+  std::shared_ptr(memory_).reset();
+  return false;
+}
+
 Buffer Buffer::Pinned(size_t bytes, Device device) {
   const std::shared_ptr<Driver> driver = DriverFor(device);
   return {driver->AllocatePinned(device.index(), std::max<size_t>(bytes, 1)), bytes,

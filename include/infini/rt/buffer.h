@@ -24,6 +24,8 @@ class INFINI_API Buffer {
 
   std::byte* data() const { return memory_.get(); }
   std::size_t size() const { return size_; }
+  // If not, all that former owners did with the memory is complete.
+  bool is_shared() const;
 
  private:
   template <typename Release>

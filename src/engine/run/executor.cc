@@ -8,6 +8,7 @@
 #include "engine/run/control_flow.h"
 #include "engine/run/live_values.h"
 #include "engine/run/plan_runner.h"
+#include "engine/run/result_buffers.h"
 
 namespace infini::engine {
 namespace {
@@ -68,6 +69,7 @@ class Executor::Context {
     values_.Clear();
     plans_.clear();
     memory_.EndRun();
+    results_.EndRun();
     std::swap(outputs, outputs_);
     outputs_.clear();
   }
@@ -93,10 +95,10 @@ class Executor::Context {
     return values_.Set(value, std::move(datum));
   }
 
-  // Gives the output fresh memory for a dense result.
+  // Gives the output memory of its own for a dense result.
   void MakeResult(const ops::Operand& result, Device place, Datum& output) {
     const size_t bytes = ops::ByteSize(result.layout.count(), result.dtype);
-    output.storage = place.is_cpu() ? rt::Buffer(bytes)
+    output.storage = place.is_cpu() ? results_.Take(bytes)
                                     : rt::Buffer::OnStream(bytes, place, stream_.ForWork(),
                                                            handover_.stream.value_or(nullptr));
     output.tensor.emplace(result, place, output.storage.data());
@@ -229,6 +231,7 @@ class Executor::Context {
 
   const Executor& executor_;
   MemoryPool memory_;
+  ResultBuffers results_;
   std::vector<std::shared_ptr<const Plan>> plans_;  // Of this run; exports may point into them.
   LiveValues values_;
   std::vector<Datum> outputs_;

@@ -46,6 +46,21 @@ def test_outputs_are_writable_arrays_that_outlive_the_model(g):
     np.testing.assert_equal([array, *second], [before, before, before.T, before.max()])
 
 
+def test_only_outputs_that_nobody_holds_are_written_again(g):
+    x = g.input("x", [300, 200])
+    model = infini.load(g.model(g.Neg(x), g.Abs(x)))
+    held, addresses = [], set()
+    for run in range(12):
+        array = g.random(300, 200)
+        negated, absolute = model.run({"x": array}).values()
+        addresses.add(absolute.ctypes.data)
+        if run % 3 == 0:
+            held.append((negated[::2].T, -array[::2].T))  # A view alone keeps the memory.
+    for view, expected in held:
+        np.testing.assert_array_equal(view, expected)
+    assert len(addresses) < 12
+
+
 def test_wrong_inputs_are_named(g):
     model = infini.load(g.model(g.Neg(g.input("x", [2, 3]))))
     assert_fails(lambda: model.run({"y": g.random(2, 3)}), '"y"')
