@@ -72,8 +72,7 @@ class PlainRunner {
     Model::Inputs tensors;
     for (size_t index = 0; index < inputs_.size(); ++index) {
       const nb::handle array = PyDict_GetItem(given.ptr(), inputs_[index].name.ptr());
-      if (!array || !array.type().is(array_type_) ||
-          !nb::getattr(array, dtype_name_).is(inputs_[index].dtype))
+      if (!array || !array.type().is(array_type_) || !HasType(array, inputs_[index].dtype))
         return nb::none();
       const TensorSpec& spec = model_.inputs()[index];
       std::optional<rt::TensorView> view = loans.emplace_back(array).As(spec.dtype);
@@ -94,6 +93,11 @@ class PlainRunner {
     nb::object name;
     nb::object dtype;
   };
+
+  // An unpickled array has a type object of its own.
+  bool HasType(nb::handle array, nb::handle dtype) const {
+    return nb::getattr(array, dtype_name_).equal(dtype);
+  }
 
   nb::object ArrayOf(Output& output, nb::handle dtype) const {
     const auto shape = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(output.tensor.ndim())));
