@@ -15,7 +15,7 @@ PYTHONPATH=$root/examples "$root/.venv/bin/python" -c \
   'import edge_detector, onnx; onnx.save(edge_detector.build_model(), "model.onnx")'
 
 check_package() {
-  "$1/bin/infini" run model.onnx --shape 2,1,8,8 --explain | grep ' gemm\.'
+  "$1/bin/infini" run model.onnx --shape 2,1,8,8 --explain | grep -E ' (gemm|planar)\.'
   "$1/bin/python" -c 'import infini, numpy; assert infini.ops.add(*numpy.ones((2, 1))) == 2'
   local library
   library=$("$1/bin/python" -c 'import infini._core as core; print(core.__file__)')
