@@ -13,7 +13,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
 .PHONY: old-numpy-check torch-check migration-check
-.PHONY: bench-generation bench-sweep perplexity
+.PHONY: bench-generation bench-precision bench-sweep perplexity
 .NOTPARALLEL:
 
 help:
@@ -74,7 +74,7 @@ neon: ## cross-compile for Arm, and run the kernel tests under qemu
 	@scripts/system-packages.sh neon
 	$(call cpp_tests,build/neon,--toolchain cmake/aarch64-linux-gnu.cmake \
 	  -DINFINI_GOOGLETEST_SOURCE_DIR=/usr/src/googletest)
-	$(CTEST) build/neon -R "neon|without_dot"
+	$(CTEST) build/neon -R neon
 
 RUNTIME_ALONE = -DINFINI_RT_BUILD_TESTING=ON -DINFINI_WITH_DEFAULT=OFF
 # $(call runtime_tests,WITH_CPU,WITH_KUNLUN)
@@ -169,6 +169,9 @@ accuracy: build .venv/bench.installed ## compare pretrained and exported models 
 
 pretrained: build .venv/bench.installed ## check and time pretrained models of many kinds; options in ARGS
 	@"$(BIN)/python" -m bench.models.pretrained $(ARGS)
+
+bench-precision: build .venv/bench.installed ## check and time pretrained models at each precision; options in ARGS
+	@"$(BIN)/python" -m bench.models.precision $(ARGS)
 
 scaling: build ## measure load time and memory on huge graphs, and over many runs
 	@"$(BIN)/python" -m bench.models.scaling

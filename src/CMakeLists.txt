@@ -16,8 +16,7 @@ target_link_libraries(infiniops PUBLIC infinirt PRIVATE ${CMAKE_DL_LIBS})
 add_subdirectory(kernels/cpu/simd)
 # These have short names for their inputs, such as kBias, and share them.
 set_source_files_properties(ops/attention/attention.cc ops/convolution/conv.cc ops/matmul/matmul.cc
-  kernels/cpu/attention.cc kernels/cpu/conv.cc kernels/cpu/depthwise_conv.cc kernels/cpu/gemm/matmul.cc
-  kernels/cpu/winograd.cc
+  kernels/cpu/attention.cc kernels/cpu/gemm/matmul.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include("${PROJECT_SOURCE_DIR}/cmake/OperatorHeaders.cmake")

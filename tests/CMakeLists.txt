@@ -45,6 +45,13 @@ foreach(folder ops engine)
   add_test(NAME ${folder} COMMAND ${folder}_tests)
 endforeach()
 
+# The kernels that choose among tiles, with these variables in their environment.
+function(infini_add_tile_test name)
+  add_test(NAME kernels.${name} COMMAND kernels_tests --gtest_filter=Quantized.*:*Rounded.*)
+  set_tests_properties(kernels.${name} PROPERTIES
+    ENVIRONMENT "${ARGN}" SKIP_REGULAR_EXPRESSION "this CPU lacks")
+endfunction()
+
 get_property(instruction_sets GLOBAL PROPERTY INFINI_INSTRUCTION_SETS)
 foreach(isa IN LISTS instruction_sets)
   add_test(NAME kernels.${isa} COMMAND kernels_tests)
@@ -54,6 +61,14 @@ foreach(isa IN LISTS instruction_sets)
     add_test(NAME isolation.${isa} COMMAND "${CMAKE_COMMAND}" -DNM=${CMAKE_NM} -DISA=${isa}
       "-DOBJECTS=$<TARGET_OBJECTS:infini_simd_${isa}>" -P "${CMAKE_CURRENT_SOURCE_DIR}/kernels/isolation.cmake")
   endif()
+  if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT INFINI_SANITIZE AND NOT isa STREQUAL "portable")
+    add_test(NAME spills.${isa} COMMAND_EXPAND_LISTS COMMAND python3
+      "${CMAKE_CURRENT_SOURCE_DIR}/kernels/spills.py" "${CMAKE_OBJDUMP}" "$<TARGET_OBJECTS:infini_simd_${isa}>")
+  endif()
+  if(isa MATCHES "avx|neon")
+    infini_add_tile_test(${isa}.without_dot INFINI_CPU_ISA=${isa} INFINI_CPU_DOT=0)
+  endif()
 endforeach()
-add_test(NAME kernels.without_dot COMMAND kernels_tests --gtest_filter=Quantized.*)
-set_tests_properties(kernels.without_dot PROPERTIES ENVIRONMENT INFINI_CPU_DOT=0)
+if(CMAKE_CROSSCOMPILING AND "neon" IN_LIST instruction_sets)
+  infini_add_tile_test(neon.without_i8mm QEMU_CPU=neoverse-n1)
+endif()

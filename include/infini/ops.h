@@ -16,6 +16,7 @@
 #include "infini/ops/module.h"
 #include "infini/ops/operator.h"
 #include "infini/ops/operators.h"
+#include "infini/ops/precision.h"
 #include "infini/ops/program.h"
 #include "infini/ops/registry.h"
 #include "infini/ops/tensor_info.h"

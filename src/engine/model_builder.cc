@@ -18,7 +18,7 @@ InfiniOpsRuntime MakeRuntime(const LoadOptions& options) {
   ops::CpuInstructionSet();  // Reports a bad INFINI_CPU_ISA before any node can be blamed for it.
   return {rt::Device::Parse(options.device),
           {threads, options.fallback, options.reference_kernels, options.tf32,
-           options.capture_graphs, options.preferred_implementation}};
+           options.capture_graphs, options.preferred_implementation, options.precision}};
 }
 
 void Warn(const LoadOptions& options, const std::string& warning) {

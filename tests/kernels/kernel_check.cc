@@ -1,5 +1,7 @@
 #include "kernels/kernel_check.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -7,11 +9,6 @@
 
 namespace infini::test {
 namespace {
-
-struct Variant {
-  int threads;
-  bool packed;
-};
 
 std::vector<Array> EvaluateReference(const KernelCase& test) {
   std::vector<Array> widened;
@@ -35,7 +32,7 @@ Array Arrange(const Array& array, ops::Access access) {
 }
 
 std::vector<double> RunVariant(const KernelCase& test, const ops::Signature& signature,
-                               const ops::KernelChoice& choice, Variant variant) {
+                               const ops::KernelChoice& choice, KernelVariant variant) {
   const size_t count = signature.inputs.size();
   ops::Problem problem{signature.attributes, {}, {}, {}, variant.threads};
   problem.inputs.resize(count);
@@ -59,14 +56,27 @@ std::vector<double> RunVariant(const KernelCase& test, const ops::Signature& sig
   }
 
   const Sizes shape = ToSizes(signature.outputs[0].shape.value()).value();
-  Array output = Scatter(RandomFloats(shape, 1e6), choice.support.OutputAccess(0));
-  problem.outputs = {{DataType::kFloat32, ops::Layout::Of(output.view)}};
+  const DataType dtype = signature.outputs[0].dtype;
+  const bool has_gaps = dtype == DataType::kFloat32;
+  const Array noise = RandomFloats(shape, 1e6);
+  Array output =
+      has_gaps ? Scatter(noise, choice.support.OutputAccess(0))
+               : Array::CopyOf(Convert(noise.view, dtype).view, choice.support.OutputAccess(0));
+  problem.outputs = {{dtype, ops::Layout::Of(output.view)}};
   const ops::PreparedKernel prepared = choice.kernel->prepare(problem);
   const rt::Buffer workspace(prepared.workspace_bytes);
   std::memset(workspace.data(), 0xff, workspace.size());
   prepared.run({pointers.data(), &output.view.data(), workspace.data(), nullptr});
-  EXPECT_TRUE(GapsAreIntact(output));
-  return Values(output.view);
+  EXPECT_TRUE(!has_gaps || GapsAreIntact(output));
+  return Values(has_gaps ? output.view : Convert(output.view, DataType::kFloat64).view);
+}
+
+std::string Describe(const KernelCase& test) {
+  std::string description = test.op;
+  for (const std::optional<Array>& input : test.inputs) {
+    description += " " + (input ? ToString(ops::ToDims(input->view.shape())) : "-");
+  }
+  return description;
 }
 
 }  // namespace
@@ -81,27 +91,47 @@ std::vector<double> ReferenceResult(const KernelCase& test) {
   return Values(EvaluateReference(test)[0].view);
 }
 
-void CheckKernel(const KernelCase& test, const std::vector<double>& expected) {
+ExpectedTiles::ExpectedTiles() {
+  const std::string_view isa = ops::CpuInstructionSet();
+  if (isa == "avx2" || isa == "avx512") int8 = "maddubs";
+  if (isa == "avx2" || isa == "sse4") int16 = "madd";
+  if (std::getenv("INFINI_CPU_DOT") != nullptr) return;
+#if defined(__x86_64__)
+  if (isa == "avx2" && __builtin_cpu_supports("avxvnni")) int8 = int16 = "vnni";
+  if (isa != "avx512") return;
+  if (__builtin_cpu_supports("avx512vnni")) int8 = int16 = "vnni";
+  if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) bfloat16 = "dot";
+  if (__builtin_cpu_supports("amx-int8")) int8 = bfloat16 = "amx";
+#elif defined(HWCAP2_BF16)
+  if (isa != "neon") return;
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) int8 = "dot";
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) int8 = "i8mm";
+  if ((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0) bfloat16 = "dot";
+#endif
+}
+
+std::vector<double> KernelResult(const KernelCase& test, KernelVariant variant) {
   const ops::Definition& op = ops::FindOperator(test.op);
   const ops::Attributes attributes = op.Resolve(test.attributes);
-  ops::Signature signature{attributes, {}, {}, test.allows_winograd};
+  ops::Signature signature{attributes, {}, {}, test.allows_winograd, test.precision};
   signature.inputs.resize(op.InputCount(test.inputs.size()));
   std::vector<const ops::TensorInfo*> infos(signature.inputs.size());
-  std::string description = test.op;
   for (size_t index = 0; index < test.inputs.size(); ++index) {
     const std::optional<Array>& input = test.inputs[index];
     if (input)
       infos[index] = &signature.inputs[index].emplace(ops::TensorInfo::WithValues(input->view));
-    description += " " + (input ? ToString(ops::ToDims(input->view.shape())) : "-");
   }
   signature.outputs = op.Infer(attributes, infos);
-  SCOPED_TRACE(description);
 
   const ops::KernelChoice choice = ops::ChooseKernel(op, rt::Device::Type::kCpu, signature);
-  ASSERT_EQ(choice.kernel->name, test.family + "." + std::string(ops::CpuInstructionSet()));
-  for (const Variant variant : {Variant{1, true}, Variant{3, true}, Variant{2, false}}) {
-    ASSERT_TRUE(AllClose(RunVariant(test, signature, choice, variant), expected, test.absolute,
-                         test.relative))
+  EXPECT_EQ(choice.kernel->name, test.family + "." + std::string(ops::CpuInstructionSet()));
+  return RunVariant(test, signature, choice, variant);
+}
+
+void CheckKernel(const KernelCase& test, const std::vector<double>& expected) {
+  SCOPED_TRACE(Describe(test));
+  for (const KernelVariant variant : {KernelVariant{1, true}, {3, true}, {2, false}}) {
+    ASSERT_TRUE(AllClose(KernelResult(test, variant), expected, test.absolute, test.relative))
         << variant.threads << " thread(s), packed: " << variant.packed;
   }
 }

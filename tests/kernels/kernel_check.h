@@ -22,7 +22,26 @@ struct KernelCase {
   double absolute;
   double relative = 0;
   bool allows_winograd = false;
+  ops::Precision precision = ops::Precision::kHighest;
 };
+
+// The names of the tiles that this CPU should use, worked out apart from the library. Those for
+// floats are empty where none is faster than float32.
+struct ExpectedTiles {
+  ExpectedTiles();
+
+  std::string int8 = "madd";
+  std::string int16;
+  std::string bfloat16;
+};
+
+struct KernelVariant {
+  int threads;
+  bool packed;
+};
+
+// Drives the chosen kernel through the contract once, on random layouts that meet its demands.
+std::vector<double> KernelResult(const KernelCase& test, KernelVariant variant);
 
 // The operator's reference kernel, on the inputs widened to float64.
 std::vector<double> ReferenceResult(const KernelCase& test);

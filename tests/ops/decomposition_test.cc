@@ -106,7 +106,8 @@ TEST(Decompositions, OfElementwiseOperators) {
       FromValues(DataType::kFloat32, {7}, {0, NAN, INFINITY, 200, -200, 1e-4, -30});
   for (const ops::Definition* op : ops::ListOperators()) {
     if (!op->is_elementwise || !op->decomposition) continue;
-    if (op->name == "dequantize") continue;  // It takes integers, and is tested through ONNX.
+    if (op->name.ends_with("quantize"))
+      continue;  // They have integers, and are tested through ONNX.
     OptionalArrays inputs = {RandomFloats({3, 40}, 6)};
     while (inputs.size() < op->inputs.size()) {
       inputs.emplace_back(RandomFloats({40}, 3));

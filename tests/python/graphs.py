@@ -13,6 +13,8 @@ from onnx.reference import ReferenceEvaluator
 # `check` also loads each model with each of these.
 further_options = []
 
+INT8_GEMMS = [f"int8_{tile}" for tile in ("madd", "maddubs", "vnni", "amx", "dot", "i8mm")]
+
 
 class Graph:
     """`g.Relu(x)` adds a node and returns its output's name. Arrays and numbers become weights."""

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "infini/export.h"
+#include "infini/ops/precision.h"
 #include "infini/rt.h"
 
 namespace infini {
@@ -18,6 +19,8 @@ namespace infini {
 namespace engine {
 class ModelBuilder;
 }
+
+using ops::Precision;
 
 enum class Weights {
   kExact,  // 16-bit weights where that changes no value.
@@ -54,6 +57,8 @@ struct LoadOptions {
   // Called between a load's nodes and weights. An exception from it ends the load, and reaches the
   // caller.
   std::function<void()> check_interrupt = {};
+  // How far the factors of float32 products may be rounded, on any device.
+  Precision precision = Precision::kHighest;
 };
 
 // An input or output of a model.

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <optional>
 
+#include "infini/ops/precision.h"
+
 namespace infini::ops {
 
 // Indices run from 0 to 31. 0 to 7 are a device's own, 8 is ATen's, and 16 on are third parties'.
@@ -29,13 +31,18 @@ class Config {
   bool allows_fallback() const { return allows_fallback_; }
   void set_allows_fallback(bool allows) { allows_fallback_ = allows; }
 
-  // Whether a GPU may round the factors of float32 products to TensorFloat-32, for speed.
+  Precision precision() const { return precision_; }
+  void set_precision(Precision precision) { precision_ = precision; }
+
+  // Whether a GPU may round the factors of float32 products to TensorFloat-32, for speed. Any
+  // precision but the highest allows that too, and reaches the CPU as well.
   bool allows_tf32() const { return allows_tf32_; }
   void set_allows_tf32(bool allows) { allows_tf32_ = allows; }
 
   bool operator==(const Config& other) const {
     return implementation_ == other.implementation_ && thread_count_ == other.thread_count_ &&
-           allows_fallback_ == other.allows_fallback_ && allows_tf32_ == other.allows_tf32_;
+           allows_fallback_ == other.allows_fallback_ && allows_tf32_ == other.allows_tf32_ &&
+           precision_ == other.precision_;
   }
 
  private:
@@ -43,6 +50,7 @@ class Config {
   int thread_count_ = 0;
   bool allows_fallback_ = true;
   bool allows_tf32_ = false;
+  Precision precision_ = Precision::kHighest;
 };
 
 class Handle {

@@ -16,6 +16,7 @@
 #include "infini/ops/attributes.h"
 #include "infini/ops/finding.h"
 #include "infini/ops/layout.h"
+#include "infini/ops/precision.h"
 #include "infini/ops/tensor_info.h"
 
 namespace infini::ops {
@@ -28,6 +29,7 @@ struct Signature {
   // The caller allows a method such as Winograd's, which rounds several times more and lets an
   // infinity spoil the results near it.
   bool allows_winograd = false;
+  Precision precision = Precision::kHighest;
 };
 
 // Rearranges a constant input into a kernel's own format.

@@ -30,8 +30,8 @@ Binding Binding::Of(ops::Tensor tensor) {
 InfiniOpsRuntime::InfiniOpsRuntime(rt::Device device, const RuntimeSettings& settings)
     : device_(device), driver_(rt::DriverFor(device)), settings_(settings) {}
 
-Placement InfiniOpsRuntime::Place(const ops::Definition& op,
-                                  const ops::Signature& signature) const {
+Placement InfiniOpsRuntime::Place(const ops::Definition& op, ops::Signature signature) const {
+  signature.precision = settings_.precision;
   if (settings_.reference_only) {
     return {{},
             ops::ChooseKernel(op, rt::Device::Type::kCpu, signature, ops::kReferenceImplementation),

@@ -40,6 +40,7 @@ struct RuntimeSettings {
   bool allows_tf32 = false;
   bool captures_graphs = true;
   std::optional<size_t> preferred_implementation = {};
+  ops::Precision precision = ops::Precision::kHighest;
 };
 
 class InfiniOpsRuntime {
@@ -50,7 +51,9 @@ class InfiniOpsRuntime {
   rt::Device device() const { return device_; }
   int threads() const { return settings_.threads; }
   bool allows_fallback() const { return settings_.allows_fallback; }
-  bool allows_tf32() const { return settings_.allows_tf32; }
+  bool allows_tf32() const {
+    return settings_.allows_tf32 || settings_.precision != ops::Precision::kHighest;
+  }
   // Whether host data should reach the device through pinned memory.
   bool stages_transfers() const { return Offers(rt::Capability::kPinnedMemory); }
   bool captures_graphs() const {
@@ -60,7 +63,7 @@ class InfiniOpsRuntime {
   const std::shared_ptr<GraphCounters>& graph_counters() const { return graph_counters_; }
 
   // The device's own kernel if one accepts, else the CPU's.
-  Placement Place(const ops::Definition& op, const ops::Signature& signature) const;
+  Placement Place(const ops::Definition& op, ops::Signature signature) const;
 
   // A change of strides within one device. Empty if that device has no kernel for it.
   std::optional<Work> PrepareCopy(rt::Device device, const ops::Operand& source,

@@ -12,23 +12,6 @@ ops::Attributes AttributesOf(const EncodedTerm& weight, ops::Attributes attribut
   return attributes;
 }
 
-bool AreAll(Term x, double value) {
-  return x->constant && Extreme("reduce_min", x) == value && Extreme("reduce_max", x) == value;
-}
-
-// Whether every weight less its zero point is from -128 to 127.
-bool FitsInt8(Term weight, Term zeros) {
-  Pieces shared_axes;
-  for (int64_t axis = -weight.Rank(); axis < 0; ++axis) {
-    if (axis < -zeros.Rank() || zeros.KnownSize(axis) == 1) shared_axes.emplace_back(axis);
-  }
-  const auto extreme = [&](const char* reduction) {
-    const Term each = shared_axes.empty() ? weight : weight.Reduce(reduction, shared_axes, true);
-    return Extreme(reduction, each.Cast(DataType::kInt32) - zeros.Cast(DataType::kInt32));
-  };
-  return extreme("reduce_min") >= -128 && extreme("reduce_max") <= 127;
-}
-
 }  // namespace
 
 EncodedTerm EncodedTerm::Of(Term matrix) {
@@ -68,6 +51,10 @@ Term EncodedTerm::Multiply(Term a, Term bias, Term residual, const ops::Attribut
                 AttributesOf(*this, more));
 }
 
+bool AreAll(Term x, double value) {
+  return x->constant && Extreme("reduce_min", x) == value && Extreme("reduce_max", x) == value;
+}
+
 const ops::Encoding* EncodingOf(const Node& node) { return ops::EncodingOf(node.attributes); }
 
 bool IsInt8MatMul(const Node& node) {
@@ -77,27 +64,6 @@ bool IsInt8MatMul(const Node& node) {
 std::string_view UnsignedEncoding(int64_t bits) {
   if (bits != 2 && bits != 4 && bits != 8) Fail("bits must be 2, 4 or 8, but is {}", bits);
   return ops::FindEncoding(Format("uint{}", bits)).name;
-}
-
-Term CenteredInt8(Term weight, Term zeros) {
-  if (!weight->constant || weight->constant->count() == 0 || (zeros != nullptr && !zeros->constant))
-    return nullptr;
-  if (IsStorageInteger(weight.dtype())) {
-    weight = weight.Cast(DataType::kInt8);
-    if (zeros != nullptr) zeros = zeros.Cast(DataType::kInt8);
-  }
-  if (zeros == nullptr) zeros = weight.Like(0);
-  if (zeros.dtype() != weight.dtype() || zeros.Rank() > weight.Rank()) return nullptr;
-  for (int64_t axis = -zeros.Rank(); axis < 0; ++axis) {
-    if (zeros.KnownSize(axis) != 1 && zeros.KnownSize(axis) != weight.KnownSize(axis))
-      return nullptr;
-  }
-  const bool is_signed = weight.dtype() == DataType::kInt8;
-  const bool is_symmetric = AreAll(zeros, is_signed ? 0 : 128);
-  if (is_symmetric && is_signed) return weight;
-  if (!is_symmetric && !FitsInt8(weight, zeros)) return nullptr;
-  // The difference wraps around, which gives the bits of the signed result.
-  return (weight - zeros).Apply("bit_cast", {{"to", "int8"}});
 }
 
 }  // namespace infini::engine

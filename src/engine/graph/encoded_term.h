@@ -11,7 +11,7 @@ inline constexpr int64_t kMinEncodedElements = int64_t{1} << 14;
 
 // A matrix [rows, k] in an encoding of infini/ops/schemas/encodings.h.
 struct EncodedTerm {
-  // A matrix of a float type, or of int8.
+  // A matrix of a float type.
   static EncodedTerm Of(Term matrix);
   // From a matrix of 2-, 4- or 8-bit integers, without loss. Its scales and its zero points are
   // [rows, blocks]. The zero points may be null.
@@ -33,15 +33,14 @@ struct EncodedTerm {
   int64_t block_size = 0;
 };
 
+// False for a value that is not known at load.
+bool AreAll(Term x, double value);
+
 // Of the weight of a matmul or get_rows node. Null if it has a plain one.
 const ops::Encoding* EncodingOf(const Node& node);
 bool IsInt8MatMul(const Node& node);
 
 // "uint2", "uint4" or "uint8".
 std::string_view UnsignedEncoding(int64_t bits);
-
-// A constant weight less its zero points, as int8. Null if that does not hold it. The zero points
-// are null, or have the weight's type and broadcast to its shape.
-Term CenteredInt8(Term weight, Term zeros);
 
 }  // namespace infini::engine

@@ -49,7 +49,7 @@ void Optimize(Graph& graph, const KernelCheck& has_own_kernel) {
   apply({RecognizeRmsNorm, ShareRepeatedHeads, CubeAsProduct});
   apply({FoldScaleIntoConv, FuseConvAddend, FuseMatMulAddend, FuseIntoInt8Gemm, FuseLayerNormAffine,
          FuseRmsNormWeight, FuseGroupNormAffine, FuseMultiplyAdd, FuseActivation});
-  apply({FuseQuantize, MoveGateToWeights});
+  apply({FuseQuantize, StayInBytes, MoveGateToWeights});
   // Last, since a value whose shape is read can no longer vanish in a fusion.
   ReadSizesAtTheirSource(graph);
   EliminateCommonSubexpressions(graph);

@@ -94,6 +94,46 @@ Value* WithFactor(Graph& graph, const Node& product, Term factor, size_t channel
   return graph.Apply(product.op->name, inputs, product.attributes);
 }
 
+// An operator that only picks elements of its data inputs, by their place or by their order.
+bool PicksElements(const Node& node) {
+  return !node.control && node.outputs.size() == 1 &&
+         (node.op->view || node.Is("max_pool") || node.Is("concat"));
+}
+
+bool IsData(const Node& node, size_t input) {
+  return node.inputs[input] != nullptr && node.op->ParameterAt(input).role == ops::Role::kData;
+}
+
+// Whether `value` is dequantised, or picked in a few steps from values that are.
+bool IsPickedFromBytes(const Value* value, int steps) {
+  if (QuantizedSourceOf(value)) return true;
+  const Node* node = value->producer;
+  if (steps == 0 || node == nullptr || value->uses != 1 || !PicksElements(*node)) return false;
+  for (size_t input = 0; input < node->inputs.size(); ++input) {
+    if (IsData(*node, input) && !IsPickedFromBytes(node->inputs[input], steps - 1)) return false;
+  }
+  return true;
+}
+
+// What `quantize` makes of such a value, with all the picking done on bytes.
+Value* PickedAsBytes(Graph& graph, Value* value, const Node& quantize, Parameters wanted) {
+  if (const std::optional<QuantizedValue> source = QuantizedSourceOf(value)) {
+    if (source->scale == wanted.scale && source->zero == wanted.zero &&
+        source->integers->dtype() == quantize.outputs[0]->dtype()) {
+      return source->integers;
+    }
+    return graph.Apply("quantize",
+                       {value, graph.Scalar(kReal, wanted.scale), graph.Scalar(kReal, wanted.zero)},
+                       quantize.attributes);
+  }
+  const Node& node = *value->producer;
+  std::vector<Value*> inputs = node.inputs;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (IsData(node, input)) inputs[input] = PickedAsBytes(graph, inputs[input], quantize, wanted);
+  }
+  return graph.Apply(node.op->name, inputs, node.attributes);
+}
+
 }  // namespace
 
 std::optional<QuantizedValue> QuantizedSourceOf(const Value* value) {
@@ -178,6 +218,15 @@ Value* FuseQuantize(Graph& graph, const Node& node) {
                       {"b_zero", b->zero},
                       {"zero", output->zero},
                       {"to", to}});
+}
+
+// Quantising keeps the order of values, so it may come before a max pool, a concat or a view.
+Value* StayInBytes(Graph& graph, const Node& node) {
+  constexpr int kMaxSteps = 4;
+  const std::optional<Parameters> output = ParametersOf(If(node, "quantize"));
+  if (!output || QuantizedSourceOf(InputOf(node)) || !IsPickedFromBytes(InputOf(node), kMaxSteps))
+    return nullptr;
+  return PickedAsBytes(graph, InputOf(node), node, *output);
 }
 
 }  // namespace infini::engine

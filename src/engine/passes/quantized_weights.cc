@@ -1,5 +1,6 @@
 // Rules that hand a dequantised constant to its reader as it is stored, with its own scales.
 #include "engine/graph/encoded_term.h"
+#include "engine/graph/int8_weight.h"
 #include "engine/passes/quantized.h"
 #include "engine/passes/rules.h"
 #include "infini/arithmetic.h"
@@ -79,45 +80,71 @@ std::optional<EncodedTerm> EncodedRowsOf(Graph& graph, const Value* matrix, size
 bool IsBareMatMul(const Node& node) {
   using enum schema::MatMul::Input;
   return node.Is(schema::MatMul::kName) && EncodingOf(node) == nullptr &&
-         node.inputs[kB]->rank() == 2 && node.inputs[kResidual] == nullptr &&
+         node.inputs[kB]->rank() >= 2 && node.inputs[kResidual] == nullptr &&
          node.attributes.GetFloat("alpha") == 1 && node.attributes.GetFloat("beta") == 1 &&
          node.attributes.GetString("activation").empty();
 }
 
+// Null if the integers' type does not hold it.
+Term ZeroOf(Graph& graph, const QuantizedValue& value) {
+  const Term zero = graph.Scalar(value.integers->dtype(), value.zero);
+  return ScalarOf(zero) == value.zero ? zero : Term();
+}
+
+struct ScaledWeight {
+  std::optional<Int8Weight> integers;
+  Term scales;
+};
+
+// The second factor of a conv or matmul. That of a matmul may also be computed in the run.
+ScaledWeight SecondFactorOf(Graph& graph, const Node& node) {
+  const bool is_conv = node.Is(schema::Conv::kName);
+  const Value* weight = node.inputs[schema::Conv::kWeight];
+  if (const std::optional<QuantizedValue> value = QuantizedSourceOf(weight);
+      !is_conv && value && !value->integers->constant) {
+    const Term zero = ZeroOf(graph, *value);
+    if (zero == nullptr) return {};
+    return {Int8Weight::ForMatMul(Term(value->integers).MoveAxis(-1, -2), zero),
+            graph.Scalar(DataType::kFloat32, value->scale)};
+  }
+  if (!is_conv && weight->rank() != 2) return {};
+  const std::optional<IntegerRows> rows =
+      IntegerRowsOf(graph, BehindTranspose(weight, is_conv ? 0 : 1));
+  if (!rows || !rows->values->constant || !AreModerate(rows->scales)) return {};
+  const Term zeros = rows->zeros.Cast(rows->values.dtype()).AlongAxisOf(rows->values, 0);
+  return {is_conv ? Int8Weight::ForConv(rows->values, zeros, node.attributes.GetInt("groups"))
+                  : Int8Weight::ForMatMul(rows->values, zeros),
+          rows->scales};
+}
+
 }  // namespace
 
-// QDQ form: both the input and the constant weight of a conv or matmul are dequantised.
+// QDQ form: both factors of a conv or matmul are dequantised.
 Value* MultiplyInInt8(Graph& graph, const Node& node) {
   using enum schema::Conv::Input;  // Those of matmul lie in the same places.
-  const bool is_conv = node.Is(schema::Conv::kName) && node.attributes.GetInt("groups") == 1 &&
-                       node.inputs[kResidual] == nullptr;
+  const bool is_conv = node.Is(schema::Conv::kName) && node.inputs[kResidual] == nullptr;
   if (!is_conv && !IsBareMatMul(node)) return nullptr;
   const std::optional<QuantizedValue> input = QuantizedSourceOf(node.inputs[kInput]);
   if (!input || node.inputs[kInput]->rank() < 2) return nullptr;
-  Value* input_zero = graph.Scalar(input->integers->dtype(), input->zero);
-  if (ScalarOf(input_zero) != input->zero) return nullptr;
+  const Term input_zero = ZeroOf(graph, *input);
+  if (input_zero == nullptr) return nullptr;
+  const auto [weight, weight_scales] = SecondFactorOf(graph, node);
+  if (!weight) return nullptr;
+  const Term values = weight->values;
+  const int64_t depth = is_conv
+                            ? ops::Layout::Dense(ToSizes(*values->info.shape).value()).strides[0]
+                            : values.KnownSize(-1).value();
+  if (depth > weight->MaxDepth()) return nullptr;
 
-  const std::optional<IntegerRows> rows =
-      IntegerRowsOf(graph, BehindTranspose(node.inputs[kWeight], is_conv ? 0 : 1));
-  if (!rows || !rows->values->constant || !AreModerate(rows->scales)) return nullptr;
-  // Longer sums could overflow int32.
-  constexpr int64_t kMaxK = (int64_t{1} << 31) / (int64_t{255} * 128);
-  if (rows->values->constant->count() / rows->values->constant->shape()[0] > kMaxK) return nullptr;
-  const Term weight = CenteredInt8(
-      rows->values, rows->zeros.Cast(rows->values.dtype()).AlongAxisOf(rows->values, 0));
-  if (weight == nullptr) return nullptr;
-
-  const Term scales = rows->scales * input->scale;
+  const Term scales = weight_scales * input->scale;
   ops::Attributes attributes = node.attributes;
   attributes.Set({"to", "float32"});
-  if (is_conv) {
-    return graph.Apply(schema::QuantizedConv::kName,
-                       {input->integers, weight, node.inputs[kBias], nullptr, input_zero, scales},
-                       attributes);
-  }
-  EncodedTerm encoded = EncodedTerm::Of(weight);
-  encoded.scales = scales;
-  return encoded.Multiply(input->integers, node.inputs[kBias], nullptr, attributes, input_zero);
+  if (!is_conv)
+    return weight->Multiply(input->integers, input_zero, scales, node.inputs[kBias], attributes);
+  return graph.Apply(schema::QuantizedConv::kName,
+                     {input->integers, weight->values, node.inputs[kBias], nullptr, input_zero,
+                      scales, weight->zeros},
+                     attributes);
 }
 
 // Weight-only quantisation: the other factor is float32.

@@ -42,6 +42,7 @@ Value* RecognizeQuantize(Graph& graph, const Node& node);
 Value* RecognizeDequantize(Graph& graph, const Node& node);
 Value* FuseIntoInt8Gemm(Graph& graph, const Node& node);
 Value* FuseQuantize(Graph& graph, const Node& node);
+Value* StayInBytes(Graph& graph, const Node& node);
 
 // quantized_weights.cc: constants that stay as they are stored.
 Value* MultiplyInInt8(Graph& graph, const Node& node);

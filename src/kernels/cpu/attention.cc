@@ -30,7 +30,7 @@ constexpr int64_t kFewQueries = 4;
 constexpr int64_t kChunkUnit = 64;
 constexpr int64_t kMaxChunkKeys = 512;
 
-Support SupportsAttention(const Signature& /*signature*/) {
+Support SupportsAttention(const GemmTile* /*rounding*/, const Signature& /*signature*/) {
   return {.inputs = {Access::kUnitLastStride}, .outputs = {Access::kUnitLastStride}};
 }
 
@@ -75,12 +75,29 @@ int64_t ChunkKeys(const AttentionHeads& heads, bool is_packed) {
   return std::max<int64_t>(std::min(keys, heads.keys), 1);
 }
 
+bool AttentionGainsFromRounding(const GemmTile& tile, const Problem& problem) {
+  const AttentionHeads heads(problem);
+  // A head is so narrow that int16 needs long sequences to gain, and all their keys in one chunk.
+  const bool is_int16 = tile.factors == Factors::kInt16;
+  return std::min(heads.queries, heads.keys) >= (is_int16 ? 3 : 1) * kRowsWorthRounding &&
+         !(is_int16 && SkipsKeys(heads)) &&
+         IsWorthRounding(tile, heads.key_size, ChunkKeys(heads, true));
+}
+
+// In int16, the values of all keys share a scale, so those of hidden keys would show in the result.
+const GemmTile* RoundingOfValues(const GemmTile* rounding, const Problem& problem,
+                                 const AttentionHeads& heads) {
+  if (rounding == nullptr || (rounding->factors == Factors::kInt16 && problem.has_input(kMask)))
+    return nullptr;
+  return IsWorthRounding(*rounding, ChunkKeys(heads, true), heads.value_size) ? rounding : nullptr;
+}
+
 class Attention {
  public:
-  explicit Attention(const Problem& problem) : Attention(problem, AttentionHeads(problem)) {}
-
-  Attention(const Problem& problem, const AttentionHeads& given)
+  Attention(const GemmTile* rounding, const Problem& problem, const AttentionHeads& given)
       : heads_(WithGroupsAsQueries(given, problem.threads)),
+        key_rounding_(rounding),
+        value_rounding_(RoundingOfValues(rounding, problem, heads_)),
         has_groups_as_queries_(heads_.queries != given.queries),
         type_(FloatTypeOf(problem.input(kKey).dtype)),
         value_type_(problem.input(kValue).dtype),
@@ -103,8 +120,10 @@ class Attention {
     products_[1] =
         RowsOf(blocks_ - 1) == RowsOf(0) ? products_[0] : ProductsForBlock(RowsOf(blocks_ - 1));
     if (packs_heads_) {
-      key_floats_ = RoundUp(PackedFloats(heads_.key_size, chunk_keys_), kFloatsPerLine);
-      value_floats_ = RoundUp(PackedFloats(chunk_keys_, heads_.value_size), kFloatsPerLine);
+      key_floats_ =
+          RoundUp(PackedFloats(heads_.key_size, chunk_keys_, key_rounding_), kFloatsPerLine);
+      value_floats_ =
+          RoundUp(PackedFloats(chunk_keys_, heads_.value_size, value_rounding_), kFloatsPerLine);
     }
   }
 
@@ -186,7 +205,8 @@ class Attention {
                     .b_is_packed = packs_heads_,
                     .b_type = packs_heads_ ? kFloat32 : type_,
                     .b_depth_step = heads_.key.column_step,
-                    .b_column_step = heads_.key.row_step};
+                    .b_column_step = heads_.key.row_step,
+                    .rounding = key_rounding_};
     auto scores = ProductOf(shape);
 
     shape.rows.strides = {score_pitch_};
@@ -194,6 +214,7 @@ class Attention {
     shape.columns = heads_.value_size;
     shape.output_pitch = shape.residual_pitch = heads_.output.row_step;
     shape.alpha = 1;
+    shape.rounding = value_rounding_;
     shape.b_depth_step = heads_.value.row_step;
     shape.b_column_step = heads_.value.column_step;
     return {std::move(scores), ProductOf(shape)};
@@ -236,6 +257,10 @@ class Attention {
       PackRows(StoredValues(worker, chunk), type_,
                {{count, heads_.value_size}, {heads_.value.row_step, heads_.value.column_step}}, 0,
                count, PackedValues(worker, chunk));
+      if (key_rounding_ != nullptr)
+        RoundedPanels(heads_.key_size, count).Fill(*key_rounding_, PackedKeys(worker, chunk));
+      if (value_rounding_ != nullptr)
+        RoundedPanels(count, heads_.value_size).Fill(*value_rounding_, PackedValues(worker, chunk));
     }
     const bool is_joined = chunks.begin <= kept.end && kept.begin <= chunks.end;
     worker.packed_chunks =
@@ -366,6 +391,8 @@ class Attention {
   }
 
   AttentionHeads heads_;
+  const GemmTile* key_rounding_;
+  const GemmTile* value_rounding_;
   bool has_groups_as_queries_;
   FloatType type_;  // Of the keys and the values.
   rt::DataType value_type_;
@@ -384,16 +411,19 @@ class Attention {
   int64_t scratch_floats_ = 0;
 };
 
-PreparedKernel PrepareAttention(const Problem& problem) {
-  const Attention attention(problem);
+PreparedKernel PrepareAttention(const GemmTile* rounding, const Problem& problem) {
+  const Attention attention(rounding, problem, AttentionHeads(problem));
   return {attention, attention.workspace_bytes()};
 }
 
 }  // namespace
 
 void AddAttention(KernelList& list) {
-  list.AddWidening(schema::Attention::kName, "gemm", SupportsAttention, PrepareAttention,
-                   {kKey, kValue});
+  KernelList::ForEachPrecision(
+      "gemm", {SupportsAttention, PrepareAttention, AttentionGainsFromRounding},
+      [&](auto family, const auto& supports, const auto& prepare) {
+        list.AddWidening(schema::Attention::kName, family, supports, prepare, {kKey, kValue});
+      });
 }
 
 }  // namespace infini::cpu

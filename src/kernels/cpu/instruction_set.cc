@@ -1,7 +1,9 @@
 // Chooses the microkernels for this CPU.
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <functional>
 #include <vector>
@@ -64,6 +66,40 @@ std::vector<Candidate> Candidates() {
   return candidates;
 }
 
+#if defined(__x86_64__)
+bool CpuHas(Extension extension) {
+  enum Register : uint8_t { kEax, kEbx, kEcx, kEdx };
+  const auto has_bit = [](unsigned subleaf, Register name, int bit) {
+    constexpr unsigned kExtendedFeatures = 7;
+    std::array<unsigned, 4> registers{};
+    __get_cpuid_count(kExtendedFeatures, subleaf, &registers[kEax], &registers[kEbx],
+                      &registers[kEcx], &registers[kEdx]);
+    return (registers[name] >> bit & 1) != 0;
+  };
+  __builtin_cpu_init();
+  switch (extension) {
+    case Extension::kAvxVnni: return has_bit(1, kEax, 4);
+    case Extension::kAvx512Vnni: return has_bit(0, kEcx, 11);
+    // On Intel's cores, that instruction multiplies no faster than FMA.
+    case Extension::kAvx512Bf16: return has_bit(1, kEax, 5) && __builtin_cpu_is("amd");
+    case Extension::kAmxInt8: return has_bit(0, kEdx, 25);
+    case Extension::kAmxBf16: return has_bit(0, kEdx, 22);
+    default: return false;
+  }
+}
+#elif defined(HWCAP2_BF16)
+bool CpuHas(Extension extension) {
+  switch (extension) {
+    case Extension::kArmDot: return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+    case Extension::kArmI8mm: return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+    case Extension::kArmBf16: return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+    default: return false;
+  }
+}
+#else
+bool CpuHas(Extension /*extension*/) { return false; }
+#endif
+
 const Microkernels& Choose() {
   const std::vector<Candidate> candidates = Candidates();
   const auto name_of = [](const Candidate& entry) { return std::string_view(entry.table->name); };
@@ -94,14 +130,18 @@ bool HasSmallCache() {
 #endif
 }
 
-bool HasInt8DotProduct() {
+bool HasExtension(Extension extension) {
+  if (extension == Extension::kNone) return true;
   const char* setting = std::getenv("INFINI_CPU_DOT");
-  if (setting != nullptr && std::string_view(setting) == "0") return false;
-#if defined(__x86_64__)
-  __builtin_cpu_init();
-  return __builtin_cpu_supports("avx512vnni");
-#elif defined(HWCAP_ASIMDDP)
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return (setting == nullptr || std::string_view(setting) != "0") && CpuHas(extension);
+}
+
+bool EnableExtension(Extension extension) {
+  if (extension != Extension::kAmxInt8 && extension != Extension::kAmxBf16) return true;
+#if defined(__x86_64__) && defined(__linux__)
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #else
   return false;
 #endif

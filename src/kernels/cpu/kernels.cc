@@ -3,12 +3,17 @@
 #include "base/format.h"
 #include "infini/ops/registry.h"
 #include "kernels/cpu/elementwise/activation.h"
+#include "kernels/cpu/gemm/tiles.h"
 #include "ops/builtin.h"
 
 namespace infini::cpu {
 
 Support DeclineType(rt::DataType dtype) {
   return Support::Decline(Format("needs float32, float16 or bfloat16, not {}", NameOf(dtype)));
+}
+
+Support DeclineTile() {
+  return Support::Decline("needs instructions that failed their trial on this machine");
 }
 
 PreparedKernel PrepareOnReference(std::string_view op, const Problem& problem) {
@@ -37,6 +42,28 @@ void KernelList::AddForAnyType(std::string op, std::string_view family, Supports
                      std::move(supports), std::move(prepare)});
 }
 
+void KernelList::ForEachPrecision(std::string_view family, const RoundingKernel& kernel,
+                                  const Adder& add) {
+  add(family, std::bind_front(kernel.supports, nullptr), std::bind_front(kernel.prepare, nullptr));
+  const auto plain_name = std::make_shared<const std::string>(Format("{}.{}", family, Simd().name));
+  for (const GemmTile* tile : NarrowTiles()) {
+    if (!tile->beats_float32) continue;
+    const bool is_int16 = tile->factors == Factors::kInt16;
+    const auto supports = [=](const Signature& signature) {
+      if (signature.precision < (is_int16 ? ops::Precision::kHigh : ops::Precision::kMedium))
+        return Support::Decline("needs a lower precision");
+      return IsSound(*tile) ? kernel.supports(tile, signature) : DeclineTile();
+    };
+    const auto prepare = [=](const Problem& problem) {
+      if (!kernel.gains || kernel.gains(*tile, problem)) return kernel.prepare(tile, problem);
+      PreparedKernel plain = kernel.prepare(nullptr, problem);
+      plain.name = *plain_name;
+      return plain;
+    };
+    add(Format("{}_{}_{}", family, is_int16 ? "int16" : "bfloat16", tile->name), supports, prepare);
+  }
+}
+
 }  // namespace infini::cpu
 
 std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
@@ -44,6 +71,7 @@ std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
   // For one operator, a later kernel is tried first.
   for (const auto add : {cpu::AddElementwise,    cpu::AddQuantizedElementwise,
                          cpu::AddAttention,      cpu::AddConv,
+                         cpu::AddInt8Gemms,      cpu::AddInt8Winograd,
                          cpu::AddDepthwiseConv,  cpu::AddPlanarConv,
                          cpu::AddConvTranspose,  cpu::AddCopies,
                          cpu::AddFourier,        cpu::AddGathers,
@@ -52,12 +80,12 @@ std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
                          cpu::AddEncodedWeights, cpu::AddNonZero,
                          cpu::AddNormalizations, cpu::AddOverlapAdd,
                          cpu::AddPoolIndices,    cpu::AddPools,
-                         cpu::AddInt8Gemms,      cpu::AddRankings,
-                         cpu::AddRecurrent,      cpu::AddReductions,
-                         cpu::AddResize,         cpu::AddRope,
-                         cpu::AddRunningTotals,  cpu::AddSamplers,
-                         cpu::AddSoftmaxes,      cpu::AddSuppression,
-                         cpu::AddTypedProducts,  cpu::AddWinogradConv}) {
+                         cpu::AddRankings,       cpu::AddRecurrent,
+                         cpu::AddReductions,     cpu::AddResize,
+                         cpu::AddRope,           cpu::AddRunningTotals,
+                         cpu::AddSamplers,       cpu::AddSoftmaxes,
+                         cpu::AddSuppression,    cpu::AddTypedProducts,
+                         cpu::AddWinogradConv}) {
     add(list);
   }
   return std::move(list.kernels);

@@ -20,6 +20,14 @@ using ops::Support;
 
 using SupportsFunction = std::function<Support(const Signature&)>;
 
+// A kernel whose float32 products can run on a tile of 16-bit factors. A null tile means float32.
+struct RoundingKernel {
+  std::function<Support(const GemmTile*, const Signature&)> supports;
+  std::function<PreparedKernel(const GemmTile*, const Problem&)> prepare;
+  // Whether rounding gains time at these sizes. Without it, it does wherever `supports` accepts.
+  std::function<bool(const GemmTile&, const Problem&)> gains = {};
+};
+
 class KernelList {
  public:
   // The kernel is named "family.instruction_set". It declines results that are not of a FloatType,
@@ -37,6 +45,13 @@ class KernelList {
                    const ops::PrepareFunction& prepare,
                    const std::vector<size_t>& typed_inputs = {});
 
+  // Calls add(family, supports, prepare) for the float32 form, and then for each tile that is
+  // faster. Those accept only where the signature's precision allows their factors.
+  using Adder =
+      std::function<void(std::string_view, const SupportsFunction&, const ops::PrepareFunction&)>;
+  static void ForEachPrecision(std::string_view family, const RoundingKernel& kernel,
+                               const Adder& add);
+
   std::vector<ops::Kernel> kernels;
 };
 
@@ -47,6 +62,8 @@ ops::PrepareFunction WideningHalves(ops::PrepareFunction prepare);
 PreparedKernel PrepareOnReference(std::string_view op, const Problem& problem);
 
 Support DeclineType(rt::DataType dtype);
+// For a tile that is not IsSound.
+Support DeclineTile();
 inline Support AnyStrides(const Signature& /*signature*/) { return {}; }
 
 // Converts between two layouts of one shape, each of any type that is computed in.
@@ -66,6 +83,7 @@ void AddGenerators(KernelList& list);
 void AddGroupNorm(KernelList& list);
 void AddGroupedMatMul(KernelList& list);
 void AddInt8Gemms(KernelList& list);
+void AddInt8Winograd(KernelList& list);
 void AddMatMul(KernelList& list);
 void AddNonZero(KernelList& list);
 void AddNormalizations(KernelList& list);

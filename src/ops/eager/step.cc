@@ -121,9 +121,12 @@ PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config&
 
 std::string PreparedStep::PrepareOnDevice(const CheckedStep& step, Device device,
                                           const Config& config) {
+  const Signature signature{.attributes = step.attributes,
+                            .inputs = step.input_infos,
+                            .outputs = step.output_infos,
+                            .precision = config.precision()};
   const KernelChoice choice =
-      ChooseKernel(*step.op, device.type(), {step.attributes, step.input_infos, step.output_infos},
-                   config.implementation());
+      ChooseKernel(*step.op, device.type(), signature, config.implementation());
   if (choice.kernel == nullptr) return choice.refusals;
   kernel_name_ = choice.kernel->name;
   if (std::ranges::all_of(step.outputs, &Part::empty)) return "";
@@ -132,8 +135,9 @@ std::string PreparedStep::PrepareOnDevice(const CheckedStep& step, Device device
     return Format("{} has strides {}, which kernel {} does not take and {} cannot rearrange",
                   part.name, ListText(part.operand.strides()), kernel_name_, device.ToString());
   };
+  const bool allows_tf32 = config.allows_tf32() || config.precision() != Precision::kHighest;
   Problem problem{step.attributes, step.InputOperands(), {},
-                  device,          ThreadsOf(config),    config.allows_tf32()};
+                  device,          ThreadsOf(config),    allows_tf32};
   for (size_t index = 0; index < input_count_; ++index) {
     if (!step.IsRead(index)) continue;
     const Part& input = step.inputs[index].value();

@@ -34,10 +34,7 @@ void MatMulType(Inference& inference) {
   if (encoding != nullptr &&
       (attributes.GetFloat("alpha") != 1 || attributes.GetFloat("beta") != 1))
     Fail(Error::Kind::kArgument, "with an encoded weight, alpha and beta must be 1");
-  if (IsInt8(encoding)) {
-    RequireOmitted(inference, kZeros);
-    return Int8ProductType(inference);
-  }
+  if (IsInt8(encoding)) return Int8ProductType(inference);
 
   RequireOmitted(inference, kAZero);
   if (attributes.GetString("to") != "int32" || attributes.GetFloat("output_scale") != 1 ||
@@ -63,6 +60,10 @@ void MatMulType(Inference& inference) {
 // As the right factor: [..., K, N].
 Dims ShapeOfB(const Inference& inference) {
   if (EncodingOf(inference.attributes) == nullptr) return inference.shape(kB);
+  if (Dims b = inference.shape(kB); b.size() > 2 && IsInt8(EncodingOf(inference.attributes))) {
+    std::swap(b[b.size() - 2], b.back());
+    return b;
+  }
   const Dims weight = WeightShape(inference, kWeight);
   return {weight[1], weight[0]};
 }
@@ -94,7 +95,12 @@ void MatMulShape(Inference& inference) {
 Layout LayoutOfB(const Problem& problem) {
   const Layout& b = problem.input(kB).layout;
   if (EncodingOf(problem.attributes) == nullptr) return b;
-  return Layout::Dense({b.shape[0], problem.attributes.GetInt("k")}).Permuted({1, 0});
+  Sizes rows = b.shape;
+  rows.back() = problem.input(kA).shape().back();
+  Layout decoded = Layout::Dense(rows);
+  std::swap(decoded.shape[b.rank() - 2], decoded.shape.back());
+  std::swap(decoded.strides[b.rank() - 2], decoded.strides.back());
+  return decoded;
 }
 
 Layout WithUnitAxis(const Layout& layout, size_t position) {

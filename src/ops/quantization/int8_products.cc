@@ -16,7 +16,8 @@ using Input = schema::QuantizedConv::Input;
 using enum schema::QuantizedConv::Input;
 
 static_assert(size_t{kInputZero} == schema::MatMul::kAZero &&
-              size_t{kScales} == schema::MatMul::kScales);
+              size_t{kScales} == schema::MatMul::kScales &&
+              size_t{kWeightZero} == schema::MatMul::kZeros);
 
 void ProductType(Inference& inference) {
   const DataType to = rt::DataTypeFromName(inference.attributes.GetString("to"));
@@ -27,7 +28,7 @@ void ProductType(Inference& inference) {
   RequireZeroPoint(inference, "output_zero");
   if (!(inference.attributes.GetFloat("output_scale") > 0)) Fail("output_scale must be positive");
   const bool is_real = to == DataType::kFloat32 || Is8BitInteger(to);
-  if (inference.dtype(kWeight) != DataType::kInt8 ||
+  if (inference.dtype(kWeight) != DataType::kInt8 || !is_absent_or(kWeightZero, DataType::kInt8) ||
       !is_absent_or(kInputZero, inference.dtype(kInput)) ||
       !is_absent_or(kScales, DataType::kFloat32) || !is_absent_or(kResidual, DataType::kFloat32) ||
       !(is_absent_or(kBias, DataType::kInt32) ||
@@ -56,6 +57,9 @@ class ReferenceProduct {
         channels_(Layout{output_.shape(), Sizes(output_.layout.rank(), 0)}),
         multiply_(std::move(multiply)) {
     channels_.strides[ResolveAxis(channel_axis, channels_.rank())] = 1;
+    filters_ = output_.shape()[ResolveAxis(channel_axis, channels_.rank())];
+    filter_length_ =
+        channel_axis < 0 ? problem.input(kWeight).shape().back() : Count(kWeight) / filters_;
     Problem in_floats = problem;
     in_floats.outputs[0].dtype = DataType::kFloat32;
     activate_ = ReferenceActivation(in_floats);
@@ -74,7 +78,9 @@ class ReferenceProduct {
       input[index] = Element(arguments, kInput, index, 0) - zero;
     }
     for (int64_t index = 0; index < Count(kWeight); ++index) {
-      weight[index] = Element(arguments, kWeight, index, 0);
+      const int64_t filter = index / filter_length_ % filters_;
+      weight[index] =
+          Element(arguments, kWeight, index, 0) - Element(arguments, kWeightZero, filter, 0);
     }
     const void* const factors[] = {input, weight, nullptr, nullptr};
     void* const product = sums;
@@ -116,6 +122,8 @@ class ReferenceProduct {
   double output_scale_;
   double output_zero_;
   Layout channels_;  // Leads from a result to its channel.
+  int64_t filters_;
+  int64_t filter_length_;
   PreparedKernel multiply_;
   std::function<double(double)> activate_;
 };
@@ -126,10 +134,12 @@ void CheckShapes(const Inference& inference, int64_t channel_axis) {
     Fail("{} needs at least two axes", inference.name(kInput));
   RequireShapeBeside(inference, kResidual, shape);
   RequireShapeBeside(inference, kInputZero, {});
-  if (!inference.has_input(kScales)) return;
-  const Dims& scales = inference.shape(kScales);
-  if (!(Product(scales, 0, scales.size()) == 1))
-    RequireShapeBeside(inference, kScales, {shape[ResolveAxis(channel_axis, shape.size())]});
+  for (const Input input : {kScales, kWeightZero}) {
+    if (!inference.has_input(input)) continue;
+    const Dims& list = inference.shape(input);
+    if (!(Product(list, 0, list.size()) == 1))
+      RequireShapeBeside(inference, input, {shape[ResolveAxis(channel_axis, shape.size())]});
+  }
 }
 
 PreparedKernel PrepareConv(const Definition& conv, const Problem& problem) {
@@ -178,7 +188,8 @@ void DefineQuantizedConv(Definitions& definitions) {
   definitions.push_back({
       .name = schema::QuantizedConv::kName,
       .summary = "activation(sums * scales + bias + residual), where the sums are those of input - "
-                 "input_zero and weight, in int32. An int32 bias is part of the sums. An 8-bit "
+                 "input_zero and weight - weight_zero, in int32. An int32 bias is part of the "
+                 "sums. An 8-bit "
                  "result is quantised by output_scale and output_zero.",
       .inputs = schema::QuantizedConv::Inputs(),
       .attributes = WithQuantizedOutput(conv.attributes),

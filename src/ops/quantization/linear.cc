@@ -43,6 +43,7 @@ Definition Quantize() {
         return {(steps + inputs[kZero]).Apply("cast", attributes)};
       },
       .is_internal = true,
+      .is_elementwise = true,
   };
 }
 
@@ -91,7 +92,9 @@ Definition QuantizedAdd() {
           [](Inference& inference) {
             Require8BitInteger(inference, 0);
             Require8BitInteger(inference, 1);
-            RequireZeroPoint(inference, "zero");
+            for (const char* zero : {"a_zero", "b_zero", "zero"}) {
+              RequireZeroPoint(inference, zero);
+            }
             inference.output().dtype = QuantizedType(inference);
           },
       .shape_rule = BroadcastShape,

@@ -4,7 +4,7 @@ import infini
 import numpy as np
 import onnx
 import pytest
-from graphs import Graph, assert_close, check, computing_ops, reference_results
+from graphs import INT8_GEMMS, Graph, assert_close, check, computing_ops, reference_results
 from ml_dtypes import iinfo, int2, int4, uint2, uint4
 
 K, N = 200, 131
@@ -179,24 +179,24 @@ def quantized_input(g, shape):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "limits", "zero", "is_int8"),
+    ("dtype", "limits", "zero"),
     [
-        (np.int8, (-128, 128), 0, True),
-        (np.uint8, (0, 256), 128, True),
-        (np.uint8, (0, 131), 3, True),
-        (np.uint8, (0, 132), 3, False),
-        (np.int8, (-123, 128), 5, True),
-        (np.int8, (-124, 128), 5, False),
-        (uint4, (0, 16), 15, True),
+        (np.int8, (-128, 128), 0),
+        (np.uint8, (0, 256), 128),
+        (np.uint8, (0, 131), 3),
+        (np.uint8, (0, 132), 3),
+        (np.int8, (-123, 128), 5),
+        (np.int8, (-124, 128), 5),
+        (uint4, (0, 16), 15),
     ],
 )
-def test_qdq_runs_in_int8_where_the_centred_weight_fits(g, dtype, limits, zero, is_int8):
+def test_qdq_runs_in_int8_whether_or_not_the_centred_weight_fits(g, dtype, limits, zero):
     x, inputs = quantized_input(g, (5, K))
     values = g.rng.integers(*limits, (K, N)).astype(dtype)
     scales = g.rng.uniform(0.01, 0.1, N).astype(np.float32)
     weight = g.DequantizeLinear(values, scales, np.full(N, zero).astype(dtype))
     model = check(g.model(g.MatMul(x, weight)), inputs, baseline=reference_results)
-    assert kernels(model)[0] in (("int8", "int16") if is_int8 else ("int8_panels",))
+    assert kernels(model)[0] in INT8_GEMMS
 
 
 def test_batch_normalisation_joins_an_int8_convolution(g):

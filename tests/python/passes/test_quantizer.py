@@ -139,7 +139,7 @@ def test_a_statically_quantised_network_stays_in_int8(tmp_path, form, activation
     steps = graphs.computing_ops(model)
     assert steps[:4] == ["quantize", "quantized_conv", "quantized_conv", "quantized_add"]
     assert steps[-2:] == ["matmul", "dequantize"]
-    assert last_matmul_kernel(model) in ("int8", "int16")
+    assert last_matmul_kernel(model) in graphs.INT8_GEMMS
     assert "reference" not in [step.kernel for step in model.steps()]
 
 
@@ -151,7 +151,7 @@ def test_a_dynamically_quantised_layer_is_one_product(g):
     y = g.Relu(g.Add(g.Add(scaled, g.random(24)), x))
     model = graphs.check(g.model(y), {"x": g.random(3, 7, 24)}, {"x": g.random(1, 7, 24)})
     assert graphs.computing_ops(model)[-1] == "matmul"
-    assert last_matmul_kernel(model) in ("int8", "int16")
+    assert last_matmul_kernel(model) in graphs.INT8_GEMMS
 
 
 def test_weights_that_are_not_quantised_stay_floats(g):

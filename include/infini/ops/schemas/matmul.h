@@ -8,8 +8,9 @@ namespace infini::schema {
 // The attribute "encoding" says what b is. A kernel gets only those that it lists.
 //
 //   ""       A tensor of a's type, as in NumPy. The last three inputs are omitted.
-//   "int8"   An int8 matrix [N, K], for an `a` of int8 or uint8. The sums of (a - a_zero) * b are
-//            exact in int32, and are then scaled. "to" is the type of the result.
+//   "int8"   int8 matrices [..., N, K], for an `a` of int8 or uint8. The sums of
+//            (a - a_zero) * (b - zeros) are exact in int32, and are then scaled. "to" is the type
+//            of the result. There is one scale and one zero, or one for each of N.
 //   others   An encoded weight [N, K] with its scales and zeros, for an `a` of float32.
 struct MatMul {
   static constexpr const char* kName = "matmul";

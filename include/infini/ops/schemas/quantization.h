@@ -14,14 +14,15 @@ struct Quantization {
 // conv on int8. Its inputs lie where those of an int8 matmul do, so the two share their code.
 struct QuantizedConv {
   static constexpr const char* kName = "quantized_conv";
-  enum Input : std::size_t { kInput, kWeight, kBias, kResidual, kInputZero, kScales };
+  enum Input : std::size_t { kInput, kWeight, kBias, kResidual, kInputZero, kScales, kWeightZero };
   static Parameters Inputs() {
     return {{"input"},
             {"weight"},
             Optional("bias"),
             Optional("residual"),
             Optional("input_zero"),
-            Optional("scales")};
+            Optional("scales"),
+            Optional("weight_zero")};
   }
 };
 

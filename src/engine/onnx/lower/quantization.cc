@@ -1,9 +1,10 @@
-// Quantised operators. Integer products are exact: with constant weights they run in int8, and
-// otherwise in floats, in parts small enough.
+// Quantised operators. Integer products are exact: they run in int8 where kernels take their form,
+// and otherwise in floats, in parts small enough.
 #include <algorithm>
 #include <cmath>
 
 #include "engine/graph/encoded_term.h"
+#include "engine/graph/int8_weight.h"
 #include "engine/graph/keep_float32.h"
 #include "engine/onnx/lower/shared.h"
 #include "infini/arithmetic.h"
@@ -185,13 +186,16 @@ void Require8Bits(Term x) {
   Fail("the factors must be int8 or uint8, but one is {}", NameOf(x.dtype()));
 }
 
-// A constant weight less its zero point, if that fits int8 and there is one zero point for the
-// input, as int8 kernels need. Otherwise null.
-Term SignedWeight(Term weight, Term zero, Term input_zero) {
-  return input_zero == nullptr || IsOneNumber(input_zero) ? CenteredInt8(weight, zero) : Term();
-}
+// int8 kernels need one zero point for the whole input.
+bool SuitsInt8(Term input_zero) { return input_zero == nullptr || IsOneNumber(input_zero); }
 
 Term AsScalar(Term parameter) { return parameter != nullptr ? parameter.Reshape({}) : parameter; }
+
+// From [..., K, N] to [..., N, K], for a factor or for what broadcasts with it. Null stays null.
+Term ByColumns(Term x) {
+  if (x == nullptr || !x->rank()) return x;
+  return x.Rank() >= 2 ? x.MoveAxis(-1, -2) : x.Unsqueeze({-1});
+}
 
 Term PerRow(Term parameter, Term a) {
   return parameter != nullptr ? PerIndex(parameter, a, -2) : parameter;
@@ -201,15 +205,16 @@ Term IntegerConv(OnnxNode& node, Term x, Term weight, Term x_zero, Term weight_z
   Require8Bits(x);
   Require8Bits(weight);
   if (weight_zero != nullptr) weight_zero = PerIndex(weight_zero, weight, 0);
-  const bool has_one_group = node.Int("group", 1) == 1;
-  if (const Term centred = has_one_group ? SignedWeight(weight, weight_zero, x_zero) : Term()) {
-    return Convolve(node, x, centred, nullptr, schema::QuantizedConv::kName,
-                    {nullptr, AsScalar(x_zero)});
+  const int64_t groups = node.Int("group", 1);
+  if (const auto int8 = Int8Weight::ForConv(weight, weight_zero, groups);
+      int8 && SuitsInt8(x_zero)) {
+    return Convolve(node, x, int8->values, nullptr, schema::QuantizedConv::kName,
+                    {nullptr, AsScalar(x_zero), nullptr, int8->zeros});
   }
   const Term taps = weight.Count(2);
   const auto convolve = [&](Term a, Term b) { return Convolve(node, a, b, nullptr); };
   return ExactProduct({Centred(x, AsScalar(x_zero)), 1}, {Centred(weight, weight_zero), 1},
-                      taps->constant ? ScalarOf(taps) : std::nullopt, has_one_group, convolve);
+                      taps->constant ? ScalarOf(taps) : std::nullopt, groups == 1, convolve);
 }
 
 Term MatMulInteger(OnnxNode& node) {
@@ -248,10 +253,9 @@ Term IntegerMatMul(Term a, Term b, Term a_zero, Term b_zero) {
   Require8Bits(a);
   Require8Bits(b);
   if (b_zero != nullptr) b_zero = PerIndex(b_zero, b, -1);
-  if (const Term centred =
-          a->rank() >= 2 && b->rank() == 2 ? SignedWeight(b, b_zero, a_zero) : Term()) {
-    return EncodedTerm::Of(centred.Transpose({1, 0}))
-        .Multiply(a, nullptr, nullptr, {}, AsScalar(a_zero));
+  if (a->rank() >= 2 && b->rank() >= 2 && SuitsInt8(a_zero)) {
+    const auto int8 = Int8Weight::ForMatMul(ByColumns(b), ByColumns(b_zero));
+    if (int8) return int8->Multiply(a, AsScalar(a_zero));
   }
   return ExactProduct({Centred(a, PerRow(a_zero, a)), -1},
                       {Centred(b, b_zero), b->rank() == 1 ? 0 : -2}, 1, true, MatMul);

@@ -12,10 +12,20 @@ namespace {
 
 using enum schema::Conv::Input;
 
-Support SupportsConv(const Signature& signature) {
+bool ConvGainsFromRounding(const GemmTile& tile, const Signature& signature) {
+  const std::optional<Sizes> weight =
+      ToSizes(signature.inputs[kWeight].value().shape.value_or(ops::Dims{}));
+  return signature.outputs[0].shape && weight && weight->size() > 2 &&
+         IsWorthRounding(tile, Layout::Dense(*weight).strides[0],
+                         (*weight)[0] / signature.attributes.GetInt("groups"));
+}
+
+Support SupportsConv(const GemmTile* rounding, const Signature& signature) {
+  if (rounding != nullptr && !ConvGainsFromRounding(*rounding, signature))
+    return Support::Decline("is faster in float32 at these sizes");
   const int64_t groups = signature.attributes.GetInt("groups");
-  const auto pack = [groups](const ops::Tensor& weight) {
-    const WeightPacker packer(Layout::Of(weight), groups);
+  const auto pack = [groups, rounding](const ops::Tensor& weight) {
+    const WeightPacker packer(Layout::Of(weight), groups, rounding);
     rt::Buffer packed(FloatBytes(packer.floats()));
     packer.Pack(static_cast<const float*>(weight.data()), AsFloats(packed));
     return packed;
@@ -25,19 +35,19 @@ Support SupportsConv(const Signature& signature) {
       .outputs = {Access::kChannelsLast}};
   // Only then has the shape rule vouched for the weight's rank and groups.
   if (signature.outputs[0].shape) {
-    support.packings = {{kWeight, PanelFormat(Format("conv.{}_groups", groups)), pack}};
+    support.packings = {{kWeight, PanelFormat(Format("conv.{}_groups", groups), rounding), pack}};
   }
   return support;
 }
 
-PreparedKernel PrepareConv(const Problem& problem) {
+PreparedKernel PrepareConv(const GemmTile* rounding, const Problem& problem) {
   const Layout& input = problem.input(kInput).layout;
   const ops::Operand& weight = problem.input(kWeight);
   const int64_t groups = problem.attributes.GetInt("groups");
   const int64_t group_inputs = weight.shape()[1];
   const int64_t group_outputs = weight.shape()[0] / groups;
   const ops::Window window(problem, ops::SpatialAxes(weight.layout).shape);
-  const WeightPacker packer(weight.layout, groups);
+  const WeightPacker packer(weight.layout, groups, rounding);
 
   std::optional<PaddedInput> padded;
   if (!CanReadInPlace(input, window))
@@ -56,11 +66,14 @@ PreparedKernel PrepareConv(const Problem& problem) {
                  .output = per_group(group_outputs),
                  .residual = per_group(group_outputs),
                  .bias_step = group_outputs,
-                 .shares_rows = true}},
+                 .shares_rows = true},
+       .rounding = rounding},
       Activation(problem.attributes), problem.threads);
 
-  // The workspace holds the weights if they arrive unpacked, then the padded input.
+  // The workspace holds the weights if they arrive unpacked, then the padded input, then the GEMM's
+  // own.
   const int64_t weight_floats = weight.packed ? 0 : RoundUp(packer.floats(), kFloatsPerLine);
+  const int64_t input_floats = padded ? RoundUp(source.count(), kFloatsPerLine) : 0;
   const auto run = [=, is_packed = weight.packed](const Arguments& arguments) {
     auto* workspace = static_cast<float*>(arguments.workspace);
     const auto* pixels = arguments.input<float>(kInput);
@@ -71,15 +84,18 @@ PreparedKernel PrepareConv(const Problem& problem) {
               .bias = arguments.input<float>(kBias),
               .residual = arguments.input<float>(kResidual),
               .output = arguments.output<float>(),
-              .workspace = nullptr});
+              .workspace = workspace + weight_floats + input_floats});
   };
-  return {run, FloatBytes(weight_floats + (padded ? source.count() : 0))};
+  return {run, FloatBytes(weight_floats + input_floats + gemm.workspace_floats())};
 }
 
 }  // namespace
 
 void AddConv(KernelList& list) {
-  list.AddWidening(schema::Conv::kName, "gemm", SupportsConv, PrepareConv);
+  KernelList::ForEachPrecision("gemm", {SupportsConv, PrepareConv},
+                               [&](auto family, const auto& supports, const auto& prepare) {
+                                 list.AddWidening(schema::Conv::kName, family, supports, prepare);
+                               });
 }
 
 }  // namespace infini::cpu

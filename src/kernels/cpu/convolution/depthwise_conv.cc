@@ -2,10 +2,13 @@
 #include <algorithm>
 
 #include "infini/ops/schemas/convolution.h"
+#include "infini/ops/schemas/quantization.h"
 #include "kernels/cpu/convolution/depthwise_conv.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/quantized/results.h"
 #include "ops/convolution/window.h"
+#include "ops/host/elements.h"
 #include "ops/host/parallel.h"
 
 namespace infini::cpu {
@@ -20,6 +23,20 @@ size_t PackedBytes(const Layout& weight) {
   return FloatBytes(PackedFloats(ops::SpatialAxes(weight).count(), weight.shape[0]));
 }
 
+// int8 weights become floats, which are few.
+void PackDepthwise(const void* weight, rt::DataType dtype, const Layout& layout, float* packed) {
+  if (dtype == rt::DataType::kFloat32)
+    return PackFilterVectors(static_cast<const float*>(weight), layout, packed);
+  const int64_t lanes = Simd().gemm->lanes;
+  const int64_t taps = ops::SpatialAxes(layout).count();
+  std::fill_n(packed, PackedFloats(taps, layout.shape[0]), 0.0F);
+  for (int64_t index = 0; index < layout.count(); ++index) {
+    const int64_t lane = index / taps % lanes;
+    packed[(index / taps - lane) * taps + index % taps * lanes + lane] =
+        static_cast<const int8_t*>(weight)[layout.OffsetOf(index)];
+  }
+}
+
 Support SupportsDepthwise(const Signature& signature) {
   const std::optional<ops::Dims>& weight = signature.inputs[kWeight].value().shape;
   const int64_t groups = signature.attributes.GetInt("groups");
@@ -30,7 +47,7 @@ Support SupportsDepthwise(const Signature& signature) {
   const auto pack = [](const ops::Tensor& tensor) {
     const Layout layout = Layout::Of(tensor);
     rt::Buffer packed(PackedBytes(layout));
-    PackFilterVectors(static_cast<const float*>(tensor.data()), layout, AsFloats(packed));
+    PackDepthwise(tensor.data(), tensor.dtype(), layout, AsFloats(packed));
     return packed;
   };
   return {
@@ -39,10 +56,33 @@ Support SupportsDepthwise(const Signature& signature) {
       .packings = {{kWeight, Format("depthwise.{}", Simd().name), pack}}};
 }
 
+Support SupportsDepthwiseBytes(const Signature& signature) {
+  Support support = SupportsDepthwise(signature);
+  if (!support.accepted()) return support;
+  const std::optional<Sizes> weight = ToSizes(signature.inputs[kWeight].value().shape.value());
+  if (!weight || weight->size() > 4 || Layout::Dense(*weight).strides[0] > kMaxByteTaps)
+    return Support::Decline("needs a small window over one or two axes");
+  if (signature.inputs[schema::QuantizedConv::kWeightZero])
+    return Support::Decline("needs a weight without zero points");
+  if (!CanFinishIntegers(signature)) return Support::Decline("cannot apply that activation");
+  support.inputs.insert(support.inputs.end(), {Access::kAnyStrides, Access::kDense});
+  return support;
+}
+
 SlidingAxis AxisFromLast(const ops::Window& window, size_t back) {
   if (back >= window.axes().size()) return DepthwiseConv::kNoAxis;
   const ops::WindowAxis& axis = window.axes()[window.axes().size() - 1 - back];
   return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_begin};
+}
+
+// Gives what quantized_conv adds to conv in each run.
+std::function<DepthwiseBytes(const Arguments&)> BinderOfBytes(const Problem& problem) {
+  const bool is_signed = problem.input(kInput).dtype == rt::DataType::kInt8;
+  return [is_signed, terms = FilterTermsBinder(problem)](const Arguments& arguments) {
+    const uint8_t zero = InputZeroOf(arguments);
+    return DepthwiseBytes{static_cast<float>(is_signed ? static_cast<int8_t>(zero) : zero),
+                          is_signed, terms(arguments)};
+  };
 }
 
 PreparedKernel PrepareDepthwise(const Problem& problem) {
@@ -62,14 +102,16 @@ PreparedKernel PrepareDepthwise(const Problem& problem) {
   const DepthwiseConv conv(whole, output.shape[0] * deep.output,
                            whole.down.output * whole.output_row_pitch,
                            Activation(problem.attributes), problem.threads, deep);
-  const auto run = [conv, weight](const Arguments& arguments) {
+  const auto bind_bytes = weight.dtype == rt::DataType::kInt8 ? BinderOfBytes(problem) : nullptr;
+  const auto run = [conv, weight, bind_bytes](const Arguments& arguments) {
     auto* workspace = static_cast<float*>(arguments.workspace);
     if (!weight.packed)
-      PackFilterVectors(arguments.input<float>(kWeight), weight.layout, workspace);
-    conv.Run({arguments.input<float>(kInput),
-              weight.packed ? arguments.input<float>(kWeight) : workspace,
-              arguments.input<float>(kBias), arguments.input<float>(kResidual),
-              arguments.output<float>()});
+      PackDepthwise(arguments.inputs[kWeight], weight.dtype, weight.layout, workspace);
+    DepthwiseConv::Data data{
+        arguments.inputs[kInput], weight.packed ? arguments.input<float>(kWeight) : workspace,
+        arguments.input<float>(kBias), arguments.input<float>(kResidual), arguments.outputs[0]};
+    if (bind_bytes) data.bias = data.bytes.emplace(bind_bytes(arguments)).terms.bias;
+    conv.Run(data);
   };
   return {run, weight.packed ? 0 : PackedBytes(weight.layout)};
 }
@@ -125,15 +167,26 @@ void DepthwiseConv::AddPlanes(DepthwiseBlock block, int64_t image) const {
     if (!is_inside && !is_last) continue;
     block.down.window = is_inside ? start.down.window : 0;
     if (is_inside)
-      block.input = start.input + (image / deep_.output * deep_.input + plane) * plane_floats;
+      block.input = Advance(start.input, kFloat32,
+                            (image / deep_.output * deep_.input + plane) * plane_floats);
     block.weights =
         start.weights + tap * start.down.window * start.across.window * Simd().gemm->lanes;
     block.bounds = is_last ? activation_.bounds() : nullptr;
     Simd().depthwise(block);
     block.bias = nullptr;
-    block.residual = block.output;
+    block.residual = static_cast<const float*>(block.output);
     block.residual_pitch = block.output_pitch;
   }
+}
+
+// The block's input is the first image of the batch.
+void DepthwiseConv::RunOnBytes(DepthwiseBlock block, DepthwiseBytes bytes, int64_t image,
+                               int64_t channel) const {
+  block.input = static_cast<const uint8_t*>(block.input) +
+                image * block.down.input * block.across.input * block.input_pitch;
+  block.bounds = activation_.bounds();
+  bytes.terms = FiltersFrom(channel, bytes.terms);
+  Simd().depthwise_bytes(block, bytes);
 }
 
 // `row_block` counts through the images.
@@ -149,24 +202,32 @@ void DepthwiseConv::RunBlock(const Data& data, int64_t row_block, int64_t channe
   block.first_row = whole_.down.output * (row_block % row_blocks_) / row_blocks_;
   block.end_row = whole_.down.output * (row_block % row_blocks_ + 1) / row_blocks_;
   block.channels = std::min(block_channels_, whole_.channels - channel);
-  block.input = data.input + channel;
+  const auto type_of = [](bool is_bytes) {
+    return is_bytes ? rt::DataType::kUInt8 : rt::DataType::kFloat32;
+  };
+  const bool gives_bytes = data.bytes && data.bytes->terms.result == GemmResult::kBytes;
+  block.input = ops::Advance(data.input, type_of(data.bytes.has_value()), channel);
   block.weights = data.weights + channel * block.taps;
-  block.output = data.output + image * output_image_pitch_ + channel;
+  block.output =
+      ops::Advance(data.output, type_of(gives_bytes), image * output_image_pitch_ + channel);
   if (data.bias != nullptr) block.bias = data.bias + channel;
   block.residual = activation_.Added(residual_at(0));
-  AddPlanes(block, image);
+  data.bytes ? RunOnBytes(block, *data.bytes, image, channel) : AddPlanes(block, image);
+  if (gives_bytes) return;
 
   const bool has_one_pitch = block.output_row_pitch == width * block.output_pitch;
   const int64_t rows = has_one_pitch ? block.end_row - block.first_row : 1;
   for (int64_t row = block.first_row; row < block.end_row; row += rows) {
-    activation_.ApplyRest({block.output + row * block.output_row_pitch, block.output_pitch,
-                           rows * width, block.channels, channel, residual_at(row),
-                           block.residual_pitch});
+    activation_.ApplyRest({static_cast<float*>(block.output) + row * block.output_row_pitch,
+                           block.output_pitch, rows * width, block.channels, channel,
+                           residual_at(row), block.residual_pitch});
   }
 }
 
 void AddDepthwiseConv(KernelList& list) {
   list.AddWidening(schema::Conv::kName, "depthwise", SupportsDepthwise, PrepareDepthwise);
+  list.AddForAnyType(schema::QuantizedConv::kName, "int8_depthwise", SupportsDepthwiseBytes,
+                     PrepareDepthwise);
 }
 
 }  // namespace infini::cpu

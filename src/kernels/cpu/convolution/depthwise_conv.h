@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "kernels/cpu/elementwise/activation.h"
 
 namespace infini::cpu {
@@ -8,11 +10,12 @@ namespace infini::cpu {
 class DepthwiseConv {
  public:
   struct Data {
-    const float* input;
+    const void* input;
     const float* weights;  // As PackFilterVectors leaves them.
     const float* bias;
     const float* residual;
-    float* output;
+    void* output;
+    std::optional<DepthwiseBytes> bytes = {};  // Not with a third axis.
   };
 
   static constexpr SlidingAxis kNoAxis{1, 1, 1, 1, 1, 0};
@@ -26,6 +29,7 @@ class DepthwiseConv {
 
  private:
   void RunBlock(const Data& data, int64_t row_block, int64_t channel) const;
+  void RunOnBytes(DepthwiseBlock block, DepthwiseBytes bytes, int64_t image, int64_t channel) const;
   void AddPlanes(DepthwiseBlock block, int64_t image) const;
 
   DepthwiseBlock whole_;

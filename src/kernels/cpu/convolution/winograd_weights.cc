@@ -16,7 +16,7 @@ constexpr int64_t kChunkFloats = int64_t{72} * 1024;
 // Their taps stay in the first-level cache while each row of points reads them.
 constexpr int64_t kVectorChunkChannels = 32;
 
-int64_t PanelWidth() { return Simd().gemm->panel_width; }
+int64_t WholePanelWidth() { return Simd().gemm->panel_width; }
 
 }  // namespace
 
@@ -34,14 +34,15 @@ WinogradWeights::WinogradWeights(WinogradMethod method, const ops::Layout& weigh
     chunk_channels_ = kVectorChunkChannels;
   } else if (groups * point_floats() > kMaxTransformedFloats) {
     form_ = Form::kTapPanels;
-    chunk_channels_ = std::min(channels(), kChunkFloats / PanelWidth() / method.points() / 8 * 8);
+    chunk_channels_ =
+        std::min(channels(), kChunkFloats / WholePanelWidth() / method.points() / 8 * 8);
   }
 }
 
 int64_t WinogradWeights::product_scratch_floats() const {
   if (form_ != Form::kTapPanels) return 0;
   return method_.points() *
-         (RoundUp(chunk_channels_ * PanelWidth(), kFloatsPerLine) + kFloatsPerLine);
+         (RoundUp(chunk_channels_ * WholePanelWidth(), kFloatsPerLine) + kFloatsPerLine);
 }
 
 int64_t WinogradWeights::GainFloats() const { return RoundUp(channels(), kFloatsPerLine); }
@@ -72,8 +73,8 @@ void WinogradWeights::Pack(const float* weight, float* packed) const {
 
 void WinogradWeights::PackPanels(const float* weight, float* packed) const {
   const ops::Layout taps = ops::SpatialAxes(weight_);
-  for (int64_t first = 0; first < weight_.shape[0]; first += PanelWidth()) {
-    const int64_t filters = std::min(PanelWidth(), weight_.shape[0] - first);
+  for (int64_t first = 0; first < weight_.shape[0]; first += WholePanelWidth()) {
+    const int64_t filters = std::min(WholePanelWidth(), weight_.shape[0] - first);
     for (int64_t channel = 0; channel < channels(); channel += chunk_channels_) {
       const int64_t depth = std::min(chunk_channels_, channels() - channel);
       const float* source = weight + first * weight_.strides[0] + channel * weight_.strides[1];
@@ -132,7 +133,7 @@ void WinogradWeights::MultiplyChunk(const TileBlock& tiles, const Chunk& chunk,
   strip.accumulate = segment.offset > 0;
   strip.epilogue.alpha = 1;
   strip.prefetch_step = deal.PrefetchStep(chunk.next_floats, segment.depth);
-  const int64_t panel_width = PanelWidth();
+  const int64_t panel_width = WholePanelWidth();
   for (int64_t point = 0; point < method_.points(); ++point, segment.offset += channels()) {
     strip.panel = chunk.weights + point * chunk.point_pitch;
     strip.prefetch = reinterpret_cast<const char*>(chunk.next + point * chunk.next_floats);
@@ -209,7 +210,7 @@ void WinogradWeights::MultiplyWindows(const float* pixels, std::span<const Segme
   strip.segment_count = std::ssize(segments);
   strip.panel = taps;
   strip.columns = filters;
-  strip.output_pitch = PanelWidth();
+  strip.output_pitch = WholePanelWidth();
   strip.accumulate = accumulate;
   strip.epilogue.alpha = 1;
   strip.prefetch = reinterpret_cast<const char*>(taps);
@@ -217,7 +218,7 @@ void WinogradWeights::MultiplyWindows(const float* pixels, std::span<const Segme
   for (const TileDeal::Strip& part : deal.strips()) {
     strip.rows = windows.data() + part.first_row;
     strip.row_count = part.rows;
-    strip.output = sums + part.first_row * PanelWidth();
+    strip.output = sums + part.first_row * WholePanelWidth();
     part.compute(strip);
   }
 }

@@ -91,7 +91,7 @@ PreparedKernel PrepareConversion(const ops::Operand& source, const ops::Operand&
 void AddElementwise(KernelList& list) {
   for (const ops::Definition* op : ops::ListOperators()) {
     const bool only_copies = op->name == "copy" || op->name == "bit_cast";
-    if ((!op->is_elementwise && op->name != "quantize") || only_copies) continue;
+    if (!op->is_elementwise || only_copies) continue;
     const std::string_view name = op->name;
     ops::PrepareFunction prepare = std::bind_front(PrepareMap, name);
     if (name == schema::FusedElementwise::kName)

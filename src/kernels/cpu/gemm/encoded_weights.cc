@@ -185,7 +185,11 @@ class PackedParts {
   ops::Scratch scratch_;
 };
 
-Support SupportsEncodedMatMul(WordFormat format, const Signature& signature) {
+Support SupportsEncodedMatMul(WordFormat format, const GemmTile* rounding,
+                              const Signature& signature) {
+  // That one is read as it lies, with no widening on the way.
+  if (rounding != nullptr && format == kOneFloat32)
+    return Support::Decline("needs a narrower encoding");
   if (signature.attributes.GetInt("k") == 0) return Support::Decline("needs a weight with values");
   Support support = SupportOfWeight(format, signature, MatMul::kWeightInputs);
   support.inputs.resize(MatMul::kResidual + 1, Access::kAnyStrides);
@@ -194,7 +198,14 @@ Support SupportsEncodedMatMul(WordFormat format, const Signature& signature) {
   return support;
 }
 
-PreparedKernel PrepareEncodedMatMul(WordFormat format, const Problem& problem) {
+bool EncodedMatMulGainsFromRounding(const GemmTile& tile, const Problem& problem) {
+  const GemmShape shape = GemmShapeOf(ops::MatMulLayouts(problem));
+  return IsWorthRounding(tile, shape.segments[0].depth, shape.columns) &&
+         shape.rows.count() >= kRowsWorthRounding;
+}
+
+PreparedKernel PrepareEncodedMatMul(WordFormat format, const GemmTile* rounding,
+                                    const Problem& problem) {
   const EncodedWeight weight(problem, MatMul::kWeightInputs);
   const PackedParts packed(problem, weight.inputs);
   Panels panels{format, weight.rows, packed.order(kValues).word_rows()};
@@ -206,6 +217,7 @@ PreparedKernel PrepareEncodedMatMul(WordFormat format, const Problem& problem) {
   }
   GemmShape shape = GemmShapeOf(ops::MatMulLayouts(problem));
   if (format != kOneFloat32) shape.encoded_b = panels;
+  shape.rounding = rounding;
   const MatrixProduct product(shape, Activation(problem.attributes), problem.threads);
   const auto run = [=](const Arguments& arguments) {
     void* scratch = static_cast<std::byte*>(arguments.workspace) + packed.workspace_bytes();
@@ -306,9 +318,14 @@ PreparedKernel PrepareGetRows(const Problem& problem) {
 
 void AddEncodedWeights(KernelList& list) {
   for (const PanelEncoding& each : kPanelEncodings) {
-    list.Add(MatMul::kName, each.family, std::bind_front(SupportsEncodedMatMul, each.format),
-             std::bind_front(PrepareEncodedMatMul, each.format));
-    list.kernels.back().encodings = {std::string(each.encoding)};
+    const RoundingKernel matmul{std::bind_front(SupportsEncodedMatMul, each.format),
+                                std::bind_front(PrepareEncodedMatMul, each.format),
+                                EncodedMatMulGainsFromRounding};
+    KernelList::ForEachPrecision(each.family, matmul,
+                                 [&](auto family, const auto& supports, const auto& prepare) {
+                                   list.Add(MatMul::kName, family, supports, prepare);
+                                   list.kernels.back().encodings = {std::string(each.encoding)};
+                                 });
     list.Add(GetRows::kName, each.family, std::bind_front(SupportsGetRows, each.format),
              PrepareGetRows);
     list.kernels.back().encodings = {std::string(each.encoding)};

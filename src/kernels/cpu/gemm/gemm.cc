@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -10,88 +11,32 @@
 namespace infini::cpu {
 namespace {
 
-constexpr int64_t kMaxBlockK = 768;
-// A block's rows of one K block stay in the second-level cache while the panels pass by.
-constexpr int64_t kBlockFloats = int64_t{96} * 1024;
-// A B of this size stays there too, if the blocks are small, and then it is A that comes from afar.
-constexpr int64_t kResidentFloats = int64_t{160} * 1024;
-constexpr int64_t kStreamedBlockFloats = int64_t{24} * 1024;
-constexpr int64_t kMaxBlockRows = 11 * kRowUnit;
-// Multiply-adds below which a task costs more to hand to another thread than to do.
-constexpr int64_t kMinTaskWork = int64_t{64} * 1024;
-constexpr int64_t kCacheLineBytes = 64;
-// The floats of B that a task packs at a time. For a few rows they stay in the second-level cache.
-// More rows are served from the third, in a K block so wide that A is not read too often.
-constexpr int64_t kFewRows = 48;
-constexpr int64_t kNearKBlockFloats = int64_t{96} * 1024;
-constexpr int64_t kFarKBlockFloats = int64_t{1536} * 1024;
-// Rows of A that meet this many panels are copied together first, which spares the TLB.
-constexpr int64_t kPanelsWorthCopying = 16;
 // An activation outside the tile is applied to so many columns at once, to make its rows long.
 constexpr int64_t kActivatedColumns = 128;
 
+template <typename T>
+const T* MovedOn(const T* pointer, int64_t elements) {
+  return pointer != nullptr ? pointer + elements : nullptr;
+}
+
+void* OutputAt(const GemmData& data, int64_t offset) {
+  const bool is_bytes =
+      data.integers != nullptr && data.integers->terms.result == GemmResult::kBytes;
+  return static_cast<std::byte*>(data.output) + offset * (is_bytes ? 1 : kWordBytes);
+}
+
 }  // namespace
-
-int64_t PackedFloats(int64_t depth, int64_t columns) {
-  return CheckedMultiply(depth, RoundUp(columns, Simd().gemm->lanes));
-}
-
-std::string PanelFormat(std::string_view kind) { return Format("{}.panels.{}", kind, Simd().name); }
-
-void PackRows(const void* source, FloatType type, const ops::Layout& layout, int64_t first_row,
-              int64_t depth, float* packed) {
-  Simd().pack->pack[type]({source, layout.strides[0], layout.strides[1], layout.shape[0],
-                           layout.shape[1], packed, depth, first_row});
-}
-
-void PackFilterVectors(const float* weight, const ops::Layout& layout, float* packed) {
-  const int64_t lanes = Simd().gemm->lanes;
-  const ops::StridedLoop taps({layout.WithoutAxis(0)}, ops::StridedLoop::Walk::kRowMajor);
-  const int64_t depth = taps.count();
-  for (int64_t first = 0; first < layout.shape[0]; first += lanes) {
-    const int64_t filters = std::min(lanes, layout.shape[0] - first);
-    int64_t row = 0;
-    taps.ForEachRun(0, depth, [&](const ops::StridedLoop::Offsets& offsets, int64_t length) {
-      PackRows(weight + first * layout.strides[0] + offsets[0], kFloat32,
-               {{length, filters}, {taps.steps()[0], layout.strides[0]}}, row, depth,
-               packed + first * depth);
-      row += length;
-    });
-  }
-}
-
-TileDeal::TileDeal(int64_t rows, int64_t columns) {
-  const GemmKernels& kernels = *Simd().gemm;
-  const int64_t width_index = CeilDivide(columns, kernels.lanes) - 1;
-  tiles_ = CeilDivide(rows, kernels.tile_rows[width_index]);
-  int64_t first_row = 0;
-  const auto add = [&](int64_t tiles, int64_t height) {
-    if (tiles == 0) return;
-    strips_[strip_count_++] = {first_row, tiles * height, tiles,
-                               kernels.strips[width_index][height - 1]};
-    first_row += tiles * height;
-  };
-  add(rows % tiles_, rows / tiles_ + 1);
-  add(tiles_ - rows % tiles_, rows / tiles_);
-}
-
-int64_t TileDeal::PrefetchStep(int64_t floats, int64_t depth) const {
-  return std::min(CeilDivide(floats * int64_t{sizeof(float)}, tiles_ * depth), kCacheLineBytes);
-}
 
 GemmData GemmData::ForProduct(const GemmShape& shape, int64_t product) const {
   const GemmShape::Batch& batch = shape.batch;
-  return {
-      .a = a + batch.a.OffsetOf(product),
-      .b = Advance(b, shape.b_type, batch.b.OffsetOf(product)),
-      .bias = bias != nullptr ? bias + product * batch.bias_step : nullptr,
-      .residual = residual != nullptr ? residual + batch.residual.OffsetOf(product) : nullptr,
-      .output = output + batch.output.OffsetOf(product),
-      .workspace = workspace,
-      .scales = scales,
-      .zeros = zeros,
-      .first_channel = product * batch.bias_step,
-  };
+  GemmData own = *this;
+  own.a += batch.a.OffsetOf(product);
+  own.b = Advance(b, shape.b_type, batch.b.OffsetOf(product));
+  own.residual = MovedOn(residual, batch.residual.OffsetOf(product));
+  own.output = OutputAt(*this, batch.output.OffsetOf(product));
+  own.first_channel = product * batch.bias_step;
+  own.bias = MovedOn(bias, own.first_channel);
+  return own;
 }
 
 Panels GemmData::PanelsOf(Panels form) const {
@@ -101,294 +46,349 @@ Panels GemmData::PanelsOf(Panels form) const {
   return form;
 }
 
-Gemm::Gemm(GemmShape shape, Activation activation, int threads)
-    : kernels_(Simd().gemm),
-      shape_(std::move(shape)),
-      activation_(std::move(activation)),
-      threads_(threads),
-      row_starts_({shape_.rows}, ops::StridedLoop::Walk::kRowMajor),
-      panels_(CeilDivide(shape_.columns, kernels_->panel_width)) {
-  if (shape_.encoded_b) {
-    values_per_word_ = kValuesPerWord[shape_.encoded_b->format];
-    scratch_floats_ = kMaxBlockK * kernels_->panel_width;
-  }
-  CutIntoKBlocks();
-  ChooseBlocks();
-}
+// Some blocks of rows times some panels, one K block after another.
+class Gemm::Task {
+ public:
+  Task(const Gemm& gemm, const GemmData& data, int64_t panel_group)
+      : gemm_(gemm),
+        shape_(gemm.shape_),
+        blocks_(gemm.blocks_),
+        data_(data),
+        panel_width_(Simd().gemm->panel_width),
+        first_panel_(blocks_.panels * panel_group / blocks_.panel_groups),
+        end_panel_(blocks_.panels * (panel_group + 1) / blocks_.panel_groups) {}
 
-void Gemm::CutIntoKBlocks() {
-  k_blocks_.push_back({0, 0, 0, 0});  // Even without any depth, one K block writes the output.
-  for (const Segment& segment : shape_.segments) {
-    const int64_t pieces = CeilDivide(segment.depth, kMaxBlockK);
-    const int64_t words = CeilDivide(segment.depth, values_per_word_);
-    const auto start_of = [&](int64_t piece) {
-      return std::min(words * piece / pieces * values_per_word_, segment.depth);
-    };
-    for (int64_t piece = 0; piece < pieces; ++piece) {
-      const int64_t begin = start_of(piece);
-      const int64_t depth = start_of(piece + 1) - begin;
-      if (k_blocks_.back().depth + depth > kMaxBlockK) {
-        k_blocks_.push_back({std::ssize(segments_), 0, depth_, 0});
+  void Run(int64_t row_group) {
+    const int64_t first_block = blocks_.row_blocks * row_group / blocks_.row_groups;
+    const int64_t end_block = blocks_.row_blocks * (row_group + 1) / blocks_.row_groups;
+    for (; k_index_ < std::ssize(blocks_.k_blocks); ++k_index_) {
+      if (!shape_.b_is_packed) PackKBlock();
+      for (int64_t row_block = first_block; row_block < end_block; ++row_block) {
+        MoveToRow(row_block * blocks_.block_rows);
+        RunPanels();
       }
-      segments_.push_back({segment.offset + begin, depth});
-      k_blocks_.back().segment_count += 1;
-      k_blocks_.back().depth += depth;
-      depth_ += depth;
     }
   }
-}
 
-void Gemm::ChooseBlocks() {
-  const int64_t rows = row_starts_.count();
-  const int64_t batch = shape_.batch.output.count();
-  const int64_t block_k = std::clamp<int64_t>(depth_, 1, kMaxBlockK);
-  const int64_t row_units = CeilDivide(rows, kRowUnit);
-  const int64_t row_pitch = row_starts_.steps()[0];
-  const int64_t shrinkage = HasSmallCache() ? 2 : 1;
-  streams_rows_ = shape_.b_is_packed && rows > kMaxBlockRows && segments_.size() == 1 &&
-                  depth_ * shape_.columns <= kResidentFloats / shrinkage &&
-                  row_starts_.run_length() == rows && row_pitch > 0 && row_pitch <= 2 * depth_;
-  const int64_t block_floats = (streams_rows_ ? kStreamedBlockFloats : kBlockFloats) / shrinkage;
-  const int64_t max_units = std::min(kMaxBlockRows, block_floats / block_k + kRowUnit) / kRowUnit;
-  int64_t row_blocks = CeilDivide(row_units, max_units);
-  const double work = static_cast<double>(rows * shape_.columns) * static_cast<double>(depth_);
-  const auto affordable = static_cast<int64_t>(std::clamp(work / kMinTaskWork, 1.0, 1e9));
-  const int64_t wanted =
-      threads_ > 1 ? std::min(affordable, CeilDivide(threads_ * ops::kTasksPerThread, batch)) : 1;
+ private:
+  // The floats of one K block of a panel, and its row of scales and words if it is rounded.
+  struct Panel {
+    const float* values;
+    const float* rounded;
+  };
 
-  // Each thread reads all of the operand that is not split, so the larger one is split first.
-  panels_outermost_ = shape_.columns > rows || !shape_.b_is_packed;
-  if (panels_outermost_) {
-    panel_groups_ = std::min(panels_, wanted);
-    row_blocks = std::clamp(CeilDivide(wanted, panel_groups_), row_blocks, row_units);
-  } else {
-    row_blocks = std::clamp(wanted, row_blocks, row_units);
-    panel_groups_ = std::min(panels_, CeilDivide(wanted, row_blocks));
+  const GemmBlocks::KBlock& k_block() const { return blocks_.k_blocks[k_index_]; }
+  bool is_last() const { return k_index_ + 1 == std::ssize(blocks_.k_blocks); }
+  bool has_b_zeros() const {
+    return data_.integers != nullptr && data_.integers->b_zeros != nullptr;
   }
-  block_rows_ = CeilDivide(row_units, row_blocks) * kRowUnit;
-  row_groups_ = row_blocks_ = CeilDivide(rows, block_rows_);
-  if (!shape_.b_is_packed) ChooseBlocksForPacking(wanted);
-}
-
-// A task packs its panels one K block at a time, and every group of rows repeats that work.
-void Gemm::ChooseBlocksForPacking(int64_t wanted_tasks) {
-  const int64_t block_k =
-      std::max<int64_t>(std::ranges::max(k_blocks_, {}, &KBlock::depth).depth, 1);
-  const int64_t panel_floats = block_k * kernels_->panel_width;
-  const bool has_many_rows = row_starts_.count() > kFewRows;
-  const int64_t room = has_many_rows ? kFarKBlockFloats : kNearKBlockFloats;
-  const int64_t fewest_groups = CeilDivide(panels_, std::max<int64_t>(room / panel_floats, 1));
-  // Wide groups are worth more than many tasks, as long as each thread has two.
-  const int64_t wide_groups = panels_ / kPanelsWorthCopying;
-  if (has_many_rows && wide_groups >= 2 * threads_) {
-    wanted_tasks = panel_groups_ = std::min(panel_groups_, wide_groups);
+  int64_t GroupColumns() const {
+    return std::min(end_panel_ * panel_width_, shape_.columns) - first_panel_ * panel_width_;
   }
-  panel_groups_ = std::max(panel_groups_, fewest_groups);
-  row_groups_ = std::min(row_blocks_, CeilDivide(wanted_tasks, panel_groups_));
-  scratch_floats_ = CeilDivide(panels_, panel_groups_) * panel_floats;
-  if (!has_many_rows || panels_ / panel_groups_ < kPanelsWorthCopying) return;
-  copied_pitch_ = RoundUp<int64_t>(block_k, 32) + 16;  // An odd number of cache lines.
-  scratch_floats_ += block_rows_ * copied_pitch_;
+  int64_t WordRows(int64_t depth) const {
+    return shape_.encoded_b ? CeilDivide<int64_t>(depth, kValuesPerWord[shape_.encoded_b->format])
+                            : depth;
+  }
+  const float* ResidualAt(int64_t row, int64_t column) const {
+    return MovedOn(data_.residual, (first_row_ + row) * shape_.residual_pitch + column);
+  }
+
+  void PackKBlock() const {
+    const int64_t offset = k_block().first_depth * shape_.b_depth_step +
+                           first_panel_ * panel_width_ * shape_.b_column_step;
+    const int64_t depth = k_block().depth;
+    Simd().pack->pack[shape_.b_type]({Advance(data_.b, shape_.b_type, offset), shape_.b_depth_step,
+                                      shape_.b_column_step, depth, GroupColumns(), data_.workspace,
+                                      depth, 0});
+    if (shape_.rounding != nullptr)
+      RoundedPanels(depth, GroupColumns()).Fill(*shape_.rounding, data_.workspace);
+  }
+
+  void MoveToRow(int64_t first_row) {
+    if (first_row != first_row_ || blocks_.copies_rows) {
+      first_row_ = first_row;
+      row_count_ = std::min(blocks_.block_rows, blocks_.row_starts.count() - first_row);
+      const float** next = rows_.data();
+      blocks_.row_starts.ForEachElement(first_row, first_row + row_count_,
+                                        [&](const auto& at) { *next++ = data_.a + at[0]; });
+    }
+    if (has_b_zeros()) SumRows(shape_.integer_tile->factors);
+    if (blocks_.copies_rows) CopyRows(data_.workspace + gemm_.panel_floats_);
+    if (shape_.rounding != nullptr) RoundRows(data_.workspace + gemm_.panel_floats_);
+  }
+
+  // Each pointer then leads to its row's copy of the K block, at the K block's own offset.
+  void CopyRows(float* copy) {
+    for (int64_t row = 0; row < row_count_; ++row, copy += gemm_.row_pitch_) {
+      std::copy_n(rows_[row] + k_block().first_depth, k_block().depth, copy);
+      rows_[row] = copy - k_block().first_depth;
+    }
+  }
+
+  // Each less the zero point. That is what fills A's padding, which so adds nothing.
+  void SumRows(Factors factors) {
+    const IntegerKernels& kernels = *Simd().integers;
+    const auto of_bytes = factors == Factors::kInt8 ? kernels.sum_int8 : kernels.sum_uint8;
+    const auto sum_words = factors == Factors::kInt16 ? kernels.sum_int16 : of_bytes;
+    for (int64_t row = 0; row < row_count_; ++row) {
+      int64_t sum = -data_.integers->a_zero * blocks_.depth * ValuesPerWord(factors);
+      for (const Segment& segment : blocks_.segments) {
+        sum += sum_words(rows_[row] + segment.offset, segment.depth);
+      }
+      row_sums_[row] = static_cast<int32_t>(sum);
+    }
+  }
+
+  void RoundRows(float* words) {
+    RoundingFor(*shape_.rounding)
+        .round_rows({rows_.data(), row_count_, &blocks_.segments[k_block().first_segment],
+                     k_block().segment_count, k_block().depth, words, gemm_.row_pitch_,
+                     row_scales_.data()});
+    are_all_rounded_ = true;
+    for (int64_t row = 0; row < row_count_; ++row) {
+      rounded_rows_[row] = words + row * gemm_.row_pitch_;
+      are_all_rounded_ = are_all_rounded_ && !std::isnan(row_scales_[row]);
+    }
+    rounded_segment_ = {0, CeilDivide<int64_t>(k_block().depth, 2)};
+  }
+
+  // As B holds it, or as PackKBlock has left it.
+  Panel StoredPanel(int64_t k_index, int64_t panel) const {
+    const GemmBlocks::KBlock& block = blocks_.k_blocks[k_index];
+    const bool is_rounded = shape_.rounding != nullptr && !shape_.encoded_b;
+    if (!shape_.b_is_packed) {
+      panel -= first_panel_;
+      return {data_.workspace + panel * panel_width_ * block.depth,
+              is_rounded
+                  ? data_.workspace + RoundedPanels(block.depth, GroupColumns()).OffsetOf(panel, 0)
+                  : nullptr};
+    }
+    const auto* b = static_cast<const float*>(data_.b);
+    const int64_t header = shape_.integer_tile != nullptr ? HeaderRows(*shape_.integer_tile) : 0;
+    const int64_t word_rows = shape_.encoded_b ? shape_.encoded_b->word_rows : blocks_.depth;
+    return {b + panel * panel_width_ * (header + word_rows) +
+                (header + WordRows(block.first_depth)) * PanelWidth(panel, shape_.columns),
+            is_rounded ? b + RoundedPanels(blocks_.depth, shape_.columns).OffsetOf(panel, k_index)
+                       : nullptr};
+  }
+
+  // An encoded panel is widened here. It then meets every row, while the next one is fetched.
+  Panel ReadyPanel(int64_t panel) const {
+    if (!shape_.encoded_b) return StoredPanel(k_index_, panel);
+    const Panels panels = data_.PanelsOf(*shape_.encoded_b);
+    const int64_t first = k_block().first_depth;
+    Simd().panels[panels.format].widen(panels, panel, WordRows(first),
+                                       WordRows(first + k_block().depth), data_.workspace);
+    if (shape_.rounding == nullptr) return {data_.workspace, nullptr};
+    const RoundedPanels rounded(k_block().depth, PanelWidth(panel, shape_.columns));
+    rounded.Fill(*shape_.rounding, data_.workspace);
+    return {data_.workspace, data_.workspace + rounded.OffsetOf(0, 0)};
+  }
+
+  // Panels usually come from far away, so each one's tiles share the work of fetching the next,
+  // or else the next block of rows. They go through `steps` words.
+  void AimPrefetch(int64_t panel, const TileDeal& deal, int64_t steps, GemmStrip& strip) const {
+    if (blocks_.streams_rows && first_row_ > 0) {
+      const int64_t block_words = row_count_ * blocks_.row_starts.steps()[0];
+      const int64_t share = block_words / (end_panel_ - first_panel_);
+      strip.prefetch =
+          reinterpret_cast<const char*>(rows_[0] + block_words + (panel - first_panel_) * share);
+      strip.prefetch_step = deal.PrefetchStep(share, steps);
+      return;
+    }
+    int64_t next_k_index = k_index_;
+    int64_t next_panel = panel + 1;
+    if (next_panel == end_panel_ && !shape_.b_is_packed) {
+      next_panel = first_panel_;
+    } else if (next_panel == end_panel_) {
+      next_k_index = is_last() ? 0 : k_index_ + 1;
+      if (next_k_index != 0) next_panel = first_panel_;
+    }
+    strip.prefetch = reinterpret_cast<const char*>(strip.panel);
+    if (next_panel == blocks_.panels || steps == 0) return;
+
+    const Panel next = StoredPanel(next_k_index, next_panel);
+    const int64_t depth = blocks_.k_blocks[next_k_index].depth;
+    const int64_t word_rows = next.rounded != nullptr ? depth / 2 : WordRows(depth);
+    strip.prefetch =
+        reinterpret_cast<const char*>(next.rounded != nullptr ? next.rounded : next.values);
+    strip.prefetch_step =
+        deal.PrefetchStep(word_rows * PanelWidth(next_panel, shape_.columns), steps);
+  }
+
+  // Calls visit(first row, rows, offset of their output) for rows that lie one pitch apart.
+  template <typename Visit>
+  void ForEachOutputRun(int64_t row, int64_t end, const Visit& visit) const {
+    if (!shape_.output_runs) return visit(row, end - row, (first_row_ + row) * shape_.output_pitch);
+    const int64_t run_length = blocks_.row_starts.count() / shape_.output_runs->count();
+    while (row < end) {
+      const auto [run, within] = std::div(first_row_ + row, run_length);
+      const int64_t rows = std::min(end - row, run_length - within);
+      visit(row, rows, shape_.output_runs->OffsetOf(run) + within * shape_.output_pitch);
+      row += rows;
+    }
+  }
+
+  void RunPanels() const {
+    int64_t first = first_panel_ * panel_width_;
+    for (int64_t panel = first_panel_; panel < end_panel_; ++panel) {
+      RunPanel(panel);
+      const int64_t end = std::min((panel + 1) * panel_width_, shape_.columns);
+      if (!is_last() || (end - first < kActivatedColumns && panel + 1 < end_panel_)) continue;
+      ForEachOutputRun(0, row_count_, [&](int64_t row, int64_t rows, int64_t offset) {
+        gemm_.activation_.ApplyRest({static_cast<float*>(OutputAt(data_, offset + first)),
+                                     shape_.output_pitch, rows, end - first,
+                                     data_.first_channel + first, ResidualAt(row, first),
+                                     shape_.residual_pitch});
+      });
+      first = end;
+    }
+  }
+
+  // Rows that could not be rounded take the float32 tile, and leave the others as they would be.
+  void RunPanel(int64_t index) const {
+    const Panel panel = ReadyPanel(index);
+    if (panel.rounded == nullptr || std::isnan(panel.rounded[0]))
+      return RunRows(index, {panel.values, nullptr}, 0, row_count_);
+    if (are_all_rounded_) return RunRows(index, panel, 0, row_count_);
+    for (int64_t row = 0, end = 0; row < row_count_; row = end) {
+      const bool is_spoilt = std::isnan(row_scales_[row]);
+      while (end < row_count_ && std::isnan(row_scales_[end]) == is_spoilt) {
+        ++end;
+      }
+      RunRows(index, {panel.values, is_spoilt ? nullptr : panel.rounded}, row, end);
+    }
+  }
+
+  GemmStrip StripFor(int64_t index, Panel panel) const {
+    const int64_t first_column = index * panel_width_;
+    const int64_t width = PanelWidth(index, shape_.columns);
+    GemmStrip strip{};
+    strip.segments = blocks_.segments.data() + k_block().first_segment;
+    strip.segment_count = k_block().segment_count;
+    strip.panel = panel.values;
+    strip.columns = std::min(panel_width_, shape_.columns - first_column);
+    strip.output_pitch = shape_.output_pitch;
+    strip.accumulate = k_index_ > 0;
+    strip.epilogue = {.alpha = shape_.alpha,
+                      .beta = shape_.beta,
+                      .bias = is_last() ? MovedOn(data_.bias, first_column) : nullptr,
+                      .residual = nullptr,
+                      .bounds = is_last() ? gemm_.activation_.bounds() : nullptr};
+    strip.residual_pitch = shape_.residual_pitch;
+    if (panel.rounded != nullptr) {
+      strip.segments = &rounded_segment_;
+      strip.segment_count = 1;
+      strip.panel = panel.rounded + width;
+      strip.terms.column_scales = panel.rounded;
+    }
+    if (data_.integers != nullptr) AddIntegerTerms(*data_.integers, first_column, width, strip);
+    return strip;
+  }
+
+  void AddIntegerTerms(const IntegerData& integers, int64_t first_column, int64_t width,
+                       GemmStrip& strip) const {
+    const int64_t channel = data_.first_channel + first_column;
+    const auto* header =
+        reinterpret_cast<const int32_t*>(strip.panel) - HeaderRows(*shape_.integer_tile) * width;
+    ApplyFilterTerms(FiltersFrom(channel, integers.terms), strip);
+    strip.terms.zero = integers.a_zero;
+    strip.terms.column_sums = header;
+    strip.terms.column_zeros = MovedOn(integers.b_zeros, channel);
+    strip.corrections = {header + width, gemm_.word_offsets_.data()};
+  }
+
+  void RunRows(int64_t index, Panel panel, int64_t first, int64_t end) const {
+    const bool is_rounded = panel.rounded != nullptr;
+    const GemmTile* tile = is_rounded ? shape_.rounding : shape_.integer_tile;
+    if (tile == nullptr) tile = &Simd().gemm->float32;
+    const int64_t steps = is_rounded ? rounded_segment_.depth : k_block().depth;
+    const int64_t first_column = index * panel_width_;
+    GemmStrip strip = StripFor(index, panel);
+    const TileDeal whole(end - first, strip.columns, *tile);
+    AimPrefetch(index, whole, steps, strip);
+    // A residual that is the output has to be read before the first K block overwrites it.
+    const bool adds_residual = data_.residual == data_.output ? k_index_ == 0 : is_last();
+
+    ForEachOutputRun(first, end, [&](int64_t first_row, int64_t rows, int64_t offset) {
+      const TileDeal deal = rows == end - first ? whole : TileDeal(rows, strip.columns, *tile);
+      for (const TileDeal::Strip& part : deal.strips()) {
+        const int64_t row = first_row + part.first_row;
+        strip.rows = (is_rounded ? rounded_rows_ : rows_).data() + row;
+        strip.row_count = part.rows;
+        if (is_rounded) strip.terms.row_scales = &row_scales_[row];
+        if (has_b_zeros()) strip.terms.row_sums = &row_sums_[row];
+        strip.output =
+            OutputAt(data_, offset + part.first_row * shape_.output_pitch + first_column);
+        if (adds_residual)
+          strip.epilogue.residual = gemm_.activation_.Added(ResidualAt(row, first_column));
+        part.compute(strip);
+        strip.prefetch += strip.prefetch_step * steps * part.tiles;
+      }
+    });
+  }
+
+  const Gemm& gemm_;
+  const GemmShape& shape_;
+  const GemmBlocks& blocks_;
+  const GemmData& data_;
+  int64_t panel_width_;
+  int64_t first_panel_;
+  int64_t end_panel_;
+
+  // The current block.
+  int64_t k_index_ = 0;
+  int64_t first_row_ = -1;
+  int64_t row_count_ = 0;
+  std::array<const float*, kMaxGemmBlockRows> rows_;
+  std::array<const float*, kMaxGemmBlockRows> rounded_rows_;
+  std::array<float, kMaxGemmBlockRows> row_scales_;
+  std::array<int32_t, kMaxGemmBlockRows> row_sums_;
+  Segment rounded_segment_{};
+  bool are_all_rounded_ = false;
+};
+
+Gemm::Gemm(GemmShape shape, Activation activation, int threads)
+    : shape_(std::move(shape)),
+      blocks_(shape_, threads),
+      activation_(std::move(activation)),
+      threads_(threads) {
+  const int64_t panel_width = Simd().gemm->panel_width;
+  const int64_t depth = blocks_.deepest_block;
+  if (shape_.encoded_b) {
+    panel_floats_ = PackedFloats(kMaxBlockDepth, panel_width, shape_.rounding);
+  } else if (!shape_.b_is_packed) {
+    const int64_t columns = CeilDivide(blocks_.panels, blocks_.panel_groups) * panel_width;
+    panel_floats_ = PackedFloats(depth, columns, shape_.rounding);
+  }
+  if (blocks_.copies_rows || shape_.rounding != nullptr) {
+    const int64_t words = blocks_.copies_rows ? depth : CeilDivide<int64_t>(depth, 2);
+    row_pitch_ = RoundUp(words, 2 * kFloatsPerLine) + kFloatsPerLine;  // An odd number of lines.
+  }
+  scratch_floats_ = panel_floats_ + blocks_.block_rows * row_pitch_;
+
+  if (shape_.integer_tile == nullptr || shape_.integer_tile->saturating_words == 0) return;
+  for (const Segment& segment : blocks_.segments) {
+    for (int64_t word = 0; word < segment.depth; ++word) {
+      word_offsets_.push_back(segment.offset + word);
+    }
+  }
 }
 
 void Gemm::Run(const GemmData& data) const {
-  const int64_t tasks = shape_.batch.output.count() * row_groups_ * panel_groups_;
-  ops::ParallelFor(threads_, tasks, [&](int64_t task, int worker) { RunTask(data, task, worker); });
-}
-
-void Gemm::RunTask(const GemmData& data, int64_t task, int worker) const {
   const int64_t batch = shape_.batch.output.count();
-  const int64_t parts = row_groups_ * panel_groups_;
-  const bool products_innermost = shape_.batch.shares_rows && !panels_outermost_;
-  const int64_t within = products_innermost ? task / batch : task % parts;
-  const int64_t row_group = panels_outermost_ ? within % row_groups_ : within / panel_groups_;
-  const int64_t group = panels_outermost_ ? within / row_groups_ : within % panel_groups_;
-  const int64_t first_block = row_blocks_ * row_group / row_groups_;
-  const int64_t end_block = row_blocks_ * (row_group + 1) / row_groups_;
-  GemmData own = data.ForProduct(shape_, products_innermost ? task % batch : task / parts);
-  own.workspace += worker * scratch_floats_;
-
-  std::array<const float*, kMaxBlockRows> rows;
-  Block block{.rows = rows.data(),
-              .first_row = -1,
-              .row_count = 0,
-              .first_panel = panels_ * group / panel_groups_,
-              .end_panel = panels_ * (group + 1) / panel_groups_,
-              .k_block = 0};
-  const auto move_to_row = [&](int64_t first_row) {
-    if (block.first_row == first_row && copied_pitch_ == 0) return;
-    block.first_row = first_row;
-    block.row_count = std::min(block_rows_, row_starts_.count() - first_row);
-    const float** next_row = rows.data();
-    row_starts_.ForEachElement(first_row, first_row + block.row_count,
-                               [&](const auto& offsets) { *next_row++ = own.a + offsets[0]; });
-    if (copied_pitch_ > 0) CopyRows(own, block, rows.data());
-  };
-  for (; block.k_block < k_blocks_.size(); ++block.k_block) {
-    if (!shape_.b_is_packed) PackKBlock(own, block);
-    for (int64_t row_block = first_block; row_block < end_block; ++row_block) {
-      move_to_row(row_block * block_rows_);
-      RunPanels(own, block);
-    }
-  }
-}
-
-void Gemm::PackKBlock(const GemmData& data, const Block& block) const {
-  const KBlock& k_block = k_blocks_[block.k_block];
-  const int64_t first = block.first_panel * kernels_->panel_width;
-  const int64_t end = std::min(block.end_panel * kernels_->panel_width, shape_.columns);
-  const int64_t offset = k_block.first_depth * shape_.b_depth_step + first * shape_.b_column_step;
-  Simd().pack->pack[shape_.b_type]({Advance(data.b, shape_.b_type, offset), shape_.b_depth_step,
-                                    shape_.b_column_step, k_block.depth, end - first,
-                                    data.workspace, k_block.depth, 0});
-}
-
-// Each pointer then leads to its row's copy of the K block, at the K block's own offset.
-void Gemm::CopyRows(const GemmData& data, const Block& block, const float** rows) const {
-  const KBlock& k_block = k_blocks_[block.k_block];
-  float* copy = data.workspace + scratch_floats_ - block_rows_ * copied_pitch_;
-  for (int64_t row = 0; row < block.row_count; ++row, copy += copied_pitch_) {
-    std::copy_n(rows[row] + k_block.first_depth, k_block.depth, copy);
-    rows[row] = copy - k_block.first_depth;
-  }
-}
-
-int64_t Gemm::PanelWidth(int64_t panel) const {
-  if (panel + 1 < panels_) return kernels_->panel_width;
-  return RoundUp(shape_.columns - panel * kernels_->panel_width, kernels_->lanes);
-}
-
-const float* Gemm::PanelOf(const GemmData& data, const Block& block, size_t k_block,
-                           int64_t panel) const {
-  if (!shape_.b_is_packed) {
-    return data.workspace +
-           (panel - block.first_panel) * kernels_->panel_width * k_blocks_[k_block].depth;
-  }
-  const int64_t word_rows = shape_.encoded_b ? shape_.encoded_b->word_rows : depth_;
-  return static_cast<const float*>(data.b) + panel * kernels_->panel_width * word_rows +
-         WordRows(k_blocks_[k_block].first_depth) * PanelWidth(panel);
-}
-
-// It then meets every row of the block, while the next one is fetched.
-const float* Gemm::WidenPanel(const GemmData& data, const KBlock& k_block, int64_t panel) const {
-  const Panels panels = data.PanelsOf(shape_.encoded_b.value());
-  Simd().panels[panels.format].widen(panels, panel, WordRows(k_block.first_depth),
-                                     WordRows(k_block.first_depth + k_block.depth), data.workspace);
-  return data.workspace;
-}
-
-int64_t Gemm::WordRows(int64_t depth) const {
-  return shape_.encoded_b ? CeilDivide(depth, values_per_word_) : depth;
-}
-
-// Panels usually come from far away, so each one's tiles share the work of fetching the next,
-// or else the next block of rows.
-void Gemm::AimPrefetch(const GemmData& data, const Block& block, int64_t panel,
-                       const TileDeal& deal, GemmStrip& strip) const {
-  if (streams_rows_ && block.first_row > 0) {
-    const int64_t block_floats = block.row_count * row_starts_.steps()[0];
-    const int64_t share = block_floats / (block.end_panel - block.first_panel);
-    strip.prefetch = reinterpret_cast<const char*>(block.rows[0] + block_floats +
-                                                   (panel - block.first_panel) * share);
-    strip.prefetch_step = deal.PrefetchStep(share, depth_);
-    return;
-  }
-  size_t next_k_block = block.k_block;
-  int64_t next_panel = panel + 1;
-  if (next_panel == block.end_panel && !shape_.b_is_packed) {
-    next_panel = block.first_panel;
-  } else if (next_panel == block.end_panel) {
-    next_k_block = (block.k_block + 1) % k_blocks_.size();
-    if (next_k_block != 0) next_panel = block.first_panel;
-  }
-  strip.prefetch = reinterpret_cast<const char*>(strip.panel);
-  if (next_panel == panels_ || depth_ == 0) return;
-
-  strip.prefetch = reinterpret_cast<const char*>(PanelOf(data, block, next_k_block, next_panel));
-  strip.prefetch_step =
-      deal.PrefetchStep(WordRows(k_blocks_[next_k_block].depth) * PanelWidth(next_panel),
-                        k_blocks_[block.k_block].depth);
-}
-
-// Calls visit(first row in the block, rows, their output) for rows that lie one pitch apart.
-template <typename Visit>
-void Gemm::ForEachOutputRun(const GemmData& data, const Block& block, const Visit& visit) const {
-  if (!shape_.output_runs)
-    return visit(0, block.row_count, data.output + block.first_row * shape_.output_pitch);
-  const int64_t run_length = row_starts_.count() / shape_.output_runs->count();
-  for (int64_t done = 0; done < block.row_count;) {
-    const auto [run, within] = std::div(block.first_row + done, run_length);
-    const int64_t rows = std::min(block.row_count - done, run_length - within);
-    visit(done, rows,
-          data.output + shape_.output_runs->OffsetOf(run) + within * shape_.output_pitch);
-    done += rows;
-  }
-}
-
-const float* Gemm::ResidualAt(const GemmData& data, int64_t row, int64_t column) const {
-  return data.residual != nullptr ? data.residual + row * shape_.residual_pitch + column : nullptr;
-}
-
-void Gemm::RunPanels(const GemmData& data, const Block& block) const {
-  const bool is_last = block.k_block + 1 == k_blocks_.size();
-  int64_t first = block.first_panel * kernels_->panel_width;
-  for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
-    RunPanel(data, block, panel);
-    const int64_t end = std::min((panel + 1) * kernels_->panel_width, shape_.columns);
-    if (!is_last || (end - first < kActivatedColumns && panel + 1 < block.end_panel)) continue;
-    ForEachOutputRun(data, block, [&](int64_t row, int64_t rows, float* output) {
-      activation_.ApplyRest(
-          {output + first, shape_.output_pitch, rows, end - first, data.first_channel + first,
-           ResidualAt(data, block.first_row + row, first), shape_.residual_pitch});
-    });
-    first = end;
-  }
-}
-
-void Gemm::RunPanel(const GemmData& data, const Block& block, int64_t panel) const {
-  const KBlock& k_block = k_blocks_[block.k_block];
-  const bool is_last = block.k_block + 1 == k_blocks_.size();
-  const int64_t first_column = panel * kernels_->panel_width;
-  GemmStrip strip{};
-  strip.segments = segments_.data() + k_block.first_segment;
-  strip.segment_count = k_block.segment_count;
-  strip.columns = std::min(kernels_->panel_width, shape_.columns - first_column);
-  strip.output_pitch = shape_.output_pitch;
-  strip.accumulate = block.k_block > 0;
-  strip.epilogue = {.alpha = shape_.alpha,
-                    .beta = shape_.beta,
-                    .bias = is_last && data.bias != nullptr ? data.bias + first_column : nullptr,
-                    .residual = nullptr,
-                    .bounds = is_last ? activation_.bounds() : nullptr};
-  strip.residual_pitch = shape_.residual_pitch;
-  strip.panel = shape_.encoded_b ? WidenPanel(data, k_block, panel)
-                                 : PanelOf(data, block, block.k_block, panel);
-  const TileDeal deal(block.row_count, strip.columns);
-  AimPrefetch(data, block, panel, deal, strip);
-
-  ForEachOutputRun(data, block, [&](int64_t row, int64_t rows, float* output) {
-    RunTiles(data, block, rows == block.row_count ? deal : TileDeal(rows, strip.columns), row,
-             first_column, output, strip);
+  const int64_t row_groups = blocks_.row_groups;
+  const int64_t panel_groups = blocks_.panel_groups;
+  const int64_t parts = row_groups * panel_groups;
+  const bool panels_outermost = blocks_.panels_outermost;
+  const bool products_innermost = shape_.batch.shares_rows && !panels_outermost;
+  ops::ParallelFor(threads_, batch * parts, [&](int64_t task, int worker) {
+    const int64_t part = products_innermost ? task / batch : task % parts;
+    GemmData own = data.ForProduct(shape_, products_innermost ? task % batch : task / parts);
+    own.workspace += worker * scratch_floats_;
+    Task(*this, own, panels_outermost ? part / row_groups : part % panel_groups)
+        .Run(panels_outermost ? part % row_groups : part / panel_groups);
   });
-}
-
-// For the block's rows from `first_row` on, whose results start at `output`.
-void Gemm::RunTiles(const GemmData& data, const Block& block, const TileDeal& deal,
-                    int64_t first_row, int64_t first_column, float* output,
-                    GemmStrip& strip) const {
-  const bool is_last = block.k_block + 1 == k_blocks_.size();
-  // A residual that is the output has to be read before the first K block overwrites it.
-  const bool adds_residual = data.residual == data.output ? block.k_block == 0 : is_last;
-  for (const TileDeal::Strip& part : deal.strips()) {
-    const int64_t row = first_row + part.first_row;
-    const float* residual = ResidualAt(data, block.first_row + row, first_column);
-    strip.rows = block.rows + row;
-    strip.row_count = part.rows;
-    strip.output = output + part.first_row * shape_.output_pitch + first_column;
-    strip.epilogue.residual = adds_residual ? activation_.Added(residual) : nullptr;
-    part.compute(strip);
-    strip.prefetch += strip.prefetch_step * k_blocks_[block.k_block].depth * part.tiles;
-  }
 }
 
 }  // namespace infini::cpu

@@ -8,24 +8,37 @@ namespace {
 
 using enum schema::MatMul::Input;
 
-rt::Buffer PackMatrix(const ops::Tensor& matrix) {
+rt::Buffer PackMatrix(const GemmTile* rounding, const ops::Tensor& matrix) {
   const Layout layout = Layout::Of(matrix);
-  rt::Buffer packed(FloatBytes(PackedFloats(layout.shape[0], layout.shape[1])));
-  PackRows(matrix.data(), kFloat32, layout, 0, layout.shape[0], AsFloats(packed));
+  const int64_t depth = layout.shape[0];
+  rt::Buffer packed(FloatBytes(PackedFloats(depth, layout.shape[1], rounding)));
+  PackRows(matrix.data(), kFloat32, layout, 0, depth, AsFloats(packed));
+  if (rounding != nullptr) RoundedPanels(depth, layout.shape[1]).Fill(*rounding, AsFloats(packed));
   return packed;
 }
 
-Support SupportsMatMul(const Signature& signature) {
+Support SupportsMatMul(const GemmTile* rounding, const Signature& signature) {
   Support support{.inputs = {Access::kUnitLastStride, Access::kAnyStrides, Access::kDense,
                              Access::kUnitLastStride},
                   .outputs = {Access::kDense}};
   const std::optional<ops::Dims>& b = signature.inputs[kB].value().shape;
-  if (b && b->size() == 2) support.packings = {{kB, PanelFormat("matmul"), PackMatrix}};
+  if (!b || b->size() != 2) return support;
+  const std::optional<Sizes> sizes = ToSizes(*b);
+  if (rounding != nullptr && sizes && !IsWorthRounding(*rounding, (*sizes)[0], (*sizes)[1]))
+    return Support::Decline("is faster in float32 at these sizes");
+  support.packings = {{kB, PanelFormat("matmul", rounding), std::bind_front(PackMatrix, rounding)}};
   return support;
 }
 
-PreparedKernel PrepareMatMul(const Problem& problem) {
+bool MatMulGainsFromRounding(const GemmTile& tile, const Problem& problem) {
+  const GemmShape shape = GemmShapeOf(ops::MatMulLayouts(problem));
+  return IsWorthRounding(tile, shape.segments[0].depth, shape.columns) &&
+         (problem.input(kB).packed || shape.rows.count() >= kRowsWorthRounding);
+}
+
+PreparedKernel PrepareMatMul(const GemmTile* rounding, const Problem& problem) {
   GemmShape shape = GemmShapeOf(ops::MatMulLayouts(problem));
+  shape.rounding = rounding;
   shape.alpha = static_cast<float>(problem.attributes.GetFloat("alpha"));
   shape.beta = static_cast<float>(problem.attributes.GetFloat("beta"));
   shape.b_is_packed = problem.input(kB).packed;
@@ -42,7 +55,11 @@ PreparedKernel PrepareMatMul(const Problem& problem) {
 }  // namespace
 
 void AddMatMul(KernelList& list) {
-  list.AddWidening(schema::MatMul::kName, "gemm", SupportsMatMul, PrepareMatMul, {kB});
+  KernelList::ForEachPrecision("gemm", {SupportsMatMul, PrepareMatMul, MatMulGainsFromRounding},
+                               [&](auto family, const auto& supports, const auto& prepare) {
+                                 list.AddWidening(schema::MatMul::kName, family, supports, prepare,
+                                                  {kB});
+                               });
 }
 
 }  // namespace infini::cpu

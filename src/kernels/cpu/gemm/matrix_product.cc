@@ -19,6 +19,7 @@ constexpr int64_t kMinTaskElements = int64_t{16} * 1024;
 
 std::variant<Gemm, Gemv, PanelGemv> ChooseDriver(const GemmShape& shape,
                                                  const Activation& activation, int threads) {
+  if (shape.rounding != nullptr) return Gemm(shape, activation, threads);
   if (Gemv::Suits(shape)) return Gemv(shape, activation, threads);
   if (PanelGemv::Suits(shape)) return PanelGemv(shape, activation, threads);
   return Gemm(shape, activation, threads);
@@ -117,7 +118,7 @@ void Gemv::RunPiece(const GemmData& data, int64_t first_column, float* sums) con
     const float* residual = at(data.residual, shape_.residual_pitch);
     const Epilogue epilogue{shape_.alpha, shape_.beta, at(data.bias, 0),
                             activation_.Added(residual), activation_.bounds()};
-    float* output = data.output + row * shape_.output_pitch + first_column;
+    float* output = static_cast<float*>(data.output) + row * shape_.output_pitch + first_column;
     kernels.finish_row(sums + row * sums_pitch_, epilogue, output, columns);
     activation_.ApplyRest({output, 0, 1, columns, first_column, residual});
   }
@@ -172,11 +173,12 @@ void PanelGemv::Run(const GemmData& data) const {
       }
     }
     const auto at = [&](const float* row) { return row != nullptr ? row + first : nullptr; };
+    float* const output = static_cast<float*>(data.output) + first;
     Simd().gemv->finish_row(
         sums + first,
         {alpha_, beta_, at(data.bias), activation_.Added(at(data.residual)), activation_.bounds()},
-        data.output + first, count);
-    activation_.ApplyRest({data.output + first, 0, 1, count, first, at(data.residual)});
+        output, count);
+    activation_.ApplyRest({output, 0, 1, count, first, at(data.residual)});
   });
 }
 

@@ -1,14 +1,15 @@
-// int8 convolution and matmul: blocking, threads and what each column adds.
+// int8 convolution and matmul, with exact sums on each tile that multiplies integers.
 #include <algorithm>
-#include <array>
+#include <cstring>
 
 #include "infini/ops/schemas/matmul.h"
 #include "infini/ops/schemas/quantization.h"
-#include "kernels/cpu/elementwise/activation.h"
+#include "infini/ops/scratch.h"
+#include "kernels/cpu/gemm/matrix_product.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/quantized/operands.h"
-#include "ops/host/elements.h"
-#include "ops/quantization/int8.h"
+#include "kernels/cpu/quantized/input.h"
+#include "kernels/cpu/quantized/results.h"
+#include "kernels/cpu/quantized/weights.h"
 
 namespace infini::cpu::quantized {
 namespace {
@@ -16,228 +17,203 @@ namespace {
 using enum schema::QuantizedConv::Input;
 using rt::DataType;
 
-constexpr int64_t kMaxRowsPerTask = 240;
-constexpr int64_t kMaxPanelWidth = 64;
-constexpr int64_t kMaxPrefetchStep = 64;
-// Steps of one row through one word of one panel, below which a task is not worth handing over.
-constexpr int64_t kMinTaskSteps = 2048;
+// With corrections for more of its vectors, a tile that saturates is slower than the next.
+constexpr double kMaxCorrectedShare = 0.2;
+// A packed weight starts with a cache line, whose first word says which tile it is for.
+constexpr int64_t kPrefaceWords = 16;
 
 struct Method {
   bool is_conv;
-  int64_t value_bytes;
-  void (*multiply)(const IntegerStrip&);
+  // The fastest first. The weight decides among those that saturate, and the last one does not.
+  std::vector<const GemmTile*> tiles;
 
-  IntegerWeights Weights(const Layout& weight) const { return {weight, value_bytes}; }
+  int64_t Groups(const ops::Attributes& attributes) const {
+    return is_conv ? attributes.GetInt("groups") : 1;
+  }
+  int64_t Filters(const Problem& problem) const {
+    return is_conv ? problem.output().shape()[1] : problem.output().shape().back();
+  }
 };
 
-Support SupportsProduct(Method method, const Signature& signature) {
-  if (!signature.outputs[0].shape ||
-      (method.is_conv && signature.attributes.GetInt("groups") != 1)) {
-    return Support::Decline("needs a known rank and one group");
-  }
-  const bool has_activation = !signature.attributes.GetString("activation").empty();
-  if (has_activation && !BoundsOf(signature.attributes) &&
-      (ops::Is8BitInteger(signature.outputs[0].dtype) ||
-       signature.attributes.Find("program") != nullptr)) {
-    return Support::Decline("cannot apply that activation");
-  }
-  const auto pack = [method](const ops::Tensor& tensor) {
-    const IntegerWeights weights = method.Weights(Layout::Of(tensor));
-    rt::Buffer packed(weights.bytes());
-    weights.Pack(static_cast<const int8_t*>(tensor.data()),
-                 reinterpret_cast<int32_t*>(packed.data()));
-    return packed;
-  };
-  const Access rows = method.is_conv ? Access::kChannelsLast : Access::kDense;
-  return {.inputs = {Access::kAnyStrides, Access::kAnyStrides, Access::kDense, rows,
-                     Access::kAnyStrides, Access::kDense},
-          .outputs = {rows},
-          .packings = {{kWeight,
-                        Format("{}.words_of_{}.{}", method.is_conv ? "conv" : "matmul",
-                               4 / method.value_bytes, Simd().name),
-                        pack}}};
+// Words that are summed together must lie in one segment.
+bool Fits(const Method& method, const GemmTile& tile, const Layout& weight) {
+  return !method.is_conv || tile.saturating_words < 2 ||
+         PaddedChannels(weight.shape[1]) % (tile.saturating_words * kWordBytes) == 0;
 }
 
-std::optional<ops::Window> WindowOf(Method method, const Problem& problem) {
+rt::Buffer PackWeight(const Method& method, int64_t groups, const ops::Tensor& tensor) {
+  for (int32_t choice = 0;; ++choice) {
+    const GemmTile& tile = *method.tiles[choice];
+    if (!Fits(method, tile, Layout::Of(tensor))) continue;
+    const IntegerWeights weights(Layout::Of(tensor), method.is_conv, groups, tile, 1);
+    const rt::Buffer scratch(weights.scratch_bytes());
+    rt::Buffer panels(FloatBytes(kPrefaceWords + weights.words()));
+    auto* words = reinterpret_cast<int32_t*>(panels.data());
+    std::fill_n(words, kPrefaceWords, choice);
+    weights.Pack(static_cast<const int8_t*>(tensor.data()), words + kPrefaceWords, scratch.data());
+    if (tile.saturating_words == 0) return panels;
+
+    const auto share =
+        static_cast<int64_t>(kMaxCorrectedShare * static_cast<double>(weights.words()));
+    const std::optional<std::vector<int32_t>> corrections = weights.TakeCorrections(
+        words + kPrefaceWords, std::min(share, INT32_MAX - weights.words()));
+    if (!corrections) continue;
+    rt::Buffer packed(panels.size() + FloatBytes(std::ssize(*corrections)));
+    std::memcpy(packed.data(), panels.data(), panels.size());
+    std::ranges::copy(*corrections, reinterpret_cast<int32_t*>(packed.data() + panels.size()));
+    return packed;
+  }
+}
+
+Support SupportsProduct(const Method& method, const Signature& signature) {
+  if (!signature.outputs[0].shape) return Support::Decline("needs a known rank");
+  if (!CanFinishIntegers(signature)) return Support::Decline("cannot apply that activation");
+  if (!std::ranges::all_of(method.tiles, [](const GemmTile* tile) { return IsSound(*tile); }))
+    return DeclineTile();
+  const int64_t groups = method.Groups(signature.attributes);
+  const Access rows = method.is_conv ? Access::kChannelsLast : Access::kDense;
+  return {.inputs = {Access::kAnyStrides, Access::kAnyStrides, Access::kDense, rows,
+                     Access::kAnyStrides, Access::kDense, Access::kDense},
+          .outputs = {rows},
+          .packings = {{kWeight,
+                        PanelFormat(Format("int8_{}.{}.{}_groups", method.tiles[0]->name,
+                                           method.is_conv ? "conv" : "matmul", groups)),
+                        std::bind_front(PackWeight, method, groups)}}};
+}
+
+std::optional<ops::Window> WindowOf(const Method& method, const Problem& problem) {
   if (!method.is_conv) return std::nullopt;
   return ops::Window(problem, ops::SpatialAxes(problem.input(kWeight).layout).shape);
 }
 
+// The product on one tile.
 class IntegerProduct {
  public:
-  IntegerProduct(Method method, const Problem& problem)
-      : multiply_(method.multiply),
-        input_(problem.input(kInput), WindowOf(method, problem), method.value_bytes,
+  IntegerProduct(const Method& method, const GemmTile& tile, const Problem& problem)
+      : groups_(method.Groups(problem.attributes)),
+        input_(problem.input(kInput), WindowOf(method, problem), groups_, tile.factors,
                problem.threads),
-        weights_(method.Weights(problem.input(kWeight).layout)),
-        row_starts_({input_.rows()}, ops::StridedLoop::Walk::kRowMajor),
-        activation_(problem.attributes),
-        output_type_(problem.output().dtype),
+        weights_(problem.input(kWeight).layout, method.is_conv, groups_, tile, problem.threads),
+        gemm_(ShapeOf(method, tile, problem), Activation(problem.attributes), problem.threads),
         is_packed_(problem.input(kWeight).packed),
-        is_bias_whole_(problem.has_input(kBias) && problem.input(kBias).dtype == DataType::kInt32),
-        scale_step_(problem.has_input(kScales) && problem.input(kScales).layout.count() > 1 ? 1
-                                                                                            : 0),
-        threads_(problem.threads),
-        columns_(method.is_conv ? problem.output().shape()[1] : problem.output().shape().back()),
-        panel_width_(Simd().gemm->panel_width),
-        panels_(CeilDivide(columns_, panel_width_)) {
-    const auto pitch = [&](const Layout& layout) {
-      return method.is_conv ? layout.PixelPitch() : columns_;
-    };
-    common_.output_pitch = pitch(problem.output().layout);
-    if (problem.has_input(kResidual))
-      common_.residual_pitch = pitch(problem.input(kResidual).layout);
-    common_.bounds = activation_.bounds() != nullptr ? *activation_.bounds() : kUnbounded;
-    common_.result = output_type_ == DataType::kInt32 ? IntegerStrip::kSums : IntegerStrip::kFloats;
-    if (ops::Is8BitInteger(output_type_)) common_.result = IntegerStrip::kBytes;
-    common_.quantization = {static_cast<float>(problem.attributes.GetFloat("output_scale")),
-                            static_cast<float>(problem.attributes.GetFloat("output_zero")),
-                            output_type_ == DataType::kInt8};
-    ChooseTasks();
+        terms_(problem) {
+    scratch_.Reserve(input_.workspace_bytes());
+    if (!is_packed_) {
+      panels_at_ = scratch_.Reserve(FloatBytes(weights_.words()));
+      rows_at_ = scratch_.Reserve(weights_.scratch_bytes());
+    }
+    if (problem.has_input(kWeightZero)) {
+      zero_count_ = method.Filters(problem);
+      zero_step_ = problem.input(kWeightZero).layout.count() > 1 ? 1 : 0;
+      zeros_at_ = scratch_.Reserve(FloatBytes(zero_count_));
+    }
   }
 
-  size_t workspace_bytes() const {
-    return input_.workspace_bytes() + (is_packed_ ? 0 : weights_.bytes());
-  }
+  size_t workspace_bytes() const { return scratch_.bytes(); }
 
   void operator()(const Arguments& arguments) const {
     auto* const workspace = static_cast<uint8_t*>(arguments.workspace);
-    const auto* packed = arguments.input<int32_t>(kWeight);
-    if (!is_packed_) {
-      auto* own = reinterpret_cast<int32_t*>(workspace + input_.workspace_bytes());
-      weights_.Pack(arguments.input<int8_t>(kWeight), own);
-      packed = own;
+    auto* const own_panels = reinterpret_cast<int32_t*>(workspace + panels_at_);
+    if (!is_packed_)
+      weights_.Pack(arguments.input<int8_t>(kWeight), own_panels, workspace + rows_at_);
+    auto* const weight_zeros = reinterpret_cast<int32_t*>(workspace + zeros_at_);
+    for (int64_t filter = 0; filter < zero_count_; ++filter) {
+      weight_zeros[filter] = int{arguments.input<int8_t>(kWeightZero)[filter * zero_step_]};
     }
-    const uint8_t zero =
-        arguments.inputs[kInputZero] != nullptr ? *arguments.input<uint8_t>(kInputZero) : 0;
-    const Run run{arguments, input_.Stage(arguments.input<uint8_t>(kInput), zero, workspace),
-                  packed, input_.ValueOf(zero)};
-    ops::ParallelFor(threads_, row_blocks_ * panel_groups_,
-                     [&](int64_t task, int) { RunTask(run, task); });
+    const uint8_t zero = InputZeroOf(arguments);
+    const uint8_t* rows = input_.Stage(arguments.input<uint8_t>(kInput), zero, workspace);
+    const IntegerData integers{terms_(arguments), input_.ValueOf(zero),
+                               zero_count_ > 0 ? weight_zeros : nullptr};
+    gemm_.Run({.a = reinterpret_cast<const float*>(rows),
+               .b = is_packed_ ? arguments.input<int32_t>(kWeight) + kPrefaceWords : own_panels,
+               .bias = nullptr,
+               .residual = arguments.input<float>(kResidual),
+               .output = arguments.outputs[0],
+               .workspace = nullptr,
+               .integers = &integers});
   }
 
  private:
-  struct Run {
-    const Arguments& arguments;
-    const uint8_t* input;
-    const int32_t* packed;
-    int32_t zero;
-  };
-
-  struct ColumnTerms {
-    std::array<int32_t, kMaxPanelWidth> starts;
-    std::array<float, kMaxPanelWidth> scales;
-    std::array<float, kMaxPanelWidth> biases;
-  };
-
-  // Each thread reads all of the operand that is not split, so the larger one is split first.
-  void ChooseTasks() {
-    const int64_t rows = row_starts_.count();
-    const int64_t tile_rows = Simd().integer_gemm->tile_rows;
-    const int64_t tiles = CeilDivide(rows, tile_rows);
-    const double steps =
-        static_cast<double>(rows * panels_) * static_cast<double>(weights_.words());
-    const auto wanted =
-        threads_ == 1
-            ? 1
-            : static_cast<int64_t>(std::clamp<double>(
-                  steps / kMinTaskSteps, 1, static_cast<double>(threads_ * ops::kTasksPerThread)));
-    const int64_t fewest_blocks = CeilDivide(tiles, kMaxRowsPerTask / tile_rows);
-    const int64_t blocks =
-        std::clamp(columns_ > rows ? CeilDivide(wanted, panels_) : wanted, fewest_blocks, tiles);
-    block_rows_ = CeilDivide(tiles, blocks) * tile_rows;
-    row_blocks_ = CeilDivide(rows, block_rows_);
-    panel_groups_ = std::min(panels_, CeilDivide(wanted, row_blocks_));
-    common_.prefetch_step =
-        std::min(kMaxPrefetchStep,
-                 CeilDivide<int64_t>(panel_width_ * sizeof(int32_t), block_rows_ / tile_rows));
+  GemmShape ShapeOf(const Method& method, const GemmTile& tile, const Problem& problem) const {
+    GemmShape shape = method.is_conv ? ShapeOfConv(problem) : ShapeOfMatMul(problem);
+    shape.integer_tile = &tile;
+    return shape;
   }
 
-  // The tile multiplies the input as it is, so each sum starts without its zero point's share.
-  void FillTerms(const Run& run, int64_t first, int64_t count, ColumnTerms& terms) const {
-    terms = {};
-    for (int64_t column = 0; column < count; ++column) {
-      terms.starts[column] = ops::Multiply(-run.zero, run.packed[first + column]);
-    }
-    if (const auto* scales = run.arguments.input<float>(kScales);
-        scales != nullptr && scale_step_ == 1) {
-      std::copy_n(scales + first, count, terms.scales.begin());
-    } else {
-      terms.scales.fill(scales != nullptr ? *scales : 1);
-    }
-    if (is_bias_whole_) {
-      for (int64_t column = 0; column < count; ++column) {
-        terms.starts[column] =
-            ops::Add(terms.starts[column], run.arguments.input<int32_t>(kBias)[first + column]);
-      }
-    } else if (const auto* biases = run.arguments.input<float>(kBias)) {
-      std::copy_n(biases + first, count, terms.biases.begin());
-    }
+  GemmShape ShapeOfConv(const Problem& problem) const {
+    const int64_t columns = problem.output().shape()[1] / groups_;
+    const auto per_group = [&](int64_t step) { return Layout{{groups_}, {step}}; };
+    return {.rows = input_.rows(),
+            .segments = input_.segments(),
+            .columns = columns,
+            .output_pitch = problem.output().layout.PixelPitch(),
+            .residual_pitch =
+                problem.has_input(kResidual) ? problem.input(kResidual).layout.PixelPitch() : 0,
+            .batch = {.a = per_group(input_.group_step()),
+                      .b = per_group(weights_.group_words()),
+                      .output = per_group(columns),
+                      .residual = per_group(columns),
+                      .bias_step = columns,
+                      .shares_rows = true}};
   }
 
-  void RunTask(const Run& run, int64_t task) const {
-    const int64_t first_row = task % row_blocks_ * block_rows_;
-    const int64_t group = task / row_blocks_;
-    std::array<const uint8_t*, kMaxRowsPerTask> rows;
-    ColumnTerms terms;
-    IntegerStrip strip = common_;
-    strip.rows = rows.data();
-    strip.row_count = std::min(block_rows_, row_starts_.count() - first_row);
-    strip.segments = input_.segments().data();
-    strip.segment_count = std::ssize(input_.segments());
-    strip.starts = terms.starts.data();
-    strip.scales = terms.scales.data();
-    strip.biases = terms.biases.data();
-    const uint8_t** next_row = rows.data();
-    row_starts_.ForEachElement(first_row, first_row + strip.row_count,
-                               [&](const auto& offsets) { *next_row++ = run.input + offsets[0]; });
-
-    for (int64_t panel = panels_ * group / panel_groups_;
-         panel < panels_ * (group + 1) / panel_groups_; ++panel) {
-      const int64_t first = panel * panel_width_;
-      strip.columns = std::min(panel_width_, columns_ - first);
-      FillTerms(run, first, strip.columns, terms);
-      strip.panel = weights_.Panel(run.packed, first);
-      strip.prefetch = reinterpret_cast<const char*>(
-          weights_.Panel(run.packed, panel + 1 < panels_ ? first + panel_width_ : first));
-      strip.output = ops::Advance(run.arguments.outputs[0], output_type_,
-                                  first_row * strip.output_pitch + first);
-      if (const auto* residual = run.arguments.input<float>(kResidual))
-        strip.residual = residual + first_row * strip.residual_pitch + first;
-      multiply_(strip);
-      activation_.ApplyRest(
-          {static_cast<float*>(strip.output), strip.output_pitch, strip.row_count, strip.columns});
+  GemmShape ShapeOfMatMul(const Problem& problem) const {
+    const int64_t depth = input_.segments()[0].depth;
+    Layout a = input_.rows();
+    a.shape.push_back(depth);
+    a.strides.push_back(1);
+    const Layout& weight = problem.input(kWeight).layout;
+    Layout b = Layout::Dense(weight.Axes(0, weight.rank() - 2).shape);
+    for (int64_t& stride : b.strides) {
+      stride *= weights_.group_words();
     }
+    for (const int64_t size : {depth, problem.output().shape().back()}) {
+      b.shape.push_back(size);
+      b.strides.push_back(0);
+    }
+    return GemmShapeOf({a, b,
+                        problem.has_input(kResidual) ? problem.input(kResidual).layout : Layout{},
+                        problem.output().layout});
   }
 
-  void (*multiply_)(const IntegerStrip&);
+  int64_t groups_;
   IntegerInput input_;
   IntegerWeights weights_;
-  ops::StridedLoop row_starts_;
-  Activation activation_;
-  DataType output_type_;
+  Gemm gemm_;
   bool is_packed_;
-  bool is_bias_whole_;
-  int64_t scale_step_;
-  int threads_;
-  int64_t columns_;
-  int64_t panel_width_;
-  int64_t panels_;
-  IntegerStrip common_{};
-  int64_t block_rows_ = 0;
-  int64_t row_blocks_ = 0;
-  int64_t panel_groups_ = 0;
+  FilterTermsBinder terms_;
+  int64_t zero_count_ = 0;  // Of the weight's zero points, once each filter has its own.
+  int64_t zero_step_ = 0;
+  ops::Scratch scratch_;
+  // Offsets in the workspace, which starts with the input.
+  size_t panels_at_ = 0;
+  size_t rows_at_ = 0;
+  size_t zeros_at_ = 0;
 };
 
-void AddMethod(KernelList& list, const char* family, int64_t value_bytes,
-               void (*multiply)(const IntegerStrip&)) {
+PreparedKernel PrepareProduct(const Method& method, const Problem& problem) {
+  if (!problem.input(kWeight).packed || method.tiles.size() == 1) {
+    const IntegerProduct product(method, *method.tiles.back(), problem);
+    return {product, product.workspace_bytes()};
+  }
+  std::vector<IntegerProduct> products;
+  size_t workspace_bytes = 0;
+  for (const GemmTile* tile : method.tiles) {
+    workspace_bytes =
+        std::max(workspace_bytes, products.emplace_back(method, *tile, problem).workspace_bytes());
+  }
+  return {[products = std::move(products)](const Arguments& arguments) {
+            products[*arguments.input<int32_t>(kWeight)](arguments);
+          },
+          workspace_bytes};
+}
+
+void AddMethods(KernelList& list, const std::vector<const GemmTile*>& tiles) {
   for (const bool is_conv : {false, true}) {
-    const Method method{is_conv, value_bytes, multiply};
-    list.AddForAnyType(is_conv ? schema::QuantizedConv::kName : schema::MatMul::kName, family,
-                       std::bind_front(SupportsProduct, method), [method](const Problem& problem) {
-                         const IntegerProduct product(method, problem);
-                         return PreparedKernel{product, product.workspace_bytes()};
-                       });
+    const Method method{is_conv, tiles};
+    list.AddForAnyType(is_conv ? schema::QuantizedConv::kName : schema::MatMul::kName,
+                       Format("int8_{}", tiles[0]->name), std::bind_front(SupportsProduct, method),
+                       std::bind_front(PrepareProduct, method));
     if (!is_conv) list.kernels.back().encodings = {"int8"};
   }
 }
@@ -246,8 +222,15 @@ void AddMethod(KernelList& list, const char* family, int64_t value_bytes,
 }  // namespace infini::cpu::quantized
 
 void infini::cpu::AddInt8Gemms(KernelList& list) {
-  const IntegerGemmKernels& kernels = *Simd().integer_gemm;
-  quantized::AddMethod(list, "int16", 2, kernels.of_int16);
-  if (kernels.of_int8 != nullptr && HasInt8DotProduct())
-    quantized::AddMethod(list, "int8", 1, kernels.of_int8);
+  const std::vector<const GemmTile*> tiles = NarrowTiles();
+  // Every instruction set starts with a tile for int16, which takes the bytes widened.
+  std::vector<const GemmTile*> without_extension = {tiles[0]};
+  for (const GemmTile* tile : tiles) {
+    if (tile->saturating_words > 0) without_extension.insert(without_extension.begin(), tile);
+  }
+  quantized::AddMethods(list, without_extension);
+  for (const GemmTile* tile : tiles) {
+    if (tile->extension != Extension::kNone && ValuesPerWord(tile->factors) == kWordBytes)
+      quantized::AddMethods(list, {tile});
+  }
 }

@@ -8,10 +8,12 @@
 #include "kernels/cpu/simd/interface/elementwise.h"
 #include "kernels/cpu/simd/interface/fourier.h"
 #include "kernels/cpu/simd/interface/gemm.h"
+#include "kernels/cpu/simd/interface/integer_winograd.h"
 #include "kernels/cpu/simd/interface/integers.h"
 #include "kernels/cpu/simd/interface/panels.h"
 #include "kernels/cpu/simd/interface/recurrent.h"
 #include "kernels/cpu/simd/interface/reductions.h"
+#include "kernels/cpu/simd/interface/rounding.h"
 #include "kernels/cpu/simd/interface/rows.h"
 #include "kernels/cpu/simd/interface/taps.h"
 #include "kernels/cpu/simd/interface/winograd.h"
@@ -32,17 +34,23 @@ struct Microkernels {
   const CellKernels* cells;
   const FourierKernels* fourier;
   void (*depthwise)(const DepthwiseBlock&);
+  void (*depthwise_bytes)(const DepthwiseBlock&, const DepthwiseBytes&);
   const WinogradKernels* winograd_2;
   const WinogradKernels* winograd_4;
   const IntegerKernels* integers;
-  const IntegerGemmKernels* integer_gemm;
+  const IntegerWinogradKernels* integer_winograd;
+  const TileList* narrow_tiles;
+  const RoundingKernels* to_int16;
+  const RoundingKernels* to_bfloat16;
   const PanelKernels* panels;  // By WordFormat.
 };
 
 // The table for this CPU, chosen once.
 const Microkernels& Simd();
-// Whether the CPU has AVX-512 VNNI or Arm's dot product, and INFINI_CPU_DOT is not 0.
-bool HasInt8DotProduct();
+// Whether the CPU has it and gains from it. With INFINI_CPU_DOT=0, it has none.
+bool HasExtension(Extension extension);
+// Asks the operating system for leave to use it, where that is needed.
+bool EnableExtension(Extension extension);
 // Whether a core's second-level cache is known to hold less than 1 MB.
 bool HasSmallCache();
 

@@ -16,10 +16,14 @@ constinit const Microkernels kMicrokernels{
     .cells = &kCellKernels,
     .fourier = &kFourierKernels,
     .depthwise = ComputeDepthwise,
+    .depthwise_bytes = ComputeDepthwiseBytes,
     .winograd_2 = &kWinograd2Kernels,
     .winograd_4 = &kWinograd4Kernels,
     .integers = &kIntegerKernels,
-    .integer_gemm = &kIntegerGemmKernels,
+    .integer_winograd = &kIntegerWinogradKernels,
+    .narrow_tiles = &kNarrowTiles,
+    .to_int16 = &kInt16Rounding,
+    .to_bfloat16 = &kBFloat16Rounding,
     .panels = kPanelKernels,
 };
 

@@ -15,6 +15,11 @@ static_assert((HWY_TARGET & (INFINI_HWY_TARGET)) != 0, "the flags do not select 
 // For a plain loop whose turns do not depend on each other. The compiler vectorises it.
 #define INFINI_VECTORIZE _Pragma("omp simd")
 
+#if HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR
+// Goes before an instruction of one of these extensions.
+#define INFINI_ARM_EXTENSIONS ".arch armv8.2-a+crypto+dotprod+i8mm+bf16\n"
+#endif
+
 namespace infini::cpu::INFINI_ISA {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -49,19 +54,29 @@ extern const FourierKernels kFourierKernels;
 extern const WinogradKernels kWinograd2Kernels;
 extern const WinogradKernels kWinograd4Kernels;
 extern const IntegerKernels kIntegerKernels;
-extern const IntegerGemmKernels kIntegerGemmKernels;
+extern const IntegerWinogradKernels kIntegerWinogradKernels;
+extern const TileList kNarrowTiles;
+extern const RoundingKernels kInt16Rounding;
+extern const RoundingKernels kBFloat16Rounding;
 extern const PanelKernels kPanelKernels[kWordFormatCount];
 extern const Microkernels kMicrokernels;
 void ComputeDepthwise(const DepthwiseBlock& block);
+void ComputeDepthwiseBytes(const DepthwiseBlock& block, const DepthwiseBytes& bytes);
 
 INFINI_INLINE Vector Splat(float value) { return hn::Set(kTag, value); }
 INFINI_INLINE Vector Zeros() { return hn::Zero(kTag); }
 INFINI_INLINE float SumLanes(Vector x) { return hn::GetLane(hn::SumOfLanes(kTag, x)); }
 
-// sum += a * b. With 16 registers, GCC's choice among the forms of FMA moves sums to the stack.
+// sum += a * b. With 16 registers, GCC's own choice and order of instructions move sums to the
+// stack.
 INFINI_INLINE void Accumulate(Vector& sum, Vector a, Vector b) {
 #if HWY_TARGET == HWY_AVX2
   asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#elif HWY_TARGET == HWY_SSE4
+  Vector product;
+  asm volatile("movaps %2, %1\n mulps %3, %1\n addps %1, %0"
+               : "+x"(sum.raw), "=&x"(product.raw)
+               : "x"(a.raw), "x"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif

@@ -1,7 +1,7 @@
 // Depthwise convolution.
 #pragma once
 
-#include "kernels/cpu/simd/interface/types.h"
+#include "kernels/cpu/simd/interface/tiles.h"
 
 namespace infini::cpu {
 
@@ -23,7 +23,7 @@ struct DepthwiseBlock {
   int64_t first_row;
   int64_t end_row;
   int64_t channels;
-  const float* input;
+  const void* input;
   int64_t input_pitch;
   const float* weights;  // [vector of channels][row][column][lane]
   int64_t taps;          // Of a whole filter, which may have several such planes.
@@ -31,9 +31,19 @@ struct DepthwiseBlock {
   const float* residual;
   int64_t residual_pitch;
   const Bounds* bounds;
-  float* output;
+  void* output;
   int64_t output_pitch;
   int64_t output_row_pitch;
+};
+
+// The same on bytes. The sums are made in float32, which is exact for up to so many taps.
+inline constexpr int64_t kMaxByteTaps = (1 << 24) / (255 * 128);
+
+// The block's input and output are then of these types, and its weights are whole numbers.
+struct DepthwiseBytes {
+  float input_zero;
+  bool is_input_signed;
+  FilterTerms terms;  // Its bias is the block's.
 };
 
 }  // namespace infini::cpu

@@ -1,53 +1,9 @@
-// The float32 GEMM tile, its packing, and GEMV on an unpacked matrix.
+// The packing of float32 panels, GEMV on an unpacked matrix, and GEMM in the wider types.
 #pragma once
 
-#include "kernels/cpu/simd/interface/types.h"
+#include "kernels/cpu/simd/interface/tiles.h"
 
 namespace infini::cpu {
-
-// A stretch of the GEMM's inner dimension that is contiguous in every row of A.
-struct Segment {
-  int64_t offset;  // From the row's pointer, in floats.
-  int64_t depth;
-};
-
-// output = clamp(alpha * product + bias + beta * residual). Null pointers leave their term out.
-struct Epilogue {
-  float alpha;
-  float beta;
-  const float* bias;
-  const float* residual;  // May be the output.
-  const Bounds* bounds;
-};
-
-// A column of equal tiles of A * panel. Pitches count floats.
-struct GemmStrip {
-  const float* const* rows;
-  int64_t row_count;  // A multiple of the tile's.
-  const Segment* segments;
-  int64_t segment_count;
-  const float* panel;  // Depth by columns, the columns padded to whole vectors.
-  int64_t columns;
-  float* output;
-  int64_t output_pitch;
-  bool accumulate;  // Adds what the output holds, before the clamp.
-  Epilogue epilogue;
-  int64_t residual_pitch;
-  // Memory to pull into the cache on the way, at most `prefetch_step` bytes per step of depth.
-  const char* prefetch;
-  int64_t prefetch_step;
-};
-
-inline constexpr int kMaxTileVectors = 4;
-inline constexpr int kMaxTileRows = 8;
-
-struct GemmKernels {
-  int64_t lanes;
-  int64_t panel_width;  // In floats; only a matrix's last panel may be narrower.
-  // Both are indexed by the tile's width in vectors less one; `strips` then by its rows less one.
-  int64_t tile_rows[kMaxTileVectors];
-  void (*strips[kMaxTileVectors][kMaxTileRows])(const GemmStrip&);
-};
 
 // output = A * panel, in float64 or in integers that wrap. Everything counts elements.
 struct TypedStrip {
