@@ -33,7 +33,13 @@ class Weights(enum.Enum):
     int8 = 1
     int4 = 2
 
+class Precision(enum.Enum):
+    highest = 0
+    high = 1
+    medium = 2
+
 class LoadOptions:
+    precision: Precision
     weights: Weights
     reference_kernels: bool
     show_values: bool

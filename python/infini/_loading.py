@@ -90,6 +90,7 @@ def load(
     optimize: bool = True,
     fallback: bool = True,
     *,
+    precision: str = "highest",
     tf32: bool = False,
     capture_graphs: bool = True,
     prefer: str | None = None,
@@ -104,6 +105,8 @@ def load(
         threads: CPU threads per run. None means every core that the process may use.
         optimize: If false, nodes are neither fused nor rewritten.
         fallback: If false, an operator that the device lacks is an error, not a step on the CPU.
+        precision: How far the factors of float32 products may be rounded, where that is faster:
+            "highest" not at all, "high" to about TensorFloat-32's accuracy, "medium" to bfloat16.
         tf32: If true, a GPU may round the inputs of a float32 GEMM to TensorFloat-32.
         capture_graphs: If false, a GPU's steps are always launched one by one.
         prefer: With "torch", PyTorch's kernels come before Infini's own.
@@ -122,6 +125,7 @@ def load(
         prefer,
         weights,
         last_position,
+        precision,
     )
     core, warning = load_core(model, options.to_core())
     if warning:

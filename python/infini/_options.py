@@ -12,6 +12,7 @@ from infini._core import InputError
 from infini._devices import TORCH_IMPLEMENTATION, load_torch
 
 _INT_MAX = 2**31 - 1
+PRECISIONS = ("highest", "high", "medium")
 
 
 @dataclass
@@ -27,6 +28,7 @@ class LoadOptions:
     prefer: str | None = None
     weights: str | None = None
     last_position: Sequence[str] = ()
+    precision: str = "highest"
 
     def __post_init__(self) -> None:
         names = self.last_position
@@ -56,6 +58,11 @@ class LoadOptions:
         if self.weights not in (None, "int8", "int4"):
             raise InputError(f'weights must be None, "int8" or "int4", but is {self.weights!r}')
         core.weights = _core.Weights[self.weights or "exact"]
+        if self.precision not in PRECISIONS:
+            raise InputError(
+                f'precision must be "highest", "high" or "medium", but is {self.precision!r}'
+            )
+        core.precision = _core.Precision[self.precision]
         for name in self.last_position:
             core.add_last_position(encoded(name))
         return core

@@ -64,6 +64,7 @@ _OPTIONS = [
     Parameter("implementation_index", "int", "None"),
     Parameter("fallback", "bool", "None"),
     Parameter("tf32", "bool", "False"),
+    Parameter("precision", "string", "'highest'"),
 ]
 
 

@@ -68,7 +68,7 @@ class Backend(base.Backend):
                 f"the model must be an onnx.ModelProto, not {type(model).__name__}; "
                 "read it with onnx.load, or use infini.load"
             )
-        known = ("threads", "optimize", "fallback", "tf32", "capture_graphs", "prefer")
+        known = ("threads", "optimize", "fallback", "precision", "tf32", "capture_graphs", "prefer")
         own = {key: options[key] for key in known if key in options}
         return Prepared(infini.load(model, device.lower(), **own), model.graph)
 

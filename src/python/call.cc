@@ -71,6 +71,12 @@ bool Call::ReadOption(std::string_view name, nb::handle value) {
     config_.set_allows_tf32(static_cast<bool>(nb::bool_(value)));
     return true;
   }
+  if (name == "precision") {
+    if (!PyUnicode_Check(value.ptr()))
+      Fail(Error::Kind::kArgument, "it must be a string, but is {}", nb::repr(value).c_str());
+    config_.set_precision(ops::PrecisionFromName(TextOf(value)));
+    return true;
+  }
   const bool is_stream = name == "stream";
   if (!is_stream && name != "implementation_index") return false;
   if (value.is_none()) return true;
@@ -208,10 +214,13 @@ void Call::TakeSettingsOf(const ops::PreparedCall& prepared) {
   const ops::Config& kept = prepared.config();
   if ((config_.implementation() && config_.implementation() != kept.implementation()) ||
       (!config_.allows_fallback() && kept.allows_fallback()) ||
-      (config_.allows_tf32() && !kept.allows_tf32())) {
-    Fail(Error::Kind::kArgument,
-         "{}: give implementation_index, fallback and tf32 when the operator is prepared",
-         function_.name);
+      (config_.allows_tf32() && !kept.allows_tf32()) ||
+      (config_.precision() != ops::Precision::kHighest &&
+       config_.precision() != kept.precision())) {
+    Fail(
+        Error::Kind::kArgument,
+        "{}: give implementation_index, fallback, tf32 and precision when the operator is prepared",
+        function_.name);
   }
   config_ = kept;
   const std::vector<ops::Argument> given = std::exchange(arguments_, prepared.Complete(arguments_));

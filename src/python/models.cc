@@ -244,6 +244,11 @@ void DefineModels(nb::module_& module) {
       .value("int8", Weights::kInt8)
       .value("int4", Weights::kInt4);
 
+  nb::enum_<Precision>(module, "Precision")
+      .value("highest", Precision::kHighest)
+      .value("high", Precision::kHigh)
+      .value("medium", Precision::kMedium);
+
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def(nb::init<std::string, std::optional<int>, bool, bool>(), nb::arg("device"),
            nb::arg("threads").none(), nb::arg("optimize"), nb::arg("fallback"))
@@ -252,6 +257,7 @@ void DefineModels(nb::module_& module) {
       .def_rw("tf32", &LoadOptions::tf32)
       .def_rw("capture_graphs", &LoadOptions::capture_graphs)
       .def_rw("show_values", &LoadOptions::show_values)
+      .def_rw("precision", &LoadOptions::precision)
       .def_rw("weights", &LoadOptions::weights)
       .def("add_last_position", [](LoadOptions& options, const nb::bytes& name) {
         options.last_position.push_back(ToString(name));

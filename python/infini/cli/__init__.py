@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn, TextIO
 
 import infini
+from infini._options import PRECISIONS
 from infini.cli import commands, device_commands, generate, profile, terminal, verify
 from infini.generation.api import DEFAULT_MAX_TOKENS
 
@@ -29,6 +30,16 @@ def _at_least(lowest: int) -> Callable[[str], int]:
     return integer
 
 
+def _add_precision(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--precision",
+        choices=PRECISIONS,
+        default="highest",
+        help="how far float32 products may round their factors: not at all (the default), to "
+        "about TF32's accuracy, or to bfloat16",
+    )
+
+
 def _model_options() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("model", metavar="MODEL", help="an .onnx file")
@@ -40,6 +51,7 @@ def _model_options() -> argparse.ArgumentParser:
         action="store_true",
         help="refuse to run any step on the CPU for another device",
     )
+    _add_precision(parser)
     parser.add_argument(
         "--tf32", action="store_true", help="let a GPU round float32 operands to TensorFloat-32"
     )
@@ -125,6 +137,7 @@ def _generation_options() -> argparse.ArgumentParser:
     loading.add_argument(
         "--weights", choices=["int8", "int4"], help="weight-only quantisation, at load"
     )
+    _add_precision(loading)
     loading.add_argument("--device", type=terminal.escaped, default="cpu", help="default: cpu")
     loading.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
     return parser

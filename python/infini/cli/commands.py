@@ -30,6 +30,7 @@ def load(arguments: argparse.Namespace) -> infini.Model:
             arguments.threads,
             optimize=not arguments.no_optimize,
             fallback=not arguments.no_fallback,
+            precision=arguments.precision,
             tf32=arguments.tf32,
             capture_graphs=not arguments.no_graphs,
             prefer=arguments.prefer,

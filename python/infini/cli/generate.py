@@ -51,6 +51,7 @@ def _start(arguments: argparse.Namespace) -> infini.Generation:
             device=arguments.device,
             threads=arguments.threads,
             weights=arguments.weights,
+            precision=arguments.precision,
         )
     for warning in caught:
         terminal.complain(f"warning: {warning.message}")

@@ -48,6 +48,7 @@ def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
         arguments.threads,
         optimize=not (as_reference or arguments.no_optimize),
         fallback=not arguments.no_fallback,
+        precision="highest" if as_reference else arguments.precision,
         tf32=arguments.tf32,
         prefer=None if as_reference else arguments.prefer,
     ).to_core()

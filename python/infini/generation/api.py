@@ -46,6 +46,7 @@ def load_text_model(
     device: str = "cpu",
     threads: int | None = None,
     weights: str | None = None,
+    precision: str = "highest",
     file: str | os.PathLike[str] | None = None,
 ) -> TextModel:
     """Loads a language model once, for many calls of `infini.generate`.
@@ -55,11 +56,18 @@ def load_text_model(
         device: As in `infini.load`.
         threads: As in `infini.load`.
         weights: As in `infini.load`.
+        precision: As in `infini.load`.
         file: The ONNX file, by its path inside the folder or the hub's repository.
     """
     checkpoint = find_checkpoint(source, file)
     settings = read_settings(checkpoint)
-    model = load_decoder(checkpoint.fetch_model(), device=device, threads=threads, weights=weights)
+    model = load_decoder(
+        checkpoint.fetch_model(),
+        device=device,
+        threads=threads,
+        weights=weights,
+        precision=precision,
+    )
     return TextModel(model, Tokenizer(settings), settings.generation)
 
 

@@ -191,7 +191,7 @@ def test_a_prepared_operator_keeps_its_settings_or_gets_them_all_anew():
     assert np.array_equal(gemm(a, b, alpha=3, trans_b=True), 3 * a @ b.T)
     with fails("prepared with alpha"):
         gemm(a, b, trans_b=True)
-    with fails("give implementation_index, fallback and tf32 when"):
+    with fails("give implementation_index, fallback, tf32 and precision when"):
         gemm(a, b, implementation_index=7)
     assert np.array_equal(ops.ReduceSum(a, [0], False)(-a), -a.sum(0))
     assert ops.Cast(a, "int8")(a).dtype == np.int8
@@ -238,7 +238,7 @@ def test_a_gemm_so_wide_that_rows_are_copied(threads):
 def test_functions_describe_themselves():
     assert str(inspect.signature(ops.rms_norm)) == (
         "(input, weight=None, eps=1e-06, out=None, *, stream=None, implementation_index=None, "
-        "fallback=None, tf32=False)"
+        "fallback=None, tf32=False, precision='highest')"
     )
     assert pickle.loads(pickle.dumps(ops.gemm)) is ops.gemm
     stubs = Path(ops.__file__).with_suffix(".pyi").read_text()
