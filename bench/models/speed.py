@@ -9,14 +9,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from infini import _baseline, _timing
+from infini._options import PRECISIONS
 
 from bench.harness.chart import write_chart
-from bench.harness.engines import ENGINES
+from bench.harness.engines import ENGINES, Loaded, in_exact_onnxruntime, in_infini
 from bench.harness.report import machine_and_version, print_header, print_row
 from bench.models.export import EXPORTERS
-from bench.models.workloads import Workload, workloads
+from bench.models.workloads import QUANTISED_TOLERANCE, Workload, workloads
 
-BASELINES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+BASELINES = {
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "openvino-default": "OpenVINO's default",
+    "ncnn": "ncnn",
+}
+# Random weights amplify rounding, so this only catches a result that is plainly wrong.
+ROUNDED_TOLERANCE = 0.3
 
 
 class Result(NamedTuple):
@@ -27,18 +35,24 @@ class Result(NamedTuple):
     error: float
 
 
-def engine(name: str, workload: Workload, threads: int) -> _baseline.Engine:
-    run = ENGINES[name](workload.path, threads)
+def engine(run: Loaded, workload: Workload) -> _baseline.Engine:
     return lambda: [output for inputs in workload.inputs for output in run(inputs)]
 
 
 def compare(workload: Workload, threads: int, arguments: argparse.Namespace) -> list[Result]:
     """One result for each baseline."""
-    own = engine("ONNX Runtime" if arguments.noise else "Infini", workload, threads)
+    if arguments.noise:
+        own = engine(ENGINES["ONNX Runtime"](workload.path, threads), workload)
+    else:
+        own = engine(in_infini(workload.path, threads, arguments.precision), workload)
 
     def against(name: str) -> Result:
-        baseline = engine(BASELINES[name], workload, threads)
-        error = _baseline.require_agreement(own(), baseline(), workload.tolerance)
+        baseline = engine(ENGINES[BASELINES[name]](workload.path, threads), workload)
+        is_rounded = arguments.precision != "highest" or name == "openvino-default"
+        tolerance = ROUNDED_TOLERANCE if is_rounded else workload.tolerance
+        is_int8 = workload.tolerance == QUANTISED_TOLERANCE
+        judge = engine(in_exact_onnxruntime(workload.path, 1), workload) if is_int8 else baseline
+        error = _baseline.require_agreement(own(), judge(), tolerance)
         ours, theirs = _timing.time_calls([own, baseline], _timing.Method(arguments.rounds))
         return Result(ours, _timing.median_ratio(theirs, ours), error)
 
@@ -48,7 +62,10 @@ def compare(workload: Workload, threads: int, arguments: argparse.Namespace) -> 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["main"], help="a group, or single ones")
-    parser.add_argument("--baselines", nargs="+", choices=BASELINES, default=list(BASELINES))
+    parser.add_argument(
+        "--baselines", nargs="+", choices=BASELINES, default=["onnxruntime", "openvino"]
+    )
+    parser.add_argument("--precision", choices=PRECISIONS, default="highest")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--exporter", choices=EXPORTERS, default=EXPORTERS[0])
@@ -61,7 +78,10 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     cases = workloads(arguments.models, arguments.exporter, arguments.folder)
-    versions = "; ".join(f"{BASELINES[name]} {version(name)}" for name in arguments.baselines)
+    versions = "; ".join(
+        f"{BASELINES[name]} {version(name.removesuffix('-default'))}"
+        for name in arguments.baselines
+    )
     print(f"{machine_and_version()}; {versions}; {arguments.exporter} exporter\n")
     names = [BASELINES[name] for name in arguments.baselines]
     figures = []

@@ -44,18 +44,31 @@ class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self.left, None)
 
 
-def resnet50_int8(exporter: str, folder: Path) -> Workload:
+def statically_quantized(name: str) -> Callable[[str, Path], Workload]:
     """A QDQ model from ONNX Runtime's quantiser, with the uint8 activations that suit it best."""
-    floats = exported("resnet50", exporter, folder)
-    path = folder / f"resnet50_int8.{exporter}.onnx"
+
+    def workload(exporter: str, folder: Path) -> Workload:
+        floats = exported(name, exporter, folder)
+        path = folder / f"{name}_int8.{exporter}.onnx"
+        if not path.exists():
+            quantization.quantize_static(
+                floats.path,
+                path,
+                Calibration(floats.inputs),
+                per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+        return Workload(str(path), floats.inputs, QUANTISED_TOLERANCE)
+
+    return workload
+
+
+def bert_base_int8(exporter: str, folder: Path) -> Workload:
+    """Quantised dynamically, as ONNX Runtime advises for transformers."""
+    floats = exported("bert_base", exporter, folder)
+    path = folder / f"bert_base_int8.{exporter}.onnx"
     if not path.exists():
-        quantization.quantize_static(
-            floats.path,
-            path,
-            Calibration(floats.inputs),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
+        quantization.quantize_dynamic(floats.path, path)
     return Workload(str(path), floats.inputs, QUANTISED_TOLERANCE)
 
 
@@ -97,17 +110,22 @@ SPECIAL: dict[str, Callable[[str, Path], Workload]] = {
     "minilm_512_tokens": minilm((1, 512)),
     "minilm_100_random_lengths": minilm(*((1, int(length)) for length in RANDOM_LENGTHS)),
     "minilm_int8": minilm_int8,
-    "resnet50_int8": resnet50_int8,
+    "bert_base_int8": bert_base_int8,
+    "resnet50_int8": statically_quantized("resnet50"),
+    "mobilenet_v2_int8": statically_quantized("mobilenet_v2"),
     "layers_qdq": quantized_layers("layers_qdq", quantizes_activations=True),
     "layers_weight_only": quantized_layers("layers_weight_only", quantizes_activations=False),
 }
 MAIN = [name for name in BENCHMARK_SET if name != "smollm2_step"]
 CLASSIFIERS = [name for name in FURTHER_SET if name != "resnet50_batch8"]
 WIDE = [*MAIN, *CLASSIFIERS, *TASK_SET, *PACKAGED, "piper", "minilm_pretrained"]
+INT8 = ["resnet50_int8", "mobilenet_v2_int8", "minilm_int8", "bert_base_int8"]
 GROUPS = {
     "main": MAIN,
     "wide": WIDE,
-    "further": [name for name in (*FURTHER_SET, *SPECIAL) if name not in WIDE],
+    "int8": INT8,
+    "transformers": ["vit_b16", "minilm_l6", "bert_base", "whisper_tiny_encoder"],
+    "further": [name for name in (*FURTHER_SET, *SPECIAL) if name not in (*WIDE, *INT8)],
 }
 
 
