@@ -29,7 +29,7 @@ def in_onnxruntime(path: str, threads: int) -> Loaded:
 
 
 def in_exact_onnxruntime(path: str, threads: int) -> Loaded:
-    """Without VNNI, its default mode lets sums of int8 products saturate. This slower one does not."""
+    """Without VNNI, its default mode lets int8 sums saturate. This slower one does not."""
     import onnxruntime  # noqa: PLC0415 - only on request
 
     options = onnxruntime.SessionOptions()

@@ -10,9 +10,7 @@ import sys
 TILE = re.compile(r"::(ComputeTiles<|SumTile<|I8mmTile<.*>::Sum\()")
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t(.*)$", re.MULTILINE)
 BRANCH = re.compile(r"(?:j\w+|b\.\w+|cbn?z\s+\w+,)\s+([0-9a-f]+) <")
-PRODUCT = re.compile(
-    r"vfmadd|mulps|v?pmadd|(\{vex\} )?vpdp|vdpbf16|fmla|[sb]f?dot|smmla|mla|mul\s+v"
-)
+PRODUCT = re.compile(r"vfmadd|mulps|v?pmadd|(\{vex\} )?vpdp|vdpbf16|fmla|[sb]f?dot|smmla|smull")
 READS_A = re.compile(r"broadcast|1to16|movss|movd|ld1r|ldr\s+[sd]")
 VECTOR_STORE = re.compile(r"v?mov\w+\s+%[xyz]mm\d+,.*\(|st[urp]+\s+q\d|st1\s")
 

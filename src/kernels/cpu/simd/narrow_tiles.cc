@@ -82,6 +82,10 @@ struct MaddHalves : PlainStep {
   static INFINI_INLINE IntVector SumOfProducts(IntVector a, IntVector b) {
 #if HWY_TARGET == HWY_SSE4
     return IntVector{_mm_madd_epi16(a.raw, b.raw)};
+#elif defined(INFINI_ARM_EXTENSIONS)
+    const int16x8_t x = vreinterpretq_s16_s32(a.raw);
+    const int16x8_t y = vreinterpretq_s16_s32(b.raw);
+    return IntVector(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 #else
     const auto low = [](IntVector x)
                          INFINI_INLINE_LAMBDA { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
