@@ -16,6 +16,9 @@ Outputs = Sequence[NDArray[Any]]
 #: Runs a loaded model on inputs that it holds.
 Engine = Callable[[], Outputs]
 
+#: By precision, the relative L2 error that a model's outputs may have.
+TOLERANCES = {"highest": 1e-3, "high": 5e-3, "medium": 5e-2}
+
 
 def flattened(outputs: Iterable[Any]) -> list[NDArray[Any]]:
     """Puts a sequence's elements in its place, and drops optionals without a value."""

@@ -109,7 +109,7 @@ void CheckProduct(KernelCase test, const Sizes& output, int64_t filters) {
   inputs.resize(kWeightZero + 1);
   inputs[kZero] = RandomBytes({}, inputs[0].value().view.dtype());
   inputs[kBias] = Convert(RandomFloats({filters}, 1e4).view, DataType::kInt32);
-  if (test.family == GemmFamily() && RandomInt(0, 2) == 0)
+  if (test.family != "int8_winograd" && RandomInt(0, 2) == 0)
     inputs[kWeightZero] = RandomBytes(one_or_each(), DataType::kInt8);
   CheckOneResult(test);
 

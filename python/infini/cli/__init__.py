@@ -171,8 +171,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--tolerance",
         type=float,
-        default=1e-3,
-        help="the relative L2 error allowed between the engines; default: 1e-3",
+        help="the relative L2 error allowed; default: 1e-3, or more with a lower --precision",
     )
     bench.set_defaults(command=commands.bench)
 
@@ -188,7 +187,8 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--tolerance",
         type=float,
-        help="the relative L2 error allowed; default: 1e-3, or more with float16 or bfloat16",
+        help="the relative L2 error allowed; default: 1e-3, or more with float16, bfloat16 or a "
+        "lower --precision",
     )
     compare.set_defaults(command=verify.verify)
 

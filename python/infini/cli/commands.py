@@ -161,7 +161,10 @@ def bench(arguments: argparse.Namespace) -> None:
         _print_times("infini", _timing.time_calls([own], method)[0])
         return
     baseline = _baseline.onnxruntime_engine(arguments.model, arrays, model.threads)
-    error = _baseline.require_agreement(own(), baseline(), arguments.tolerance)
+    tolerance = arguments.tolerance
+    if tolerance is None:
+        tolerance = _baseline.TOLERANCES[arguments.precision]
+    error = _baseline.require_agreement(own(), baseline(), tolerance)
     ours, theirs = _timing.time_calls([own, baseline], method)
     _print_times("infini", ours)
     _print_times(arguments.vs, theirs)

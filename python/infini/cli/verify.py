@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import infini
-from infini._baseline import Arrays, relative_error
+from infini._baseline import TOLERANCES, Arrays, relative_error
 from infini._loading import load_core
 from infini._options import LoadOptions
 from infini._tensors import dtype_named, is_native
@@ -20,7 +20,6 @@ from infini.cli import commands
 from infini.cli.terminal import show
 
 # Well above what rounding adds up to in a deep network of that type.
-_TOLERANCE = 1e-3
 _HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
 
 
@@ -151,7 +150,8 @@ def verify(arguments: argparse.Namespace) -> None:
     if tolerance is None:
         types = {array.dtype.name for run in (own, baseline) for array, _ in run.values.values()}
         types |= {spec.dtype.name for spec in (*model.inputs, *model.outputs)}
-        tolerance = max([_TOLERANCE, *(_HALF_TOLERANCES.get(name, 0) for name in types)])
+        least = TOLERANCES[arguments.precision]
+        tolerance = max([least, *(_HALF_TOLERANCES.get(name, 0) for name in types)])
     differs_inside = _report_first_difference(own, baseline, tolerance)
     errors = {name: _error(value, baseline.outputs[name]) for name, value in own.outputs.items()}
     for name, error in errors.items():

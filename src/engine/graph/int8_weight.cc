@@ -73,20 +73,25 @@ std::optional<Int8Weight> Uncentered(Term weight, Term zeros, int64_t filter_axi
 std::optional<Int8Weight> Int8Weight::ForConv(Term weight, Term zeros, int64_t groups) {
   // Smaller groups would leave most of a tile empty.
   constexpr int64_t kFewestFilters = 8;
-  constexpr int64_t kMostDepthwiseTaps = 512;
+  constexpr int64_t kFewestChannels = 4;
+  constexpr int64_t kMostDepthwiseTaps = 256;
   const Sizes shape = ToSizes(weight->info.shape.value_or(Dims{})).value_or(Sizes{});
   if (shape.size() < 3 || groups < 1 || (groups > 1 && !HasInt8Kernels(weight)))
     return std::nullopt;
-  const bool suits_tiles = groups == 1 || shape[0] / groups >= kFewestFilters;
+  const bool suits_tiles =
+      groups == 1 || (shape[0] / groups >= kFewestFilters && shape[1] >= kFewestChannels);
   const bool is_depthwise = shape[0] == groups && shape[1] == 1 && shape.size() <= 4 &&
                             ops::Layout::Dense(shape).strides[0] <= kMostDepthwiseTaps;
   if (!suits_tiles && !is_depthwise) return std::nullopt;
   if (const Term centered = CenteredInt8(weight, zeros)) return Int8Weight{centered, nullptr};
-  return suits_tiles ? Uncentered(weight, zeros, -weight.Rank()) : std::nullopt;
+  return Uncentered(weight, zeros, -weight.Rank());
 }
 
-std::optional<Int8Weight> Int8Weight::ForMatMul(Term weight, Term zeros) {
-  if (!(weight->rank() >= 2) || !weight.KnownSize(-1)) return std::nullopt;
+std::optional<Int8Weight> Int8Weight::ForMatMul(Term a, Term weight, Term zeros) {
+  // Fewer would not pay for packing the weight in each run.
+  constexpr int64_t kFewestRows = 8;
+  if (!(weight->rank() >= 2) || !(a->rank() >= 2)) return std::nullopt;
+  if (!weight->constant && a.KnownSize(-2).value_or(kFewestRows) < kFewestRows) return std::nullopt;
   if (const Term centered = weight.Rank() == 2 ? CenteredInt8(weight, zeros) : Term())
     return Int8Weight{centered, nullptr};
   return Uncentered(weight, zeros, -2);
@@ -98,7 +103,7 @@ int64_t Int8Weight::MaxDepth() const {
 
 Term Int8Weight::Multiply(Term a, Term a_zero, Term scales, Term bias,
                           const ops::Attributes& more) const {
-  const EncodedTerm encoded{"int8", values.KnownSize(-1).value(), values, scales, zeros};
+  const EncodedTerm encoded{"int8", values.KnownSize(-1).value_or(0), values, scales, zeros};
   return encoded.Multiply(a, bias, nullptr, more, a_zero);
 }
 

@@ -13,7 +13,7 @@ struct Int8Weight {
   // along its filters at most.
   static std::optional<Int8Weight> ForConv(Term weight, Term zeros, int64_t groups);
   // The weight is [..., N, K].
-  static std::optional<Int8Weight> ForMatMul(Term weight, Term zeros);
+  static std::optional<Int8Weight> ForMatMul(Term a, Term weight, Term zeros);
 
   // The longest sum that cannot overflow int32.
   int64_t MaxDepth() const;

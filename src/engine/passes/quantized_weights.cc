@@ -99,12 +99,13 @@ struct ScaledWeight {
 // The second factor of a conv or matmul. That of a matmul may also be computed in the run.
 ScaledWeight SecondFactorOf(Graph& graph, const Node& node) {
   const bool is_conv = node.Is(schema::Conv::kName);
+  const Term input = node.inputs[schema::Conv::kInput];
   const Value* weight = node.inputs[schema::Conv::kWeight];
   if (const std::optional<QuantizedValue> value = QuantizedSourceOf(weight);
       !is_conv && value && !value->integers->constant) {
     const Term zero = ZeroOf(graph, *value);
     if (zero == nullptr) return {};
-    return {Int8Weight::ForMatMul(Term(value->integers).MoveAxis(-1, -2), zero),
+    return {Int8Weight::ForMatMul(input, Term(value->integers).MoveAxis(-1, -2), zero),
             graph.Scalar(DataType::kFloat32, value->scale)};
   }
   if (!is_conv && weight->rank() != 2) return {};
@@ -113,7 +114,7 @@ ScaledWeight SecondFactorOf(Graph& graph, const Node& node) {
   if (!rows || !rows->values->constant || !AreModerate(rows->scales)) return {};
   const Term zeros = rows->zeros.Cast(rows->values.dtype()).AlongAxisOf(rows->values, 0);
   return {is_conv ? Int8Weight::ForConv(rows->values, zeros, node.attributes.GetInt("groups"))
-                  : Int8Weight::ForMatMul(rows->values, zeros),
+                  : Int8Weight::ForMatMul(input, rows->values, zeros),
           rows->scales};
 }
 
@@ -133,7 +134,7 @@ Value* MultiplyInInt8(Graph& graph, const Node& node) {
   const Term values = weight->values;
   const int64_t depth = is_conv
                             ? ops::Layout::Dense(ToSizes(*values->info.shape).value()).strides[0]
-                            : values.KnownSize(-1).value();
+                            : values.KnownSize(-1).value_or(Term::kEnd);
   if (depth > weight->MaxDepth()) return nullptr;
 
   const Term scales = weight_scales * input->scale;

@@ -57,6 +57,7 @@ class Widened {
     kernel_ = prepare(problem);
   }
 
+  std::string_view name() const { return kernel_.name; }
   size_t workspace_bytes() const { return copies_.bytes() + kernel_.workspace_bytes; }
 
   void operator()(const Arguments& arguments) const {
@@ -101,7 +102,7 @@ ops::PrepareFunction WideningHalves(ops::PrepareFunction prepare) {
   return [prepare = std::move(prepare)](const Problem& problem) -> PreparedKernel {
     if (!IsHalf(problem.output().dtype)) return prepare(problem);
     const Widened widened(problem, {}, prepare, {});
-    return {widened, widened.workspace_bytes()};
+    return {.run = widened, .workspace_bytes = widened.workspace_bytes(), .name = widened.name()};
   };
 }
 
@@ -116,7 +117,7 @@ void KernelList::AddWidening(std::string op, std::string_view family,
   Add(std::move(op), family, supports_halves, [=](const Problem& problem) -> PreparedKernel {
     if (problem.output().dtype == kWide) return prepare(problem);
     const Widened widened(problem, SupportFor(supports, problem), prepare, typed_inputs);
-    return {widened, widened.workspace_bytes()};
+    return {.run = widened, .workspace_bytes = widened.workspace_bytes(), .name = widened.name()};
   });
 }
 

@@ -60,7 +60,7 @@ void MatMulType(Inference& inference) {
 // As the right factor: [..., K, N].
 Dims ShapeOfB(const Inference& inference) {
   if (EncodingOf(inference.attributes) == nullptr) return inference.shape(kB);
-  if (Dims b = inference.shape(kB); b.size() > 2 && IsInt8(EncodingOf(inference.attributes))) {
+  if (Dims b = inference.shape(kB); b.size() >= 2 && IsInt8(EncodingOf(inference.attributes))) {
     std::swap(b[b.size() - 2], b.back());
     return b;
   }

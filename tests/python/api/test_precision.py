@@ -123,6 +123,37 @@ def test_features_in_very_different_units(precision, multiply, share, factor):
 
 
 @LEVELS
+@WAYS
+@pytest.mark.parametrize("factor", [1e2, 1e3, 1e5])
+@pytest.mark.parametrize("small", [2, 30])
+def test_few_small_features_that_meet_few_large_weights(precision, multiply, factor, small):
+    """Rows and columns look even, but each one's large values meet the other's zeros."""
+    x, weight = normal(70, 200) * factor, normal(200, 130) * factor
+    x[:, small:100] = 0
+    weight[100:] = 0
+    x[:, :small] /= factor
+    x[::3] = normal(24, 200)
+    actual = multiply(x, weight, precision)
+    assert error(actual, x.astype(np.float64) @ weight, axis=1) < 5 * BOUNDS[precision]
+
+
+@LEVELS
+def test_rows_of_both_kinds_keep_their_places_in_place(precision):
+    x, weight, addend = normal(90, 900), normal(900, 130), normal(90, 130)
+    x[RNG.random(90) < 0.4, 800] = 1e20
+    weight[800] = 0
+    expected = x.astype(np.float64) @ weight + addend
+    ops.gemm(x, weight, addend, 1, 1, False, False, addend, precision=precision)
+    assert error(addend, expected, axis=1) < BOUNDS[precision]
+
+
+@LEVELS
+def test_a_small_call_in_16_bits_names_the_float32_kernel(precision):
+    by_call(normal(4, 200).astype(np.float16), normal(200, 200).astype(np.float16), precision)
+    assert ops.last_kernel().startswith("gemm.")
+
+
+@LEVELS
 def test_neither_threads_nor_the_batch_change_a_bit(precision):
     x, weight = normal(300, 900), normal(900, 800)
     expected = by_model(x, weight, precision, threads=1)
@@ -167,6 +198,7 @@ def test_a_pickled_model_and_the_command_take_the_level(tmp_path, capsys):
     assert is_rounding(step.kernel) == can_round("high")
     assert main(["inspect", "--steps", str(path), "--precision", "high"]) == 0
     assert step.kernel in capsys.readouterr().out
+    assert main(["verify", str(path), "--precision", "medium", "--shape", "x=64,128"]) == 0
 
 
 @pytest.mark.parametrize("word", ["low", "HIGH", "", None, 1])

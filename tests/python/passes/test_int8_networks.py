@@ -82,21 +82,21 @@ def test_any_second_factor_of_matmul_integer_is_exact_in_int8(g, dtype, b_shape,
     expected = (inputs["a"].astype(np.int32) - 200) @ (b.astype(np.int32) - 100)
     if is_fed:
         inputs["b"] = b
-        b = g.input("b", b_shape, dtype)
-    y = g.MatMulInteger(g.input("a", [2, 3, "m", 70], np.uint8), b, np.uint8(200), dtype(100))
+        b = g.input("b", [*b_shape[:-2], "k", 33], dtype)
+    y = g.MatMulInteger(g.input("a", [2, 3, "m", "k"], np.uint8), b, np.uint8(200), dtype(100))
     model = check(g.model(y), inputs, baseline=lambda *_: [expected])
     assert families(model, "matmul")[0] in INT8_GEMMS
 
 
 @BYTES
-@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("groups", [1, 2, 16])
 def test_conv_integer_with_zero_points_for_its_weight(dtype, groups):
     g = graphs.Graph()
-    x = Fed(integers(g, np.uint8, 2, 6, 7, 7))
-    weight, zero = integers(g, dtype, 16, 6 // groups, 3, 3), dtype(101)
+    x = Fed(integers(g, np.uint8, 2, 16, 7, 7))
+    weight, zero = integers(g, dtype, 16, 16 // groups, 3, 3), dtype(101)
     attributes = {"group": groups, "pads": [1, 0, 1, 1], "baseline": reference_results}
     model = graphs.check_node("ConvInteger", x, weight, np.uint8(77), zero, **attributes)
-    assert families(model, "quantized_conv")[0] in INT8_GEMMS
+    assert families(model, "quantized_conv")[0] in [*INT8_GEMMS, "int8_depthwise"]
 
 
 @BYTES

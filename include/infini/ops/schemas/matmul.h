@@ -10,7 +10,8 @@ namespace infini::schema {
 //   ""       A tensor of a's type, as in NumPy. The last three inputs are omitted.
 //   "int8"   int8 matrices [..., N, K], for an `a` of int8 or uint8. The sums of
 //            (a - a_zero) * (b - zeros) are exact in int32, and are then scaled. "to" is the type
-//            of the result. There is one scale and one zero, or one for each of N.
+//            of the result. There is one scale and one zero, or one for each of N. "k" is
+//            not read.
 //   others   An encoded weight [N, K] with its scales and zeros, for an `a` of float32.
 struct MatMul {
   static constexpr const char* kName = "matmul";

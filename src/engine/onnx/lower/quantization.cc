@@ -254,7 +254,7 @@ Term IntegerMatMul(Term a, Term b, Term a_zero, Term b_zero) {
   Require8Bits(b);
   if (b_zero != nullptr) b_zero = PerIndex(b_zero, b, -1);
   if (a->rank() >= 2 && b->rank() >= 2 && SuitsInt8(a_zero)) {
-    const auto int8 = Int8Weight::ForMatMul(ByColumns(b), ByColumns(b_zero));
+    const auto int8 = Int8Weight::ForMatMul(a, ByColumns(b), ByColumns(b_zero));
     if (int8) return int8->Multiply(a, AsScalar(a_zero));
   }
   return ExactProduct({Centred(a, PerRow(a_zero, a)), -1},

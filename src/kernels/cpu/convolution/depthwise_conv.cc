@@ -37,6 +37,22 @@ void PackDepthwise(const void* weight, rt::DataType dtype, const Layout& layout,
   }
 }
 
+// From packed weights to packed weights, which may be the same. There is one zero or one each.
+void TakeZerosOff(const float* weights, const Layout& layout, const int8_t* zeros,
+                  int64_t zero_step, float* centered) {
+  const int64_t lanes = Simd().gemm->lanes;
+  const int64_t taps = ops::SpatialAxes(layout).count();
+  for (int64_t first = 0; first < layout.shape[0]; first += lanes) {
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      const auto zero =
+          static_cast<float>(zeros[std::min(first + lane, layout.shape[0] - 1) * zero_step]);
+      for (int64_t at = first * taps + lane; at < (first + lanes) * taps; at += lanes) {
+        centered[at] = weights[at] - zero;
+      }
+    }
+  }
+}
+
 Support SupportsDepthwise(const Signature& signature) {
   const std::optional<ops::Dims>& weight = signature.inputs[kWeight].value().shape;
   const int64_t groups = signature.attributes.GetInt("groups");
@@ -62,10 +78,9 @@ Support SupportsDepthwiseBytes(const Signature& signature) {
   const std::optional<Sizes> weight = ToSizes(signature.inputs[kWeight].value().shape.value());
   if (!weight || weight->size() > 4 || Layout::Dense(*weight).strides[0] > kMaxByteTaps)
     return Support::Decline("needs a small window over one or two axes");
-  if (signature.inputs[schema::QuantizedConv::kWeightZero])
-    return Support::Decline("needs a weight without zero points");
   if (!CanFinishIntegers(signature)) return Support::Decline("cannot apply that activation");
-  support.inputs.insert(support.inputs.end(), {Access::kAnyStrides, Access::kDense});
+  support.inputs.insert(support.inputs.end(),
+                        {Access::kAnyStrides, Access::kDense, Access::kDense});
   return support;
 }
 
@@ -103,7 +118,10 @@ PreparedKernel PrepareDepthwise(const Problem& problem) {
                            whole.down.output * whole.output_row_pitch,
                            Activation(problem.attributes), problem.threads, deep);
   const auto bind_bytes = weight.dtype == rt::DataType::kInt8 ? BinderOfBytes(problem) : nullptr;
-  const auto run = [conv, weight, bind_bytes](const Arguments& arguments) {
+  constexpr size_t kZeros = schema::QuantizedConv::kWeightZero;
+  const int64_t zeros =
+      bind_bytes && problem.has_input(kZeros) ? problem.input(kZeros).layout.count() : 0;
+  const auto run = [conv, weight, bind_bytes, zeros](const Arguments& arguments) {
     auto* workspace = static_cast<float*>(arguments.workspace);
     if (!weight.packed)
       PackDepthwise(arguments.inputs[kWeight], weight.dtype, weight.layout, workspace);
@@ -111,9 +129,14 @@ PreparedKernel PrepareDepthwise(const Problem& problem) {
         arguments.inputs[kInput], weight.packed ? arguments.input<float>(kWeight) : workspace,
         arguments.input<float>(kBias), arguments.input<float>(kResidual), arguments.outputs[0]};
     if (bind_bytes) data.bias = data.bytes.emplace(bind_bytes(arguments)).terms.bias;
+    if (zeros > 0) {
+      TakeZerosOff(data.weights, weight.layout, arguments.input<int8_t>(kZeros), zeros > 1 ? 1 : 0,
+                   workspace);
+      data.weights = workspace;
+    }
     conv.Run(data);
   };
-  return {run, weight.packed ? 0 : PackedBytes(weight.layout)};
+  return {run, weight.packed && zeros == 0 ? 0 : PackedBytes(weight.layout)};
 }
 
 }  // namespace

@@ -139,10 +139,8 @@ void WinogradWeights::MultiplyChunk(const TileBlock& tiles, const Chunk& chunk,
     strip.prefetch = reinterpret_cast<const char*>(chunk.next + point * chunk.next_floats);
     for (const TileDeal::Strip& part : deal.strips()) {
       strip.rows = rows.data() + part.first_row;
-      strip.row_count = part.rows;
       strip.output = tiles.sums + part.first_row * tiles.sums_pitch + point * panel_width;
-      part.compute(strip);
-      strip.prefetch += strip.prefetch_step * segment.depth * part.tiles;
+      part.Run(segment.depth, strip);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -77,11 +78,16 @@ class Gemm::Task {
     const float* rounded;
   };
 
+  // Some rows of the block, and which those are.
+  struct ChosenRows {
+    std::array<const float*, kMaxGemmBlockRows> rows;
+    std::array<int32_t, kMaxGemmBlockRows> places;
+    int64_t count;
+  };
+
   const GemmBlocks::KBlock& k_block() const { return blocks_.k_blocks[k_index_]; }
   bool is_last() const { return k_index_ + 1 == std::ssize(blocks_.k_blocks); }
-  bool has_b_zeros() const {
-    return data_.integers != nullptr && data_.integers->b_zeros != nullptr;
-  }
+  bool has_b_zeros() const { return shape_.has_b_zeros; }
   int64_t GroupColumns() const {
     return std::min(end_panel_ * panel_width_, shape_.columns) - first_panel_ * panel_width_;
   }
@@ -112,7 +118,7 @@ class Gemm::Task {
       blocks_.row_starts.ForEachElement(first_row, first_row + row_count_,
                                         [&](const auto& at) { *next++ = data_.a + at[0]; });
     }
-    if (has_b_zeros()) SumRows(shape_.integer_tile->factors);
+    if (has_b_zeros()) SumRows();
     if (blocks_.copies_rows) CopyRows(data_.workspace + gemm_.panel_floats_);
     if (shape_.rounding != nullptr) RoundRows(data_.workspace + gemm_.panel_floats_);
   }
@@ -125,17 +131,26 @@ class Gemm::Task {
     }
   }
 
-  // Each less the zero point. That is what fills A's padding, which so adds nothing.
-  void SumRows(Factors factors) {
-    const IntegerKernels& kernels = *Simd().integers;
-    const auto of_bytes = factors == Factors::kInt8 ? kernels.sum_int8 : kernels.sum_uint8;
-    const auto sum_words = factors == Factors::kInt16 ? kernels.sum_int16 : of_bytes;
-    for (int64_t row = 0; row < row_count_; ++row) {
-      int64_t sum = -data_.integers->a_zero * blocks_.depth * ValuesPerWord(factors);
-      for (const Segment& segment : blocks_.segments) {
-        sum += sum_words(rows_[row] + segment.offset, segment.depth);
-      }
-      row_sums_[row] = static_cast<int32_t>(sum);
+  // As the product with a column of ones, and so less the zero point.
+  void SumRows() {
+    const GemmTile& tile = *shape_.integer_tile;
+    const auto count = static_cast<int32_t>(blocks_.depth * ValuesPerWord(tile.factors));
+    const std::array<int32_t, 2> no_corrections{};
+    GemmStrip strip{};
+    strip.segments = blocks_.segments.data();
+    strip.segment_count = std::ssize(blocks_.segments);
+    strip.panel = gemm_.ones_.data();
+    strip.columns = strip.output_pitch = 1;
+    strip.terms.zero = data_.integers->a_zero;
+    strip.terms.column_sums = &count;
+    strip.terms.result = GemmResult::kSums;
+    strip.corrections.starts = no_corrections.data();
+    const TileDeal deal(row_count_, 1, tile);
+    for (const TileDeal::Strip& part : deal.strips()) {
+      strip.rows = &rows_[part.first_row];
+      strip.row_count = part.rows;
+      strip.output = &row_sums_[part.first_row];
+      part.compute(strip);
     }
   }
 
@@ -144,12 +159,17 @@ class Gemm::Task {
         .round_rows({rows_.data(), row_count_, &blocks_.segments[k_block().first_segment],
                      k_block().segment_count, k_block().depth, words, gemm_.row_pitch_,
                      row_scales_.data()});
-    are_all_rounded_ = true;
-    for (int64_t row = 0; row < row_count_; ++row) {
-      rounded_rows_[row] = words + row * gemm_.row_pitch_;
-      are_all_rounded_ = are_all_rounded_ && !std::isnan(row_scales_[row]);
-    }
     rounded_segment_ = {0, CeilDivide<int64_t>(k_block().depth, 2)};
+    rounded_.count = spoilt_.count = 0;
+    for (int32_t row = 0; row < row_count_; ++row) {
+      if (std::isnan(row_scales_[row])) {
+        spoilt_.places[spoilt_.count++] = row;
+        continue;
+      }
+      row_scales_[rounded_.count] = row_scales_[row];
+      rounded_.rows[rounded_.count] = words + row * gemm_.row_pitch_;
+      rounded_.places[rounded_.count++] = row;
+    }
   }
 
   // As B holds it, or as PackKBlock has left it.
@@ -218,24 +238,24 @@ class Gemm::Task {
 
   // Calls visit(first row, rows, offset of their output) for rows that lie one pitch apart.
   template <typename Visit>
-  void ForEachOutputRun(int64_t row, int64_t end, const Visit& visit) const {
-    if (!shape_.output_runs) return visit(row, end - row, (first_row_ + row) * shape_.output_pitch);
+  void ForEachOutputRun(const Visit& visit) const {
+    if (!shape_.output_runs) return visit(0, row_count_, first_row_ * shape_.output_pitch);
     const int64_t run_length = blocks_.row_starts.count() / shape_.output_runs->count();
-    while (row < end) {
+    for (int64_t row = 0; row < row_count_;) {
       const auto [run, within] = std::div(first_row_ + row, run_length);
-      const int64_t rows = std::min(end - row, run_length - within);
+      const int64_t rows = std::min(row_count_ - row, run_length - within);
       visit(row, rows, shape_.output_runs->OffsetOf(run) + within * shape_.output_pitch);
       row += rows;
     }
   }
 
-  void RunPanels() const {
+  void RunPanels() {
     int64_t first = first_panel_ * panel_width_;
     for (int64_t panel = first_panel_; panel < end_panel_; ++panel) {
       RunPanel(panel);
       const int64_t end = std::min((panel + 1) * panel_width_, shape_.columns);
       if (!is_last() || (end - first < kActivatedColumns && panel + 1 < end_panel_)) continue;
-      ForEachOutputRun(0, row_count_, [&](int64_t row, int64_t rows, int64_t offset) {
+      ForEachOutputRun([&](int64_t row, int64_t rows, int64_t offset) {
         gemm_.activation_.ApplyRest({static_cast<float*>(OutputAt(data_, offset + first)),
                                      shape_.output_pitch, rows, end - first,
                                      data_.first_channel + first, ResidualAt(row, first),
@@ -245,19 +265,66 @@ class Gemm::Task {
     }
   }
 
-  // Rows that could not be rounded take the float32 tile, and leave the others as they would be.
-  void RunPanel(int64_t index) const {
+  void RunPanel(int64_t index) {
     const Panel panel = ReadyPanel(index);
-    if (panel.rounded == nullptr || std::isnan(panel.rounded[0]))
-      return RunRows(index, {panel.values, nullptr}, 0, row_count_);
-    if (are_all_rounded_) return RunRows(index, panel, 0, row_count_);
-    for (int64_t row = 0, end = 0; row < row_count_; row = end) {
-      const bool is_spoilt = std::isnan(row_scales_[row]);
-      while (end < row_count_ && std::isnan(row_scales_[end]) == is_spoilt) {
-        ++end;
+    if (panel.rounded != nullptr && !std::isnan(panel.rounded[0])) return RunRounded(index, panel);
+    const GemmTile& tile =
+        shape_.integer_tile != nullptr ? *shape_.integer_tile : Simd().gemm->float32;
+    GemmStrip strip = StripFor(index, {panel.values, nullptr});
+    const TileDeal whole(row_count_, strip.columns, tile);
+    AimPrefetch(index, whole, k_block().depth, strip);
+    ForEachOutputRun([&](int64_t first_row, int64_t rows, int64_t offset) {
+      const TileDeal deal = rows == row_count_ ? whole : TileDeal(rows, strip.columns, tile);
+      for (const TileDeal::Strip& part : deal.strips()) {
+        const int64_t row = first_row + part.first_row;
+        strip.rows = &rows_[row];
+        if (has_b_zeros()) strip.terms.row_sums = &row_sums_[row];
+        AimAtRow(index, row, offset + part.first_row * shape_.output_pitch, strip);
+        part.Run(k_block().depth, strip);
       }
-      RunRows(index, {panel.values, is_spoilt ? nullptr : panel.rounded}, row, end);
+    });
+  }
+
+  // The rows that rounding has spoilt, or whose sums show that it has, then go through in float32.
+  // They leave the others as they would be.
+  void RunRounded(int64_t index, Panel panel) {
+    int32_t* end_of_refused = spoilt_.places.data() + spoilt_.count;
+    if (rounded_.count > 0) {
+      GemmStrip strip = StripFor(index, panel);
+      if (shape_.rounding->factors == Factors::kInt16) strip.choice.refused = &end_of_refused;
+      const TileDeal deal(rounded_.count, strip.columns, *shape_.rounding);
+      AimPrefetch(index, deal, rounded_segment_.depth, strip);
+      for (const TileDeal::Strip& part : deal.strips()) {
+        const bool is_whole = spoilt_.count == 0 && strip.choice.refused == nullptr;
+        const int64_t row = is_whole ? part.first_row : 0;
+        strip.rows = &rounded_.rows[part.first_row];
+        strip.terms.row_scales = &row_scales_[part.first_row];
+        strip.choice.places = is_whole ? nullptr : &rounded_.places[part.first_row];
+        AimAtRow(index, row, (first_row_ + row) * shape_.output_pitch, strip);
+        part.Run(rounded_segment_.depth, strip);
+      }
     }
+    const int64_t count = end_of_refused - spoilt_.places.data();
+    if (count == 0) return;
+    for (int64_t row = 0; row < count; ++row) {
+      spoilt_.rows[row] = rows_[spoilt_.places[row]];
+    }
+    GemmStrip strip = StripFor(index, {panel.values, nullptr});
+    AimAtRow(index, 0, first_row_ * shape_.output_pitch, strip);
+    const TileDeal deal(count, strip.columns, *Simd().chosen_rows);
+    for (const TileDeal::Strip& part : deal.strips()) {
+      strip.rows = &spoilt_.rows[part.first_row];
+      strip.choice.places = &spoilt_.places[part.first_row];
+      part.Run(k_block().depth, strip);
+    }
+  }
+
+  // Sets the output, in which that row of the block starts at `offset`, and the residual.
+  void AimAtRow(int64_t panel, int64_t row, int64_t offset, GemmStrip& strip) const {
+    strip.output = OutputAt(data_, offset + panel * panel_width_);
+    // A residual that is the output has to be read before the first K block overwrites it.
+    if (data_.residual == data_.output ? k_index_ == 0 : is_last())
+      strip.epilogue.residual = gemm_.activation_.Added(ResidualAt(row, panel * panel_width_));
   }
 
   GemmStrip StripFor(int64_t index, Panel panel) const {
@@ -298,36 +365,6 @@ class Gemm::Task {
     strip.corrections = {header + width, gemm_.word_offsets_.data()};
   }
 
-  void RunRows(int64_t index, Panel panel, int64_t first, int64_t end) const {
-    const bool is_rounded = panel.rounded != nullptr;
-    const GemmTile* tile = is_rounded ? shape_.rounding : shape_.integer_tile;
-    if (tile == nullptr) tile = &Simd().gemm->float32;
-    const int64_t steps = is_rounded ? rounded_segment_.depth : k_block().depth;
-    const int64_t first_column = index * panel_width_;
-    GemmStrip strip = StripFor(index, panel);
-    const TileDeal whole(end - first, strip.columns, *tile);
-    AimPrefetch(index, whole, steps, strip);
-    // A residual that is the output has to be read before the first K block overwrites it.
-    const bool adds_residual = data_.residual == data_.output ? k_index_ == 0 : is_last();
-
-    ForEachOutputRun(first, end, [&](int64_t first_row, int64_t rows, int64_t offset) {
-      const TileDeal deal = rows == end - first ? whole : TileDeal(rows, strip.columns, *tile);
-      for (const TileDeal::Strip& part : deal.strips()) {
-        const int64_t row = first_row + part.first_row;
-        strip.rows = (is_rounded ? rounded_rows_ : rows_).data() + row;
-        strip.row_count = part.rows;
-        if (is_rounded) strip.terms.row_scales = &row_scales_[row];
-        if (has_b_zeros()) strip.terms.row_sums = &row_sums_[row];
-        strip.output =
-            OutputAt(data_, offset + part.first_row * shape_.output_pitch + first_column);
-        if (adds_residual)
-          strip.epilogue.residual = gemm_.activation_.Added(ResidualAt(row, first_column));
-        part.compute(strip);
-        strip.prefetch += strip.prefetch_step * steps * part.tiles;
-      }
-    });
-  }
-
   const Gemm& gemm_;
   const GemmShape& shape_;
   const GemmBlocks& blocks_;
@@ -341,11 +378,11 @@ class Gemm::Task {
   int64_t first_row_ = -1;
   int64_t row_count_ = 0;
   std::array<const float*, kMaxGemmBlockRows> rows_;
-  std::array<const float*, kMaxGemmBlockRows> rounded_rows_;
-  std::array<float, kMaxGemmBlockRows> row_scales_;
+  ChosenRows rounded_;
+  ChosenRows spoilt_;
+  std::array<float, kMaxGemmBlockRows> row_scales_;  // Of those that are rounded.
   std::array<int32_t, kMaxGemmBlockRows> row_sums_;
   Segment rounded_segment_{};
-  bool are_all_rounded_ = false;
 };
 
 Gemm::Gemm(GemmShape shape, Activation activation, int threads)
@@ -367,6 +404,10 @@ Gemm::Gemm(GemmShape shape, Activation activation, int threads)
   }
   scratch_floats_ = panel_floats_ + blocks_.block_rows * row_pitch_;
 
+  if (shape_.has_b_zeros) {
+    const uint32_t word = shape_.integer_tile->factors == Factors::kInt16 ? 0x00010001 : 0x01010101;
+    ones_.assign(PackedFloats(depth, 1), std::bit_cast<float>(word));
+  }
   if (shape_.integer_tile == nullptr || shape_.integer_tile->saturating_words == 0) return;
   for (const Segment& segment : blocks_.segments) {
     for (int64_t word = 0; word < segment.depth; ++word) {

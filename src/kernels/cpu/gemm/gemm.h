@@ -21,6 +21,7 @@ class Gemm {
   Activation activation_;
   int threads_;
   std::vector<int64_t> word_offsets_;  // For Corrections.
+  std::vector<float> ones_;            // A panel, for the sums of rows.
   // A thread's scratch holds the panels that it makes, and then the rows that it copies or rounds.
   int64_t panel_floats_ = 0;
   int64_t row_pitch_ = 0;

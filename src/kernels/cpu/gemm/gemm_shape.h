@@ -16,7 +16,7 @@ inline int64_t HeaderRows(const GemmTile& tile) { return tile.saturating_words >
 struct IntegerData {
   FilterTerms terms;
   int32_t a_zero;
-  const int32_t* b_zeros;  // Null, or one for each column.
+  const int32_t* b_zeros;  // If the shape has them: one for each column.
 };
 
 // A batch of products A * B. The rows of A are pointers, and each row's inner dimension is the same
@@ -55,6 +55,7 @@ struct GemmShape {
   const GemmTile* rounding = nullptr;
   // If set, A and B hold this tile's integers already, and are counted in words.
   const GemmTile* integer_tile = nullptr;
+  bool has_b_zeros = false;
 };
 
 struct GemmData {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstring>
+#include <numeric>
 
 #include "base/arithmetic.h"
 
@@ -12,7 +12,7 @@ namespace {
 
 // Small whole numbers, which every kind of factor holds and sums exactly. Those of A are positive.
 int TrialValue(int64_t line, int64_t k, bool is_signed) {
-  return static_cast<int>((line * 37 + k * 11 + line * k * 5) % 113) - (is_signed ? 56 : 0);
+  return static_cast<int>((line * 37 + k * 11 + line * k * 5) % 61) - (is_signed ? 30 : 0);
 }
 
 float TrialWord(Factors factors, int64_t line, int64_t word, bool is_signed) {
@@ -29,45 +29,50 @@ float TrialWord(Factors factors, int64_t line, int64_t word, bool is_signed) {
   return std::bit_cast<float>(packed);
 }
 
-bool AgreesWithPlainLoop(const GemmTile& tile) {
+// The rows have a gap between two segments, and the sums start from a bias where they are integers.
+bool AgreesWithPlainLoop(const GemmTile& tile, int64_t columns) {
   constexpr int64_t kRows = 37;
-  constexpr int64_t kWords = 35;
-  const int64_t width = Simd().gemm->panel_width;
-  std::vector<float> a(kRows * kWords);
+  constexpr int64_t kWords = 45;
+  constexpr int64_t kPitch = kWords + 3;
+  constexpr std::array<Segment, 2> kSegments = {{{0, 34}, {37, kWords - 34}}};
+  const int64_t width = RoundUp(columns, Simd().gemm->lanes);
+  std::vector<float> a(kRows * kPitch);
   std::vector<float> panel(kWords * width);
   std::vector<const float*> rows(kRows);
   for (int64_t word = 0; word < kWords; ++word) {
+    const int64_t place = word < kSegments[0].depth ? word : word + kPitch - kWords;
     for (int64_t row = 0; row < kRows; ++row) {
-      a[row * kWords + word] = TrialWord(tile.factors, row, word, false);
-      rows[row] = &a[row * kWords];
+      a[row * kPitch + place] = TrialWord(tile.factors, row, word, false);
+      rows[row] = &a[row * kPitch];
     }
     for (int64_t column = 0; column < width; ++column) {
       panel[word * width + column] = TrialWord(tile.factors, column, word, true);
     }
   }
 
-  std::vector<float> products(kRows * width);
-  const Segment segment{0, kWords};
+  std::vector<float> products(kRows * columns);
+  std::vector<int32_t> bias(columns);
+  if (tile.factors != Factors::kBFloat16) std::iota(bias.begin(), bias.end(), -5);
   const std::array<int32_t, kMaxTileVectors + 1> no_corrections{};
   GemmStrip strip{};
-  strip.segments = &segment;
-  strip.segment_count = 1;
+  strip.segments = kSegments.data();
+  strip.segment_count = kSegments.size();
   strip.panel = panel.data();
-  strip.columns = strip.output_pitch = width;
+  strip.columns = strip.output_pitch = columns;
   strip.epilogue.alpha = 1;
+  strip.terms.whole_bias = bias.data();
   strip.corrections.starts = no_corrections.data();
-  const TileDeal deal(kRows, width, tile);
+  const TileDeal deal(kRows, columns, tile);
   for (const TileDeal::Strip& part : deal.strips()) {
     strip.rows = &rows[part.first_row];
-    strip.row_count = part.rows;
-    strip.output = &products[part.first_row * width];
-    part.compute(strip);
+    strip.output = &products[part.first_row * columns];
+    part.Run(kWords, strip);
   }
 
-  for (int64_t index = 0; index < kRows * width; ++index) {
-    int sum = 0;
+  for (int64_t index = 0; index < kRows * columns; ++index) {
+    int sum = bias[index % columns];
     for (int64_t k = 0; k < kWords * ValuesPerWord(tile.factors); ++k) {
-      sum += TrialValue(index / width, k, false) * TrialValue(index % width, k, true);
+      sum += TrialValue(index / columns, k, false) * TrialValue(index % columns, k, true);
     }
     if (products[index] != static_cast<float>(sum)) return false;
   }
@@ -95,7 +100,11 @@ bool IsSound(const GemmTile& tile) {
   static std::array<std::atomic<Verdict>, kMaxTiles> verdicts;
   std::atomic<Verdict>& verdict = verdicts.at(&tile - Simd().narrow_tiles->tiles);
   if (verdict == kUntried)
-    verdict = EnableExtension(tile.extension) && AgreesWithPlainLoop(tile) ? kSound : kUnsound;
+    verdict = EnableExtension(tile.extension) &&
+                      AgreesWithPlainLoop(tile, Simd().gemm->panel_width) &&
+                      AgreesWithPlainLoop(tile, Simd().gemm->lanes / 2 + 1)
+                  ? kSound
+                  : kUnsound;
   return verdict == kSound;
 }
 

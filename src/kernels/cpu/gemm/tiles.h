@@ -31,6 +31,13 @@ class TileDeal {
     int64_t rows;
     int64_t tiles;
     void (*compute)(const GemmStrip&);
+
+    // It goes through so many words, and leaves the strip's prefetching where the next goes on.
+    void Run(int64_t depth, GemmStrip& strip) const {
+      strip.row_count = rows;
+      compute(strip);
+      strip.prefetch += strip.prefetch_step * depth * tiles;
+    }
   };
 
   TileDeal(int64_t rows, int64_t columns, const GemmTile& tile = Simd().gemm->float32);

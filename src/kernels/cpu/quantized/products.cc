@@ -137,6 +137,7 @@ class IntegerProduct {
   GemmShape ShapeOf(const Method& method, const GemmTile& tile, const Problem& problem) const {
     GemmShape shape = method.is_conv ? ShapeOfConv(problem) : ShapeOfMatMul(problem);
     shape.integer_tile = &tile;
+    shape.has_b_zeros = problem.has_input(kWeightZero);
     return shape;
   }
 

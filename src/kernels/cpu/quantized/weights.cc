@@ -33,7 +33,7 @@ int32_t TakeSaturatingAfter(int32_t before, int32_t& word) {
   for (const size_t pair : {0, 2}) {
     int positive = 0;
     int negative = 0;
-    for (const int weight : {others[pair], others[pair + 1], kept[pair], kept[pair + 1]}) {
+    for (const int8_t weight : {others[pair], others[pair + 1], kept[pair], kept[pair + 1]}) {
       (weight > 0 ? positive : negative) += std::abs(weight);
     }
     if (std::max(positive, negative) > 128)

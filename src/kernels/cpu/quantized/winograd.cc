@@ -228,11 +228,9 @@ class Convolution {
       strip.prefetch = reinterpret_cast<const char*>(strip.panel + point_words);
       for (const TileDeal::Strip& part : deal.strips()) {
         strip.rows = &rows[part.first_row];
-        strip.row_count = part.rows;
         strip.output = block.At<int32_t>(products_at_) + part.first_row * strip.output_pitch +
                        point * panel_width_;
-        part.compute(strip);
-        strip.prefetch += strip.prefetch_step * segment.depth * part.tiles;
+        part.Run(segment.depth, strip);
       }
       strip.panel += point_words;
       segment.offset += segment.depth;

@@ -6,7 +6,6 @@ namespace {
 
 struct FloatStep : PlainStep {
   static constexpr int kNarrowSteps = 4;
-  static INFINI_INLINE void Add(Vector& sum, Vector a, Vector b) { Accumulate(sum, a, b); }
 };
 
 template <int kRows, int kVectors, typename Last>

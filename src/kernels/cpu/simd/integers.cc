@@ -70,8 +70,8 @@ int32_t SumWords(const float* words, int64_t count) {
 
 }  // namespace
 
-constinit const IntegerKernels kIntegerKernels{
-    Quantize,         Dequantize,        AddCoded,         Recode<uint8_t>,
-    Recode<uint16_t>, SumWords<uint8_t>, SumWords<int8_t>, SumWords<int16_t>};
+constinit const IntegerKernels kIntegerKernels{Quantize,         Dequantize,       AddCoded,
+                                               Recode<uint8_t>,  Recode<uint16_t>, SumWords<int8_t>,
+                                               SumWords<int16_t>};
 
 }  // namespace infini::cpu::INFINI_ISA

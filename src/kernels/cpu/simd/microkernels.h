@@ -40,6 +40,7 @@ struct Microkernels {
   const IntegerKernels* integers;
   const IntegerWinogradKernels* integer_winograd;
   const TileList* narrow_tiles;
+  const GemmTile* chosen_rows;  // For float32, with a RowChoice.
   const RoundingKernels* to_int16;
   const RoundingKernels* to_bfloat16;
   const PanelKernels* panels;  // By WordFormat.

@@ -9,12 +9,14 @@ namespace infini::cpu::INFINI_ISA {
 namespace {
 
 // A step that is one instruction.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define INFINI_STEP(Name, instruction, kind)                           \
   struct Name : PlainStep {                                            \
     static INFINI_INLINE void Add(Vector& sum, Vector a, Vector b) {   \
       asm(instruction : "+" kind(sum.raw) : kind(a.raw), kind(b.raw)); \
     }                                                                  \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 #if HWY_TARGET <= HWY_AVX3
 INFINI_STEP(VnniBytes, "vpdpbusd %2, %1, %0", "v");
@@ -118,7 +120,7 @@ struct IntegerStrip {
 };
 
 template <typename Step, int kRows, int kVectors>
-struct BFloat16Strip {
+struct RealStrip {
   static void Compute(const GemmStrip& strip) {
     ComputeFromFloats(strip, {SumTile<Step, kRows, kVectors>, kRows});
   }
@@ -199,8 +201,7 @@ constexpr GemmTile kTiles[] = {
 #if HWY_TARGET <= HWY_AVX3
     WithStrips<VnniHalves, IntegerStrip>({"vnni", Factors::kInt16, Extension::kAvx512Vnni, true}),
     WithStrips<VnniBytes, IntegerStrip>({"vnni", Factors::kUInt8ByInt8, Extension::kAvx512Vnni}),
-    WithStrips<BFloat16Dot, BFloat16Strip>(
-        {"dot", Factors::kBFloat16, Extension::kAvx512Bf16, true}),
+    WithStrips<BFloat16Dot, RealStrip>({"dot", Factors::kBFloat16, Extension::kAvx512Bf16, true}),
     AmxDescriptor<Factors::kUInt8ByInt8>(Extension::kAmxInt8),
     AmxDescriptor<Factors::kBFloat16>(Extension::kAmxBf16),
 #elif HWY_TARGET == HWY_AVX2
@@ -210,12 +211,14 @@ constexpr GemmTile kTiles[] = {
 #elif defined(INFINI_ARM_EXTENSIONS)
     WithStrips<ByteDot, IntegerStrip>({"dot", Factors::kInt8, Extension::kArmDot}),
     WithStrips<PlainStep, I8mmStrip>({"i8mm", Factors::kInt8, Extension::kArmI8mm}),
-    WithStrips<BFloat16Dot, BFloat16Strip>({"dot", Factors::kBFloat16, Extension::kArmBf16, true}),
+    WithStrips<BFloat16Dot, RealStrip>({"dot", Factors::kBFloat16, Extension::kArmBf16, true}),
 #endif
 };
 
 }  // namespace
 
+constinit const GemmTile kChosenRowsTile =
+    WithStrips<PlainStep, RealStrip>({"fma", Factors::kFloat32, Extension::kNone});
 constinit const TileList kNarrowTiles{kTiles, sizeof(kTiles) / sizeof(kTiles[0])};
 
 }  // namespace infini::cpu::INFINI_ISA

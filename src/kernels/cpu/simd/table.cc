@@ -22,6 +22,7 @@ constinit const Microkernels kMicrokernels{
     .integers = &kIntegerKernels,
     .integer_winograd = &kIntegerWinogradKernels,
     .narrow_tiles = &kNarrowTiles,
+    .chosen_rows = &kChosenRowsTile,
     .to_int16 = &kInt16Rounding,
     .to_bfloat16 = &kBFloat16Rounding,
     .panels = kPanelKernels,

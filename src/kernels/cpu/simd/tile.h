@@ -134,13 +134,15 @@ class Tile {
   Last last_;
 };
 
-// What most steps have in common.
+// The step for float32, whose sizes most others share.
 struct PlainStep {
   // Of a tile as wide as a panel. Its sums, a row of the panel and a word of A fill the registers.
   static constexpr int kRows = kHas32Registers || HWY_TARGET == HWY_AVX2 ? 6 : 4;
   static constexpr int kNarrowRows = kMaxTileRows;
   static constexpr int kNarrowSteps = 1;
   static constexpr int kSaturatingWords = 0;
+
+  static INFINI_INLINE void Add(Vector& sum, Vector a, Vector b) { Accumulate(sum, a, b); }
 };
 
 // Fills the table of `tile` with Strip<rows, vectors>::Compute.

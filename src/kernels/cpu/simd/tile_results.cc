@@ -42,6 +42,29 @@ struct ColumnTerms {
     return are_moderate;
   }
 
+  // Of a row's sums, if they are those of floats rounded to int16. Each has an error of about
+  // 15,000, whatever the values, so this keeps the row's relative error under 1.5e-3.
+  INFINI_INLINE Vector LeastTotal() const {
+    constexpr float kLeastSum = 1e7F;
+    Vector total = Zeros();
+    for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
+      total = hn::Add(total, hn::Abs(Load(scales + column)));
+    }
+    return hn::Mul(hn::SumOfLanes(kTag, total), Splat(kLeastSum));
+  }
+
+  // Columns beyond the strip's have a scale of 0.
+  INFINI_INLINE bool Reaches(Vector least_total, const float* sums) const {
+    Vector total = Zeros();
+    INFINI_UNROLL
+    for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
+      const Vector sum = hn::ConvertTo(kTag, hn::BitCast(IntTag(), Load(sums + column)));
+      total = hn::Add(total, hn::Abs(hn::Mul(sum, Load(scales + column))));
+    }
+    return !hn::AllTrue(kTag, hn::Lt(total, least_total)) ||
+           hn::AllFalse(kTag, hn::Lt(hn::SumOfLanes(kTag, total), least_total));
+  }
+
   alignas(64) float starts[kPanelWidth] = {};
   alignas(64) float scales[kPanelWidth] = {};
   alignas(64) float biases[kPanelWidth] = {};
@@ -82,9 +105,9 @@ class Finisher {
     }
   }
 
-  INFINI_INLINE void Finish(Vector sum, Vector scale, Vector bias, int64_t row, int64_t column,
-                            auto part) const {
-    Output* const output = output_ + row * output_pitch_ + column;
+  INFINI_INLINE void Finish(Vector sum, Vector scale, Vector bias, int64_t row, int64_t place,
+                            int64_t column, auto part) const {
+    Output* const output = output_ + place * output_pitch_ + column;
     if (kExtras == kAllExtras && row_sums_ != nullptr) {
       const IntVector excess =
           hn::Mul(LoadIntegers(column_zeros_ + column, part), hn::Set(IntTag(), row_sums_[row]));
@@ -97,7 +120,7 @@ class Finisher {
       y = hn::Mul(y, Splat(row_scales_[row]));
     y = hn::MulAdd(y, scale, bias);
     if (kExtras == kAllExtras && residual_ != nullptr)
-      y = hn::MulAdd(Load(residual_ + row * residual_pitch_ + column, part), Splat(beta_), y);
+      y = hn::MulAdd(Load(residual_ + place * residual_pitch_ + column, part), Splat(beta_), y);
     if constexpr (kResult == GemmResult::kBytes) {
       StoreBytes(encode_(y), output, part);
     } else {
@@ -188,32 +211,40 @@ void SumAndFinish(const GemmStrip& strip, TileSummer summer) {
       TryInQuads(strip, summer, terms, finisher.encoder()))
     return;
   const int64_t columns = strip.columns;
+  const RowChoice choice = strip.choice;
+  const auto place_of = [&](int64_t row) INFINI_INLINE_LAMBDA {
+    return kExtras != kNoExtras && choice.places != nullptr ? choice.places[row] : row;
+  };
+  const bool is_checked = kExtras != kNoExtras && choice.refused != nullptr;
+  const Vector least_total = is_checked ? terms.LeastTotal() : Zeros();
   alignas(64) float sums[TileSummer::kMaxRows * kPanelWidth];
   const char* prefetch = strip.prefetch;
   for (int64_t first = 0; first < strip.row_count; first += summer.rows) {
     const int64_t rows = HWY_MIN(summer.rows, strip.row_count - first);
-    for (int64_t row = 0; row < rows; ++row) {
-      finisher.Prefetch(first + row, columns);
+    for (int64_t row = first; row < first + rows; ++row) {
+      finisher.Prefetch(place_of(row), columns);
     }
     prefetch = summer.sum(strip, first, rows, prefetch, terms.starts, sums);
-    const auto finish = [&](int64_t row, int64_t column, auto part) INFINI_INLINE_LAMBDA {
-      finisher.Finish(Load(sums + row * kPanelWidth + column), Load(terms.scales + column),
-                      Load(terms.biases + column), first + row, column, part);
-    };
-    if (columns == kPanelWidth) {
-      for (int64_t row = 0; row < rows; ++row) {
-        INFINI_UNROLL
-        for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
-          finish(row, column, Whole{});
-        }
+    const float* own = sums;
+    for (int64_t row = first; row < first + rows; ++row, own += kPanelWidth) {
+      const int64_t place = place_of(row);
+      if (is_checked && !terms.Reaches(least_total, own) && strip.terms.row_scales[row] != 0) {
+        *(*choice.refused)++ = static_cast<int32_t>(place);
+        continue;
       }
-      continue;
+      const auto finish = [&](int64_t column, auto part) INFINI_INLINE_LAMBDA {
+        finisher.Finish(Load(own + column), Load(terms.scales + column),
+                        Load(terms.biases + column), row, place, column, part);
+      };
+      if (columns < kPanelWidth) {
+        ForEachVector(columns, finish);
+        continue;
+      }
+      INFINI_UNROLL
+      for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
+        finish(column, Whole{});
+      }
     }
-    ForEachVector(columns, [&](int64_t column, auto part) INFINI_INLINE_LAMBDA {
-      for (int64_t row = 0; row < rows; ++row) {
-        finish(row, column, part);
-      }
-    });
   }
 }
 
@@ -226,6 +257,8 @@ void ComputeAs(const GemmStrip& strip, TileSummer summer) {
     if (strip.terms.row_scales != nullptr)
       return SumAndFinish<kSumsAreFloats, kResult, kRowScales>(strip, summer);
   }
+  if (strip.choice.places != nullptr)
+    return SumAndFinish<kSumsAreFloats, kResult, kAllExtras>(strip, summer);
   SumAndFinish<kSumsAreFloats, kResult, kNoExtras>(strip, summer);
 }
 

@@ -56,6 +56,7 @@ extern const WinogradKernels kWinograd4Kernels;
 extern const IntegerKernels kIntegerKernels;
 extern const IntegerWinogradKernels kIntegerWinogradKernels;
 extern const TileList kNarrowTiles;
+extern const GemmTile kChosenRowsTile;
 extern const RoundingKernels kInt16Rounding;
 extern const RoundingKernels kBFloat16Rounding;
 extern const PanelKernels kPanelKernels[kWordFormatCount];

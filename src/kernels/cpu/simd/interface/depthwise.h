@@ -37,7 +37,7 @@ struct DepthwiseBlock {
 };
 
 // The same on bytes. The sums are made in float32, which is exact for up to so many taps.
-inline constexpr int64_t kMaxByteTaps = (1 << 24) / (255 * 128);
+inline constexpr int64_t kMaxByteTaps = (1 << 24) / (255 * 255);
 
 // The block's input and output are then of these types, and its weights are whole numbers.
 struct DepthwiseBytes {

@@ -23,7 +23,6 @@ struct IntegerKernels {
   void (*widen_bytes)(const uint8_t* input, uint8_t flip, uint16_t* output, int64_t count);
   // These sum the values in so many 32-bit words, and wrap around.
   using SumWords = int32_t (*)(const float* words, int64_t count);
-  SumWords sum_uint8;
   SumWords sum_int8;
   SumWords sum_int16;
 };

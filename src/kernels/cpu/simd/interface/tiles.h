@@ -48,6 +48,14 @@ struct SumTerms {
   QuantizationParameters quantization;  // Of a result in bytes.
 };
 
+// For a strip that holds only some rows of the output. Only the tiles with SumTerms read it.
+struct RowChoice {
+  const int32_t* places;  // Null, or for each row, which one it is in the output and the residual.
+  // For floats that were rounded to int16. A row whose sums are too small beside their rounding
+  // error is left unwritten, and its place is appended here.
+  int32_t** refused;
+};
+
 // For a tile that saturates: the weights that packing had to take out of the panel. Each entry is
 // its depth and then one vector of words. Those of vector v lie from starts[v] to starts[v + 1],
 // counted in words from `starts` itself.
@@ -74,6 +82,7 @@ struct GemmStrip {
   int64_t prefetch_step;
   SumTerms terms;
   Corrections corrections;
+  RowChoice choice;
 };
 
 // What the words of A and B hold. The integers are summed in int32, which wraps around.
