@@ -21,9 +21,12 @@ struct Magnitudes {
     largest = hn::Max(largest, hn::Abs(x));
   }
 
-  INFINI_INLINE Magnitudes OfAllLanes(const Magnitudes& other) const {
-    return {hn::SumOfLanes(kTag, hn::Add(squares, other.squares)),
-            hn::MaxOfLanes(kTag, hn::Max(largest, other.largest))};
+  INFINI_INLINE Magnitudes With(const Magnitudes& other) const {
+    return {hn::Add(squares, other.squares), hn::Max(largest, other.largest)};
+  }
+
+  INFINI_INLINE Magnitudes OfAllLanes() const {
+    return {hn::SumOfLanes(kTag, squares), hn::MaxOfLanes(kTag, largest)};
   }
 
   INFINI_INLINE auto AreZero() const {
@@ -109,7 +112,7 @@ INFINI_INLINE float RoundRow(const float* row, int64_t depth, int16_t* halves) {
   }
   ForEachVector(depth - done, [&](int64_t k, auto part)
                                   INFINI_INLINE_LAMBDA { even.Add(Load(row + done + k, part)); });
-  Rounder round(even.OfAllLanes(odd));
+  Rounder round(even.With(odd).OfAllLanes());
   halves[depth] = 0;
   ForEachVector(depth, [&](int64_t k, auto part) INFINI_INLINE_LAMBDA {
     hn::StoreU(hn::DemoteTo(HalfTag(), round(Load(row + k, part))), HalfTag(), halves + k);
@@ -140,7 +143,7 @@ INFINI_INLINE float RoundRow<ToBFloat16>(const float* row, int64_t depth, int16_
     round(k, Load(row + k, Part{HWY_MIN(left, kLanes)}),
           Load(row + k + kLanes, Part{HWY_MAX(left - kLanes, 0)}));
   }
-  return hn::GetLane(ToBFloat16(even.OfAllLanes(odd)).Scale());
+  return hn::GetLane(ToBFloat16(even.With(odd).OfAllLanes()).Scale());
 }
 #endif
 
@@ -168,11 +171,13 @@ void RoundRows(const RowsToRound& block) {
 template <typename Rounder>
 void RoundPanel(const float* panel, int64_t depth, int64_t width, float* rounded) {
   for (int64_t column = 0; column < width; column += kLanes) {
-    Magnitudes magnitudes;
-    for (int64_t k = 0; k < depth; ++k) {
-      magnitudes.Add(Load(panel + k * width + column));
+    Magnitudes even;
+    Magnitudes odd;
+    for (int64_t k = 0; k < depth; k += 2) {
+      even.Add(Load(panel + k * width + column));
+      if (k + 1 < depth) odd.Add(Load(panel + (k + 1) * width + column));
     }
-    Rounder round(magnitudes);
+    Rounder round(even.With(odd));
     for (int64_t k = 0; k < depth; k += 2) {
       const IntVector low = round(Load(panel + k * width + column));
       const IntVector high =
