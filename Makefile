@@ -13,7 +13,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
 .PHONY: old-numpy-check torch-check migration-check
-.PHONY: bench-generation bench-precision bench-sweep perplexity
+.PHONY: bench-generation bench-precision bench-sweep bench-trees perplexity
 .NOTPARALLEL:
 
 help:
@@ -149,6 +149,9 @@ bench: build .venv/bench.installed ## time the benchmark models against ONNX Run
 
 bench-sweep: build .venv/test.installed ## time single ONNX operators against ONNX Runtime; options in ARGS
 	@"$(BIN)/python" -m bench.sweep $(ARGS)
+
+bench-trees: build .venv/test.installed ## time tree ensembles against ONNX Runtime
+	@"$(BIN)/python" -m bench.models.trees
 
 bench-startup: build .venv/bench.installed ## measure load time and peak memory against ONNX Runtime
 	@"$(BIN)/python" -m bench.models.startup $(ARGS)

@@ -22,8 +22,8 @@ _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 def specs_of(entries: _core._Specs) -> list[TensorSpec]:
     return [
-        TensorSpec(name, dtype_named(dtype), shape, is_sequence, is_optional)
-        for name, dtype, shape, is_sequence, is_optional in entries
+        TensorSpec(name, dtype_named(dtype), shape, is_sequence, is_optional, map_keys)
+        for name, dtype, shape, is_sequence, is_optional, map_keys in entries
     ]
 
 
@@ -46,6 +46,16 @@ def _from_words(words: Any, dtype: np.dtype[Any]) -> Any:
 def outputs_by_name(specs: list[TensorSpec], results: list[Any]) -> dict[str, Any]:
     pairs = zip(specs, results, strict=True)
     return {spec.name: _from_words(words, spec.dtype) for spec, words in pairs}
+
+
+def with_maps(specs: list[TensorSpec], outputs: dict[str, Any]) -> dict[str, Any]:
+    """Turns the matrix of each of these outputs into a list of dicts."""
+    for spec in specs:
+        rows = outputs[spec.name]
+        if isinstance(rows, np.ndarray):
+            keys = spec.map_keys
+            outputs[spec.name] = [dict(zip(keys, row, strict=True)) for row in rows.tolist()]
+    return outputs
 
 
 def plain_runner(model: _core.Model) -> _core.PlainRunner | None:

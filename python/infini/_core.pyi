@@ -11,7 +11,9 @@ _Tensors: TypeAlias = list[tuple[bytes, str, NDArray[Any]]]
 _Inputs: TypeAlias = tuple[
     _Tensors, list[tuple[bytes, str, list[NDArray[Any]]]], list[tuple[bytes, Any]]
 ]
-_Specs: TypeAlias = list[tuple[str, str, tuple[int | str | None, ...] | None, bool, bool]]
+_Specs: TypeAlias = list[
+    tuple[str, str, tuple[int | str | None, ...] | None, bool, bool, tuple[int, ...]]
+]
 _Steps: TypeAlias = list[tuple[str, str, str, tuple[str, ...], str, str, float, float, float]]
 _Status: TypeAlias = tuple[str, int, str, str, tuple[str, ...], tuple[str, ...]]
 _Operand: TypeAlias = GraphValue | int | float | None

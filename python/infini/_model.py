@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from infini import _core
-from infini._binding import InputBinder, encoded, outputs_by_name, plain_runner, specs_of
+from infini._binding import InputBinder, encoded, outputs_by_name, plain_runner, specs_of, with_maps
 from infini._core import InputError, UnsupportedError
 from infini._device_array import checked_stream
 from infini._state import State
@@ -50,6 +50,7 @@ class Model:
         self._binder = InputBinder(core)
         self._outputs = specs_of(core.outputs())
         self._plain = plain_runner(core)
+        self._maps = [spec for spec in self._outputs if spec.map_keys]
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -111,8 +112,8 @@ class Model:
     ) -> dict[str, Any]:
         """Returns fresh arrays by name, in the graph's output order. Releases the GIL.
 
-        Inputs may have any strides, and are only read. A sequence is a list of arrays, and an
-        optional without a value is None.
+        Inputs may have any strides, and are only read. A sequence is a list of arrays, an optional
+        without a value is None, and the result of ZipMap is a list of dicts.
 
         Args:
             inputs: By name. A tensor on the model's device is read there.
@@ -123,9 +124,9 @@ class Model:
         if self._plain is not None and stream is None and not keep_on_device:
             outputs = self._plain.run(inputs)
             if outputs is not None:
-                return outputs
+                return with_maps(self._maps, outputs) if self._maps else outputs
         handle = None if stream is None else checked_stream(stream)
-        return self._run(inputs, None, bool(keep_on_device), handle)
+        return with_maps(self._maps, self._run(inputs, None, bool(keep_on_device), handle))
 
     def state(self, ties: Mapping[str, str]) -> State:
         """Returns a new state. `ties` maps outputs to the inputs that they are in the next run."""

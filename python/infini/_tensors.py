@@ -30,11 +30,14 @@ class TensorSpec:
     is_sequence: bool = False
     #: Its value may be None.
     is_optional: bool = False
+    #: If there are any, an output is a list of dicts with these keys, one for each row of that shape.
+    map_keys: tuple[int, ...] = ()
 
     def type_text(self) -> str:
         """Returns the type and shape, as in "float32[batch, 3, 224, 224]"."""
         sizes = ("...",) if self.shape is None else self.shape
         prefix = "optional " * self.is_optional + "sequence of " * self.is_sequence
+        prefix += "maps of " if self.map_keys else ""
         return f"{prefix}{self.dtype}[{', '.join('?' if s is None else str(s) for s in sizes)}]"
 
 

@@ -70,6 +70,7 @@ Term ModelBuilder::AddOptionalInput(std::string name, const ValueType& type,
 void ModelBuilder::AddOutput(std::string name, Term value, const AxisNames& axis_names) {
   graph_.AddOutput(value);
   interface_.outputs.push_back(SpecOf(std::move(name), *value, axis_names));
+  interface_.outputs.back().map_keys = value->map_keys;
 }
 
 std::vector<size_t> ModelBuilder::DeclareLastPositions() {

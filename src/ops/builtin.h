@@ -18,6 +18,7 @@ void DefineConcat(Definitions& definitions);
 void DefineConv(Definitions& definitions);
 void DefineConvTranspose(Definitions& definitions);
 void DefineCopyAndCast(Definitions& definitions);
+void DefineCoupling(Definitions& definitions);
 void DefineDeterminant(Definitions& definitions);
 void DefineFourier(Definitions& definitions);
 void DefineFusedOperators(Definitions& definitions);
@@ -50,6 +51,7 @@ void DefineStridedViews(Definitions& definitions);
 void DefineSuppression(Definitions& definitions);
 void DefineTernaryOperators(Definitions& definitions);
 void DefineTopK(Definitions& definitions);
+void DefineTrees(Definitions& definitions);
 void DefineUnaryOperators(Definitions& definitions);
 void DefineUnique(Definitions& definitions);
 

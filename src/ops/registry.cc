@@ -29,6 +29,7 @@ Definitions DefineAll() {
                             DefineConv,
                             DefineConvTranspose,
                             DefineCopyAndCast,
+                            DefineCoupling,
                             DefineDeterminant,
                             DefineFourier,
                             DefineFusedOperators,
@@ -61,6 +62,7 @@ Definitions DefineAll() {
                             DefineSuppression,
                             DefineTernaryOperators,
                             DefineTopK,
+                            DefineTrees,
                             DefineUnaryOperators,
                             DefineUnique}) {
     define(definitions);

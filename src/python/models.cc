@@ -114,7 +114,8 @@ nb::list Specs(const std::vector<TensorSpec>& specs) {
   nb::list entries;
   for (const TensorSpec& spec : specs) {
     entries.append(nb::make_tuple(Text(spec.name), NameOf(spec.dtype), ShapeOf(spec.shape),
-                                  spec.is_sequence, spec.is_optional));
+                                  spec.is_sequence, spec.is_optional,
+                                  nb::tuple(nb::cast(spec.map_keys))));
   }
   return entries;
 }

@@ -19,8 +19,9 @@ INT8_GEMMS = [f"int8_{tile}" for tile in ("madd", "maddubs", "vnni", "amx", "dot
 class Graph:
     """`g.Relu(x)` adds a node and returns its output's name. Arrays and numbers become weights."""
 
-    def __init__(self, opset=20, seed=0, prefix=""):
+    def __init__(self, opset=20, seed=0, prefix="", ml_opset=3):
         self.opset = opset
+        self.ml_opset = ml_opset
         self.prefix = prefix
         self.rng = np.random.default_rng(seed)
         self.nodes, self.inputs, self.initializers = [], [], []
@@ -60,6 +61,7 @@ class Graph:
     def model(self, *outputs, functions=()):
         opsets = [helper.make_opsetid("", self.opset)]
         opsets += [helper.make_opsetid(domain, 1) for domain in ("com.microsoft", "local")]
+        opsets.append(helper.make_opsetid("ai.onnx.ml", self.ml_opset))
         return helper.make_model(
             self.graph(*outputs), opset_imports=opsets, ir_version=10, functions=functions
         )

@@ -75,6 +75,9 @@ struct INFINI_API TensorSpec {
   bool is_sequence = false;
   // It may have no value.
   bool is_optional = false;
+  // For an output that the file declares as a sequence of maps, as ZipMap gives. It is a matrix
+  // with a row for each map, and these are the keys of its columns.
+  std::vector<std::int64_t> map_keys = {};
 
   // "float32[batch, 3, 224, 224]"
   std::string TypeText() const;

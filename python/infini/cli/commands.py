@@ -92,6 +92,7 @@ def _run_once(
 ) -> dict[str, NDArray[Any]]:
     show_inputs(given)
     seconds, results = _timing.timed(lambda: model.run(given.arrays))
+    results = {name: _baseline.maps_as_matrix(value) for name, value in results.items()}
     for name, value in results.items():
         if not isinstance(value, np.ndarray):
             show(f"output  {name}: {'no value' if value is None else f'sequence of {len(value)}'}")

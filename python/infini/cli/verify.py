@@ -56,7 +56,7 @@ def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
     return infini.Model(load_core(arguments.model, options)[0])
 
 
-def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:
+def _in_onnxruntime(path: str, arrays: Arrays, own: Run, specs: list[infini.TensorSpec]) -> Run:
     try:
         import onnx  # noqa: PLC0415 - optional
         import onnxruntime  # noqa: PLC0415
@@ -84,6 +84,10 @@ def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:
     except Exception as error:  # Its error classes share no narrower base.
         raise infini.UnsupportedError(f"ONNX Runtime cannot run this model: {error}") from None
     by_name = dict(zip((info.name for info in proto.graph.output), results, strict=True))
+    for spec in specs:
+        if spec.map_keys:
+            rows = [[row[key] for key in spec.map_keys] for row in by_name[spec.name]]
+            by_name[spec.name] = np.array(rows, spec.dtype).reshape(-1, len(spec.map_keys))
     return Run(by_name, {name: (by_name[name], nodes[name]) for name in names})
 
 
@@ -140,7 +144,8 @@ def verify(arguments: argparse.Namespace) -> None:
     arrays = commands.build_inputs(model, arguments).arrays
     own = _watch(model, arrays)
     if arguments.vs == "onnxruntime":
-        baseline_name, baseline = "ONNX Runtime", _in_onnxruntime(arguments.model, arrays, own)
+        baseline_name = "ONNX Runtime"
+        baseline = _in_onnxruntime(arguments.model, arrays, own, model.outputs)
     else:
         print("running the reference kernels, which are about 100 times slower", flush=True)
         baseline_name = "the reference"

@@ -53,6 +53,8 @@ class ModelMetadata:
 
 def _node_arg(spec: infini.TensorSpec, declared: _Shape = None) -> NodeArg:
     text = f"tensor({_TYPE_NAMES.get(spec.dtype.name, spec.dtype.name.replace('_', ''))})"
+    if spec.map_keys:
+        return NodeArg(spec.name, f"seq(map(int64,{text}))", [])
     text = f"seq({text})" if spec.is_sequence else text
     text = f"optional({text})" if spec.is_optional else text
     shape = (declared if spec.shape is None else spec.shape) or ()

@@ -61,6 +61,7 @@ struct Value : ValueType {
   Value* replacement = nullptr;
   // In the model's file, if it is the result of a node there.
   std::string name = {};
+  std::vector<int64_t> map_keys = {};  // As in TensorSpec, during the import.
 
   // For keep_float32.h, during the import: a half tensor's float32 form from before it was rounded,
   // and the one that was made from it.

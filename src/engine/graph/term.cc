@@ -181,6 +181,25 @@ Term List(Graph& graph, const Pieces& pieces) {
   return Concat(parts, 0);
 }
 
+Term ListOf(Graph& graph, DataType dtype, std::span<const double> numbers) {
+  const ops::Tensor view(const_cast<double*>(numbers.data()), Sizes{std::ssize(numbers)},
+                         DataType::kFloat64);
+  return Term(graph.Constant(Array::CopyOf(view))).Cast(dtype);
+}
+
+template <typename T>
+std::vector<T> ElementsOf(Term constant) {
+  constant = constant.Cast(std::is_integral_v<T> ? DataType::kInt64 : DataType::kFloat64);
+  if (!constant->constant)
+    Fail(Error::Kind::kNotSupported, "a constant is too large to be read at load");
+  const Array dense = Array::CopyOf(constant->constant->Read().view);
+  const auto* first = static_cast<const T*>(dense.view.data());
+  return {first, first + constant->constant->count()};
+}
+
+template std::vector<double> ElementsOf(Term constant);
+template std::vector<int64_t> ElementsOf(Term constant);
+
 Term Concat(const std::vector<Term>& parts, int64_t axis) {
   if (parts.size() == 1) return parts[0];
   return parts[0].With("concat", {parts.begin() + 1, parts.end()}, {{"axis", axis}});

@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <limits>
+#include <span>
 
 #include "engine/graph/graph.h"
 
@@ -98,6 +99,11 @@ class Piece {
 };
 
 Term List(Graph& graph, const Pieces& pieces);
+// A constant list. The numbers are converted as by a cast.
+Term ListOf(Graph& graph, DataType dtype, std::span<const double> numbers);
+// Those of a constant, as double or int64_t.
+template <typename T>
+std::vector<T> ElementsOf(Term constant);
 Term Concat(const std::vector<Term>& parts, int64_t axis);
 // 0, 1, ... up to `count`.
 Term Iota(Term count);

@@ -231,6 +231,7 @@ const Lowerings& AllLowerings() {
                            AddLayerLowerings,
                            AddLinearAttentionLowerings,
                            AddLossLowerings,
+                           AddMachineLearningLowerings,
                            AddMicrosoftDecoderLowerings,
                            AddMicrosoftLowerings,
                            AddMicrosoftQuantizedLowerings,

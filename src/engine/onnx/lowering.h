@@ -131,6 +131,7 @@ void AddIndexingLowerings(Lowerings& lowerings);
 void AddLayerLowerings(Lowerings& lowerings);
 void AddLinearAttentionLowerings(Lowerings& lowerings);
 void AddLossLowerings(Lowerings& lowerings);
+void AddMachineLearningLowerings(Lowerings& lowerings);
 void AddMicrosoftDecoderLowerings(Lowerings& lowerings);
 void AddMicrosoftLowerings(Lowerings& lowerings);
 void AddMicrosoftQuantizedLowerings(Lowerings& lowerings);

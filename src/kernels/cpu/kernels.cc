@@ -84,8 +84,8 @@ std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
                          cpu::AddReductions,     cpu::AddResize,
                          cpu::AddRope,           cpu::AddRunningTotals,
                          cpu::AddSamplers,       cpu::AddSoftmaxes,
-                         cpu::AddSuppression,    cpu::AddTypedProducts,
-                         cpu::AddWinogradConv}) {
+                         cpu::AddSuppression,    cpu::AddTrees,
+                         cpu::AddTypedProducts,  cpu::AddWinogradConv}) {
     add(list);
   }
   return std::move(list.kernels);

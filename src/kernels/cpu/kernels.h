@@ -101,6 +101,7 @@ void AddRunningTotals(KernelList& list);
 void AddSamplers(KernelList& list);
 void AddSoftmaxes(KernelList& list);
 void AddSuppression(KernelList& list);
+void AddTrees(KernelList& list);
 void AddTypedProducts(KernelList& list);
 void AddWinogradConv(KernelList& list);
 

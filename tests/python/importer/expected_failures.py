@@ -33,14 +33,13 @@ REFUSED = {
     ),
     **_each("TfIdfVectorizer", "tfidfvectorizer_tf_onlybigrams_", "levelempty skip5"),
     **_each("TfIdfVectorizer", "tfidfvectorizer_tf_", "uniandbigrams_skip5"),
+    **_each("string is not supported", "ai_onnx_ml_label_encoder_string_int", "_ _no_default"),
+    **_each("string is not supported", "ai_onnx_ml_label_encoder_tensor_", "mapping"),
+    **_each("string is not supported", "ai_onnx_ml_label_encoder_tensor_", "value_only_mapping"),
     # It would need a library of codecs.
     **_each("ImageDecoder", "image_decoder_decode_", "bmp_rgb jpeg2k_rgb jpeg_bgr jpeg_grayscale"),
     **_each("ImageDecoder", "image_decoder_decode_", "jpeg_rgb png_rgb pnm_rgb tiff_rgb webp_rgb"),
     # Other domains.
-    **_each("ai.onnx.ml.", "ai_onnx_ml_", "array_feature_extractor binarizer"),
-    **_each("ai.onnx.ml.", "ai_onnx_ml_tree_ensemble_", "set_membership single_tree"),
-    **_each("ai.onnx.ml.", "ai_onnx_ml_label_encoder_string_int", "_ _no_default"),
-    **_each("ai.onnx.ml.", "ai_onnx_ml_label_encoder_tensor_", "mapping value_only_mapping"),
     **_each("ai.onnx.preview.", "flexattention", "_ _causal_mask _diff_head_sizes _double _fp16"),
     **_each("ai.onnx.preview.", "flexattention_", "gqa prob_mod relative_positional scaled"),
     **_each("ai.onnx.preview.", "flexattention_", "score_mod soft_cap"),

@@ -37,6 +37,8 @@ NOT_REACHED = {
     "it converts weights at load": "pack_digits pack_integers quantize_blocks unpack_digits",
     "the tests of decoders assert its kernel": "extend_cache get_rows grouped_matmul",
     "the tests of quantised models assert its kernel": "quantized_add quantized_conv",
+    "the tests of ai.onnx.ml assert its kernel": "tree_ensemble",
+    "it has only a reference kernel, for small matrices": "couple_pairs inverse",
 }
 
 

@@ -1,0 +1,122 @@
+"""Exports of scikit-learn, LightGBM and XGBoost give the results of those libraries."""
+
+import infini
+import lightgbm
+import numpy as np
+import onnxmltools
+import pytest
+import skl2onnx
+import xgboost
+from onnxmltools.convert.common.data_types import FloatTensorType
+from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
+from sklearn.base import is_classifier
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+FEATURES = 6
+FEW = {"n_estimators": 12, "random_state": 0}
+
+
+def data(classes, has_missing):
+    """The last feature is a category. Without classes, the target is a number."""
+    rng = np.random.default_rng(classes)
+    x = rng.standard_normal((400, FEATURES)).astype(np.float32)
+    x[:, -1] = rng.integers(0, 9, len(x))
+    y = x[:, 0] * x[:, 1] + x[:, 2] + x[:, -1] % 3 + rng.standard_normal(len(x)) / 2
+    if classes:
+        y = np.searchsorted(np.quantile(y, np.arange(1, classes) / classes), y)
+    if has_missing:
+        x[rng.random(x.shape) < 0.1] = np.nan
+    return x, y
+
+
+def check(estimator, classes, export, has_missing=False, **fit_options):
+    x, y = data(classes, has_missing)
+    estimator.fit(x[:300], y[:300], **fit_options)
+    model = infini.load(export(estimator, x[:1]).SerializeToString())
+    x = x[300:]
+    first, *rest = model.run({model.inputs[0].name: x}).values()
+    np.testing.assert_allclose(first.ravel(), estimator.predict(x), rtol=1e-4, atol=1e-4)
+    if is_classifier(estimator) and hasattr(estimator, "predict_proba"):
+        scores = [list(row.values()) for row in rest[0]] if model.outputs[1].map_keys else rest[0]
+        np.testing.assert_allclose(scores, estimator.predict_proba(x), atol=1e-4)
+
+
+def preprocessed(last):
+    numbers = make_pipeline(StandardScaler(), PCA(4), Normalizer("max"))
+    categories = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    return make_pipeline(
+        make_column_transformer((numbers, list(range(5))), (categories, [5])), last
+    )
+
+
+CLASSIFIERS = {
+    "logistic": lambda: preprocessed(linear_model.LogisticRegression()),
+    "linear_svc": svm.LinearSVC,
+    "svc": svm.SVC,
+    "svc_with_probabilities": lambda: svm.SVC(probability=True, random_state=0),
+    "polynomial_svc": lambda: svm.SVC(kernel="poly", coef0=1),
+    "tree": lambda: tree.DecisionTreeClassifier(random_state=0),
+    "forest": lambda: ensemble.RandomForestClassifier(13, min_samples_leaf=3, random_state=0),
+    "boosting": lambda: ensemble.GradientBoostingClassifier(**FEW),
+    "naive_bayes": naive_bayes.GaussianNB,
+    "perceptron": lambda: neural_network.MLPClassifier([8], max_iter=20, random_state=0),
+}
+REGRESSORS = {
+    "ridge": lambda: preprocessed(linear_model.Ridge()),
+    "svr": svm.SVR,
+    "sigmoid_svr": lambda: svm.SVR(kernel="sigmoid", gamma=0.01),
+    "one_class_svm": svm.OneClassSVM,
+    "forest": lambda: ensemble.ExtraTreesRegressor(**FEW),
+    "boosting": lambda: ensemble.GradientBoostingRegressor(**FEW),
+    "neighbours": neighbors.KNeighborsRegressor,
+    "isolation_forest": lambda: ensemble.IsolationForest(**FEW),
+}
+
+
+def from_sklearn(estimator, example):
+    return skl2onnx.to_onnx(estimator, example, target_opset={"": 18, "ai.onnx.ml": 3})
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_scikit_learn_classifiers(name, classes):
+    check(CLASSIFIERS[name](), classes, from_sklearn)
+
+
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_scikit_learn_regressors_and_detectors(name):
+    check(REGRESSORS[name](), 0, from_sklearn)
+
+
+def test_missing_values_in_a_pipeline():
+    pipeline = make_pipeline(SimpleImputer(), linear_model.LogisticRegression())
+    check(pipeline, 3, from_sklearn, has_missing=True)
+
+
+INPUTS = [("x", FloatTensorType([None, FEATURES]))]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_lightgbm_with_categories_and_missing_values(classes):
+    kind = lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor
+    estimator = kind(**FEW, min_data_per_group=5, min_child_samples=5, verbose=-1, n_jobs=1)
+
+    def export(fitted, _):
+        return onnxmltools.convert_lightgbm(fitted, initial_types=INPUTS)
+
+    check(estimator, classes, export, has_missing=True, categorical_feature=[FEATURES - 1])
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_xgboost_with_missing_values(classes):
+    kind = xgboost.XGBClassifier if classes else xgboost.XGBRegressor
+
+    def export(fitted, _):
+        return onnxmltools.convert_xgboost(fitted, initial_types=INPUTS)
+
+    check(kind(**FEW, n_jobs=1), classes, export, has_missing=True)
