@@ -86,6 +86,15 @@ class Survey {
   // Lists them all at once, so that nobody finds them out one export at a time.
   void RefuseUnknown() const {
     if (unknown_.empty()) return;
+    const auto is_for_one_cpu = [](const auto& entry) {
+      return entry.first.starts_with("com.microsoft.nchwc.");
+    };
+    if (std::ranges::any_of(unknown_, is_for_one_cpu)) {
+      Fail(Error::Kind::kNotSupported,
+           "ONNX Runtime saved it with its weights in the NCHWc layout of one CPU; load the "
+           "original "
+           "model, or save it again at the level ORT_ENABLE_EXTENDED or lower");
+    }
     const auto describe = [](const auto& entry) {
       const Uses& uses = entry.second;
       const std::string more = uses.count > 1 ? Format(" and {} more", uses.count - 1) : "";

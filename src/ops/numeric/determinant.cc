@@ -1,3 +1,4 @@
+// The determinant and the inverse of square matrices.
 #include <algorithm>
 #include <cmath>
 
@@ -10,9 +11,10 @@
 namespace infini::ops {
 namespace {
 
-// By elimination with row pivoting, in place.
-double Determinant(double* matrix, int64_t size) {
-  const auto row = [&](int64_t index) { return matrix + index * size; };
+// By elimination with row pivoting, in place. That leaves the first `size` columns triangular, and
+// any further ones take part in it.
+double Determinant(double* matrix, int64_t size, int64_t width) {
+  const auto row = [&](int64_t index) { return matrix + index * width; };
   double product = 1;
   for (int64_t k = 0; k < size; ++k) {
     int64_t pivot = k;
@@ -27,12 +29,51 @@ double Determinant(double* matrix, int64_t size) {
     if (row(k)[k] == 0) continue;
     for (int64_t i = k + 1; i < size; ++i) {
       const double factor = row(i)[k] / row(k)[k];
-      for (int64_t j = k + 1; j < size; ++j) {
+      for (int64_t j = k + 1; j < width; ++j) {
         row(i)[j] -= factor * row(k)[j];
       }
     }
   }
   return product;
+}
+
+// From [matrix | identity] to [anything | inverse]. That of a singular matrix is not finite.
+void Invert(double* matrix, int64_t size) {
+  Determinant(matrix, size, 2 * size);
+  for (int64_t k = size - 1; k >= 0; --k) {
+    double* const own = matrix + 2 * size * k;
+    for (int64_t later = k + 1; later < size; ++later) {
+      for (int64_t j = size; j < 2 * size; ++j) {
+        own[j] -= own[later] * matrix[2 * size * later + j];
+      }
+    }
+    std::for_each(own + size, own + 2 * size, [&](double& x) { x /= own[k]; });
+  }
+}
+
+PreparedKernel PrepareInverse(const Problem& problem) {
+  const Layout& input = problem.input(0).layout;
+  const Layout& output = problem.output().layout;
+  const size_t rows = input.rank() - 2;
+  const int64_t size = input.shape.back();
+  const StridedLoop matrices({output.Axes(0, rows), input.Axes(0, rows)});
+  const auto run = [=, dtype = problem.output().dtype](const Arguments& arguments) {
+    auto* copy = static_cast<double*>(arguments.workspace);
+    matrices.ForEachElement(0, matrices.count(), [&](const StridedLoop::Offsets& at) {
+      std::fill_n(copy, 2 * size * size, 0.0);
+      for (int64_t row = 0; row < size; ++row) {
+        Load(dtype, arguments.inputs[0], at[1] + row * input.strides[rows], input.strides.back(),
+             size, copy + 2 * size * row);
+        copy[2 * size * row + size + row] = 1;
+      }
+      Invert(copy, size);
+      for (int64_t row = 0; row < size; ++row) {
+        Store(dtype, arguments.outputs[0], at[0] + row * output.strides[rows],
+              output.strides.back(), size, copy + 2 * size * row + size);
+      }
+    });
+  };
+  return {run, ByteSize(CheckedMultiply(size, 2 * size), DataType::kFloat64)};
 }
 
 PreparedKernel PrepareDeterminant(const Problem& problem) {
@@ -47,7 +88,7 @@ PreparedKernel PrepareDeterminant(const Problem& problem) {
         Load(dtype, arguments.inputs[0], at[1] + row * matrix.strides[0], matrix.strides[1], size,
              copy + row * size);
       }
-      StoreOne(dtype, arguments.outputs[0], at[0], Determinant(copy, size));
+      StoreOne(dtype, arguments.outputs[0], at[0], Determinant(copy, size, size));
     });
   };
   return {run, ByteSize(matrix.count(), DataType::kFloat64)};
@@ -71,6 +112,19 @@ void DefineDeterminant(Definitions& definitions) {
       .type_rule = UniformType(TypeClass::kFloat),
       .shape_rule = DeterminantShape,
       .reference = PrepareDeterminant,
+      .is_internal = true,
+  });
+  definitions.push_back({
+      .name = "inverse",
+      .summary = "The inverse of each matrix in the last two axes.",
+      .inputs = {{"input"}},
+      .type_rule = UniformType(TypeClass::kFloat),
+      .shape_rule =
+          [](Inference& inference) {
+            DeterminantShape(inference);
+            inference.output().shape = inference.shape(0);
+          },
+      .reference = PrepareInverse,
       .is_internal = true,
   });
 }

@@ -191,3 +191,22 @@ def test_quantised_matmuls():
     check_node("DynamicQuantizeMatMul", Fed(random(2, 3, WIDTH)), weight, scales, zeros, bias)
     a = Fed(RNG.integers(0, 256, (3, WIDTH), np.uint8))
     check_node("MatMulIntegerToFloat", a, weight, 0.1, scales, np.uint8(7), zeros, bias)
+
+
+def test_operators_that_the_standard_lacks_or_took_over():
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((2, 3, 5, 5), np.float32), rng.standard_normal((7, 5), np.float32)
+
+    def check(op_type, *inputs, **attributes):
+        graphs.check_node(op_type, *map(Fed, inputs), domain="com.microsoft", **attributes)
+
+    check("Inverse", a + 3 * np.eye(5, dtype=np.float32)[::-1])
+    check("Trilu", a, np.int64(1), upper=0)
+    check("GridSample", a, rng.uniform(-1, 1, (2, 4, 6, 2)).astype(np.float32), mode="bilinear")
+    for metric in ("euclidean", "sqeuclidean"):
+        check("CDist", a[0, 0], b, metric=metric)
+
+
+def test_a_file_for_the_layout_of_one_cpu_is_refused_with_its_remedy(g):
+    y = g.ReorderInput(g.input("x", [1, 16, 4, 4]), domain="com.microsoft.nchwc")
+    graphs.assert_fails(lambda: infini.load(g.model(y)), "NCHWc", "ORT_ENABLE_EXTENDED")

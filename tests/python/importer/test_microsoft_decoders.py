@@ -101,6 +101,43 @@ def test_group_query_attention(phase, variant):
     assert len(kernels) == 1
 
 
+@pytest.mark.parametrize("phase", ["prompt", "padded token", "tokens in a buffer"])
+@pytest.mark.parametrize("window", [-1, 2])
+def test_attention_with_sinks(phase, window):
+    sinks = np.float32([-30, -1, 0.5, 3])
+    check_attention(*PHASES[phase], extra=["", "", sinks], local_window_size=window)
+    check_attention(*PHASES[phase], smooth_softmax=1, local_window_size=window)
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("are_whole_blocks", [False, True])
+def test_matmul_nbits_with_group_indices(has_zeros, are_whole_blocks):
+    groups = RNG.permutation(np.arange(128) // 32) if are_whole_blocks else RNG.integers(0, 4, 128)
+    zeros = RNG.integers(0, 256, (24, 2), np.uint8) if has_zeros else ""
+    weight = [RNG.integers(0, 256, (24, 4, 16), np.uint8), random(24, 4), zeros, np.int32(groups)]
+    sizes = {"K": 128, "N": 24, "bits": 4, "block_size": 32}
+    x = random(2, 3, 128)
+
+    def unpacked(pairs):
+        return np.stack([pairs & 15, pairs >> 4], -1).reshape(24, -1).astype(np.float32)
+
+    # With zero points, ONNX Runtime departs from this.
+    centred = unpacked(weight[0]) - (unpacked(zeros)[:, groups] if has_zeros else 8)
+    expected = x @ (centred * weight[1][:, groups]).T
+    baseline = (lambda *_: [expected]) if has_zeros else baseline_results
+    model = check_node("MatMulNBits", Fed(x), *weight, **sizes, baseline=baseline)
+    [kernel] = [step.kernel for step in model.steps() if step.op == "matmul"]
+    assert kernel.startswith("int4_panels") == are_whole_blocks
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+@pytest.mark.parametrize(("k", "n"), [(128, 24), (37, 5)])
+def test_matmul_bnb4(quant_type, k, n):
+    weight = [RNG.integers(0, 256, (k * n + 1) // 2, np.uint8), random(-(-k * n // 64))]
+    sizes = {"K": k, "N": n, "block_size": 64, "quant_type": quant_type}
+    check_node("MatMulBnb4", Fed(random(3, k)), *weight, **sizes)
+
+
 def test_a_16_bit_kv_cache_is_not_widened():
     model = check_attention(*PHASES["token"], dtype=np.float16)
     ops = [step.op for step in model.steps()]
@@ -163,7 +200,6 @@ def test_a_position_beyond_the_tables():
 @pytest.mark.parametrize(
     ("options", "text"),
     [
-        ({"smooth_softmax": 1}, "smooth_softmax"),
         ({"qk_output": 1}, "qk_output"),
         ({"causal": 0}, "causal"),
         ({"sliding_window_cache": 1}, "sliding_window_cache"),
@@ -172,7 +208,6 @@ def test_a_position_beyond_the_tables():
         ({"num_heads": 0}, "num_heads"),
         ({"do_rotary": 1}, "GroupQueryAttention"),
         ({"rotary": 2 * SIZE}, "GroupQueryAttention"),
-        ({"extra": ["", "", np.zeros(HEADS, np.float32)]}, "GroupQueryAttention"),
     ],
 )
 def test_refused_options_of_attention(options, text):

@@ -97,6 +97,28 @@ def test_attention():
     check("QAttention", x, weights(8, 36), bias, scale, np.float32(2e-3), mask, zero, np.int8(0))
 
 
+@pytest.mark.parametrize("channels_last", [0, 1])
+def test_microsofts_convolution_and_pool(channels_last):
+    weight = [weights(5, 6, 3, 3), np.float32(1e-3), np.int8(0)]
+    inputs = [*coded(2, 6, 7, 6), *weight, *coding(np.uint8)]
+    assert_within_a_step("QLinearConv", *inputs, channels_last=channels_last, pads=[1, 0, 1, 1])
+    assert_within_a_step("NhwcMaxPool", coded(2, 6, 7, 5)[0], kernel_shape=[2, 3], strides=[2, 1])
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamically_quantised_lstm(tmp_path, per_channel):
+    g = Graph(17)
+    parts = [g.random(2, 32, 6) / 3, g.random(2, 32, 8) / 3, g.random(2, 64) / 3]
+    y = g.LSTM(g.input("x", [9, 2, 6]), *parts, hidden_size=8, direction="bidirectional")
+    proto, inputs = g.model(y), {"x": g.random(9, 2, 6)}
+    proto.graph.output[0].CopyFrom(graphs.helper.make_tensor_value_info(y, 1, [9, 2, 2, 8]))
+    options = {"per_channel": per_channel, "reduce_range": True}
+    quantization.quantize_dynamic(proto, tmp_path / "bytes.onnx", **options)
+    quantized = onnx.load(tmp_path / "bytes.onnx")
+    assert [node.op_type for node in quantized.graph.node] == ["DynamicQuantizeLSTM"]
+    graphs.check(quantized, inputs, tolerance=2e-3)
+
+
 def small_network():
     g = Graph(17)
     x = g.Relu(g.Conv(g.input("x", [2, 3, 12, 12]), g.random(16, 3, 3, 3) / 5, g.random(16)))

@@ -137,7 +137,7 @@ Term Attend(const AttentionInputs& inputs) {
                     {{"scale", scale}, {"causal", seen.is_causal}});
 }
 
-std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs) {
+std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs, Term sinks) {
   const Term query = inputs.query;
   const Term key = inputs.key;
   const Term bias = inputs.bias;
@@ -157,12 +157,18 @@ std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& input
       bias != nullptr ? Where(Equal(bias, -HUGE_VAL), -HUGE_VAL, capped + bias) : capped;
   const bool is_double = node.Type("softmax_precision", query.dtype()) == DataType::kFloat64;
   const DataType precision = is_double ? DataType::kFloat64 : query.dtype();
-  const Term y = WeighValues(biased.Cast(precision), inputs.value.Cast(precision), inputs.seen);
+  Term y = WeighValues(biased.Cast(precision), inputs.value.Cast(precision), inputs.seen);
 
   const int64_t mode = node.Int("qk_matmul_output_mode", 0);
   if (mode < 0 || mode > 3) Fail("qk_matmul_output_mode must be from 0 to 3, but is {}", mode);
   const Term masked = WithinRanges(biased, inputs.seen);
-  const Term has_no_key = Equal(masked.Reduce("reduce_max", {-1}, true), -HUGE_VAL);
+  const Term largest = masked.Reduce("reduce_max", {-1}, true);
+  const Term has_no_key = Equal(largest, -HUGE_VAL);
+  if (sinks != nullptr) {
+    const Term total = (masked - largest).Apply("exp").Reduce("reduce_sum", {-1}, true);
+    const Term drained = (sinks.Cast(query.dtype()).Reshape({-1, 1, 1}) - largest).Apply("exp");
+    y = Where(has_no_key, 0, y * (total / (total + drained)).Cast(precision));
+  }
   const Term weights =
       Where(has_no_key, 0, masked.Cast(precision).Apply("softmax").Cast(query.dtype()));
   return {y.Cast(query.dtype()), std::array{scores, capped, masked, weights}[mode]};

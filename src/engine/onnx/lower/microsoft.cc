@@ -158,6 +158,26 @@ Outputs MultiHeadAttention(OnnxNode& node) {
           parts[1], parts[2]};
 }
 
+// In float64, since the squares cancel for points that are close.
+Term CDist(OnnxNode& node) {
+  const auto points = [&](size_t input) {
+    return node.Input(input).WithRank(2, "[points, features]").Cast(DataType::kFloat64);
+  };
+  const Term a = points(0);
+  const Term b = points(1);
+  const Term squares =
+      Max((a * a).Reduce("reduce_sum", {1}, true) - MatMul(a, b.Transpose({1, 0})) * 2 +
+              (b * b).Reduce("reduce_sum", {1}, false),
+          0);
+  const bool takes_root = node.Choice("metric", {"sqeuclidean", "euclidean"}) == "euclidean";
+  return (takes_root ? squares.Apply("sqrt") : squares).Cast(node.Input(0).dtype());
+}
+
+// For an operator that the standard has taken over.
+Lowering AsStandard(const char* op_type) {
+  return [op_type](OnnxNode& node) { return AllLowerings().at(op_type)(node); };
+}
+
 }  // namespace
 
 Outputs AttendProjected(OnnxNode& node, Term projected, Term mask, Term past, Term bias) {
@@ -184,16 +204,20 @@ void AddMicrosoftLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"com.microsoft.Attention", ProjectAndAttend},
       {"com.microsoft.BiasGelu", BiasedGelu("gelu")},
+      {"com.microsoft.CDist", CDist},
       {"com.microsoft.EmbedLayerNormalization", EmbedLayerNormalization},
       {"com.microsoft.FastGelu", BiasedGelu("gelu_tanh")},
       {"com.microsoft.FusedConv", FusedConv},
       {"com.microsoft.FusedGemm", FusedGemm},
       {"com.microsoft.FusedMatMul", FusedMatMul},
       {"com.microsoft.Gelu", As("gelu")},
+      {"com.microsoft.GridSample", AsStandard("GridSample")},
+      {"com.microsoft.Inverse", As("inverse")},
       {"com.microsoft.MultiHeadAttention", MultiHeadAttention},
       {"com.microsoft.QuickGelu", QuickGelu},
       {"com.microsoft.SkipLayerNormalization", SkipNorm(false)},
       {"com.microsoft.SkipSimplifiedLayerNormalization", SkipNorm(true)},
+      {"com.microsoft.Trilu", AsStandard("Trilu")},
   });
 }
 

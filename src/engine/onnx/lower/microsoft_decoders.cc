@@ -1,5 +1,8 @@
 // The operators that ONNX Runtime's tools write into language models.
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "engine/graph/encoded_term.h"
 #include "engine/onnx/lower/shared.h"
@@ -64,8 +67,6 @@ SeenKeys GroupedKeys(OnnxNode& node, Term positions) {
 }
 
 Outputs GroupQueryAttention(OnnxNode& node) {
-  if (node.Int("smooth_softmax", 0) == 1)
-    Fail(Error::Kind::kNotSupported, "smooth_softmax is not supported");
   node.RequireDefault("qk_output", 0);
   node.RequireDefault("causal", 1);
   node.RequireDefault("sliding_window_cache", 0);
@@ -108,8 +109,11 @@ Outputs GroupQueryAttention(OnnxNode& node) {
   const Term values = present(4, parts[2]);
 
   // The fused operator widens halves as it reads them, with no copy of the cache.
-  const bool has_cap = node.Float("softcap", 0) > 0;
-  const Term query = has_cap ? parts[0].Widened() : parts[0];
+  Term sinks = node.OptionalInput(11);
+  if (node.Int("smooth_softmax", 0) == 1 && sinks == nullptr)
+    sinks = node.Scalar(DataType::kFloat32, 0);
+  const bool needs_scores = node.Float("softcap", 0) > 0 || sinks != nullptr;
+  const Term query = needs_scores ? parts[0].Widened() : parts[0];
   const auto used = [&](Term cache) { return cache.Slice(2, 0, length).Cast(query.dtype()); };
   const Term bias = node.OptionalInput(10);
   const double scale = node.Float("scale", 0);
@@ -120,7 +124,7 @@ Outputs GroupQueryAttention(OnnxNode& node) {
       bias != nullptr ? bias.Cast(query.dtype()).Slice(-1, 0, length) : bias,
       GroupedKeys(node, positions),
       scale != 0 ? scale : NAN};
-  const Term y = has_cap ? AttendInSteps(node, inputs).first : Attend(inputs);
+  const Term y = needs_scores ? AttendInSteps(node, inputs, sinks).first : Attend(inputs);
   return {MergeHeads(y).Cast(parts[0].dtype()), keys, values};
 }
 
@@ -151,10 +155,83 @@ Term BlockZeros(Term given, Term scales, int64_t bits) {
   return UnpackValues(rows, bits, scales.Size(1)).Cast(DataType::kBFloat16);
 }
 
+// The order in which constant groups become whole blocks. Empty if they differ in size.
+Sizes OrderOfGroups(Term groups, int64_t block_size) {
+  if (!groups->constant) return {};
+  const std::vector<int64_t> indices = ElementsOf<int64_t>(groups);
+  Sizes order(indices.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return indices[a] < indices[b]; });
+  for (int64_t place = 0; place < std::ssize(order); ++place) {
+    if (indices[order[place]] != place / block_size) return {};
+  }
+  return order;
+}
+
+// `groups` names the block of each index along K. GPTQ only reorders whole blocks, which can be
+// undone, so that the weight stays quantised.
+Term MultiplyByGroups(Term x, EncodedTerm weight, int64_t bits, Term groups) {
+  groups = groups.Reshape({groups.Count()}).Slice(0, 0, weight.k).WithShape({weight.k}, "g_idx");
+  const Term values = UnpackValues(weight.values, bits, List(x.graph(), {weight.k}));
+  const Term zeros = OrElse(weight.zeros, x.Like(1 << (bits - 1)).Expand({weight.scales.Shape()}));
+  if (const Sizes order = OrderOfGroups(groups, weight.block_size); !order.empty()) {
+    const Term places = x.graph().Integers(order);
+    const DataType dtype = rt::DataTypeFromName(weight.encoding);
+    weight.values = values.Gather(1, places).Cast(dtype).Apply("pack_integers",
+                                                               {{"block_size", weight.block_size}});
+    return weight.Multiply(x.WithShape({x.Shape(0, -1), weight.k}, "A").Gather(-1, places));
+  }
+  groups = groups.UpTo(weight.scales.Size(1) - 1, "g_idx");
+  const auto spread = [&](Term per_block) { return per_block.Cast(x.dtype()).Gather(1, groups); };
+  return MatMul(
+      x, ((values.Cast(x.dtype()) - spread(zeros)) * spread(weight.scales)).Transpose({1, 0}));
+}
+
+// bitsandbytes' 4 bits index a table, which a scale for each block of the flattened weight follows.
+Term MatMulBnb4(OnnxNode& node) {
+  constexpr std::array<double, 16> kFloat4 = {
+      0,    1.0 / 192,  2.0 / 3,  1,  1.0 / 3,  0.5,  1.0 / 6,  0.25,
+      -0.0, -1.0 / 192, -2.0 / 3, -1, -1.0 / 3, -0.5, -1.0 / 6, -0.25};
+  constexpr std::array<double, 16> kNormalFloat4 = {-1,
+                                                    -0.6961928009986877,
+                                                    -0.5250730514526367,
+                                                    -0.39491748809814453,
+                                                    -0.28444138169288635,
+                                                    -0.18477343022823334,
+                                                    -0.09105003625154495,
+                                                    0,
+                                                    0.07958029955625534,
+                                                    0.16093020141124725,
+                                                    0.24611230194568634,
+                                                    0.33791524171829224,
+                                                    0.44070982933044434,
+                                                    0.5626170039176941,
+                                                    0.7229568362236023,
+                                                    1};
+  node.Ignore("training_mode");
+  const int64_t kind = node.Int("quant_type");
+  if (kind != 0 && kind != 1) Fail("quant_type must be 0 or 1, but is {}", kind);
+  const int64_t rows = node.PositiveInt("N");
+  const int64_t k = node.PositiveInt("K");
+  const int64_t block_size = node.PositiveInt("block_size");
+  const Term scales = node.Input(2).Widened().Reshape({-1, 1});
+  const Term bytes = node.Input(1).Reshape({-1, 1});
+  const Term codes =
+      UnpackValues(bytes, 4, node.List({2})).Reversed(1).Reshape({-1}).Slice(0, 0, rows * k);
+  const Term blocks = ListOf(node.graph(), DataType::kFloat32, kind == 0 ? kFloat4 : kNormalFloat4)
+                          .Gather(0, codes.Cast(DataType::kInt32))
+                          .Pad({0}, {0, (block_size - rows * k % block_size) % block_size})
+                          .Reshape({scales.Size(0), block_size});
+  const Term weight = (blocks * scales).Reshape({-1}).Slice(0, 0, rows * k).Reshape({rows, k});
+  const Term x = node.Input(0);
+  return MatMul(x.Widened(), node.Flag("transB", true) ? weight.Transpose({1, 0}) : weight)
+      .Cast(x.dtype());
+}
+
 Term MatMulNBits(OnnxNode& node) {
   node.Ignore("accuracy_level");  // It is the least that is needed, and float32 is the most.
   node.RequireDefault("weight_prepacked", 0);
-  if (node.OptionalInput(4) != nullptr) Fail(Error::Kind::kNotSupported, "g_idx is not supported");
   const int64_t rows = node.PositiveInt("N");
   const int64_t bits = BitsOfValues(node);
   const Term scales = node.Input(2).Reshape({rows, -1});
@@ -165,6 +242,11 @@ Term MatMulNBits(OnnxNode& node) {
                            .scales = scales,
                            .zeros = BlockZeros(node.OptionalInput(3), scales, bits),
                            .block_size = node.PositiveInt("block_size")};
+  if (const Term groups = node.OptionalInput(4)) {
+    return WithBias(MultiplyByGroups(node.Input(0).Widened(), weight, bits, groups),
+                    bias != nullptr ? bias.Widened() : bias)
+        .Cast(node.Input(0).dtype());
+  }
   const Term product =
       weight.Multiply(node.Input(0).Widened(), bias != nullptr ? bias.Widened() : bias);
   return product.Cast(node.Input(0).dtype());
@@ -228,6 +310,7 @@ void AddMicrosoftDecoderLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"com.microsoft.GatherBlockQuantized", GatherBlockQuantized},
       {"com.microsoft.GroupQueryAttention", GroupQueryAttention},
+      {"com.microsoft.MatMulBnb4", MatMulBnb4},
       {"com.microsoft.MatMulNBits", MatMulNBits},
       {"com.microsoft.RotaryEmbedding", MicrosoftRotaryEmbedding},
   });

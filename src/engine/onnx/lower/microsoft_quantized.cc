@@ -100,17 +100,34 @@ Term DynamicQuantizeMatMul(OnnxNode& node) {
   return WithBias(sums.Cast(DataType::kFloat32) * (a[1] * node.Input(2)), node.OptionalInput(4));
 }
 
+// The standard operator, with input 0 and the result in channels-last order.
+Term InChannelsLast(OnnxNode& node, const char* op_type) {
+  Terms inputs;
+  for (size_t index = 0; index < node.input_count(); ++index) {
+    inputs.push_back(index == 0 ? node.Input(0).MoveAxis(-1, 1) : node.OptionalInput(index));
+  }
+  node.ReplaceInputs(inputs);
+  return AllLowerings().at(op_type)(node)[0].MoveAxis(1, -1);
+}
+
+Outputs MicrosoftQLinearConv(OnnxNode& node) {
+  if (node.Flag("channels_last")) return InChannelsLast(node, "QLinearConv");
+  return AllLowerings().at("QLinearConv")(node);
+}
+
 }  // namespace
 
 void AddMicrosoftQuantizedLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"com.microsoft.DynamicQuantizeMatMul", DynamicQuantizeMatMul},
       {"com.microsoft.MatMulIntegerToFloat", MatMulIntegerToFloat},
+      {"com.microsoft.NhwcMaxPool", [](OnnxNode& node) { return InChannelsLast(node, "MaxPool"); }},
       {"com.microsoft.QAttention", QAttention},
       {"com.microsoft.QGemm", QGemm},
       {"com.microsoft.QLinearAdd", QLinear("Add", 2)},
       {"com.microsoft.QLinearAveragePool", QLinearPool("AveragePool")},
       {"com.microsoft.QLinearConcat", QLinearConcat},
+      {"com.microsoft.QLinearConv", MicrosoftQLinearConv},
       {"com.microsoft.QLinearGlobalAveragePool", QLinearPool("GlobalAveragePool")},
       {"com.microsoft.QLinearLeakyRelu", QLinear("LeakyRelu", 1)},
       {"com.microsoft.QLinearMul", QLinear("Mul", 2)},

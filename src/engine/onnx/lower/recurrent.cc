@@ -24,6 +24,11 @@ std::vector<std::string_view> DefaultActivations(Cell cell) {
 
 using Activation = std::function<Term(Term)>;
 
+Term RoundedToBytes(Term x) {
+  const Outputs parts = QuantizeDynamically(x);
+  return Dequantized(parts[0], parts[1], parts[2]);
+}
+
 // One direction's step, from the projected input and the states to the new states.
 struct RecurrentCell {
   Cell cell;
@@ -34,10 +39,12 @@ struct RecurrentCell {
   std::optional<double> clip;
   bool couples_gates;
   bool is_linear_before_reset;
+  bool quantizes;
 
   Terms Step(Term projected, const Terms& states) const {
     if (cell == Cell::kGru) return {GruStep(projected, states[0])};
-    const Term sums = MatMul(states[0], recurrence) + projected;
+    const Term sums =
+        MatMul(quantizes ? RoundedToBytes(states[0]) : states[0], recurrence) + projected;
     return cell == Cell::kLstm ? LstmStep(sums, states[1]) : Terms{Gate(0, sums)};
   }
 
@@ -74,9 +81,11 @@ struct RecurrentCell {
 
 class RecurrentLayer {
  public:
-  RecurrentLayer(OnnxNode& node, Cell cell)
+  // If it `quantizes`, the input and each hidden state are rounded to 8 bits before their products.
+  RecurrentLayer(OnnxNode& node, Cell cell, bool quantizes = false)
       : node_(node),
         cell_(cell),
+        quantizes_(quantizes),
         direction_(node.Choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == "bidirectional" ? 2 : 1),
         is_batch_first_(node.Flag("layout")),
@@ -109,7 +118,7 @@ class RecurrentLayer {
       return holds;
     };
     const bool is_unusual =
-        node_.Has("clip") ||
+        quantizes_ || node_.Has("clip") ||
         (cell_ == Cell::kLstm && (node_.OptionalInput(7) != nullptr || node_.Flag("input_forget")));
     if (is_unusual || x_.dtype() != DataType::kFloat32 ||
         !node_.graph().DeviceHasKernel("recurrent"))
@@ -221,9 +230,10 @@ class RecurrentLayer {
         .clip = node_.Has("clip") ? std::optional(node_.Float("clip", 0)) : std::nullopt,
         .couples_gates = cell_ == Cell::kLstm && node_.Flag("input_forget"),
         .is_linear_before_reset = cell_ == Cell::kGru && node_.Flag("linear_before_reset"),
+        .quantizes = quantizes_,
     };
-    Term projected =
-        MatMul(x_, Own(1, direction, {gates, node_.Input(1).Size(-1)}).Transpose({1, 0}));
+    Term projected = MatMul(quantizes_ ? RoundedToBytes(x_) : x_,
+                            Own(1, direction, {gates, node_.Input(1).Size(-1)}).Transpose({1, 0}));
     if (const Term biases = Own(3, direction, {gates * 2})) {
       Term of_recurrence = biases.Part(0, 1, 2);
       if (cell_ == Cell::kGru) {
@@ -278,6 +288,7 @@ class RecurrentLayer {
 
   OnnxNode& node_;
   Cell cell_;
+  bool quantizes_;
   std::string_view direction_;
   int64_t directions_;
   bool is_batch_first_;
@@ -293,6 +304,24 @@ Lowering Recurrent(Cell cell) {
   return [cell](OnnxNode& node) { return RecurrentLayer(node, cell).Lower(); };
 }
 
+// Its weights are dequantised at load.
+Outputs DynamicQuantizeLstm(OnnxNode& node) {
+  const auto weight = [&](size_t input, size_t scale_input) {
+    const Term values = node.Input(input).WithRank(3, "[directions, features, 4 * hidden]");
+    const auto per_gate = [&](size_t index) {
+      return node.Input(index).Cast(DataType::kFloat32).Reshape({values.Size(0), 1, -1});
+    };
+    return ((values.Cast(DataType::kFloat32) - per_gate(scale_input + 1)) * per_gate(scale_input))
+        .Transpose({0, 2, 1});
+  };
+  Terms inputs = {node.Input(0), weight(1, 8), weight(2, 10)};
+  for (size_t index = 3; index < 8; ++index) {
+    inputs.push_back(node.OptionalInput(index));
+  }
+  node.ReplaceInputs(inputs);
+  return RecurrentLayer(node, Cell::kLstm, /*quantizes=*/true).Lower();
+}
+
 }  // namespace
 
 void AddRecurrentLowerings(Lowerings& lowerings) {
@@ -300,6 +329,7 @@ void AddRecurrentLowerings(Lowerings& lowerings) {
       {"GRU", Recurrent(Cell::kGru)},
       {"LSTM", Recurrent(Cell::kLstm)},
       {"RNN", Recurrent(Cell::kPlain)},
+      {"com.microsoft.DynamicQuantizeLSTM", DynamicQuantizeLstm},
   });
 }
 

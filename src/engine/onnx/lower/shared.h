@@ -49,7 +49,8 @@ struct AttentionInputs {
 };
 Term Attend(const AttentionInputs& inputs);
 // The same with the scores in memory, for those who cap or want them. It also gives the scores.
-std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs);
+// `sinks` is null, or for each head the score of a further key, whose value is 0.
+std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs, Term sinks = {});
 // 0 where `is_kept`, and `hidden` elsewhere.
 Term BiasOf(Term is_kept, double hidden, DataType dtype);
 
