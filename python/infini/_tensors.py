@@ -30,7 +30,7 @@ class TensorSpec:
     is_sequence: bool = False
     #: Its value may be None.
     is_optional: bool = False
-    #: If there are any, an output is a list of dicts with these keys, one for each row of that shape.
+    #: If there are any, an output is a list of dicts with these keys, one for each of its rows.
     map_keys: tuple[int, ...] = ()
 
     def type_text(self) -> str:
