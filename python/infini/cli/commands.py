@@ -91,8 +91,8 @@ def _run_once(
     model: infini.Model, given: inputs.Inputs, arguments: argparse.Namespace
 ) -> dict[str, NDArray[Any]]:
     show_inputs(given)
-    seconds, results = _timing.timed(lambda: model.run(given.arrays))
-    results = {name: _baseline.maps_as_matrix(value) for name, value in results.items()}
+    # Unlike `run`, this leaves the result of ZipMap a matrix.
+    seconds, results = _timing.timed(lambda: model._run(given.arrays, None))
     for name, value in results.items():
         if not isinstance(value, np.ndarray):
             show(f"output  {name}: {'no value' if value is None else f'sequence of {len(value)}'}")

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 from statistics import NormalDist
 
 import graphs
@@ -101,6 +102,14 @@ def test_the_reference_kernel_walks_trees_alike(tmp_path):
     assert main(["verify", str(path), "--shape", "50,4"]) == 0
 
 
+def test_the_root_need_not_come_first():
+    attributes = attributes_of([("BRANCH_LEQ", 0, 0.5, 0, [(0, 1.0)], [(1, 2.0)])])
+    attributes["nodes_values_as_tensor"] = numpy_helper.from_array(np.float64([0, 0, 0.5]))
+    attributes |= {k: v[::-1] for k, v in attributes.items() if re.fullmatch("nodes_.*(s|true)", k)}
+    [y] = infini.load(regressor(attributes)).run({"x": [[0.0], [1.0]]}).values()
+    np.testing.assert_array_equal(y, [[1, 0, 0], [0, 2, 0]])
+
+
 def test_a_tree_that_is_one_long_chain():
     length = 100_000
     attributes = {
@@ -121,6 +130,7 @@ def test_a_tree_that_is_one_long_chain():
     ("change", "text"),
     [
         ({"nodes_truenodeids": [0, 0, 0]}, "cycle"),
+        ({"nodes_missing_value_tracks_true": [1]}, "must have 3 entries"),
         ({"nodes_truenodeids": [7, 0, 0]}, "node 7, which is missing"),
         ({"nodes_nodeids": [0, 1, 1]}, "node 1 twice"),
         ({"nodes_featureids": [-1, 0, 0]}, "nodes_featureids holds -1"),
@@ -185,6 +195,18 @@ def test_nan_can_be_a_key():
     check_node("LabelEncoder", x, **mapping, baseline=lambda *_: [np.int64([6, 5, -1])])
 
 
+@pytest.mark.parametrize("is_cast", [False, True])
+def test_nan_is_no_category(g, is_cast):
+    x = g.input("x", [3])
+    codes = g.Cast(x, to=onnx.TensorProto.INT64)
+    hot = g.OneHotEncoder(codes if is_cast else x, cats_int64s=[0, 1], domain="ai.onnx.ml")
+    labels = g.LabelEncoder(codes, keys_int64s=[0, 1], values_int64s=[5, 6], domain="ai.onnx.ml")
+    expected = [np.float32([[0, 0], [1, 0], [0, 1]]), np.int64([-1, 5, 6])]
+    graphs.check(
+        g.model(hot, labels), {"x": np.float32([np.nan, 0, 1])}, baseline=lambda *_: expected
+    )
+
+
 def test_an_unknown_category_is_an_error_where_the_node_says_so():
     options = {"cats_int64s": [1, 2], "zeros": 0}
     check_node("OneHotEncoder", Fed(np.int64([2, 1])), **options)
@@ -209,3 +231,6 @@ def test_zip_map_gives_a_list_of_dicts_in_every_front_end(g, tmp_path):
     assert session.run([maps], inputs) == [outputs[maps]]
     for command in (["run"], ["verify"], ["verify", "--vs", "onnxruntime"]):
         assert main([*command, str(path), "--shape", "3,2"]) == 0
+    saved = tmp_path / "empty.npz"
+    assert main(["run", str(path), "--shape", "0,2", "--output", str(saved)]) == 0
+    assert np.load(saved)[maps].shape == (0, 2)

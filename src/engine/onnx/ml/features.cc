@@ -14,6 +14,14 @@ Term PerFeature(Term list, Term x, const char* name) {
   return list.KnownSize(0) == 1 ? list.Reshape({}) : list.WithShape({x.Size(-1)}, name);
 }
 
+// False where a category is NaN, or was before the cast that exporters put in front of an encoder.
+// That cast gives 0, which may well be a category.
+Term IsPresent(Term category) {
+  const Node* cast = category->producer;
+  const Term given = cast != nullptr && cast->Is("cast") ? Term(cast->inputs[0]) : category;
+  return Equal(given, given);
+}
+
 Term ArrayFeatureExtractor(OnnxNode& node) {
   const Term x = node.Input(0)->rank() == 1 ? node.Input(0).Unsqueeze({0}) : node.Input(0);
   const Term indices = node.Input(1);
@@ -67,7 +75,9 @@ Term Normalizer(OnnxNode& node) {
 Term OneHotEncoder(OnnxNode& node) {
   RefuseStrings(node, {"cats_strings"});
   const Term categories = node.graph().Integers(node.Ints("cats_int64s"));
-  const Term hot = Equal(node.Input(0).Cast(DataType::kInt64).Unsqueeze({-1}), categories);
+  const Term x = node.Input(0);
+  const Term hot = And(Equal(x.Cast(DataType::kInt64).Unsqueeze({-1}), categories),
+                       IsPresent(x).Unsqueeze({-1}));
   if (node.Flag("zeros", true)) return hot.Cast(DataType::kFloat32);
   const Term unknown = 1 - hot.Cast(DataType::kInt64).Reduce("reduce_max", {-1}, true);
   return hot.Cast(DataType::kFloat32) +
@@ -124,8 +134,10 @@ Term LabelEncoder(OnnxNode& node) {
   Term otherwise = node.Tensor("default_tensor");
   if (otherwise == nullptr) otherwise = IsFloat(values.dtype()) ? default_float : default_integer;
   const Term x = node.Input(0);
-  const Term places = IsFloat(keys.dtype()) ? PlacesAmong<double>(node, keys, x)
-                                            : PlacesAmong<int64_t>(node, keys, x);
+  const Term places =
+      IsFloat(keys.dtype())
+          ? PlacesAmong<double>(node, keys, x)
+          : Where(IsPresent(x), PlacesAmong<int64_t>(node, keys, x), keys.KnownSize(0).value());
   return Concat({values, otherwise.Reshape({1}).Cast(values.dtype())}, 0).Gather(0, places);
 }
 

@@ -38,7 +38,8 @@ std::vector<GivenNode> NodesWithFeatures(OnnxNode& node, const std::vector<doubl
   node.Ignore("nodes_hitrates");
   const ops::Ints features = IntsOfLength(node, "nodes_featureids", thresholds.size());
   ops::Ints nan_flags = node.Ints("nodes_missing_value_tracks_true");
-  nan_flags.resize(thresholds.size());
+  if (nan_flags.empty()) nan_flags.resize(thresholds.size());
+  nan_flags = WithLength(nan_flags, thresholds.size(), "nodes_missing_value_tracks_true");
   std::vector<GivenNode> nodes(thresholds.size());
   for (size_t index = 0; index < nodes.size(); ++index) {
     nodes[index] = {.feature = features[index],
@@ -57,6 +58,25 @@ GivenNode::Mode ModeNamed(std::string_view name) {
   return static_cast<GivenNode::Mode>(found - kNames.begin());
 }
 
+// Of each tree, the first split that no other leads to, or its leaf if it has no split.
+std::vector<size_t> RootsOf(const std::vector<GivenNode>& nodes, const ops::Ints& tree_ids) {
+  std::vector<bool> is_child(nodes.size());
+  std::set<int64_t> with_splits;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    if (nodes[index].mode == GivenNode::kLeaf) continue;
+    is_child[nodes[index].if_true] = is_child[nodes[index].if_false] = true;
+    with_splits.insert(tree_ids[index]);
+  }
+  std::set<int64_t> rootless(tree_ids.begin(), tree_ids.end());
+  std::vector<size_t> roots;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    if (nodes[index].mode == GivenNode::kLeaf && with_splits.contains(tree_ids[index])) continue;
+    if (!is_child[index] && rootless.erase(tree_ids[index]) > 0) roots.push_back(index);
+  }
+  if (!rootless.empty()) Fail("tree {} has a cycle, and so no root", *rootless.begin());
+  return roots;
+}
+
 // The form in which a tree's number and its own name each node. The votes' attributes start with
 // `prefix`.
 GivenTrees ReadNumberedTrees(OnnxNode& node, const std::string& prefix, size_t targets) {
@@ -66,11 +86,9 @@ GivenTrees ReadNumberedTrees(OnnxNode& node, const std::string& prefix, size_t t
   const ops::Ints tree_ids = IntsOfLength(node, "nodes_treeids", count);
   const ops::Ints node_ids = IntsOfLength(node, "nodes_nodeids", count);
   std::map<std::pair<int64_t, int64_t>, size_t> positions;
-  std::set<int64_t> rooted;
   for (size_t index = 0; index < count; ++index) {
     if (!positions.try_emplace({tree_ids[index], node_ids[index]}, index).second)
       Fail("tree {} has node {} twice", tree_ids[index], node_ids[index]);
-    if (rooted.insert(tree_ids[index]).second) trees.roots.push_back(index);
   }
   const auto find = [&](int64_t tree, int64_t id) {
     const auto found = positions.find({tree, id});
@@ -88,6 +106,7 @@ GivenTrees ReadNumberedTrees(OnnxNode& node, const std::string& prefix, size_t t
     given.if_true = find(tree_ids[index], true_ids[index]);
     given.if_false = find(tree_ids[index], false_ids[index]);
   }
+  trees.roots = RootsOf(trees.nodes, tree_ids);
 
   const std::vector<double> weights = Reals(node, prefix + "weights");
   const ops::Ints vote_trees = IntsOfLength(node, prefix + "treeids", weights.size());
