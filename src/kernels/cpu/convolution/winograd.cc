@@ -7,6 +7,7 @@
 #include "infini/ops/schemas/convolution.h"
 #include "kernels/cpu/convolution/winograd_guard.h"
 #include "kernels/cpu/convolution/winograd_weights.h"
+#include "kernels/cpu/convolution/winograd_window.h"
 #include "kernels/cpu/kernels.h"
 #include "ops/convolution/window.h"
 
@@ -53,15 +54,11 @@ std::optional<WinogradMethod> BestMethod(const ops::Dims& output) {
 
 Support SupportsWinograd(WinogradMethod method, const Signature& signature) {
   if (!signature.allows_winograd) return Support::Decline("rearranges the sums");
-  const auto is_ones = [&](const char* name) {
-    return std::ranges::all_of(signature.attributes.GetInts(name),
-                               [](int64_t n) { return n == 1; });
-  };
   const std::optional<ops::Dims>& output = signature.outputs[0].shape;
   const Sizes weight =
       ToSizes(signature.inputs[kWeight].value().shape.value_or(ops::Dims{})).value_or(Sizes{});
-  if (signature.outputs[0].dtype != rt::DataType::kFloat32 || !output || weight.size() != 4 ||
-      weight[2] != 3 || weight[3] != 3 || !is_ones("strides") || !is_ones("dilations")) {
+  if (signature.outputs[0].dtype != rt::DataType::kFloat32 || !output ||
+      !IsWinogradWindow(weight, signature)) {
     return Support::Decline("needs a plain 3x3 window in float32");
   }
   const int64_t groups = signature.attributes.GetInt("groups");

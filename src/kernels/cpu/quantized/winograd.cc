@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "infini/ops/schemas/quantization.h"
 #include "infini/ops/scratch.h"
+#include "kernels/cpu/convolution/winograd_window.h"
 #include "kernels/cpu/gemm/packed_matrix.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/quantized/results.h"
@@ -61,16 +62,12 @@ void TransformWeights(const int8_t* weight, const Layout& layout, void* packed) 
 }
 
 Support SupportsBytes(const GemmTile* tile, const Signature& signature) {
-  const auto is_ones = [&](const char* name) {
-    return std::ranges::all_of(signature.attributes.GetInts(name),
-                               [](int64_t n) { return n == 1; });
-  };
   const std::optional<ops::Dims>& output = signature.outputs[0].shape;
   const Sizes weight =
       ToSizes(signature.inputs[kWeight].value().shape.value_or(ops::Dims{})).value_or(Sizes{});
-  if (!output || weight.size() != 4 || weight[2] != 3 || weight[3] != 3 || !is_ones("strides") ||
-      !is_ones("dilations") || signature.attributes.GetInt("groups") != 1 ||
-      signature.inputs[kWeightZero] || weight[1] % 2 != 0 || weight[1] > kMaxChannels) {
+  if (!output || !IsWinogradWindow(weight, signature) ||
+      signature.attributes.GetInt("groups") != 1 || signature.inputs[kWeightZero] ||
+      weight[1] % 2 != 0 || weight[1] > kMaxChannels) {
     return Support::Decline("needs a plain 3x3 window");
   }
   const auto is_small = [](const ops::Dim& side) {
