@@ -108,11 +108,11 @@ Outputs GroupQueryAttention(OnnxNode& node) {
   const Term keys = present(3, parts[1]);
   const Term values = present(4, parts[2]);
 
-  // The fused operator widens halves as it reads them, with no copy of the cache.
   Term sinks = node.OptionalInput(11);
   if (node.Int("smooth_softmax", 0) == 1 && sinks == nullptr)
     sinks = node.Scalar(DataType::kFloat32, 0);
   const bool needs_scores = node.Float("softcap", 0) > 0 || sinks != nullptr;
+  // The fused operator widens halves as it reads them, with no copy of the cache.
   const Term query = needs_scores ? parts[0].Widened() : parts[0];
   const auto used = [&](Term cache) { return cache.Slice(2, 0, length).Cast(query.dtype()); };
   const Term bias = node.OptionalInput(10);
