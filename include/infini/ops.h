@@ -20,4 +20,5 @@
 #include "infini/ops/program.h"
 #include "infini/ops/registry.h"
 #include "infini/ops/tensor_info.h"
+#include "infini/ops/text.h"
 #include "infini/rt.h"

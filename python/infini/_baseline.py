@@ -20,7 +20,7 @@ Engine = Callable[[], Outputs]
 TOLERANCES = {"highest": 1e-3, "high": 5e-3, "medium": 5e-2}
 
 
-def _maps_as_matrix(value: Any) -> Any:
+def maps_as_matrix(value: Any) -> Any:
     """A list of dicts becomes one array, with its columns in the order of their keys."""
     if not (isinstance(value, list) and value and isinstance(value[0], dict)):
         return value
@@ -30,7 +30,7 @@ def _maps_as_matrix(value: Any) -> Any:
 def flattened(outputs: Iterable[Any]) -> list[NDArray[Any]]:
     """Puts a sequence's elements in its place, and drops optionals without a value."""
     values = (
-        value if isinstance(value, list) else [value] for value in map(_maps_as_matrix, outputs)
+        value if isinstance(value, list) else [value] for value in map(maps_as_matrix, outputs)
     )
     return [array for value in values for array in value if array is not None]
 
@@ -44,6 +44,8 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     """Returns the relative L2 error. NaN and infinities must be in the same places."""
     if actual.shape != expected.shape:
         return float("inf")
+    if "O" in (actual.dtype.kind, expected.dtype.kind):
+        return 0.0 if np.array_equal(actual, expected) else float("inf")
     ours, theirs = actual.astype(np.float64), expected.astype(np.float64)
     finite = np.isfinite(ours) & np.isfinite(theirs)
     if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):

@@ -1,12 +1,13 @@
 """How names, inputs and outputs cross to the engine and back.
 
 Names cross as bytes, since a file's need not be valid UTF-8. Arrays cross as unsigned words beside
-their type's name, since bfloat16 has no buffer format.
+their type's name, since bfloat16 has no buffer format. The words of strings are their addresses.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,23 @@ from numpy.typing import NDArray
 from infini import _core
 from infini._core import InputError
 from infini._device_array import DeviceArray
-from infini._tensors import TensorSpec, as_input, dtype_named
+from infini._tensors import TensorSpec, as_input, dtype_named, name_of
 
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def specs_of(entries: _core._Specs) -> list[TensorSpec]:
     return [
-        TensorSpec(name, dtype_named(dtype), shape, is_sequence, is_optional, map_keys)
-        for name, dtype, shape, is_sequence, is_optional, map_keys in entries
+        TensorSpec(
+            name,
+            dtype_named(dtype),
+            shape,
+            is_sequence,
+            is_optional,
+            keys,
+            dtype_named(key) if key else None,
+        )
+        for name, dtype, shape, is_sequence, is_optional, keys, key in entries
     ]
 
 
@@ -32,6 +41,8 @@ def encoded(name: object) -> bytes:
 
 
 def as_words(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind == "O":
+        return _core.string_words(array.ravel().tolist()).reshape(array.shape)
     return array.view(_WORDS[array.itemsize])
 
 
@@ -58,10 +69,31 @@ def with_maps(specs: list[TensorSpec], outputs: dict[str, Any]) -> dict[str, Any
     return outputs
 
 
+def _is_plain(spec: TensorSpec) -> bool:
+    is_tensor = not (spec.is_sequence or spec.is_optional) and spec.key_dtype is None
+    return is_tensor and spec.dtype.kind != "O"
+
+
+def _lists_of_map(value: object, spec: TensorSpec, key_dtype: np.dtype[Any]) -> list[_core._Typed]:
+    """Its keys and its values."""
+    if not isinstance(value, Mapping):
+        raise InputError(
+            f'input "{spec.name}" must be {spec.type_text()}, but is {type(value).__name__}; '
+            "pass one dict a run"
+        )
+    return [
+        (
+            name_of(dtype),
+            as_words(as_input(list(items), replace(spec, dtype=dtype, key_dtype=None))),
+        )
+        for dtype, items in ((key_dtype, value.keys()), (spec.dtype, value.values()))
+    ]
+
+
 def plain_runner(model: _core.Model) -> _core.PlainRunner | None:
-    """The short way through a run, if the required inputs and the outputs are all tensors."""
+    """The short way through a run, if the required inputs and the outputs are all numeric tensors."""
     sides = [specs_of(model.inputs()), specs_of(model.outputs())]
-    if any(spec.is_sequence or spec.is_optional for specs in sides for spec in specs):
+    if not all(_is_plain(spec) for specs in sides for spec in specs):
         return None
     inputs, outputs = ([(spec.name, spec.dtype) for spec in specs] for specs in sides)
     return _core.PlainRunner(model, inputs, outputs)
@@ -74,7 +106,7 @@ class InputBinder:
         self._device = model.device()
         self._required = specs_of(model.inputs())
         specs = self._required + specs_of(model.optional_inputs())
-        self._by_name = {spec.name: (spec, spec.dtype.name) for spec in specs}
+        self._by_name = {spec.name: (spec, name_of(spec.dtype)) for spec in specs}
 
     def spec(self, name: str) -> TensorSpec:
         return self._by_name[name][0]
@@ -98,14 +130,16 @@ class InputBinder:
                 stream = None
             if spec is None:
                 # The engine reports all wrong names together.
-                tensors.append((key, dtype, np.empty(0, np.uint8)))
+                tensors.append((key, (dtype, np.empty(0, np.uint8))))
             elif value is None and spec.is_optional:
                 continue
+            elif spec.key_dtype is not None:
+                sequences.append((key, _lists_of_map(value, spec, spec.key_dtype)))
             elif not spec.is_sequence:
-                tensors.append((key, dtype, as_words(as_input(value, spec))))
+                tensors.append((key, (dtype, as_words(as_input(value, spec)))))
             elif isinstance(value, list | tuple):
-                elements = [as_words(as_input(part, spec)) for part in value]
-                sequences.append((key, dtype, elements))
+                elements = [(dtype, as_words(as_input(part, spec))) for part in value]
+                sequences.append((key, elements))
             else:
                 raise InputError(
                     f'input "{name}" must be {spec.type_text()}, but is {type(value).__name__}; '
@@ -118,7 +152,7 @@ class InputBinder:
         place = None if isinstance(value, np.ndarray | list) else _core.locate(value)
         if place is None or place[0].startswith("cpu"):
             return False
-        if place == (self._device, spec.dtype.name) and not (spec.is_optional or spec.is_sequence):
+        if place == (self._device, spec.dtype.name) and _is_plain(spec):
             return True
         if not hasattr(value, "numpy"):
             raise InputError(

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from infini._signatures import Description
 
-_Tensors: TypeAlias = list[tuple[bytes, str, NDArray[Any]]]
+_Typed: TypeAlias = tuple[str, NDArray[Any]]
 _Inputs: TypeAlias = tuple[
-    _Tensors, list[tuple[bytes, str, list[NDArray[Any]]]], list[tuple[bytes, Any]]
+    list[tuple[bytes, _Typed]], list[tuple[bytes, list[_Typed]]], list[tuple[bytes, Any]]
 ]
 _Specs: TypeAlias = list[
-    tuple[str, str, tuple[int | str | None, ...] | None, bool, bool, tuple[int, ...]]
+    tuple[str, str, tuple[int | str | None, ...] | None, bool, bool, tuple[int | str, ...], str]
 ]
 _Steps: TypeAlias = list[tuple[str, str, str, tuple[str, ...], str, str, float, float, float]]
 _Status: TypeAlias = tuple[str, int, str, str, tuple[str, ...], tuple[str, ...]]
@@ -76,6 +76,8 @@ class Model:
     ) -> list[Any]: ...
     def steps(self, inputs: _Inputs | None) -> _Steps: ...
     def explain(self, inputs: _Inputs | None) -> str: ...
+
+def string_words(texts: list[str | bytes], /) -> NDArray[Any]: ...
 
 class PlainRunner:
     def __init__(

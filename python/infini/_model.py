@@ -113,7 +113,7 @@ class Model:
         """Returns fresh arrays by name, in the graph's output order. Releases the GIL.
 
         Inputs may have any strides, and are only read. A sequence is a list of arrays, an optional
-        without a value is None, and the result of ZipMap is a list of dicts.
+        without a value is None, a map is a dict, and the result of ZipMap is a list of dicts.
 
         Args:
             inputs: By name. A tensor on the model's device is read there.

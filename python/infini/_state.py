@@ -61,5 +61,7 @@ class State:
     def _bind(self, inputs: Mapping[str, Any], stream: int | None = None) -> _core._Inputs:
         bound = self._binder.bind(inputs, stream)
         if bound[1]:
-            raise UnsupportedError("a state takes no sequences; use Model.run for this model")
+            raise UnsupportedError(
+                "a state takes no sequences or maps; use Model.run for this model"
+            )
         return bound

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ class TensorSpec:
     """An input or output of a model.
 
     In `shape`, a dynamic axis is its name, or None if it has none. The shape itself is None if
-    even the rank is open.
+    even the rank is open. Strings have the type `object`.
     """
 
     name: str
@@ -31,17 +32,28 @@ class TensorSpec:
     #: Its value may be None.
     is_optional: bool = False
     #: If there are any, an output is a list of dicts with these keys, one for each of its rows.
-    map_keys: tuple[int, ...] = ()
+    map_keys: tuple[int | str, ...] = ()
+    #: If there is one, an input is a dict with keys of this type, and values of `dtype`.
+    key_dtype: np.dtype[Any] | None = None
 
     def type_text(self) -> str:
         """Returns the type and shape, as in "float32[batch, 3, 224, 224]"."""
+        if self.key_dtype is not None:
+            return f"a map from {name_of(self.key_dtype)} to {name_of(self.dtype)}"
         sizes = ("...",) if self.shape is None else self.shape
         prefix = "optional " * self.is_optional + "sequence of " * self.is_sequence
         prefix += "maps of " if self.map_keys else ""
-        return f"{prefix}{self.dtype}[{', '.join('?' if s is None else str(s) for s in sizes)}]"
+        axes = ", ".join("?" if size is None else str(size) for size in sizes)
+        return f"{prefix}{name_of(self.dtype)}[{axes}]"
+
+
+def name_of(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind == "O" else dtype.name
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "string":
+        return np.dtype(object)
     if not name.startswith(_FROM_ML_DTYPES):
         return np.dtype(name)
     import ml_dtypes  # noqa: PLC0415 - slow to import, and rarely needed
@@ -97,10 +109,10 @@ def _keep_integers(value: object, array: NDArray[Any], spec: TensorSpec) -> NDAr
         return array
     if not (np.abs(array) >= 2**53).any():
         return array
-    numbers = np.asarray(value, dtype=object)
+    exact = np.asarray(value, dtype=object)
     try:
-        integers = np.vectorize(int, otypes=[object])(numbers)
-        if (integers == numbers).all():
+        integers = np.vectorize(int, otypes=[object])(exact)
+        if (integers == exact).all():
             return np.asarray(integers.astype(np.int64 if integers.min() < 0 else np.uint64))
     except (OverflowError, ValueError):
         pass
@@ -115,9 +127,35 @@ def as_input(value: object, spec: TensorSpec) -> NDArray[Any]:
     A float may be rounded to a narrower float. Any other conversion must keep every value.
     """
     try:
-        return _converted(value, spec)
+        return _as_strings(value, spec) if spec.dtype.kind == "O" else _converted(value, spec)
     except MemoryError as error:
         raise OutOfMemoryError(f'out of memory for input "{spec.name}": {error}') from None
+
+
+def _as_strings(value: object, spec: TensorSpec) -> NDArray[np.object_]:
+    def refuse(found: object) -> NoReturn:
+        raise InputError(
+            f'input "{spec.name}" must be {spec.type_text()}, but holds {found}; pass strings'
+        )
+
+    def as_text(item: object) -> str | bytes:
+        if isinstance(item, str | bytes):
+            return item
+        # A table's column holds these where a value is missing, and exporters expect their text.
+        if item is None or isinstance(item, numbers.Real | np.bool_):
+            return str(item)
+        refuse(type(item).__name__)
+
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "OSTU" and value.size > 0:
+        refuse(value.dtype)
+    try:
+        objects = np.asarray(value, dtype=object)
+    except (TypeError, ValueError) as error:
+        raise InputError(f'input "{spec.name}" cannot be read as an array: {error}') from None
+    items = objects.ravel().tolist()
+    if set(map(type, items)) <= {str, bytes}:
+        return objects
+    return np.array([*map(as_text, items)], object).reshape(objects.shape)
 
 
 def _converted(value: object, spec: TensorSpec) -> NDArray[Any]:

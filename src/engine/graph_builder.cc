@@ -70,6 +70,7 @@ class GraphDraft : public std::enable_shared_from_this<GraphDraft> {
     const auto add = [&] {
       Array copy = CopyForConstant(tensor);
       Graph& graph = builder_->graph();
+      if (tensor.dtype() == DataType::kString) Fail("it must hold numbers, but holds strings");
       graph.budget().EarnForDataFile(copy.storage.size());
       graph.budget().EarnForElements(static_cast<int64_t>(copy.view.numel()));
       return Wrap(graph.Constant(std::move(copy)));

@@ -13,6 +13,7 @@ std::string TensorSpec::TypeText() const {
     if (axis.size) return std::to_string(*axis.size);
     return axis.name.empty() ? std::string("?") : axis.name;
   };
+  if (key_type) return Format("a map from {} to {}", NameOf(*key_type), NameOf(dtype));
   return Format("{}{}{}[{}]", is_optional ? "optional " : "", is_sequence ? "sequence of " : "",
                 NameOf(dtype), shape ? Join(*shape, axis_text) : "...");
 }
@@ -80,7 +81,8 @@ Binding Checked(const TensorSpec& spec, const rt::TensorView& tensor, rt::Device
   const auto refuse = [&](const std::string& fault) {
     Fail("input {} {}", Quoted(spec.name), fault);
   };
-  const bool may_be_on_device = !device.is_cpu() && !spec.is_sequence && !spec.is_optional;
+  const bool may_be_on_device = !device.is_cpu() && !spec.is_sequence && !spec.is_optional &&
+                                spec.dtype != rt::DataType::kString;
   if (!tensor.device().is_cpu() && !(may_be_on_device && tensor.device() == device)) {
     refuse(Format("is on {}; pass it in host memory{}", tensor.device().ToString(),
                   may_be_on_device ? " or on " + device.ToString() : ""));
@@ -93,8 +95,23 @@ Binding Checked(const TensorSpec& spec, const rt::TensorView& tensor, rt::Device
   return Binding::Of(tensor);
 }
 
+Datum MapFor(const TensorSpec& spec, const Model::Sequences& sequences) {
+  const auto given = sequences.find(spec.name);
+  if (given == sequences.end() || given->second.size() != 2) {
+    Fail("input {} is {}; pass its keys and its values as a sequence of two lists",
+         Quoted(spec.name), spec.TypeText());
+  }
+  const std::vector<rt::TensorView>& lists = given->second;
+  const std::vector<TensorSpec::Axis> shape = {{static_cast<int64_t>(lists[0].numel()), ""}};
+  const auto checked = [&](const rt::TensorView& list, rt::DataType dtype) {
+    return ops::Array{{}, Checked({spec.name, dtype, shape}, list, {}).view()};
+  };
+  return Datum::Of({checked(lists[0], spec.key_type.value()), checked(lists[1], spec.dtype)});
+}
+
 Datum DatumFor(const TensorSpec& spec, const Model::Inputs& tensors,
                const Model::Sequences& sequences, rt::Device device) {
+  if (spec.key_type) return MapFor(spec, sequences);
   if (sequences.contains(spec.name) != spec.is_sequence) {
     Fail("input {} must be {}, but is a {}", Quoted(spec.name), spec.TypeText(),
          spec.is_sequence ? "tensor" : "sequence");
@@ -165,6 +182,8 @@ std::vector<std::optional<Binding>> Interface::BindShapes(
     for (const TensorSpec& spec : *specs) {
       types[spec.name] = spec.dtype;
       if (spec.is_sequence) sequences[spec.name] = {};
+      if (spec.key_type)
+        sequences[spec.name] = {{nullptr, {0}, *spec.key_type}, {nullptr, {0}, spec.dtype}};
     }
   }
   Model::Inputs tensors;

@@ -17,6 +17,7 @@ struct Interface {
   std::vector<TensorSpec> outputs;
   Metadata metadata;
   std::vector<FileStamp> files;
+  std::shared_ptr<const ops::StringPool> strings;  // Of the constants. Null if no value has any.
   // Whether Bind refuses inputs whose axes of one name differ.
   bool enforces_axis_names = false;
 

@@ -23,11 +23,17 @@ struct Model::Loaded {
   rt::Device device() const { return executor.runtime().device(); }
   engine::Handover HandoverFor(const Inputs& inputs, const RunOptions& options) const;
 
+  struct Results {
+    std::vector<engine::Datum> outputs;
+    std::shared_ptr<const ops::StringPool> strings;
+  };
+
+  // The pool for a run, with the strings of `data`. Null for a model without strings.
+  std::shared_ptr<ops::StringPool> InternStrings(std::span<engine::Datum> data) const;
   // `data` is what the interface has bound for `inputs`.
-  std::vector<engine::Datum> Execute(const Inputs& inputs, std::vector<engine::Datum> data,
-                                     const engine::RunHooks& hooks,
-                                     const engine::Handover& handover) const;
-  Output ToOutput(size_t index, const engine::Datum& datum) const;
+  Results Execute(const Inputs& inputs, std::vector<engine::Datum> data, engine::RunHooks hooks,
+                  const engine::Handover& handover) const;
+  Output ToOutput(size_t index, const Results& results) const;
   std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,
                           const RunOptions& options, const engine::RunHooks& hooks) const;
 };

@@ -21,6 +21,16 @@ Model Load(const std::string& source, const LoadOptions& options, const Import& 
 
 }  // namespace
 
+std::vector<std::string> Output::strings() const {
+  if (tensor.dtype() != rt::DataType::kString)
+    Fail(Error::Kind::kType, "output \"{}\" is {}, not strings", name, NameOf(tensor.dtype()));
+  std::vector<std::string> copies;
+  for (const ops::String string : std::span(data<ops::String>(), tensor.numel())) {
+    copies.emplace_back(ops::TextOf(string));
+  }
+  return copies;
+}
+
 Model::Model(const std::filesystem::path& path, const LoadOptions& options)
     : Model(Load(Format("\"{}\"", path.string()), options,
                  [&](engine::ModelBuilder& builder) { engine::onnx::ImportFile(path, builder); })) {
@@ -58,7 +68,8 @@ std::vector<std::optional<Model::Shape>> Model::OutputShapes(
 }
 
 void Model::CheckInputs(const Inputs& inputs, const Sequences& sequences) const {
-  loaded_->interface.Bind(inputs, sequences, device());
+  std::vector<engine::Datum> data = loaded_->interface.Bind(inputs, sequences, device());
+  loaded_->InternStrings(data);
 }
 
 void Model::ReleaseWorkingMemory() const { loaded_->executor.DropIdleContexts(); }

@@ -1,5 +1,6 @@
 #include "engine/model_builder.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <utility>
 
@@ -25,6 +26,19 @@ void Warn(const LoadOptions& options, const std::string& warning) {
   if (warning.empty()) return;
   if (options.warn) return options.warn(warning);
   std::fprintf(stderr, "infini: warning: %s\n", warning.c_str());
+}
+
+void ListKeys(Term keys, TensorSpec& spec) {
+  if (!keys->constant) Fail(Error::Kind::kNotSupported, "a map cannot be an output");
+  if (keys.dtype() != DataType::kString) {
+    std::ranges::copy(ElementsOf<int64_t>(keys), std::back_inserter(spec.map_keys));
+    return;
+  }
+  const Array strings = keys->constant->Read();
+  for (const ops::String key :
+       std::span(static_cast<const ops::String*>(strings.view.data()), strings.view.numel())) {
+    spec.map_keys.emplace_back(std::string(ops::TextOf(key)));
+  }
 }
 
 }  // namespace
@@ -59,6 +73,22 @@ Term ModelBuilder::AddInput(std::string name, const ValueType& type, const AxisN
   return input;
 }
 
+Term ModelBuilder::AddMapInput(std::string name, DataType key_type, DataType value_type) {
+  graph_.InsertBefore(graph_.nodes().end(), {{"Map", name}});
+  Value* lists = graph_.AddInput({.info = {value_type}, .is_sequence = true});
+  interface_.inputs.push_back(
+      {.name = std::move(name), .dtype = value_type, .shape = {}, .key_type = key_type});
+  const Dims shape = {Dim::Unknown()};
+  const auto list = [&](int position, DataType dtype) {
+    return graph_.AddControlFlow(ControlFlow::kElementAt,
+                                 {lists, graph_.Scalar(DataType::kInt64, position)},
+                                 {{{dtype, shape}}})[0];
+  };
+  const Term values = list(1, value_type);
+  values->map_keys = list(0, key_type);
+  return values;
+}
+
 Term ModelBuilder::AddOptionalInput(std::string name, const ValueType& type,
                                     const AxisNames& axis_names, Datum default_value) {
   const Term input = graph_.AddInput(type);
@@ -70,7 +100,7 @@ Term ModelBuilder::AddOptionalInput(std::string name, const ValueType& type,
 void ModelBuilder::AddOutput(std::string name, Term value, const AxisNames& axis_names) {
   graph_.AddOutput(value);
   interface_.outputs.push_back(SpecOf(std::move(name), *value, axis_names));
-  interface_.outputs.back().map_keys = value->map_keys;
+  if (value->map_keys != nullptr) ListKeys(value->map_keys, interface_.outputs.back());
 }
 
 std::vector<size_t> ModelBuilder::DeclareLastPositions() {
@@ -97,6 +127,7 @@ Model ModelBuilder::Finish() {
         options_.optimize && runtime_.device().is_cpu() && !options_.show_values;
     return Compile(graph_, runtime_, {options_.show_values, allows_tiling});
   });
+  interface_.strings = graph_.string_pool();
   Warn(options_, DescribeFallback(program, runtime_.device()));
   return Model(
       std::make_shared<const Model::Loaded>(std::move(interface_), std::move(program), runtime_));

@@ -28,6 +28,8 @@ class ModelBuilder {
   void set_files(std::vector<FileStamp> files) { interface_.files = std::move(files); }
 
   Term AddInput(std::string name, const ValueType& type, const AxisNames& axis_names);
+  // Gives the list of its values, which has `map_keys`.
+  Term AddMapInput(std::string name, DataType key_type, DataType value_type);
   // One that a run may leave out. These come after all other inputs.
   Term AddOptionalInput(std::string name, const ValueType& type, const AxisNames& axis_names,
                         Datum default_value);

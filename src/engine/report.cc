@@ -16,7 +16,8 @@ StepInfo DescribeStep(const Step& step) {
                 {},
                 step.placement.fallback};
   if (step.control) {
-    info.kernel = "control";
+    if (step.control->text) info.op = step.control->text->name;
+    info.kernel = step.control->text ? "text" : "control";
     info.device = Device{}.ToString();
   } else if (step.kind == StepKind::kShape) {
     info.kernel = kShapeKernel;

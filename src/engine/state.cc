@@ -69,15 +69,15 @@ class State::Held {
     const bool keeps = handover.result_place == engine::ResultPlace::kDevice;
     if (!keeps) handover.result_place = engine::ResultPlace::kWhereComputed;
 
-    std::vector<Datum> results = loaded_->Execute(inputs, std::move(data), hooks, handover);
+    Model::Loaded::Results results = loaded_->Execute(inputs, std::move(data), hooks, handover);
     std::vector<Output> outputs = engine::ReportingOutOfMemory([&] {
       for (size_t index = 0; index < ties_.size(); ++index) {
-        Reserve(ties_[index], before[index], results[ties_[index].output]);
+        Reserve(ties_[index], before[index], results.outputs[ties_[index].output]);
       }
       return UntiedOutputs(results, keeps);
     });
     for (Tie& tie : ties_) {
-      tie.value = std::move(results[tie.output]);
+      tie.value = std::move(results.outputs[tie.output]);
     }
     return outputs;
   }
@@ -115,10 +115,12 @@ class State::Held {
     const Tie tie{input, interface.FindInput(input), interface.FindOutput(output)};
     const TensorSpec& from = interface.outputs[tie.output];
     const TensorSpec& to = interface.InputAt(tie.input);
-    if (from.is_sequence || from.is_optional || to.is_sequence || to.is_optional ||
-        from.dtype != to.dtype) {
-      Fail("output \"{}\" is {} and input \"{}\" is {}; a tie needs two tensors of one type",
-           output, from.TypeText(), input, to.TypeText());
+    if (from.is_sequence || from.is_optional || to.is_sequence || to.is_optional || to.key_type ||
+        from.dtype != to.dtype || from.dtype == rt::DataType::kString) {
+      Fail(
+          "output \"{}\" is {} and input \"{}\" is {}; a tie needs two tensors of one type of "
+          "number",
+          output, from.TypeText(), input, to.TypeText());
     }
     if (std::ranges::count(ties_, tie.input, &Tie::input) > 0)
       Fail("input \"{}\" is tied to two outputs", input);
@@ -141,11 +143,11 @@ class State::Held {
     if (reserved) result = std::move(*reserved);
   }
 
-  std::vector<Output> UntiedOutputs(const std::vector<Datum>& results, bool keeps) const {
+  std::vector<Output> UntiedOutputs(Model::Loaded::Results& results, bool keeps) const {
     std::vector<Output> outputs;
-    for (size_t index = 0; index < results.size(); ++index) {
+    for (size_t index = 0; index < results.outputs.size(); ++index) {
       if (is_tied_[index]) continue;
-      Datum result = results[index];
+      Datum& result = results.outputs[index];
       if (result.tensor && (result.capacity || (!keeps && !result.tensor->device.is_cpu()))) {
         result = Datum::Of(runtime().Read(*result.tensor, nullptr));
         if (keeps) {
@@ -153,7 +155,7 @@ class State::Held {
           result.tensor = {result.tensor.value().operand, loaded_->device(), result.storage.data()};
         }
       }
-      outputs.push_back(loaded_->ToOutput(index, result));
+      outputs.push_back(loaded_->ToOutput(index, results));
     }
     return outputs;
   }

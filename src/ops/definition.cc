@@ -47,6 +47,22 @@ void CheckResult(TensorInfo& info) {
   info.values.reset();
 }
 
+// An element of that type is an address, so no operator may compute one.
+void CheckStrings(const Inference& inference) {
+  const Definition& op = inference.op;
+  bool has_strings = false;
+  for (size_t index = 0; index < inference.inputs.size(); ++index) {
+    if (!inference.has_input(index) || inference.dtype(index) != DataType::kString) continue;
+    has_strings = true;
+    if (op.moves_elements || op.view || op.joins_inputs || op.selects_elements) continue;
+    if (op.ParameterAt(index).role != Role::kShapeOnly)
+      Fail("{} must hold numbers, but holds strings", inference.name(index));
+  }
+  for (const TensorInfo& output : inference.outputs) {
+    if (output.dtype == DataType::kString && !has_strings) Fail("its result cannot be strings");
+  }
+}
+
 }  // namespace
 
 const std::string& Inference::name(size_t index) const {
@@ -107,7 +123,10 @@ std::vector<TensorInfo> Definition::Infer(const Attributes& resolved,
   }
 
   Inference inference{*this, resolved, input_infos, std::vector<TensorInfo>(outputs.size()), names};
-  WithKind(Error::Kind::kType, [&] { type_rule(inference); });
+  WithKind(Error::Kind::kType, [&] {
+    type_rule(inference);
+    CheckStrings(inference);
+  });
   WithKind(Error::Kind::kShape, [&] {
     if (ranks_known) shape_rule(inference);
     if (!ranks_known && open_rank_rule) open_rank_rule(inference);

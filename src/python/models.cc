@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "infini/engine.h"
@@ -15,6 +16,7 @@
 #include "python/gil.h"
 #include "python/signal_check.h"
 #include "python/streams.h"
+#include "python/strings.h"
 #include "python/tensors.h"
 
 namespace infini::python {
@@ -22,11 +24,13 @@ namespace {
 
 namespace nb = nanobind;
 
+// The name of a type, and words.
+using TypedArray = std::tuple<std::string, InputArray>;
 template <typename Value>
-using Named = std::vector<std::tuple<nb::bytes, std::string, Value>>;
+using Named = std::vector<std::tuple<nb::bytes, Value>>;
 // Arrays, sequences, and tensors that are on the model's device.
-using NamedInputs = std::tuple<Named<InputArray>, Named<std::vector<InputArray>>,
-                               std::vector<std::tuple<nb::bytes, nb::object>>>;
+using NamedInputs =
+    std::tuple<Named<TypedArray>, Named<std::vector<TypedArray>>, Named<nb::object>>;
 
 struct Request {
   Model::Inputs tensors;
@@ -35,12 +39,13 @@ struct Request {
   std::vector<Loan> loans;
 
   Request(const Model& model, const NamedInputs& given, std::optional<uintptr_t> stream = {}) {
-    for (const auto& [name, dtype, array] : std::get<0>(given)) {
+    for (const auto& [name, typed] : std::get<0>(given)) {
+      const auto& [dtype, array] = typed;
       tensors.emplace(ToString(name), ViewOf(array, dtype));
     }
-    for (const auto& [name, dtype, arrays] : std::get<1>(given)) {
+    for (const auto& [name, arrays] : std::get<1>(given)) {
       std::vector<rt::TensorView>& elements = sequences[ToString(name)];
-      for (const InputArray& array : arrays) {
+      for (const auto& [dtype, array] : arrays) {
         elements.push_back(ViewOf(array, dtype));
       }
     }
@@ -66,6 +71,7 @@ nb::object ToNumpy(const Output& output) {
     }
     return elements;
   }
+  if (output.tensor.dtype() == rt::DataType::kString) return StringArrayOf(output);
   const nb::capsule owner(new rt::Buffer(output.storage),
                           [](void* buffer) noexcept { delete static_cast<rt::Buffer*>(buffer); });
   const nb::dlpack::dtype word{static_cast<uint8_t>(nb::dlpack::dtype_code::UInt),
@@ -115,7 +121,8 @@ nb::list Specs(const std::vector<TensorSpec>& specs) {
   for (const TensorSpec& spec : specs) {
     entries.append(nb::make_tuple(Text(spec.name), NameOf(spec.dtype), ShapeOf(spec.shape),
                                   spec.is_sequence, spec.is_optional,
-                                  nb::tuple(nb::cast(spec.map_keys))));
+                                  nb::tuple(nb::cast(spec.map_keys)),
+                                  spec.key_type ? NameOf(*spec.key_type) : ""));
   }
   return entries;
 }
@@ -298,6 +305,7 @@ void DefineModels(nb::module_& module) {
       .def("steps", Steps, nb::arg("inputs").none())
       .def("explain", Explain, nb::arg("inputs").none());
   DefineStates(module);
+  DefineStrings(module);
 }
 
 }  // namespace infini::python

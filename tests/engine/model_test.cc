@@ -156,5 +156,18 @@ TEST(Reader, ADamagedFileRunsOrGivesAnError) {
   EXPECT_GT(refused, 500);
 }
 
+TEST(ModelTest, TakesAndGivesStrings) {
+  GraphBuilder builder;
+  const GraphValue x = builder.Input("x", rt::DataType::kString, {2, 2});
+  std::vector<Output> outputs;
+  {
+    const Model model = builder.Build({{"y", builder.Apply("transpose", {x})}});
+    const StringTensor strings({"a", "", "é", "a"}, {2, 2});
+    outputs = model.Run({{"x", strings.view()}});
+  }
+  EXPECT_EQ(outputs[0].strings(), (std::vector<std::string>{"a", "é", "", "a"}));
+  EXPECT_THROW(StringTensor({"a"}, {2}), Error);
+}
+
 }  // namespace
 }  // namespace infini::test

@@ -84,7 +84,7 @@ def assert_close(actual, expected, tolerance=1e-5):
             assert_close(*pair, tolerance)
         return
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind in "biu":
+    if expected.dtype.kind in "biuO":
         np.testing.assert_array_equal(actual, expected)
         return
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=1.0)

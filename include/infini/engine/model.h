@@ -8,10 +8,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "infini/export.h"
 #include "infini/ops/precision.h"
+#include "infini/ops/text.h"
 #include "infini/rt.h"
 
 namespace infini {
@@ -77,7 +79,10 @@ struct INFINI_API TensorSpec {
   bool is_optional = false;
   // For an output that the file declares as a sequence of maps, as ZipMap gives. It is a matrix
   // with a row for each map, and these are the keys of its columns.
-  std::vector<std::int64_t> map_keys = {};
+  std::vector<std::variant<std::int64_t, std::string>> map_keys = {};
+  // For an input that is a map, whose values have the type `dtype`. It is passed as a sequence of
+  // two lists: the keys, and the values.
+  std::optional<rt::DataType> key_type = {};
 
   // "float32[batch, 3, 224, 224]"
   std::string TypeText() const;
@@ -127,7 +132,11 @@ struct Output {
   rt::TensorView tensor;  // It has no elements unless the kind is kTensor.
   rt::Buffer storage;
   Kind kind = Kind::kTensor;
-  std::vector<Output> elements = {};  // Of a sequence.
+  std::vector<Output> elements = {};                        // Of a sequence.
+  std::shared_ptr<const ops::StringPool> string_pool = {};  // Owns the strings, if it has any.
+
+  // Copies of its strings, in row-major order. Throws Error if it holds numbers.
+  INFINI_API std::vector<std::string> strings() const;
 
   template <typename T>
   const T* data() const {
@@ -139,7 +148,7 @@ struct RunOptions {
   // Called before each step. An exception from it ends the run, and reaches the caller.
   std::function<void()> check_interrupt = {};
   // Gets each value of the main graph that the steps compute, and the nodes that its step covers,
-  // if the model was loaded with show_values. Fusion leaves some values out.
+  // if the model was loaded with show_values. Strings are left out, as is what fusion hides.
   std::function<void(Output value, const std::string& nodes)> on_value = {};
   // On, outputs are in the memory of the model's device, except for sequences and optionals.
   bool keep_on_device = false;
@@ -152,8 +161,8 @@ struct RunOptions {
 struct StepInfo {
   std::string op;
   // A kernel's name, or how the step does without one: "view", "in place", "transfer",
-  // "control" for a control-flow operator, or "shape" for arithmetic that is done once per
-  // set of input shapes.
+  // "control" for a control-flow operator, "text" for one that reads strings, or "shape" for
+  // arithmetic that is done once per set of input shapes.
   std::string kernel;
   std::string device;
   // The graph's nodes that the step covers, as "Conv conv1". Empty for a copy that the plan added.

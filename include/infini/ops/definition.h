@@ -126,6 +126,9 @@ struct INFINI_API Definition {
     std::optional<std::size_t> residual_input = {};
   };
   std::optional<Epilogue> epilogue = {};
+  // It only moves elements, so they may be strings. Views, and what joins inputs or selects
+  // elements, need not say so.
+  bool moves_elements = false;
 
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.

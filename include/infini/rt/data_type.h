@@ -40,6 +40,8 @@ enum class DataType : std::int8_t {
   kUInt2 = 22,
   kFloat6E2M3FN = 23,
   kFloat6E3M2FN = 24,
+  // A `const std::string*` to UTF-8 on the host, with null as the empty string.
+  kString = 25,
 };
 
 namespace detail {
@@ -50,7 +52,7 @@ struct TypeRow {
 };
 
 // In the order of DataType.
-inline constexpr std::array<TypeRow, 25> kTypes = {{
+inline constexpr std::array<TypeRow, 26> kTypes = {{
     {"int8", 1},
     {"int16", 2},
     {"int32", 4},
@@ -76,6 +78,7 @@ inline constexpr std::array<TypeRow, 25> kTypes = {{
     {"uint2", 1},
     {"float6_e2m3fn", 1},
     {"float6_e3m2fn", 1},
+    {"string", sizeof(const std::string*)},
 }};
 
 [[noreturn]] inline void RefuseType(const std::string& given) {

@@ -109,5 +109,7 @@ def write(file: IO[bytes], arrays: Mapping[str, NDArray[Any]]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             stored = array if is_native(array.dtype) else array.astype(np.float32)
+            if array.dtype.kind == "O":  # Objects would need pickle.
+                stored = array.astype(str)
             with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, stored)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import reprlib
 import statistics
 import warnings
 from collections import Counter
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 import infini
 from infini import _baseline, _timing
 from infini._files import stamps_of
+from infini._tensors import name_of
 from infini.cli import array_files, inputs
 from infini.cli.output_files import OutputFile
 from infini.cli.terminal import complain, escaped, show
@@ -48,7 +50,7 @@ def require_rereadable_model(arguments: argparse.Namespace) -> None:
 
 
 def _type_text(array: NDArray[Any]) -> str:
-    return f"{array.dtype}{list(array.shape)}"
+    return f"{name_of(array.dtype)}{list(array.shape)}"
 
 
 def show_inputs(given: inputs.Inputs) -> None:
@@ -63,6 +65,9 @@ def build_inputs(model: infini.Model, arguments: argparse.Namespace) -> inputs.I
 
 
 def _summary(array: NDArray[Any]) -> str:
+    if array.dtype.kind == "O":
+        shown = " ".join(map(reprlib.repr, array.flat[:_SHOWN_ELEMENTS]))
+        return shown + " ..." * (array.size > _SHOWN_ELEMENTS)
     if array.size <= _SHOWN_ELEMENTS:
         return " ".join(str(value) for value in array.flat)
     with np.errstate(all="ignore"):

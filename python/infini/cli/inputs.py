@@ -100,6 +100,10 @@ def _default_shape(spec: TensorSpec, dims: dict[str, int]) -> tuple[int, ...]:
 
 
 def _random(spec: TensorSpec, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[Any]:
+    if spec.dtype.kind == "O":
+        raise InputError(
+            f'input "{spec.name}" holds strings, which cannot be random; pass it with --input'
+        )
     try:
         if is_float(spec.dtype):
             return rng.standard_normal(shape, np.float32).astype(spec.dtype)
@@ -116,10 +120,12 @@ def _random(spec: TensorSpec, shape: tuple[int, ...], rng: np.random.Generator) 
 def build(model: Model, arguments: argparse.Namespace) -> Inputs:
     """Beside files, only inputs with a --shape are random: a misnamed file must be an error."""
     specs = {spec.name: spec for spec in model.inputs + model.optional_inputs}
-    if sequence := next((spec for spec in model.inputs if spec.is_sequence), None):
-        raise UnsupportedError(
-            f'input "{sequence.name}" is a sequence, which only Python and C++ can pass'
-        )
+    for spec in model.inputs:
+        if spec.is_sequence or spec.key_dtype is not None:
+            kind = "sequence" if spec.is_sequence else "map"
+            raise UnsupportedError(
+                f'input "{spec.name}" is a {kind}, which only Python and C++ can pass'
+            )
     inputs = Inputs()
     for argument in arguments.input:
         _add_file(inputs, model, argument)

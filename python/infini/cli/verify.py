@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import infini
-from infini._baseline import TOLERANCES, Arrays, relative_error
+from infini._baseline import TOLERANCES, Arrays, maps_as_matrix, relative_error
+from infini._binding import with_maps
 from infini._loading import load_core
 from infini._options import LoadOptions
 from infini._tensors import dtype_named, is_native
@@ -38,7 +39,8 @@ def _watch(model: infini.Model, arrays: Arrays, wanted: Run | None = None) -> Ru
         if wanted is None or name in wanted.values:
             values[name] = (words.view(dtype_named(dtype)), nodes)
 
-    return Run(model._run(arrays, keep), values)
+    outputs = with_maps(model._maps, model._run(arrays, keep))
+    return Run({name: maps_as_matrix(value) for name, value in outputs.items()}, values)
 
 
 def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
@@ -56,7 +58,7 @@ def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
     return infini.Model(load_core(arguments.model, options)[0])
 
 
-def _in_onnxruntime(path: str, arrays: Arrays, own: Run, specs: list[infini.TensorSpec]) -> Run:
+def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:
     try:
         import onnx  # noqa: PLC0415 - optional
         import onnxruntime  # noqa: PLC0415
@@ -83,11 +85,8 @@ def _in_onnxruntime(path: str, arrays: Arrays, own: Run, specs: list[infini.Tens
         results = session.run(None, dict(arrays))
     except Exception as error:  # Its error classes share no narrower base.
         raise infini.UnsupportedError(f"ONNX Runtime cannot run this model: {error}") from None
-    by_name = dict(zip((info.name for info in proto.graph.output), results, strict=True))
-    for spec in specs:
-        if spec.map_keys:
-            rows = [[row[key] for key in spec.map_keys] for row in by_name[spec.name]]
-            by_name[spec.name] = np.array(rows, spec.dtype).reshape(-1, len(spec.map_keys))
+    pairs = zip(proto.graph.output, results, strict=True)
+    by_name = {info.name: maps_as_matrix(result) for info, result in pairs}
     return Run(by_name, {name: (by_name[name], nodes[name]) for name in names})
 
 
@@ -145,7 +144,7 @@ def verify(arguments: argparse.Namespace) -> None:
     own = _watch(model, arrays)
     if arguments.vs == "onnxruntime":
         baseline_name = "ONNX Runtime"
-        baseline = _in_onnxruntime(arguments.model, arrays, own, model.outputs)
+        baseline = _in_onnxruntime(arguments.model, arrays, own)
     else:
         print("running the reference kernels, which are about 100 times slower", flush=True)
         baseline_name = "the reference"

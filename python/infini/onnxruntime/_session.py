@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import infini
 from infini.onnxruntime import _providers
 from infini.onnxruntime._options import (
@@ -23,7 +25,7 @@ from infini.onnxruntime.capi.onnxruntime_pybind11_state import (
     NoSuchFile,
 )
 
-_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_TYPE_NAMES = {"float32": "float", "float64": "double", "object": "string"}
 _OPTIONS_THAT_WRITE = ("enable_profiling", "optimized_model_filepath")
 
 _Shape = tuple[int | str | None, ...] | None
@@ -51,10 +53,17 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+def _type_name(dtype: np.dtype[Any]) -> str:
+    return _TYPE_NAMES.get(dtype.name, dtype.name.replace("_", ""))
+
+
 def _node_arg(spec: infini.TensorSpec, declared: _Shape = None) -> NodeArg:
-    text = f"tensor({_TYPE_NAMES.get(spec.dtype.name, spec.dtype.name.replace('_', ''))})"
+    text = f"tensor({_type_name(spec.dtype)})"
+    if spec.key_dtype is not None:
+        return NodeArg(spec.name, f"map({_type_name(spec.key_dtype)},{text})", [])
     if spec.map_keys:
-        return NodeArg(spec.name, f"seq(map(int64,{text}))", [])
+        key = "string" if isinstance(spec.map_keys[0], str) else "int64"
+        return NodeArg(spec.name, f"seq(map({key},{text}))", [])
     text = f"seq({text})" if spec.is_sequence else text
     text = f"optional({text})" if spec.is_optional else text
     shape = (declared if spec.shape is None else spec.shape) or ()

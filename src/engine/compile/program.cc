@@ -188,7 +188,7 @@ class Compiler {
     Step step{node.op, node.attributes, node.origins};
     if (node.control) {
       step.kind = StepKind::kControl;
-      step.control.reset(new ControlStep{*node.control, CompileBodies(node)});
+      step.control.reset(new ControlStep{*node.control, CompileBodies(node), node.text});
     } else if (is_shape_node) {
       step.kind = StepKind::kShape;
     } else if (node.op->view) {

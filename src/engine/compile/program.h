@@ -40,6 +40,7 @@ struct CompiledBody {
 struct ControlStep {
   ControlFlow control;
   std::vector<CompiledBody> bodies;
+  std::shared_ptr<const ops::TextOperator> text;
   mutable std::atomic<uint64_t> keys_drawn = 0;
 };
 

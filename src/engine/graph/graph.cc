@@ -45,7 +45,7 @@ std::string Describe(const std::vector<Origin>& origins) {
 std::string_view NameOf(ControlFlow control) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"if", "loop", "make_sequence", "split_to_sequence", "insert", "erase", "element_at",
-       "length", "join", "wrap", "has_value", "unwrap", "next_key"});
+       "length", "join", "wrap", "has_value", "unwrap", "next_key", "text"});
   return kNames[static_cast<size_t>(control)];
 }
 
@@ -76,7 +76,13 @@ void Graph::CheckInterrupt() const {
   if (shared_->check_interrupt) shared_->check_interrupt();
 }
 
+ops::StringPool& Graph::strings() {
+  if (!shared_->strings) shared_->strings = std::make_shared<ops::StringPool>();
+  return *shared_->strings;
+}
+
 Value* Graph::NewValue(ValueType type) {
+  if (type.dtype() == DataType::kString) strings();
   budget().SpendOnGraph(BytesOf(type));
   return maybe_unused_.emplace_back(&values_.emplace_back(Value{std::move(type), this}));
 }
@@ -150,6 +156,10 @@ Value* Graph::Integers(const Sizes& values) {
 }
 
 Value* Graph::Scalar(DataType dtype, double value) {
+  if (dtype == DataType::kString && value == 0) {
+    ops::String empty = nullptr;
+    return Constant(Array::CopyOf({static_cast<void*>(&empty), {}, dtype}));
+  }
   return Constant(ConvertArray(ops::Tensor(&value, {}, DataType::kFloat64), dtype));
 }
 

@@ -61,7 +61,8 @@ struct Value : ValueType {
   Value* replacement = nullptr;
   // In the model's file, if it is the result of a node there.
   std::string name = {};
-  std::vector<int64_t> map_keys = {};  // As in TensorSpec, during the import.
+  // During the import, a map is the list of its values, and maps are a matrix. These are the keys.
+  Value* map_keys = nullptr;
 
   // For keep_float32.h, during the import: a half tensor's float32 form from before it was rounded,
   // and the one that was made from it.
@@ -71,8 +72,8 @@ struct Value : ValueType {
   std::optional<DataType> stored_type = {};
 };
 
-// What the executor does itself, since it concerns no tensor's elements. control_flow.h makes
-// these.
+// Steps that have no plan, since only a run can tell what they do or how much they give.
+// control_flow.h, sequences.h and text.h make these.
 enum class ControlFlow {
   kIf,
   kLoop,
@@ -87,6 +88,7 @@ enum class ControlFlow {
   kHasValue,
   kUnwrap,
   kNextKey,
+  kText,
 };
 
 std::string_view NameOf(ControlFlow control);
@@ -109,6 +111,7 @@ struct Node {
   std::vector<Body> bodies = {};
   bool allows_winograd = false;  // As in ops::Signature. The optimiser sets it last.
   bool is_dead = false;
+  std::shared_ptr<const ops::TextOperator> text = {};  // For ControlFlow::kText.
 
   bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
   // Its operator has effects, or one in its bodies has.
@@ -132,6 +135,9 @@ class Graph {
   int retries() const { return retries_; }
   int threads() const { return shared_->threads; }
   LoadBudget& budget() { return shared_->budget; }
+  // The strings of the model's constants. The pool is null until it has been asked for.
+  ops::StringPool& strings();
+  std::shared_ptr<const ops::StringPool> string_pool() const { return shared_->strings; }
   // Adding a node and moving the position both call it, so most work on a graph need not.
   void CheckInterrupt() const;
   // How many graphs lie around it.
@@ -147,6 +153,7 @@ class Graph {
   // A constant of a half type as float32, by a cast that is not folded.
   Value* WidenedLater(ConstantTensor tensor);
   Value* Integers(const Sizes& values);
+  // For strings, only 0 will do, as the empty one.
   Value* Scalar(DataType dtype, double value);
 
   // Adds a use of an operator, after checking it by the operator's rules. If the results can be
@@ -213,6 +220,7 @@ class Graph {
     std::function<void()> check_interrupt;
     bool keeps_float32 = false;
     std::optional<Device::Type> device;
+    std::shared_ptr<ops::StringPool> strings;
     LoadBudget budget;
     Folder folder{budget, threads};
   };

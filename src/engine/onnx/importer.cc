@@ -22,13 +22,22 @@ ValueType InputType(const ValueInfoProto& declared) {
                      [&] { return ToValueType(declared.type); });
 }
 
+Term AddRequiredInput(const ValueInfoProto& declared, ModelBuilder& builder) {
+  const TypeProto& type = declared.type;
+  std::string name(declared.name);
+  if (type.key_type && type.unsupported.empty()) {
+    return builder.AddMapInput(std::move(name), ToDataType(*type.key_type),
+                               ToDataType(type.data_type));
+  }
+  return builder.AddInput(std::move(name), InputType(declared), DeclaredAxisNames(declared));
+}
+
 void AddInputs(const ModelProto& model, ModelBuilder& builder, Scope& scope) {
   for (const ValueInfoProto& declared : model.graph.inputs) {
     const std::string name(declared.name);
     builder.metadata().input_names.push_back(name);
     if (scope.HasInitializer(name) || declared.type.is_optional) continue;
-    scope.DefineInput(declared.name,
-                      builder.AddInput(name, InputType(declared), DeclaredAxisNames(declared)));
+    scope.DefineInput(declared.name, AddRequiredInput(declared, builder));
   }
   for (const ValueInfoProto& declared : model.graph.inputs) {
     const std::string name(declared.name);
@@ -50,7 +59,7 @@ void Import(ModelBytes& bytes, ExternalFiles* external_files, ModelBuilder& buil
   const ModelProto model = ParseModel(bytes);
   Graph& graph = builder.graph();
   graph.budget().EarnForModelFile(bytes.all().size());
-  TensorReader reader(bytes, external_files, graph.budget());
+  TensorReader reader(bytes, external_files, graph);
   ImportState state{OperatorSet(model), reader};
   if (model.graph.outputs.empty()) Fail("its graph has no outputs; export it again");
   const Call call{model.opset.value_or(kNewestOpset)};

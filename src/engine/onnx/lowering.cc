@@ -244,7 +244,8 @@ const Lowerings& AllLowerings() {
                            AddReductionLowerings,
                            AddResizeLowerings,
                            AddSequenceLowerings,
-                           AddSignalLowerings}) {
+                           AddSignalLowerings,
+                           AddTextLowerings}) {
       add(lowerings);
     }
     return lowerings;

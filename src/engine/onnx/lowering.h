@@ -145,5 +145,6 @@ void AddReductionLowerings(Lowerings& lowerings);
 void AddResizeLowerings(Lowerings& lowerings);
 void AddSequenceLowerings(Lowerings& lowerings);
 void AddSignalLowerings(Lowerings& lowerings);
+void AddTextLowerings(Lowerings& lowerings);
 
 }  // namespace infini::engine::onnx

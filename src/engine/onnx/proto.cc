@@ -66,6 +66,7 @@ TensorProto ParseTensor(Reader reader) {
       case Varint(7):
       case Bytes(11):
       case Varint(11): AppendIntegers(reader, tensor.integers); break;
+      case Bytes(6): tensor.strings.push_back(reader.get_text()); break;
       case Bytes(8): tensor.name = reader.get_text(); break;
       case Bytes(9): tensor.raw_data = reader.get_unfetched(); break;
       case Bytes(13): tensor.external_data.insert(ParseKeyValue(reader.get_message())); break;
@@ -113,6 +114,20 @@ void ParseTensorType(Reader reader, TypeProto& type) {
   }
 }
 
+void ParseType(Reader reader, TypeProto& type);
+
+void ParseMapType(Reader reader, TypeProto& type) {
+  type.key_type = 0;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case Varint(1): type.key_type = reader.get_int32(); break;
+      case Bytes(2): ParseType(reader.get_message(), type); break;
+      default: reader.skip();
+    }
+  }
+  if (type.is_sequence || type.is_optional) type.unsupported = "a map of sequences or optionals";
+}
+
 void ParseType(Reader reader, TypeProto& type) {
   // A sequence's or an optional's type holds that of its element.
   const auto parse_element = [&](Reader holder) {
@@ -128,9 +143,11 @@ void ParseType(Reader reader, TypeProto& type) {
     } else if (tag == Bytes(9) && !type.is_sequence && !type.is_optional) {
       type.is_optional = true;
       parse_element(reader.get_message());
+    } else if (tag == Bytes(5) && !type.is_sequence && !type.is_optional && !type.key_type) {
+      ParseMapType(reader.get_message(), type);
     } else {
       if (tag == Bytes(4) || tag == Bytes(9)) type.unsupported = "a nested sequence or optional";
-      if (tag == Bytes(5)) type.unsupported = "a map";
+      if (tag == Bytes(5)) type.unsupported = "a map inside another value";
       if (tag == Bytes(8)) type.unsupported = "a sparse tensor";
       reader.skip();
     }

@@ -22,6 +22,7 @@ struct TensorProto {
   std::optional<std::string_view> raw_data;  // Only ModelBytes::Copy can read it.
   std::string float_bytes;        // float_data or double_data, as they would be in raw_data.
   std::vector<int64_t> integers;  // int32_data, int64_data or uint64_data.
+  std::vector<std::string_view> strings;
   bool is_external = false;
   std::map<std::string_view, std::string_view> external_data;
 };
@@ -33,10 +34,11 @@ struct SparseTensorProto {
 };
 
 struct TypeProto {
-  // What it is instead, if not a tensor, a sequence of tensors, or an optional one of these.
+  // What it is instead, if not a tensor, a sequence of tensors, an optional one of these, or a map.
   std::string_view unsupported = "a value without a type";
   bool is_sequence = false;
   bool is_optional = false;
+  std::optional<int32_t> key_type;  // Of a map.
   int32_t data_type = 0;
   std::optional<std::vector<TensorSpec::Axis>> shape;
 };

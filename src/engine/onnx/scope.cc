@@ -15,6 +15,9 @@ size_t ImportedBytes(const std::vector<BoundAttribute>& attributes) {
   for (const BoundAttribute& attribute : attributes) {
     const AttributeProto& proto = *attribute.proto;
     bytes += sizeof(int64_t) * (proto.integers.size() + proto.numbers.size()) + proto.text.size();
+    for (const std::string_view text : proto.texts) {
+      bytes += sizeof(text) + text.size();
+    }
   }
   return bytes;
 }

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/format.h"
-#include "engine/graph/term.h"
+#include "engine/graph/text.h"
 
 namespace infini::engine::onnx {
 namespace {
@@ -28,7 +28,7 @@ constexpr auto kOnnxTypes = std::to_array<OnnxType>({
     {"int16", DataType::kInt16},
     {"int32", DataType::kInt32},
     {"int64", DataType::kInt64},
-    {"string"},
+    {"string", DataType::kString},
     {"bool", DataType::kBool},
     {"float16", DataType::kFloat16},
     {"double", DataType::kFloat64},
@@ -156,6 +156,7 @@ DataType ToDataType(int64_t onnx_type) {
 ValueType ToValueType(const TypeProto& type) {
   if (!type.unsupported.empty())
     Fail(Error::Kind::kNotSupported, "{} is not supported", type.unsupported);
+  if (type.key_type) Fail(Error::Kind::kNotSupported, "a map is supported only as a plain input");
   ValueType result{{ToDataType(type.data_type)}, type.is_sequence, type.is_optional};
   if (!type.shape) return result;
   if (type.shape->size() > ops::kMaxRank)
@@ -181,7 +182,7 @@ ConstantTensor TensorReader::Read(const TensorProto& tensor) {
   if (const auto found = read_.find(place); found != read_.end()) return found->second;
   ConstantTensor constant = WithContext([&] { return Format("tensor \"{}\"", tensor.name); },
                                         [&] { return ReadData(tensor); });
-  budget_.EarnForElements(constant.count());
+  graph_.budget().EarnForElements(constant.count());
   return read_.emplace(place, std::move(constant)).first->second;
 }
 
@@ -201,9 +202,18 @@ ConstantTensor TensorReader::InPlace(Stored stored, DataType dtype, const ops::L
   return {dtype, layout.shape, std::move(stored.read)};
 }
 
+ConstantTensor TensorReader::ReadStrings(const TensorProto& tensor, const ops::Layout& layout) {
+  if (std::ssize(tensor.strings) != layout.count()) {
+    Fail("its shape is {}, but {} strings are stored; the model is damaged", ListText(layout.shape),
+         tensor.strings.size());
+  }
+  return InternedArray(graph_, tensor.strings, layout.shape);
+}
+
 ConstantTensor TensorReader::ReadData(const TensorProto& tensor) {
   const DataType dtype = ToDataType(tensor.data_type);
   const ops::Layout layout = LayoutOf(tensor.dims);
+  if (dtype == DataType::kString) return ReadStrings(tensor, layout);
   if (std::optional<Stored> stored = Locate(tensor, StoredBytes(dtype, layout.count()))) {
     // Rewrites look at the small ones again and again.
     constexpr size_t kMinBytesLeftInFile = size_t{64} << 10;

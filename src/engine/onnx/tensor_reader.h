@@ -23,8 +23,8 @@ ValueType ToValueType(const TypeProto& type);
 class TensorReader {
  public:
   // `external_files` is null for a model given as bytes.
-  TensorReader(const ModelBytes& model, ExternalFiles* external_files, LoadBudget& budget)
-      : model_(model), external_files_(external_files), budget_(budget) {}
+  TensorReader(const ModelBytes& model, ExternalFiles* external_files, Graph& graph)
+      : model_(model), external_files_(external_files), graph_(graph) {}
 
   // Errors name the tensor. One in a function is read once, however often that is called.
   ConstantTensor Read(const TensorProto& tensor);
@@ -44,11 +44,12 @@ class TensorReader {
   // Empty if the elements are listed one by one.
   std::optional<Stored> Locate(const TensorProto& tensor, size_t needed_bytes);
   Stored LocateExternal(const TensorProto& tensor, size_t needed_bytes);
+  ConstantTensor ReadStrings(const TensorProto& tensor, const ops::Layout& layout);
   ConstantTensor ReadData(const TensorProto& tensor);
 
   const ModelBytes& model_;
   ExternalFiles* external_files_;
-  LoadBudget& budget_;
+  Graph& graph_;  // The main one.
   // By where the data lies.
   std::map<std::string, ConstantTensor> read_;
 };

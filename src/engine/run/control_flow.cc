@@ -56,6 +56,7 @@ class ControlFlowRun {
         if (!inputs_[0].has_value()) Fail("the optional has no value");
         return std::move(inputs_);
       case ControlFlow::kNextKey: return {NextKey()};
+      case ControlFlow::kText: return Text();
     }
     return {};
   }
@@ -256,6 +257,23 @@ class ControlFlowRun {
       key = uint64_t{entropy()} << 32 | entropy();
     }
     return IntegerDatum(DataType::kInt64, static_cast<int64_t>(key));
+  }
+
+  std::vector<Datum> Text() const {
+    std::vector<Array> inputs;
+    inputs.reserve(inputs_.size());
+    for (const Datum& input : inputs_) {
+      const Binding& tensor = input.tensor.value();
+      const bool serves =
+          tensor.device.is_cpu() && tensor.operand.layout.Satisfies(ops::Access::kDense);
+      inputs.push_back(serves ? Array{{}, tensor.view()}
+                              : executor_.runtime().Read(tensor, nullptr));
+    }
+    std::vector<Datum> outputs;
+    for (const Array& output : step_.control->text->run(inputs, *hooks_.strings)) {
+      outputs.push_back(Datum::Of(output));
+    }
+    return outputs;
   }
 
   const Step& step_;

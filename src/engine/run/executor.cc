@@ -210,7 +210,8 @@ class Executor::Context {
     };
     // The steps of a body report themselves.
     if (step.control->bodies.empty() && hooks.on_action) {
-      hooks.Observe({{nullptr, "control"}, {}, &step, {}, {}, {}}, run);
+      hooks.Observe({{nullptr, step.control->text ? "text" : "control"}, {}, &step, {}, {}, {}},
+                    run);
     } else {
       run();
     }

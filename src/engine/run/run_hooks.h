@@ -15,6 +15,8 @@ struct RunHooks {
   std::function<void(const Action&, double milliseconds)> on_action = {};
   // Gets a dense host copy of each output that has a name.
   std::function<void(const Step&, size_t output, const Array&)> on_value = {};
+  // Where text operators keep their results. A model that has any gets one for each run.
+  ops::StringPool* strings = nullptr;
 
   // Does the work, and tells on_action how long it took.
   template <typename Work>

@@ -32,6 +32,7 @@ Definition Copy() {
           },
       .in_place_inputs = {0},
       .is_elementwise = true,
+      .moves_elements = true,
   };
 }
 

@@ -26,6 +26,7 @@ Definition Where() {
       .reference = MapReference<3>([](auto flag, auto a, auto b) { return flag != 0 ? a : b; }, 1),
       .in_place_inputs = {0, 1, 2},
       .is_elementwise = true,
+      .moves_elements = true,
   };
 }
 

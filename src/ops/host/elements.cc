@@ -85,6 +85,7 @@ void WithElementType(DataType dtype, const Visit& visit) {
     case DataType::kUInt8: return visit(uint8_t{});
     case DataType::kUInt16: return visit(uint16_t{});
     case DataType::kUInt32: return visit(uint32_t{});
+    case DataType::kString:
     case DataType::kUInt64: return visit(uint64_t{});
     case DataType::kFloat16: return visit(Float16{});
     case DataType::kBFloat16: return visit(BFloat16{});

@@ -47,7 +47,7 @@ Wide RoundTo(DataType dtype, double value) {
 template <typename Visit>
 decltype(auto) WithWideType(DataType dtype, const Visit& visit) {
   if (IsFloat(dtype) || IsStorageFloat(dtype)) return visit(double{});
-  if (dtype == DataType::kUInt64) return visit(uint64_t{});
+  if (dtype == DataType::kUInt64 || dtype == DataType::kString) return visit(uint64_t{});
   return visit(int64_t{});
 }
 

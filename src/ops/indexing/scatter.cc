@@ -71,7 +71,8 @@ PreparedKernel PrepareScatterOf(const Problem& problem, const IndexedBlocks& blo
 void ScatterType(Inference& inference) {
   IndexedType(inference);
   RequireSameType(inference, 0, 2);
-  MergeOf(inference.attributes);
+  if (MergeOf(inference.attributes) != Merge::kReplace && inference.dtype(0) == DataType::kString)
+    Fail("strings can only be replaced, with no reduction");
 }
 
 void ScatterShape(Inference& inference, const std::optional<Dims>& updates) {
@@ -99,6 +100,7 @@ void DefineScatters(Definitions& definitions) {
                              output, problem.input(schema::Scatter::kIndices).layout, axis));
           },
       .is_internal = true,
+      .moves_elements = true,
   });
   definitions.push_back({
       .name = "scatter_nd",
@@ -118,6 +120,7 @@ void DefineScatters(Definitions& definitions) {
                                            problem.input(schema::Scatter::kIndices).layout, 0));
           },
       .is_internal = true,
+      .moves_elements = true,
   });
 }
 

@@ -221,6 +221,7 @@ void DefinePadAndTile(Definitions& definitions) {
       .shape_rule = PadShape,
       .reference = std::bind_front(PreparePad, MakeCopy<StridedCopy>),
       .is_internal = true,
+      .moves_elements = true,
   });
   definitions.push_back({
       .name = schema::Tile::kName,
@@ -230,6 +231,7 @@ void DefinePadAndTile(Definitions& definitions) {
       .shape_rule = TileShape,
       .reference = std::bind_front(PrepareTile, MakeCopy<StridedCopy>),
       .is_internal = true,
+      .moves_elements = true,
   });
 }
 

@@ -86,7 +86,7 @@ def test_unknown_operators_are_listed_together(g):
         (lambda g, x: g.Add(x, "nowhere"), ['"nowhere"']),
         (lambda g, x: g.Relu(g.Add(x, "n1_0")), ["cycle"]),
         (lambda g, x: g.Relu(x, outputs=2)[1], ["output 1"]),
-        (lambda g, x: g.Cast(x, to=onnx.TensorProto.STRING), ["string is not supported"]),
+        (lambda g, x: g.Cast(x, to=onnx.TensorProto.COMPLEX64), ["complex64 is not supported"]),
         (lambda g, x: g.Conv(x, g.random(1, 1, 1)), ["[?, 4]", "[1, 1, 1]"]),
     ],
 )

@@ -84,7 +84,7 @@ CAUSES = {
         "an attribute": lambda: load(lambda g, x: g.Relu(x, sharpness=2)),
         "an input": lambda: load(lambda g, x: g.Softmax(x, x)),
         "a new opset": lambda: load(opset=1000),
-        "strings": lambda: infini.load(with_input_type(TensorProto.STRING)),
+        "complex": lambda: infini.load(with_input_type(TensorProto.COMPLEX64)),
         "complex numbers": lambda: infini.load(with_input_type(TensorProto.COMPLEX64)),
         "the rank": lambda: load(shape=[1] * 65),
         "an open rank": lambda: load(lambda g, x: g.Einsum(x, equation="...i->..."), shape=None),

@@ -7,35 +7,6 @@ def _each(reason, prefix, endings):
 
 #: By case, the text that its refusal must have.
 REFUSED = {
-    # Strings, and the operators for text.
-    **_each("string is not supported", "equal_string", "_ _broadcast"),
-    **_each("RegexFullMatch", "regex_full_match_", "basic email_domain empty"),
-    **_each("StringConcat", "string_concat", "_ _broadcasting _empty_string _utf8"),
-    **_each("StringConcat", "string_concat", "_zero_dimensional"),
-    **_each("StringSplit", "string_split_", "basic consecutive_delimiters empty_string_delimiter"),
-    **_each("StringSplit", "string_split_", "empty_tensor maxsplit no_delimiter"),
-    **{
-        f"{prefix}_{ending}": "StringNormalizer"
-        for prefix in ("strnormalizer_export", "strnorm_model")
-        for ending in (
-            "monday_casesensintive_lower",
-            "monday_casesensintive_nochangecase",
-            "monday_casesensintive_upper",
-            "monday_empty_output",
-            "monday_insensintive_upper_twodim",
-        )
-    },
-    **_each("StringNormalizer", "strnorm", "alizer_nostopwords_nochangecase"),
-    **_each("StringNormalizer", "strnorm", "_model_nostopwords_nochangecase"),
-    **_each("TfIdfVectorizer", "tfidfvectorizer_tf_batch_", "onlybigrams_skip0 onlybigrams_skip5"),
-    **_each(
-        "TfIdfVectorizer", "tfidfvectorizer_tf_", "batch_uniandbigrams_skip5 only_bigrams_skip0"
-    ),
-    **_each("TfIdfVectorizer", "tfidfvectorizer_tf_onlybigrams_", "levelempty skip5"),
-    **_each("TfIdfVectorizer", "tfidfvectorizer_tf_", "uniandbigrams_skip5"),
-    **_each("string is not supported", "ai_onnx_ml_label_encoder_string_int", "_ _no_default"),
-    **_each("string is not supported", "ai_onnx_ml_label_encoder_tensor_", "mapping"),
-    **_each("string is not supported", "ai_onnx_ml_label_encoder_tensor_", "value_only_mapping"),
     # It would need a library of codecs.
     **_each("ImageDecoder", "image_decoder_decode_", "bmp_rgb jpeg2k_rgb jpeg_bgr jpeg_grayscale"),
     **_each("ImageDecoder", "image_decoder_decode_", "jpeg_rgb png_rgb pnm_rgb tiff_rgb webp_rgb"),

@@ -4,17 +4,26 @@ import infini
 import lightgbm
 import numpy as np
 import onnxmltools
+import pandas as pd
 import pytest
 import skl2onnx
 import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
+from skl2onnx.common import data_types
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher, text
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    Normalizer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FEATURES = 6
@@ -96,6 +105,89 @@ def test_scikit_learn_regressors_and_detectors(name):
 def test_missing_values_in_a_pipeline():
     pipeline = make_pipeline(SimpleImputer(), linear_model.LogisticRegression())
     check(pipeline, 3, from_sklearn, has_missing=True)
+
+
+def assert_classifies_alike(estimator, given, model, inputs):
+    labels, scores = model.run(inputs).values()
+    assert list(labels) == list(estimator.predict(given))
+    rows = [[row[label] for label in estimator.classes_] for row in scores]
+    np.testing.assert_allclose(rows, estimator.predict_proba(given), atol=1e-4)
+
+
+ENCODERS = {
+    "one_hot": lambda: OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    "ordinal": lambda: OrdinalEncoder(
+        handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-2
+    ),
+    "target": TargetEncoder,
+}
+
+
+@pytest.mark.parametrize("last", ["logistic", "forest", "svc_with_probabilities"])
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_a_table_with_categories_and_labels_as_strings(encoder, last):
+    x, y = data(2, has_missing=True)
+    towns = np.array(["Oslo", "Zürich", "東京", "", np.nan, "Lima"], object)
+    places = np.nan_to_num(x[:, -1]).astype(int) % 5
+    places[-3:] = 5  # Not among those that it is trained on.
+    table = pd.DataFrame({"size": x[:, 2], "town": pd.Series(towns[places], dtype=object)})
+    columns = make_column_transformer((SimpleImputer(), ["size"]), (ENCODERS[encoder](), ["town"]))
+    final = linear_model.LogisticRegression() if last == "logistic" else CLASSIFIERS[last]()
+    pipeline = make_pipeline(columns, final).fit(table[:300], np.array(["no", "sí"])[y[:300]])
+    model = infini.load(from_sklearn(pipeline, table[:1]))
+    inputs = {name: table[[name]][300:] for name in table}
+    assert_classifies_alike(pipeline, table[300:], model, inputs)
+
+
+def documents(count):
+    rng = np.random.default_rng(count)
+    words = ["The", "cat", "DOG", "ran", "far", "to", "town", "42", "it", "rains", "x_y"]
+    gaps = [" ", ", ", ".\n", " - "]
+    return [
+        "".join(rng.choice(words) + rng.choice(gaps) for _ in range(rng.integers(12)))
+        for _ in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    "vectorizer",
+    [
+        text.CountVectorizer(),
+        text.CountVectorizer(binary=True, lowercase=False),
+        text.TfidfVectorizer(ngram_range=(1, 3)),
+        text.TfidfVectorizer(stop_words=["the", "to"], norm="l1"),
+    ],
+    ids=["counts", "binary", "ngrams", "stop_words"],
+)
+def test_text_pipelines(vectorizer):
+    known, new = documents(90), [*documents(40), "wholly unknown words"]
+    pipeline = make_pipeline(vectorizer, naive_bayes.MultinomialNB())
+    pipeline.fit(known, [document.count("a") % 3 for document in known])
+    types = [("x", data_types.StringTensorType([None, 1]))]
+    model = infini.load(skl2onnx.convert_sklearn(pipeline, initial_types=types))
+    assert {"tokenize", "count_ngrams"} <= {step.op for step in model.steps()}
+    assert_classifies_alike(pipeline, new, model, {"x": [[document] for document in new]})
+
+
+def test_a_pipeline_that_takes_a_dict():
+    x, y = data(3, has_missing=False)
+    rows = [{f"f{index}": float(v) for index, v in enumerate(row) if v > 0} for row in x]
+    pipeline = make_pipeline(DictVectorizer(sparse=False), linear_model.LogisticRegression())
+    pipeline.fit(rows, y)
+    values = data_types.FloatTensorType([1])
+    types = [("x", data_types.DictionaryType(data_types.StringTensorType([1]), values))]
+    model = infini.load(skl2onnx.convert_sklearn(pipeline, initial_types=types))
+    for row in [*rows[:9], {}, {"f2": 1.0, "unknown": 5.0}]:
+        assert_classifies_alike(pipeline, [row], model, {"x": row})
+
+
+def test_hashed_features():
+    hasher = FeatureHasher(16, input_type="string", dtype=np.float32)
+    rows = np.array([document[:9].ljust(3, "é") for document in documents(30)]).reshape(10, 3)
+    types = [("x", data_types.StringTensorType([None, 3]))]
+    model = infini.load(skl2onnx.convert_sklearn(hasher.fit(rows), initial_types=types))
+    (counts,) = model.run({"x": rows}).values()
+    np.testing.assert_array_equal(counts, hasher.transform(rows).toarray())
 
 
 INPUTS = [("x", FloatTensorType([None, FEATURES]))]

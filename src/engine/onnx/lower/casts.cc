@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "engine/graph/keep_float32.h"
+#include "engine/graph/text.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -31,7 +32,10 @@ Term CastToPowerOfTwo(OnnxNode& node, Term x) {
 }
 
 Term CastTo(OnnxNode& node, DataType to) {
-  const Term x = node.Input(0);
+  Term x = node.Input(0);
+  // Floats go on from float64, so that they saturate and round as asked.
+  if (x.dtype() == DataType::kString || to == DataType::kString)
+    x = CastText(Rounded(x), IsStorageFloat(to) || IsHalf(to) ? DataType::kFloat64 : to);
   if (to == DataType::kFloat8E8M0FNU) return CastToPowerOfTwo(node, x);
   node.Ignore("round_mode");
   const bool saturates = node.Flag("saturate", true) && IsStorageFloat(to);
@@ -55,6 +59,7 @@ void AddCastLowerings(Lowerings& lowerings) {
   lowerings["Cast"] = [](OnnxNode& node) { return CastTo(node, ToDataType(node.Int("to"))); };
   lowerings["CastLike"] = [](OnnxNode& node) { return CastTo(node, node.Input(1).dtype()); };
   lowerings["BitCast"] = [](OnnxNode& node) {
+    if (node.Input(0).dtype() == DataType::kString) Fail("strings have no bits to cast");
     return node.Input(0).Apply("bit_cast",
                                {{"to", std::string(NameOf(ToDataType(node.Int("to"))))}});
   };

@@ -4,13 +4,16 @@
 #include <limits>
 
 #include "engine/graph/keep_float32.h"
+#include "engine/graph/text.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
 namespace {
 
 Term AreEqual(OnnxNode& node) {
-  return Equal(Term(Rounded(node.Input(0))), Term(Rounded(node.Input(1))));
+  const Term a = Rounded(node.Input(0));
+  const Term b = Rounded(node.Input(1));
+  return a.dtype() == b.dtype() ? Equal(AsCodes(a), AsCodes(b)) : Equal(a, b);
 }
 
 // With an infinity on one side, it tests whether the other has overflowed its type.

@@ -1,5 +1,6 @@
 // Operators that make a tensor from attributes, shapes or counts.
 #include "engine/bridge/host_values.h"
+#include "engine/graph/text.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -18,7 +19,10 @@ Term Constant(OnnxNode& node) {
     std::vector<float> numbers = node.Floats("value_floats");
     return graph.Constant(Array::CopyOf({numbers.data(), {numbers.size()}}));
   }
-  Fail(Error::Kind::kNotSupported, "it holds no numeric value; strings are not supported");
+  if (node.Has("value_string"))
+    return StringList(graph, {node.String("value_string", "")}).Reshape({});
+  if (node.Has("value_strings")) return StringList(graph, node.Strings("value_strings"));
+  Fail("it holds no value");
 }
 
 Term ConstantOfShape(OnnxNode& node) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "engine/graph/keep_float32.h"
+#include "engine/graph/text.h"
 #include "engine/onnx/lower/shared.h"
 
 namespace infini::engine::onnx {
@@ -154,7 +155,8 @@ Outputs Unique(OnnxNode& node) {
   const int64_t axis = node.Int("axis", 0);
   const Term before = x.Count(0, axis);
   const Term after = CountAfter(x, axis);
-  const Term rows = x.Reshape({before, x.Size(axis), after})
+  const Term rows = AsSortKeys(x)
+                        .Reshape({before, x.Size(axis), after})
                         .Transpose({1, 0, 2})
                         .Reshape({x.Size(axis), before * after});
   const std::vector<Value*> groups = node.graph().ApplyForAll("unique_rows", {rows});

@@ -34,11 +34,12 @@ Term LinearRegressor(OnnxNode& node) {
 
 Outputs LinearClassifier(OnnxNode& node) {
   node.Ignore("multi_class");  // It says how the model was trained.
-  const ops::Ints labels = Labels(node, "classlabels_ints");
-  const bool has_one_margin = labels.size() == 2 && node.Floats("intercepts").size() == 1;
+  const Term labels = Labels(node, "classlabels_ints");
+  const int64_t classes = labels.KnownSize(0).value();
+  const bool has_one_margin = classes == 2 && node.Floats("intercepts").size() == 1;
   const Term scores =
-      has_one_margin ? BothClasses(LinearScores(node, 1)) : LinearScores(node, std::ssize(labels));
-  return {BestLabel(node, labels, scores),
+      has_one_margin ? BothClasses(LinearScores(node, 1)) : LinearScores(node, classes);
+  return {BestLabel(labels, scores),
           Transformed(scores, TransformOf(node)).Cast(DataType::kFloat32)};
 }
 
@@ -120,10 +121,10 @@ Term PairScores(OnnxNode& node, const ops::Ints& counts, const ClassPairs& pairs
 }
 
 Outputs SvmClassifier(OnnxNode& node) {
-  const ops::Ints labels = Labels(node, "classlabels_ints");
-  const int64_t classes = std::ssize(labels);
+  const Term labels = Labels(node, "classlabels_ints");
+  const int64_t classes = labels.KnownSize(0).value();
   const auto finished = [&](Term ranking, Term scores) -> Outputs {
-    return {BestLabel(node, labels, ranking),
+    return {BestLabel(labels, ranking),
             Transformed(scores, TransformOf(node)).Cast(DataType::kFloat32)};
   };
   const ops::Ints counts = node.Ints("vectors_per_class");

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "engine/graph/text.h"
+
 namespace infini::engine::onnx::ml {
 namespace {
 
@@ -44,12 +46,11 @@ std::vector<double> Reals(OnnxNode& node, const std::string& name) {
                            : std::vector<double>(numbers.begin(), numbers.end());
 }
 
-void RefuseStrings(OnnxNode& node, std::initializer_list<const char*> attributes) {
-  for (const char* name : attributes) {
-    if (node.Strings(name).empty()) continue;
-    Fail(Error::Kind::kNotSupported,
-         "string is not supported, as in {}; encode them as integers before the export", name);
-  }
+Term Categories(OnnxNode& node, const std::string& integers, const std::string& strings) {
+  const ops::Ints numbers = node.Ints(integers);
+  const std::vector<std::string_view> texts = node.Strings(strings);
+  if (!numbers.empty() && !texts.empty()) Fail("it has both {} and {}", integers, strings);
+  return texts.empty() ? Term(node.graph().Integers(numbers)) : StringList(node.graph(), texts);
 }
 
 Term Rows(OnnxNode& node) {
@@ -68,23 +69,23 @@ std::string_view TransformOf(OnnxNode& node) {
   return node.Choice("post_transform", {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"});
 }
 
-ops::Ints Labels(OnnxNode& node, const char* name) {
-  RefuseStrings(node, {"classlabels_strings"});
-  ops::Ints labels = node.Ints(name);
-  if (labels.empty()) Fail("attribute \"{}\" is missing or empty", name);
+Term Labels(OnnxNode& node, const char* name) {
+  const Term labels = Categories(node, name, "classlabels_strings");
+  if (labels.KnownSize(0) == 0) Fail("attribute \"{}\" is missing or empty", name);
   return labels;
 }
 
-Term BestLabel(OnnxNode& node, const ops::Ints& labels, Term scores) {
+Term BestLabel(Term labels, Term scores) {
   const Term checked =
-      scores.WithShape({scores.Size(0), std::ssize(labels)}, "the scores of the classes");
-  return Term(node.graph().Integers(labels))
-      .Gather(0, checked.Apply("arg_extreme", {{"axis", 1}, {"largest", true}}).Squeeze({1}));
+      scores.WithShape({scores.Size(0), labels.Size(0)}, "the scores of the classes");
+  return labels.Gather(0,
+                       checked.Apply("arg_extreme", {{"axis", 1}, {"largest", true}}).Squeeze({1}));
 }
 
 }  // namespace infini::engine::onnx::ml
 
 void infini::engine::onnx::AddMachineLearningLowerings(Lowerings& lowerings) {
+  ml::AddCategoryLowerings(lowerings);
   ml::AddFeatureLowerings(lowerings);
   ml::AddLinearLowerings(lowerings);
   ml::AddTreeLowerings(lowerings);

@@ -222,16 +222,16 @@ Term ScoresOfTwoClasses(OnnxNode& node, GivenTrees trees, std::vector<double> ba
 }
 
 Outputs TreeEnsembleClassifier(OnnxNode& node) {
-  const ops::Ints labels = Labels(node, "classlabels_int64s");
-  GivenTrees trees = ReadNumberedTrees(node, "class_", labels.size());
+  const Term labels = Labels(node, "classlabels_int64s");
+  const int64_t classes = labels.KnownSize(0).value();
+  GivenTrees trees = ReadNumberedTrees(node, "class_", classes);
   const std::vector<double> base = Reals(node, "base_values");
   const ops::Ints ids = node.Ints("class_ids");
-  const bool has_one_score = labels.size() == 2 && std::set(ids.begin(), ids.end()).size() == 1;
-  const Term scores =
-      has_one_score
-          ? ScoresOfTwoClasses(node, std::move(trees), base)
-          : WithBase(node, Votes(node, std::move(trees), std::ssize(labels), "SUM"), base);
-  return {BestLabel(node, labels, scores),
+  const bool has_one_score = classes == 2 && std::set(ids.begin(), ids.end()).size() == 1;
+  const Term scores = has_one_score
+                          ? ScoresOfTwoClasses(node, std::move(trees), base)
+                          : WithBase(node, Votes(node, std::move(trees), classes, "SUM"), base);
+  return {BestLabel(labels, scores),
           Transformed(scores, TransformOf(node)).Cast(DataType::kFloat32)};
 }
 
