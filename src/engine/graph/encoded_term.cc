@@ -51,6 +51,11 @@ Term EncodedTerm::Multiply(Term a, Term bias, Term residual, const ops::Attribut
                 AttributesOf(*this, more));
 }
 
+Term EncodedTerm::MultiplyGrouped(Term a, int64_t groups, Term chosen, Term bias) const {
+  return a.With(schema::GroupedMatMul::kName, {values, chosen, bias, scales, zeros},
+                AttributesOf(*this, {{"groups", groups}}));
+}
+
 bool AreAll(Term x, double value) {
   return x->constant && Extreme("reduce_min", x) == value && Extreme("reduce_max", x) == value;
 }

@@ -24,6 +24,8 @@ struct EncodedTerm {
   // a @ rows.T + bias + residual. `more` has the other attributes of matmul.
   Term Multiply(Term a, Term bias = nullptr, Term residual = nullptr,
                 const ops::Attributes& more = {}, Term a_zero = nullptr) const;
+  // The rows are those of so many groups, and each row of `a` chooses some.
+  Term MultiplyGrouped(Term a, int64_t groups, Term chosen, Term bias) const;
 
   std::string_view encoding;
   int64_t k;

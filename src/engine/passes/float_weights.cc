@@ -139,8 +139,9 @@ class WeightEncoder {
   void ShrinkScales() {
     std::map<std::string, ConstantTensor> shrunk;
     for (const Use& use : quantized_) {
+      const std::vector<ops::Parameter>& parameters = use.node->op->inputs;
       const size_t input =
-          (use.is_matmul() ? schema::MatMul::kWeightInputs : schema::GetRows::kWeightInputs).scales;
+          std::ranges::find(parameters, "scales", &ops::Parameter::name) - parameters.begin();
       use.InsertHere();
       const std::optional<ConstantTensor>& scales = use.node->inputs[input]->constant;
       if (!scales || use.node->is_dead) continue;

@@ -4,6 +4,7 @@
 #include "ops/builtin.h"
 #include "ops/host/dot.h"
 #include "ops/host/parallel.h"
+#include "ops/quantization/encoded_weight.h"
 #include "ops/rules.h"
 
 namespace infini::ops {
@@ -13,7 +14,13 @@ void GroupedType(Inference& inference) {
   RequireType(inference, GroupedProduct::kInput, TypeClass::kFloat);
   RequireType(inference, GroupedProduct::kGroups, TypeClass::kInteger);
   const DataType dtype = inference.output().dtype = inference.dtype(GroupedProduct::kInput);
-  if (dtype != DataType::kFloat32 || !IsHalf(inference.dtype(GroupedProduct::kWeights))) {
+  if (EncodingOf(inference.attributes) != nullptr) {
+    RequireExactType(inference, GroupedProduct::kInput, DataType::kFloat32);
+    CheckWeightTypes(inference, GroupedProduct::kWeightInputs);
+  } else if (inference.has_input(GroupedProduct::kScales) ||
+             inference.has_input(GroupedProduct::kZeros)) {
+    Fail("scales and zeros need an encoding");
+  } else if (dtype != DataType::kFloat32 || !IsHalf(inference.dtype(GroupedProduct::kWeights))) {
     RequireSameType(inference, GroupedProduct::kInput, GroupedProduct::kWeights);
   }
   if (inference.has_input(GroupedProduct::kBias)) {
@@ -21,17 +28,53 @@ void GroupedType(Inference& inference) {
   }
 }
 
+// As [groups, depth, columns].
+Dims ShapeOfGroups(const Inference& inference) {
+  if (EncodingOf(inference.attributes) == nullptr) {
+    RequireRank(inference, GroupedProduct::kWeights, 3, "[groups, depth, columns]");
+    return inference.shape(GroupedProduct::kWeights);
+  }
+  const Dims weight = WeightShape(inference, GroupedProduct::kWeightInputs);
+  const int64_t groups = inference.attributes.GetInt("groups");
+  if (groups < 1 || (weight[0].is_number() && weight[0].number() % groups != 0))
+    Fail("the weight is {}, which is not {} equal groups of rows", ToString(weight), groups);
+  return {groups, weight[1], weight[0].is_number() ? weight[0].number() / groups : Dim::Unknown()};
+}
+
 void GroupedShape(Inference& inference) {
   RequireRank(inference, GroupedProduct::kInput, 2, "[tokens, depth]");
-  RequireRank(inference, GroupedProduct::kWeights, 3, "[groups, depth, columns]");
   RequireRank(inference, GroupedProduct::kGroups, 2, "[tokens, choices]");
   const Dims& input = inference.shape(GroupedProduct::kInput);
-  const Dims& weights = inference.shape(GroupedProduct::kWeights);
+  const Dims weights = ShapeOfGroups(inference);
+  if (weights[1].Differs(input[1]))
+    Fail("input is {}, which weights of {} do not fit", ToString(input), ToString(weights));
   const Dim& choices = inference.shape(GroupedProduct::kGroups)[1];
-  RequireShapeBeside(inference, GroupedProduct::kWeights, {weights[0], input[1], weights[2]});
   RequireShapeBeside(inference, GroupedProduct::kGroups, {input[0], choices});
   RequireShapeBeside(inference, GroupedProduct::kBias, {weights[0], weights[2]});
   inference.output().shape = Dims{input[0], choices, weights[2]};
+}
+
+// The product of a token with one column of a group.
+using GroupDot =
+    std::function<double(const Arguments&, StridedVector token, int64_t group, int64_t column)>;
+
+GroupDot PlainGroupDot(const Problem& problem) {
+  return [weights = problem.input(GroupedProduct::kWeights), dtype = problem.output().dtype](
+             const Arguments& arguments, StridedVector token, int64_t group, int64_t column) {
+    const Sizes& strides = weights.strides();
+    const StridedVector weight{arguments.inputs[GroupedProduct::kWeights],
+                               group * strides[0] + column * strides[2], strides[1]};
+    return Dot<double>(dtype, token, weights.dtype, weight, weights.shape()[1]);
+  };
+}
+
+GroupDot EncodedGroupDot(const Problem& problem) {
+  return [reader = WeightReader(problem, GroupedProduct::kWeightInputs),
+          columns = GroupedProduct(problem).columns](
+             const Arguments& arguments, StridedVector token, int64_t group, int64_t column) {
+    return reader.Dot(arguments, group * columns + column,
+                      static_cast<const float*>(token.data) + token.offset, token.step);
+  };
 }
 
 PreparedKernel PrepareGrouped(const Problem& problem) {
@@ -39,16 +82,15 @@ PreparedKernel PrepareGrouped(const Problem& problem) {
     return problem.has_input(input) ? problem.input(input).strides() : Sizes{};
   };
   return {[product = GroupedProduct(problem), input = strides_of(GroupedProduct::kInput),
-           weights = strides_of(GroupedProduct::kWeights), bias = strides_of(GroupedProduct::kBias),
-           weight_type = problem.input(GroupedProduct::kWeights).dtype, output = problem.output(),
-           threads = problem.threads](const Arguments& arguments) {
+           bias = strides_of(GroupedProduct::kBias),
+           dot = EncodingOf(problem.attributes) != nullptr ? EncodedGroupDot(problem)
+                                                           : PlainGroupDot(problem),
+           output = problem.output(), threads = problem.threads](const Arguments& arguments) {
     const auto compute = [&](int64_t row, int64_t column) {
       const int64_t group = product.GroupOf(arguments, row);
       const StridedVector token{arguments.inputs[GroupedProduct::kInput],
                                 row / product.choices * input[0], input[1]};
-      const StridedVector weight{arguments.inputs[GroupedProduct::kWeights],
-                                 group * weights[0] + column * weights[2], weights[1]};
-      const auto sum = Dot<double>(output.dtype, token, weight_type, weight, product.depth);
+      const double sum = dot(arguments, token, group, column);
       if (bias.empty()) return sum;
       return sum + LoadOne<double>(output.dtype, arguments.inputs[GroupedProduct::kBias],
                                    group * bias[0] + column * bias[1]);
@@ -68,9 +110,10 @@ PreparedKernel PrepareGrouped(const Problem& problem) {
 GroupedProduct::GroupedProduct(const Problem& problem)
     : choices(problem.input(kGroups).shape()[1]),
       rows(problem.input(kGroups).layout.count()),
-      groups(problem.input(kWeights).shape()[0]),
-      depth(problem.input(kWeights).shape()[1]),
-      columns(problem.input(kWeights).shape()[2]),
+      groups(EncodingOf(problem.attributes) != nullptr ? problem.attributes.GetInt("groups")
+                                                       : problem.input(kWeights).shape()[0]),
+      depth(problem.input(kInput).shape()[1]),
+      columns(problem.output().shape()[2]),
       indices_(problem.input(kGroups)) {}
 
 int64_t GroupedProduct::GroupOf(const Arguments& arguments, int64_t row) const {
@@ -82,10 +125,11 @@ int64_t GroupedProduct::GroupOf(const Arguments& arguments, int64_t row) const {
 
 void DefineGroupedMatMul(Definitions& definitions) {
   definitions.push_back({
-      .name = "grouped_matmul",
+      .name = GroupedProduct::kName,
       .summary = "out[t, c] = input[t] @ weights[g] + bias[g], where g is group_indices[t, c]. "
                  "Beside float32, the weights may have a 16-bit float.",
-      .inputs = {{"input"}, {"weights"}, {"group_indices"}, Optional("bias")},
+      .inputs = GroupedProduct::Inputs(),
+      .attributes = WithEncoding({{"groups", 1}}),
       .type_rule = GroupedType,
       .shape_rule = GroupedShape,
       .reference = PrepareGrouped,

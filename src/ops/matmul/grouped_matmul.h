@@ -1,14 +1,12 @@
 #pragma once
 
-#include "infini/ops/kernel.h"
+#include "infini/ops/schemas/matmul.h"
 
 namespace infini::ops {
 
 // The sizes of a grouped_matmul, and the group of each row of its result.
-class GroupedProduct {
+class GroupedProduct : public schema::GroupedMatMul {
  public:
-  enum Input : size_t { kInput, kWeights, kGroups, kBias };
-
   explicit GroupedProduct(const Problem& problem);
 
   // Rows are numbered by token, and then by choice. Throws Error for a group that does not exist.

@@ -1,6 +1,5 @@
 #include "ops/matmul/matmul.h"
 
-#include <array>
 #include <type_traits>
 
 #include "infini/ops/registry.h"
@@ -166,15 +165,7 @@ PreparedKernel PrepareWeightOnly(const Problem& problem) {
   const MatMulLayouts layouts(problem);
   const auto dot = [reader = WeightReader(problem, kWeight), a_step = layouts.a.strides.back()](
                        const Arguments& arguments, int64_t a, int64_t /*b*/, int64_t column) {
-    std::array<double, WeightReader::kMaxCount> weights;
-    double sum = 0;
-    for (int64_t first = 0; first < reader.weight().k; first += WeightReader::kMaxCount) {
-      const int64_t count = reader.Read(arguments, column, first, weights.data());
-      for (int64_t index = 0; index < count; ++index) {
-        sum += arguments.input<float>(kA)[a + (first + index) * a_step] * weights[index];
-      }
-    }
-    return sum;
+    return reader.Dot(arguments, column, arguments.input<float>(kA) + a, a_step);
   };
   return PrepareWithDot<double>(problem, layouts, dot);
 }

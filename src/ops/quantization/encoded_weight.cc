@@ -126,4 +126,17 @@ int64_t WeightReader::Read(const Arguments& arguments, int64_t row, int64_t firs
   return count;
 }
 
+double WeightReader::Dot(const Arguments& arguments, int64_t row, const float* x,
+                         int64_t step) const {
+  std::array<double, kMaxCount> values;
+  double sum = 0;
+  for (int64_t first = 0; first < weight_.k; first += kMaxCount) {
+    const int64_t count = Read(arguments, row, first, values.data());
+    for (int64_t index = 0; index < count; ++index) {
+      sum += x[(first + index) * step] * values[index];
+    }
+  }
+  return sum;
+}
+
 }  // namespace infini::ops

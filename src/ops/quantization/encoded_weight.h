@@ -25,6 +25,8 @@ class WeightReader {
   // The values of a row from `first` on, which is a multiple of kMaxCount. It returns how many it
   // has written: kMaxCount, or the rest of the row.
   int64_t Read(const Arguments& arguments, int64_t row, int64_t first, double* values) const;
+  // The product of a row with k floats.
+  double Dot(const Arguments& arguments, int64_t row, const float* x, int64_t step) const;
 
  private:
   double BlockParameter(const Arguments& arguments, size_t input, int64_t row, int64_t block) const;

@@ -28,6 +28,19 @@ struct MatMul {
   }
 };
 
+// out[t, c] = input[t] @ weights[g] + bias[g], where g is group_indices[t, c]. Plain weights are
+// [groups, K, N]. An encoded weight has the N rows of each group in turn, and the attribute
+// "groups".
+struct GroupedMatMul {
+  static constexpr const char* kName = "grouped_matmul";
+  enum Input : std::size_t { kInput, kWeights, kGroups, kBias, kScales, kZeros };
+  static constexpr ops::WeightInputs kWeightInputs = {kWeights, kScales, kZeros};
+  static Parameters Inputs() {
+    return {{"input"},        {"weights"},        {"group_indices"},
+            Optional("bias"), Optional("scales"), Optional("zeros")};
+  }
+};
+
 }  // namespace infini::schema
 
 namespace infini::ops {

@@ -2,13 +2,9 @@
 // once.
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
 
-#include "base/arithmetic.h"
-#include "infini/ops/scratch.h"
 #include "kernels/cpu/gemm/matrix_product.h"
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/gemm/weight_panels.h"
 #include "kernels/cpu/movement/copy.h"
 #include "ops/host/elements.h"
 #include "ops/rules.h"
@@ -17,173 +13,8 @@ namespace infini::cpu {
 namespace {
 
 using ops::EncodedWeight;
-using ops::WeightInputs;
 using schema::GetRows;
 using schema::MatMul;
-
-// The encodings that have microkernels, and the name of each kernel.
-struct PanelEncoding {
-  std::string_view encoding;
-  WordFormat format;
-  std::string_view family;
-};
-
-constexpr auto kPanelEncodings = std::to_array<PanelEncoding>({
-    {"float32", kOneFloat32, "float32_panels"},
-    {"float16", kTwoFloat16, "float16_panels"},
-    {"bfloat16", kTwoBFloat16, "bfloat16_panels"},
-    {"uint8", kFourUInt8, "int8_panels"},
-    {"uint4", kEightUInt4, "int4_panels"},
-    {"uint2", kSixteenUInt2, "int2_panels"},
-});
-
-enum Part : size_t { kValues, kBlockScales, kBlockZeros, kPartCount };
-
-std::array<size_t, kPartCount> PositionsOf(WeightInputs inputs) {
-  return {inputs.values, inputs.scales, inputs.zeros};
-}
-
-// Where the elements of a weight, or of its scales or zeros, lie in their panels.
-class PanelOrder {
- public:
-  // One row of the matrix, which is a column of a panel.
-  struct Column {
-    int64_t start;
-    int64_t word_pitch;
-    int64_t step;  // Within a word.
-    int shift;     // A word holds 1 << shift elements.
-
-    int64_t OffsetOf(int64_t index) const {
-      return start + (index >> shift) * word_pitch + (index & ((1 << shift) - 1)) * step;
-    }
-  };
-
-  PanelOrder(Part part, rt::DataType dtype, const Sizes& shape)
-      : dtype_(dtype),
-        rows_(shape[0]),
-        length_(shape[1]),
-        per_word_(part == kValues ? static_cast<int64_t>(4 / SizeOf(dtype)) : 1),
-        word_rows_(CeilDivide(length_, per_word_)) {}
-
-  rt::DataType dtype() const { return dtype_; }
-  int64_t word_rows() const { return word_rows_; }
-  size_t bytes() const {
-    return ops::ByteSize(PackedFloats(word_rows_ * per_word_, rows_), dtype_);
-  }
-
-  Column ColumnOf(int64_t row) const {
-    const GemmKernels& gemm = *Simd().gemm;
-    const int64_t lane = row % gemm.panel_width;
-    const int64_t first = row - lane;
-    const int64_t width = std::min(gemm.panel_width, RoundUp(rows_ - first, gemm.lanes));
-    Column column{(first * word_rows_ + lane) * per_word_, width * per_word_, 1,
-                  std::countr_zero(static_cast<uint64_t>(per_word_))};
-    if (dtype_ == rt::DataType::kFloat16 && per_word_ == 2) {
-      column.start -= lane % gemm.lanes;
-      column.step = gemm.lanes;
-    }
-    return column;
-  }
-
-  void Pack(const void* source, const Sizes& strides, void* packed) const {
-    // A stretch of each row stays in the cache for the next rows, whichever axis is contiguous.
-    constexpr int64_t kStretch = 64;
-    constexpr int64_t kBand = 64;
-    std::memset(packed, 0, bytes());
-    ops::WithWordType(SizeOf(dtype_), [&]<typename Element>(Element) {
-      std::array<Column, kBand> columns;
-      for (int64_t top = 0; top < rows_; top += kBand) {
-        const int64_t count = std::min(kBand, rows_ - top);
-        for (int64_t row = 0; row < count; ++row) {
-          columns[row] = ColumnOf(top + row);
-        }
-        for (int64_t first = 0; first < length_; first += kStretch) {
-          const int64_t end = std::min(first + kStretch, length_);
-          for (int64_t row = 0; row < count; ++row) {
-            Scatter(static_cast<const Element*>(source) + (top + row) * strides[0], strides[1],
-                    first, end, columns[row], static_cast<Element*>(packed));
-          }
-        }
-      }
-    });
-  }
-
- private:
-  template <typename Element>
-  static void Scatter(const Element* row, int64_t step, int64_t index, int64_t end, Column column,
-                      Element* packed) {
-    for (; index < end; ++index) {
-      packed[column.OffsetOf(index)] = row[index * step];
-    }
-  }
-
-  rt::DataType dtype_;
-  int64_t rows_;
-  int64_t length_;
-  int64_t per_word_;
-  int64_t word_rows_;
-};
-
-// Offers to pack each part of the weight.
-Support SupportOfWeight(WordFormat format, const Signature& signature, WeightInputs inputs) {
-  if (signature.inputs[inputs.scales] &&
-      signature.attributes.GetInt("block_size") % kValuesPerWord[format] != 0) {
-    return Support::Decline("needs blocks that fill whole 32-bit words");
-  }
-  Support support{.outputs = {Access::kDense}};
-  for (const Part part : {kValues, kBlockScales, kBlockZeros}) {
-    const auto pack = [part](const ops::Tensor& tensor) {
-      const Layout layout = Layout::Of(tensor);
-      const PanelOrder order(part, tensor.dtype(), layout.shape);
-      rt::Buffer packed(order.bytes());
-      order.Pack(tensor.data(), layout.strides, packed.data());
-      return packed;
-    };
-    support.packings.push_back(
-        {PositionsOf(inputs)[part], PanelFormat(part == kValues ? "words" : "blocks"), pack});
-  }
-  return support;
-}
-
-// The weight's parts in panels. Those that come at run time are packed into the workspace.
-class PackedParts {
- public:
-  PackedParts(const Problem& problem, WeightInputs inputs) {
-    for (const Part part : {kValues, kBlockScales, kBlockZeros}) {
-      const size_t input = PositionsOf(inputs)[part];
-      if (!problem.has_input(input)) continue;
-      const ops::Operand& operand = problem.input(input);
-      const PanelOrder order(part, operand.dtype, operand.shape());
-      const size_t offset = scratch_.Reserve(operand.packed ? 0 : order.bytes());
-      entries_[part].emplace(Entry{input, order, operand.strides(), operand.packed, offset});
-    }
-  }
-
-  size_t workspace_bytes() const { return scratch_.bytes(); }
-  const PanelOrder& order(Part part) const { return entries_[part].value().order; }
-
-  // Null for an omitted part.
-  const void* Get(const Arguments& arguments, Part part) const {
-    const std::optional<Entry>& entry = entries_[part];
-    if (!entry) return nullptr;
-    if (entry->is_packed) return arguments.inputs[entry->input];
-    void* packed = static_cast<std::byte*>(arguments.workspace) + entry->offset;
-    entry->order.Pack(arguments.inputs[entry->input], entry->strides, packed);
-    return packed;
-  }
-
- private:
-  struct Entry {
-    size_t input;
-    PanelOrder order;
-    Sizes strides;
-    bool is_packed;
-    size_t offset;
-  };
-
-  std::array<std::optional<Entry>, kPartCount> entries_;
-  ops::Scratch scratch_;
-};
 
 Support SupportsEncodedMatMul(WordFormat format, const GemmTile* rounding,
                               const Signature& signature) {
@@ -206,17 +37,9 @@ bool EncodedMatMulGainsFromRounding(const GemmTile& tile, const Problem& problem
 
 PreparedKernel PrepareEncodedMatMul(WordFormat format, const GemmTile* rounding,
                                     const Problem& problem) {
-  const EncodedWeight weight(problem, MatMul::kWeightInputs);
-  const PackedParts packed(problem, weight.inputs);
-  Panels panels{format, weight.rows, packed.order(kValues).word_rows()};
-  if (weight.has_blocks()) {
-    panels.blocks = problem.input(MatMul::kScales).shape()[1];
-    panels.scale_type = FloatTypeOf(problem.input(MatMul::kScales).dtype);
-    if (problem.has_input(MatMul::kZeros))
-      panels.zero_type = FloatTypeOf(problem.input(MatMul::kZeros).dtype);
-  }
+  const PackedParts packed(problem, MatMul::kWeightInputs);
   GemmShape shape = GemmShapeOf(ops::MatMulLayouts(problem));
-  if (format != kOneFloat32) shape.encoded_b = panels;
+  if (format != kOneFloat32) shape.encoded_b = packed.PanelsOf(format);
   shape.rounding = rounding;
   const MatrixProduct product(shape, Activation(problem.attributes), problem.threads);
   const auto run = [=](const Arguments& arguments) {
@@ -281,7 +104,7 @@ class RowGatherer {
     const PanelOrder::Column blocks = packed_.order(kBlockScales).ColumnOf(row);
     const int bits = weight_.encoding->bits();
     for (int64_t block = 0; block * weight_.block_size < weight_.k; ++block) {
-      const auto parameter = [&](Part part) {
+      const auto parameter = [&](WeightPart part) {
         return static_cast<float>(
             ops::LoadOne<double>(packed_.order(part).dtype(), data[part], blocks.OffsetOf(block)));
       };
