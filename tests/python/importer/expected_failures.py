@@ -10,10 +10,7 @@ REFUSED = {
     # It would need a library of codecs.
     **_each("ImageDecoder", "image_decoder_decode_", "bmp_rgb jpeg2k_rgb jpeg_bgr jpeg_grayscale"),
     **_each("ImageDecoder", "image_decoder_decode_", "jpeg_rgb png_rgb pnm_rgb tiff_rgb webp_rgb"),
-    # Other domains.
-    **_each("ai.onnx.preview.", "flexattention", "_ _causal_mask _diff_head_sizes _double _fp16"),
-    **_each("ai.onnx.preview.", "flexattention_", "gqa prob_mod relative_positional scaled"),
-    **_each("ai.onnx.preview.", "flexattention_", "score_mod soft_cap"),
+    # Training.
     **_each("ai.onnx.preview.training.", "ada", "grad grad_multiple m m_multiple"),
     **_each("ai.onnx.preview.training.", "", "momentum momentum_multiple nesterov_momentum"),
     **_each("ai.onnx.preview.training.", "gradient_of_add", "_ _and_mul"),

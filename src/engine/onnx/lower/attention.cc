@@ -67,6 +67,21 @@ Term WeighValues(Term scores, Term value, const SeenKeys& seen) {
   return Attend({zeros(scores), zeros(value), value, scores, seen, 1});
 }
 
+// x @ y, where the query heads of x that share a head of y count as one longer sequence.
+Term ProductByKeyHead(Term x, Term y) {
+  const Term joined =
+      x.Reshape({x.Size(0), y.Size(1), x.Size(1) / y.Size(1) * x.Size(2), x.Size(3)});
+  return MatMul(joined, y).Reshape({x.Shape(0, 3), y.Size(3)});
+}
+
+Term ScaledScores(const AttentionInputs& inputs) {
+  const Term query = inputs.query;
+  const Term scale = !std::isnan(inputs.scale)
+                         ? query.Like(inputs.scale)
+                         : 1 / query.Size(3).Cast(query.dtype()).Apply("sqrt");
+  return ProductByKeyHead(query * scale, inputs.key.Transpose({0, 1, 3, 2}));
+}
+
 Outputs Attention(OnnxNode& node) {
   const DataType dtype = node.Input(0).dtype();
   const bool is_packed =
@@ -101,6 +116,30 @@ Outputs Attention(OnnxNode& node) {
     y = Attend(inputs);
   }
   return {(is_packed ? MergeHeads(y) : y).Cast(dtype), key, value, scores};
+}
+
+// The scores and the weights may each pass through a graph of the node.
+Term FlexAttention(OnnxNode& node) {
+  const DataType dtype = node.Input(0).dtype();
+  const bool is_double = node.Type("softmax_precision", dtype) == DataType::kFloat64;
+  const auto operand = [&](size_t input) {
+    const Term x = node.Input(input).WithRank(4, kByHeads);
+    return is_double ? x.Cast(DataType::kFloat64) : x.Widened();
+  };
+  const AttentionInputs inputs{operand(0), operand(1), operand(2),
+                               nullptr,    {},         node.Float("scale", NAN)};
+  if (!node.Has("score_mod") && !node.Has("prob_mod")) return Attend(inputs).Cast(dtype);
+
+  const Term scores = ScaledScores(inputs);
+  const DataType precision = node.Type("softmax_precision", scores.dtype());
+  const auto modified = [&](const char* name, Term x) {
+    if (!node.Has(name)) return x;
+    const Terms results = node.Body(name)(node.graph(), {x.Cast(precision)});
+    if (results.size() != 1) Fail("{} must have one output", name);
+    return results[0].WithShape({x.Shape()}, name).Cast(x.dtype());
+  };
+  const Term weights = modified("prob_mod", modified("score_mod", scores).Apply("softmax"));
+  return ProductByKeyHead(weights, inputs.value).Cast(dtype);
 }
 
 Term RotaryEmbedding(OnnxNode& node) {
@@ -139,18 +178,8 @@ Term Attend(const AttentionInputs& inputs) {
 
 std::pair<Term, Term> AttendInSteps(OnnxNode& node, const AttentionInputs& inputs, Term sinks) {
   const Term query = inputs.query;
-  const Term key = inputs.key;
   const Term bias = inputs.bias;
-  // The query heads that share a key head count as one longer sequence.
-  const auto by_key_head = [&](Term x) {
-    return x.Reshape({x.Size(0), key.Size(1), x.Size(1) / key.Size(1) * x.Size(2), x.Size(3)});
-  };
-  const auto by_query_head = [&](Term x) { return x.Reshape({query.Shape(0, 3), x.Size(3)}); };
-  const Term scale = !std::isnan(inputs.scale)
-                         ? query.Like(inputs.scale)
-                         : 1 / query.Size(3).Cast(query.dtype()).Apply("sqrt");
-  const Term scores =
-      by_query_head(MatMul(by_key_head(query * scale), key.Transpose({0, 1, 3, 2})));
+  const Term scores = ScaledScores(inputs);
   const double cap = node.Float("softcap", 0);
   const Term capped = cap > 0 ? (scores / cap).Apply("tanh") * cap : scores;
   const Term biased =
@@ -203,6 +232,7 @@ void AddAttentionLowerings(Lowerings& lowerings) {
   lowerings.insert({
       {"Attention", Attention},
       {"RotaryEmbedding", RotaryEmbedding},
+      {"ai.onnx.preview.FlexAttention", FlexAttention},
   });
 }
 
