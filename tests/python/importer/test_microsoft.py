@@ -5,8 +5,9 @@ import functools
 import graphs
 import infini
 import numpy as np
+import onnxruntime
 import pytest
-from graphs import Fed, Graph, check
+from graphs import Fed, Graph, assert_close, check
 
 RNG = np.random.default_rng(0)
 BATCH, LENGTH, HEADS, SIZE = 2, 5, 3, 4
@@ -210,3 +211,99 @@ def test_operators_that_the_standard_lacks_or_took_over():
 def test_a_file_for_the_layout_of_one_cpu_is_refused_with_its_remedy(g):
     y = g.ReorderInput(g.input("x", [1, 16, 4, 4]), domain="com.microsoft.nchwc")
     graphs.assert_fails(lambda: infini.load(g.model(y)), "NCHWc", "ORT_ENABLE_EXTENDED")
+
+
+def check_shared_cache(op_type, inputs, past, length, **attributes):
+    """ONNX Runtime wants past and present in one buffer, and leaves the rest of it as it was."""
+    g = Graph()
+    fed = {f"x{index}": value for index, value in enumerate(inputs) if not isinstance(value, str)}
+    for name, value in fed.items():
+        g.input(name, value.shape, value.dtype)
+    names = [f"x{index}" if f"x{index}" in fed else "" for index in range(len(inputs))]
+    attributes |= {"domain": "com.microsoft", "num_heads": HEADS, "outputs": 1 + len(past)}
+    outputs = getattr(g, op_type)(*names, **attributes)
+    proto = g.model(*outputs)
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    binding = session.io_binding()
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in fed.items()}
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    binding.bind_output(outputs[0])
+    for output, index in zip(outputs[1:], past, strict=True):
+        binding.bind_ortvalue_output(output, values[names[index]])
+    session.run_with_iobinding(binding)
+    expected = binding.copy_outputs_to_cpu()
+
+    for index in past:
+        fed[names[index]][..., length - inputs[0].shape[1] :, :] = np.nan
+    y, *caches = infini.load(proto).run(fed).values()
+    assert_close(y, expected[0])
+    for cache, wanted in zip(caches, expected[1:], strict=True):
+        assert cache.shape == wanted.shape
+        assert_close(cache[..., :length, :], wanted[..., :length, :])
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize("past", [0, 4])
+@pytest.mark.parametrize("op_type", ["MultiHeadAttention", "DecoderMaskedMultiHeadAttention"])
+def test_caches_of_fixed_size(op_type, past, beams):
+    rows, capacity = BATCH * beams, 9
+    new = [random(rows, 1, WIDTH) for _ in range(3)]
+    caches = [random(rows, HEADS, capacity, SIZE) for _ in range(2)]
+    sources = RNG.integers(beams, size=(BATCH, beams, capacity), dtype=np.int32)
+    bias = random(3 * WIDTH)
+    if op_type == "MultiHeadAttention":
+        inputs = [*new, bias, "", "", *caches, np.int32([past]), sources]
+        check_shared_cache(op_type, inputs, [6, 7], past + 1)
+    else:
+        mask = np.int32(np.arange(past + 1) != 1) * np.ones((rows, 1), np.int32)
+        inputs = [*new, mask, "", *caches, np.int32([past]), np.int32([beams]), sources, bias]
+        check_shared_cache(op_type, inputs, [5, 6], past + 1, past_present_share_buffer=1)
+
+
+def test_attention_with_a_cache_of_fixed_size(g):
+    """ONNX Runtime has it only on GPUs. It is attention on the part of the cache that is used."""
+    weights = [random(7, 3 * WIDTH) / 2, random(3 * WIDTH), ""]
+    settings = {"num_heads": HEADS, "unidirectional": 1, "outputs": 2, "domain": "com.microsoft"}
+    x, cache = g.input("x", [BATCH, 2, 7]), g.input("cache", [2, BATCH, HEADS, None, SIZE])
+    growing = g.model(*g.Attention(x, *weights, cache, **settings))
+    length = g.input("length", [1], np.int32)
+    outputs = g.Attention(x, *weights, cache, "", length, past_present_share_buffer=1, **settings)
+    model = infini.load(g.model(*outputs))
+    fed = {x: random(BATCH, 2, 7), cache: random(2, BATCH, HEADS, 8, SIZE)}
+    expected = graphs.baseline_results(growing, {**fed, cache: fed[cache][..., :3, :].copy()})
+    y, present = model.run({**fed, length: [3]}).values()
+    assert present.shape == fed[cache].shape
+    assert_close([y, present[..., :5, :]], expected)
+    graphs.assert_fails(lambda: model.run({**fed, length: [7]}), "the past length")
+
+
+def test_quantized_embeddings():
+    shapes = [(30, WIDTH), (LENGTH, WIDTH), (2, WIDTH), (WIDTH,), (WIDTH,)]
+    tables = [RNG.integers(256, size=shape, dtype=np.uint8) for shape in shapes]
+    ids = [Fed(RNG.integers(n, size=(BATCH, LENGTH), dtype=np.int32)) for n in (30, 2)]
+    mask = Fed(np.int32(np.arange(LENGTH) < [[LENGTH], [2]]))
+    scales, zeros = RNG.random(5, np.float32) / 50, RNG.integers(256, size=5, dtype=np.uint8)
+    check_node("QEmbedLayerNormalization", *ids, *tables, mask, *scales, *zeros, outputs=2)
+
+
+def test_the_parts_of_a_gated_delta_network():
+    x, y, gates = (Fed(random(BATCH, LENGTH, width)) for width in (WIDTH, WIDTH, HEADS))
+    for activation in ("silu", "sigmoid"):
+        check_node("GatedRMSNorm", x, random(SIZE), y, activation=activation)
+    check_node("GatedAdd", x, y, Fed(random(BATCH, LENGTH, 1)))
+    check_node("ScaledSiLU", x, alpha=0.3)
+    check_node("ScaledSiLU", x, np.float32(2))
+    check_node("LinearAttentionGate", gates, random(HEADS), random(HEADS), gates, outputs=2)
+    history = Fed(random(BATCH, LENGTH, 2))
+    convolution = [x, random(LENGTH, 1, 3), random(LENGTH), history]
+    check_node("CausalConvWithState", *convolution, activation="silu", outputs=2)
+    recurrence = [x, y, x, Fed(random(BATCH, HEADS, SIZE, SIZE)), gates, gates]
+    check_node("LinearAttention", *recurrence, q_num_heads=HEADS, kv_num_heads=HEADS, outputs=2)
+
+
+def test_other_names_of_standard_operators():
+    x = Fed(random(3, 4))
+    check_node("ExpandDims", x, np.int32(-2))
+    check_node("GatherND", x, np.array([[2, 1], [0, 3]]))
+    check_node("TransposeMatMul", x, random(3, 5), transA=1, alpha=2.0)

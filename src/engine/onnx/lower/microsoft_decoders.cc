@@ -128,19 +128,6 @@ Outputs GroupQueryAttention(OnnxNode& node) {
   return {MergeHeads(y).Cast(parts[0].dtype()), keys, values};
 }
 
-// The first `count` values along the last axis, where several share a byte.
-Term UnpackValues(Term bytes, int64_t bits, Term count) {
-  Sizes steps;
-  for (int64_t shift = 0; shift < 8; shift += bits) {
-    steps.push_back(int64_t{1} << shift);
-  }
-  const Term shifted =
-      bytes.Unsqueeze({-1}) / Term(bytes.graph().Integers(steps)).Cast(DataType::kUInt8);
-  const int64_t range = int64_t{1} << bits;
-  const Term values = bits < 8 ? shifted - shifted / range * range : shifted;
-  return values.Reshape({bytes.Shape(0, -1), bytes.Size(-1) * (8 / bits)}).Slice(-1, 0, count);
-}
-
 int64_t BitsOfValues(OnnxNode& node) {
   const int64_t bits = node.Int("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) Fail("bits must be 2, 4 or 8, but is {}", bits);
@@ -305,6 +292,18 @@ Term GatherBlockQuantized(OnnxNode& node) {
 }
 
 }  // namespace
+
+Term UnpackValues(Term bytes, int64_t bits, Term count) {
+  Sizes steps;
+  for (int64_t shift = 0; shift < 8; shift += bits) {
+    steps.push_back(int64_t{1} << shift);
+  }
+  const Term shifted =
+      bytes.Unsqueeze({-1}) / Term(bytes.graph().Integers(steps)).Cast(DataType::kUInt8);
+  const int64_t range = int64_t{1} << bits;
+  const Term values = bits < 8 ? shifted - shifted / range * range : shifted;
+  return values.Reshape({bytes.Shape(0, -1), bytes.Size(-1) * (8 / bits)}).Slice(-1, 0, count);
+}
 
 void AddMicrosoftDecoderLowerings(Lowerings& lowerings) {
   lowerings.insert({

@@ -83,7 +83,7 @@ Outputs QAttention(OnnxNode& node) {
   const Term scale = node.Input(3).Widened() * node.Input(4).Widened();
   const Term projected =
       (sums.Cast(DataType::kFloat32) * scale).Cast(node.Input(2).dtype()) + node.Input(2);
-  return AttendProjected(node, projected, node.OptionalInput(5), node.OptionalInput(8), nullptr);
+  return AttendProjected(node, projected, node.OptionalInput(5), node.OptionalInput(8));
 }
 
 Term MatMulIntegerToFloat(OnnxNode& node) {

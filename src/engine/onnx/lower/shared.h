@@ -66,8 +66,12 @@ Term Gemm(OnnxNode& node);
 Term Convolve(OnnxNode& node, Term x, Term weight, Term bias, std::string_view op = "conv",
               Terms further = {});
 
-// microsoft.cc: its Attention, from the joined query, key and value on. The last three may be null.
-Outputs AttendProjected(OnnxNode& node, Term projected, Term mask, Term past, Term bias);
+// microsoft_attention.cc: Attention, from the joined query, key and value on. The rest may be null.
+Outputs AttendProjected(OnnxNode& node, Term projected, Term mask, Term past, Term bias = {},
+                        Term past_length = {});
+
+// microsoft_decoders.cc: the first `count` values along the last axis, where several share a byte.
+Term UnpackValues(Term bytes, int64_t bits, Term count);
 
 // normalizations.cc: over the axes from `axis` on. The bias may be null.
 Term LayerNorm(Term x, Term weight, Term bias, int64_t axis, double epsilon);
