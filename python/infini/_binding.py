@@ -6,6 +6,7 @@ their type's name, since bfloat16 has no buffer format. The words of strings are
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -90,13 +91,25 @@ def _lists_of_map(value: object, spec: TensorSpec, key_dtype: np.dtype[Any]) -> 
     ]
 
 
-def plain_runner(model: _core.Model) -> _core.PlainRunner | None:
-    """The short way through a run, if the required inputs and the outputs are all numeric tensors."""
-    sides = [specs_of(model.inputs()), specs_of(model.outputs())]
-    if not all(_is_plain(spec) for specs in sides for spec in specs):
-        return None
-    inputs, outputs = ([(spec.name, spec.dtype) for spec in specs] for specs in sides)
-    return _core.PlainRunner(model, inputs, outputs)
+class Selection:
+    """The outputs that a run returns: those named, or all if no name is given."""
+
+    def __init__(self, model: _core.Model, names: tuple[str, ...]) -> None:
+        self.specs = specs_of(model.outputs())
+        if names:
+            by_name = {spec.name: spec for spec in self.specs}
+            if unknown := [name for name in names if name not in by_name]:
+                listed = textwrap.shorten(", ".join(f'"{name}"' for name in by_name), 300)
+                raise InputError(f'the model has no output "{unknown[0]}"; it has {listed}')
+            self.specs = [by_name[name] for name in names]
+        self.names = [*map(encoded, names)]
+        self.maps = [spec for spec in self.specs if spec.map_keys]
+        #: The short way through a run, if the required inputs and the outputs are all numeric.
+        self.plain = None
+        sides = [specs_of(model.inputs()), self.specs]
+        if all(_is_plain(spec) for specs in sides for spec in specs):
+            inputs, outputs = ([(spec.name, spec.dtype) for spec in specs] for specs in sides)
+            self.plain = _core.PlainRunner(model, inputs, outputs, self.names)
 
 
 class InputBinder:

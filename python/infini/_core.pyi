@@ -14,6 +14,7 @@ _Inputs: TypeAlias = tuple[
 _Specs: TypeAlias = list[
     tuple[str, str, tuple[int | str | None, ...] | None, bool, bool, tuple[int | str, ...], str]
 ]
+_Wanted: TypeAlias = tuple[list[bytes], list[tuple[bytes, Any]]]
 _Steps: TypeAlias = list[tuple[str, str, str, tuple[str, ...], str, str, float, float, float]]
 _Status: TypeAlias = tuple[str, int, str, str, tuple[str, ...], tuple[str, ...]]
 _Operand: TypeAlias = GraphValue | int | float | None
@@ -73,15 +74,21 @@ class Model:
         on_value: Callable[[str, str, NDArray[Any], str], None] | None,
         keep_on_device: bool,
         stream: int | None,
+        outputs: _Wanted,
     ) -> list[Any]: ...
-    def steps(self, inputs: _Inputs | None) -> _Steps: ...
+    def steps(self, inputs: _Inputs | None, outputs: _Wanted) -> _Steps: ...
     def explain(self, inputs: _Inputs | None) -> str: ...
 
 def string_words(texts: list[str | bytes], /) -> NDArray[Any]: ...
 
 class PlainRunner:
     def __init__(
-        self, model: Model, inputs: list[tuple[str, Any]], outputs: list[tuple[str, Any]], /
+        self,
+        model: Model,
+        inputs: list[tuple[str, Any]],
+        outputs: list[tuple[str, Any]],
+        selected: list[bytes],
+        /,
     ) -> None: ...
     def run(self, inputs: object, /) -> dict[str, Any] | None: ...
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 from infini import _core
-from infini._binding import InputBinder, encoded, outputs_by_name, plain_runner, specs_of, with_maps
+from infini._binding import InputBinder, Selection, encoded, outputs_by_name, specs_of, with_maps
 from infini._core import InputError, UnsupportedError
 from infini._device_array import checked_stream
 from infini._state import State
@@ -48,9 +49,9 @@ class Model:
         self._core = core
         self._reduce = reduce
         self._binder = InputBinder(core)
-        self._outputs = specs_of(core.outputs())
-        self._plain = plain_runner(core)
-        self._maps = [spec for spec in self._outputs if spec.map_keys]
+        self._all = Selection(core, ())
+        self._outputs = self._all.specs
+        self._selections = functools.lru_cache(32)(functools.partial(Selection, core))
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -108,7 +109,13 @@ class Model:
         self._core.release_working_memory()
 
     def run(
-        self, inputs: Mapping[str, Any], *, keep_on_device: bool = False, stream: int | None = None
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        outputs: Sequence[str] | None = None,
+        out: Mapping[str, Any] | None = None,
+        keep_on_device: bool = False,
+        stream: int | None = None,
     ) -> dict[str, Any]:
         """Returns fresh arrays by name, in the graph's output order. Releases the GIL.
 
@@ -117,16 +124,30 @@ class Model:
 
         Args:
             inputs: By name. A tensor on the model's device is read there.
+            outputs: Only these are computed and returned, in this order.
+            out: By output, a dense array or tensor of its type and shape, on the host or the
+                model's device. It is filled, and returned in place of a fresh one.
             keep_on_device: Gives a `DeviceArray` for each tensor, unless the model is on the CPU.
             stream: The handle of the stream whose work makes the inputs. By default it is the one
                 that their library is using. Outputs are complete when the run returns.
         """
-        if self._plain is not None and stream is None and not keep_on_device:
-            outputs = self._plain.run(inputs)
-            if outputs is not None:
-                return with_maps(self._maps, outputs) if self._maps else outputs
+        selection = self._all if outputs is None else self._select(outputs)
+        if selection.plain is not None and out is None and stream is None and not keep_on_device:
+            results = selection.plain.run(inputs)
+            if results is not None:
+                return with_maps(selection.maps, results) if selection.maps else results
+        if not isinstance(out, Mapping | None):
+            raise InputError(f"out must be a dict by output name, not {type(out).__name__}")
+        buffers = {str(name): buffer for name, buffer in (out or {}).items()}
         handle = None if stream is None else checked_stream(stream)
-        return with_maps(self._maps, self._run(inputs, None, bool(keep_on_device), handle))
+        words = self._core.run(
+            self._binder.bind(inputs, handle),
+            None,
+            bool(keep_on_device),
+            handle,
+            (selection.names, [(encoded(name), buffer) for name, buffer in buffers.items()]),
+        )
+        return with_maps(selection.maps, outputs_by_name(selection.specs, words)) | buffers
 
     def state(self, ties: Mapping[str, str]) -> State:
         """Returns a new state. `ties` maps outputs to the inputs that they are in the next run."""
@@ -139,10 +160,15 @@ class Model:
         """
         return self._core.explain(None if inputs is None else self._binder.bind(inputs))
 
-    def steps(self, inputs: Mapping[str, Any] | None = None) -> list[Step]:
-        """Returns what `explain` prints, as data."""
-        entries = self._core.steps(None if inputs is None else self._binder.bind(inputs))
-        return [Step(*entry) for entry in entries]
+    def steps(
+        self, inputs: Mapping[str, Any] | None = None, *, outputs: Sequence[str] | None = None
+    ) -> list[Step]:
+        """Returns what `explain` prints, as data. With inputs, `outputs` is as in `run`."""
+        if inputs is None and outputs is not None:
+            raise InputError("the steps for some outputs come from a run; pass inputs too")
+        bound = None if inputs is None else self._binder.bind(inputs)
+        names = [] if outputs is None else self._select(outputs).names
+        return [Step(*entry) for entry in self._core.steps(bound, (names, []))]
 
     def __repr__(self) -> str:
         def listed(specs: list[TensorSpec]) -> str:
@@ -162,14 +188,17 @@ class Model:
             raise UnsupportedError("only a model that was loaded from a path can be pickled")
         return self._reduce()
 
+    def _select(self, outputs: Sequence[str]) -> Selection:
+        is_list = isinstance(outputs, Iterable) and not isinstance(outputs, str)
+        if not (is_list and (names := tuple(map(str, outputs)))):
+            raise InputError(f"outputs must be a list of one name or more, but is {outputs!r}")
+        return self._selections(names)
+
     def _run(
         self,
         inputs: Mapping[str, Any],
         on_value: Callable[[str, str, NDArray[Any], str], None] | None,
-        keep_on_device: bool = False,
-        stream: int | None = None,
     ) -> dict[str, Any]:
-        results = self._core.run(
-            self._binder.bind(inputs, stream), on_value, keep_on_device, stream
-        )
+        """Unlike `run`, it leaves the result of ZipMap a matrix."""
+        results = self._core.run(self._binder.bind(inputs), on_value, False, None, ([], []))
         return outputs_by_name(self._outputs, results)

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
 
 #include "engine/input_strings.h"
+#include "engine/output_buffers.h"
 #include "engine/report.h"
 #include "infini/ops/substitute.h"
 
@@ -18,9 +20,29 @@ Output TensorOutput(std::string name, ops::Array array) {
 
 engine::Handover Model::Loaded::HandoverFor(const Inputs& inputs, const RunOptions& options) const {
   const auto is_on_device = [](const auto& input) { return !input.second.device().is_cpu(); };
-  const bool keeps = options.keep_on_device && !device().is_cpu();
+  const bool keeps = (options.keep_on_device && !device().is_cpu()) ||
+                     std::ranges::any_of(options.output_buffers, is_on_device);
   if (!keeps && std::ranges::none_of(inputs, is_on_device)) return {};
   return {keeps ? engine::ResultPlace::kDevice : engine::ResultPlace::kHost, options.stream};
+}
+
+std::vector<size_t> Model::Loaded::Returned(const RunOptions& options) const {
+  std::vector<size_t> returned(options.outputs.empty() ? interface.outputs.size() : 0);
+  std::iota(returned.begin(), returned.end(), 0);
+  for (const std::string& name : options.outputs) {
+    returned.push_back(interface.FindOutput(name));
+  }
+  return returned;
+}
+
+std::shared_ptr<const engine::Executor> Model::Loaded::Select(
+    const std::vector<size_t>& returned) const {
+  std::vector<bool> is_wanted(interface.outputs.size());
+  for (const size_t index : returned) {
+    is_wanted[index] = true;
+  }
+  if (std::ranges::count(is_wanted, false) == 0) return nullptr;
+  return engine::ReportingOutOfMemory([&] { return selections.For(is_wanted); });
 }
 
 std::shared_ptr<ops::StringPool> Model::Loaded::InternStrings(std::span<engine::Datum> data) const {
@@ -30,14 +52,15 @@ std::shared_ptr<ops::StringPool> Model::Loaded::InternStrings(std::span<engine::
   return pool;
 }
 
-Model::Loaded::Results Model::Loaded::Execute(const Inputs& inputs, std::vector<engine::Datum> data,
+Model::Loaded::Results Model::Loaded::Execute(const engine::Executor& chosen, const Inputs& inputs,
+                                              std::vector<engine::Datum> data,
                                               engine::RunHooks hooks,
                                               const engine::Handover& handover) const {
   const std::shared_ptr<ops::StringPool> strings = InternStrings(data);
   hooks.strings = strings.get();
   try {
     return engine::ReportingOutOfMemory(
-        [&] { return Results{executor.Run(std::move(data), hooks, handover), strings}; });
+        [&] { return Results{chosen.Run(std::move(data), hooks, handover), strings}; });
   } catch (const Error& error) {
     const std::string cause = interface.DescribeUnequalAxes(inputs);
     if (cause.empty() || error.vendor_code() != 0) throw;
@@ -72,12 +95,25 @@ Output Model::Loaded::ToOutput(size_t index, const Results& results) const {
 std::vector<Output> Model::Loaded::Run(const Inputs& inputs, const Sequences& sequences,
                                        const RunOptions& options,
                                        const engine::RunHooks& hooks) const {
-  const Results results = Execute(inputs, interface.Bind(inputs, sequences, device()), hooks,
-                                  HandoverFor(inputs, options));
+  std::vector<engine::Datum> data = interface.Bind(inputs, sequences, device());
+  const std::vector<size_t> returned = Returned(options);
+  const engine::OutputBuffers buffers(interface, options.output_buffers, returned, data, device());
+  engine::Handover handover = HandoverFor(inputs, options);
+  handover.targets = buffers.unshared();
+  const auto selected = options.outputs.empty() ? nullptr : Select(returned);
+  Results results =
+      Execute(selected ? *selected : executor, inputs, std::move(data), hooks, handover);
   return engine::ReportingOutOfMemory([&] {
+    buffers.Fill(results.outputs, executor.runtime());
     std::vector<Output> outputs;
-    outputs.reserve(results.outputs.size());
-    for (size_t index = 0; index < results.outputs.size(); ++index) {
+    outputs.reserve(returned.size());
+    for (const size_t index : returned) {
+      // A buffer on the device has kept all results there.
+      engine::Datum& result = results.outputs[index];
+      if (result.tensor && !result.tensor->device.is_cpu() && !options.keep_on_device &&
+          !buffers.Has(index)) {
+        result = engine::Datum::Of(executor.runtime().Read(*result.tensor, nullptr));
+      }
       outputs.push_back(ToOutput(index, results));
     }
     return outputs;

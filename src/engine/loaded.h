@@ -7,13 +7,14 @@
 
 #include "base/format.h"
 #include "engine/interface.h"
-#include "engine/run/executor.h"
+#include "engine/run/selections.h"
 
 namespace infini {
 
 struct Model::Loaded {
   engine::Interface interface;
   engine::Executor executor;
+  engine::Selections selections{executor};
 
   Loaded(engine::Interface interface, engine::Program program,
          const engine::InfiniOpsRuntime& runtime)
@@ -28,10 +29,15 @@ struct Model::Loaded {
     std::shared_ptr<const ops::StringPool> strings;
   };
 
+  // The positions of the outputs that a run returns.
+  std::vector<size_t> Returned(const RunOptions& options) const;
+  // For just those. Null if they are all.
+  std::shared_ptr<const engine::Executor> Select(const std::vector<size_t>& returned) const;
   // The pool for a run, with the strings of `data`. Null for a model without strings.
   std::shared_ptr<ops::StringPool> InternStrings(std::span<engine::Datum> data) const;
   // `data` is what the interface has bound for `inputs`.
-  Results Execute(const Inputs& inputs, std::vector<engine::Datum> data, engine::RunHooks hooks,
+  Results Execute(const engine::Executor& chosen, const Inputs& inputs,
+                  std::vector<engine::Datum> data, engine::RunHooks hooks,
                   const engine::Handover& handover) const;
   Output ToOutput(size_t index, const Results& results) const;
   std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,

@@ -72,7 +72,10 @@ void Model::CheckInputs(const Inputs& inputs, const Sequences& sequences) const 
   loaded_->InternStrings(data);
 }
 
-void Model::ReleaseWorkingMemory() const { loaded_->executor.DropIdleContexts(); }
+void Model::ReleaseWorkingMemory() const {
+  loaded_->executor.DropIdleContexts();
+  loaded_->selections.Clear();
+}
 
 GraphCounts Model::graph_counts() const {
   const engine::GraphCounters& counters = *loaded_->executor.runtime().graph_counters();

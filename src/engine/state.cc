@@ -54,6 +54,8 @@ class State::Held {
   std::vector<Output> Run(const Model::Inputs& given, const RunOptions& options,
                           const engine::RunHooks& hooks) {
     const engine::ExclusiveUse use(is_in_use_, "state");
+    if (!options.outputs.empty() || !options.output_buffers.empty())
+      Fail(Error::Kind::kNotSupported, "a state takes no list of outputs, and no buffers for them");
     Model::Inputs inputs = given;
     for (const Tie& tie : ties_) {
       if (tie.value.tensor) inputs.try_emplace(tie.name, tie.value.tensor->view());
@@ -69,7 +71,8 @@ class State::Held {
     const bool keeps = handover.result_place == engine::ResultPlace::kDevice;
     if (!keeps) handover.result_place = engine::ResultPlace::kWhereComputed;
 
-    Model::Loaded::Results results = loaded_->Execute(inputs, std::move(data), hooks, handover);
+    Model::Loaded::Results results =
+        loaded_->Execute(loaded_->executor, inputs, std::move(data), hooks, handover);
     std::vector<Output> outputs = engine::ReportingOutOfMemory([&] {
       for (size_t index = 0; index < ties_.size(); ++index) {
         Reserve(ties_[index], before[index], results.outputs[ties_[index].output]);

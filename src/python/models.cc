@@ -9,6 +9,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/format.h"
 #include "infini/engine.h"
 #include "python/conversions.h"
 #include "python/device_memory.h"
@@ -32,13 +33,31 @@ using Named = std::vector<std::tuple<nb::bytes, Value>>;
 using NamedInputs =
     std::tuple<Named<TypedArray>, Named<std::vector<TypedArray>>, Named<nb::object>>;
 
+// The outputs to compute, or none for all, and the tensors to write them to.
+using WantedOutputs = std::tuple<std::vector<nb::bytes>, Named<nb::object>>;
+
+Loan BorrowBuffer(const std::string& name, nb::handle tensor, std::vector<rt::TensorView>& views) {
+  const std::string subject = Format("the buffer for output \"{}\"", name);
+  std::optional<Loan> loan;
+  try {
+    loan = BorrowTensor(tensor, views);
+  } catch (const Error& error) {
+    Fail(error.kind(), "{} {}", subject, error.what());
+  }
+  if (!loan) Fail("{} must be an array or a tensor", subject);
+  if (loan->is_read_only) Fail("{} is read-only", subject);
+  NoteWrite(tensor);
+  return std::move(*loan);
+}
+
 struct Request {
   Model::Inputs tensors;
   Model::Sequences sequences;
   RunOptions options{SignalCheck()};
   std::vector<Loan> loans;
 
-  Request(const Model& model, const NamedInputs& given, std::optional<uintptr_t> stream = {}) {
+  Request(const Model& model, const NamedInputs& given, std::optional<uintptr_t> stream = {},
+          const WantedOutputs& wanted = {}) {
     for (const auto& [name, typed] : std::get<0>(given)) {
       const auto& [dtype, array] = typed;
       tensors.emplace(ToString(name), ViewOf(array, dtype));
@@ -55,7 +74,15 @@ struct Request {
     for (const auto& [name, tensor] : std::get<2>(given)) {
       loans.push_back(BorrowTensor(tensor, views).value());
       tensors.emplace(ToString(name), views.back());
-      if (const std::optional<void*> own = loans.back().stream) streams.Note(*own);
+    }
+    std::ranges::transform(std::get<0>(wanted), std::back_inserter(options.outputs), ToString);
+    for (const auto& [name, tensor] : std::get<1>(wanted)) {
+      loans.push_back(BorrowBuffer(ToString(name), tensor, views));
+      options.output_buffers.emplace(ToString(name), views.back());
+    }
+    for (size_t index = 0; index < loans.size(); ++index) {
+      const std::optional<void*> own = loans[index].stream;
+      if (own && views[index].device() == model.device()) streams.Note(*own);
     }
     streams.Join(model.device());
     options.stream = streams.stream();
@@ -91,19 +118,24 @@ nb::object ToDeviceMemory(const Output& output, void* stream) {
   return nb::make_tuple(nb::cast(memory, nb::rv_policy::take_ownership), nb::tuple(shape));
 }
 
-nb::list ToPython(const std::vector<Output>& outputs, void* stream) {
+// None for one that is in its buffer.
+nb::list ToPython(const std::vector<Output>& outputs, const RunOptions& options) {
   nb::list results;
   for (const Output& output : outputs) {
+    if (options.output_buffers.contains(output.name)) {
+      results.append(nb::none());
+      continue;
+    }
     results.append(output.tensor.device().is_cpu() ? ToNumpy(output)
-                                                   : ToDeviceMemory(output, stream));
+                                                   : ToDeviceMemory(output, options.stream));
   }
   return results;
 }
 
 // `on_value` is None, or takes a value's name, type and words, and the nodes of its step.
 nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value,
-             bool keep_on_device, std::optional<uintptr_t> stream) {
-  Request request(model, arrays, stream);
+             bool keep_on_device, std::optional<uintptr_t> stream, const WantedOutputs& wanted) {
+  Request request(model, arrays, stream, wanted);
   request.options.keep_on_device = keep_on_device;
   if (!on_value.is_none()) {
     request.options.on_value = [on_value](const Output& value, const std::string& nodes) {
@@ -113,7 +145,7 @@ nb::list Run(const Model& model, const NamedInputs& arrays, nb::handle on_value,
   }
   return ToPython(
       WithoutGil([&] { return model.Run(request.tensors, request.sequences, request.options); }),
-      request.options.stream);
+      request.options);
 }
 
 nb::list Specs(const std::vector<TensorSpec>& specs) {
@@ -180,8 +212,9 @@ nb::list ToPython(const std::vector<StepInfo>& steps) {
   return entries;
 }
 
-nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays) {
-  const Request request(model, arrays.value_or(NamedInputs{}));
+nb::list Steps(const Model& model, const std::optional<NamedInputs>& arrays,
+               const WantedOutputs& wanted) {
+  const Request request(model, arrays.value_or(NamedInputs{}), {}, wanted);
   return ToPython(WithoutGil([&] {
     return arrays ? model.Steps(request.tensors, request.sequences, request.options)
                   : model.Steps();
@@ -230,7 +263,7 @@ void DefineStates(nb::module_& module) {
             request.options.keep_on_device = keep_on_device;
             return ToPython(
                 WithoutGil([&] { return self.state.Run(request.tensors, request.options); }),
-                request.options.stream);
+                request.options);
           },
           nb::arg("inputs"), nb::arg("keep_on_device"), nb::arg("stream").none())
       .def("steps",
@@ -301,8 +334,8 @@ void DefineModels(nb::module_& module) {
              return nb::make_tuple(counts.captured, counts.held);
            })
       .def("run", Run, nb::arg("inputs"), nb::arg("on_value").none(), nb::arg("keep_on_device"),
-           nb::arg("stream").none())
-      .def("steps", Steps, nb::arg("inputs").none())
+           nb::arg("stream").none(), nb::arg("outputs"))
+      .def("steps", Steps, nb::arg("inputs").none(), nb::arg("outputs"))
       .def("explain", Explain, nb::arg("inputs").none());
   DefineStates(module);
   DefineStrings(module);

@@ -2,9 +2,12 @@
 // most of its time.
 #include "python/plain_runs.h"
 
+#include <nanobind/stl/vector.h>
+
 #include <list>
 
 #include "infini/engine.h"
+#include "python/conversions.h"
 #include "python/gil.h"
 #include "python/signal_check.h"
 
@@ -54,14 +57,19 @@ class LentBuffer {
 // For a model whose inputs and outputs are all plain tensors.
 class PlainRunner {
  public:
-  // Both lists have a name and a NumPy type for each, in the model's order.
-  PlainRunner(const Model& model, const nb::list& inputs, const nb::list& outputs)
+  // Both lists have a name and a NumPy type for each. The inputs are in the model's order, and so
+  // are the outputs unless `selected` names them.
+  PlainRunner(const Model& model, const nb::list& inputs, const nb::list& outputs,
+              const std::vector<nb::bytes>& selected)
       : model_(model), array_type_(nb::module_::import_("numpy").attr("ndarray")) {
     for (const nb::handle entry : inputs) {
       inputs_.push_back({entry[0], entry[1]});
     }
     for (const nb::handle entry : outputs) {
       outputs_.push_back({entry[0], entry[1]});
+    }
+    for (const nb::bytes& name : selected) {
+      selected_.push_back(ToString(name));
     }
   }
 
@@ -79,7 +87,7 @@ class PlainRunner {
       if (!view) return nb::none();
       tensors.emplace(spec.name, std::move(*view));
     }
-    const RunOptions options{SignalCheck()};
+    const RunOptions options{.check_interrupt = SignalCheck(), .outputs = selected_};
     std::vector<Output> results = WithoutGil([&] { return model_.Run(tensors, {}, options); });
     nb::dict arrays;
     for (size_t index = 0; index < results.size(); ++index) {
@@ -113,6 +121,7 @@ class PlainRunner {
   nb::object dtype_name_ = nb::steal(PyUnicode_InternFromString("dtype"));
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  std::vector<std::string> selected_;
 };
 
 }  // namespace
@@ -123,7 +132,8 @@ void DefinePlainRuns(nb::module_& module) {
   [[maybe_unused]] const nb::class_<OutputMemory> memory(module, "OutputMemory",
                                                          nb::type_slots(slots));
   nb::class_<PlainRunner>(module, "PlainRunner")
-      .def(nb::init<const Model&, const nb::list&, const nb::list&>())
+      .def(
+          nb::init<const Model&, const nb::list&, const nb::list&, const std::vector<nb::bytes>&>())
       .def("run", &PlainRunner::Run, nb::arg().none());
 }
 

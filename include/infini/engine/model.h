@@ -130,7 +130,7 @@ struct Output {
 
   std::string name;
   rt::TensorView tensor;  // It has no elements unless the kind is kTensor.
-  rt::Buffer storage;
+  rt::Buffer storage;     // Empty if the caller has supplied the memory.
   Kind kind = Kind::kTensor;
   std::vector<Output> elements = {};                        // Of a sequence.
   std::shared_ptr<const ops::StringPool> string_pool = {};  // Owns the strings, if it has any.
@@ -156,6 +156,11 @@ struct RunOptions {
   // after its work so far. Outputs that are kept there are released behind its work, so it must
   // outlive them. Either way, the outputs are complete when the run returns.
   void* stream = nullptr;
+  // Only these outputs are computed and returned, in this order. Empty means all.
+  std::vector<std::string> outputs = {};
+  // By output: dense memory of its type and shape, on the host or the model's device, that the run
+  // fills. One that overlaps an input is written last, and only by a run that succeeds.
+  std::map<std::string, rt::TensorView> output_buffers = {};
 };
 
 struct StepInfo {
@@ -206,7 +211,7 @@ class INFINI_API Model {
   // Throws what a run would for inputs that are missing, unknown, or not as the model declares.
   void CheckInputs(const Inputs& inputs, const Sequences& sequences = {}) const;
 
-  // The outputs, in the graph's order.
+  // The outputs, in the graph's order or that of RunOptions::outputs.
   std::vector<Output> Run(const Inputs& inputs) const;
   std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,
                           const RunOptions& options = {}) const;

@@ -96,7 +96,6 @@ def _run_once(
     model: infini.Model, given: inputs.Inputs, arguments: argparse.Namespace
 ) -> dict[str, NDArray[Any]]:
     show_inputs(given)
-    # Unlike `run`, this leaves the result of ZipMap a matrix.
     seconds, results = _timing.timed(lambda: model._run(given.arrays, None))
     for name, value in results.items():
         if not isinstance(value, np.ndarray):

@@ -39,7 +39,7 @@ def _watch(model: infini.Model, arrays: Arrays, wanted: Run | None = None) -> Ru
         if wanted is None or name in wanted.values:
             values[name] = (words.view(dtype_named(dtype)), nodes)
 
-    outputs = with_maps(model._maps, model._run(arrays, keep))
+    outputs = with_maps(model._all.maps, model._run(arrays, keep))
     return Run({name: maps_as_matrix(value) for name, value in outputs.items()}, values)
 
 

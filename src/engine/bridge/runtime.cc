@@ -86,6 +86,19 @@ bool InfiniOpsRuntime::Copy(const Binding& source, const Binding& target) const 
   return true;
 }
 
+void InfiniOpsRuntime::CopyDense(const Binding& source, const Binding& target) const {
+  const size_t bytes = ops::Span(source.operand).bytes;
+  if (bytes == 0 || (source.data == target.data && source.device == target.device)) return;
+  if (source.device.is_cpu() && target.device.is_cpu()) {
+    std::copy_n(source.data, bytes, target.data);
+    return;
+  }
+  const void* input = source.data;
+  void* output = target.data;
+  PrepareTransfer(bytes, source.device, target.device, false)
+      .prepared->run({&input, &output, nullptr, nullptr});
+}
+
 rt::Buffer InfiniOpsRuntime::Upload(const std::byte* data, size_t bytes) const {
   rt::Buffer buffer(bytes, device_);
   CopyAndWait(*driver_, device_, buffer.data(), data, bytes, rt::CopyKind::kHostToDevice, nullptr);

@@ -74,6 +74,8 @@ class InfiniOpsRuntime {
 
   // Within one device, and complete when it returns. False if that has no kernel for it.
   bool Copy(const Binding& source, const Binding& target) const;
+  // Between dense tensors of one shape on either side, which are the same or do not overlap.
+  void CopyDense(const Binding& source, const Binding& target) const;
   rt::Buffer Upload(const std::byte* data, size_t bytes) const;
   // A dense host copy of a tensor on either side.
   ops::Array Read(const Binding& tensor, void* stream) const;

@@ -80,30 +80,6 @@ void RefuseFallback(const Program& program, Device device) {
        device.ToString(), Describe(first->origins), Join(reasons, std::identity{}, "; "));
 }
 
-std::vector<bool> FindSoleReaders(const Program& program, const std::vector<ValueId>& outputs) {
-  std::vector<size_t> readers(program.constants.size());
-  for (const Step& step : program.steps) {
-    const bool is_branch = step.control && step.control->control == ControlFlow::kIf;
-    // Only one branch runs, but a loop reads again and again.
-    const size_t reads = step.control && !is_branch ? 2 : 1;
-    std::unordered_set<ValueId> captured;
-    for (size_t index = 0; index < step.inputs.size(); ++index) {
-      const ValueId input = step.inputs[index];
-      if (input == kOmitted || step.RoleOf(index) == ops::Role::kShapeOnly) continue;
-      if (!is_branch || captured.insert(input).second) readers[input] += reads;
-    }
-  }
-  for (const ValueId output : outputs) {
-    ++readers[output];
-  }
-  std::vector<bool> is_sole;
-  is_sole.reserve(readers.size());
-  for (const size_t count : readers) {
-    is_sole.push_back(count == 1);
-  }
-  return is_sole;
-}
-
 class Compiler {
  public:
   Compiler(const InfiniOpsRuntime& runtime, ConstantStore& store, CompileOptions options)
@@ -123,14 +99,12 @@ class Compiler {
 
     const auto input_count = std::ssize(graph.inputs());
     std::vector<Stage::Result> results;
-    std::vector<ValueId> outputs;
     for (Value* output : graph.outputs()) {
-      const ValueId id = outputs.emplace_back(Use(output, {}));
+      const ValueId id = Use(output, {});
       const bool is_passed = !output->is_tensor() || (graph.depth() > 0 && id < input_count);
       (is_passed ? program_.passed_outputs : results).push_back({id, program_.output_count++});
     }
-    program_.stages = CutIntoStages(program_, results);
-    program_.has_one_reader = FindSoleReaders(program_, outputs);
+    Schedule(program_, results);
     program_.allows_tiling = options_.allows_tiling;
     return std::move(program_);
   }

@@ -1,6 +1,7 @@
 #include "engine/compile/stages.h"
 
 #include <map>
+#include <unordered_set>
 
 namespace infini::engine {
 namespace {
@@ -112,11 +113,38 @@ class StageCutter {
   std::map<ValueId, bool> imports_;  // Of the current stage, and whether each is read.
 };
 
+std::vector<bool> FindSoleReaders(const Program& program,
+                                  const std::vector<Stage::Result>& results) {
+  std::vector<size_t> readers(program.constants.size());
+  for (const Step& step : program.steps) {
+    const bool is_branch = step.control && step.control->control == ControlFlow::kIf;
+    // Only one branch runs, but a loop reads again and again.
+    const size_t reads = step.control && !is_branch ? 2 : 1;
+    std::unordered_set<ValueId> captured;
+    for (size_t index = 0; index < step.inputs.size(); ++index) {
+      const ValueId input = step.inputs[index];
+      if (input == kOmitted || step.RoleOf(index) == ops::Role::kShapeOnly) continue;
+      if (!is_branch || captured.insert(input).second) readers[input] += reads;
+    }
+  }
+  for (const std::vector<Stage::Result>* outputs : {&results, &program.passed_outputs}) {
+    for (const Stage::Result& output : *outputs) {
+      ++readers[output.value];
+    }
+  }
+  std::vector<bool> is_sole;
+  is_sole.reserve(readers.size());
+  for (const size_t count : readers) {
+    is_sole.push_back(count == 1);
+  }
+  return is_sole;
+}
+
 }  // namespace
 
-std::vector<Stage> CutIntoStages(const Program& program,
-                                 const std::vector<Stage::Result>& results) {
-  return StageCutter(program).Cut(results);
+void Schedule(Program& program, const std::vector<Stage::Result>& results) {
+  program.stages = StageCutter(program).Cut(results);
+  program.has_one_reader = FindSoleReaders(program, results);
 }
 
 }  // namespace infini::engine

@@ -6,7 +6,8 @@
 
 namespace infini::engine {
 
-// There is always at least one stage.
-std::vector<Stage> CutIntoStages(const Program& program, const std::vector<Stage::Result>& results);
+// Cuts the program's steps into stages, and finds the values that have one reader. `results` are
+// the outputs that are not passed on.
+void Schedule(Program& program, const std::vector<Stage::Result>& results);
 
 }  // namespace infini::engine

@@ -95,8 +95,16 @@ class Executor::Context {
     return values_.Set(value, std::move(datum));
   }
 
-  // Gives the output memory of its own for a dense result.
-  void MakeResult(const ops::Operand& result, Device place, Datum& output) {
+  // Gives the output memory for a dense result: its target, or else its own.
+  void MakeResult(const ops::Operand& result, Device place, size_t index) {
+    Datum& output = outputs_[index];
+    const Binding* target = !handover_.targets.empty() && handover_.targets[index]
+                                ? &handover_.targets[index].value()
+                                : nullptr;
+    if (target != nullptr && target->device == place && target->operand.shape() == result.shape()) {
+      output.tensor.emplace(result, place, target->data);
+      return;
+    }
     const size_t bytes = ops::ByteSize(result.layout.count(), result.dtype);
     output.storage = place.is_cpu() ? results_.Take(bytes)
                                     : rt::Buffer::OnStream(bytes, place, stream_.ForWork(),
@@ -124,9 +132,9 @@ class Executor::Context {
         return {value.tensor.value().data, value.lease, value.storage};
       }
       case Region::Kind::kResult: {
-        Datum& output = outputs_[stage.results[region.position].output];
+        const size_t output = stage.results[region.position].output;
         MakeResult(plan.results[region.position].placed.operand, region.device, output);
-        return {output.storage.data()};
+        return {outputs_[output].tensor.value().data};
       }
       case Region::Kind::kArena: {
         MemoryPool::Lease& arena = blocks.arenas.at(region.device);

@@ -17,6 +17,8 @@ struct Handover {
   ResultPlace result_place = ResultPlace::kHost;
   // If set, the run comes after that stream's work, and so does the release of its results.
   std::optional<void*> stream = {};
+  // Empty, or by output: dense memory that its result is written to, if that fits.
+  std::span<const std::optional<Binding>> targets = {};
 };
 
 // Concurrent runs share the program and its plans. Each has an execution context, with its own
@@ -33,7 +35,7 @@ class Executor {
 
   // The inputs are in the graph's order, and have been checked against its declarations.
   // An output that is not among the program's passed ones is a dense tensor with fresh storage,
-  // unless it has taken over an input with capacity.
+  // unless it is in its target, or has taken over an input with capacity.
   std::vector<Datum> Run(std::vector<Datum> inputs, const RunHooks& hooks,
                          const Handover& handover = {}) const;
 
