@@ -1,8 +1,12 @@
 """ONNX Runtime's Python API on Infini: `import infini.onnxruntime as ort`."""
 
+import os as _os
 import sys as _sys
 
-from infini.onnxruntime import _options, capi
+import infini as _infini
+from infini.onnxruntime import _errors, _installed, _options, capi
+from infini.onnxruntime._io_binding import IOBinding
+from infini.onnxruntime._metadata import ModelMetadata, NodeArg
 from infini.onnxruntime._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -11,7 +15,8 @@ from infini.onnxruntime._options import (
     SessionOptions,
 )
 from infini.onnxruntime._providers import get_all_providers, get_available_providers, get_device
-from infini.onnxruntime._session import InferenceSession, ModelMetadata, NodeArg
+from infini.onnxruntime._session import InferenceSession
+from infini.onnxruntime._values import OrtDevice, OrtValue
 
 #: The release whose API this follows.
 __version__ = "1.32.0"
@@ -20,9 +25,12 @@ __all__ = [
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtDevice",
+    "OrtValue",
     "RunOptions",
     "SessionOptions",
     "capi",
@@ -30,7 +38,9 @@ __all__ = [
     "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
@@ -40,14 +50,32 @@ __all__ = [
 
 
 def stand_in() -> None:
-    """Makes `import onnxruntime` give this module, for libraries that you cannot edit."""
-    if _sys.modules.get("onnxruntime", _sys.modules[__name__]) is not _sys.modules[__name__]:
-        raise capi.onnxruntime_pybind11_state.InputFail(
+    """Makes `import onnxruntime` give this module, for libraries that you cannot edit.
+
+    If the real package is installed, its tools are still found, such as onnxruntime.quantization.
+    """
+    if _sys.modules.get("onnxruntime") is _sys.modules[__name__]:
+        return
+    if "onnxruntime" in _sys.modules:
+        raise _errors.InputFail(
             "onnxruntime is imported already; call stand_in() before whatever imports it"
         )
+    for folder in _installed.folders():
+        __path__.append(folder)
+        capi.__path__.append(_os.path.join(folder, "capi"))
     for name, module in list(_sys.modules.items()):
         if f"{name}.".startswith(f"{__name__}."):
             _sys.modules[name.removeprefix("infini.")] = module
+
+
+def get_version_string() -> str:
+    """Returns the release whose API this follows."""
+    return __version__
+
+
+def get_build_info() -> str:
+    """Returns a line that names Infini and its version."""
+    return f"Infini {_infini.__version__}, with the API of ONNX Runtime {__version__}"
 
 
 def set_default_logger_severity(severity: int) -> None:

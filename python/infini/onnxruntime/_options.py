@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from infini.onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from infini.onnxruntime._errors import InvalidArgument
 
 # The beginnings of the keys that cannot change a result by more than rounding.
 _TUNING_KEYS = (
@@ -84,7 +85,7 @@ def _entry(entries: dict[str, str], key: str) -> str:
 
 @dataclass(slots=True, eq=False)
 class SessionOptions:
-    """Infini uses the first two, and "session.disable_cpu_ep_fallback"."""
+    """A run depends on the first two, "session.disable_cpu_ep_fallback" and the initializers."""
 
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -102,6 +103,7 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
+    _initializers: dict[str, Any] = field(default_factory=dict, init=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
@@ -119,13 +121,18 @@ class SessionOptions:
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Does nothing: the axis stays dynamic."""
 
-    def add_initializer(self, *_: object) -> NoReturn:
-        """Is refused."""
-        refuse("add_initializer")
+    def add_initializer(self, name: str, value: Any) -> None:
+        """The OrtValue replaces the model's initializer, as it is when the session is made."""
+        if not hasattr(value, "is_tensor"):
+            raise InvalidArgument(f'the initializer "{name}" must be an OrtValue')
+        self._initializers[name] = value
 
-    def add_external_initializers(self, *_: object) -> NoReturn:
-        """Is refused."""
-        refuse("add_external_initializers")
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[Any]) -> None:
+        """Adds each as `add_initializer` does."""
+        if len(names) != len(values):
+            raise InvalidArgument(f"there are {len(names)} names, but {len(values)} values")
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
 
     def add_external_initializers_from_files_in_memory(self, *_: object) -> NoReturn:
         """Is refused."""

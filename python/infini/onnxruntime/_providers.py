@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 from infini import _core
 from infini._devices import FallbackWarning
+from infini.onnxruntime._errors import InvalidArgument
 from infini.onnxruntime._options import refuse
-from infini.onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _KNOWN_CUDA_OPTIONS = frozenset(

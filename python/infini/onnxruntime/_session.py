@@ -3,82 +3,30 @@
 from __future__ import annotations
 
 import os
+import traceback
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
-
 import infini
-from infini.onnxruntime import _providers
+from infini.onnxruntime import _installed, _providers
+from infini.onnxruntime._errors import InputFail, InvalidArgument, NoSuchFile, retyped
+from infini.onnxruntime._initializers import with_initializers
+from infini.onnxruntime._io_binding import IOBinding
+from infini.onnxruntime._metadata import ModelMetadata, NodeArg, node_arg
 from infini.onnxruntime._options import (
     NO_CPU_FALLBACK,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
 )
-from infini.onnxruntime.capi.onnxruntime_pybind11_state import (
-    FAILS,
-    InputFail,
-    InvalidArgument,
-    NoSuchFile,
-)
-
-_TYPE_NAMES = {"float32": "float", "float64": "double", "object": "string"}
-_OPTIONS_THAT_WRITE = ("enable_profiling", "optimized_model_filepath")
-
-_Shape = tuple[int | str | None, ...] | None
+from infini.onnxruntime._values import OrtValue
 
 
-@dataclass(frozen=True, eq=False)
-class NodeArg:
-    """An input or output. A dynamic axis is its name or None, and an open rank has no axes."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-
-@dataclass(frozen=True)
-class ModelMetadata:
-    """What the model's file says of itself."""
-
-    producer_name: str
-    graph_name: str
-    domain: str
-    description: str
-    graph_description: str
-    version: int
-    custom_metadata_map: dict[str, str]
-
-
-def _type_name(dtype: np.dtype[Any]) -> str:
-    return _TYPE_NAMES.get(dtype.name, dtype.name.replace("_", ""))
-
-
-def _node_arg(spec: infini.TensorSpec, declared: _Shape = None) -> NodeArg:
-    text = f"tensor({_type_name(spec.dtype)})"
-    if spec.key_dtype is not None:
-        return NodeArg(spec.name, f"map({_type_name(spec.key_dtype)},{text})", [])
-    if spec.map_keys:
-        key = "string" if isinstance(spec.map_keys[0], str) else "int64"
-        return NodeArg(spec.name, f"seq(map({key},{text}))", [])
-    text = f"seq({text})" if spec.is_sequence else text
-    text = f"optional({text})" if spec.is_optional else text
-    shape = (declared if spec.shape is None else spec.shape) or ()
-    if declared is not None and len(declared) == len(shape):
-        pairs = zip(shape, declared, strict=True)
-        shape = tuple(own if isinstance(own, int) or told is None else told for own, told in pairs)
-    return NodeArg(spec.name, text, [] if spec.is_sequence else list(shape))
-
-
-def _retyped(error: infini.Error, kind: type[infini.Error] | None) -> infini.Error:
-    """Without a `kind`, it becomes the Fail of its own."""
-    kind = kind or next(fail for own, fail in FAILS.items() if isinstance(error, own))
-    retyped = kind(*error.args)
-    retyped.vendor_code = error.vendor_code
-    return retyped
+def _check_not_terminated(run_options: RunOptions | None) -> None:
+    if run_options is not None and run_options.terminate:
+        raise InputFail("the run was not started, since terminate is set")
 
 
 class InferenceSession:
@@ -90,18 +38,30 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: _providers.Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
-        **_tuning: Any,
+        **tuning: Any,
     ) -> None:
         if not isinstance(sess_options, SessionOptions | None):
             raise InvalidArgument(
                 f"sess_options must be a SessionOptions of infini.onnxruntime, not {sess_options!r}"
             )
+        options = self._sess_options = sess_options or SessionOptions()
+        # Libraries read these two, and the options, by ONNX Runtime's private names.
+        is_path = isinstance(path_or_bytes, str | os.PathLike)
+        self._model_path = os.fspath(path_or_bytes) if is_path else None
+        self._model_bytes = None if is_path else path_or_bytes
         self._source = path_or_bytes
-        self._options = sess_options or SessionOptions()
-        for name in _OPTIONS_THAT_WRITE:
-            if getattr(self._options, name):
-                warnings.warn(f"Infini writes no file for {name}", stacklevel=2)
+        if options._initializers:
+            self._source = with_initializers(path_or_bytes, options._initializers)
         self._load(providers, provider_options)
+        self._workers: dict[int, ThreadPoolExecutor] = {}  # By process, since a fork loses threads.
+
+        if options.enable_profiling:
+            warnings.warn("Infini writes no file for enable_profiling", stacklevel=2)
+        if options.optimized_model_filepath and _installed.folders():
+            _installed.write_optimized_model(self._source, options, tuning)
+        elif options.optimized_model_filepath:
+            message = "only an installed onnxruntime can write optimized_model_filepath"
+            warnings.warn(message, stacklevel=2)
 
     @property
     def model(self) -> infini.Model:
@@ -114,36 +74,76 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
-        """Returns the named outputs in that order, or all of them if none is named."""
-        if run_options is not None and run_options.terminate:
-            raise InputFail("the run was not started, since terminate is set")
+        """Computes the named outputs, or all if none is named, and returns them in that order."""
+        _check_not_terminated(run_options)
         names = list(() if output_names is None else output_names) or self._output_names
         if isinstance(output_names, str) or any(name not in self._output_names for name in names):
             raise InvalidArgument(
                 f"output_names is {output_names!r}, but must list some of {self._output_names}"
             )
-        try:
-            outputs = self._model.run(input_feed)
-        except infini.Error as error:
-            is_refused = isinstance(error, infini.InputError) and not self._takes(input_feed)
-            raise _retyped(error, InvalidArgument if is_refused else None) from None
+        outputs = self._run(names, input_feed)
         return [outputs[name] for name in names]
+
+    def run_with_ort_values(
+        self,
+        output_names: Iterable[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """As `run`, with results on the host."""
+        return [*map(OrtValue, self.run(output_names, input_dict_ort_values, run_options))]
+
+    def run_async(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Queues a run on the session's own thread, which then calls `callback`.
+
+        That gets the outputs, `user_data`, and an error's text, which is empty after a success.
+        """
+        is_kept = output_names is None or isinstance(output_names, str)
+        names, feed = output_names if is_kept else list(output_names or ()), dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, failure = self.run(names, feed, run_options), ""
+            except Exception as error:
+                outputs, failure = [], str(error) or repr(error)
+            try:
+                callback(outputs, user_data, failure)
+            except Exception:  # No caller is left to catch it.
+                traceback.print_exc()
+
+        self._workers.setdefault(os.getpid(), ThreadPoolExecutor(1, "infini")).submit(work)
+
+    def io_binding(self) -> IOBinding:
+        """Returns a new binding, with nothing bound."""
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Computes the bound outputs from the bound inputs."""
+        _check_not_terminated(run_options)
+        iobinding._run(self)
 
     def get_inputs(self) -> list[NodeArg]:
         """Returns the inputs that have no default in the file."""
         optionals = [spec for spec in self._model.optional_inputs if spec.is_optional]
         specs = {spec.name: spec for spec in self._model.inputs + optionals}
-        return [
-            _node_arg(specs[name]) for name in self._model.metadata.input_names if name in specs
-        ]
+        return [node_arg(specs[name]) for name in self._model.metadata.input_names if name in specs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """Returns the inputs that have one."""
-        return [_node_arg(spec) for spec in self._model.optional_inputs if not spec.is_optional]
+        return [node_arg(spec) for spec in self._model.optional_inputs if not spec.is_optional]
 
     def get_outputs(self) -> list[NodeArg]:
         """Returns the outputs, in the graph's order."""
-        return list(map(_node_arg, self._model.outputs, self._model.metadata.output_shapes))
+        return list(map(node_arg, self._model.outputs, self._model.metadata.output_shapes))
 
     def get_modelmeta(self) -> ModelMetadata:
         """Returns the producer, the descriptions and the key-value properties."""
@@ -178,7 +178,7 @@ class InferenceSession:
 
     def get_session_options(self) -> SessionOptions:
         """Returns those that it was given."""
-        return self._options
+        return self._sess_options
 
     def end_profiling(self) -> str:
         """Returns an empty path, since no profile is written."""
@@ -189,6 +189,16 @@ class InferenceSession:
 
     def enable_fallback(self) -> None:
         """Does nothing, like `disable_fallback`."""
+
+    def _run(self, names: list[str], feed: Mapping[str, Any], **options: Any) -> dict[str, Any]:
+        if isinstance(feed, Mapping) and OrtValue in map(type, feed.values()):
+            feed = {name: v._value if isinstance(v, OrtValue) else v for name, v in feed.items()}
+        try:
+            chosen = None if names == self._output_names else names
+            return self._model.run(feed, outputs=chosen, **options)
+        except infini.Error as error:
+            is_refused = isinstance(error, infini.InputError) and not self._takes(feed)
+            raise retyped(error, InvalidArgument if is_refused else None) from None
 
     def _takes(self, input_feed: Mapping[str, Any]) -> bool:
         """Whether a run would start with these inputs."""
@@ -204,7 +214,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None,
     ) -> None:
         provider = _providers.choose(providers, provider_options)
-        options = self._options
+        options = self._sess_options
         try:
             self._model = infini.load(
                 self._source,
@@ -217,6 +227,6 @@ class InferenceSession:
         except infini.Error as error:
             source = self._source
             is_missing = isinstance(source, str | os.PathLike) and not os.path.exists(source)
-            raise _retyped(error, NoSuchFile if is_missing else None) from None
+            raise retyped(error, NoSuchFile if is_missing else None) from None
         self._provider = provider
         self._output_names = [spec.name for spec in self._model.outputs]

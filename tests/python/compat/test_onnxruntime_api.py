@@ -1,7 +1,6 @@
 """Each script runs on ONNX Runtime and on our module, and must see the same."""
 
-import subprocess
-import sys
+import queue
 
 import infini
 import infini.onnxruntime as ours
@@ -117,13 +116,12 @@ def test_what_would_change_results_is_refused_by_name(data):
     for key in ("session.set_denormal_as_zero", "optimization.enable_gelu_approximation", "new"):
         with pytest.raises(errors.InvalidArgument, match=key):
             options.add_session_config_entry(key, "1")
-    for method in ("add_initializer", "add_external_initializers", "register_custom_ops_library"):
-        with pytest.raises(errors.InvalidArgument, match=method):
-            getattr(options, method)("name")
+    with pytest.raises(errors.InvalidArgument, match="register_custom_ops_library"):
+        options.register_custom_ops_library("name")
     assert_fails(lambda: ours.set_seed(1), "set_seed")
     assert_fails(lambda: ours.InferenceSession(data, None, [CPU], [None]), "one dict")
-    options.optimized_model_filepath = "never.onnx"
-    with pytest.warns(UserWarning, match="optimized_model_filepath"):
+    options.enable_profiling = True
+    with pytest.warns(UserWarning, match="enable_profiling"):
         assert ours.InferenceSession(data, options).end_profiling() == ""
 
 
@@ -182,16 +180,29 @@ def test_a_fail_keeps_its_kind(g):
         assert not isinstance(raised.value, errors.InvalidArgument)
 
 
-def test_it_can_stand_in_for_onnx_runtime():
-    code = """if True:
-        import infini.onnxruntime
-        infini.onnxruntime.stand_in()
-        import onnxruntime
-        from onnxruntime.capi.onnxruntime_pybind11_state import Fail
-        assert onnxruntime is infini.onnxruntime and issubclass(Fail, infini.Error)
-    """
-    subprocess.run([sys.executable, "-c", code], check=True)
-    assert_fails(ours.stand_in, "imported already")
+def test_added_initializers(linear, linear_path, g):
+    x, weight = g.random(2, 4), g.random(4, 3)
+    results = []
+    for ort in (ours, theirs):
+        options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(weight)
+        options.add_initializer("c0", value)
+        results.append(ort.InferenceSession(linear_path, options).run(None, {"x": x}))
+    assert_close(*results)
+    options = ours.SessionOptions()
+    options.add_external_initializers(["c0"], [ours.OrtValue.ortvalue_from_numpy(x)])
+    assert_fails(lambda: ours.InferenceSession(linear_path, options), 'no initializer "c0" of')
+
+
+def test_run_async(data, feed):
+    session, calls = ours.InferenceSession(data), queue.Queue()
+    for tag, given in [("good", feed), ("bad", {})]:
+        session.run_async(None, given, lambda *arguments: calls.put(arguments), tag)
+    outputs, tag, error = calls.get(timeout=60)
+    assert (tag, error) == ("good", "")
+    assert_close(outputs, theirs.InferenceSession(data).run(None, feed))
+    outputs, tag, error = calls.get(timeout=60)
+    assert (outputs, tag) == ([], "bad")
+    assert '"x" is missing' in error
 
 
 def test_it_has_the_options_and_exceptions_of_the_release_that_it_names():
@@ -212,4 +223,4 @@ def test_it_has_the_options_and_exceptions_of_the_release_that_it_names():
         assert getattr(ours, name).__members__ == {key: int(each) for key, each in members.items()}
     for name, value in vars(theirs.capi.onnxruntime_pybind11_state).items():
         if isinstance(value, type) and issubclass(value, Exception):
-            assert issubclass(getattr(errors, name), infini.Error)
+            assert issubclass(vars(errors)[name], infini.Error)

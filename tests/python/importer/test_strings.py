@@ -105,10 +105,9 @@ def test_each_run_has_its_own_strings(g):
     model = infini.load(g.model(g.StringConcat(g.input("x", ["n"], object), np.array("!", object))))
     given = [texts(300) for _ in range(16)]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda x: next(iter(model.run({"x": x}).values())), given))
-    del model
-    for x, y in zip(given, results, strict=True):
-        assert y.tolist() == [text + "!" for text in x]
+        results = list(pool.map(model.run, ({"x": x} for x in given)))
+    for x, outputs in zip(given, results, strict=True):
+        assert [y.tolist() for y in outputs.values()] == [[text + "!" for text in x]]
 
 
 @pytest.mark.parametrize("max_splits", [None, 0, 2])

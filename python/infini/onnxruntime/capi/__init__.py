@@ -1,5 +1,9 @@
-"""Where scripts look for ONNX Runtime's exceptions."""
+"""The inner modules of ONNX Runtime that libraries import."""
 
-from infini.onnxruntime.capi import onnxruntime_pybind11_state
+from infini.onnxruntime.capi import (
+    _pybind_state,
+    onnxruntime_inference_collection,
+    onnxruntime_pybind11_state,
+)
 
-__all__ = ["onnxruntime_pybind11_state"]
+__all__ = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]

@@ -1,57 +1,27 @@
-"""ONNX Runtime's exceptions. Each that is raised is also one of the kinds of `infini.Error`."""
+"""The names that libraries import from ONNX Runtime's extension module."""
 
-from infini._core import (
-    DeviceError,
-    Error,
-    InputError,
-    ModelError,
-    OutOfMemoryError,
-    UnsupportedError,
+from typing import Any
+
+from infini.onnxruntime import _installed
+from infini.onnxruntime._errors import *  # noqa: F403
+from infini.onnxruntime._metadata import ModelMetadata, NodeArg  # noqa: F401
+from infini.onnxruntime._options import (  # noqa: F401
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from infini.onnxruntime._providers import (  # noqa: F401
+    get_all_providers,
+    get_available_providers,
+    get_device,
 )
 
 
-class Fail(Error):
-    """A model cannot be loaded or run."""
-
-
-class InvalidArgument(InputError, ValueError):
-    """An input, an output's name or an option is wrong."""
-
-
-class NoSuchFile(ModelError):
-    """The model's file does not exist."""
-
-
-# ONNX Runtime draws the lines between these elsewhere than Infini, so each catches any Fail.
-EngineError = EPFail = InvalidGraph = InvalidProtobuf = ModelLoaded = NoModel = Fail
-NotImplemented = RuntimeException = Fail
-DeviceReset = ModelLoadCanceled = ModelRequiresCompilation = NotFound = Fail
-
-
-class ModelFail(Fail, ModelError):
-    """The model's file is damaged or invalid."""
-
-
-class UnsupportedFail(Fail, UnsupportedError):
-    """Infini cannot run the model, or not on this device."""
-
-
-class InputFail(Fail, InputError):
-    """An operator refuses what the inputs lead to, or a call comes at the wrong time."""
-
-
-class DeviceFail(Fail, DeviceError):
-    """The device is absent, or has failed."""
-
-
-class OutOfMemoryFail(Fail, OutOfMemoryError):
-    """The host or the device has too little memory."""
-
-
-FAILS: dict[type[Error], type[Fail]] = {
-    ModelError: ModelFail,
-    UnsupportedError: UnsupportedFail,
-    InputError: InputFail,
-    DeviceError: DeviceFail,
-    OutOfMemoryError: OutOfMemoryFail,
-}
+def __getattr__(name: str) -> Any:
+    """The installed package's tools call its native functions, such as those that quantise."""
+    installed = None if name.startswith("__") else _installed.package()
+    if installed is None:
+        raise AttributeError(f"Infini has no {name}; the tools that use it need onnxruntime")
+    return getattr(installed.capi._pybind_state, name)
