@@ -12,7 +12,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
-.PHONY: old-numpy-check torch-check migration-check
+.PHONY: old-numpy-check torch-check migration-check stand-in-check
 .PHONY: bench-generation bench-precision bench-sweep bench-trees perplexity
 .NOTPARALLEL:
 
@@ -139,10 +139,16 @@ old-numpy-check: test-build .venv/test.installed ## run the tests of array conve
 torch-check: test-build .venv/lint.installed ## build and test the kernels that call PyTorch
 	scripts/check-torch.sh
 
-migration-check: .venv/bench.installed torch-check ## run real models and programs through the compatibility layers
-	"$(BIN)/pip" install -q --target build/third-party --no-deps --upgrade -r requirements/third-party.txt
+migration-check: .venv/bench.installed torch-check ## run real models through the compatibility layers
 	INFINI_MODULE_PATH=build/torch/lib "$(BIN)/python" -m bench.models.migration
-	PYTHONPATH=build/third-party "$(BIN)/python" -m bench.models.third_party
+
+build/third-party/installed: requirements/third-party.txt | .venv/bin/pip
+	rm -rf $(@D)
+	"$(BIN)/pip" install -q --target $(@D) --no-deps -r $<
+	@touch $@
+
+stand-in-check: build .venv/bench.installed build/third-party/installed ## run ten programs from PyPI on Infini and on ONNX Runtime
+	PYTHONPATH=build/third-party "$(BIN)/python" -m bench.models.third_party $(ARGS)
 
 bench: build .venv/bench.installed ## time the benchmark models against ONNX Runtime and OpenVINO; options in ARGS
 	@"$(BIN)/python" -m bench.models.speed $(ARGS)
