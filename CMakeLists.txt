@@ -3,7 +3,6 @@ project(Infini VERSION 0.1.0 LANGUAGES CXX)
 
 option(GENERATE_PYTHON_BINDINGS "Build the Python extension module" OFF)
 option(WITH_TORCH "Build the kernel module that calls PyTorch's ATen" OFF)
-option(WITH_TEXT "Take strings, with RE2 and utf8proc" ON)
 option(INFINI_BUILD_TESTING "Build the C++ tests" OFF)
 option(INFINI_RT_BUILD_TESTING "Build the runtime alone, with its tests" OFF)
 option(INFINI_BUILD_FUZZER "Build the libFuzzer target, which needs Clang" OFF)

@@ -72,7 +72,7 @@ fuzz: .venv/run.installed ## feed damaged models to the engine under libFuzzer, 
 
 neon: ## cross-compile for Arm, and run the kernel tests under qemu
 	@scripts/system-packages.sh neon
-	$(call cpp_tests,build/neon,--toolchain cmake/aarch64-linux-gnu.cmake -DWITH_TEXT=OFF \
+	$(call cpp_tests,build/neon,--toolchain cmake/aarch64-linux-gnu.cmake \
 	  -DINFINI_GOOGLETEST_SOURCE_DIR=/usr/src/googletest)
 	$(CTEST) build/neon -R neon
 

@@ -46,7 +46,7 @@ part_build() {
   with_kit "$python" "${pip_install[@]}" -v --no-build-isolation --target "$folder/site" . \
     --config-settings=build-dir="$folder/cmake" \
     --config-settings=cmake.define.CMAKE_INCLUDE_PATH="$kit/include" \
-    --config-settings=cmake.define.WITH_NVIDIA=ON --config-settings=cmake.define.WITH_TEXT=OFF \
+    --config-settings=cmake.define.WITH_NVIDIA=ON \
     --config-settings=cmake.define.INFINI_CUDA_ARCHITECTURES="${ARCHITECTURE:-native}"
 }
 

@@ -24,13 +24,11 @@ for group in "$@"; do
       need ninja-build has_program ninja
       need python3-venv has_module ensurepip
       need python3-dev has_python_headers
-      # The build downloads these libraries if they are not installed, and works without ccache.
+      # The build downloads these three if they are not installed, and works without ccache.
       if has_program apt-get; then
         need libfmt-dev has_header fmt/core.h
         need libhwy-dev has_header hwy/base.h
         need libprotozero-dev has_header protozero/version.hpp
-        need libre2-dev has_header re2/re2.h
-        need libutf8proc-dev has_header utf8proc.h
         need ccache has_program ccache
       fi
       ;;

@@ -11,16 +11,9 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ops/*.cc)
 file(GLOB_RECURSE drivers CONFIGURE_DEPENDS kernels/cpu/*.cc)
 list(FILTER drivers EXCLUDE REGEX "/kernels/cpu/simd/")
-if(WITH_TEXT)
-  list(FILTER sources EXCLUDE REGEX "/text/no_libraries.cc")
-else()
-  list(FILTER sources EXCLUDE REGEX "/text/libraries.cc")
-endif()
 infini_add_library(infiniops PACKAGE InfiniOps SOURCES ${sources} ${drivers})
-target_link_libraries(infiniops PUBLIC infinirt PRIVATE ${CMAKE_DL_LIBS})
-if(WITH_TEXT)
-  target_link_libraries(infiniops PRIVATE $<BUILD_INTERFACE:infini_re2> $<BUILD_INTERFACE:infini_utf8proc>)
-endif()
+target_link_libraries(infiniops PUBLIC infinirt
+  PRIVATE $<BUILD_INTERFACE:infini_re2> $<BUILD_INTERFACE:infini_utf8proc>)
 add_subdirectory(kernels/cpu/simd)
 # These have short names for their inputs, such as kBias, and share them.
 set_source_files_properties(ops/attention/attention.cc ops/convolution/conv.cc ops/matmul/matmul.cc
