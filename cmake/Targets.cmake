@@ -52,7 +52,7 @@ function(infini_add_library target)
   target_include_directories(${target} INTERFACE
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
   target_compile_features(${target} INTERFACE cxx_std_17)
-  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:infini_fmt> Threads::Threads)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:infini_fmt> Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH "${INFINI_ORIGIN}" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   install(TARGETS ${target} EXPORT ${arg_PACKAGE}Targets LIBRARY DESTINATION lib)

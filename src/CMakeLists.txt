@@ -1,6 +1,14 @@
-add_library(infini_base OBJECT base/format.cc base/last_failure.cc base/leaf_lock.cc)
+if(NOT CMAKE_SYSTEM_NAME MATCHES "^(Linux|Darwin)$")
+  message(FATAL_ERROR "Infini builds for Linux and macOS, but not yet for ${CMAKE_SYSTEM_NAME}.")
+endif()
+set(system base/os/linux.cc)
+if(APPLE)
+  set(system base/os/macos.cc)
+endif()
+add_library(infini_base OBJECT
+  base/format.cc base/last_failure.cc base/leaf_lock.cc base/os/posix.cc ${system})
 infini_configure_target(infini_base)
-target_link_libraries(infini_base PUBLIC infini_fmt)
+target_link_libraries(infini_base PUBLIC infini_fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(rt)
 if(INFINI_RUNTIME_ONLY)

@@ -1,6 +1,6 @@
 #include "base/leaf_lock.h"
 
-#include <pthread.h>
+#include "base/os/os.h"
 
 namespace infini {
 namespace {
@@ -10,7 +10,10 @@ constinit std::mutex leaf_mutex;
 void Lock() { leaf_mutex.lock(); }
 void Unlock() { leaf_mutex.unlock(); }
 
-[[maybe_unused]] const int kForkHandlers = pthread_atfork(Lock, Unlock, Unlock);
+[[maybe_unused]] const bool kWaitsAtFork = [] {
+  os::OnFork(Lock, Unlock, Unlock);
+  return true;
+}();
 
 }  // namespace
 

@@ -1,5 +1,3 @@
-#include <dlfcn.h>
-
 #include <array>
 #include <atomic>
 #include <cstdlib>
@@ -10,6 +8,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/os/os.h"
 #include "infini/ops/module.h"
 #include "ops/builtin.h"
 
@@ -24,9 +23,7 @@ std::vector<std::filesystem::path> ModuleFolders() {
   for (std::string folder; std::getline(list, folder, ':');) {
     if (!folder.empty()) folders.emplace_back(folder);
   }
-  if (Dl_info own; dladdr(reinterpret_cast<void*>(&ModuleFolders), &own) != 0) {
-    folders.push_back(std::filesystem::path(own.dli_fname).parent_path());
-  }
+  folders.push_back(os::PathOfLibraryWith(reinterpret_cast<void*>(&ModuleFolders)).parent_path());
   return folders;
 }
 
@@ -59,10 +56,11 @@ void LoadModule(const std::string& path) {
   const std::lock_guard lock(mutex);
   // Without a slash, the loader would search its own folders.
   const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
-  void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) Fail("cannot load the kernel module: {}", dlerror());
+  void* handle = os::OpenLibrary(file);
+  if (handle == nullptr) Fail("cannot load the kernel module: {}", os::LoaderError());
   if (loaded.contains(handle)) return;
-  const auto entry = reinterpret_cast<int (*)(int)>(dlsym(handle, "infini_register_kernels"));
+  const auto entry =
+      reinterpret_cast<int (*)(int)>(os::FindSymbol(handle, "infini_register_kernels"));
   if (entry == nullptr)
     Fail("{} is no kernel module; define its entry with INFINI_KERNEL_MODULE", path);
   // Before the entry runs, since that may lead back here.

@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 infini_configure_target(_core)
-target_link_libraries(_core PRIVATE infinitensor infini_base ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE infinitensor infini_base)
 target_compile_definitions(_core PRIVATE INFINI_VERSION="${PROJECT_VERSION}")
 
 set(package "${PROJECT_SOURCE_DIR}/python/infini")

@@ -1,11 +1,10 @@
 #include "python/gil.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <thread>
+
+#include "base/os/os.h"
 
 namespace infini::python {
 namespace {
@@ -56,12 +55,13 @@ ReleasedGil::~ReleasedGil() {
 void StopIfExiting() {
   if (!MustStop()) return;
   if (call_depth > 0) --threads_in_calls;
-  while (true)
-    pause();
+  while (true) {
+    std::this_thread::sleep_for(std::chrono::hours(1));
+  }
 }
 
 void WaitForCallsAtExit() {
-  pthread_atfork(nullptr, nullptr, [] {
+  os::OnFork(nullptr, nullptr, [] {
     threads_in_calls = call_depth > 0 ? 1 : 0;
     is_exiting = false;
   });

@@ -1,10 +1,9 @@
 #include "python/torch_class.h"
 
-#include <dlfcn.h>
-
 #include <utility>
 
 #include "base/format.h"
+#include "base/os/os.h"
 #include "python/errors.h"
 
 namespace infini::python {
@@ -40,7 +39,7 @@ Memory AskMethods(nb::handle tensor) {
 
 template <typename Function>
 bool Find(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(dlsym(library, name));
+  function = reinterpret_cast<Function*>(os::FindSymbol(library, name));
   return function != nullptr;
 }
 
@@ -57,7 +56,7 @@ struct TorchClass::StableApi {
 
   static const StableApi* Load() {
     const nb::object path = TorchHelper("library_path")();
-    void* library = dlopen(nb::bytes(path).c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    void* library = os::FindLoadedLibrary(nb::bytes(path).c_str());
     StableApi api{};
     const bool is_whole = library != nullptr &&
                           Find(library, "torch_tensor_from_pyobject", api.open) &&

@@ -1,7 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc conformance/*.cc ../capi/rt/*.cc)
 list(TRANSFORM INFINI_DRIVERS REPLACE ".+" "drivers/\\0.cc" OUTPUT_VARIABLE drivers)
 infini_add_library(infinirt PACKAGE InfiniRT SOURCES ${sources} ${drivers} ../capi/boundary.cc)
-target_link_libraries(infinirt PRIVATE ${CMAKE_DL_LIBS})
 list(JOIN INFINI_ENABLED_BACKENDS "\",\"" names)
 target_compile_definitions(infinirt PRIVATE
   "INFINI_BUILT_DEVICES=\"${names}\"" "INFINI_BUILT_KUNLUN_ROOT=\"${INFINI_KUNLUN_ROOT}\"")

@@ -1,14 +1,11 @@
 #include "rt/library.h"
 
-#include <dlfcn.h>
-#include <glob.h>
-#include <link.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
 
 #include "base/format.h"
+#include "base/os/os.h"
 
 namespace infini::rt {
 namespace {
@@ -20,14 +17,6 @@ std::string WithoutWildcards(const std::string& path) {
     escaped += character;
   }
   return escaped;
-}
-
-// The first in alphabetical order, which is the name without a version if there is one.
-std::string FirstMatch(const std::string& pattern) {
-  glob_t matches{};
-  std::string path = glob(pattern.c_str(), 0, nullptr, &matches) == 0 ? matches.gl_pathv[0] : "";
-  globfree(&matches);
-  return path;
 }
 
 std::vector<std::string> RootsOf(const LibrarySearch& search,
@@ -46,12 +35,11 @@ std::vector<std::string> RootsOf(const LibrarySearch& search,
   return roots;
 }
 
-// Empty if the loader gives no library of that name.
-std::string PathFromLoader(const std::string& name, int flags) {
-  void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
-  if (handle == nullptr) return "";
-  const link_map* entry = nullptr;
-  return dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&entry)) == 0 ? entry->l_name : name;
+// Empty for a null library.
+std::string PathOf(void* library, const std::string& name) {
+  if (library == nullptr) return "";
+  const std::string path = os::PathOfLibrary(library);
+  return path.empty() ? name : path;
 }
 
 }  // namespace
@@ -59,7 +47,8 @@ std::string PathFromLoader(const std::string& name, int flags) {
 SearchResult FindLibrary(const LibrarySearch& search, const std::vector<std::string>& extra_roots,
                          const std::string& first_folder) {
   for (const std::string& name : search.plain_names) {
-    if (std::string path = PathFromLoader(name, RTLD_NOLOAD); !path.empty()) return {path, {}};
+    if (std::string path = PathOf(os::FindLoadedLibrary(name), name); !path.empty())
+      return {path, {}};
   }
   std::vector<std::pair<std::string, std::string>> places;  // A root, and a pattern below it.
   if (!first_folder.empty()) places.emplace_back(first_folder, "/");
@@ -72,23 +61,25 @@ SearchResult FindLibrary(const LibrarySearch& search, const std::vector<std::str
   for (const auto& [root, folder] : places) {
     for (const std::string& file : search.files) {
       const std::string below = folder + file;
-      std::string path = FirstMatch(WithoutWildcards(root) + below);
+      // The first match is the name without a version, if there is one.
+      std::string path = os::FirstMatch(WithoutWildcards(root) + below);
       if (!path.empty()) return {std::move(path), {}};
       if (std::ranges::count(tried, root + below) == 0) tried.push_back(root + below);
     }
   }
   for (const std::string& name : search.plain_names) {
-    if (std::string path = PathFromLoader(name, 0); !path.empty()) return {path, {}};
+    if (std::string path = PathOf(os::OpenLibrary(name), name); !path.empty()) return {path, {}};
     tried.push_back(name + " on the loader's path");
   }
   return {"", std::move(tried)};
 }
 
-Library::Library(std::string path)
-    : path_(std::move(path)), handle_(dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-  if (handle_ == nullptr) Fail("its library cannot be loaded: {}", dlerror());
+Library::Library(std::string path) : path_(std::move(path)), handle_(os::OpenLibrary(path_)) {
+  if (handle_ == nullptr) Fail("its library cannot be loaded: {}", os::LoaderError());
 }
 
-void* Library::Find(const std::string& symbol) const { return dlsym(handle_, symbol.c_str()); }
+void* Library::Find(const std::string& symbol) const {
+  return os::FindSymbol(handle_, symbol.c_str());
+}
 
 }  // namespace infini::rt

@@ -48,6 +48,16 @@ def test_includes_point_downward(folder):
             assert re.match(ALLOWED[folder], header), f"{path} includes {header}"
 
 
+def test_the_operating_system_is_called_from_one_place():
+    system_header = re.compile(
+        r"#include <(sys/\w+|dlfcn|fcntl|glob|link|malloc|pthread|sched|unistd)\.h>"
+    )
+    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".h", ".cc", ".cu")]
+    callers = [path.relative_to(ROOT) for path in sources if system_header.search(path.read_text())]
+    folders = {"/".join(path.parent.parts[1:3]) for path in callers}
+    assert folders == {"base/os", "kernels/cuda", "kernels/torch"}
+
+
 def test_the_gil_is_released_only_in_the_way_that_survives_an_exit():
     paths = (ROOT / "src/python").glob("*.cc")
     assert [path.name for path in paths if "gil_scoped_release" in path.read_text()] == ["gil.cc"]

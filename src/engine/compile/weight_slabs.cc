@@ -2,11 +2,8 @@
 
 #include <cstring>
 
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
-
 #include "base/arithmetic.h"
+#include "base/os/os.h"
 
 namespace infini::engine {
 namespace {
@@ -41,9 +38,7 @@ WeightSlabs::Place WeightSlabs::Keep(const rt::Buffer& weight) {
 
 // The allocator would keep it for small blocks, and the process would hold the model twice.
 void WeightSlabs::ReleaseOriginals() const {
-#if defined(__GLIBC__)
-  if (slab_.size() > 0) malloc_trim(0);
-#endif
+  if (slab_.size() > 0) os::TrimHeap();
 }
 
 }  // namespace infini::engine

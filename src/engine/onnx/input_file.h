@@ -2,12 +2,11 @@
 // with SIGBUS, and the reader asks afterwards whether it has changed.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <filesystem>
 #include <functional>
 #include <span>
 
+#include "base/os/os.h"
 #include "infini/engine/model.h"
 
 namespace infini::engine::onnx {
@@ -20,7 +19,7 @@ class InputFile {
   InputFile& operator=(const InputFile&) = delete;
 
   // Both as of when it was opened.
-  size_t size() const { return opened_.st_size; }
+  size_t size() const { return opened_.size; }
   FileStamp stamp() const;
 
   void Read(size_t offset, std::span<char> target) const;
@@ -34,15 +33,10 @@ class InputFile {
   void RequireUnchanged() const;
 
  private:
-  struct Descriptor {
-    int number;
-    ~Descriptor();
-  };
-
   std::filesystem::path path_;
   std::function<void()> check_interrupt_;
-  Descriptor descriptor_;
-  struct stat opened_{};
+  os::File file_;
+  os::FileStatus opened_;
 };
 
 [[noreturn]] void FailAsChanged(const std::filesystem::path& path);

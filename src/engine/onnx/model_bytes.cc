@@ -1,9 +1,8 @@
 #include "engine/onnx/model_bytes.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <new>
+
+#include "base/os/os.h"
 
 namespace infini::engine::onnx {
 namespace {
@@ -14,17 +13,12 @@ constexpr size_t kReadAheadBytes = size_t{16} << 10;
 
 ModelBytes::ModelBytes(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {
   if (file_->size() == 0) return;
-  // Only the pages that are written take memory, as long as they are small ones.
-  void* image = mmap(nullptr, file_->size(), PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (image == MAP_FAILED) throw std::bad_alloc();
-  madvise(image, file_->size(), MADV_NOHUGEPAGE);
-  image_ = static_cast<char*>(image);
+  image_ = static_cast<char*>(os::ReserveZeros(file_->size()));
   all_ = {image_, file_->size()};
 }
 
 ModelBytes::~ModelBytes() {
-  if (image_ != nullptr) munmap(image_, all_.size());
+  if (image_ != nullptr) os::ReleaseZeros(image_, all_.size());
 }
 
 std::string_view ModelBytes::Head() { return Fetch(all_.substr(0, kReadAheadBytes)); }

@@ -1,6 +1,4 @@
 // Chooses the microkernels for this CPU.
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -9,13 +7,12 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/os/os.h"
 #include "infini/ops/cpu.h"
 #include "kernels/cpu/simd/microkernels.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__linux__)
-#include <sys/auxv.h>
 #endif
 
 namespace infini::cpu {
@@ -87,17 +84,15 @@ bool CpuHas(Extension extension) {
     default: return false;
   }
 }
-#elif defined(HWCAP2_BF16)
+#else
 bool CpuHas(Extension extension) {
   switch (extension) {
-    case Extension::kArmDot: return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-    case Extension::kArmI8mm: return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
-    case Extension::kArmBf16: return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+    case Extension::kArmDot: return os::Has(os::ArmFeature::kDotProduct);
+    case Extension::kArmI8mm: return os::Has(os::ArmFeature::kInt8MatMul);
+    case Extension::kArmBf16: return os::Has(os::ArmFeature::kBFloat16);
     default: return false;
   }
 }
-#else
-bool CpuHas(Extension /*extension*/) { return false; }
 #endif
 
 const Microkernels& Choose() {
@@ -122,12 +117,8 @@ const Microkernels& Simd() {
 }
 
 bool HasSmallCache() {
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  static const int64_t bytes = os::Level2CacheBytes();
   return bytes > 0 && bytes < int64_t{1024} * 1024;
-#else
-  return false;
-#endif
 }
 
 bool HasExtension(Extension extension) {
@@ -138,13 +129,7 @@ bool HasExtension(Extension extension) {
 
 bool EnableExtension(Extension extension) {
   if (extension != Extension::kAmxInt8 && extension != Extension::kAmxBf16) return true;
-#if defined(__x86_64__) && defined(__linux__)
-  constexpr int kRequestPermission = 0x1023;
-  constexpr int kTileData = 18;
-  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-#else
-  return false;
-#endif
+  return os::RequestTileRegisters();
 }
 
 }  // namespace infini::cpu

@@ -1,10 +1,9 @@
 #include "ops/eager/thread_state.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <utility>
 
+#include "base/os/os.h"
 #include "infini/ops/substitute.h"
 #include "ops/builtin.h"
 #include "ops/eager/invocation.h"
@@ -19,13 +18,10 @@ constexpr size_t kMaxSpareBytes = size_t{64} << 20;
 thread_local ThreadState* this_thread = nullptr;
 
 [[gnu::noinline]] ThreadState& CreateThreadState() {
-  static const pthread_key_t key = [] {
-    pthread_key_t created{};
-    pthread_key_create(&created, [](void*) { delete std::exchange(this_thread, nullptr); });
-    return created;
-  }();
+  static const os::ThreadExitHook release(
+      [](void*) { delete std::exchange(this_thread, nullptr); });
   this_thread = new ThreadState;
-  pthread_setspecific(key, this_thread);
+  release.Arm();
   return *this_thread;
 }
 

@@ -1,18 +1,16 @@
 #include "ops/host/parallel.h"
 
-#include <pthread.h>
-
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <exception>
 #include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
 
+#include "base/os/os.h"
 #include "infini/ops/cpu.h"
 #include "ops/host/spin_budget.h"
 
@@ -91,13 +89,7 @@ class Worker : public Share {
   }
 
   [[noreturn]] void Serve() {
-    // Signals belong to the application's threads.
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGALRM, SIGCHLD, SIGUSR1, SIGUSR2}) {
-      sigaddset(&signals, signal);
-    }
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    os::BlockSignalsInThisThread();
 
     SpinBudget budget;
     Clock::time_point busy_since = Clock::now();
@@ -214,7 +206,7 @@ class Pool {
 // starts over with an empty pool.
 Pool& ThePool() {
   static Pool* const pool = [] {
-    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&ThePool()); });
+    os::OnFork(nullptr, nullptr, [] { std::construct_at(&ThePool()); });
     return new Pool;
   }();
   return *pool;

@@ -1,27 +1,17 @@
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <string>
-#include <thread>
 
 #include "base/format.h"
+#include "base/os/os.h"
 #include "infini/ops/cpu.h"
 #include "ops/host/cgroup.h"
 #include "ops/host/parallel.h"
 
 namespace infini::ops {
 namespace {
-
-int64_t AffinityCores() {
-#ifdef __linux__
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
-#endif
-  return std::thread::hardware_concurrency();
-}
 
 int InitialThreadCount() {
   const char* variable = std::getenv("INFINI_NUM_THREADS");
@@ -47,7 +37,7 @@ std::atomic<int> thread_count{0};  // 0 until first used.
 }  // namespace
 
 int DefaultThreadCount() {
-  const int64_t cores = std::min(AffinityCores(), CgroupCores("/").value_or(kMaxThreads));
+  const int64_t cores = std::min(os::CoreCount(), CgroupCores("/").value_or(kMaxThreads));
   return static_cast<int>(std::clamp<int64_t>(cores, 1, kMaxThreads));
 }
 

@@ -1,6 +1,4 @@
 // The host. All work is done when its call returns, so every stream is the null one.
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -8,6 +6,7 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "base/os/os.h"
 #include "rt/drivers/drivers.h"
 
 namespace infini::rt {
@@ -23,13 +22,11 @@ class HostDriver final : public Driver {
   void* Allocate(int /*index*/, size_t bytes) override {
     // Huge pages spare large tensors most of their page faults and TLB misses.
     const bool is_large = bytes >= kHugePageBytes;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, is_large ? kHugePageBytes : kAlignment, bytes) != 0) {
+    void* memory = os::AllocateAligned(bytes, is_large ? kHugePageBytes : kAlignment);
+    if (memory == nullptr) {
       Fail(Error::Kind::kOutOfMemory, "out of memory: cannot allocate {} bytes on the CPU", bytes);
     }
-#ifdef MADV_HUGEPAGE
-    if (is_large) madvise(memory, bytes - bytes % kHugePageBytes, MADV_HUGEPAGE);
-#endif
+    if (is_large) os::PreferHugePages(memory, bytes - bytes % kHugePageBytes);
     return memory;
   }
 
@@ -42,8 +39,7 @@ class HostDriver final : public Driver {
   void FreeOnStream(int index, void* pointer, void* /*stream*/) override { Free(index, pointer); }
 
   MemoryInfo QueryMemory(int /*index*/) override {
-    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    return {sysconf(_SC_AVPHYS_PAGES) * page, sysconf(_SC_PHYS_PAGES) * page};
+    return {os::FreeMemoryBytes(), os::TotalMemoryBytes()};
   }
 
   void* CreateStream(int /*index*/) override { return nullptr; }
