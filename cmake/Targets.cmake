@@ -43,9 +43,9 @@ function(infini_configure_target target)
   endif()
 endfunction()
 
-# A shared library that installs as part of the CMake package PACKAGE.
+# A shared library that installs as part of the CMake package PACKAGE, with a file for pkg-config.
 function(infini_add_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE" "SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PACKAGE;DESCRIPTION;REQUIRES" "SOURCES")
   add_library(${target} SHARED ${arg_SOURCES} $<TARGET_OBJECTS:infini_base>)
   add_library(${arg_PACKAGE}::${target} ALIAS ${target})
   infini_configure_target(${target})
@@ -56,6 +56,10 @@ function(infini_add_library target)
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH "${INFINI_ORIGIN}" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   install(TARGETS ${target} EXPORT ${arg_PACKAGE}Targets LIBRARY DESTINATION lib)
+  configure_file("${PROJECT_SOURCE_DIR}/cmake/library.pc.in" ${target}.pc @ONLY)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${target}.pc" DESTINATION lib/pkgconfig)
+  # A host may close its plug-ins, but the threads of our pool go on running this code.
+  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 endfunction()
 
 # Finding the package also finds the one BELOW it. CONFIG names its template in this folder.

@@ -36,6 +36,8 @@ for group in "$@"; do
       need libgtest-dev has_header gtest/gtest.h
       need libgmock-dev has_header gmock/gmock.h
       need git has_program git
+      need pkg-config has_program pkg-config
+      need luajit has_program luajit
       ;;
     fuzz)
       need clang-16 has_program clang++-16

@@ -19,7 +19,8 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ops/*.cc)
 file(GLOB_RECURSE drivers CONFIGURE_DEPENDS kernels/cpu/*.cc)
 list(FILTER drivers EXCLUDE REGEX "/kernels/cpu/simd/")
-infini_add_library(infiniops PACKAGE InfiniOps SOURCES ${sources} ${drivers})
+infini_add_library(infiniops PACKAGE InfiniOps DESCRIPTION "Infini's operators, for C++"
+  REQUIRES infinirt SOURCES ${sources} ${drivers})
 target_link_libraries(infiniops PUBLIC infinirt
   PRIVATE $<BUILD_INTERFACE:infini_re2> $<BUILD_INTERFACE:infini_utf8proc>)
 add_subdirectory(kernels/cpu/simd)
@@ -41,17 +42,22 @@ endif()
 
 # Its C API.
 file(GLOB sources CONFIGURE_DEPENDS capi/ops/*.cc)
-infini_add_library(infiniop PACKAGE InfiniOps SOURCES ${sources} capi/boundary.cc)
+infini_add_library(infiniop PACKAGE InfiniOps DESCRIPTION "Infini's operators, for C"
+  REQUIRES infinirt SOURCES ${sources} capi/boundary.cc)
 target_link_libraries(infiniop PUBLIC infinirt PRIVATE infiniops)
 infini_add_package(InfiniOps BELOW InfiniRT CONFIG LayerConfig)
 
-# The engine.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS engine/*.cc)
-infini_add_library(infinitensor PACKAGE InfiniTensor SOURCES ${sources})
+# The engine, with its C API.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS engine/*.cc capi/engine/*.cc)
+infini_add_library(infinitensor PACKAGE InfiniTensor DESCRIPTION "Infini's inference engine"
+  REQUIRES infiniops SOURCES ${sources} capi/boundary.cc)
 target_link_libraries(infinitensor PUBLIC infiniops PRIVATE $<BUILD_INTERFACE:infini_protozero>)
+target_compile_definitions(infinitensor PRIVATE INFINI_VERSION="${PROJECT_VERSION}")
 infini_add_package(InfiniTensor BELOW InfiniOps CONFIG LayerConfig)
 
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" "${PROJECT_BINARY_DIR}/include/" DESTINATION include)
+
+add_subdirectory(provider)
 
 if(GENERATE_PYTHON_BINDINGS)
   add_subdirectory(python)

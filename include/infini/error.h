@@ -42,8 +42,10 @@ class INFINI_API Error : public std::runtime_error {
 
   Kind kind() const { return kind_; }
 
-  Category category() const {
-    switch (kind_) {
+  Category category() const { return CategoryOf(kind_, vendor_code_); }
+
+  static Category CategoryOf(Kind kind, int vendor_code) {
+    switch (kind) {
       case Kind::kModel: return Category::kModel;
       case Kind::kNotSupported:
       case Kind::kNoKernel: return Category::kUnsupported;
@@ -60,7 +62,7 @@ class INFINI_API Error : public std::runtime_error {
       case Kind::kWorkspace: break;
     }
     // An argument that a vendor's library refuses need not be one that the caller gave.
-    return vendor_code_ != 0 ? Category::kDevice : Category::kInput;
+    return vendor_code != 0 ? Category::kDevice : Category::kInput;
   }
 
   // The status of the vendor's library, if that is what failed; otherwise 0.

@@ -3,6 +3,26 @@
 #include "base/device_table.h"
 
 namespace infini::capi {
+namespace {
+
+constexpr auto kTypesInC = std::to_array<std::pair<infiniDtype_t, rt::DataType>>({
+    {INFINI_DTYPE_BOOL, rt::DataType::kBool},
+    {INFINI_DTYPE_I8, rt::DataType::kInt8},
+    {INFINI_DTYPE_I16, rt::DataType::kInt16},
+    {INFINI_DTYPE_I32, rt::DataType::kInt32},
+    {INFINI_DTYPE_I64, rt::DataType::kInt64},
+    {INFINI_DTYPE_U8, rt::DataType::kUInt8},
+    {INFINI_DTYPE_BYTE, rt::DataType::kUInt8},
+    {INFINI_DTYPE_U16, rt::DataType::kUInt16},
+    {INFINI_DTYPE_U32, rt::DataType::kUInt32},
+    {INFINI_DTYPE_U64, rt::DataType::kUInt64},
+    {INFINI_DTYPE_F16, rt::DataType::kFloat16},
+    {INFINI_DTYPE_F32, rt::DataType::kFloat32},
+    {INFINI_DTYPE_F64, rt::DataType::kFloat64},
+    {INFINI_DTYPE_BF16, rt::DataType::kBFloat16},
+});
+
+}  // namespace
 
 infiniStatus_t FailureStatus() noexcept {
   switch (LastFailure().kind) {
@@ -38,6 +58,20 @@ infiniDevice_t ToC(rt::Device::Type type) {
     Fail(Error::Kind::kDeviceNotSupported, "device {} has no number in the C API", row.name);
   }
   return *row.c_number;
+}
+
+rt::DataType FromC(infiniDtype_t dtype) {
+  for (const auto& [number, type] : kTypesInC) {
+    if (number == dtype) return type;
+  }
+  Fail(Error::Kind::kType, "dtype {} is not supported", static_cast<int>(dtype));
+}
+
+infiniDtype_t ToC(rt::DataType dtype) {
+  for (const auto& [number, type] : kTypesInC) {
+    if (type == dtype) return number;
+  }
+  return INFINI_DTYPE_INVALID;
 }
 
 }  // namespace infini::capi

@@ -8,6 +8,8 @@
 #include "engine/graph_operands.h"
 #include "engine/loaded.h"
 #include "engine/model_builder.h"
+#include "engine/onnx/single_node.h"
+#include "engine/onnx/tensor_reader.h"
 
 namespace infini {
 namespace engine {
@@ -46,19 +48,20 @@ class GraphDraft : public std::enable_shared_from_this<GraphDraft> {
                    });
   }
 
-  GraphValue Input(const std::string& name, DataType dtype, const std::vector<GraphAxis>& shape) {
+  GraphValue Input(const std::string& name, DataType dtype,
+                   const std::optional<std::vector<GraphAxis>>& shape) {
     const auto add = [&] {
       std::vector<std::string>& names = builder_->metadata().input_names;
       if (name.empty() || std::ranges::count(names, name) > 0) Fail("it needs a name of its own");
-      if (shape.size() > ops::kMaxRank) {
+      if (shape && shape->size() > ops::kMaxRank) {
         Fail(Error::Kind::kNotSupported, "its rank is above the limit of {}", ops::kMaxRank);
       }
       NameOf(dtype);  // Refuses an unknown one.
-      Dims sizes;
-      for (const GraphAxis& axis : shape) {
-        sizes.push_back(DimOf(axis));
+      ValueType type{{dtype}};
+      if (shape) {
+        std::ranges::transform(*shape, std::back_inserter(type.info.shape.emplace()),
+                               [&](const GraphAxis& axis) { return DimOf(axis); });
       }
-      const ValueType type{{dtype, std::move(sizes)}};
       const Term input = builder_->AddInput(name, type, AxisNamesOf(type));
       names.push_back(name);
       return Wrap(input, name);
@@ -70,7 +73,6 @@ class GraphDraft : public std::enable_shared_from_this<GraphDraft> {
     const auto add = [&] {
       Array copy = CopyForConstant(tensor);
       Graph& graph = builder_->graph();
-      if (tensor.dtype() == DataType::kString) Fail("it must hold numbers, but holds strings");
       graph.budget().EarnForDataFile(copy.storage.size());
       graph.budget().EarnForElements(static_cast<int64_t>(copy.view.numel()));
       return Wrap(graph.Constant(std::move(copy)));
@@ -184,6 +186,10 @@ GraphValue GraphBuilder::Input(const std::string& name, rt::DataType dtype,
   return draft_->Input(name, dtype, shape);
 }
 
+GraphValue GraphBuilder::InputOfAnyRank(const std::string& name, rt::DataType dtype) {
+  return draft_->Input(name, dtype, std::nullopt);
+}
+
 GraphValue GraphBuilder::Constant(const rt::TensorView& tensor) { return draft_->Constant(tensor); }
 
 GraphValue GraphBuilder::List(const std::vector<GraphOperand>& parts) {
@@ -202,6 +208,22 @@ std::vector<GraphValue> GraphBuilder::ApplyForAll(std::string_view op,
     return graph.ApplyForAll(op, engine::InputsFor(graph, definition, inputs, terms), resolved);
   });
 }
+
+std::vector<GraphValue> GraphBuilder::ApplyOnnx(const OnnxOperator& op,
+                                                const std::vector<GraphOperand>& inputs) {
+  return draft_->Call(op.type, inputs, [&](engine::Graph& graph, const Terms& terms) {
+    for (const GraphOperand& input : inputs) {
+      if (input.value() == nullptr && !std::holds_alternative<std::nullopt_t>(input.content()))
+        Fail("an input of an ONNX node cannot be a number; pass a constant");
+    }
+    if (!op.name.empty()) graph.InsertBefore(graph.nodes().end(), {{op.type, op.name}});
+    Terms outputs = engine::onnx::LowerNode(graph, op, terms);
+    std::erase_if(outputs, [](engine::Term output) { return output == nullptr; });
+    return outputs;
+  });
+}
+
+rt::DataType DataTypeFromOnnx(int64_t number) { return engine::onnx::ToDataType(number); }
 
 Model GraphBuilder::Build(const Outputs& outputs) { return draft_->Build(outputs); }
 

@@ -133,6 +133,7 @@ Array CopyForConstant(const rt::TensorView& tensor) {
   if (!tensor.device().is_cpu()) {
     Fail(Error::Kind::kArgument, "it is on {}; pass it in host memory", tensor.device().ToString());
   }
+  if (tensor.dtype() == DataType::kString) Fail("it must hold numbers, but holds strings");
   if (tensor.ndim() > ops::kMaxRank) {
     Fail(Error::Kind::kNotSupported, "its rank is above the limit of {}", ops::kMaxRank);
   }

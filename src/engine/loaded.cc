@@ -97,9 +97,9 @@ std::vector<Output> Model::Loaded::Run(const Inputs& inputs, const Sequences& se
                                        const engine::RunHooks& hooks) const {
   std::vector<engine::Datum> data = interface.Bind(inputs, sequences, device());
   const std::vector<size_t> returned = Returned(options);
-  const engine::OutputBuffers buffers(interface, options.output_buffers, returned, data, device());
+  engine::OutputBuffers buffers(interface, options, returned, data, device());
   engine::Handover handover = HandoverFor(inputs, options);
-  handover.targets = buffers.unshared();
+  handover.targets = &buffers;
   const auto selected = options.outputs.empty() ? nullptr : Select(returned);
   Results results =
       Execute(selected ? *selected : executor, inputs, std::move(data), hooks, handover);

@@ -12,6 +12,10 @@ namespace {
   Fail(kind, "the buffer for output \"{}\" {}", output, fault);
 }
 
+bool IsNumericTensor(const TensorSpec& spec) {
+  return !spec.is_sequence && !spec.is_optional && spec.dtype != rt::DataType::kString;
+}
+
 bool MayHaveShape(const TensorSpec& spec, const rt::TensorView::Shape& shape) {
   const auto fits = [](const TensorSpec::Axis& axis, size_t size) {
     return !axis.size || static_cast<size_t>(*axis.size) == size;
@@ -20,7 +24,7 @@ bool MayHaveShape(const TensorSpec& spec, const rt::TensorView::Shape& shape) {
 }
 
 Binding CheckedBuffer(const TensorSpec& spec, const rt::TensorView& buffer, rt::Device device) {
-  if (spec.is_sequence || spec.is_optional || spec.dtype == rt::DataType::kString)
+  if (!IsNumericTensor(spec))
     RefuseBuffer(spec.name, Format("cannot hold {}; leave it out", spec.TypeText()));
   if (buffer.dtype() != spec.dtype || !MayHaveShape(spec, buffer.shape())) {
     RefuseBuffer(spec.name,
@@ -51,39 +55,55 @@ bool Meet(const Binding& a, const Binding& b) {
          start(b, second) < start(a, first) + first.bytes;
 }
 
-bool MeetsInput(const Binding& buffer, const Datum& input) {
-  if (input.tensor) return Meet(buffer, *input.tensor);
-  return input.sequence && std::ranges::any_of(input.elements(), [&](const ops::Array& element) {
-           return Meet(buffer, Binding::Of(element.view));
-         });
-}
-
 }  // namespace
 
-OutputBuffers::OutputBuffers(const Interface& interface,
-                             const std::map<std::string, rt::TensorView>& given,
+OutputBuffers::OutputBuffers(const Interface& interface, const RunOptions& options,
                              std::span<const size_t> returned, std::span<const Datum> inputs,
                              rt::Device device)
-    : interface_(interface),
-      buffers_(given.empty() ? 0 : interface.outputs.size()),
-      unshared_(buffers_.size()) {
-  for (const auto& [name, tensor] : given) {
+    : interface_(interface), options_(options), device_(device) {
+  if (options.output_buffers.empty() && !options.allocate_output) return;
+  buffers_.resize(interface.outputs.size());
+  for (const Datum& input : inputs) {
+    if (input.tensor) inputs_.push_back(*input.tensor);
+    for (size_t index = 0; input.sequence && index < input.length; ++index) {
+      inputs_.push_back(Binding::Of(input.elements()[index].view));
+    }
+  }
+  for (const auto& [name, tensor] : options.output_buffers) {
     const size_t index = interface.FindOutput(name);
     if (std::ranges::count(returned, index) == 0)
       RefuseBuffer(name, "is given, but that output is not asked for");
-    const Binding buffer = CheckedBuffer(interface.outputs[index], tensor, device);
-    for (size_t other = 0; other < buffers_.size(); ++other) {
-      if (const std::optional<Binding>& earlier = buffers_[other];
-          earlier && Meet(buffer, *earlier))
-        RefuseBuffer(name, Format("overlaps that for \"{}\"", interface.outputs[other].name));
-    }
-    buffers_[index] = buffer;
-    if (std::ranges::none_of(inputs, [&](const Datum& input) { return MeetsInput(buffer, input); }))
-      unshared_[index] = buffer;
+    Add(index, tensor);
   }
 }
 
-void OutputBuffers::Fill(std::span<Datum> results, const InfiniOpsRuntime& runtime) const {
+void OutputBuffers::Add(size_t output, const rt::TensorView& tensor) {
+  const TensorSpec& spec = interface_.outputs[output];
+  const Binding buffer = CheckedBuffer(spec, tensor, device_);
+  for (size_t other = 0; other < buffers_.size(); ++other) {
+    if (const std::optional<Binding>& earlier = buffers_[other]; earlier && Meet(buffer, *earlier))
+      RefuseBuffer(spec.name, Format("overlaps that for \"{}\"", interface_.outputs[other].name));
+  }
+  buffers_[output] = buffer;
+}
+
+void OutputBuffers::Allocate(size_t output, const ops::Operand& result) {
+  if (!options_.allocate_output || Has(output) || !IsNumericTensor(interface_.outputs[output]))
+    return;
+  void* memory = options_.allocate_output(output, {result.shape().begin(), result.shape().end()});
+  Add(output, {memory, result.shape(), result.dtype});
+}
+
+std::byte* OutputBuffers::For(size_t output, const ops::Operand& result, Device place) {
+  Allocate(output, result);
+  if (!Has(output)) return nullptr;
+  const Binding& buffer = buffers_[output].value();
+  const bool fits = buffer.device == place && buffer.operand.shape() == result.shape();
+  const auto is_met = [&](const Binding& input) { return Meet(buffer, input); };
+  return fits && std::ranges::none_of(inputs_, is_met) ? buffer.data : nullptr;
+}
+
+void OutputBuffers::Fill(std::span<Datum> results, const InfiniOpsRuntime& runtime) {
   for (size_t index = 0; index < buffers_.size(); ++index) {
     const std::optional<Binding>& buffer = buffers_[index];
     if (!buffer) continue;

@@ -54,7 +54,7 @@ class State::Held {
   std::vector<Output> Run(const Model::Inputs& given, const RunOptions& options,
                           const engine::RunHooks& hooks) {
     const engine::ExclusiveUse use(is_in_use_, "state");
-    if (!options.outputs.empty() || !options.output_buffers.empty())
+    if (!options.outputs.empty() || !options.output_buffers.empty() || options.allocate_output)
       Fail(Error::Kind::kNotSupported, "a state takes no list of outputs, and no buffers for them");
     Model::Inputs inputs = given;
     for (const Tie& tie : ties_) {

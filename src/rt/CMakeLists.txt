@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc conformance/*.cc ../capi/rt/*.cc)
 list(TRANSFORM INFINI_DRIVERS REPLACE ".+" "drivers/\\0.cc" OUTPUT_VARIABLE drivers)
-infini_add_library(infinirt PACKAGE InfiniRT SOURCES ${sources} ${drivers} ../capi/boundary.cc)
+infini_add_library(infinirt PACKAGE InfiniRT DESCRIPTION "Infini's device runtime"
+  SOURCES ${sources} ${drivers} ../capi/boundary.cc)
 list(JOIN INFINI_ENABLED_BACKENDS "\",\"" names)
 target_compile_definitions(infinirt PRIVATE
   "INFINI_BUILT_DEVICES=\"${names}\"" "INFINI_BUILT_KUNLUN_ROOT=\"${INFINI_KUNLUN_ROOT}\"")
@@ -22,5 +23,5 @@ install(FILES "${PROJECT_SOURCE_DIR}/cmake/KunlunRoot.cmake" DESTINATION lib/cma
 
 if(INFINI_RUNTIME_ONLY)
   install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" DESTINATION include
-    REGEX "/(infiniop|ops|engine)(\\.h)?$" EXCLUDE)
+    REGEX "/(infiniop|infinitensor|ops|engine)(\\.h)?$" EXCLUDE)
 endif()

@@ -33,6 +33,8 @@ ALLOWED = {
     "src/engine/run": f"{OPERATORS}|engine/(bridge|graph|compile|plan|run)/",
     "src/capi/rt": f"{RUNTIME}|capi/boundary|infinirt",
     "src/capi/ops": f"{RUNTIME}|infini/ops|capi/(boundary|ops/)|infiniop",
+    "src/capi/engine": f"{RUNTIME}|infini/(ops|engine)|capi/(boundary|engine/)|infinitensor",
+    "src/provider": "base/|infini/|provider/",
     "src/python": "base/|infini/|python/",
 }
 

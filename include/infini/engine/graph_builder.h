@@ -8,6 +8,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -89,6 +90,22 @@ class GraphOperand {
   Content content_;
 };
 
+// An ONNX node without its inputs. It cannot hold a graph.
+struct OnnxOperator {
+  using Attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>,
+                                 std::vector<float>, std::vector<std::string>, rt::TensorView>;
+
+  std::string type;
+  std::int64_t opset;  // Of the standard domain.
+  std::map<std::string, Attribute> attributes = {};
+  std::string domain = {};
+  std::string name = {};  // For errors and steps.
+  std::vector<bool> wanted_outputs = {true};
+};
+
+// From its number in ONNX's TensorProto.DataType. Throws Error for one that the stack lacks.
+INFINI_API rt::DataType DataTypeFromOnnx(std::int64_t number);
+
 // Each call checks types and shapes at once. After its Error the graph is as it was. Copies share
 // the graph, which serves one call at a time.
 class INFINI_API GraphBuilder {
@@ -102,6 +119,7 @@ class INFINI_API GraphBuilder {
 
   GraphValue Input(const std::string& name, rt::DataType dtype,
                    const std::vector<GraphAxis>& shape);
+  GraphValue InputOfAnyRank(const std::string& name, rt::DataType dtype);
   // A copy of a host tensor of any strides.
   GraphValue Constant(const rt::TensorView& tensor);
   // Whole numbers and integer values, such as sizes, joined into one int64 tensor of one axis.
@@ -115,6 +133,11 @@ class INFINI_API GraphBuilder {
                    const ops::Attributes& attributes = {}) {
     return ApplyForAll(op, inputs, attributes).front();
   }
+
+  // Adds a node as the importer would, and gives the outputs that are wanted. Each input is a
+  // value, or omitted.
+  std::vector<GraphValue> ApplyOnnx(const OnnxOperator& op,
+                                    const std::vector<GraphOperand>& inputs);
 
   // Optimises and compiles what the outputs need. The model takes over the graph, so that each
   // weight can be freed once it is packed, and any later call is an Error.

@@ -61,6 +61,11 @@ struct LoadOptions {
   std::function<void()> check_interrupt = {};
   // How far the factors of float32 products may be rounded, on any device.
   Precision precision = Precision::kHighest;
+
+  // From text, for front ends: "device", "threads", "precision", "weights" ("exact", "int8" or
+  // "int4"), "last_position", which adds an output, and as "0" or "1": "optimize", "fallback" and
+  // "capture_graphs". Throws Error for another name, or a bad value.
+  INFINI_API void Set(std::string_view name, std::string_view value);
 };
 
 // An input or output of a model.
@@ -161,6 +166,10 @@ struct RunOptions {
   // By output: dense memory of its type and shape, on the host or the model's device, that the run
   // fills. One that overlaps an input is written last, and only by a run that succeeds.
   std::map<std::string, rt::TensorView> output_buffers = {};
+  // Gives such memory on the host, for each other numeric tensor among the outputs, once its shape
+  // is known. It gets the output's position in Model::outputs().
+  std::function<void*(std::size_t output, const std::vector<std::int64_t>& shape)> allocate_output =
+      {};
 };
 
 struct StepInfo {

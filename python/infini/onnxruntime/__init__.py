@@ -42,6 +42,7 @@ __all__ = [
     "get_device",
     "get_version_string",
     "preload_dlls",
+    "provider_library",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",
@@ -66,6 +67,20 @@ def stand_in() -> None:
     for name, module in list(_sys.modules.items()):
         if f"{name}.".startswith(f"{__name__}."):
             _sys.modules[name.removeprefix("infini.")] = module
+
+
+def provider_library() -> str:
+    """Returns the path for the real ONNX Runtime's `register_execution_provider_library`."""
+    folder = _os.path.dirname(_infini._core.__file__)
+    # The second is for an installation by CMake.
+    for libraries in ("lib", "../../lib"):
+        path = _os.path.join(folder, libraries, "libonnxruntime_provider_infini.so")
+        if _os.path.exists(path):
+            return _os.path.normpath(path)
+    raise _errors.UnsupportedFail(
+        "this build has no execution provider; install a wheel, or build with ONNX Runtime's "
+        "headers in CMAKE_PREFIX_PATH"
+    )
 
 
 def get_version_string() -> str:

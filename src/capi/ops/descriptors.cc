@@ -10,28 +10,8 @@ namespace ops = infini::ops;
 using infini::Error;
 using infini::Fail;
 using infini::Require;
+using infini::capi::FromC;
 using infini::capi::Guard;
-using infini::rt::DataType;
-
-DataType FromC(infiniDtype_t dtype) {
-  switch (dtype) {
-    case INFINI_DTYPE_BOOL: return DataType::kBool;
-    case INFINI_DTYPE_I8: return DataType::kInt8;
-    case INFINI_DTYPE_I16: return DataType::kInt16;
-    case INFINI_DTYPE_I32: return DataType::kInt32;
-    case INFINI_DTYPE_I64: return DataType::kInt64;
-    case INFINI_DTYPE_BYTE:
-    case INFINI_DTYPE_U8: return DataType::kUInt8;
-    case INFINI_DTYPE_U16: return DataType::kUInt16;
-    case INFINI_DTYPE_U32: return DataType::kUInt32;
-    case INFINI_DTYPE_U64: return DataType::kUInt64;
-    case INFINI_DTYPE_F16: return DataType::kFloat16;
-    case INFINI_DTYPE_F32: return DataType::kFloat32;
-    case INFINI_DTYPE_F64: return DataType::kFloat64;
-    case INFINI_DTYPE_BF16: return DataType::kBFloat16;
-    default: Fail(Error::Kind::kType, "dtype {} is not supported", static_cast<int>(dtype));
-  }
-}
 
 std::vector<ops::Argument> ListArguments(const std::vector<ops::Tensor>& inputs,
                                          ops::ArgumentList settings, const ops::Tensor& output) {

@@ -14,6 +14,18 @@ constexpr int64_t kMaxCount = (int64_t{1} << 31) - 1;
 
 }  // namespace
 
+size_t ImportedBytes(const std::vector<BoundAttribute>& attributes) {
+  size_t bytes = sizeof(NodeProto);
+  for (const BoundAttribute& attribute : attributes) {
+    const AttributeProto& proto = *attribute.proto;
+    bytes += sizeof(int64_t) * (proto.integers.size() + proto.numbers.size()) + proto.text.size();
+    for (const std::string_view text : proto.texts) {
+      bytes += sizeof(text) + text.size();
+    }
+  }
+  return bytes;
+}
+
 OnnxNode::OnnxNode(const NodeProto& proto, int64_t opset, Terms inputs,
                    std::vector<BoundAttribute> attributes, Graph& graph, TensorReader& reader)
     : proto_(proto),
@@ -158,6 +170,7 @@ ops::Ints OnnxNode::PerAxis(std::string_view name, int64_t length, int64_t lowes
 Term OnnxNode::Tensor(std::string_view name) {
   const AttributeProto* attribute = Take(name, AttributeProto::kTensor);
   if (attribute == nullptr) return nullptr;
+  if (attribute->array) return graph_.Constant(*attribute->array);
   if (!attribute->tensor) Fail("attribute \"{}\" holds no tensor", name);
   return graph_.Constant(reader_.Read(*attribute->tensor));
 }

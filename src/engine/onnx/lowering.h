@@ -21,6 +21,10 @@ struct BoundAttribute {
   Scope* home;  // Where a graph in it finds its outer names.
 };
 
+// What a node with these counts for in the load's budget. Each call of a function copies the lists
+// of its nodes, and also takes time for those that add nothing to the graph.
+size_t ImportedBytes(const std::vector<BoundAttribute>& attributes);
+
 // Imports a body into a graph, with these inputs, and gives its outputs.
 using BodyImport = std::function<Terms(Graph&, const Terms& inputs)>;
 

@@ -18,16 +18,6 @@ std::string QualifiedType(const NodeProto& node) {
   return Format("{}.{}", node.domain, node.op_type);
 }
 
-void CheckOpset(std::optional<int64_t> opset) {
-  if (!opset) Fail("it names no version of the standard operator set; export it again");
-  if (*opset < kOldestOpset || *opset > kNewestOpset) {
-    Fail(Error::Kind::kNotSupported,
-         "it uses opset {}, but {} to {} are supported; export it for one of those, or convert it "
-         "with onnx.version_converter",
-         *opset, kOldestOpset, kNewestOpset);
-  }
-}
-
 // Visits every node that the model can reach, and each function once.
 class Survey {
  public:
@@ -113,6 +103,16 @@ class Survey {
 };
 
 }  // namespace
+
+void CheckOpset(std::optional<int64_t> opset) {
+  if (!opset) Fail("it names no version of the standard operator set; export it again");
+  if (*opset < kOldestOpset || *opset > kNewestOpset) {
+    Fail(Error::Kind::kNotSupported,
+         "it uses opset {}, but {} to {} are supported; export it for one of those, or convert it "
+         "with onnx.version_converter",
+         *opset, kOldestOpset, kNewestOpset);
+  }
+}
 
 void RefuseNesting() {
   Fail(Error::Kind::kNotSupported, "its graphs and functions are nested more than {} deep",

@@ -13,6 +13,8 @@ inline constexpr int64_t kNewestOpset = 29;
 // A small file can describe exponentially many.
 inline constexpr int64_t kMaxInlinedNodes = 2'000'000;
 
+// Throws Error for one that is missing or not supported.
+void CheckOpset(std::optional<int64_t> opset);
 [[noreturn]] void RefuseNesting();
 
 class OperatorSet {

@@ -72,6 +72,7 @@ struct AttributeProto {
   std::vector<int64_t> integers;
   std::vector<std::string_view> texts;
   std::shared_ptr<const TensorProto> tensor;
+  std::optional<ops::Array> array;  // In place of `tensor`, for a node that comes without a file.
   std::shared_ptr<const SparseTensorProto> sparse_tensor;
   std::shared_ptr<const GraphProto> graph;
   std::shared_ptr<const TypeProto> type_proto;

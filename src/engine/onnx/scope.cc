@@ -6,23 +6,6 @@
 #include "engine/onnx/node_order.h"
 
 namespace infini::engine::onnx {
-namespace {
-
-// Each call of a function copies the lists of its nodes, and also takes time for those that add
-// nothing to the graph.
-size_t ImportedBytes(const std::vector<BoundAttribute>& attributes) {
-  size_t bytes = sizeof(NodeProto);
-  for (const BoundAttribute& attribute : attributes) {
-    const AttributeProto& proto = *attribute.proto;
-    bytes += sizeof(int64_t) * (proto.integers.size() + proto.numbers.size()) + proto.text.size();
-    for (const std::string_view text : proto.texts) {
-      bytes += sizeof(text) + text.size();
-    }
-  }
-  return bytes;
-}
-
-}  // namespace
 
 Scope::Scope(ImportState& state, const Call& call, Graph& graph, Scope* outer)
     : state_(state), call_(call), graph_(graph), outer_(outer) {

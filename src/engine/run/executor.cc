@@ -98,11 +98,9 @@ class Executor::Context {
   // Gives the output memory for a dense result: its target, or else its own.
   void MakeResult(const ops::Operand& result, Device place, size_t index) {
     Datum& output = outputs_[index];
-    const Binding* target = !handover_.targets.empty() && handover_.targets[index]
-                                ? &handover_.targets[index].value()
-                                : nullptr;
-    if (target != nullptr && target->device == place && target->operand.shape() == result.shape()) {
-      output.tensor.emplace(result, place, target->data);
+    ResultTargets* targets = handover_.targets;
+    if (std::byte* target = targets != nullptr ? targets->For(index, result, place) : nullptr) {
+      output.tensor.emplace(result, place, target);
       return;
     }
     const size_t bytes = ops::ByteSize(result.layout.count(), result.dtype);

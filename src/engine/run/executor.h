@@ -12,13 +12,21 @@
 
 namespace infini::engine {
 
+class ResultTargets {
+ public:
+  // The caller's memory for this dense result, or null if it has none that fits.
+  virtual std::byte* For(size_t output, const ops::Operand& result, Device place) = 0;
+
+ protected:
+  ~ResultTargets() = default;
+};
+
 // How a run meets the caller's own work on the device.
 struct Handover {
   ResultPlace result_place = ResultPlace::kHost;
   // If set, the run comes after that stream's work, and so does the release of its results.
   std::optional<void*> stream = {};
-  // Empty, or by output: dense memory that its result is written to, if that fits.
-  std::span<const std::optional<Binding>> targets = {};
+  ResultTargets* targets = nullptr;
 };
 
 // Concurrent runs share the program and its plans. Each has an execution context, with its own
