@@ -19,12 +19,10 @@ struct Vertex {
 // ONNX Runtime runs other operators with a body, such as SequenceMap, by copying that into a loop.
 // A copy of a claimed node would be invalid. The loop's body is offered afterwards.
 bool StaysInPlace(Ort::ConstGraph graph) {
-  for (Ort::ConstNode parent = graph.GetParentNode(); parent != nullptr;
-       parent = parent.GetGraph().GetParentNode()) {
-    const std::string type = parent.GetOperatorType();
-    if (type != "If" && type != "Loop" && type != "Scan") return false;
-  }
-  return true;
+  const Ort::ConstNode parent = graph.GetParentNode();
+  if (parent == nullptr) return true;
+  const std::string type = parent.GetOperatorType();
+  return type == "If" || type == "Loop" || type == "Scan";
 }
 
 // ONNX Runtime lists the nodes in topological order.

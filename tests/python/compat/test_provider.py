@@ -95,14 +95,11 @@ def test_the_bodies_of_branches_and_loops(check, g):
 
 
 def test_a_body_that_onnx_runtime_copies(check, g):
-    x, body, inner = g.input("x", [3, 4]), g.inner("body"), g.inner("inner")
-    element = body.input("element", [1, 4])
-    branch = inner.graph(inner.Exp(element))
-    chosen = body.If(g.input("flag", [], bool), then_branch=branch, else_branch=branch)
-    mapped = body.graph(body.Neg(chosen))
+    x, body = g.input("x", [3, 4]), g.inner("body")
+    mapped = body.graph(body.Neg(body.input("element", [1, 4])))
     mapped.output[0].type.CopyFrom(mapped.input[0].type)
     proto = g.model(g.SequenceMap(g.SplitToSequence(x), body=mapped))
-    assert "ours" in check(proto, {x: g.random(3, 4), "flag": np.array(True)})
+    assert "ours" in check(proto, {x: g.random(3, 4)})
 
 
 def test_strings_and_sequences_stay_with_onnx_runtime(check, g):

@@ -80,7 +80,7 @@ check(infini.infiniGetOutputs(model, specs, count))
 assert(count[0] == 3 and specs[0][2].dtype == infini.INFINI_DTYPE_STRING)
 
 local x, total = floats("x", { 1, 2 }, { 1, 2 }), floats("total", { 1, 2 }, { 10, 20 })
-local name = { "name", infini.INFINI_DTYPE_STRING, 0, nil, words({ "Zoë" }) }
+local name = { "name", infini.INFINI_DTYPE_STRING, 0, array("int64_t", { 0 }), words({ "Zoë" }) }
 local inputs, input_count = tensors({ x, total, name })
 check(infini.infiniRun(model, inputs, input_count, nil, 0, results))
 assert(take_results() == "sum 11 22; negated -1 -2; greeting Zoë!")
