@@ -1,5 +1,7 @@
 """Exports of scikit-learn, LightGBM and XGBoost give the results of those libraries."""
 
+import itertools
+
 import infini
 import lightgbm
 import numpy as np
@@ -100,6 +102,37 @@ def test_scikit_learn_classifiers(name, classes):
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_scikit_learn_regressors_and_detectors(name):
     check(REGRESSORS[name](), 0, from_sklearn)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("option", ["decision_leaf", "decision_path"])
+@pytest.mark.parametrize("name", ["tree", "forest"])
+def test_the_leaves_and_paths_of_trees(name, option, classes):
+    x, y = data(classes, has_missing=False)
+    estimator = CLASSIFIERS[name]().set_params(max_depth=4).fit(x, y)
+    proto = skl2onnx.to_onnx(estimator, x[:1], options={option: True, "zipmap": False})
+    found = infini.load(proto).run({"X": x})[option]
+    if option == "decision_leaf":
+        np.testing.assert_array_equal(found.ravel(), estimator.apply(x).ravel())
+    else:
+        paths = estimator.decision_path(x)
+        visited = (paths[0] if name == "forest" else paths).toarray()
+        assert ["".join(row) for row in found] == ["".join(map(str, row)) for row in visited]
+
+
+def test_every_link_that_leads_back_is_refused():
+    x = np.arange(16, dtype=np.float32)[:, None]
+    estimator = tree.DecisionTreeRegressor().fit(x, x[:, 0])
+    ancestors = estimator.decision_path(x).toarray()
+    splits = np.flatnonzero(estimator.tree_.children_left >= 0)
+    for side, split in itertools.product(["true", "false"], splits):
+        above = np.flatnonzero(ancestors[ancestors[:, split] == 1].all(0))
+        for target in above:
+            proto = from_sklearn(estimator, x)
+            links = {each.name: each.ints for each in proto.graph.node[0].attribute}
+            links[f"nodes_{side}nodeids"][split] = target
+            with pytest.raises(infini.ModelError, match="cycle"):
+                infini.load(proto)
 
 
 def test_missing_values_in_a_pipeline():

@@ -22,6 +22,8 @@ class TableBuilder {
   explicit TableBuilder(const std::vector<GivenNode>& nodes)
       : nodes_(nodes), links_(nodes.size()), is_open_(nodes.size()) {}
 
+  bool Has(size_t node) const { return links_[node].has_value(); }
+
   // Without recursion, since a tree may be one long chain.
   Link AddTree(size_t root) {
     for (std::vector<size_t> path = {root}; !path.empty();) {
@@ -148,6 +150,13 @@ std::vector<double> TreeTable(const std::vector<GivenNode>& nodes,
   links.reserve(roots.size());
   for (const size_t root : roots) {
     links.push_back(builder.AddTree(root));
+  }
+  // A link that leads back cuts off a part of its tree, which may then pass for the whole.
+  std::optional<TableBuilder> scratch;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    if (nodes[index].mode == GivenNode::kLeaf || builder.Has(index)) continue;
+    if (!scratch) scratch.emplace(builder);
+    scratch.value().AddTree(index);
   }
   return builder.Finish(links);
 }

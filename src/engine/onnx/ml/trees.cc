@@ -198,7 +198,13 @@ Term WithBase(OnnxNode& node, Term scores, const std::vector<double>& base) {
 
 Term TreeEnsembleRegressor(OnnxNode& node) {
   const int64_t targets = node.PositiveInt("n_targets", 1);
-  const Term totals = Votes(node, ReadNumberedTrees(node, "target_", targets), targets,
+  GivenTrees trees = ReadNumberedTrees(node, "target_", targets);
+  // With one target, ONNX Runtime reads a leaf's first vote, and skl2onnx repeats it for each
+  // class.
+  for (GivenNode& given : trees.nodes) {
+    if (targets == 1 && given.votes.size() > 1) given.votes.resize(1);
+  }
+  const Term totals = Votes(node, std::move(trees), targets,
                             node.Choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"}));
   return Transformed(WithBase(node, totals, Reals(node, "base_values")), TransformOf(node))
       .Cast(DataType::kFloat32);
