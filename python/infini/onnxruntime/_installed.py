@@ -52,6 +52,8 @@ def write_optimized_model(source: Any, given: SessionOptions, tuning: Mapping[st
     options.graph_optimization_level = installed.GraphOptimizationLevel(int(level))
     for key, value in given._entries.items():
         options.add_session_config_entry(key, value)
+    for kind, axis, size in given._axis_sizes:
+        getattr(options, f"add_free_dimension_override_by_{kind}")(axis, size)
     try:
         installed.InferenceSession(source, options, ["CPUExecutionProvider"], **tuning)
     except Exception as error:  # Its error classes share no narrower base.

@@ -44,6 +44,7 @@ class IOBinding:
     """From `InferenceSession.io_binding`. It serves one run at a time."""
 
     def __init__(self, session: _Session) -> None:
+        self._session = session
         self._input_specs = session.model.inputs + session.model.optional_inputs
         self._output_specs = session.model.outputs
         self._inputs: dict[str, OrtValue] = {}
@@ -132,6 +133,8 @@ class IOBinding:
         """Does nothing: the outputs are complete when a run returns."""
 
     def _run(self, session: _Session) -> None:
+        if session is not self._session:
+            raise InvalidArgument("the binding belongs to another session")
         if not self._outputs:
             raise InvalidArgument("no output is bound")
         places = {name: place for name, place in self._outputs.items() if isinstance(place, str)}

@@ -103,6 +103,7 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
+    _axis_sizes: list[tuple[str, str, int]] = field(default_factory=list, init=False)
     _initializers: dict[str, Any] = field(default_factory=dict, init=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False)
 
@@ -116,10 +117,12 @@ class SessionOptions:
         return _entry(self._entries, key)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
-        """Does nothing: the axis stays dynamic."""
+        """Only for `optimized_model_filepath`. In the session, the axis stays dynamic."""
+        self._axis_sizes.append(("name", name, size))
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
-        """Does nothing: the axis stays dynamic."""
+        """Only for `optimized_model_filepath`. In the session, the axis stays dynamic."""
+        self._axis_sizes.append(("denotation", denotation, size))
 
     def add_initializer(self, name: str, value: Any) -> None:
         """The OrtValue replaces the model's initializer, as it is when the session is made."""

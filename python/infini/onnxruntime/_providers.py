@@ -79,7 +79,7 @@ def choose(providers: Providers | None, options: Sequence[Mapping[str, Any]] | N
     """The first that is present, or else the CPU. It warns of those that it passes over."""
     for name, given in _paired(providers or [], options):
         if reason := _why_absent(name):
-            warnings.warn(f"{name} is not available: {reason}", FallbackWarning, stacklevel=4)
+            warnings.warn(f"{name} is not available: {reason}", FallbackWarning, stacklevel=3)
             continue
         if name == CPU:  # None of its options changes a result.
             break

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import traceback
 import warnings
@@ -52,16 +53,27 @@ class InferenceSession:
         self._source = path_or_bytes
         if options._initializers:
             self._source = with_initializers(path_or_bytes, options._initializers)
-        self._load(providers, provider_options)
         self._workers: dict[int, ThreadPoolExecutor] = {}  # By process, since a fork loses threads.
+        self._provider = _providers.choose(providers, provider_options)
 
         if options.enable_profiling:
             warnings.warn("Infini writes no file for enable_profiling", stacklevel=2)
         if options.optimized_model_filepath and _installed.folders():
+            # Tools make such a session only for the file, so the model waits for its first use.
             _installed.write_optimized_model(self._source, options, tuning)
-        elif options.optimized_model_filepath:
+            return
+        if options.optimized_model_filepath:
             message = "only an installed onnxruntime can write optimized_model_filepath"
             warnings.warn(message, stacklevel=2)
+        self._model = self._load(self._provider)
+
+    @functools.cached_property
+    def _model(self) -> infini.Model:
+        return self._load(self._provider)
+
+    @functools.cached_property
+    def _output_names(self) -> list[str]:
+        return [spec.name for spec in self._model.outputs]
 
     @property
     def model(self) -> infini.Model:
@@ -118,7 +130,9 @@ class InferenceSession:
             except Exception:  # No caller is left to catch it.
                 traceback.print_exc()
 
-        self._workers.setdefault(os.getpid(), ThreadPoolExecutor(1, "infini")).submit(work)
+        if os.getpid() not in self._workers:
+            self._workers.setdefault(os.getpid(), ThreadPoolExecutor(1, "infini"))
+        self._workers[os.getpid()].submit(work)
 
     def io_binding(self) -> IOBinding:
         """Returns a new binding, with nothing bound."""
@@ -174,7 +188,8 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         """Loads the model again, for these."""
-        self._load(providers, provider_options)
+        provider = _providers.choose(providers, provider_options)
+        self._model, self._provider = self._load(provider), provider
 
     def get_session_options(self) -> SessionOptions:
         """Returns those that it was given."""
@@ -208,15 +223,10 @@ class InferenceSession:
             return False
         return True
 
-    def _load(
-        self,
-        providers: _providers.Providers | None,
-        provider_options: Sequence[Mapping[str, Any]] | None,
-    ) -> None:
-        provider = _providers.choose(providers, provider_options)
+    def _load(self, provider: _providers.Provider) -> infini.Model:
         options = self._sess_options
         try:
-            self._model = infini.load(
+            return infini.load(
                 self._source,
                 provider.device,
                 options.intra_op_num_threads if options.intra_op_num_threads > 0 else None,
@@ -228,5 +238,3 @@ class InferenceSession:
             source = self._source
             is_missing = isinstance(source, str | os.PathLike) and not os.path.exists(source)
             raise retyped(error, NoSuchFile if is_missing else None) from None
-        self._provider = provider
-        self._output_names = [spec.name for spec in self._model.outputs]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,7 +48,9 @@ def numeric_type(element_type: Any) -> np.dtype[Any]:
     except (KeyError, TypeError):
         dtype = None
     if element_type is None or dtype is None or dtype.name not in _ELEMENT_TYPES.values():
-        raise InvalidArgument(f"{element_type!r} is no numeric element type of NumPy or ONNX")
+        raise InvalidArgument(
+            f"{element_type!r} is not among the numeric types that an OrtValue can hold"
+        )
     return dtype
 
 
@@ -90,6 +93,7 @@ def tensor_at(address: int, shape: Sequence[int], element_type: Any, device: str
     """A view of the caller's memory, which must be as large as the shape says."""
     sizes, dtype = checked_shape(shape), numeric_type(element_type)
     size = math.prod(sizes) * dtype.itemsize
+    address = operator.index(address) if hasattr(address, "__index__") else address
     if size > 0 and not (isinstance(address, int) and 0 < address < 2**64):
         raise InvalidArgument(f"buffer_ptr must be an address, but is {address!r}")
     if device != "cpu":
@@ -175,8 +179,14 @@ class OrtValue:
     @classmethod
     def from_dlpack(cls, data: Any, /) -> OrtValue:
         """Shares the memory of a tensor of any library."""
-        is_on_host = data.__dlpack_device__()[0] == 1
-        return cls(np.from_dlpack(data) if is_on_host else data)
+        if not hasattr(data, "__dlpack_device__"):
+            raise InvalidArgument("pass the tensor itself, not a DLPack capsule")
+        if data.__dlpack_device__()[0] != 1:
+            return cls(data)
+        try:
+            return cls(np.from_dlpack(data))
+        except (BufferError, RuntimeError) as error:
+            raise InvalidArgument(f"NumPy cannot share it: {error}; bind its address") from None
 
     def has_value(self) -> bool:
         """Returns false for an optional without a value."""

@@ -94,12 +94,13 @@ def test_bad_bindings(data, g):
         (lambda: binding.bind_ortvalue_output("best", value), "int64[1, 4], but is bound to"),
         (lambda: binding.bind_ortvalue_input("x", x), "needs an OrtValue"),
         (lambda: binding.bind_input("x", "cpu", 0, np.float32, [2, 4], 0), "must be an address"),
-        (lambda: binding.bind_input("x", "cpu", 0, object, [2, 4], address), "no numeric"),
+        (lambda: binding.bind_input("x", "cpu", 0, object, [2, 4], address), "numeric types"),
         (lambda: binding.bind_input("x", "cpu", 0, 1, [-2, 4], address), "negative"),
         (lambda: binding.bind_input("x", "dml", 0, 1, [2, 4], address), "device type"),
         (lambda: binding.bind_output("y", buffer_ptr=address), "type and shape"),
         (lambda: value.update_inplace(x[:1]), "the update is float32[1, 4]"),
         (lambda: session.run_with_iobinding(binding), "no output is bound"),
+        (lambda: ours.InferenceSession(data).run_with_iobinding(binding), "another session"),
     ]:
         assert_fails(action, message)
 

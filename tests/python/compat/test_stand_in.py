@@ -82,3 +82,14 @@ def test_an_optimized_file_loads_again(g, tmp_path):
     inputs = {x: g.random(1, 16, 8, 8)}
     again = infini.onnxruntime.InferenceSession(options.optimized_model_filepath)
     assert_close(again.run(None, inputs), baseline_results(proto, inputs))
+
+
+def test_an_optimized_file_needs_no_model_that_infini_runs(g, tmp_path):
+    unique = g.Unique(g.input("x", ["n"]), domain="com.microsoft", outputs=3)
+    options = infini.onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    options.add_free_dimension_override_by_name("n", 4)
+    session = infini.onnxruntime.InferenceSession(g.model(*unique).SerializeToString(), options)
+    (written,) = onnx.load(options.optimized_model_filepath).graph.input
+    assert written.type.tensor_type.shape.dim[0].dim_value == 4
+    assert_fails(session.get_inputs, "com.microsoft.Unique")
