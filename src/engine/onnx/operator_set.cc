@@ -18,6 +18,23 @@ std::string QualifiedType(const NodeProto& node) {
   return Format("{}.{}", node.domain, node.op_type);
 }
 
+// Some exporters declare the oldest opset that their nodes need. From these on, an operator means
+// what it does in kOldestOpset.
+std::optional<int64_t> EquivalentOpset(std::string_view op_type, std::optional<int64_t> opset) {
+  static const std::map<int64_t, std::set<std::string_view>> kUnchangedSince = {
+      {1, {"ArgMax",     "ArgMin",    "Constant",   "Flatten",   "Gather",          "Identity",
+           "MatMul",     "Not",       "ReduceL1",   "ReduceL2",  "ReduceLogSumExp", "ReduceMax",
+           "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "Shape",
+           "Slice",      "Softmax",   "Squeeze",    "TopK",      "Transpose",       "Unsqueeze"}},
+      {4, {"Concat"}},
+      {5, {"Reshape"}},
+      {6, {"Abs", "Cast", "Exp", "Log", "Neg", "Reciprocal", "Sigmoid", "Sqrt", "Sum"}}};
+  for (const auto& [since, op_types] : kUnchangedSince) {
+    if (opset >= since && opset < kOldestOpset && op_types.contains(op_type)) return kOldestOpset;
+  }
+  return opset;
+}
+
 // Visits every node that the model can reach, and each function once.
 class Survey {
  public:
@@ -47,7 +64,7 @@ class Survey {
         Uses& uses = unknown_[QualifiedType(node)];
         if (uses.count++ == 0) uses.first = OriginOf(node).name;
       } else if (IsStandardDomain(node.domain)) {
-        opsets_.insert(opset);
+        opsets_.insert(EquivalentOpset(node.op_type, opset));
       }
       for (const AttributeProto& attribute : node.attributes) {
         if (!attribute.graph) continue;
@@ -82,8 +99,14 @@ class Survey {
     if (std::ranges::any_of(unknown_, is_for_one_cpu)) {
       Fail(Error::Kind::kNotSupported,
            "ONNX Runtime saved it with its weights in the NCHWc layout of one CPU; load the "
-           "original "
-           "model, or save it again at the level ORT_ENABLE_EXTENDED or lower");
+           "original model, or save it again at the level ORT_ENABLE_EXTENDED or lower");
+    }
+    for (const char* loop : {"BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch"}) {
+      if (!unknown_.contains(Format("com.microsoft.{}", loop))) continue;
+      Fail(Error::Kind::kNotSupported,
+           "it holds the whole loop of text generation as a {} node, which is not supported; load "
+           "the decoder that it was made from, as infini.generate does",
+           loop);
     }
     const auto describe = [](const auto& entry) {
       const Uses& uses = entry.second;

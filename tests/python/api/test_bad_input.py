@@ -217,6 +217,11 @@ def test_the_limit_on_rank(g):
     assert_fails(lambda: infini.load(g.model(g.Unsqueeze(x, ints(0)))), "the limit is 64")
 
 
+def test_a_model_that_holds_its_own_generation_loop(g):
+    proto = g.model(g.BeamSearch(g.input("x", [1, 2], np.int32), domain="com.microsoft"))
+    assert_fails(lambda: infini.load(proto), "BeamSearch", "load the decoder")
+
+
 def test_an_uneven_split_needs_opset_18():
     g = Graph(13)
     assert_fails(lambda: infini.load(g.model(*g.Split(g.input("x", [5]), outputs=2))), "equal")

@@ -14,8 +14,6 @@ REFUSED = {
     **_each("ai.onnx.preview.training.", "ada", "grad grad_multiple m m_multiple"),
     **_each("ai.onnx.preview.training.", "", "momentum momentum_multiple nesterov_momentum"),
     **_each("ai.onnx.preview.training.", "gradient_of_add", "_ _and_mul"),
-    # Older than the oldest opset.
-    **_each("uses opset 1,", "not_", "2d 3d 4d"),
 }
 
 _NUMPY_DRAWS = "it expects the random numbers that NumPy drew"
