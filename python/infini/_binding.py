@@ -6,6 +6,7 @@ their type's name, since bfloat16 has no buffer format. The words of strings are
 
 from __future__ import annotations
 
+import reprlib
 import textwrap
 from collections.abc import Mapping
 from dataclasses import replace
@@ -82,13 +83,17 @@ def _lists_of_map(value: object, spec: TensorSpec, key_dtype: np.dtype[Any]) -> 
             f'input "{spec.name}" must be {spec.type_text()}, but is {type(value).__name__}; '
             "pass one dict a run"
         )
-    return [
-        (
-            name_of(dtype),
-            as_words(as_input(list(items), replace(spec, dtype=dtype, key_dtype=None))),
-        )
-        for dtype, items in ((key_dtype, value.keys()), (spec.dtype, value.values()))
-    ]
+    lists = []
+    for part, dtype, items in (("key", key_dtype, value), ("value", spec.dtype, value.values())):
+        for item in items:
+            if isinstance(item, str | bytes) != (dtype.kind == "O"):
+                raise InputError(
+                    f'input "{spec.name}" must be {spec.type_text()}, '
+                    f"but has the {part} {reprlib.repr(item)}"
+                )
+        array = as_input(list(items), replace(spec, dtype=dtype, key_dtype=None))
+        lists.append((name_of(dtype), as_words(array)))
+    return lists
 
 
 class Selection:

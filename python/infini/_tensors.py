@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import numbers
 import operator
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -141,17 +141,22 @@ def _as_strings(value: object, spec: TensorSpec) -> NDArray[np.object_]:
     def as_text(item: object) -> str | bytes:
         if isinstance(item, str | bytes):
             return item
-        # A table's column holds these where a value is missing, and exporters expect their text.
-        if item is None or isinstance(item, numbers.Real | np.bool_):
-            return str(item)
-        refuse(type(item).__name__)
+        if isinstance(item, Collection):
+            refuse(type(item).__name__)
+        # A table's column may hold NaN, None or a date, and exporters expect its text.
+        return str(item)
 
-    if isinstance(value, np.ndarray) and value.dtype.kind not in "OSTU" and value.size > 0:
-        refuse(value.dtype)
     try:
-        objects = np.asarray(value, dtype=object)
+        array = (
+            np.asarray(value, object)
+            if isinstance(value, list | tuple | str | bytes)
+            else as_array(value)
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f'input "{spec.name}" cannot be read as an array: {error}') from None
+    if array.dtype.kind not in "OSTU" and array.size > 0:
+        refuse(array.dtype)
+    objects = array.astype(object, copy=False)
     items = objects.ravel().tolist()
     if set(map(type, items)) <= {str, bytes}:
         return objects

@@ -67,6 +67,9 @@ INFINI_API TextOperator SortKeys();
 INFINI_API TextOperator ParseNumbers(DataType to);
 // From those three types. A float keeps 8 digits.
 INFINI_API TextOperator FormatNumbers();
+// Takes categories, as strings or int64, and for each whether it is known. It gives the latter, and
+// its Error names the first that is not.
+INFINI_API TextOperator RequireKnown();
 // MurmurHash3's 32 bits, as uint32, of each string or of the bytes of each number.
 INFINI_API TextOperator Hash(std::uint32_t seed);
 

@@ -10,6 +10,11 @@ namespace infini::ops::text {
 
 using Arrays = std::vector<Array>;
 
+inline bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
+
+// The start of a string, in quotes, for a message.
+std::string Quoted(String string);
+
 template <typename T>
 std::span<T> Elements(const Array& array) {
   return {static_cast<T*>(const_cast<void*>(array.view.data())), array.view.numel()};

@@ -34,9 +34,7 @@ Number Parse(String string) {
   const double real = std::trunc(ReadAll<double>(text).value_or(NAN));
   if (real >= static_cast<double>(Limits::lowest()) && real < static_cast<double>(Limits::max()))
     return static_cast<Number>(real);
-  constexpr size_t kShownBytes = 80;
-  Fail("the string \"{}\" is not a number, or is out of range",
-       TextOf(string).substr(0, kShownBytes));
+  Fail("the string {} is not a number, or is out of range", Quoted(string));
 }
 
 std::string DecimalText(double number) {

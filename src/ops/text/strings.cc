@@ -3,6 +3,7 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "base/format.h"
 #include "ops/text/dense.h"
 #include "ops/text/libraries.h"
 
@@ -25,6 +26,29 @@ uint32_t MurmurHash3(std::string_view bytes, uint32_t seed) {
 }
 
 }  // namespace
+
+std::string Quoted(String string) {
+  constexpr size_t kShownBytes = 80;
+  const std::string_view text = TextOf(string);
+  size_t end = std::min({text.size(), text.find('\0'), kShownBytes});
+  while (end < text.size() && !StartsCharacter(text[end])) {
+    --end;
+  }
+  return Format("\"{}\"{}", text.substr(0, end), end < text.size() ? "..." : "");
+}
+
+TextOperator RequireKnown() {
+  const auto run = [](const Arrays& inputs, StringPool&) -> Arrays {
+    const std::span<uint8_t> known = Elements<uint8_t>(inputs[1]);
+    const size_t first = std::ranges::find(known, 0) - known.begin();
+    if (first == known.size()) return {Array::CopyOf(inputs[1].view)};
+    Fail("the category {} is not among those that the model knows",
+         inputs[0].view.dtype() == DataType::kString
+             ? Quoted(Elements<String>(inputs[0])[first])
+             : std::to_string(Elements<int64_t>(inputs[0])[first]));
+  };
+  return {"require_known", run};
+}
 
 TextOperator Concat() {
   const auto run = [](const Arrays& inputs, StringPool& pool) -> Arrays {

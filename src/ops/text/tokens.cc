@@ -8,8 +8,6 @@ namespace {
 
 using Tokens = std::vector<std::string_view>;
 
-bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
-
 int64_t CharacterCount(std::string_view text) {
   return std::ranges::count_if(text, StartsCharacter);
 }

@@ -31,7 +31,7 @@ def test_float_experts(activation, normalizes):
     width = INNER * (2 if activation == "swiglu" else 1)
     first = [random(EXPERTS, width, HIDDEN) / 9, random(EXPERTS, width)]
     second = [random(EXPERTS, HIDDEN, INNER), random(EXPERTS, HIDDEN)]
-    tokens = [Fed(random(2, 7, HIDDEN)), Fed(random(14, EXPERTS))]
+    tokens = [Fed(random(2, 7, HIDDEN)), Fed(random(14, EXPERTS).round())]  # With ties.
     settings = {**settings, "k": 2, "normalize_routing_weights": normalizes}
     assert kernels(check_node("MoE", *tokens, *first, *second, **settings)) == {"gemm"}
 
@@ -119,7 +119,7 @@ def test_quantized_experts_as_in_onnx_runtime(bits, block_size, has_own_shares, 
     second, last_scales, last_zeros, _ = quantized(
         HIDDEN, INNER, bits, block_size, bool(block_size)
     )
-    inputs = [Fed(random(6, HIDDEN)), Fed(random(6, EXPERTS))]
+    inputs = [Fed(random(6, HIDDEN)), Fed(random(6, EXPERTS).round())]
     inputs += [first, scales, random(EXPERTS, 2 * INNER), second, last_scales]
     inputs += [random(EXPERTS, HIDDEN), "", "", "", zeros, last_zeros, ""]
     inputs += [Fed(np.abs(random(6, EXPERTS)))] * has_own_shares

@@ -212,7 +212,8 @@ def test_an_unknown_category_is_an_error_where_the_node_says_so():
     check_node("OneHotEncoder", Fed(np.int64([2, 1])), **options)
     unknown = Fed(np.int64([2, 3]))
     assert_fails(
-        lambda: check_node("OneHotEncoder", unknown, **options, baseline=lambda *_: []), "unknown"
+        lambda: check_node("OneHotEncoder", unknown, **options, baseline=lambda *_: []),
+        "category 3",
     )
 
 

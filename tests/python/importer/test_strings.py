@@ -6,6 +6,7 @@ import sys
 
 import infini
 import numpy as np
+import pandas as pd
 import pytest
 from graphs import Fed, Graph, assert_fails, check, check_node
 from infini import onnxruntime as stand_in
@@ -235,6 +236,7 @@ def test_maps_as_inputs():
     check(proto, {"x": {"é": 2.0, "b": -1.0, "new": 3.0, "other": 4.0}}, {"x": {"a": 1.0}})
     assert stand_in.InferenceSession(proto).get_inputs()[0].type == "map(string,tensor(float))"
     assert_fails(lambda: infini.load(proto).run({"x": [{}, {}]}), "map from string to", "one dict")
+    assert_fails(lambda: infini.load(proto).run({"x": {1: 2.0}}), "has the key 1")
 
     numbers = {"x": {5: 1.5, 0: -2.0, 3: 4.0}}
     check(with_map("DictVectorizer", integer, real, int64_vocabulary=[3, 4, 5]), numbers)
@@ -253,7 +255,7 @@ def test_the_forms_that_an_input_may_have():
     for x in (wanted, encoded, np.array(wanted), np.array(encoded), np.array(wanted[::-1])[::-1]):
         (y,) = model.run({"x": x}).values()
         assert (y.dtype, y.tolist()) == (object, wanted)
-    missing = np.array(["a", None, np.nan, 3], object)
+    missing = np.array(["a", None, np.nan, 3, pd.NA], object)
     check(one_node("Identity", missing), {"x": missing}, {"x": np.array("alone", object)})
 
 
@@ -293,6 +295,7 @@ NGRAMS |= {"pool_strings": ["a", "b", "c"], "ngram_indexes": [0]}
         ("TfIdfVectorizer", {"ngram_counts": [0, 0], **NGRAMS}, "within an n-gram"),
         ("TfIdfVectorizer", {"ngram_counts": [0], **NGRAMS}, "fewer entries"),
         ("OneHotEncoder", {"cats_int64s": [1], **ML}, "its input is string"),
+        ("OneHotEncoder", {"cats_strings": ["a"], "zeros": 0, **ML}, 'category "é" is not'),
         ("DictVectorizer", {"string_vocabulary": ["a"], **ML}, "must be a map"),
         ("Cast", {"to": TensorProto.FLOAT}, '"é" is not a number'),
         ("BitCast", {"to": TensorProto.INT64}, "no bits"),

@@ -24,9 +24,11 @@ struct Routing {
 
 Routing TopExperts(OnnxNode& node, Term scores) {
   node.RequireDefault("use_sparse_mixer", 0);
-  const std::vector<Value*> top = node.graph().ApplyForAll(
-      "top_k", {scores, node.List({node.PositiveInt("k", 1)})}, {{"axis", -1}, {"largest", true}});
-  return {top[1], top[0]};
+  // Among equals, ONNX Runtime takes the last.
+  const std::vector<Value*> top =
+      node.graph().ApplyForAll("top_k", {scores.Reversed(1), node.List({node.PositiveInt("k", 1)})},
+                               {{"axis", -1}, {"largest", true}});
+  return {scores.Size(1) - 1 - Term(top[1]), top[0]};
 }
 
 Term ScoresOfExperts(OnnxNode& node, size_t input) {

@@ -33,9 +33,11 @@ Term OneHotEncoder(OnnxNode& node) {
   const Term hot = And(Equal(x.Cast(DataType::kInt64).Unsqueeze({-1}), AsCodes(categories)),
                        IsPresent(x).Unsqueeze({-1}));
   if (node.Flag("zeros", true)) return hot.Cast(DataType::kFloat32);
-  const Term unknown = 1 - hot.Cast(DataType::kInt64).Reduce("reduce_max", {-1}, true);
-  return hot.Cast(DataType::kFloat32) +
-         unknown.UpTo(node.List({0}), "the number of unknown categories").Cast(DataType::kFloat32);
+  const Term given =
+      categories.dtype() == DataType::kString ? node.Input(0) : x.Cast(DataType::kInt64);
+  const Term is_known = MapText(ops::text::RequireKnown(),
+                                {given, hot.Reduce("reduce_max", {-1}, false)}, DataType::kBool);
+  return And(hot, is_known.Unsqueeze({-1})).Cast(DataType::kFloat32);
 }
 
 template <typename Key>
