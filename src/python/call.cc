@@ -41,12 +41,14 @@ nb::object Simplify(nb::handle value) { return ForeignHelper("simplify")(value);
 Call::Call(const ops::Function& function, PyObject* const* values, size_t positional,
            PyObject* keywords)
     : function_(function) {
-  const size_t named = keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0;
+  const size_t named = keywords != nullptr ? nb::borrow<nb::tuple>(keywords).size() : 0;
   arguments_.reserve(positional + named);
   tensors_.reserve(positional + named);
   for (size_t index = 0; index < positional + named; ++index) {
     const std::string_view name =
-        index < positional ? "" : TextOf(PyTuple_GET_ITEM(keywords, index - positional));
+        index < positional
+            ? ""
+            : TextOf(PyTuple_GetItem(keywords, static_cast<Py_ssize_t>(index - positional)));
     const auto describe = [&] {
       return Format("{}: {}", function.name,
                     name.empty() ? Format("argument {}", index + 1) : std::string(name));
@@ -105,7 +107,7 @@ ops::Argument Call::Convert(nb::handle value) {
   if (PyLong_Check(object)) return IntegerOf(value);
   if (PyUnicode_Check(object)) return TextOf(value);
   if (PyList_Check(object) || PyTuple_Check(object)) return ConvertList(value);
-  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
+  if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
 
   // Only an allocated output can find the first vector full.
   std::vector<ops::Tensor>& tensors =

@@ -28,7 +28,7 @@ PyObject* DefineType(nb::module_& module, const std::string& name, const char* d
 
 void Raise(const Error& error) {
   PyObject* type = TypeOf(error.category());
-  PyObject* instance = PyObject_CallOneArg(type, Printable(error.what()).ptr());
+  PyObject* instance = PyObject_CallFunctionObjArgs(type, Printable(error.what()).ptr(), nullptr);
   if (instance == nullptr) return;
   const nb::object raised = nb::steal(instance);
   if (error.vendor_code() != 0) raised.attr("vendor_code") = error.vendor_code();

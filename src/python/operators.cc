@@ -80,8 +80,11 @@ nb::object MakeFunction(std::string_view name, const std::string& docstring) {
 
 // `values` ends with those that go with `keywords`.
 Call ToCall(const ops::Function& function, const nb::tuple& values, const nb::tuple& keywords) {
-  return {function, PySequence_Fast_ITEMS(values.ptr()), values.size() - keywords.size(),
-          keywords.ptr()};
+  rt::SmallVector<PyObject*> items;
+  for (const nb::handle value : values) {
+    items.push_back(value.ptr());
+  }
+  return {function, items.data(), values.size() - keywords.size(), keywords.ptr()};
 }
 
 class Prepared {

@@ -111,7 +111,8 @@ class PlainRunner {
     const auto shape = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(output.tensor.ndim())));
     if (!shape) throw nb::python_error();
     for (size_t axis = 0; axis < output.tensor.ndim(); ++axis) {
-      PyTuple_SET_ITEM(shape.ptr(), axis, nb::int_(output.tensor.shape()[axis]).release().ptr());
+      PyTuple_SetItem(shape.ptr(), static_cast<Py_ssize_t>(axis),
+                      nb::int_(output.tensor.shape()[axis]).release().ptr());
     }
     return array_type_(shape, dtype, OutputMemory{std::move(output.storage)});
   }

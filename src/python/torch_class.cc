@@ -106,7 +106,7 @@ void TorchClass::CheckMemory(nb::handle tensor, const rt::TensorView& view) cons
 void TorchClass::NoteWrite(nb::handle tensor) const {
   static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
   if (nb::getattr(tensor, requires_grad).is(Py_True)) TorchHelper("end_history")(tensor);
-  Checked(PyObject_CallOneArg(increment_versions_.ptr(), nb::make_tuple(tensor).ptr()));
+  increment_versions_(nb::make_tuple(tensor));
 }
 
 }  // namespace infini::python
