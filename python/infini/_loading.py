@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import NoReturn, Protocol, runtime_checkable
+from typing import NoReturn, Protocol, TypeAlias, runtime_checkable
 
 from infini import _core
 from infini._core import InputError, ModelError
@@ -14,6 +14,9 @@ from infini._devices import FallbackWarning
 from infini._files import Fingerprint, Stamp, stamps_of
 from infini._model import Model, Recipe
 from infini._options import LoadOptions
+
+#: It gets a phase of a load, how much of that is done, and the total, which is 0 if unknown.
+Progress: TypeAlias = Callable[[str, int, int], object]
 
 
 @runtime_checkable
@@ -66,18 +69,20 @@ def _load_again(fingerprints: tuple[Fingerprint, ...], options: LoadOptions) -> 
 
 
 def load_core(
-    model: str | os.PathLike[str] | bytes | ModelProto, options: _core.LoadOptions
+    model: str | os.PathLike[str] | bytes | ModelProto,
+    options: _core.LoadOptions,
+    progress: Progress | None = None,
 ) -> tuple[_core.Model, str]:
     if isinstance(model, str | os.PathLike):
         if "\0" in os.fsdecode(model):
             raise InputError(
                 "the model's path holds a null character; pass a model's data as bytes"
             )
-        return _core.load_file(model, options)
+        return _core.load_file(model, options, progress)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _core.load_bytes(bytes(model), options)
+        return _core.load_bytes(bytes(model), options, progress)
     if isinstance(model, ModelProto):
-        return _core.load_bytes(model.SerializeToString(), options)
+        return _core.load_bytes(model.SerializeToString(), options, progress)
     raise InputError(
         f"cannot load a model from {type(model).__name__}; pass a path, bytes or an onnx.ModelProto"
     )
@@ -96,6 +101,7 @@ def load(
     prefer: str | None = None,
     weights: str | None = None,
     last_position: Sequence[str] = (),
+    progress: Progress | None = None,
 ) -> Model:
     """Loads an ONNX model. Raises `infini.Error` if it cannot be run.
 
@@ -114,6 +120,7 @@ def load(
             results. By default, they are stored in 16 bits only where that changes no value.
         last_position: Outputs to cut to the last index of their second axis from the end, such as
             a language model's logits. The rest is not computed where that can be helped.
+        progress: During a load in the main thread, it is called up to ten times a second.
     """
     options = LoadOptions(
         device,
@@ -127,7 +134,7 @@ def load(
         last_position,
         precision,
     )
-    core, warning = load_core(model, options.to_core())
+    core, warning = load_core(model, options.to_core(), progress)
     if warning:
         warnings.warn(warning, FallbackWarning, stacklevel=2)
     stamps = stamps_of(core)

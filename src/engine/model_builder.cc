@@ -62,6 +62,7 @@ ModelBuilder::ModelBuilder(LoadOptions options)
     : options_(std::move(options)),
       runtime_(MakeRuntime(options_)),
       graph_(runtime_.threads(), options_.check_interrupt) {
+  graph_.set_on_progress(options_.on_progress);
   graph_.set_keeps_float32(runtime_.device().is_cpu());
   if (!options_.reference_kernels && !options_.preferred_implementation)
     graph_.set_device(runtime_.device().type());
@@ -122,6 +123,7 @@ Model ModelBuilder::Finish() {
   graph_.set_keeps_float32(false);
   const std::vector<size_t> last_positions = DeclareLastPositions();
   Program program = BlamingTheModel([&] {
+    graph_.TellProgress("optimising", 0, 0);
     RunPasses(graph_, runtime_, options_, last_positions);
     const bool allows_tiling =
         options_.optimize && runtime_.device().is_cpu() && !options_.show_values;

@@ -229,11 +229,15 @@ nb::str Explain(const Model& model, const std::optional<NamedInputs>& arrays) {
   }));
 }
 
-// Gives the model and its warning, which may be empty.
+// Gives the model and its warning, which may be empty. `progress` is None, or is called now and
+// then.
 template <typename Load>
-nb::tuple LoadModel(LoadOptions options, const Load& load) {
+nb::tuple LoadModel(LoadOptions options, nb::handle progress, const Load& load) {
   std::string warning;
-  options.check_interrupt = SignalCheck();
+  std::tuple<std::string_view, size_t, size_t> latest = {"importing", 0, 0};
+  options.on_progress = [&](auto... state) { latest = {state...}; };
+  const std::function<void()> tell = [&] { std::apply(progress, latest); };
+  options.check_interrupt = SignalCheck(progress.is_none() ? nullptr : &tell);
   options.warn = [&](const std::string& text) { warning = text; };
   Model model = WithoutGil([&] { return load(options); });
   return nb::make_tuple(std::move(model), warning);
@@ -304,14 +308,21 @@ void DefineModels(nb::module_& module) {
         options.last_position.push_back(ToString(name));
       });
 
-  module.def("load_file", [](const std::filesystem::path& path, const LoadOptions& options) {
-    return LoadModel(options, [&](const LoadOptions& chosen) { return Model(path, chosen); });
-  });
-  module.def("load_bytes", [](const nb::bytes& bytes, const LoadOptions& options) {
-    const std::string_view view(bytes.c_str(), bytes.size());
-    return LoadModel(options,
-                     [&](const LoadOptions& chosen) { return Model::FromBytes(view, chosen); });
-  });
+  module.def(
+      "load_file",
+      [](const std::filesystem::path& path, const LoadOptions& options, nb::handle progress) {
+        return LoadModel(options, progress,
+                         [&](const LoadOptions& chosen) { return Model(path, chosen); });
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+  module.def(
+      "load_bytes",
+      [](const nb::bytes& bytes, const LoadOptions& options, nb::handle progress) {
+        const std::string_view view(bytes.c_str(), bytes.size());
+        return LoadModel(options, progress,
+                         [&](const LoadOptions& chosen) { return Model::FromBytes(view, chosen); });
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
 
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return Specs(model.inputs()); })

@@ -156,7 +156,18 @@ TEST(Reader, ADamagedFileRunsOrGivesAnError) {
   EXPECT_GT(refused, 500);
 }
 
-TEST(ModelTest, TakesAndGivesStrings) {
+TEST_P(Networks, ALoadTellsEachPhaseInOrder) {
+  std::vector<std::string> phases;
+  LoadOptions options;
+  options.on_progress = [&](std::string_view phase, size_t done, size_t total) {
+    EXPECT_LE(done, total);
+    if (phases.empty() || phases.back() != phase) phases.emplace_back(phase);
+  };
+  Model::FromBytes(GetParam()(), options);
+  EXPECT_EQ(phases, (std::vector<std::string>{"importing", "optimising", "compiling"}));
+}
+
+TEST(Model, TakesAndGivesStrings) {
   GraphBuilder builder;
   const GraphValue x = builder.Input("x", rt::DataType::kString, {2, 2});
   std::vector<Output> outputs;

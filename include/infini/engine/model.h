@@ -61,6 +61,9 @@ struct LoadOptions {
   std::function<void()> check_interrupt = {};
   // How far the factors of float32 products may be rounded, on any device.
   Precision precision = Precision::kHighest;
+  // Told how far each phase of a load is: "importing", "optimising" and "compiling". `total` is 0
+  // where it is not known.
+  std::function<void(std::string_view phase, std::size_t done, std::size_t total)> on_progress = {};
 
   // From text, for front ends: "device", "threads", "precision", "weights" ("exact", "int8" or
   // "int4"), "last_position", which adds an output, and as "0" or "1": "optimize", "fallback" and

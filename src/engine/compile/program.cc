@@ -92,6 +92,7 @@ class Compiler {
     const std::unordered_set<const Node*> shape_nodes = FindShapeNodes(graph.nodes());
     read_on_device_ = FindReadOnDevice(graph.nodes(), shape_nodes, runtime_);
     for (const Node& node : graph.nodes()) {
+      graph.TellProgress("compiling", program_.steps.size(), graph.nodes().size());
       graph.CheckInterrupt();
       WithContext([&] { return Describe(node.origins); },
                   [&] { AddStep(node, shape_nodes.contains(&node)); });

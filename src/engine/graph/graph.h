@@ -140,6 +140,12 @@ class Graph {
   std::shared_ptr<const ops::StringPool> string_pool() const { return shared_->strings; }
   // Adding a node and moving the position both call it, so most work on a graph need not.
   void CheckInterrupt() const;
+  // As LoadOptions::on_progress. A body's progress is not told.
+  using Progress = std::function<void(std::string_view phase, size_t done, size_t total)>;
+  void set_on_progress(Progress on_progress) { on_progress_ = std::move(on_progress); }
+  void TellProgress(std::string_view phase, size_t done, size_t total) const {
+    if (on_progress_) on_progress_(phase, done, total);
+  }
   // How many graphs lie around it.
   int depth() const { return depth_; }
   // The same value in this graph. One from outside becomes a constant or a further input.
@@ -234,6 +240,7 @@ class Graph {
                                    const std::vector<ops::TensorInfo>& results) const;
 
   std::shared_ptr<Shared> shared_;
+  Progress on_progress_;
   Graph* parent_ = nullptr;
   int depth_ = 0;
   int retries_ = 0;

@@ -66,7 +66,9 @@ Value* Scope::FindOutput(std::string_view name) {
 
 void Scope::ImportNodes(const std::vector<NodeProto>& nodes) {
   const std::vector<Origin> outer_origins = graph_.origins();
+  size_t done = 0;
   for (const NodeProto* node : SortNodes(nodes)) {
+    if (state_.depth == 1) graph_.TellProgress("importing", done++, nodes.size());
     const Origin origin = OriginOf(*node);
     WithContext([&] { return Describe({origin}); },
                 [&] { ImportNode(*node, {origin.op_type, call_.prefix + origin.name}); });
