@@ -77,7 +77,7 @@ def require_agreement(actual: Outputs, expected: Outputs, tolerance: float) -> f
     return error
 
 
-def onnxruntime_session(path: str | os.PathLike[str], threads: int) -> Any:
+def onnxruntime_session(path: str | os.PathLike[str] | bytes, threads: int) -> Any:
     """A session on the CPU, with all of ONNX Runtime's optimisations."""
     try:
         import onnxruntime  # noqa: PLC0415 - optional
@@ -94,7 +94,7 @@ def onnxruntime_session(path: str | os.PathLike[str], threads: int) -> Any:
         raise UnsupportedError(f"ONNX Runtime cannot run this model: {error}") from None
 
 
-def onnxruntime_engine(path: str, inputs: Arrays, threads: int) -> Engine:
+def onnxruntime_engine(path: str | bytes, inputs: Arrays, threads: int) -> Engine:
     """Returns a run of the model in such a session, which has succeeded once."""
     session, feeds = onnxruntime_session(path, threads), dict(inputs)
     try:

@@ -6,6 +6,7 @@ import graphs
 import infini
 import numpy as np
 import pytest
+from infini.cli import main
 
 
 def pytest_addoption(parser):
@@ -84,3 +85,16 @@ def linear_path(linear, tmp_path):
     path = tmp_path / "a model é.onnx"
     path.write_bytes(linear[0].SerializeToString())
     return path
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs `infini` in an empty folder, and gives its report, or else its error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status
+        captured = capsys.readouterr()
+        return captured.err if status else captured.out
+
+    return run

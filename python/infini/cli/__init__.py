@@ -42,7 +42,7 @@ def _add_precision(parser: argparse._ActionsContainer) -> None:
 
 def _model_options() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument("model", metavar="MODEL", help="an .onnx file")
+    parser.add_argument("model", metavar="MODEL", help="an .onnx file, or a pipe")
     parser.add_argument("--device", type=terminal.escaped, default="cpu", help="default: cpu")
     parser.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
     parser.add_argument("--no-optimize", action="store_true", help="do not fuse or rewrite nodes")
@@ -71,7 +71,8 @@ def _input_options() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="[NAME=]FILE",
-        help="an .npz file of named arrays, or an .npy file for one input",
+        help="an .npz file of named arrays, an .npy or .pb file for one input, or a folder of "
+        "ONNX's test data",
     )
     group.add_argument(
         "--shape",
@@ -171,7 +172,8 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--tolerance",
         type=float,
-        help="the relative L2 error allowed; default: 1e-3, or more with a lower --precision",
+        help="the relative L2 error allowed; default: 1e-3, or more with 16-bit floats, "
+        "quantised values or a lower --precision",
     )
     bench.set_defaults(command=commands.bench)
 
@@ -181,13 +183,13 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--vs",
         choices=["reference", "onnxruntime"],
-        default="reference",
-        help="default: reference, the unfused nodes on plain kernels that compute in 64 bits",
+        help="default: the outputs in a folder of test data, or else reference, the unfused nodes "
+        "on plain kernels that compute in 64 bits",
     )
     compare.add_argument(
         "--tolerance",
         type=float,
-        help="the relative L2 error allowed; default: 1e-3, or more with float16, bfloat16 or a "
+        help="the relative L2 error allowed; default: 1e-3, or more with 16-bit floats or a "
         "lower --precision",
     )
     compare.set_defaults(command=verify.verify)
@@ -199,6 +201,9 @@ def _parser() -> argparse.ArgumentParser:
     timing.set_defaults(command=profile.profile)
 
     devices = subparsers.add_parser("devices", help="list what is present, and why the rest is not")
+    devices.add_argument(
+        "-v", "--verbose", action="store_true", help="add libraries, search paths and capabilities"
+    )
     devices.set_defaults(command=device_commands.devices)
 
     operators = subparsers.add_parser("operators", help="list how each device runs each operator")

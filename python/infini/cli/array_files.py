@@ -1,29 +1,35 @@
-"""Reads and writes .npy and .npz files."""
+"""Reads and writes .npy and .npz files, and reads ONNX's .pb files."""
 
 from __future__ import annotations
 
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infini import Error, InputError
+from infini import Error, InputError, UnsupportedError
 from infini._tensors import is_native
+from infini.cli import onnx_data
 
 _SUFFIX = ".npy"
 _ZIP_MAGIC = b"PK"
 # A zip file has room for 65,535 bytes of a name, and a character takes up to four.
 _LONGEST_NAME = 16000
 
+#: The one array of an .npy or .pb file, or the named ones of an .npz file.
+Content: TypeAlias = onnx_data.NamedTensor | dict[str, NDArray[Any]]
 
-def read(path: str) -> NDArray[Any] | dict[str, NDArray[Any]]:
-    """Returns the array of an .npy file, or the named arrays of an .npz file."""
+
+def read(path: str) -> Content:
+    """Tells the kind of file by its first bytes, since a pipe has no suffix."""
     try:
         with open(path, "rb") as file:
             return _parse(file)
+    except UnsupportedError:
+        raise
     except Error as error:
         reason = str(error)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -33,18 +39,22 @@ def read(path: str) -> NDArray[Any] | dict[str, NDArray[Any]]:
     raise InputError(f'cannot read "{path}": {reason}')
 
 
-def _parse(file: IO[bytes]) -> NDArray[Any] | dict[str, NDArray[Any]]:
+def _parse(file: IO[bytes]) -> Content:
     start = file.read(len(np.lib.format.MAGIC_PREFIX))
     if not start:
         raise InputError("it is empty")
+    if onnx_data.may_be_tensor(start) and (tensor := onnx_data.parse(start + file.read())):
+        return tensor
     if not start.startswith((np.lib.format.MAGIC_PREFIX, _ZIP_MAGIC)):
         raise InputError(
-            "it is no .npy or .npz file; convert text, images and other formats with numpy.save"
+            "it is no .npy, .npz or .pb file of a tensor; convert text, images and other formats with numpy.save"
         )
     if not file.seekable():
         file = io.BytesIO(start + file.read())
     file.seek(0)
-    return _read_archive(file) if start.startswith(_ZIP_MAGIC) else _read_array(file)
+    if start.startswith(_ZIP_MAGIC):
+        return _read_archive(file)
+    return onnx_data.NamedTensor("", _read_array(file))
 
 
 def _read_archive(file: IO[bytes]) -> dict[str, NDArray[Any]]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import math
 import reprlib
 import statistics
-import warnings
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,36 +16,12 @@ import infini
 from infini import _baseline, _timing
 from infini._files import stamps_of
 from infini._tensors import name_of
-from infini.cli import array_files, inputs
+from infini.cli import array_files, inputs, tolerance
+from infini.cli.loading import load, source_of
 from infini.cli.output_files import OutputFile
-from infini.cli.terminal import complain, escaped, show
+from infini.cli.terminal import escaped, show
 
 _SHOWN_ELEMENTS = 6
-
-
-def load(arguments: argparse.Namespace) -> infini.Model:
-    with warnings.catch_warnings(record=True) as caught:
-        model = infini.load(
-            arguments.model,
-            arguments.device,
-            arguments.threads,
-            optimize=not arguments.no_optimize,
-            fallback=not arguments.no_fallback,
-            precision=arguments.precision,
-            tf32=arguments.tf32,
-            capture_graphs=not arguments.no_graphs,
-            prefer=arguments.prefer,
-        )
-    for warning in caught:
-        complain(f"warning: {warning.message}")
-    return model
-
-
-def require_rereadable_model(arguments: argparse.Namespace) -> None:
-    if Path(arguments.model).is_fifo():
-        raise infini.InputError(
-            f'the baseline reads "{arguments.model}" too, so it cannot be a pipe'
-        )
 
 
 def _type_text(array: NDArray[Any]) -> str:
@@ -56,6 +31,8 @@ def _type_text(array: NDArray[Any]) -> str:
 def show_inputs(given: inputs.Inputs) -> None:
     for name, array in given.arrays.items():
         show(f"input   {name}: {_type_text(array)} ({given.sources[name]})")
+    if given.defaulted_axes:
+        show(f"note    {given.defaults_text()}")
 
 
 def build_inputs(model: infini.Model, arguments: argparse.Namespace) -> inputs.Inputs:
@@ -96,7 +73,8 @@ def _run_once(
     model: infini.Model, given: inputs.Inputs, arguments: argparse.Namespace
 ) -> dict[str, NDArray[Any]]:
     show_inputs(given)
-    seconds, results = _timing.timed(lambda: model._run(given.arrays, None))
+    with given.naming_defaults():
+        seconds, results = _timing.timed(lambda: model._run(given.arrays, None))
     for name, value in results.items():
         if not isinstance(value, np.ndarray):
             show(f"output  {name}: {'no value' if value is None else f'sequence of {len(value)}'}")
@@ -145,35 +123,56 @@ def inspect(arguments: argparse.Namespace) -> None:
     show("pass --steps to list each step with the nodes that it covers")
 
 
-def _print_times(engine: str, seconds: list[float]) -> None:
-    low, middle, high = min(seconds), statistics.median(seconds), max(seconds)
-    show(f"{engine:12} {middle * 1e3:9.3f} ms  (rounds from {low * 1e3:.3f} to {high * 1e3:.3f})")
+def _print_times(engine: str, shown: float, seconds: list[float]) -> None:
+    def text(time: float) -> str:
+        """In milliseconds, with at least four digits."""
+        return f"{time * 1e3:.{max(0, 3 - math.floor(math.log10(time * 1e3)))}f}"
+
+    show(
+        f"{engine:12} {text(shown):>9} ms  (rounds from {text(min(seconds))} to {text(max(seconds))})"
+    )
+
+
+def _computed_types(model: infini.Model, arrays: _baseline.Arrays) -> set[str]:
+    """Bytes that are only moved, such as a picture's, do not count."""
+    steps = model.steps(arrays)
+    types = {step.result.partition("[")[0] for step in steps}
+    is_quantized = any(step.op == "quantize" for step in steps)
+    return {name for name in types if "float" in name or is_quantized}
 
 
 def bench(arguments: argparse.Namespace) -> None:
-    if arguments.vs is not None:
-        require_rereadable_model(arguments)
     model = load(arguments)
-    arrays = build_inputs(model, arguments).arrays
+    given = build_inputs(model, arguments)
+    arrays = given.arrays
 
     def own() -> list[NDArray[Any]]:
         return _baseline.flattened(model.run(arrays).values())
 
-    own()  # Bad inputs get our message, not the baseline's.
-    show(f"{setting(model, arguments.device)}; median of {arguments.rounds} round(s)")
+    with given.naming_defaults():
+        own()  # Bad inputs get our message, not the baseline's.
+    show(f"{setting(model, arguments.device)}; the median of {arguments.rounds} round(s)")
     method = _timing.Method(arguments.rounds)
     if arguments.vs is None:
-        _print_times("infini", _timing.time_calls([own], method)[0])
+        (times,) = _timing.time_calls([own], method)
+        _print_times("infini", statistics.median(times), times)
         return
-    baseline = _baseline.onnxruntime_engine(arguments.model, arrays, model.threads)
-    tolerance = arguments.tolerance
-    if tolerance is None:
-        tolerance = _baseline.TOLERANCES[arguments.precision]
-    error = _baseline.require_agreement(own(), baseline(), tolerance)
+    baseline = _baseline.onnxruntime_engine(source_of(arguments), arrays, model.threads)
+    allowed = tolerance.choose(arguments, model, _computed_types(model, arrays))
+    error = _baseline.largest_error(own(), baseline())
+    if not error <= allowed:
+        raise infini.DeviceError(
+            f"the outputs differ by a relative L2 error of {error:.1e}, above the tolerance of "
+            f"{allowed:.0e}, so the speeds are not compared; `infini verify --vs {arguments.vs}` "
+            "shows where, and --tolerance allows more"
+        )
     ours, theirs = _timing.time_calls([own, baseline], method)
-    _print_times("infini", ours)
-    _print_times(arguments.vs, theirs)
+    # The times are those of the round with the median ratio, so that they agree with it.
+    rounds = sorted(zip(ours, theirs, strict=True), key=lambda pair: pair[1] / pair[0])
+    own_time, their_time = rounds[(len(rounds) - 1) // 2]
+    _print_times("infini", own_time, ours)
+    _print_times(arguments.vs, their_time, theirs)
     show(
-        f"infini runs at {_timing.median_ratio(theirs, ours):.2f}x the speed of {arguments.vs}; "
+        f"infini runs at {their_time / own_time:.2f}x the speed of {arguments.vs}; "
         f"the outputs agree to a relative L2 error of {error:.1e}"
     )

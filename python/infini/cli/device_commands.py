@@ -23,9 +23,22 @@ def _print_status(status: infini.DeviceStatus) -> None:
         show(f"{'':10}   {detail}")
 
 
-def devices(_: argparse.Namespace) -> None:
-    for status in sorted(infini.devices(), key=lambda status: status.count == 0):
-        _print_status(status)
+def devices(arguments: argparse.Namespace) -> None:
+    statuses = sorted(infini.devices(), key=lambda status: status.count == 0)
+    if arguments.verbose:
+        for status in statuses:
+            _print_status(status)
+        return
+    show(f"{'device':10} {'count':>5}  status")
+    for status in statuses:
+        show(f"{status.name:10} {status.count:5}  {_short_status(status)}")
+    show("pass --verbose for the libraries, and the paths that were tried")
+
+
+def _short_status(status: infini.DeviceStatus) -> str:
+    if status.count == 0:
+        return "its library was not found" if status.tried else status.reason
+    return f"ready, with {infini.cpu_instruction_set()}" if status.name == "cpu" else "ready"
 
 
 def _support(operator: str, device: str) -> str:

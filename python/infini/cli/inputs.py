@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 
 from infini import InputError, Model, OutOfMemoryError, TensorSpec, UnsupportedError
 from infini._tensors import as_input, is_float
-from infini.cli import array_files
+from infini.cli import array_files, onnx_data
 
 
 @dataclass
@@ -21,6 +23,24 @@ class Inputs:
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     #: The file that each array came from, or a note that it is random.
     sources: dict[str, str] = field(default_factory=dict)
+    #: The dynamic axes that got the size 1, since no option gave another.
+    defaulted_axes: list[str] = field(default_factory=list)
+
+    def defaults_text(self) -> str:
+        return (
+            f"the size 1 was taken for {', '.join(self.defaulted_axes)}; "
+            "choose sizes with --shape NAME=... or --dim AXIS=SIZE"
+        )
+
+    @contextlib.contextmanager
+    def naming_defaults(self) -> Iterator[None]:
+        """Around a first run, which the size 1 may well make fail."""
+        try:
+            yield
+        except InputError as error:
+            if not self.defaulted_axes:
+                raise
+            raise InputError(f"{error} ({self.defaults_text()})") from error
 
     def add(self, name: str, array: NDArray[Any], source: str) -> None:
         if name in self.arrays:
@@ -50,11 +70,24 @@ def _split_name(model: Model, argument: str) -> tuple[str, str]:
     return max(splits, key=lambda split: (os.path.exists(split[1]), split[0] in names))
 
 
-def _add_file(inputs: Inputs, model: Model, argument: str) -> None:
-    name, path = _split_name(model, argument)
+def _input_for(model: Model, tensor: onnx_data.NamedTensor, path: str) -> str:
+    """The one that it names, or else the one that its file is numbered for, or the only one."""
+    if tensor.name in {spec.name for spec in model.inputs + model.optional_inputs}:
+        return tensor.name
+    position = onnx_data.position_of(path)
+    if position is not None and position < len(model.inputs):
+        return model.inputs[position].name
+    return _only_input(model, f"--input NAME={path}")
+
+
+def _add_file(inputs: Inputs, model: Model, name: str, path: str) -> None:
+    if not name and os.path.isdir(path) and (files := onnx_data.files_in(path, "input")):
+        for file in files.values():
+            _add_file(inputs, model, "", file)
+        return
     content = array_files.read(path)
     if not isinstance(content, dict):
-        inputs.add(name or _only_input(model, f"--input NAME={path}"), content, path)
+        inputs.add(name or _input_for(model, content, path), content.array, path)
     elif name:
         raise InputError(f'"{path}" names its own arrays; pass it as --input {path}')
     else:
@@ -99,6 +132,14 @@ def _default_shape(spec: TensorSpec, dims: dict[str, int]) -> tuple[int, ...]:
     return tuple(s if isinstance(s, int) else dims.get(s or "", 1) for s in spec.shape)
 
 
+def _unsized_axes(spec: TensorSpec, dims: dict[str, int]) -> list[str]:
+    return [
+        f'axis "{axis}"' if axis else f'axis {index} of "{spec.name}"'
+        for index, axis in enumerate(spec.shape or ())
+        if not isinstance(axis, int) and axis not in dims
+    ]
+
+
 def _random(spec: TensorSpec, shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[Any]:
     if spec.dtype.kind == "O":
         raise InputError(
@@ -128,7 +169,7 @@ def build(model: Model, arguments: argparse.Namespace) -> Inputs:
             )
     inputs = Inputs()
     for argument in arguments.input:
-        _add_file(inputs, model, argument)
+        _add_file(inputs, model, *_split_name(model, argument))
     for name in inputs.arrays.keys() & specs.keys():
         inputs.arrays[name] = as_input(inputs.arrays[name], specs[name])
 
@@ -146,6 +187,8 @@ def build(model: Model, arguments: argparse.Namespace) -> Inputs:
         for spec in model.inputs:
             if spec.name not in shapes:
                 shapes[spec.name] = _default_shape(spec, dims)
+                inputs.defaulted_axes += _unsized_axes(spec, dims)
+    inputs.defaulted_axes = list(dict.fromkeys(inputs.defaulted_axes))
     for name, spec in specs.items():
         if name in shapes:
             inputs.add(name, _random(spec, shapes[name], rng), "random")

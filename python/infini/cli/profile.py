@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import infini
-from infini.cli import commands, inputs
+from infini.cli import commands, inputs, loading
 from infini.cli.terminal import show
 
 
@@ -33,11 +33,11 @@ class Row:
         kernel = self.first.kernel + (" *" if _is_on_reference(self.first) else "")
         return (
             f"{self.milliseconds:10.3f} {share:5.1f} {rate:>8} {self.count:6}  "
-            f"{self.first.op:18} {kernel:18}"
+            f"{self.first.op:18} {kernel:23}"
         )
 
 
-_HEADER = f"{'ms':>10} {'%':>5} {'GFLOP/s':>8} {'calls':>6}  {'operator':18} {'kernel':18}"
+_HEADER = f"{'ms':>10} {'%':>5} {'GFLOP/s':>8} {'calls':>6}  {'operator':18} {'kernel':23}"
 
 
 def _grouped(steps: list[infini.Step], key: Callable[[infini.Step], Hashable]) -> list[Row]:
@@ -102,7 +102,8 @@ def _measure(
 ) -> list[infini.Step]:
     """Prints the tables, and returns the steps of the median run."""
     commands.show_inputs(given)
-    model.run(given.arrays)
+    with given.naming_defaults():
+        model.run(given.arrays)
     runs = [model.steps(given.arrays) for _ in range(arguments.runs)]
     median_run = runs[[_end(run) for run in runs].index(statistics.median_low(map(_end, runs)))]
     steps = with_median_times(median_run, runs)
@@ -129,7 +130,7 @@ def _measure(
 
 
 def profile(arguments: argparse.Namespace) -> None:
-    model = commands.load(arguments)
+    model = loading.load(arguments)
     given = inputs.build(model, arguments)
     if arguments.trace is None:
         _measure(model, given, arguments)

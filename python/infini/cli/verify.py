@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,16 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import infini
-from infini._baseline import TOLERANCES, Arrays, maps_as_matrix, relative_error
+from infini._baseline import Arrays, maps_as_matrix, relative_error
 from infini._binding import with_maps
 from infini._loading import load_core
 from infini._options import LoadOptions
 from infini._tensors import dtype_named, is_native
-from infini.cli import commands
+from infini.cli import array_files, commands, loading, onnx_data, tolerance
 from infini.cli.terminal import show
-
-# Well above what rounding adds up to in a deep network of that type.
-_HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
 
 
 @dataclass
@@ -55,16 +53,18 @@ def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
     ).to_core()
     options.show_values = True
     options.reference_kernels = as_reference
-    return infini.Model(load_core(arguments.model, options)[0])
+    with loading.showing_progress() as progress:
+        return infini.Model(load_core(loading.source_of(arguments), options, progress)[0])
 
 
-def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:
+def _in_onnxruntime(source: str | bytes, arrays: Arrays, own: Run) -> Run:
     try:
         import onnx  # noqa: PLC0415 - optional
         import onnxruntime  # noqa: PLC0415
     except ImportError:
         raise infini.UnsupportedError("this needs `pip install onnx onnxruntime`") from None
-    proto = onnx.load(path, format="protobuf", load_external_data=False)
+    file = source if isinstance(source, str) else io.BytesIO(source)
+    proto = onnx.load(file, format="protobuf", load_external_data=False)
     nodes = {
         name: f'{node.op_type} (node "{node.name or node.output[0]}")'
         for node in proto.graph.node
@@ -77,7 +77,8 @@ def _in_onnxruntime(path: str, arrays: Arrays, own: Run) -> Run:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     folder_key = "session.model_external_initializers_file_folder_path"
-    options.add_session_config_entry(folder_key, os.path.dirname(os.path.abspath(path)))
+    if isinstance(source, str):
+        options.add_session_config_entry(folder_key, os.path.dirname(os.path.abspath(source)))
     try:
         session = onnxruntime.InferenceSession(
             proto.SerializeToString(), options, ["CPUExecutionProvider"]
@@ -137,34 +138,53 @@ def _report_first_difference(own: Run, baseline: Run, tolerance: float) -> bool:
     return False
 
 
-def verify(arguments: argparse.Namespace) -> None:
-    commands.require_rereadable_model(arguments)
-    model = _load(arguments, as_reference=False)
-    arrays = commands.build_inputs(model, arguments).arrays
-    own = _watch(model, arrays)
-    if arguments.vs == "onnxruntime":
-        baseline_name = "ONNX Runtime"
-        baseline = _in_onnxruntime(arguments.model, arrays, own)
-    else:
-        print("running the reference kernels, which are about 100 times slower", flush=True)
-        baseline_name = "the reference"
-        baseline = _watch(_load(arguments, as_reference=True), arrays, own)
+def _expected_outputs(model: infini.Model, folders: list[str]) -> dict[str, Any]:
+    """Those of ONNX's test data, by the tensors' names or else the files' numbers."""
+    names, expected = [spec.name for spec in model.outputs], {}
+    for folder in filter(os.path.isdir, folders):
+        for position, path in onnx_data.files_in(folder, "output").items():
+            tensor = array_files.read(path)
+            if isinstance(tensor, dict) or (tensor.name not in names and position >= len(names)):
+                raise infini.InputError(f'"{path}" is none of the outputs {", ".join(names)}')
+            expected[tensor.name if tensor.name in names else names[position]] = tensor.array
+    return expected
 
-    tolerance = arguments.tolerance
-    if tolerance is None:
-        types = {array.dtype.name for run in (own, baseline) for array, _ in run.values.values()}
-        types |= {spec.dtype.name for spec in (*model.inputs, *model.outputs)}
-        least = TOLERANCES[arguments.precision]
-        tolerance = max([least, *(_HALF_TOLERANCES.get(name, 0) for name in types)])
-    differs_inside = _report_first_difference(own, baseline, tolerance)
-    errors = {name: _error(value, baseline.outputs[name]) for name, value in own.outputs.items()}
+
+def _run_baseline(
+    arguments: argparse.Namespace, model: infini.Model, arrays: Arrays, own: Run
+) -> tuple[str, Run]:
+    if arguments.vs == "onnxruntime":
+        return "ONNX Runtime", _in_onnxruntime(loading.source_of(arguments), arrays, own)
+    if arguments.vs is None and (expected := _expected_outputs(model, arguments.input)):
+        return "the test data", Run(expected, {})
+    print("running the reference kernels, which are about 100 times slower", flush=True)
+    return "the reference", _watch(_load(arguments, as_reference=True), arrays, own)
+
+
+def verify(arguments: argparse.Namespace) -> None:
+    model = _load(arguments, as_reference=False)
+    given = commands.build_inputs(model, arguments)
+    arrays = given.arrays
+    with given.naming_defaults():
+        own = _watch(model, arrays)
+    baseline_name, baseline = _run_baseline(arguments, model, arrays, own)
+
+    types = {array.dtype.name for run in (own, baseline) for array, _ in run.values.values()}
+    allowed = tolerance.choose(arguments, model, (name for name in types if "float" in name))
+    differs_inside = _report_first_difference(own, baseline, allowed)
+    errors = {
+        name: _error(value, baseline.outputs[name])
+        for name, value in own.outputs.items()
+        if name in baseline.outputs
+    }
     for name, error in errors.items():
         show(f"output  {name}: relative L2 error {error:.1e}")
-    if not all(error <= tolerance for error in errors.values()):
+    if not all(error <= allowed for error in errors.values()):
         raise infini.DeviceError(
-            f"the outputs differ from {baseline_name} by more than {tolerance:.0e}"
+            f"the outputs differ from {baseline_name} by more than {allowed:.0e}; "
+            "--tolerance allows more"
         )
-    compared = (
-        "the outputs" if differs_inside else f"the outputs and {len(baseline.values)} value(s)"
-    )
-    show(f"{compared} agree with {baseline_name} within {tolerance:.0e}")
+    compared = "the outputs" if len(errors) == len(own.outputs) else f"{len(errors)} output(s)"
+    if baseline.values and not differs_inside:
+        compared += f" and {len(baseline.values)} value(s)"
+    show(f"{compared} agree with {baseline_name} within {allowed:.0e}")

@@ -17,18 +17,6 @@ from infini.cli.profile import with_median_times
 
 
 @pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        assert main([str(argument) for argument in arguments]) == status
-        captured = capsys.readouterr()
-        return captured.err if status else captured.out
-
-    return run
-
-
-@pytest.fixture
 def two_inputs(g, tmp_path):
     g.Add(g.input("a", ["n", 2]), g.Cast(g.input("b", ["n", 1], np.int64), to=1))
     g.nodes[-1].output[0] = "file"

@@ -111,7 +111,9 @@ def test_devices_says_what_it_found_and_where_it_looked(run, tmp_path):
     (tmp_path / "lib64" / "libcnrt.so").write_text("not a library")
     shutil.copy(SDKS / "cambricon/lib64/libcnrt.so", tmp_path / "lib64" / "libacl_rt.so")
     roots = dict.fromkeys(["NEUWARE_HOME", "ASCEND_HOME_PATH", "MACA_PATH"], str(tmp_path))
-    output = run(*COMMAND, "devices", env=environment("nvidia", "thead", "kunlun4", **roots))
+    output = run(
+        *COMMAND, "devices", "--verbose", env=environment("nvidia", "thead", "kunlun4", **roots)
+    )
     for expected in [
         "kunlun     2 device(s)",
         "has pinned memory, events\n",
@@ -126,7 +128,9 @@ def test_devices_says_what_it_found_and_where_it_looked(run, tmp_path):
 
 def test_cann_is_looked_for_where_it_installs_itself(run):
     unset = dict.fromkeys(["ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"], "")
-    assert "/usr/local/Ascend/cann/lib64/" in run(*COMMAND, "devices", env=environment(**unset))
+    assert "/usr/local/Ascend/cann/lib64/" in run(
+        *COMMAND, "devices", "--verbose", env=environment(**unset)
+    )
 
 
 def test_the_command_warns_or_refuses(linear_path):
