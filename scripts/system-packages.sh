@@ -7,7 +7,11 @@ python=${PYTHON:-python3}
 missing=()
 
 has_program() { command -v "$1" >/dev/null; }
-has_header() { echo "#include <$1>" | "${CXX:-c++}" -std=c++20 -E -x c++ - >/dev/null 2>&1; }
+# Apple's compiler does not look where Homebrew installs.
+has_header() {
+  echo "#include <$1>" | "${CXX:-c++}" -std=c++20 -I/opt/homebrew/include -E -x c++ - >/dev/null 2>&1
+}
+has_new_python() { "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; }
 has_module() { "$python" -c "import $1" 2>/dev/null; }
 has_python_headers() {
   "$python" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null
@@ -19,9 +23,10 @@ need() { "${@:2}" || missing+=("$1"); }
 for group in "$@"; do
   case $group in
     build)
-      need g++ has_program "${CXX:-c++}"
+      need g++ has_header version # On macOS, c++ is there even where no compiler is.
       need cmake has_program cmake
       need ninja-build has_program ninja
+      has_program apt-get || need python3 has_new_python
       need python3-venv has_module ensurepip
       need python3-dev has_python_headers
       # The build downloads these three if they are not installed, and works without ccache.
@@ -56,6 +61,22 @@ for group in "$@"; do
 done
 
 [ ${#missing[@]} -gt 0 ] || exit 0
+
+if [ "$(uname -s)" = Darwin ]; then
+  echo "Please install what is missing, then try again:" >&2
+  for package in "${missing[@]}"; do
+    case $package in
+      g++ | git) echo "  xcode-select --install" ;;
+      cmake | luajit) echo "  brew install $package" ;;
+      ninja-build) echo "  brew install ninja" ;;
+      pkg-config) echo "  brew install pkgconf" ;;
+      python3*) echo "  brew install python    # 3.10 or newer, first on the PATH" ;;
+      libgtest-dev | libgmock-dev) echo "  brew install googletest" ;;
+      *) echo "  $package: this target needs Linux" ;;
+    esac
+  done | uniq >&2
+  exit 1
+fi
 
 if ! has_program apt-get; then
   cat >&2 <<END

@@ -30,6 +30,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Later Highway releases have several NEON targets, so any from that range will do. Its
   # functions only inline where AES is enabled; no AES instruction is used, so none is checked for.
   # GCC's early scheduling would move so many loads ahead that the tiles' sums are spilled.
-  infini_add_instruction_set(neon "HWY_NEON*3" -march=armv8-a+crypto
+  infini_add_instruction_set(neon "HWY_NEON*3"
+    $<$<NOT:$<PLATFORM_ID:Darwin>>:-march=armv8-a+crypto> # Apple's default has it.
     $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
