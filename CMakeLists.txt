@@ -8,6 +8,7 @@ option(INFINI_RT_BUILD_TESTING "Build the runtime alone, with its tests" OFF)
 option(INFINI_BUILD_FUZZER "Build the libFuzzer target, which needs Clang" OFF)
 option(INFINI_RUNTIME_ONLY "Build the runtime alone" OFF)
 option(INFINI_WERROR "Treat compiler warnings as errors" OFF)
+option(INFINI_PORTABLE "Link the C++ library statically, for a compiler with a sysroot of its own" OFF)
 option(INFINI_UNITY_BUILD "Compile each folder as one file, in under half the time" ON)
 set(INFINI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

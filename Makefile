@@ -12,8 +12,9 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
-.PHONY: old-numpy-check torch-check migration-check stand-in-check
-.PHONY: bench-generation bench-precision bench-sweep bench-trees perplexity
+.PHONY: old-numpy-check torch-check migration-check stand-in-check macos wheel wheel-check
+.PHONY: tutorial-check
+.PHONY: bench-generation bench-precision bench-provider bench-sweep bench-trees perplexity
 .NOTPARALLEL:
 
 help:
@@ -70,11 +71,22 @@ fuzz: .venv/run.installed ## feed damaged models to the engine under libFuzzer, 
 	cd build/fuzz && tests/fuzz/reader_fuzzer corpus -max_total_time=$(FUZZ_SECONDS) -fork=1 \
 	  -max_len=8000 -timeout=10 -malloc_limit_mb=1000000000 $(ARGS)
 
-neon: ## cross-compile for Arm, and run the kernel tests under qemu
+neon: ## cross-compile for Linux on Arm, and run the C++ tests under qemu
 	@scripts/system-packages.sh neon
 	$(call cpp_tests,build/neon,--toolchain cmake/aarch64-linux-gnu.cmake \
 	  -DINFINI_GOOGLETEST_SOURCE_DIR=/usr/src/googletest)
-	$(CTEST) build/neon -R neon
+	$(CTEST) build/neon
+
+macos: | .venv/bin/pip ## compile and link the libraries for macOS on Arm, with zig
+	@scripts/system-packages.sh build
+	scripts/check-macos.sh
+
+wheel: ## write manylinux wheels for x86-64 and an sdist into dist/; Python versions in ARGS
+	@scripts/system-packages.sh build
+	@scripts/build-wheels.sh $(ARGS)
+
+wheel-check: wheel ## use the wheels with no compiler, on the oldest and the newest Python
+	@scripts/check-wheels.sh
 
 RUNTIME_ALONE = -DINFINI_RT_BUILD_TESTING=ON -DINFINI_WITH_DEFAULT=OFF
 # $(call runtime_tests,WITH_CPU,WITH_KUNLUN)
@@ -150,11 +162,17 @@ build/third-party/installed: requirements/third-party.txt | .venv/bin/pip
 stand-in-check: build .venv/bench.installed build/third-party/installed ## run ten programs from PyPI on Infini and on ONNX Runtime
 	PYTHONPATH=build/third-party "$(BIN)/python" -m bench.models.third_party $(ARGS)
 
+tutorial-check: build .venv/bench.installed ## run the code of docs/tutorial.md
+	PATH="$(BIN):$$PATH" "$(BIN)/pytest" -s tests/python/api/check_tutorial.py
+
 bench: build .venv/bench.installed ## time the benchmark models against ONNX Runtime and OpenVINO; options in ARGS
 	@"$(BIN)/python" -m bench.models.speed $(ARGS)
 
 bench-sweep: build .venv/test.installed ## time single ONNX operators against ONNX Runtime; options in ARGS
 	@"$(BIN)/python" -m bench.sweep $(ARGS)
+
+bench-provider: build .venv/bench.installed ## check and time models through the execution provider
+	@"$(BIN)/python" -m bench.models.provider
 
 bench-trees: build .venv/test.installed ## time tree ensembles against ONNX Runtime
 	@"$(BIN)/python" -m bench.models.trees

@@ -30,11 +30,14 @@ function(infini_configure_target target)
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
   # The hot loops are vectorised by hand, so -O3 would only lengthen the build. A parent project
   # that names no build type still gets fast kernels.
-  target_compile_options(${target} PRIVATE -Wall -Wextra -fno-semantic-interposition $<$<CONFIG:Release,>:-O2>
-    $<$<BOOL:${INFINI_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<CONFIG:Release,>:-O2>
+    $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition> $<$<BOOL:${INFINI_WERROR}>:-Werror>)
   # Plain loops that ask for it are vectorised. That needs no OpenMP library.
   target_compile_options(${target} PRIVATE -fopenmp-simd
     $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+  if(INFINI_PORTABLE)
+    target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+  endif()
   infini_unite_folders(${target})
   if(INFINI_SANITIZE)
     target_compile_options(${target} PRIVATE

@@ -1,6 +1,7 @@
 """Ranks sentences by how well they answer a query, with a pretrained MiniLM.
 
 usage: rank_sentences.py [QUERY [SENTENCE ...]]
+It needs huggingface_hub and "tokenizers<1", which `make run` installs.
 """
 
 from __future__ import annotations
