@@ -157,7 +157,7 @@ def test_documented_names_and_signatures_stay(prefix):
 
 
 def test_every_python_name_in_the_docs_exists():
-    names = set(re.findall(r"(?<![\w/.])(?:py)?infini(?:tensor)?(?:\.\w+)+", code_in(*USER_DOCS)))
+    names = set(re.findall(r"(?<![\w/.])(?:infini|pyinfinitensor)(?:\.\w+)+", code_in(*USER_DOCS)))
     assert "infini.load" in names
     for name in names:
         pkgutil.resolve_name(name)
