@@ -26,7 +26,7 @@ PROVIDER = "InfiniExecutionProvider"
 
 
 def run_through_the_provider(path, inputs):
-    import onnxruntime
+    import onnxruntime  # noqa: PLC0415 - the newest Python has none
 
     print(f"Trying the provider in ONNX Runtime {onnxruntime.__version__}")
     onnxruntime.register_execution_provider_library(PROVIDER, infini.onnxruntime.provider_library())

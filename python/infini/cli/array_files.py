@@ -47,7 +47,8 @@ def _parse(file: IO[bytes]) -> Content:
         return tensor
     if not start.startswith((np.lib.format.MAGIC_PREFIX, _ZIP_MAGIC)):
         raise InputError(
-            "it is no .npy, .npz or .pb file of a tensor; convert text, images and other formats with numpy.save"
+            "it is no .npy, .npz or .pb file of a tensor; convert text, images and other "
+            "formats with numpy.save"
         )
     if not file.seekable():
         file = io.BytesIO(start + file.read())

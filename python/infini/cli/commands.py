@@ -128,9 +128,8 @@ def _print_times(engine: str, shown: float, seconds: list[float]) -> None:
         """In milliseconds, with at least four digits."""
         return f"{time * 1e3:.{max(0, 3 - math.floor(math.log10(time * 1e3)))}f}"
 
-    show(
-        f"{engine:12} {text(shown):>9} ms  (rounds from {text(min(seconds))} to {text(max(seconds))})"
-    )
+    spread = f"rounds from {text(min(seconds))} to {text(max(seconds))}"
+    show(f"{engine:12} {text(shown):>9} ms  ({spread})")
 
 
 def _computed_types(model: infini.Model, arrays: _baseline.Arrays) -> set[str]:

@@ -1,4 +1,4 @@
-"""Runs the tutorial as a reader would. It needs PyTorch and the model hub: `make tutorial-check`."""
+"""Runs the tutorial as a reader would, with PyTorch and the model hub: `make tutorial-check`."""
 
 import re
 import subprocess
