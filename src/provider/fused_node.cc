@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "provider/subgraph.h"
 
 namespace infini::provider {
 namespace {
 
-Model ModelOf(Ort::ConstGraph graph, Ort::ConstNode fused, const LoadOptions& options) {
-  Subgraph subgraph(graph, options);
+Model ModelOf(Ort::ConstGraph graph, Ort::ConstNode fused, const Origins& origins,
+              const LoadOptions& options) {
+  Subgraph subgraph(graph, origins, options);
   for (const Ort::ConstNode& node : graph.GetNodes()) {
     subgraph.Add(node);
   }
@@ -18,8 +18,9 @@ Model ModelOf(Ort::ConstGraph graph, Ort::ConstNode fused, const LoadOptions& op
 
 }  // namespace
 
-FusedNode::FusedNode(Ort::ConstGraph subgraph, Ort::ConstNode node, const LoadOptions& options)
-    : OrtNodeComputeInfo{}, model_(ModelOf(subgraph, node, options)) {
+FusedNode::FusedNode(Ort::ConstGraph subgraph, Ort::ConstNode node, const Origins& origins,
+                     const LoadOptions& options)
+    : OrtNodeComputeInfo{}, model_(ModelOf(subgraph, node, origins, options)) {
   const std::vector<Ort::ConstValueInfo> inputs = node.GetInputs();
   for (const TensorSpec& spec : model_.inputs()) {
     const auto found = std::ranges::find(

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "infini/engine.h"
-#include "provider/ort.h"
+#include "provider/subgraph.h"
 
 namespace infini::provider {
 
@@ -9,7 +9,8 @@ namespace infini::provider {
 // it.
 class FusedNode : public OrtNodeComputeInfo {
  public:
-  FusedNode(Ort::ConstGraph subgraph, Ort::ConstNode node, const LoadOptions& options);
+  FusedNode(Ort::ConstGraph subgraph, Ort::ConstNode node, const Origins& origins,
+            const LoadOptions& options);
 
  private:
   void Run(Ort::KernelContext context) const;

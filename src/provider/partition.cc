@@ -76,11 +76,19 @@ std::vector<std::vector<size_t>> TurnsOf(const std::vector<Vertex>& vertices) {
   return turns;
 }
 
+void RequireOwnWeights(Ort::ConstNode node, Overrides& overrides) {
+  for (const Ort::ConstValueInfo& input : node.GetInputs()) {
+    if (input != nullptr && input.IsConstantInitializer() && overrides.Has(input.GetName()))
+      Fail("the session's options replace \"{}\"", input.GetName());
+  }
+}
+
 }  // namespace
 
 // Whether a node is supported can depend on what is known of its inputs, and less is known at the
 // edge of a set. So the sets are tried as they would be built, until all their nodes are accepted.
 std::vector<Nodes> Partition(Ort::ConstGraph graph, const LoadOptions& options,
+                             Overrides& overrides,
                              const std::function<void(const std::string&)>& note_refusal) {
   if (!StaysInPlace(graph)) return {};
   std::vector<Vertex> vertices = VerticesOf(graph);
@@ -88,11 +96,12 @@ std::vector<Nodes> Partition(Ort::ConstGraph graph, const LoadOptions& options,
     std::vector<Nodes> sets;
     bool are_all_accepted = true;
     for (const std::vector<size_t>& turn : TurnsOf(vertices)) {
-      Subgraph trial(graph, options);
+      Subgraph trial(graph, OriginsIn(graph), options);
       Nodes& nodes = sets.emplace_back();
       for (const size_t index : turn) {
         const Ort::ConstNode node = nodes.emplace_back(vertices[index].node);
         try {
+          RequireOwnWeights(node, overrides);
           trial.Add(node);
         } catch (const std::exception& refusal) {
           vertices[index].is_ours = are_all_accepted = false;

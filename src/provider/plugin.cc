@@ -29,8 +29,8 @@ LoadOptions OptionsOf(const OrtSessionOptions* session) {
 
 class Provider : public OrtEp {
  public:
-  Provider(LoadOptions options, const OrtLogger* logger)
-      : OrtEp{}, options_(std::move(options)), logger_(logger) {
+  Provider(const OrtSessionOptions* session, const OrtLogger* logger)
+      : OrtEp{}, options_(OptionsOf(session)), overrides_(session), logger_(logger) {
     ort_version_supported = kOldestApi;
     GetName = [](const OrtEp*) noexcept { return kName; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
@@ -50,14 +50,15 @@ class Provider : public OrtEp {
  private:
   // The bodies of a branch or a loop are graphs of their own, which are offered before their
   // parent's. So ONNX Runtime keeps the control flow, and the engine runs what is inside.
-  void Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) const {
+  void Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
     const auto log = [&](const std::string& text) {
       ORT_CXX_LOG_NOEXCEPT(logger_, ORT_LOGGING_LEVEL_INFO, text.c_str());
     };
+    origins_ = OriginsIn(graph);
     OrtNodeFusionOptions fusion{};
     fusion.ort_version_supported = kOldestApi;
     fusion.drop_constant_initializers = true;
-    for (const Nodes& nodes : Partition(graph, options_, log)) {
+    for (const Nodes& nodes : Partition(graph, options_, overrides_, log)) {
       const std::vector<const OrtNode*> handles(nodes.begin(), nodes.end());
       Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, handles.data(),
                                                                           handles.size(), &fusion));
@@ -69,8 +70,8 @@ class Provider : public OrtEp {
     std::vector<std::unique_ptr<FusedNode>> built;
     built.reserve(count);
     for (size_t index = 0; index < count; ++index) {
-      built.push_back(std::make_unique<FusedNode>(Ort::ConstGraph(graphs[index]),
-                                                  Ort::ConstNode(nodes[index]), options_));
+      built.push_back(std::make_unique<FusedNode>(
+          Ort::ConstGraph(graphs[index]), Ort::ConstNode(nodes[index]), origins_, options_));
     }
     for (size_t index = 0; index < count; ++index) {
       compiled[index] = built[index].release();
@@ -78,6 +79,8 @@ class Provider : public OrtEp {
   }
 
   LoadOptions options_;
+  Overrides overrides_;
+  Origins origins_;  // Of the graph that was offered last, which is compiled next.
   Ort::Logger logger_;
 };
 
@@ -110,7 +113,7 @@ OrtEpFactory MakeFactory() {
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
                         const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* session,
                         const OrtLogger* logger, OrtEp** provider) noexcept {
-    return StatusOf([&] { *provider = new Provider(OptionsOf(session), logger); });
+    return StatusOf([&] { *provider = new Provider(session, logger); });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
     delete static_cast<Provider*>(provider);

@@ -4,7 +4,20 @@
 
 namespace infini::provider {
 
-Subgraph::Subgraph(Ort::ConstGraph graph, const LoadOptions& options) : builder_(options) {
+Origins OriginsIn(Ort::ConstGraph graph) {
+  const Ort::ConstNode parent = graph.GetParentNode();
+  std::vector<Ort::ConstValueInfo> inputs = graph.GetInputs();
+  // A loop's counter keeps its shape.
+  if (parent != nullptr && parent.GetOperatorType() == "Loop") inputs.erase(inputs.begin());
+  Origins origins;
+  for (const Ort::ConstValueInfo& input : inputs) {
+    origins[input.GetName()] = parent == nullptr ? Origin::kCaller : Origin::kCarried;
+  }
+  return origins;
+}
+
+Subgraph::Subgraph(Ort::ConstGraph graph, Origins origins, const LoadOptions& options)
+    : builder_(options), origins_(std::move(origins)) {
   for (const Ort::OperatorSet& set : graph.GetOperatorSets()) {
     if (set.domain.empty() || set.domain == "ai.onnx") opset_ = set.version;
   }
@@ -13,8 +26,9 @@ Subgraph::Subgraph(Ort::ConstGraph graph, const LoadOptions& options) : builder_
 const GraphValue& Subgraph::Find(Ort::ConstValueInfo value) {
   const std::string name = value.GetName();
   if (const auto found = values_.find(name); found != values_.end()) return found->second;
-  GraphValue added =
-      value.IsConstantInitializer() ? AddConstant(builder_, value) : AddInput(builder_, value);
+  const Origin origin = origins_.contains(name) ? origins_.at(name) : Origin::kOther;
+  GraphValue added = value.IsConstantInitializer() ? AddConstant(builder_, value)
+                                                   : AddInput(builder_, value, origin);
   return values_.emplace(name, std::move(added)).first->second;
 }
 

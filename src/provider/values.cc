@@ -72,15 +72,17 @@ rt::TensorView ViewOf(Ort::ConstValue tensor) {
   return {const_cast<void*>(tensor.GetTensorRawData()), info.GetShape(), dtype};
 }
 
-GraphValue AddInput(GraphBuilder& builder, Ort::ConstValueInfo value) {
+GraphValue AddInput(GraphBuilder& builder, Ort::ConstValueInfo value, Origin origin) {
   const DataType dtype = TypeOf(value);
   if (!LiesAlike(dtype)) Fail(Error::Kind::kNotSupported, "{} cannot be shared", NameOf(dtype));
   const Ort::ConstTensorTypeAndShapeInfo info = value.TypeInfo().GetTensorTypeAndShapeInfo();
-  if (!HasRank(info)) return builder.InputOfAnyRank(value.GetName(), dtype);
+  const bool may_gain_an_axis = origin == Origin::kCarried && info.GetDimensionsCount() == 0;
+  if (!HasRank(info) || may_gain_an_axis) return builder.InputOfAnyRank(value.GetName(), dtype);
   // The names of dynamic axes are dropped, since files give one name to sizes that differ.
   std::vector<GraphAxis> shape;
   for (const int64_t size : info.GetShape()) {
-    shape.push_back(size >= 0 ? GraphAxis(size) : GraphAxis(std::nullopt));
+    shape.push_back(size >= 0 && origin == Origin::kCaller ? GraphAxis(size)
+                                                           : GraphAxis(std::nullopt));
   }
   return builder.Input(value.GetName(), dtype, shape);
 }

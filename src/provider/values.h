@@ -16,8 +16,12 @@ bool CanBeShared(Ort::ConstValueInfo value);
 // For one that can.
 rt::TensorView ViewOf(Ort::ConstValue tensor);
 
+// ONNX Runtime checks only what the caller passes. Other sizes are hints, which may be stale, and
+// what a loop carries may change its shape.
+enum class Origin { kCaller, kCarried, kOther };
+
 // Both throw Error for a value that the builder cannot take.
-GraphValue AddInput(GraphBuilder& builder, Ort::ConstValueInfo value);
+GraphValue AddInput(GraphBuilder& builder, Ort::ConstValueInfo value, Origin origin);
 GraphValue AddConstant(GraphBuilder& builder, Ort::ConstValueInfo initializer);
 
 // `tensors` keeps the attributes' tensors alive. Throws Error for a node that holds a graph.

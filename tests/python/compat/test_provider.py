@@ -166,3 +166,34 @@ def test_the_library_can_be_unloaded(linear_path):
     """
     library = infini.onnxruntime.provider_library()
     subprocess.run([sys.executable, "-c", code, NAME, library, linear_path], check=True)
+
+
+@pytest.mark.parametrize("size", [4, 300])
+def test_a_weight_that_the_options_replace_is_not_read_from_the_file(g, size):
+    x = g.input("x", [size])
+    proto = g.model(g.Neg(g.Add(g.Mul(x, g.random(size)), np.full(size, 2, np.float32))))
+    replacement, inputs = g.random(size), {x: g.random(size)}
+    value = onnxruntime.OrtValue.ortvalue_from_numpy(replacement)
+    options = onnxruntime.SessionOptions()
+    options.add_initializer(proto.graph.node[0].input[1], value)
+    assert_close(session_of(proto, options).run(None, inputs), [-(inputs[x] * replacement + 2)])
+
+
+LOOP = "(float[1] x, int64 n, bool c) => (float[m] y) {y = Loop(n, c, x) <body = %s>}"
+BODY = "b(int64 i, bool go, float[1] v) => (bool again, float[k] next) {%s}"
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        LOOP % (BODY % "again = Identity(go) next = Concat<axis = 0>(v, x)"),
+        LOOP % (BODY % "next = Add(v, x) small = Less(v, next) again = And(go, small)"),
+        """(float[m] x, int64 n, bool c) => (float[m] y) <float[7] b, int64 first = {0}> {
+            list = SequenceConstruct(x) b = SequenceAt(list, first) y = Neg(b)}""",
+    ],
+    ids=["growing", "condition", "stale"],
+)
+def test_a_shape_that_is_only_a_hint_may_be_wrong(check, graph):
+    proto = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> net {graph}')
+    inputs = {"x": np.ones(1, np.float32), "n": np.array(3), "c": np.array(True)}
+    assert "ours" in check(proto, inputs)
