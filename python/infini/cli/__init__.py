@@ -189,8 +189,8 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--tolerance",
         type=float,
-        help="the relative L2 error allowed; default: 1e-3, or more with 16-bit floats or a "
-        "lower --precision",
+        help="the relative L2 error allowed; default: 1e-3, or more with 16-bit floats, "
+        "quantised values or a lower --precision",
     )
     compare.set_defaults(command=verify.verify)
 

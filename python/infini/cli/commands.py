@@ -132,14 +132,6 @@ def _print_times(engine: str, shown: float, seconds: list[float]) -> None:
     show(f"{engine:12} {text(shown):>9} ms  ({spread})")
 
 
-def _computed_types(model: infini.Model, arrays: _baseline.Arrays) -> set[str]:
-    """Bytes that are only moved, such as a picture's, do not count."""
-    steps = model.steps(arrays)
-    types = {step.result.partition("[")[0] for step in steps}
-    is_quantized = any(step.op == "quantize" for step in steps)
-    return {name for name in types if "float" in name or is_quantized}
-
-
 def bench(arguments: argparse.Namespace) -> None:
     model = load(arguments)
     given = build_inputs(model, arguments)
@@ -157,7 +149,7 @@ def bench(arguments: argparse.Namespace) -> None:
         _print_times("infini", statistics.median(times), times)
         return
     baseline = _baseline.onnxruntime_engine(source_of(arguments), arrays, model.threads)
-    allowed = tolerance.choose(arguments, model, _computed_types(model, arrays))
+    allowed = tolerance.choose(arguments, model, tolerance.computed_types(model, arrays))
     error = _baseline.largest_error(own(), baseline())
     if not error <= allowed:
         raise infini.DeviceError(

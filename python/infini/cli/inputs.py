@@ -72,11 +72,12 @@ def _split_name(model: Model, argument: str) -> tuple[str, str]:
 
 def _input_for(model: Model, tensor: onnx_data.NamedTensor, path: str) -> str:
     """The one that it names, or else the one that its file is numbered for, or the only one."""
-    if tensor.name in {spec.name for spec in model.inputs + model.optional_inputs}:
+    names = [spec.name for spec in model.inputs + model.optional_inputs]
+    if tensor.name in names:
         return tensor.name
     position = onnx_data.position_of(path)
-    if position is not None and position < len(model.inputs):
-        return model.inputs[position].name
+    if position is not None and position < len(names):
+        return names[position]
     return _only_input(model, f"--input NAME={path}")
 
 
@@ -85,6 +86,10 @@ def _add_file(inputs: Inputs, model: Model, name: str, path: str) -> None:
         for file in files.values():
             _add_file(inputs, model, "", file)
         return
+    if os.path.isdir(path):
+        raise InputError(
+            f'the folder "{path}" has no input_0.pb; pass a file, or a folder such as test_data_set_0'
+        )
     content = array_files.read(path)
     if not isinstance(content, dict):
         inputs.add(name or _input_for(model, content, path), content.array, path)

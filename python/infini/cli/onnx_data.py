@@ -39,6 +39,8 @@ def parse(content: bytes) -> NamedTensor | None:
         return None
     if tensor.data_type == onnx.TensorProto.UNDEFINED:
         return None
+    if tensor.HasField("segment"):  # Where a SequenceProto has its tensors.
+        raise UnsupportedError("it holds a sequence, but the command reads only tensors")
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
         raise InputError("its data is in another file; store the tensor whole")
     try:

@@ -6,19 +6,24 @@ import argparse
 from collections.abc import Iterable
 
 import infini
-from infini._baseline import TOLERANCES
+from infini._baseline import TOLERANCES, Arrays
 
 # Well above what rounding adds up to in a deep network. Where a value is quantised in the run, one
 # that rounds the other way makes a difference that grows from layer to layer.
 _BY_TYPE = {"float16": 1e-2, "bfloat16": 5e-2, "int8": 5e-2, "uint8": 5e-2}
 
 
-def choose(
-    arguments: argparse.Namespace, model: infini.Model, computed_types: Iterable[str]
-) -> float:
-    """`computed_types` names those of the values between the inputs and the outputs."""
+def computed_types(model: infini.Model, arrays: Arrays) -> set[str]:
+    """Those of the values on the way. Integers count only in a model that quantises."""
+    steps = model.steps(arrays)
+    types = {step.result.partition("[")[0] for step in steps}
+    is_quantized = any(step.op == "quantize" for step in steps)
+    return {name for name in types if "float" in name or is_quantized}
+
+
+def choose(arguments: argparse.Namespace, model: infini.Model, computed: Iterable[str]) -> float:
     if arguments.tolerance is not None:
         return float(arguments.tolerance)
     ends = (spec.dtype.name for spec in (*model.inputs, *model.outputs))
-    types = {*computed_types, *(name for name in ends if "float" in name)}
+    types = {*computed, *(name for name in ends if "float" in name)}
     return max([TOLERANCES[arguments.precision], *(_BY_TYPE.get(name, 0) for name in types)])

@@ -49,6 +49,7 @@ def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
         fallback=not arguments.no_fallback,
         precision="highest" if as_reference else arguments.precision,
         tf32=arguments.tf32,
+        capture_graphs=not arguments.no_graphs,
         prefer=None if as_reference else arguments.prefer,
     ).to_core()
     options.show_values = True
@@ -98,38 +99,44 @@ def _pairs(own: Any, baseline: Any) -> Iterator[tuple[NDArray[Any], NDArray[Any]
     yield from zip(ours, theirs, strict=False)
 
 
-def _array_error(own: NDArray[Any], baseline: NDArray[Any]) -> float:
-    # Narrower integers are quantised values, which rounding may change by 1.
-    if own.dtype.kind in "iu" and own.dtype.itemsize == np.dtype(np.int64).itemsize:
+def _array_error(own: NDArray[Any], baseline: NDArray[Any], is_quantized: bool) -> float:
+    # Narrow integers are quantised values, which rounding may change by 1, and their sums with it.
+    narrowest_exact = np.dtype(np.int64 if is_quantized else np.int32)
+    if own.dtype.kind in "iu" and own.dtype.itemsize >= narrowest_exact.itemsize:
         return 0 if np.array_equal(own, baseline) else np.inf
     with np.errstate(all="ignore"):
         return relative_error(own, baseline)
 
 
-def _error(own: Any, baseline: Any) -> float:
-    return max(_array_error(*pair) for pair in _pairs(own, baseline))
+def _error(own: Any, baseline: Any, is_quantized: bool) -> float:
+    return max(_array_error(*pair, is_quantized) for pair in _pairs(own, baseline))
 
 
 def _describe_difference(own: NDArray[Any], baseline: NDArray[Any]) -> str:
     if own.shape != baseline.shape:
         return f"its shape is {list(own.shape)}, and {list(baseline.shape)} in the baseline"
+    if own.dtype.kind == "O" or baseline.dtype.kind == "O":
+        first = np.unravel_index(np.argmax(own != baseline), own.shape)
+        return (
+            f"at {[*map(int, first)]} it is {own[first]!r}, and {baseline[first]!r} in the baseline"
+        )
     ours, theirs = own.astype(np.float64), baseline.astype(np.float64)
     with np.errstate(all="ignore"):
         is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
         worst = np.unravel_index(np.argmax(np.where(is_same, 0, np.abs(ours - theirs))), own.shape)
     return (
-        f"relative L2 error {_error(own, baseline):.1e}; at {[*map(int, worst)]} it is "
-        f"{ours[worst]:.7g}, and {theirs[worst]:.7g} in the baseline"
+        f"at {[*map(int, worst)]} it is {ours[worst]:.7g}, and {theirs[worst]:.7g} in the baseline"
     )
 
 
-def _report_first_difference(own: Run, baseline: Run, tolerance: float) -> bool:
+def _report_first_difference(own: Run, baseline: Run, tolerance: float, is_quantized: bool) -> bool:
     for name, (expected, node) in baseline.values.items():
         actual, covered = own.values[name]
-        if _error(actual, expected) <= tolerance:
+        error = _error(actual, expected, is_quantized)
+        if error <= tolerance:
             continue
         show(f'first difference: {node}, output "{name}"')
-        show(f"  {_describe_difference(actual, expected)}")
+        show(f"  relative L2 error {error:.1e}; {_describe_difference(actual, expected)}")
         if covered != node:
             show(f"  computed in one step for {covered}")
         if node.startswith(("Random", "Bernoulli", "Multinomial", "Dropout")):
@@ -170,19 +177,24 @@ def verify(arguments: argparse.Namespace) -> None:
     baseline_name, baseline = _run_baseline(arguments, model, arrays, own)
 
     types = {array.dtype.name for run in (own, baseline) for array, _ in run.values.values()}
-    allowed = tolerance.choose(arguments, model, (name for name in types if "float" in name))
-    differs_inside = _report_first_difference(own, baseline, allowed)
+    types = {name for name in types if "float" in name} | tolerance.computed_types(model, arrays)
+    allowed = tolerance.choose(arguments, model, types)
+    is_quantized = not types.isdisjoint({"int8", "uint8"})
+    differs_inside = _report_first_difference(own, baseline, allowed, is_quantized)
     errors = {
-        name: _error(value, baseline.outputs[name])
+        name: _error(value, baseline.outputs[name], is_quantized)
         for name, value in own.outputs.items()
         if name in baseline.outputs
     }
     for name, error in errors.items():
         show(f"output  {name}: relative L2 error {error:.1e}")
+        actual, expected = own.outputs[name], baseline.outputs[name]
+        if not error <= allowed and all(isinstance(v, np.ndarray) for v in (actual, expected)):
+            show(f"  {_describe_difference(actual, expected)}")
     if not all(error <= allowed for error in errors.values()):
+        advice = "; --tolerance allows more" if np.isfinite(list(errors.values())).all() else ""
         raise infini.DeviceError(
-            f"the outputs differ from {baseline_name} by more than {allowed:.0e}; "
-            "--tolerance allows more"
+            f"the outputs differ from {baseline_name} by more than {allowed:.0e}{advice}"
         )
     compared = "the outputs" if len(errors) == len(own.outputs) else f"{len(errors)} output(s)"
     if baseline.values and not differs_inside:

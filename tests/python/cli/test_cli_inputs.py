@@ -14,7 +14,7 @@ import onnx
 import pytest
 from graphs import assert_close
 from infini import _baseline, _timing
-from infini.cli import loading
+from infini.cli import loading, main
 
 
 @pytest.fixture(autouse=True)
@@ -124,3 +124,20 @@ def test_progress_is_shown_only_on_a_terminal_and_erased(monkeypatch):
         monkeypatch.undo()
         print("end", file=terminal, flush=True)
         assert screen.readline() == b"\r\x1b[Kloading: compiling 2/7, 3 s\r\x1b[Kend\r\n"
+
+
+@pytest.mark.parametrize(
+    ("expected", "text"),
+    [
+        (np.full(9, 30020, np.int32), "it is 30000, and 30020 in the baseline"),
+        (np.full(8, 30000, np.int32), "its shape is [9], and [8] in the baseline"),
+    ],
+)
+def test_verify_wants_integers_equal_and_says_where_they_differ(command, g, capsys, expected, text):
+    onnx.save(g.model(g.Cast(g.input("x", [9]), to=onnx.TensorProto.INT32)), "ids.onnx")
+    os.mkdir("data")
+    for name, array in {"input_0": np.full(9, 30000, np.float32), "output_0": expected}.items():
+        onnx.save_tensor(onnx.numpy_helper.from_array(array), f"data/{name}.pb")
+    assert main(["verify", "ids.onnx", "-i", "data"]) == 1
+    assert text in capsys.readouterr().out
+    assert "test_data_set_0" in command("verify", "ids.onnx", "-i", ".", status=1)
