@@ -75,7 +75,7 @@ neon: ## cross-compile for Linux on Arm, and run the C++ tests under qemu
 	@scripts/system-packages.sh neon
 	$(call cpp_tests,build/neon,--toolchain cmake/aarch64-linux-gnu.cmake \
 	  -DINFINI_GOOGLETEST_SOURCE_DIR=/usr/src/googletest)
-	$(CTEST) build/neon
+	GTEST_FILTER=-*AfterFork $(CTEST) build/neon # qemu cannot start a thread after a fork.
 
 macos: | .venv/bin/pip ## compile and link the libraries for macOS on Arm, with zig
 	@scripts/system-packages.sh build

@@ -52,7 +52,8 @@ typedef struct {
 
 /* `options` is null, or names and values in turn, with a null after the last:
  *   {"threads", "2", "precision", "high", NULL}
- * LoadOptions::Set in infini/engine/model.h lists them. After a failure, *model is null. */
+ * The others are "device", "weights", "last_position", and as "0" or "1", "optimize", "fallback"
+ * and "capture_graphs". After a failure, *model is null. */
 INFINI_C_API infiniError_t infiniLoadModel(const char* path, const char* const* options,
                                            infiniModel_t* model);
 /* The bytes are not needed afterwards. They cannot refer to external data. */

@@ -99,7 +99,7 @@ void BlockSignalsInThisThread() {
 
 ThreadExitHook::ThreadExitHook(void (*function)(void*)) {
   pthread_key_t key{};
-  pthread_key_create(&key, function);
+  if (pthread_key_create(&key, function) != 0) throw std::bad_alloc();
   key_ = key;
 }
 
