@@ -88,7 +88,7 @@ def _add_file(inputs: Inputs, model: Model, name: str, path: str) -> None:
         return
     if os.path.isdir(path):
         raise InputError(
-            f'the folder "{path}" has no input_0.pb; pass a file, or a folder such as test_data_set_0'
+            f'the folder "{path}" has no input_0.pb; pass a file, or one such as test_data_set_0'
         )
     content = array_files.read(path)
     if not isinstance(content, dict):
