@@ -36,6 +36,7 @@ void DefineOverlapAdd(Definitions& definitions);
 void DefinePackIntegers(Definitions& definitions);
 void DefinePackedDigits(Definitions& definitions);
 void DefinePadAndTile(Definitions& definitions);
+void DefinePagedAttention(Definitions& definitions);
 void DefinePools(Definitions& definitions);
 void DefineQuantizedConv(Definitions& definitions);
 void DefineRandom(Definitions& definitions);
@@ -45,6 +46,7 @@ void DefineReshapes(Definitions& definitions);
 void DefineResize(Definitions& definitions);
 void DefineRoiPool(Definitions& definitions);
 void DefineRope(Definitions& definitions);
+void DefineSample(Definitions& definitions);
 void DefineScans(Definitions& definitions);
 void DefineScatters(Definitions& definitions);
 void DefineStridedViews(Definitions& definitions);
@@ -54,6 +56,7 @@ void DefineTopK(Definitions& definitions);
 void DefineTrees(Definitions& definitions);
 void DefineUnaryOperators(Definitions& definitions);
 void DefineUnique(Definitions& definitions);
+void DefineWriteCache(Definitions& definitions);
 
 // The tuned CPU kernels. For one operator, a later kernel is tried first.
 std::vector<Kernel> TunedCpuKernels();

@@ -47,6 +47,7 @@ Definitions DefineAll() {
                             DefinePackIntegers,
                             DefinePackedDigits,
                             DefinePadAndTile,
+                            DefinePagedAttention,
                             DefinePools,
                             DefineQuantizedConv,
                             DefineRandom,
@@ -56,6 +57,7 @@ Definitions DefineAll() {
                             DefineResize,
                             DefineRoiPool,
                             DefineRope,
+                            DefineSample,
                             DefineScans,
                             DefineScatters,
                             DefineStridedViews,
@@ -64,7 +66,8 @@ Definitions DefineAll() {
                             DefineTopK,
                             DefineTrees,
                             DefineUnaryOperators,
-                            DefineUnique}) {
+                            DefineUnique,
+                            DefineWriteCache}) {
     define(definitions);
   }
   std::sort(definitions.begin(), definitions.end(),

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,7 +50,7 @@ struct Form {
   };
 
   std::vector<Formal> formals;
-  void (*bind)(Binder&);
+  std::function<void(Binder&)> bind;
   Style style = Style::kPlain;
 };
 
@@ -67,6 +68,8 @@ struct INFINI_API Function {
 
 // Throws Error for an unknown name.
 INFINI_API const Function& FindFunction(std::string_view name);
+// The same, but first among the compositions that only the C API has.
+INFINI_API const Function& FindFunctionForC(std::string_view name);
 // The built-in ones by name, then those of modules. These are copies: call what FindFunction gives.
 INFINI_API std::vector<Function> ListFunctions();
 

@@ -145,3 +145,5 @@ class Record:
     updates: tuple[int, ...] = ()
     #: The positions of the arguments that may also be the first output.
     in_place: tuple[int, ...] = ()
+    #: An input must rise, so it cannot be tried with one element repeated.
+    has_rising_input: bool = False

@@ -48,7 +48,8 @@ class Trial:
         self.inputs: list[GuardedTensor] = []
 
         def place(array: Array) -> GuardedTensor:
-            tensor = GuardedTensor(array, written_layout if record.updates else layout, device)
+            must_differ = record.updates or record.has_rising_input
+            tensor = GuardedTensor(array, written_layout if must_differ else layout, device)
             self.inputs.append(tensor)
             return tensor
 

@@ -85,7 +85,8 @@ std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
                          cpu::AddRope,           cpu::AddRunningTotals,
                          cpu::AddSamplers,       cpu::AddSoftmaxes,
                          cpu::AddSuppression,    cpu::AddTrees,
-                         cpu::AddTypedProducts,  cpu::AddWinogradConv}) {
+                         cpu::AddTypedProducts,  cpu::AddWinogradConv,
+                         cpu::AddPagedAttention, cpu::AddTokenSampling}) {
     add(list);
   }
   return std::move(list.kernels);

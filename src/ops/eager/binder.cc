@@ -145,4 +145,9 @@ void Binder::AddStep(std::string_view op, Attributes attributes,
       {&FindOperator(op), std::move(attributes), std::move(inputs), std::move(outputs)});
 }
 
+Part Binder::AddOwn(std::string name, Operand operand, rt::Buffer constant) {
+  own_tensors_.push_back({ByteSize(operand.layout.count(), operand.dtype), std::move(constant)});
+  return {std::move(name), std::move(operand), tensors_.size() + own_tensors_.size() - 1};
+}
+
 }  // namespace infini::ops

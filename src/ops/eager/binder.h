@@ -10,6 +10,12 @@
 
 namespace infini::ops {
 
+// An intermediate result or a constant of a call. Their slots follow those of the arguments.
+struct OwnTensor {
+  size_t bytes;
+  rt::Buffer constant;  // Its elements on the host, if it is one.
+};
+
 class Binder {
  public:
   // Throws Error if no form takes the arguments, or a tensor is unusable whatever the operator.
@@ -40,6 +46,12 @@ class Binder {
 
   void AddStep(std::string_view op, Attributes attributes, std::vector<std::optional<Part>> inputs,
                std::vector<Part> outputs);
+  Step* last_step() { return steps_.empty() ? nullptr : &steps_.back(); }
+
+  // The operand must be dense.
+  Part AddOwn(std::string name, Operand operand, rt::Buffer constant = {});
+  bool IsOwn(const Part& part) const { return !part.is_left_out && part.slot >= tensors_.size(); }
+  const std::vector<OwnTensor>& own_tensors() const { return own_tensors_; }
 
  private:
   void AddTensor(const Formal& formal, const Argument& argument, size_t index);
@@ -50,6 +62,7 @@ class Binder {
   std::vector<size_t> formal_of_;   // By argument.
   std::vector<size_t> first_slot_;  // By argument.
   std::vector<Part> tensors_;
+  std::vector<OwnTensor> own_tensors_;
   Device device_;
   std::vector<Step> steps_;
 };

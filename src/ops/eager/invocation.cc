@@ -22,7 +22,9 @@ std::vector<Result> ListResults(const Binder& binder, const std::vector<CheckedS
     if (!formal.is_written()) continue;
     std::optional<Part> part = binder.OptionalTensor(formal.name);
     for (const CheckedStep& step : steps) {
-      const auto found = std::ranges::find(step.outputs, formal.name, &Part::name);
+      const auto found = std::ranges::find_if(step.outputs, [&](const Part& output) {
+        return output.is_left_out && output.name == formal.name;
+      });
       if (!part && found != step.outputs.end()) part = *found;
     }
     if (!part) continue;  // An optional tensor to update.
@@ -54,11 +56,16 @@ Invocation::Invocation(const Function& function, const Config& config, ArgumentL
     return;
   }
 
-  checks_.emplace(steps);
+  checks_.emplace(steps, tensors_.size());
+  own_ = {binder, steps};
+  size_t scratch_bytes = 0;
   for (const CheckedStep& step : steps) {
-    const size_t bytes = steps_.emplace_back(step, device_, config).workspace_bytes();
-    if (bytes > 0) workspace_bytes_ = std::max(workspace_bytes_, bytes + kAlignment - 1);
+    const PreparedStep& prepared = steps_.emplace_back(step, device_, config);
+    scratch_bytes = std::max(scratch_bytes, prepared.workspace_bytes());
+    if (step.op == function.op || kernel_name_.empty()) kernel_name_ = prepared.kernel_name();
   }
+  const size_t bytes = own_.workspace_bytes() + scratch_bytes;
+  if (bytes > 0) workspace_bytes_ = bytes + kAlignment - 1;
 }
 
 void Invocation::Complain() const { throw Error(complaint_, Error::Kind::kArgument); }
@@ -93,7 +100,7 @@ void Invocation::Run(ThreadState& state, const Handle& handle, const Slots& slot
   } else {
     RunSteps(slots, nullptr, handle.stream());
   }
-  state.last_kernel = state.substitute.empty() ? steps_.front().kernel_name() : state.substitute;
+  state.last_kernel = state.substitute.empty() ? kernel_name_ : state.substitute;
 }
 
 void Invocation::RunWithWorkspace(ThreadState& state, const Handle& handle,
@@ -114,9 +121,13 @@ void Invocation::RunWithWorkspace(ThreadState& state, const Handle& handle,
 }
 
 void Invocation::RunSteps(const Slots& slots, std::byte* workspace, void* stream) const {
-  for (const PreparedStep& step : steps_) {
-    step.Run(slots, workspace, stream);
-  }
+  const auto run = [&](const Slots& all, std::byte* scratch) {
+    for (const PreparedStep& step : steps_) {
+      step.Run(all, scratch, stream);
+    }
+  };
+  if (own_.empty()) return run(slots, workspace);
+  run(own_.After(slots, workspace), workspace + own_.workspace_bytes());
 }
 
 }  // namespace infini::ops

@@ -7,6 +7,7 @@
 #include "ops/eager/call_key.h"
 #include "ops/eager/kept_arguments.h"
 #include "ops/eager/memory_checks.h"
+#include "ops/eager/own_tensors.h"
 
 namespace infini::ops {
 
@@ -53,7 +54,9 @@ class Invocation {
   std::vector<Result> results_;
   std::string complaint_;  // Why it cannot run, if an output was left out.
   std::optional<MemoryChecks> checks_;
+  OwnTensors own_;
   std::vector<PreparedStep> steps_;
+  std::string_view kernel_name_;  // Of the step that does the function's work.
   size_t workspace_bytes_ = 0;
 };
 

@@ -60,20 +60,22 @@ MemoryChecks::Distances::Distances(const Part& from, const Part& to) {
   count = a.bytes + b.bytes - 1;
 }
 
-MemoryChecks::MemoryChecks(const std::vector<CheckedStep>& steps) {
+MemoryChecks::MemoryChecks(const std::vector<CheckedStep>& steps, size_t caller_slots)
+    : caller_slots_(caller_slots) {
   for (const CheckedStep& step : steps) {
     for (size_t index = 0; index < step.inputs.size(); ++index) {
       if (step.IsRead(index)) AddPointer(step.inputs[index].value());
     }
     for (const Part& output : step.outputs) {
       AddPointer(output);
-      if (!output.empty()) AddPairs(steps, step, output);
+      if (!output.empty() && output.slot < caller_slots_) AddPairs(steps, step, output);
     }
   }
 }
 
 void MemoryChecks::AddPointer(const Part& part) {
-  if (!part.empty()) pointers_.push_back({part.slot, SizeOf(part.operand.dtype) - 1, part});
+  if (!part.empty() && part.slot < caller_slots_)
+    pointers_.push_back({part.slot, SizeOf(part.operand.dtype) - 1, part});
 }
 
 void MemoryChecks::AddPairs(const std::vector<CheckedStep>& steps, const CheckedStep& step,
@@ -85,16 +87,21 @@ void MemoryChecks::AddPairs(const std::vector<CheckedStep>& steps, const Checked
         output.name, ListText(output.shape()), ListText(output.operand.strides()));
   }
   const auto add = [&](const Part& other, std::optional<int64_t> safe_distance) {
-    if (&other == &output || other.empty()) return;
+    if (&other == &output || other.empty() || other.slot >= caller_slots_) return;
     if (safe_distance) *safe_distance += output.byte_offset() - other.byte_offset();
     pairs_.push_back({output, other, Distances(output, other), safe_distance});
   };
   const std::vector<std::optional<int64_t>> safe_distances = SafeDistances(step, output);
   for (const CheckedStep& other_step : steps) {
     for (size_t index = 0; index < other_step.inputs.size(); ++index) {
-      if (!other_step.IsRead(index)) continue;
-      add(other_step.inputs[index].value(),
-          &other_step == &step ? safe_distances[index] : std::nullopt);
+      // What an earlier step has read may be overwritten, and a later one may read what is updated.
+      if (&other_step < &step || !other_step.IsRead(index)) continue;
+      const Part& input = other_step.inputs[index].value();
+      if (&other_step == &step) {
+        add(input, safe_distances[index]);
+      } else if (input.slot != output.slot) {
+        add(input, std::nullopt);
+      }
     }
     for (const Part& other : other_step.outputs) {
       add(other, std::nullopt);

@@ -11,8 +11,8 @@ namespace infini::ops {
 // operand, except as the operator allows.
 class MemoryChecks {
  public:
-  // Throws Error if an output overlaps itself.
-  explicit MemoryChecks(const std::vector<CheckedStep>& steps);
+  // The caller's tensors are in the first slots. Throws Error if an output overlaps itself.
+  MemoryChecks(const std::vector<CheckedStep>& steps, size_t caller_slots);
 
   void CheckOperands(const Slots& slots) const;
   // No operand may lie in the workspace either.
@@ -46,6 +46,7 @@ class MemoryChecks {
   void AddPointer(const Part& part);
   void AddPairs(const std::vector<CheckedStep>& steps, const CheckedStep& step, const Part& output);
 
+  size_t caller_slots_;
   std::vector<Pointer> pointers_;  // Of the operands that are not empty.
   std::vector<Pair> pairs_;
 };

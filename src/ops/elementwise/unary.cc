@@ -7,6 +7,7 @@
 #include "infini/ops/schemas/elementwise.h"
 #include "ops/builtin.h"
 #include "ops/elementwise/activation.h"
+#include "ops/elementwise/special_functions.h"
 #include "ops/host/map.h"
 #include "ops/rules.h"
 
@@ -126,7 +127,7 @@ const std::vector<Unary>& UnaryTable() {
   return table;
 }
 
-// These serve only the engine.
+// These serve only the engine and the C API.
 const std::vector<Unary>& InternalUnaryTable() {
   using P = const Floats&;
   static const std::vector<Unary> table = {
@@ -137,6 +138,9 @@ const std::vector<Unary>& InternalUnaryTable() {
       {"atan", "atan(x)", [](double x, P) { return std::atan(x); }},
       {"atanh", "atanh(x)", [](double x, P) { return std::atanh(x); }},
       {"cosh", "cosh(x)", [](double x, P) { return std::cosh(x); }},
+      {"digamma", "the derivative of log(gamma(x))", [](double x, P) { return Digamma(x); }},
+      {"erfc", "1 - erf(x)", [](double x, P) { return std::erfc(x); }},
+      {"erfinv", "the inverse of erf", [](double x, P) { return InverseErf(x); }},
       {"expm1", "exp(x) - 1", [](double x, P) { return std::expm1(x); }},
       {"log1p", "log(1 + x)", [](double x, P) { return std::log1p(x); }},
       {"round", "x rounded to nearest even", [](double x, P) { return std::nearbyint(x); }},

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/leaf_lock.h"
 #include "infini/ops/module.h"
+#include "ops/compositions/composition.h"
 #include "ops/functions/functions.h"
 
 namespace infini::ops {
@@ -77,6 +78,8 @@ Functions DeclareAll() {
   DeclareElementwiseFunctions(functions);
   DeclareMatrixFunctions(functions);
   DeclareTransformerFunctions(functions);
+  compositions::DeclareCaches(functions);
+  compositions::DeclareTokens(functions);
   for (const Definition* op : ListOperators()) {
     if (LacksFunction(*op, functions)) functions.push_back(FunctionOf(*op));
   }
@@ -87,6 +90,19 @@ Functions DeclareAll() {
 // RegisterOperator looks at these before it adds anything, so they hold nothing of a module.
 const Functions& BuiltInFunctions() {
   static const Functions& functions = *new Functions(DeclareAll());
+  return functions;
+}
+
+// They are no part of the list, so a module's operator may have the name of one.
+Functions DeclareForC() {
+  using namespace compositions;
+  Functions functions;
+  for (const auto declare :
+       {DeclareAlgebra, DeclareBatchedGemm, DeclareBlas, DeclareCachesForC, DeclareExperts,
+        DeclareImages, DeclareLosses, DeclarePointwise, DeclareQuantized, DeclareRearrangements,
+        DeclareStatistics, DeclareTokensForC}) {
+    declare(functions);
+  }
   return functions;
 }
 
@@ -123,6 +139,12 @@ std::vector<Function> ListFunctions() {
     functions.push_back(*function);
   }
   return functions;
+}
+
+const Function& FindFunctionForC(std::string_view name) {
+  static const Functions& functions = *new Functions(DeclareForC());
+  const auto found = std::ranges::find(functions, name, &Function::name);
+  return found != functions.end() ? *found : FindFunction(name);
 }
 
 const Function& FindFunction(std::string_view name) {

@@ -1,5 +1,6 @@
-// add, cast, cat and clamp.
+// add, cast, cat, clamp, and the forms of copy, gelu and softmax that InfiniOps has.
 #include "base/format.h"
+#include "ops/compositions/composition.h"
 #include "ops/functions/functions.h"
 
 namespace infini::ops {
@@ -48,9 +49,48 @@ void BindClampToTensors(Binder& call) {
   call.AddStep(min ? "maximum" : "minimum", {}, {input, min ? min : max}, {out});
 }
 
+void BindGelu(Binder& call) {
+  const size_t choice =
+      ChoiceOf({call.AsAttribute("approximate").value()}, "approximate", {"none", "tanh"});
+  call.AddStep(choice == 0 ? "gelu" : "gelu_tanh", {}, {call.TensorNamed("input")},
+               {call.TensorNamed("out")});
+}
+
+void BindCopy(Binder& call) {
+  const Part out = call.TensorNamed("out");
+  Part source = call.TensorNamed("input");
+  if (!out.is_left_out && MayBroadcastTo(ToDims(source.shape()), ToDims(out.shape()))) {
+    source.operand.layout = source.operand.layout.BroadcastTo(out.shape());
+  }
+  if (out.is_left_out || out.operand.dtype == source.operand.dtype)
+    return call.AddStep("copy", {}, {source}, {out});
+  call.AddStep("cast", {{"to", std::string(NameOf(out.operand.dtype))}}, {source}, {out});
+}
+
+void SoftmaxInType(Composer& call) {
+  Expression input = call.Input("input");
+  if (call.Has("dtype")) input = input.Apply("cast", {{"to", call.String("dtype")}});
+  call.Write("out", input.Apply("softmax", {{"axis", call.Int("dim")}}));
+}
+
+void AddFunctionWith(Functions& functions, std::string_view op, const char* more, Form form) {
+  Function& function = functions.emplace_back(FunctionOf(FindOperator(op)));
+  function.summary += more;
+  function.forms.push_back(std::move(form));
+}
+
 }  // namespace
 
 void DeclareElementwiseFunctions(Functions& functions) {
+  AddFunctionWith(functions, "gelu", R"( approximate is "none" or "tanh".)",
+                  {{In("input"), {"approximate", Kind::kString}, Out("out")}, BindGelu});
+  AddFunctionWith(
+      functions, "copy",
+      " With non_blocking, whose value is unused, the input is also broadcast and converted.",
+      {{In("input"), {"non_blocking", Kind::kBool}, Out("out")}, BindCopy});
+  AddFunctionWith(functions, "softmax", " With a dtype, the input is first converted to it.",
+                  compositions::FormOf("input, int dim, str dtype?, out out", SoftmaxInType));
+
   functions.push_back(
       {"add",
        "input + alpha * other, with broadcasting. For integers, alpha must be whole.",

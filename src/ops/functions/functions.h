@@ -19,6 +19,8 @@ Function FunctionOf(const Definition& op);
 void DeclareElementwiseFunctions(Functions& functions);
 void DeclareMatrixFunctions(Functions& functions);
 void DeclareTransformerFunctions(Functions& functions);
+// For the C API.
+void DeclareBatchedGemm(Functions& functions);
 
 inline Formal In(std::string name) { return {std::move(name), Formal::Kind::kInput}; }
 inline Formal OptionalIn(std::string name) {

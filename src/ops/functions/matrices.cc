@@ -26,9 +26,7 @@ Part BroadcastToProduct(Part addend, const Part& a, const Part& b) {
   return addend;
 }
 
-void AddGemm(Binder& call, std::optional<Part> c, const Part& y) {
-  const Part a = Factor(call, "a", "trans_a");
-  const Part b = Factor(call, "b", "trans_b");
+void AddGemm(Binder& call, const Part& a, const Part& b, std::optional<Part> c, const Part& y) {
   for (const Part* factor : {&a, &b}) {
     factor->Transposed();  // Refuses a vector, which matmul would take.
   }
@@ -39,10 +37,29 @@ void AddGemm(Binder& call, std::optional<Part> c, const Part& y) {
                {a, b, std::nullopt, c}, {y});
 }
 
-void BindGemm(Binder& call) { AddGemm(call, call.OptionalTensor("c"), call.TensorNamed("y")); }
+void BindGemm(Binder& call) {
+  AddGemm(call, Factor(call, "a", "trans_a"), Factor(call, "b", "trans_b"),
+          call.OptionalTensor("c"), call.TensorNamed("y"));
+}
 
 void BindAccumulatingGemm(Binder& call) {
-  AddGemm(call, call.TensorNamed("c"), call.TensorNamed("c"));
+  const Part c = call.TensorNamed("c");
+  AddGemm(call, Factor(call, "a", "trans_a"), Factor(call, "b", "trans_b"), c, c);
+}
+
+// A factor whose matrix serves the whole batch of c, with that batch written out.
+Part WithBatchOf(const Part& c, Part factor) {
+  const bool is_shared = factor.rank() == 2 || (factor.rank() == 3 && factor.shape()[0] == 1);
+  if (!is_shared || c.rank() < 2 || c.rank() > 3) return factor;
+  Layout& layout = factor.operand.layout;
+  layout = layout.Axes(layout.rank() - 2, layout.rank());
+  if (c.rank() == 3) layout = layout.BroadcastTo({c.shape()[0], layout.shape[0], layout.shape[1]});
+  return factor;
+}
+
+void BindBatchedGemm(Binder& call) {
+  const Part c = call.TensorNamed("c");
+  AddGemm(call, WithBatchOf(c, call.TensorNamed("a")), WithBatchOf(c, call.TensorNamed("b")), c, c);
 }
 
 void BindMatmul(Binder& call) {
@@ -66,6 +83,13 @@ void BindLinear(Binder& call) {
 }
 
 }  // namespace
+
+void DeclareBatchedGemm(Functions& functions) {
+  const Form form{
+      {In("a"), In("b"), {"alpha", Kind::kFloat, "1"}, {"beta", Kind::kFloat, "1"}, InOut("c")},
+      BindBatchedGemm};
+  functions.push_back({"gemm", "", &FindOperator("matmul"), {form}});
+}
 
 void DeclareMatrixFunctions(Functions& functions) {
   const Definition* matmul = &FindOperator("matmul");

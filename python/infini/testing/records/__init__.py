@@ -8,9 +8,20 @@ from infini.testing.records import (
     matmul,
     normalization,
     reduction,
+    serving,
     shape,
 )
 
-_FAMILIES = (attention, convolution, elementwise, indexing, matmul, normalization, reduction, shape)
+_FAMILIES = (
+    attention,
+    convolution,
+    elementwise,
+    indexing,
+    matmul,
+    normalization,
+    reduction,
+    serving,
+    shape,
+)
 
 RECORDS = {record.name: record for family in _FAMILIES for record in family.RECORDS}

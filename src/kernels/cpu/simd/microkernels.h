@@ -15,6 +15,7 @@
 #include "kernels/cpu/simd/interface/reductions.h"
 #include "kernels/cpu/simd/interface/rounding.h"
 #include "kernels/cpu/simd/interface/rows.h"
+#include "kernels/cpu/simd/interface/serving.h"
 #include "kernels/cpu/simd/interface/taps.h"
 #include "kernels/cpu/simd/interface/winograd.h"
 
@@ -29,6 +30,7 @@ struct Microkernels {
   const MapTable* maps[4];
   const CopyKernels* copies;
   const NormKernels* norms;
+  const ServingKernels* serving;
   const ReductionKernels* reductions;
   const TapKernels* taps;
   const CellKernels* cells;

@@ -11,6 +11,7 @@ constinit const Microkernels kMicrokernels{
     .maps = {&kFloat32Maps, &kHighwayMaps, &kArithmeticMaps, &kCastMaps},
     .copies = &kCopyKernels,
     .norms = &kNormKernels,
+    .serving = &kServingKernels,
     .reductions = &kReductionKernels,
     .taps = &kTapKernels,
     .cells = &kCellKernels,

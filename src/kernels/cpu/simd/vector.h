@@ -41,6 +41,7 @@ extern const GemmKernels kGemmKernels;
 extern const PackKernels kPackKernels;
 extern const GemvKernels kGemvKernels;
 extern const NormKernels kNormKernels;
+extern const ServingKernels kServingKernels;
 extern const TypedGemmKernels kTypedGemmKernels;
 extern const MapTable kFloat32Maps;
 extern const MapTable kHighwayMaps;

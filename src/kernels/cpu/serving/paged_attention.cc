@@ -1,0 +1,268 @@
+// A task is some rows of one sequence and key head, where a row is one query of one head in the
+// group. Few rows stream the cache once, from where it lies. Many take it in dense chunks, with an
+// online softmax. A row that is not finite is done again by the reference, since a hidden value's
+// NaN, times a weight of 0, may have spoilt it.
+#include "ops/attention/paged_attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "infini/ops/scratch.h"
+#include "kernels/cpu/kernels.h"
+#include "ops/host/parallel.h"
+
+namespace infini::cpu {
+namespace {
+
+using Paged = ops::PagedHeads;
+
+constexpr int64_t kPanelKeys = 96;
+
+class PagedKernel {
+ public:
+  explicit PagedKernel(const Problem& problem)
+      : paged_(problem),
+        type_(FloatTypeOf(problem.output().dtype)),
+        threads_(problem.threads),
+        group_(paged_.heads / paged_.key_heads),
+        width_(Simd().serving->panel_width) {
+    const int64_t sizes = paged_.key_size + paged_.value_size;
+    const int64_t rows = std::max(width_, FewQueries::kMost);
+    const size_t addresses = (paged_.most_keys + CacheRows::kRowsAhead) * sizeof(void*);
+    key_rows_ = worker_.Reserve(addresses);
+    value_rows_ = worker_.Reserve(addresses);
+    queries_ = worker_.Reserve(FloatBytes(rows * paged_.key_size));
+    sums_ = worker_.Reserve(FloatBytes(rows * paged_.value_size));
+    scores_ = worker_.Reserve(
+        FloatBytes(std::max(CheckedMultiply(std::min(group_, FewQueries::kMost), paged_.most_keys),
+                            kPanelKeys * width_)));
+    chunk_ = worker_.Reserve(FloatBytes(kPanelKeys * sizes));
+    columns_ = worker_.Reserve(FloatBytes(4 * width_));
+    doubles_ = worker_.Reserve((paged_.most_keys + paged_.value_size) * sizeof(double));
+  }
+
+  // The workers' memory, and then the list of pieces.
+  size_t workspace_bytes() const {
+    return threads_ * worker_.bytes() + paged_.tokens * group_ * sizeof(Piece);
+  }
+
+  void operator()(const Arguments& arguments) const {
+    paged_.Check(arguments);
+    auto* memory = static_cast<std::byte*>(arguments.workspace);
+    auto* pieces = reinterpret_cast<Piece*>(memory + threads_ * worker_.bytes());
+    const int64_t count = ListPieces(arguments, pieces);
+    ops::ParallelFor(threads_, count * paged_.key_heads, [&](int64_t index, int worker) {
+      const Piece& piece = pieces[index % count];
+      const Task task{arguments, paged_.SequenceAt(arguments, piece.sequence), piece, index / count,
+                      memory + worker * worker_.bytes()};
+      FindRows(task);
+      IsPanelled(task.sequence) ? RunPanel(task) : RunFew(task);
+    });
+    paged_.ZeroPadding(arguments);
+  }
+
+ private:
+  struct Piece {
+    int64_t sequence;
+    int64_t first_row;
+    int64_t rows;
+  };
+
+  struct Task {
+    const Arguments& arguments;
+    Paged::Sequence sequence;
+    Piece piece;
+    int64_t key_head;
+    std::byte* memory;
+
+    template <typename T>
+    T* At(size_t offset) const {
+      return reinterpret_cast<T*>(memory + offset);
+    }
+  };
+
+  bool IsPanelled(const Paged::Sequence& sequence) const {
+    return sequence.queries > 1 && 3 * sequence.queries * group_ >= width_;
+  }
+
+  // Outside a panel, a piece stays within one query, so its rows see the same keys.
+  int64_t ListPieces(const Arguments& arguments, Piece* pieces) const {
+    int64_t count = 0;
+    for (int64_t index = 0; index < paged_.sequences; ++index) {
+      const Paged::Sequence sequence = paged_.SequenceAt(arguments, index);
+      const int64_t all = sequence.queries * group_;
+      for (int64_t row = 0; row < all;) {
+        const int64_t rows = IsPanelled(sequence)
+                                 ? std::min(width_, all - row)
+                                 : std::min(FewQueries::kMost, group_ - row % group_);
+        pieces[count++] = {index, row, rows};
+        row += rows;
+      }
+    }
+    return count;
+  }
+
+  int64_t QueryOf(const Task& task, int64_t row) const {
+    return (task.piece.first_row + row) / group_;
+  }
+  int64_t HeadOf(const Task& task, int64_t row) const {
+    return task.key_head * group_ + (task.piece.first_row + row) % group_;
+  }
+  int64_t SeenBy(const Task& task, int64_t row) const {
+    return task.sequence.KeysSeenBy(QueryOf(task, row));
+  }
+  int64_t OffsetOf(const Task& task, int64_t row, const Sizes& strides) const {
+    return (task.sequence.first_token + QueryOf(task, row)) * strides[0] +
+           HeadOf(task, row) * strides[1];
+  }
+
+  void FindRows(const Task& task) const {
+    const int64_t seen = SeenBy(task, task.piece.rows - 1);
+    for (const Paged::Input input : {Paged::kKey, Paged::kValue}) {
+      const void** rows = task.At<const void*>(input == Paged::kKey ? key_rows_ : value_rows_);
+      const Sizes& strides = paged_.StridesOf(input);
+      const int64_t step = BytesOf(type_, strides[1]);
+      for (int64_t first = 0; first < seen; first += paged_.block_size) {
+        const int64_t block = paged_.BlockOf(task.arguments, task.sequence.index, first);
+        const auto* start = static_cast<const std::byte*>(Advance(
+            task.arguments.inputs[input], type_, block * strides[0] + task.key_head * strides[2]));
+        for (int64_t row = 0; row < std::min(paged_.block_size, seen - first); ++row) {
+          rows[first + row] = start + row * step;
+        }
+      }
+      std::fill_n(rows + seen, CacheRows::kRowsAhead, seen > 0 ? rows[seen - 1] : nullptr);
+    }
+  }
+
+  // With the scale applied, and `step` between its elements.
+  void LoadQuery(const Task& task, int64_t row, float* target, int64_t step) const {
+    const void* stored = Advance(task.arguments.inputs[Paged::kQuery], type_,
+                                 OffsetOf(task, row, paged_.StridesOf(Paged::kQuery)));
+    const float* query = Widen(stored, type_, paged_.key_size, task.At<float>(chunk_));
+    const auto scale = static_cast<float>(paged_.scale);
+    for (int64_t index = 0; index < paged_.key_size; ++index) {
+      target[index * step] = query[index] * scale;
+    }
+  }
+
+  void StoreResult(const Task& task, int64_t row, const float* sums, float total) const {
+    void* output =
+        Advance(task.arguments.outputs[0], type_, OffsetOf(task, row, paged_.output.strides()));
+    if (SeenBy(task, row) > 0 &&
+        Simd().serving->store_scaled[type_](sums, 1 / total, output, paged_.value_size))
+      return;
+    paged_.ComputeRow(task.arguments, task.sequence, QueryOf(task, row), HeadOf(task, row),
+                      task.At<double>(doubles_));
+  }
+
+  void RunFew(const Task& task) const {
+    const int64_t rows = task.piece.rows;
+    const int64_t seen = SeenBy(task, 0);
+    auto* queries = task.At<float>(queries_);
+    auto* scores = task.At<float>(scores_);
+    auto* sums = task.At<float>(sums_);
+    for (int64_t row = 0; row < rows; ++row) {
+      LoadQuery(task, row, queries + row * paged_.key_size, 1);
+    }
+    Simd().serving->score_keys[type_]({task.At<const void*>(key_rows_), seen, paged_.key_size},
+                                      {rows, queries, scores, seen});
+    float totals[FewQueries::kMost] = {};
+    for (int64_t row = 0; row < rows && seen > 0; ++row) {
+      float* own = scores + row * seen;
+      const float slope = paged_.SlopeOf(task.arguments, HeadOf(task, row));
+      for (int64_t key = 0; slope != 0 && key < seen; ++key) {
+        own[key] += slope * static_cast<float>(key - (seen - 1));
+      }
+      totals[row] = Simd().norms->exponentials(own, nullptr, seen);
+    }
+    std::fill_n(sums, rows * paged_.value_size, 0.0F);
+    Simd().serving->sum_values[type_]({task.At<const void*>(value_rows_), seen, paged_.value_size},
+                                      {rows, sums, scores, seen});
+    for (int64_t row = 0; row < rows; ++row) {
+      StoreResult(task, row, sums + row * paged_.value_size, totals[row]);
+    }
+  }
+
+  void RunPanel(const Task& task) const {
+    const ServingKernels& simd = *Simd().serving;
+    const int64_t rows = task.piece.rows;
+    auto* queries = task.At<float>(queries_);
+    auto* keys = task.At<float>(chunk_);
+    float* values = keys + kPanelKeys * paged_.key_size;
+    auto* last_seen = task.At<float>(columns_);
+    float* slopes = last_seen + width_;
+    QueryPanel panel{queries,
+                     keys,
+                     values,
+                     0,
+                     paged_.key_size,
+                     paged_.value_size,
+                     last_seen,
+                     paged_.inputs[Paged::kSlopes] ? slopes : nullptr,
+                     task.At<float>(scores_),
+                     slopes + width_,
+                     slopes + 2 * width_,
+                     task.At<float>(sums_)};
+    // Spare columns repeat the last row.
+    for (int64_t column = 0; column < width_; ++column) {
+      const int64_t row = std::min(column, rows - 1);
+      LoadQuery(task, row, queries + column, width_);
+      slopes[column] = paged_.SlopeOf(task.arguments, HeadOf(task, row));
+    }
+    std::fill_n(panel.largest, width_, -HUGE_VALF);
+    std::fill_n(panel.totals, width_, 0.0F);
+    std::fill_n(panel.sums, width_ * paged_.value_size, 0.0F);
+
+    const int64_t seen = SeenBy(task, rows - 1);
+    for (int64_t first = 0; first < seen; first += kPanelKeys) {
+      panel.count = std::min(kPanelKeys, seen - first);
+      for (int64_t column = 0; column < width_; ++column) {
+        last_seen[column] =
+            static_cast<float>(SeenBy(task, std::min(column, rows - 1)) - 1 - first);
+      }
+      simd.widen_rows[type_](
+          {task.At<const void*>(key_rows_) + first, panel.count, paged_.key_size}, keys);
+      simd.widen_rows[type_](
+          {task.At<const void*>(value_rows_) + first, panel.count, paged_.value_size}, values);
+      simd.attend(panel);
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t index = 0; index < paged_.value_size; ++index) {
+        values[index] = panel.sums[index * width_ + row];
+      }
+      StoreResult(task, row, values, panel.totals[row]);
+    }
+  }
+
+  Paged paged_;
+  FloatType type_;
+  int threads_;
+  int64_t group_;
+  int64_t width_;
+  // The places in a worker's memory.
+  ops::Scratch worker_;
+  size_t key_rows_;
+  size_t value_rows_;
+  size_t queries_;
+  size_t sums_;
+  size_t scores_;
+  size_t chunk_;
+  size_t columns_;
+  size_t doubles_;
+};
+
+}  // namespace
+
+void AddPagedAttention(KernelList& list) {
+  const auto supports = [](const Signature& /*signature*/) {
+    constexpr Access kRows = Access::kUnitLastStride;
+    return Support{.inputs = {kRows, kRows, kRows}, .outputs = {kRows}};
+  };
+  list.Add(Paged::kName, "paged", supports, [](const Problem& problem) {
+    const PagedKernel kernel(problem);
+    return PreparedKernel{kernel, kernel.workspace_bytes()};
+  });
+}
+
+}  // namespace infini::cpu

@@ -1,0 +1,119 @@
+// The spellings of writing to a KV cache, and of attention over it.
+#include <cmath>
+
+#include "ops/attention/paged_attention.h"
+#include "ops/compositions/composition.h"
+
+namespace infini::ops::compositions {
+namespace {
+
+// As the core operators take it, with the heads inside a block's rows.
+Expression CacheByRows(Composer& call, const char* name) {
+  return Swapped(OfRank(call.Input(name), name, 4, "[blocks, heads, block size, size]"), 1, 2);
+}
+
+void WriteBoth(Composer& call, const Expression& key_cache, const Expression& value_cache,
+               const Expression& keys, const Expression& values, const Expression& slots) {
+  // Else a slot might suit only the first.
+  Shaped(value_cache, "v_cache", {SizeAt(key_cache, 0), SizeAt(key_cache, 1), -1, -1},
+         "as many rows as k_cache");
+  call.Update(key_cache, "write_cache", {keys, slots});
+  call.Update(value_cache, "write_cache", {values, slots});
+}
+
+void PagedCaching(Composer& call) {
+  WriteBoth(call, CacheByRows(call, "k_cache"), CacheByRows(call, "v_cache"), call.Input("k"),
+            call.Input("v"), call.Input("slot_mapping"));
+}
+
+void DenseCaching(Composer& call) {
+  const Expression key_cache = CacheByRows(call, "k_cache");
+  const int64_t batch = SizeAt(key_cache, 0);
+  const int64_t room = SizeAt(key_cache, 1);
+  const int64_t tokens = SizeAt(OfRank(call.Input("k"), "k", 4, "[batch, heads, tokens, size]"), 2);
+  if (tokens > room) {
+    Fail(Error::Kind::kShape, "k has {} tokens, but k_cache has room for {}", tokens, room);
+  }
+  const auto by_token = [&](const char* name) {
+    const Expression x =
+        Shaped(call.Input(name), name, {batch, -1, tokens, -1}, "[batch, heads, tokens, size]");
+    return Reshaped(Swapped(x, 1, 2), {batch * tokens, SizeAt(x, 1), SizeAt(x, 3)});
+  };
+  const Expression past =
+      InRange(Shaped(call.Indices("past_kv_lengths"), "past_kv_lengths", {batch}, "[batch]"),
+              "past_kv_lengths", room - tokens);
+  const Expression starts = Counting(past, batch) * call.Integers({room}) + past;
+  const Expression slots = starts.Unsqueeze(1) + Counting(past, tokens);
+  WriteBoth(call, key_cache, CacheByRows(call, "v_cache"), by_token("k"), by_token("v"),
+            Reshaped(slots, {batch * tokens}));
+}
+
+void AttendToBlocks(Composer& call) {
+  const Expression query = call.Input("q");
+  const Expression lengths = OfRank(call.Input("seq_lens"), "seq_lens", 1, "[sequences]");
+  if (!call.Has("cum_seq_lens_q"))
+    Shaped(query, "q", {SizeAt(lengths, 0), -1, -1}, "[sequences, heads, size]");
+  const double scale = call.Has("scale") ? call.Float("scale") : std::nan("");
+  call.Write("out", query.With(PagedHeads::kName,
+                               {CacheByRows(call, "k_cache"), CacheByRows(call, "v_cache"), lengths,
+                                call.Input("block_tables"), call.Input("cum_seq_lens_q"),
+                                call.Input("alibi_slopes")},
+                               {{"scale", scale}}));
+}
+
+// For one sequence, whose new tokens come after `pos` others.
+void AppendAndAttend(Composer& call) {
+  const auto by_token = [&](const char* name) {
+    return Swapped(OfRank(call.Input(name), name, 3, "[heads, tokens, size]"), 0, 1);
+  };
+  const Expression query = by_token("q");
+  const Expression key_cache = by_token("k_cache").Unsqueeze(0);
+  const Expression value_cache = by_token("v_cache").Unsqueeze(0);
+  const int64_t past = call.IntAtLeast("pos", 0);
+  const int64_t tokens = SizeAt(query, 0);
+  if (past > SizeAt(key_cache, 1) - tokens) {
+    Fail(Error::Kind::kArgument, "pos is {} and q has {} tokens, but k_cache has room for {}", past,
+         tokens, SizeAt(key_cache, 1));
+  }
+  WriteBoth(call, key_cache, value_cache, by_token("k"), by_token("v"),
+            Counting(query, tokens) + call.Integers({past}));
+  call.Write("out", query.With(PagedHeads::kName,
+                               {key_cache, value_cache, call.Integers({past + tokens})}));
+}
+
+}  // namespace
+
+void DeclareCaches(Functions& functions) {
+  Publish(
+      functions, "paged_caching", "write_cache",
+      "Writes token i of k and v [tokens, heads, size] into row slot % P of block slot / P of the "
+      "caches [blocks, heads, P, size], where slot is slot_mapping[i]. A negative slot is skipped.",
+      "k, v, slot_mapping, inout k_cache, inout v_cache", PagedCaching);
+  Publish(functions, "kv_caching", "write_cache",
+          "Writes k and v [batch, heads, tokens, size] into the caches [batch, heads, room, size], "
+          "after each sequence's past length.",
+          "k, v, past_kv_lengths, inout k_cache, inout v_cache", DenseCaching);
+  Publish(
+      functions, "paged_attention", PagedHeads::kName,
+      "Attention for one query per sequence, q [sequences, heads, size], over caches [blocks, key "
+      "heads, P, size]. Key t of sequence s is in row t % P of block block_tables[s, t / P]. "
+      "seq_lens "
+      "counts the query's own token, and a length of 0 gives zeros. scale defaults to 1 / "
+      "sqrt(size).",
+      "q, k_cache, v_cache, block_tables, seq_lens, alibi_slopes?, float scale?, out out",
+      AttendToBlocks);
+  Publish(functions, "paged_attention_prefill", PagedHeads::kName,
+          "As paged_attention, but causal over any number of new tokens per sequence. They are the "
+          "rows of "
+          "q from cum_seq_lens_q[s] up to cum_seq_lens_q[s + 1], and are already in the caches.",
+          "q, k_cache, v_cache, block_tables, seq_lens, cum_seq_lens_q, alibi_slopes?, float "
+          "scale?, out out",
+          AttendToBlocks);
+}
+
+void DeclareCachesForC(Functions& functions) {
+  Declare(functions, "append_and_attend", "q, k, v, inout k_cache, inout v_cache, int pos, out out",
+          AppendAndAttend);
+}
+
+}  // namespace infini::ops::compositions

@@ -1,0 +1,144 @@
+// The layers of a language model around its attention.
+#include "ops/compositions/composition.h"
+#include "ops/numeric/sample.h"
+
+namespace infini::ops::compositions {
+namespace {
+
+void Embedding(Composer& call) {
+  const Expression weight = OfRank(call.Input("weight"), "weight", 2, "[vocabulary, size]");
+  call.Write("out",
+             Gathered(weight, InRange(call.Indices("input"), "input", SizeAt(weight, 0) - 1), 0));
+}
+
+void RandomSample(Composer& call) {
+  const Expression logits = call.Input("logits");
+  const Expression token =
+      logits.Apply(Sampling::kName, {{"uniform", call.Float("random_val")},
+                                     {"top_p", call.Float("topp")},
+                                     {"top_k", call.Int("topk")},
+                                     {"temperature", call.Float("temperature")}});
+  call.WriteIndices("out", token, CountOf(logits) - 1);
+}
+
+void SelectLastTokens(Composer& call) {
+  const Expression hidden = OfRank(call.Input("hidden"), "hidden", 3, "[batch, tokens, size]");
+  const Expression rows = hidden.Apply("flatten", {{"axis", 2}});
+  const Expression ends = Sliced(OfRank(call.Indices("offsets"), "offsets", 1, "[sequences + 1]"),
+                                 0, 1, Expression::kEnd);
+  call.Write(
+      "out",
+      Gathered(rows, InRange(ends + -1, "offsets - 1", SizeAt(rows, 0) - 1), 0).Unsqueeze(0));
+}
+
+// The row of the positions that each pair of elements takes its angle from.
+Floats RowsOfPairs(const Composer& call, int64_t pairs) {
+  const int64_t time = call.IntAtLeast("section_t", 1);
+  const int64_t height = call.IntAtLeast("section_h", 1);
+  const int64_t width = call.IntAtLeast("section_w", 1);
+  if (time + height + width != pairs) {
+    Fail(Error::Kind::kArgument, "the sections must add up to {}, which is half of rotary_dim",
+         pairs);
+  }
+  Floats rows(pairs);
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    if (!call.Flag("interleaved")) {
+      rows[pair] = (pair >= time ? 1 : 0) + (pair >= time + height ? 1 : 0);
+    } else if (pair < 3 * (pair % 3 == 1 ? height : width)) {
+      rows[pair] = static_cast<double>(pair % 3);
+    }
+  }
+  return rows;
+}
+
+void MultimodalRope(Composer& call) {
+  const int64_t head_size = call.IntAtLeast("head_size", 1);
+  const int64_t rotated = call.IntAtLeast("rotary_dim", 2);
+  if (rotated % 2 != 0 || rotated > head_size) {
+    Fail(Error::Kind::kArgument, "rotary_dim is {}, but must be even and at most {}", rotated,
+         head_size);
+  }
+  const int64_t pairs = rotated / 2;
+  const int64_t tokens = SizeAt(OfRank(call.Input("q"), "q", 2, "[tokens, heads * size]"), 0);
+  const Expression cosines = Shaped(call.Input("cos"), "cos", {-1, pairs}, "[positions, pairs]");
+  Expression positions = InRange(call.Indices("positions"), "positions", SizeAt(cosines, 0) - 1);
+  if (positions.rank() == 1) positions = Expanded(positions, {3, 1});
+  positions = Gathered(Shaped(positions, "positions", {3, tokens}, "[3, tokens]"),
+                       call.Constant(DataType::kInt64, RowsOfPairs(call, pairs)), 0);
+  const auto at_positions = [&](const Expression& table) {
+    return table.With("gather_elements", {Swapped(positions, 0, 1)}).Widened().Unsqueeze(1);
+  };
+  const Expression cosine = at_positions(cosines);
+  const Expression sine =
+      at_positions(Shaped(call.Input("sin"), "sin", ShapeOf(cosines), "like cos"));
+  for (const auto& [input, output] : {std::pair{"q", "q_out"}, {"k", "k_out"}}) {
+    const Expression x = Shaped(call.Real(input), input, {tokens, -1}, "[tokens, heads * size]");
+    const Expression heads = Reshaped(x, {tokens, SizeAt(x, 1) / head_size, head_size});
+    const Expression first = Sliced(heads, 2, 0, pairs);
+    const Expression second = Sliced(heads, 2, pairs, rotated);
+    const Expression turned =
+        Joined({first * cosine - second * sine, second * cosine + first * sine,
+                Sliced(heads, 2, rotated, head_size)},
+               2);
+    call.WriteReal(output, Reshaped(turned, ShapeOf(x)));
+  }
+}
+
+// The weight is [out, in], or else [in, out]. It keeps its type, so it is not copied.
+Expression Project(Composer& call, const Expression& x, const char* name) {
+  const Expression weight = OfRank(call.Input(name), name, 2, "a matrix");
+  const bool is_out_by_in = SizeAt(weight, 1) == SizeAt(x, -1);
+  return MatMul(x.Cast(weight.dtype()), is_out_by_in ? Swapped(weight, 0, 1) : weight).Widened();
+}
+
+void FeedForward(Composer& call) {
+  const Expression normalized =
+      call.Real("input").With("rms_norm", {call.Real("norm_weight")}, {{"eps", call.Float("eps")}});
+  const Expression both = Project(call, normalized, "gate_up_weight");
+  const int64_t half = SizeAt(both, -1) / 2;
+  const Expression gated =
+      Sliced(both, -1, half, Expression::kEnd).With("swiglu", {Sliced(both, -1, 0, half)});
+  const Expression result = Project(call, gated, "down_weight");
+  call.WriteReal("out", call.Has("residual") ? result + call.Real("residual") : result);
+}
+
+void DeltaNetGates(Composer& call) {
+  const Expression a = call.Real("a");
+  const Expression step =
+      Softplus(a + call.Real("dt_bias"), call.Float("beta"), call.Float("threshold"));
+  call.Write("g", call.Real("a_log").Apply("exp").Apply("neg") * step);
+  call.Write("beta_out", call.Real("b").Apply("sigmoid"));
+}
+
+}  // namespace
+
+void DeclareTokens(Functions& functions) {
+  Publish(functions, "embedding", "gather",
+          "The rows of weight [vocabulary, size] at the indices in input, none of which may be "
+          "negative.",
+          "input, weight, out out", Embedding);
+  Publish(functions, "random_sample", Sampling::kName,
+          "A token for logits [vocabulary] and a uniform random_val. From the likeliest down, it "
+          "is the first "
+          "at which softmax(logits / temperature) adds up to random_val * min(topp, the sum of the "
+          "topk). A "
+          "topk of 0 keeps all. If random_val, topp or temperature is 0, it is the first largest "
+          "logit.",
+          "logits, float random_val=0, float topp=1, int topk=0, float temperature=1, out out",
+          RandomSample);
+}
+
+void DeclareTokensForC(Functions& functions) {
+  Declare(functions, "select_last_token_hidden", "hidden, offsets, out out", SelectLastTokens);
+  Declare(functions, "mrope",
+          "q, k, cos, sin, positions, int head_size, int rotary_dim, int section_t, int section_h, "
+          "int section_w, bool interleaved, out q_out, out k_out",
+          MultimodalRope);
+  Declare(functions, "fused_ffn",
+          "input, residual?, norm_weight, gate_up_weight, down_weight, float eps, out out",
+          FeedForward);
+  Declare(functions, "fused_gated_delta_net_gating",
+          "a_log, a, b, dt_bias, float beta, float threshold, out g, out beta_out", DeltaNetGates);
+}
+
+}  // namespace infini::ops::compositions
