@@ -41,10 +41,14 @@ if(WITH_TORCH)
 endif()
 
 # Its C API.
+include("${PROJECT_SOURCE_DIR}/cmake/COperators.cmake")
+include(capi/ops/operators.cmake)
+infini_write_c_operators("${CMAKE_CURRENT_BINARY_DIR}/c_operators.cc")
 file(GLOB sources CONFIGURE_DEPENDS capi/ops/*.cc)
 infini_add_library(infiniop PACKAGE InfiniOps DESCRIPTION "Infini's operators, for C"
-  REQUIRES infinirt SOURCES ${sources} capi/boundary.cc)
+  REQUIRES infinirt SOURCES ${sources} capi/boundary.cc "${CMAKE_CURRENT_BINARY_DIR}/c_operators.cc")
 target_link_libraries(infiniop PUBLIC infinirt PRIVATE infiniops)
+target_include_directories(infiniop PUBLIC "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>")
 infini_add_package(InfiniOps BELOW InfiniRT CONFIG LayerConfig)
 
 # The engine, with its C API.
