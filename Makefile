@@ -14,7 +14,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
 .PHONY: old-numpy-check torch-check migration-check stand-in-check macos wheel wheel-check
 .PHONY: tutorial-check
-.PHONY: bench-generation bench-precision bench-provider bench-sweep bench-trees perplexity
+.PHONY: bench-generation bench-precision bench-provider bench-serving bench-sweep bench-trees perplexity
 .NOTPARALLEL:
 
 help:
@@ -184,6 +184,9 @@ bench-ops: build .venv/bench.installed ## time the operators against PyTorch; op
 	@cmake --build $(BUILD) --target infini_bench_calls >/dev/null
 	@"$(BIN)/python" -m bench.ops.speed $(ARGS)
 	@echo && $(BUILD)/bench/infini_bench_calls
+
+bench-serving: build .venv/bench.installed ## time paged attention and sampling
+	@"$(BIN)/python" -m bench.ops.serving
 
 bench-generation: build .venv/bench.installed ## check and time text generation; options in ARGS
 	@"$(BIN)/python" -m bench.generation $(ARGS)
