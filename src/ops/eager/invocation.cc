@@ -127,7 +127,7 @@ void Invocation::RunSteps(const Slots& slots, std::byte* workspace, void* stream
     }
   };
   if (own_.empty()) return run(slots, workspace);
-  run(own_.After(slots, workspace), workspace + own_.workspace_bytes());
+  run(own_.SetUp(slots, workspace, stream), workspace + own_.workspace_bytes());
 }
 
 }  // namespace infini::ops

@@ -5,14 +5,14 @@
 namespace infini::ops {
 
 OwnTensors::OwnTensors(const Binder& call, const std::vector<CheckedStep>& steps)
-    : places_(call.own_tensors().size()) {
+    : device_(call.device()), offsets_(call.own_tensors().size()) {
+  PlaceConstants(call);
   PlaceIntermediates(call, steps);
-  UploadConstants(call);
 }
 
 void OwnTensors::PlaceIntermediates(const Binder& call, const std::vector<CheckedStep>& steps) {
   const size_t first_slot = call.tensors().size();
-  std::vector<size_t> last_use(first_slot + places_.size());
+  std::vector<size_t> last_use(first_slot + offsets_.size());
   for (size_t now = 0; now < steps.size(); ++now) {
     for (size_t input = 0; input < steps[now].inputs.size(); ++input) {
       if (steps[now].IsRead(input)) last_use[steps[now].inputs[input].value().slot] = now;
@@ -32,36 +32,35 @@ void OwnTensors::PlaceIntermediates(const Binder& call, const std::vector<Checke
       auto block = std::ranges::find_if(
           blocks, [&](const Block& old) { return old.last_use < now && old.bytes >= bytes; });
       if (block == blocks.end()) {
-        block = blocks.insert(blocks.end(), {intermediates_.Reserve(bytes), bytes, 0});
+        block = blocks.insert(blocks.end(), {space_.Reserve(bytes), bytes, 0});
       }
       block->last_use = std::max(now, last_use[output.slot]);
-      places_[output.slot - first_slot] = {false, block->offset};
+      offsets_[output.slot - first_slot] = block->offset;
     }
   }
 }
 
-void OwnTensors::UploadConstants(const Binder& call) {
-  Scratch space;
-  std::vector<std::byte> image;
-  for (size_t index = 0; index < places_.size(); ++index) {
+void OwnTensors::PlaceConstants(const Binder& call) {
+  for (size_t index = 0; index < offsets_.size(); ++index) {
     const rt::Buffer& data = call.own_tensors()[index].constant;
-    if (data.data() == nullptr) continue;
-    places_[index] = {true, space.Reserve(data.size())};
-    image.resize(space.bytes());
-    std::copy_n(data.data(), data.size(), image.data() + places_[index].offset);
+    if (data.size() == 0) continue;
+    offsets_[index] = space_.Reserve(data.size());
+    constants_.resize(offsets_[index] + data.size());
+    std::copy_n(data.data(), data.size(), constants_.data() + offsets_[index]);
   }
-  if (image.empty()) return;
-  const Device device = call.device();
-  constants_ = rt::Buffer(image.size(), device);
-  const std::shared_ptr<rt::Driver> driver = rt::DriverFor(device);
-  driver->Copy(device.index(), constants_.data(), image.data(), image.size(),
-               rt::CopyKind::kHostToDevice, nullptr);
-  driver->Synchronize(device.index(), nullptr);
 }
 
-Slots OwnTensors::After(Slots slots, std::byte* workspace) const {
-  for (const Place& place : places_) {
-    slots.push_back((place.is_constant ? constants_.data() : workspace) + place.offset);
+Slots OwnTensors::SetUp(Slots slots, std::byte* workspace, void* stream) const {
+  if (device_.is_cpu()) {
+    std::ranges::copy(constants_, workspace);
+  } else if (!constants_.empty()) {
+    const std::shared_ptr<rt::Driver> driver = rt::DriverFor(device_);
+    driver->Copy(device_.index(), workspace, constants_.data(), constants_.size(),
+                 rt::CopyKind::kHostToDevice, stream);
+    driver->Synchronize(device_.index(), stream);  // The preparation may not outlive the call.
+  }
+  for (const size_t offset : offsets_) {
+    slots.push_back(workspace + offset);
   }
   return slots;
 }

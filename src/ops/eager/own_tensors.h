@@ -6,30 +6,27 @@
 
 namespace infini::ops {
 
-// The memory of a call's own tensors. Constants lie on the device for as long as this lives.
-// Intermediate results lie at the start of the workspace, and reuse the places of dead ones.
+// The memory of a call's own tensors, at the start of its workspace. Intermediate results reuse the
+// places of dead ones. Constants are copied there by each run, so that a cached preparation holds
+// no memory on a device.
 class OwnTensors {
  public:
   OwnTensors() = default;
   OwnTensors(const Binder& call, const std::vector<CheckedStep>& steps);
 
-  bool empty() const { return places_.empty(); }
-  size_t workspace_bytes() const { return intermediates_.bytes(); }
-  // The arguments' slots, and then these.
-  Slots After(Slots slots, std::byte* workspace) const;
+  bool empty() const { return offsets_.empty(); }
+  size_t workspace_bytes() const { return space_.bytes(); }
+  // Gives the arguments' slots, and then these.
+  Slots SetUp(Slots slots, std::byte* workspace, void* stream) const;
 
  private:
-  struct Place {
-    bool is_constant = false;
-    size_t offset = 0;
-  };
-
+  void PlaceConstants(const Binder& call);
   void PlaceIntermediates(const Binder& call, const std::vector<CheckedStep>& steps);
-  void UploadConstants(const Binder& call);
 
-  std::vector<Place> places_;
-  Scratch intermediates_;
-  rt::Buffer constants_;
+  Device device_;
+  std::vector<size_t> offsets_;
+  Scratch space_;
+  std::vector<std::byte> constants_;  // As they lie at the very start.
 };
 
 }  // namespace infini::ops
