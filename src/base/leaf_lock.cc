@@ -10,7 +10,7 @@ constinit std::mutex leaf_mutex;
 void Lock() { leaf_mutex.lock(); }
 void Unlock() { leaf_mutex.unlock(); }
 
-[[maybe_unused]] const bool kWaitsAtFork = [] {
+[[maybe_unused]] const bool kWaitsAtFork = []() noexcept {
   os::OnFork(Lock, Unlock, Unlock);
   return true;
 }();

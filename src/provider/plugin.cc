@@ -113,7 +113,7 @@ OrtEpFactory MakeFactory() {
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
                         const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* session,
                         const OrtLogger* logger, OrtEp** provider) noexcept {
-    return StatusOf([&] { *provider = new Provider(session, logger); });
+    return StatusOf([&] { *provider = std::make_unique<Provider>(session, logger).release(); });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
     delete static_cast<Provider*>(provider);

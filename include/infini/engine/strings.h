@@ -27,7 +27,8 @@ class StringTensor {
   StringTensor& operator=(StringTensor&&) = default;
 
   rt::TensorView view() const {
-    return {const_cast<const std::string**>(elements_.data()), shape_, rt::DataType::kString};
+    return {static_cast<void*>(const_cast<const std::string**>(elements_.data())), shape_,
+            rt::DataType::kString};
   }
 
  private:

@@ -50,7 +50,7 @@ bool RequestTileRegisters();
 // Threads.
 
 // Any of the three may be null.
-void OnFork(void (*before)(), void (*in_parent)(), void (*in_child)());
+void OnFork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept;
 // Leaves them to the application's threads.
 void BlockSignalsInThisThread();
 // Each thread that has called Arm() calls the function as it ends, after the destructors of its

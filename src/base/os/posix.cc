@@ -84,7 +84,7 @@ void ReleaseZeros(void* memory, size_t bytes) { munmap(memory, bytes); }
 
 size_t TotalMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
-void OnFork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+void OnFork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept {
   pthread_atfork(before, in_parent, in_child);
 }
 

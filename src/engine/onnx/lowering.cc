@@ -20,7 +20,7 @@ size_t ImportedBytes(const std::vector<BoundAttribute>& attributes) {
     const AttributeProto& proto = *attribute.proto;
     bytes += sizeof(int64_t) * (proto.integers.size() + proto.numbers.size()) + proto.text.size();
     for (const std::string_view text : proto.texts) {
-      bytes += sizeof(text) + text.size();
+      bytes += sizeof(std::string) + text.size();
     }
   }
   return bytes;

@@ -21,7 +21,7 @@ std::string QualifiedType(const NodeProto& node) {
 // Some exporters declare the oldest opset that their nodes need. From these on, an operator means
 // what it does in kOldestOpset.
 std::optional<int64_t> EquivalentOpset(std::string_view op_type, std::optional<int64_t> opset) {
-  static const std::map<int64_t, std::set<std::string_view>> kUnchangedSince = {
+  static const std::map<int64_t, std::set<std::string_view>> unchanged_since = {
       {1, {"ArgMax",     "ArgMin",    "Constant",   "Flatten",   "Gather",          "Identity",
            "MatMul",     "Not",       "ReduceL1",   "ReduceL2",  "ReduceLogSumExp", "ReduceMax",
            "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", "Shape",
@@ -29,7 +29,7 @@ std::optional<int64_t> EquivalentOpset(std::string_view op_type, std::optional<i
       {4, {"Concat"}},
       {5, {"Reshape"}},
       {6, {"Abs", "Cast", "Exp", "Log", "Neg", "Reciprocal", "Sigmoid", "Sqrt", "Sum"}}};
-  for (const auto& [since, op_types] : kUnchangedSince) {
+  for (const auto& [since, op_types] : unchanged_since) {
     if (opset >= since && opset < kOldestOpset && op_types.contains(op_type)) return kOldestOpset;
   }
   return opset;

@@ -26,6 +26,14 @@ ON_REFERENCE = {
     "running_log_sum_exp": ("float32 float64", "each step waits for a logarithm"),
     "unique_rows": ("int64", "rows of several elements, which are compared one by one"),
     "attention": ("float64", "in parts, it would let a NaN through from a hidden key"),
+    **dict.fromkeys(
+        ["paged_attention", "paged_attention_prefill", "random_sample"],
+        ("float64", "no model is served in it"),
+    ),
+    **dict.fromkeys(
+        ["kv_caching", "paged_caching"],
+        ("bfloat16 float16 float32 float64", "the reference is a memcpy per row"),
+    ),
     **dict.fromkeys(["gemm", "linear", "matmul"], ("int8 int16 uint8 uint16", NARROW_PRODUCTS)),
     **dict.fromkeys(NORMS, ("float64", "only eager calls; a model runs their tuned parts")),
 }
@@ -34,6 +42,8 @@ ON_REFERENCE = {
 NOT_REACHED = {
     "views and sizes take no kernel": "frames require_shape shape split_part",
     "the record of add or clamp runs it": "add_scaled clamp_between",
+    "the record of random_sample or paged_caching runs it": "sample write_cache",
+    "only the C API has it, on a reference kernel": "digamma erfc erfinv",
     "it converts weights at load": "pack_digits pack_integers quantize_blocks unpack_digits",
     "the tests of decoders assert its kernel": "extend_cache get_rows grouped_matmul",
     "the tests of quantised models assert its kernel": "quantized_add quantized_conv",

@@ -70,7 +70,8 @@ def paged_attention_prefill(
 
 def paged_attention(*arguments: Any, **named: Any) -> Array:
     starts = np.arange(len(arguments[0]) + 1)
-    return paged_attention_prefill(*arguments[:5], starts, *arguments[5:], **named)  # type: ignore[misc]
+    with_starts = [*arguments[:5], starts, *arguments[5:]]
+    return paged_attention_prefill(*with_starts, **named)
 
 
 def paged_inputs(
