@@ -267,6 +267,6 @@ def test_infiniop_gemm_on_an_nvidia_handle():
 def test_the_conformance_run_finds_the_kernels_that_the_records_name():
     results = infini.check_device("cuda")
     assert [result for result in results if result.outcome != "passed"] == []
-    assert {result.name for result in results if "cpu:" in result.detail} == {
-        name for name, record in RECORDS.items() if record.cuda is NO_KERNEL
-    }
+    falling_back = {name for name, record in RECORDS.items() if record.cuda is NO_KERNEL}
+    falling_back.remove("embedding")  # Only the check of its indices does. It reports its gather.
+    assert {result.name for result in results if "cpu:" in result.detail} == falling_back
