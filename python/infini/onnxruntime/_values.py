@@ -181,7 +181,8 @@ class OrtValue:
         """Shares the memory of a tensor of any library."""
         if not hasattr(data, "__dlpack_device__"):
             raise InvalidArgument("pass the tensor itself, not a DLPack capsule")
-        if data.__dlpack_device__()[0] != 1:
+        # Through DLPack, NumPy 1.26 would make its own arrays read-only.
+        if isinstance(data, np.ndarray) or data.__dlpack_device__()[0] != 1:
             return cls(data)
         try:
             return cls(np.from_dlpack(data))
