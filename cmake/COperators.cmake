@@ -126,5 +126,7 @@ function(infini_write_c_operators source)
 
 using namespace infini::capi;
 using enum TensorParameter::Use;
-@functions@]])
+// NOLINTBEGIN(misc-unused-parameters): the signatures are given.
+@functions@// NOLINTEND(misc-unused-parameters)
+]])
 endfunction()
