@@ -40,3 +40,9 @@ foreach(name IN LISTS names)
   string(REPLACE "\"" "" name ${name})
   file(CONFIGURE OUTPUT "${headers}/base/${name}.h" CONTENT "#include <infini/ops.h>\n")
 endforeach()
+
+# InfiniOps' clients include these by bare name. They have a folder of their own, so that a shared
+# prefix does not get a config.h.
+foreach(name config data_type device handle operator runtime tensor)
+  file(CONFIGURE OUTPUT "${headers}/infini/bare/${name}.h" CONTENT "#include <infini/ops.h>\n")
+endforeach()

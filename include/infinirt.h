@@ -39,6 +39,35 @@ INFINI_C_API infiniStatus_t infinirtGetDeviceCount(infiniDevice_t device, int* c
 INFINI_C_API infiniStatus_t infinirtGetMemInfo(infiniDevice_t device, int id, size_t* free,
                                                size_t* total);
 
+typedef INFINI_C_ENUM(infinirtResourceField_t){
+    INFINIRT_RESOURCE_FIELD_NONE = 0,
+    INFINIRT_RESOURCE_FIELD_MEMORY_CAPACITY = 1,
+    INFINIRT_RESOURCE_FIELD_COMPUTE_UTILIZATION = 2,
+    INFINIRT_RESOURCE_FIELD_MEMORY_BANDWIDTH_UTILIZATION = 4,
+    INFINIRT_RESOURCE_FIELD_KERNEL_TIME_RATIO = 8,
+    INFINIRT_RESOURCE_FIELD_COMMUNICATION = 16} infinirtResourceField_t;
+
+/* valid_fields has an infinirtResourceField_t for each group that is filled in. That is the
+ * memory's capacity alone, so all from reserved_bytes on are 0. */
+typedef struct {
+  infiniDevice_t device_type;
+  int device_id;
+  uint64_t valid_fields;
+  uint64_t estimated_fields;
+  size_t free_bytes;
+  size_t total_bytes;
+  size_t used_bytes;
+  size_t reserved_bytes;
+  float compute_utilization;
+  float memory_bandwidth_utilization;
+  float kernel_time_ratio;
+  float communication_time_ratio;
+  uint64_t communication_bytes;
+} infinirtDeviceResourceSnapshot_t;
+
+INFINI_C_API infiniStatus_t infinirtGetDeviceResourceSnapshot(
+    infiniDevice_t device, int id, infinirtDeviceResourceSnapshot_t* snapshot);
+
 /* Each thread has a current device, which starts as the CPU and serves the calls below. */
 INFINI_C_API infiniStatus_t infinirtSetDevice(infiniDevice_t device, int id);
 /* Either pointer may be null. */

@@ -30,7 +30,8 @@ set_source_files_properties(ops/attention/attention.cc ops/convolution/conv.cc o
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include("${PROJECT_SOURCE_DIR}/cmake/OperatorHeaders.cmake")
-target_include_directories(infiniops PUBLIC "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>")
+target_include_directories(infiniops PUBLIC "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>"
+  INTERFACE $<INSTALL_INTERFACE:include/infini/bare>)
 
 if("nvidia" IN_LIST INFINI_ENABLED_BACKENDS)
   add_subdirectory(kernels/cuda)

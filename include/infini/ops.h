@@ -22,3 +22,9 @@
 #include "infini/ops/tensor_info.h"
 #include "infini/ops/text.h"
 #include "infini/rt.h"
+
+namespace infini::ops {
+
+using rt::runtime::Runtime;
+
+}  // namespace infini::ops

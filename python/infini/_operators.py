@@ -34,8 +34,10 @@ class Operator:
 
     @classmethod
     def clear_cache(cls) -> None:
-        """Drops what this thread has prepared for the operator."""
-        _core.clear_cache(cls._name)
+        """Drops what this thread has prepared for the operator, or on this base class for all."""
+        for each in cls.__subclasses__() if cls is Operator else [cls]:
+            if hasattr(each, "_name"):
+                _core.clear_cache(each._name)
 
 
 def last_kernel() -> str:

@@ -122,7 +122,7 @@ class Function(NamedTuple):
 
     @property
     def class_name(self) -> str:
-        return self.name.title().replace("_", "")
+        return "".join(word.capitalize() for word in self.name.split("_"))
 
     def usages(self) -> list[str]:
         return [

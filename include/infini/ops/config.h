@@ -20,6 +20,7 @@ class Config {
   // Until one is set, the lowest index that serves the call is used.
   std::size_t implementation_index() const { return implementation_.value_or(0); }
   void set_implementation_index(std::size_t index) { implementation_ = index; }
+  void clear_implementation_index() { implementation_.reset(); }
   const std::optional<std::size_t>& implementation() const { return implementation_; }
 
   // The most CPU threads for the call. 0 means ThreadCount().

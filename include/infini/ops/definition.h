@@ -129,6 +129,8 @@ struct INFINI_API Definition {
   // It only moves elements, so they may be strings. Views, and what joins inputs or selects
   // elements, need not say so.
   bool moves_elements = false;
+  // The only output that may be one of the in_place_inputs, unless any may.
+  std::optional<std::size_t> in_place_output = {};
 
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.

@@ -59,6 +59,8 @@ struct INFINI_API Function {
   std::string summary;
   const Definition* op;     // The operator that does the work.
   std::vector<Form> forms;  // A call gets the first that takes its arguments.
+  // An implementation index that means the default choice, on a device that has no kernel for it.
+  std::optional<std::size_t> default_alias = {};
 
   // "rms_norm(input, weight=None, eps=1e-06, out)"
   std::string Describe(const Form& form) const;

@@ -13,6 +13,9 @@ using rt::BFloat16;
 using rt::DataType;
 using rt::Device;
 using rt::Float16;
+using rt::kDataTypeToDesc;
+using rt::kDataTypeToSize;
+using rt::kStringToDataType;
 using Tensor = rt::TensorView;
 
 using Sizes = rt::SmallVector<std::int64_t>;

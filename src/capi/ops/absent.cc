@@ -15,13 +15,10 @@
 
 INFINI_ABSENT(AwqMarlinGemm)
 INFINI_ABSENT(AwqMarlinRepack)
-INFINI_ABSENT(ChunkGatedDeltaRule)
 INFINI_ABSENT(DeepseekMoe)
 INFINI_ABSENT(GptqMarlinGemm)
 INFINI_ABSENT(GptqMarlinRepack)
 INFINI_ABSENT(GptqQyblasGemm)
 INFINI_ABSENT(NsaCompressPagedCache)
 INFINI_ABSENT(NsaPagedAttention)
-INFINI_ABSENT(RecurrentGatedDeltaRule)
-INFINI_ABSENT(Rotmg)
 INFINI_ABSENT_FUNCTION(infiniopDeepseekMoeWithDevicePtrs)

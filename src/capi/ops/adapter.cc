@@ -4,24 +4,6 @@
 #include <memory>
 #include <optional>
 
-// A function of the operator library, with all its arguments but the tensors' pointers.
-struct InfiniopDescriptor {
-  struct Operand {
-    const char* name;
-    std::optional<infini::ops::Tensor> tensor;
-    bool is_undescribed;
-  };
-
-  std::string_view op;
-  const infini::ops::Function& function;
-  InfiniopHandle handle;
-  std::vector<Operand> operands;
-  infini::capi::Settings settings;
-  // Empty if only the run can tell the outputs' shapes.
-  std::optional<infini::ops::PreparedCall> call = {};
-  size_t workspace_bytes = 0;
-};
-
 namespace infini::capi {
 namespace {
 
@@ -45,20 +27,13 @@ std::vector<ops::Argument> ListArguments(const Operands& operands, const Setting
   return arguments;
 }
 
-// All descriptors have one C type, so the compiler cannot see a mix-up.
-const InfiniopDescriptor& Checked(const char* op, const InfiniopDescriptor* descriptor) {
-  if (Require(descriptor, "descriptor")->op != op) {
-    Fail(Error::Kind::kArgument, "descriptor was created for {}, not for {}", descriptor->op, op);
-  }
-  return *descriptor;
-}
-
 void DescribeOutputs(const InfiniopDescriptor& own, const Settings& later, Operands& operands) {
   const ops::PreparedCall probe(own.function, own.handle.config,
                                 ListArguments(operands, own.settings, later));
   for (const ops::Result& result : probe.results()) {
     for (InfiniopDescriptor::Operand& operand : operands) {
-      if (operand.is_undescribed && result.name == operand.name) operand.tensor = result.like;
+      if (operand.use == TensorParameter::Use::kUndescribed && result.name == operand.name)
+        operand.tensor = result.like;
     }
   }
 }
@@ -71,14 +46,19 @@ void RunChecked(const InfiniopDescriptor& own, const Workspace* workspace,
   }
   Operands operands = own.operands;
   if (!own.call) DescribeOutputs(own, later, operands);
+  bool is_as_prepared = own.call && later.empty();
   for (size_t index = 0; index < operands.size(); ++index) {
     std::optional<ops::Tensor>& tensor = operands[index].tensor;
+    if (operands[index].use == TensorParameter::Use::kList && pointers.begin()[index] == nullptr) {
+      tensor.reset();
+      is_as_prepared = false;
+    }
     if (tensor) tensor->data() = const_cast<void*>(pointers.begin()[index]);
   }
   const std::vector<ops::Argument> arguments = ListArguments(operands, own.settings, later);
   const ops::PreparedCall call =
-      own.call && later.empty() ? *own.call
-                                : ops::PreparedCall(own.function, own.handle.config, arguments);
+      is_as_prepared ? own.call.value()
+                     : ops::PreparedCall(own.function, own.handle.config, arguments);
   ops::Handle handle;
   handle.set_stream(stream);
   // The run's settings may need more than the descriptor could tell.
@@ -90,6 +70,13 @@ void RunChecked(const InfiniopDescriptor& own, const Workspace* workspace,
 }
 
 }  // namespace
+
+const InfiniopDescriptor& Checked(const char* op, const InfiniopDescriptor* descriptor) {
+  if (Require(descriptor, "descriptor")->op != op) {
+    Fail(Error::Kind::kArgument, "descriptor was created for {}, not for {}", descriptor->op, op);
+  }
+  return *descriptor;
+}
 
 ops::Argument Setting::argument() const {
   ops::Argument result;
@@ -111,8 +98,13 @@ infiniStatus_t Create(const char* op, const char* function, infiniopHandle_t han
     *Require(descriptor, "descriptor") = nullptr;
     auto made = std::make_unique<InfiniopDescriptor>(InfiniopDescriptor{
         op, ops::FindFunctionForC(function), *Require(handle, "handle"), {}, settings()});
-    for (const auto& [name, tensor, use] : tensors) {
-      made->operands.push_back({name, std::nullopt, use == kUndescribed});
+    for (const auto& [name, tensor, use, length] : tensors) {
+      made->operands.push_back({name, std::nullopt, use});
+      if (use == kList) {
+        made->operands.back().tensor =
+            ops::Tensor(nullptr, ops::Sizes{static_cast<int64_t>(length)}, rt::DataType::kInt32,
+                        handle->device);
+      }
       if (use == kRequired || tensor != nullptr)
         made->operands.back().tensor = handle->TensorOf(tensor, name);
     }

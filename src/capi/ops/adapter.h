@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,11 +19,13 @@ struct TensorParameter {
     kRequired,
     kOptional,     // Its descriptor may be null.
     kUndescribed,  // A dense output that only the run passes.
+    kList,         // Of `length` int32, which only the run passes. It may be null.
   };
 
   const char* name;
   infiniopTensorDescriptor_t descriptor;
   Use use;
+  size_t length = 0;
 };
 
 // It owns its value.
@@ -79,6 +82,8 @@ struct Workspace {
   size_t bytes;
 };
 
+// All descriptors have one C type, so the compiler cannot see a mix-up.
+const InfiniopDescriptor& Checked(const char* op, const InfiniopDescriptor* descriptor);
 // `op` is the operator's name in C. The settings are made inside the call, since that may fail.
 infiniStatus_t Create(const char* op, const char* function, infiniopHandle_t handle,
                       InfiniopDescriptor** descriptor,
@@ -93,3 +98,21 @@ infiniStatus_t Run(const char* op, const InfiniopDescriptor* descriptor, const W
 infiniStatus_t Destroy(const char* op, InfiniopDescriptor* descriptor);
 
 }  // namespace infini::capi
+
+// A function of the operator library, with all its arguments but the tensors' pointers.
+struct InfiniopDescriptor {
+  struct Operand {
+    const char* name;
+    std::optional<infini::ops::Tensor> tensor;
+    infini::capi::TensorParameter::Use use;
+  };
+
+  std::string_view op;
+  const infini::ops::Function& function;
+  InfiniopHandle handle;
+  std::vector<Operand> operands;
+  infini::capi::Settings settings;
+  // Empty if only the run can tell the outputs' shapes.
+  std::optional<infini::ops::PreparedCall> call = {};
+  size_t workspace_bytes = 0;
+};

@@ -7,6 +7,7 @@
 #
 #   input  >out  bias?  +values          A tensor that is read, is written, may be null, or is a
 #                                        dense output that only the run passes
+#   map:count                            A list of `count` int32 that only the run passes, or null
 #   "int axis"                           A scalar of Create, or after RUN one of the run
 #   "int* sizes -> shape = EXPRESSION"   One that is converted, with what adapter.h has
 #   "size_t count ->"                    One that is not passed
@@ -126,6 +127,7 @@ c_operator(Gemm gemm
   >c a b RUN "float alpha" "float beta")
 c_operator(Inner inner "The products along the last axes." >out input other)
 c_operator(Kron kron "The Kronecker product." >out input other)
+c_operator(Logdet logdet "The logarithm of the determinant, which is NaN if that is negative." >out input)
 c_operator(MatrixPower matrix_power "A whole power of square matrices." >out input "int n")
 c_operator(Vander vander "The powers of each element as a row. 0 columns means as many as elements."
   >out input "int columns" "int increasing")
@@ -141,6 +143,7 @@ c_operator(Nrm2 nrm2 "The Euclidean norm." x >out)
 c_operator(Rot rot "Rotates each pair (x, y) by the cosine c and the sine s." >x >y c s)
 c_operator(Rotg rotg "Finds the rotation that makes y zero." >x >y >c >s)
 c_operator(Rotm rotm "Applies a modified Givens rotation." >x >y param)
+c_operator(Rotmg rotmg "Finds the modified Givens rotation that makes y1 zero." >d1 >d2 >x1 y1 >param)
 c_operator(Scal scal "x *= alpha." alpha >x)
 c_operator(Swap swap "Exchanges x and y." >x >y)
 
@@ -233,6 +236,9 @@ c_operator(SelectLastTokenHidden select_last_token_hidden "The row of hidden bef
 c_operator(Attention attention
   "Writes k and v [heads, tokens, size] into the caches at pos, and attends causally. out is [tokens, heads, size]."
   >out q k v >k_cache >v_cache "size_t pos" CALLS append_and_attend)
+c_operator(FlashAttention flash_attention
+  "Attention for [batch, heads, tokens, size], over the first total_kv_len keys. The queries stand at the last of those."
+  >out q k v total_kv_len "float scale" "char is_causal")
 c_operator(KVCaching kv_caching "Writes k and v [batch, heads, tokens, size] into the caches, after each past length."
   >k_cache >v_cache k v past_kv_lengths)
 c_operator(PagedAttention paged_attention "Attention for one query per sequence, over paged caches."
@@ -242,20 +248,39 @@ c_operator(PagedAttentionPrefill paged_attention_prefill "Causal attention for e
 c_operator(PagedCaching paged_caching "Writes each token of k and v into its slot. A negative slot is skipped."
   >k_cache >v_cache k v slot_mapping)
 
+# Layers with a state, as infini.ops.causal_conv1d and gated_delta_rule.
+set(state_indices initial_state_indices? final_state_indices?)
+c_operator(CausalConv1d causal_conv1d "A depthwise convolution over each token and those before it."
+  >out >conv_state >final_conv_state? input weight bias? cu_seqlens? ${state_indices})
+c_operator(ChunkGatedDeltaRule chunk_gated_delta_rule "The gated delta rule along each sequence. chunk_size is not used."
+  >out >initial_state >final_state? q k v g beta cu_seqlens? ${state_indices} "bool use_qk_l2norm" "size_t chunk_size ->"
+  CALLS gated_delta_rule)
+c_operator(RecurrentGatedDeltaRule recurrent_gated_delta_rule "The gated delta rule along each row of the batch."
+  >out >initial_state >final_state? q k v g beta ${state_indices} "bool use_qk_l2norm" CALLS gated_delta_rule)
+
 # Experts. weights is float32 [tokens, choices], best first. A bias affects only the choice.
+set(activation
+  "infiniopFusedMoeActivation_t activation -> activation = Pick(\"activation\", activation, {\"silu\", \"swiglu\", \"situglu\"})")
 c_operator(FusedMoe fused_moe "The sum over each token's experts of scale * (w2 @ activation(w1 @ input + b1) + b2)."
-  >out input experts scales w1 w2 b1? b2?
-  "infiniopFusedMoeActivation_t activation -> activation = Pick(\"activation\", activation, {\"silu\", \"swiglu\", \"situglu\"})"
+  >out input experts scales w1 w2 b1? b2? ${activation}
   PRELUDE "
 typedef INFINI_C_ENUM(infiniopFusedMoeActivation_t){
     INFINIOP_FUSED_MOE_ACT_SILU = 0,
     INFINIOP_FUSED_MOE_ACT_SWIGLU = 1, /* The gate comes first. */
     INFINIOP_FUSED_MOE_ACT_SITUGLU = 2} infiniopFusedMoeActivation_t;
 ")
+c_operator(FusedMoeMxfp4 fused_moe_mxfp4 "As FusedMoe, for weights in MXFP4."
+  >out input experts scales w1_packed w1_scales w2_packed w2_scales ${activation} PRELUDE "#include \"fused_moe.h\"
+")
+c_operator(MoeAlign moe_align "Lists the positions of topk_ids by expert, in whole blocks. The padding is always written."
+  >sorted_token_ids >experts_ids >num_tokens_post_pad topk_ids expert_map:num_experts "size_t num_experts" "size_t block_size"
+  RUN "int pad_sorted_token_ids ->" CALLS moe_align_block_size)
+c_operator(MoeFusedDense moe_fused_dense "As FusedMoe with SwiGLU. It sorts the tokens itself, and does not read the last three tensors."
+  >out input w1 w2 scales experts sorted_token_ids expert_ids num_tokens_post_padded)
 c_operator(MoeFusedGate moe_fused_gate "Routes by sigmoids, within the best groups. Shared experts come last."
   >weights >indices logits bias "size_t groups" "size_t kept_groups" "size_t shared_experts" "float factor"
   "bool applies_factor")
-c_operator(MoeSum moe_sum "Sums [tokens, choices, size] over the choices." >out input)
+c_operator(MoeSum moe_sum "Sums [tokens, choices, size] over the choices." >output input)
 c_operator(MoeTopkSigmoid moe_topk_sigmoid "Routes by sigmoids." >weights >indices logits bias? "bool renormalize")
 c_operator(MoeTopkSoftmax moe_topk_softmax "Routes by a softmax. A softcap other than 0 first bounds the logits."
   >weights >indices logits bias? "bool renormalize" "float softcap")

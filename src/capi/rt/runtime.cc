@@ -49,6 +49,20 @@ infiniStatus_t infinirtGetMemInfo(infiniDevice_t device, int id, size_t* free, s
   });
 }
 
+infiniStatus_t infinirtGetDeviceResourceSnapshot(infiniDevice_t device, int id,
+                                                 infinirtDeviceResourceSnapshot_t* snapshot) {
+  return Guard([&] {
+    const rt::MemoryInfo info = rt::DriverFor({infini::capi::FromC(device), id})->QueryMemory(id);
+    *Require(snapshot, "snapshot") = {};
+    snapshot->device_type = device;
+    snapshot->device_id = id;
+    snapshot->valid_fields = INFINIRT_RESOURCE_FIELD_MEMORY_CAPACITY;
+    snapshot->free_bytes = info.free_bytes;
+    snapshot->total_bytes = info.total_bytes;
+    snapshot->used_bytes = info.total_bytes - info.free_bytes;
+  });
+}
+
 infiniStatus_t infinirtSetDevice(infiniDevice_t device, int id) {
   rt::Device::Type type{};
   infiniStatus_t status = Guard([&] { type = infini::capi::FromC(device); });

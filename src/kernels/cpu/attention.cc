@@ -330,8 +330,8 @@ class Attention {
   void ComputeScores(const float* queries, int64_t block, Chunks chunks,
                      const Worker& worker) const {
     for (int64_t row = 0; row < RowsOf(block); ++row) {
-      Simd().norms->scale(queries + row * heads_.query.row_step, query_factor_,
-                          worker.queries + row * query_pitch_, heads_.key_size);
+      Simd().norms->scale[kFloat32](queries + row * heads_.query.row_step, query_factor_,
+                                    worker.queries + row * query_pitch_, heads_.key_size);
     }
     for (int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
       const void* keys = packs_heads_ ? PackedKeys(worker, chunk) : StoredKeys(worker, chunk);
@@ -383,7 +383,7 @@ class Attention {
     for (int64_t row = 0; row < rows; ++row, output += heads_.output.row_step) {
       if (sums[row] == 0) {
         std::fill_n(output, heads_.value_size, 0.0F);
-      } else if (!Simd().norms->scale(output, 1 / sums[row], output, heads_.value_size) &&
+      } else if (!Simd().norms->scale[kFloat32](output, 1 / sums[row], output, heads_.value_size) &&
                  !std::isnan(sums[row])) {
         SumInDouble(worker, worker.scores + row * score_pitch_, sums[row], ranges[row], output);
       }

@@ -159,7 +159,8 @@ class FourierKernel {
           {source + plane_of(part), count, 1, target + part * count, 2 * count, 1, points_, count});
     }
     if (settings_.is_inverse)
-      Simd().norms->scale(target, 1 / static_cast<float>(length_), target, 2 * length_ * count);
+      Simd().norms->scale[kFloat32](target, 1 / static_cast<float>(length_), target,
+                                    2 * length_ * count);
     return target;
   }
 

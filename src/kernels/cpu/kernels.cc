@@ -86,7 +86,8 @@ std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
                          cpu::AddSamplers,       cpu::AddSoftmaxes,
                          cpu::AddSuppression,    cpu::AddTrees,
                          cpu::AddTypedProducts,  cpu::AddWinogradConv,
-                         cpu::AddPagedAttention, cpu::AddTokenSampling}) {
+                         cpu::AddPagedAttention, cpu::AddTokenSampling,
+                         cpu::AddStatefulLayers, cpu::AddMxfp4Products}) {
     add(list);
   }
   return std::move(list.kernels);

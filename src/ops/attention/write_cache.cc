@@ -1,4 +1,5 @@
 // Putting tokens into the slots of a cache in blocks.
+#include "infini/ops/schemas/serving.h"
 #include "ops/builtin.h"
 #include "ops/host/copy.h"
 #include "ops/host/elements.h"
@@ -7,9 +8,7 @@
 namespace infini::ops {
 namespace {
 
-struct WriteCache {
-  enum Input : size_t { kCache, kEntries, kSlots };
-};
+using schema::WriteCache;
 
 void WriteCacheType(Inference& inference) {
   RequireType(inference, WriteCache::kSlots, TypeClass::kInteger);
@@ -18,21 +17,28 @@ void WriteCacheType(Inference& inference) {
 }
 
 void WriteCacheShape(Inference& inference) {
-  RequireRank(inference, WriteCache::kCache, 4, "[blocks, block size, heads, size]");
   RequireRank(inference, WriteCache::kSlots, 1, "[tokens]");
   const Dims& cache = inference.shape(WriteCache::kCache);
-  RequireShapeBeside(inference, WriteCache::kEntries,
-                     {inference.shape(WriteCache::kSlots)[0], cache[2], cache[3]});
+  if (cache.size() < 2) {
+    Fail("{} must be [blocks, block size, ...], but is {}", inference.name(WriteCache::kCache),
+         ToString(cache));
+  }
+  Dims entries(cache.begin() + 1, cache.end());
+  entries[0] = inference.shape(WriteCache::kSlots)[0];
+  RequireShapeBeside(inference, WriteCache::kEntries, entries);
   inference.output().shape = cache;
 }
 
-PreparedKernel PrepareWriteCache(const Problem& problem) {
+}  // namespace
+
+PreparedKernel PrepareWriteCache(CopyMaker make_copy, const Problem& problem) {
   const Operand& cache = problem.output();
   const Layout& entries = problem.input(WriteCache::kEntries).layout;
   return {[=, slots = problem.input(WriteCache::kSlots),
-           copy_all = StridedCopy(cache.dtype, problem.input(WriteCache::kCache).layout,
-                                  cache.layout, problem.threads),
-           copy_entry = StridedCopy(cache.dtype, entries.Axes(1, 3), cache.layout.Axes(2, 4), 1),
+           copy_all = make_copy(cache.dtype, problem.input(WriteCache::kCache).layout, cache.layout,
+                                problem.threads),
+           copy_entry = make_copy(cache.dtype, entries.WithoutAxis(0),
+                                  cache.layout.Axes(2, cache.layout.rank()), 1),
            places = cache.layout.Axes(0, 2)](const Arguments& arguments) {
     const auto slot_of = [&](int64_t token) {
       return LoadOne<int64_t>(slots.dtype, arguments.inputs[WriteCache::kSlots],
@@ -45,29 +51,25 @@ PreparedKernel PrepareWriteCache(const Problem& problem) {
     }
     void* target = arguments.outputs[0];
     if (arguments.inputs[WriteCache::kCache] != target)
-      copy_all.Run(arguments.inputs[WriteCache::kCache], target);
+      copy_all(arguments.inputs[WriteCache::kCache], target);
     for (int64_t token = 0; token < tokens; ++token) {
       const int64_t slot = slot_of(token);
       if (slot < 0) continue;
-      copy_entry.Run(
+      copy_entry(
           Advance(arguments.inputs[WriteCache::kEntries], cache.dtype, token * entries.strides[0]),
           Advance(target, cache.dtype, places.OffsetOf(slot)));
     }
   }};
 }
 
-}  // namespace
-
 void DefineWriteCache(Definitions& definitions) {
   definitions.push_back({
-      .name = "write_cache",
-      .summary =
-          "The cache [blocks, block size, heads, size], with each entry in its slot, counted "
-          "across the blocks. An entry whose slot is negative is skipped.",
-      .inputs = {{"cache"}, {"entries"}, {"slot_mapping"}},
+      .name = WriteCache::kName,
+      .summary = "The cache, with each entry in its slot.",
+      .inputs = WriteCache::Inputs(),
       .type_rule = WriteCacheType,
       .shape_rule = WriteCacheShape,
-      .reference = PrepareWriteCache,
+      .reference = std::bind_front(PrepareWriteCache, MakeCopy<StridedCopy>),
       .in_place_inputs = {WriteCache::kCache},
       .is_internal = true,
   });

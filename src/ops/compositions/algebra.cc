@@ -117,6 +117,9 @@ void TotalDistance(Composer& call) {
 }  // namespace
 
 void DeclareAlgebra(Functions& functions) {
+  Declare(functions, "logdet", "input, out out", [](Composer& call) {
+    call.Write("out", call.Input("input").Apply("determinant", {{"logarithm", true}}));
+  });
   Declare(functions, "addbmm", "input, batch1, batch2, float alpha, float beta, out out",
           AddBatchedProducts);
   Declare(functions, "addr", "input, vec1, vec2, float alpha, float beta, out out",

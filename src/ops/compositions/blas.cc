@@ -1,4 +1,5 @@
 // Level 1 of BLAS. Scalars are tensors of one element.
+#include <cmath>
 #include <utility>
 
 #include "ops/compositions/composition.h"
@@ -73,6 +74,57 @@ void ModifiedRotation(Composer& call) {
       "y", Where(is_identity, y, entry(2, unit_corners, -1) * x + entry(4, unit_diagonal, 1) * y));
 }
 
+// The power of 4096 whose square brings a weight to between 2^-24 and 2^24.
+Expression RescalingOf(const Expression& weight) {
+  const Expression steps =
+      (Abs(weight).Apply("log") * (1 / std::log(0x1p24))).Cast(DataType::kInt32);
+  const Expression power = weight.Like(4096).With("pow", {steps.Cast(weight.dtype())});
+  return Where(Equal(weight, weight.Like(0)), weight.Like(1), power);
+}
+
+// Finds the param of rotm that makes y1 zero, for the weights d1 and d2.
+void ModifiedGivensRotation(Composer& call) {
+  const auto number = [&](const char* name) {
+    return OneNumber(call, name).Cast(DataType::kFloat64);
+  };
+  const Expression d1 = number("d1");
+  const Expression d2 = number("d2");
+  const Expression x = number("x1");
+  const Expression y = number("y1");
+  const Expression zero = x.Like(0);
+  const Expression one = x.Like(1);
+  const Expression x_leads = Abs(d2 * y * y) < Abs(d1 * x * x);
+  const Expression h11 = Where(x_leads, one, d1 * x / (d2 * y));
+  const Expression h21 = Where(x_leads, y.Apply("neg") / x, x.Like(-1));
+  const Expression h12 = Where(x_leads, d2 * y / (d1 * x), one);
+  const Expression h22 = Where(x_leads, one, x / y);
+  const Expression determinant = h11 * h22 - h12 * h21;
+  const Expression first = Where(x_leads, d1, d2) / determinant;
+  const Expression second = Where(x_leads, d2, d1) / determinant;
+  const Expression upper = RescalingOf(first);
+  const Expression lower = RescalingOf(second);
+
+  const Expression is_identity = Where(d1 < zero, zero < zero, Equal(d2 * y, zero));
+  const Expression is_undefined = (d1 < zero).With(
+      "logical_or", {Where(x_leads, determinant.With("less_equal", {zero}), d2 < zero)});
+  const auto choose = [&](const Expression& usual, const Expression& unchanged, double undefined) {
+    return Where(is_identity, unchanged, Where(is_undefined, x.Like(undefined), usual));
+  };
+  const Expression flag = Where(Equal(upper, one).With("logical_and", {Equal(lower, one)}),
+                                Where(x_leads, zero, one), x.Like(-1));
+  // What the flag implies is written as 0.
+  const auto entry = [&](const Expression& value, double implying_flag) {
+    return choose(Where(Equal(flag, x.Like(implying_flag)), zero, value), zero, 0).Unsqueeze(0);
+  };
+  call.WriteReal("d1", choose(first / (upper * upper), d1, 0));
+  call.WriteReal("d2", choose(second / (lower * lower), d2, 0));
+  call.WriteReal("x1", choose(Where(x_leads, x, y) * determinant * upper, x, 0));
+  call.WriteReal("param",
+                 Joined({choose(flag, x.Like(-2), -1).Unsqueeze(0), entry(h11 * upper, 0),
+                         entry(h21 * lower, 1), entry(h12 * upper, 1), entry(h22 * lower, 0)},
+                        0));
+}
+
 }  // namespace
 
 void DeclareBlas(Functions& functions) {
@@ -103,6 +155,8 @@ void DeclareBlas(Functions& functions) {
   Declare(functions, "rot", "inout x, inout y, c, s", PlaneRotation);
   Declare(functions, "rotg", "inout x, inout y, out c, out s", GivensRotation);
   Declare(functions, "rotm", "inout x, inout y, param", ModifiedRotation);
+  Declare(functions, "rotmg", "inout d1, inout d2, inout x1, y1, out param",
+          ModifiedGivensRotation);
 }
 
 }  // namespace infini::ops::compositions

@@ -11,8 +11,8 @@ namespace {
 Formal ParseFormal(std::string_view text) {
   using enum Formal::Kind;
   static const auto& kinds = *new std::map<std::string_view, Formal::Kind>{
-      {"out", kOutput},  {"inout", kUpdated}, {"bool", kBool}, {"int", kInt},
-      {"float", kFloat}, {"str", kString},    {"ints", kInts}};
+      {"tensors", kInputs}, {"out", kOutput},  {"inout", kUpdated}, {"bool", kBool},
+      {"int", kInt},        {"float", kFloat}, {"str", kString},    {"ints", kInts}};
   Formal formal;
   if (const size_t space = text.find(' '); space != std::string_view::npos) {
     formal.kind = kinds.at(text.substr(0, space));
@@ -53,6 +53,13 @@ void Publish(Functions& functions, std::string name, std::string_view op, std::s
                        {FormOf(signature, std::move(body))}});
 }
 
+void AddShortForm(Function& function, std::string_view signature) {
+  Form form = FormOf(signature, nullptr);
+  form.bind = function.forms.back().bind;
+  form.style = Form::Style::kInOrder;
+  function.forms.insert(function.forms.begin(), std::move(form));
+}
+
 Sizes ShapeOf(const Expression& x) { return ToSizes(x.info().shape.value()).value(); }
 
 int64_t AxisOf(const Expression& x, int64_t axis) {
@@ -81,6 +88,12 @@ Expression OfRank(const Expression& x, std::string_view name, size_t rank, std::
 Expression InRange(const Expression& x, std::string_view name, int64_t highest) {
   return x.With("require_range", {x.Like(static_cast<double>(highest))},
                 {{"name", std::string(name)}});
+}
+
+Expression OfType(Composer& call, const char* name, DataType dtype) {
+  const Expression x = call.Input(name);
+  if (!x || x.dtype() == dtype) return x;
+  Fail(Error::Kind::kType, "{} must be {}, but is {}", name, NameOf(dtype), NameOf(x.dtype()));
 }
 
 size_t Choose(const Composer& call, const char* name,

@@ -16,8 +16,8 @@ namespace infini::ops::compositions {
 using Body = std::function<void(Composer&)>;
 
 // `signature` lists the parameters, as in "input, bias?, int axis=-1, out out". Tensors are inputs
-// unless they have `out` or `inout` before them, and `?` marks what may be None. A setting is a
-// bool, int, float, str or ints, and a number's default is whole.
+// unless they have `out`, `inout` or, for a list, `tensors` before them, and `?` marks what may be
+// None. A setting is a bool, int, float, str or ints, and a number's default is whole.
 Form FormOf(std::string_view signature, Body body);
 
 // Adds a function that only the C API calls.
@@ -27,13 +27,27 @@ void Declare(Functions& functions, std::string name, std::string_view signature,
 void Publish(Functions& functions, std::string name, std::string_view op, std::string summary,
              std::string_view signature, Body body);
 
-void DeclareCaches(Functions& functions);
-void DeclareTokens(Functions& functions);
+// Gives the function a first form with only some of the parameters of its last. The rest keep their
+// defaults.
+void AddShortForm(Function& function, std::string_view signature);
 
-// These give the functions that only the C API calls.
-void DeclareCachesForC(Functions& functions);
+void DeclareAttentionForms(Functions& functions);
+void DeclareCaches(Functions& functions);
+void DeclareConvolutions(Functions& functions);
 void DeclareExperts(Functions& functions);
 void DeclareQuantized(Functions& functions);
+void DeclareRouting(Functions& functions);
+void DeclareSampling(Functions& functions);
+void DeclareStatefulLayers(Functions& functions);
+void DeclareTokens(Functions& functions);
+void DeclareInfiniLmNames(Functions& functions);  // After all others.
+
+// These give the functions that only the C API calls.
+void DeclareAttentionFormsForC(Functions& functions);
+void DeclareCachesForC(Functions& functions);
+void DeclareExpertsForC(Functions& functions);
+void DeclareQuantizedForC(Functions& functions);
+void DeclareRoutingForC(Functions& functions);
 void DeclareTokensForC(Functions& functions);
 void DeclareAlgebra(Functions& functions);
 void DeclareBlas(Functions& functions);
@@ -54,6 +68,7 @@ Expression Shaped(const Expression& x, std::string_view name, const Sizes& shape
 Expression OfRank(const Expression& x, std::string_view name, size_t rank, std::string_view form);
 // Gives x, whose integers must lie from 0 to `highest` when the call runs.
 Expression InRange(const Expression& x, std::string_view name, int64_t highest);
+Expression OfType(Composer& call, const char* name, DataType dtype);
 // The position of a string among the choices, or Error.
 size_t Choose(const Composer& call, const char* name,
               std::initializer_list<std::string_view> choices);
@@ -91,5 +106,12 @@ inline Expression Abs(const Expression& x) { return x.Apply("abs"); }
 inline Expression MatMul(const Expression& a, const Expression& b) { return a.With("matmul", {b}); }
 Expression Softplus(const Expression& x, double beta, double threshold);
 Expression Hypot(const Expression& a, const Expression& b);
+
+// The caches are [blocks, block size, ...], and the keys and values [tokens, ...].
+void WriteCaches(Composer& call, const Expression& key_cache, const Expression& value_cache,
+                 const Expression& keys, const Expression& values, const Expression& slots);
+// grouped_matmul with a weight [groups, out, in / 2] and its scales, by their names.
+Expression MultiplyByMxfp4(Composer& call, const Expression& x, const char* packed,
+                           const char* scales, const Expression& groups, const Expression& bias);
 
 }  // namespace infini::ops::compositions

@@ -1,107 +1,10 @@
-// Routing tokens to experts, and the experts' layers. A bias affects only which are chosen, and
-// among equal scores the lower index wins.
-#include <cmath>
-
+// The layers of a mixture of experts.
+#include "base/arithmetic.h"
+#include "infini/ops/schemas/serving.h"
 #include "ops/compositions/composition.h"
 
 namespace infini::ops::compositions {
 namespace {
-
-struct Routing {
-  Expression weights;
-  Expression experts;
-
-  Expression total() const { return weights.Reduce("reduce_sum", {-1}); }
-};
-
-Expression RouterLogits(Composer& call) {
-  return OfRank(call.Real("logits"), "logits", 2, "[tokens, experts]");
-}
-
-Expression Biased(Composer& call, const Expression& scores) {
-  if (!call.Has("bias")) return scores;
-  return scores +
-         Shaped(call.Real("bias").Cast(scores.dtype()), "bias", {SizeAt(scores, 1)}, "[experts]");
-}
-
-Routing Route(Composer& call, const Expression& scores, const Expression& ranks, int64_t count) {
-  const Expression experts = TopOf(call, ranks, count, -1)[1];
-  return {scores.With("gather_elements", {experts}, {{"axis", 1}}), experts};
-}
-
-void WriteRouting(Composer& call, const Routing& routing, int64_t experts) {
-  call.Write("weights", routing.weights, DataType::kFloat32);
-  call.WriteIndices("indices", routing.experts, experts - 1);
-}
-
-int64_t ChoicesOf(const Composer& call) {
-  if (!call.Has("weights")) return call.IntAtLeast("topk", 1);
-  const Sizes& shape = call.Output("weights").shape();
-  return shape.empty() ? 0 : shape.back();
-}
-
-void RouteToTop(Composer& call, const Expression& scores) {
-  Routing routing = Route(call, scores, Biased(call, scores), ChoicesOf(call));
-  if (call.Flag("renormalize")) {
-    const Expression total = routing.total();
-    routing.weights = routing.weights / Where(total.Like(0) < total, total, total.Like(1));
-  }
-  WriteRouting(call, routing, SizeAt(scores, 1));
-}
-
-void RouteBySoftmax(Composer& call) {
-  Expression logits = RouterLogits(call);
-  if (const double cap = call.Float("softcap"); cap != 0)
-    logits = (logits * (1 / cap)).Apply("tanh") * cap;
-  RouteToTop(call, logits.Apply("softmax"));
-}
-
-// A group's rank is the sum of its best two. Outside the best groups, ranks become `dropped`.
-Expression WithinBestGroups(Composer& call, const Expression& ranks, int64_t groups, int64_t kept,
-                            double dropped) {
-  const int64_t tokens = SizeAt(ranks, 0);
-  const int64_t size = SizeAt(ranks, 1) / groups;
-  if (size * groups != SizeAt(ranks, 1)) {
-    Fail(Error::Kind::kShape, "logits has {} experts, which are no {} equal groups",
-         SizeAt(ranks, 1), groups);
-  }
-  const Expression grouped = Reshaped(ranks, {tokens, groups, size});
-  const Expression group_ranks =
-      SumOver(TopOf(call, grouped, std::min<int64_t>(size, 2), -1)[0], -1);
-  const Expression best = TopOf(call, group_ranks, kept, -1)[1];
-  const Expression hits = Equal(best.Unsqueeze(1), Counting(ranks, groups).Unsqueeze(1));
-  const Expression is_kept =
-      hits.Cast(DataType::kInt32).Reduce("reduce_sum", {-1}).Cast(DataType::kBool);
-  return Reshaped(Where(is_kept, grouped, ranks.Like(dropped)), ShapeOf(ranks));
-}
-
-// DeepSeek-V3's: 4 of 8 groups.
-void RouteByFixedGroups(Composer& call) {
-  const Expression scores = RouterLogits(call).Apply("sigmoid");
-  Routing routing =
-      Route(call, scores, WithinBestGroups(call, Biased(call, scores), 8, 4, 0), ChoicesOf(call));
-  routing.weights = routing.weights * call.Float("factor") / (routing.total() + 1e-9);
-  WriteRouting(call, routing, SizeAt(scores, 1));
-}
-
-// Shared experts come last, and are numbered after the routed ones.
-void RouteByGroups(Composer& call) {
-  const Expression scores = RouterLogits(call).Apply("sigmoid");
-  const Expression ranks =
-      WithinBestGroups(call, Biased(call, scores), call.IntAtLeast("groups", 1),
-                       call.IntAtLeast("kept_groups", 1), -HUGE_VAL);
-  const int64_t shared = call.IntAtLeast("shared_experts", 0);
-  const int64_t experts = SizeAt(scores, 1);
-  const double factor = call.Float("factor");
-  Routing routing = Route(call, scores, ranks, ChoicesOf(call) - shared);
-  routing.weights = routing.weights / routing.total();
-  const Sizes extra = {SizeAt(scores, 0), shared};
-  routing.weights = Joined({routing.weights, Expanded(scores.Like(1 / factor), extra)}, 1);
-  routing.experts = Joined(
-      {routing.experts, Expanded(Counting(scores, shared) + call.Integers({experts}), extra)}, 1);
-  if (call.Flag("applies_factor")) routing.weights = routing.weights * factor;
-  WriteRouting(call, routing, experts + shared);
-}
 
 Expression ActivateExpert(const Composer& call, const Expression& x) {
   const size_t activation = Choose(call, "activation", {"silu", "swiglu", "situglu"});
@@ -113,48 +16,136 @@ Expression ActivateExpert(const Composer& call, const Expression& x) {
   return (gate * 0.25).Apply("tanh") * gate.Apply("sigmoid") * (up * 0.04).Apply("tanh") * 100;
 }
 
-void FusedExperts(Composer& call) {
-  const Expression x = call.Real("input");
-  const auto weight = [&](const char* name) {
-    return Swapped(OfRank(call.Input(name), name, 3, "[experts, out, in]"), 1, 2);
-  };
-  const Expression experts =
-      InRange(call.Indices("experts"), "experts", SizeAt(weight("w1"), 0) - 1);
-  const Expression hidden =
-      ActivateExpert(call, x.With("grouped_matmul", {weight("w1"), experts, call.Real("b1")}));
+// The product of tokens with the experts that they choose, in layer 1 or 2.
+using ExpertLayer =
+    std::function<Expression(int layer, const Expression& x, const Expression& experts)>;
+
+void MixExperts(Composer& call, const Expression& x, int64_t count, const ExpertLayer& multiply) {
+  const Expression experts = InRange(call.Indices("experts"), "experts", count - 1);
+  const Expression hidden = ActivateExpert(call, multiply(1, x, experts));
   const Expression each =
-      hidden.Apply("flatten", {{"axis", 2}})
-          .With("grouped_matmul",
-                {weight("w2"), Reshaped(experts, {CountOf(experts), 1}), call.Real("b2")});
+      multiply(2, hidden.Apply("flatten", {{"axis", 2}}), Reshaped(experts, {CountOf(experts), 1}));
   const Expression scales =
       Shaped(call.Real("scales"), "scales", ShapeOf(experts), "[tokens, choices]");
   const Expression by_token =
       Reshaped(each, {SizeAt(experts, 0), SizeAt(experts, 1), SizeAt(each, -1)});
-  call.WriteReal("out", SumOver(by_token * scales.Unsqueeze(-1), 1));
+  call.WriteReal("out", SumOver(by_token * scales.Cast(x.dtype()).Unsqueeze(-1), 1));
+}
+
+// Of both layers' weights.
+int64_t ExpertCount(Composer& call, const char* first, const char* second) {
+  const int64_t count = SizeAt(OfRank(call.Input(first), first, 3, "[experts, out, in]"), 0);
+  Shaped(call.Input(second), second, {count, -1, -1}, "[experts, out, in]");
+  return count;
+}
+
+void FusedExperts(Composer& call) {
+  const auto multiply = [&](int layer, const Expression& x, const Expression& experts) {
+    const Expression weight = Swapped(call.Input(Format("w{}", layer)), 1, 2);
+    return x.With("grouped_matmul", {weight, experts, call.Real(Format("b{}", layer))});
+  };
+  MixExperts(call, call.Real("input"), ExpertCount(call, "w1", "w2"), multiply);
+}
+
+void FusedMxfp4Experts(Composer& call) {
+  const auto multiply = [&](int layer, const Expression& x, const Expression& experts) {
+    if (layer == 1) return MultiplyByMxfp4(call, x, "w1_packed", "w1_scales", experts, {});
+    return MultiplyByMxfp4(call, x, "w2_packed", "w2_scales", experts, {});
+  };
+  MixExperts(call, call.Real("input").Cast(DataType::kFloat32),
+             ExpertCount(call, "w1_packed", "w2_packed"), multiply);
+}
+
+// topk_ids through the expert_map, if there is one. A negative expert stands for none.
+Expression MappedExperts(Composer& call, std::optional<int64_t> count) {
+  const Expression map = OfRank(call.Indices("expert_map"), "expert_map", 1, "[experts]");
+  const Expression ids = call.Indices("topk_ids");
+  if (map) count = CountOf(map);
+  if (!count) return ids;
+  const Expression is_absent = ids < ids.Like(0);
+  const Expression present = InRange(Max(ids, ids.Like(0)), "topk_ids", *count - 1);
+  return Where(is_absent, ids.Like(-1), map ? Gathered(map, present, 0) : present);
+}
+
+void SumExperts(Composer& call) {
+  Expression x = OfRank(call.Input("input"), "input", 3, "[tokens, choices, size]");
+  if (call.Has("topk_ids")) {
+    const Expression experts = Shaped(MappedExperts(call, std::nullopt), "topk_ids",
+                                      {SizeAt(x, 0), SizeAt(x, 1)}, "[tokens, choices]");
+    x = Where((experts < experts.Like(0)).Unsqueeze(-1), x.Like(0), x);
+  } else if (call.Has("expert_map")) {
+    Fail(Error::Kind::kArgument, "expert_map needs topk_ids");
+  }
+  call.Write("output", SumOver(x, 1));
+}
+
+// The length of an output list, which the caller may make longer than it must be.
+int64_t RoomIn(const Composer& call, const char* name, int64_t needed) {
+  if (!call.Has(name)) return needed;
+  const Sizes& shape = call.Output(name).shape();
+  if (shape.size() == 1 && shape[0] >= needed) return shape[0];
+  Fail(Error::Kind::kShape, "{} must be a list of at least {}, but is {}", name, needed,
+       ListText(shape));
+}
+
+void AlignExperts(Composer& call) {
+  const int64_t count = call.IntAtLeast("num_experts", 1);
+  const int64_t block = call.IntAtLeast("block_size", 1);
+  Expression experts = Reshaped(MappedExperts(call, count), {-1});
+  if (call.Has("expert_map")) {
+    const Expression present = InRange(Max(experts, experts.Like(0)), "expert_map", count - 1);
+    experts = Min(experts, present);
+  }
+  const int64_t choices = CountOf(experts);
+  const int64_t needed = CheckedAdd(choices, CheckedMultiply(std::min(choices, count), block - 1));
+  if (needed > INT32_MAX)
+    Fail(Error::Kind::kArgument, "block_size is too large for int32 positions");
+  const Expressions lists =
+      call.Apply(schema::SortByExpert::kName, {experts},
+                 {{"experts", count},
+                  {"block_size", block},
+                  {"length", RoomIn(call, "sorted_token_ids", needed)},
+                  {"blocks", RoomIn(call, "experts_ids", CeilDivide(needed, block))}});
+  call.Write("sorted_token_ids", lists[0]);
+  call.Write("experts_ids", lists[1]);
+  call.Write("num_tokens_post_pad", lists[2]);
 }
 
 }  // namespace
 
 void DeclareExperts(Functions& functions) {
-  Declare(functions, "moe_topk_softmax",
-          "logits, bias?, int topk=1, bool renormalize=False, float softcap=0, out weights, out "
-          "indices",
-          RouteBySoftmax);
-  Declare(functions, "moe_topk_sigmoid",
-          "logits, bias?, bool renormalize, out weights, out indices",
-          [](Composer& call) { RouteToTop(call, RouterLogits(call).Apply("sigmoid")); });
-  Declare(functions, "topkrouter",
-          "logits, bias, float factor=1, int topk=1, out weights, out indices", RouteByFixedGroups);
-  Declare(functions, "moe_fused_gate",
-          "logits, bias, int groups, int kept_groups, int shared_experts, float factor, "
-          "bool applies_factor, out weights, out indices",
-          RouteByGroups);
-  Declare(functions, "moe_sum", "input, out out", [](Composer& call) {
-    call.Write("out",
-               SumOver(OfRank(call.Input("input"), "input", 3, "[tokens, choices, size]"), 1));
-  });
-  Declare(functions, "fused_moe",
-          "input, experts, scales, w1, w2, b1?, b2?, str activation, out out", FusedExperts);
+  Publish(
+      functions, "fused_moe", "grouped_matmul",
+      "For each token of input [tokens, size], the sum over its experts [tokens, choices] of "
+      "scale * (w2 @ activation(w1 @ input + b1) + b2). The weights are [experts, out, in]. The "
+      "activation is \"silu\", or \"swiglu\" or \"situglu\" with the gate first.",
+      "input, experts, scales, w1, w2, b1?, b2?, str activation=\"swiglu\", out out", FusedExperts);
+  Publish(functions, "fused_moe_mxfp4", "grouped_matmul",
+          "As fused_moe, for weights as in mxfp4_dequantize, which are read as they are stored.",
+          "input, experts, scales, w1_packed, w1_scales, w2_packed, w2_scales, "
+          "str activation=\"swiglu\", out out",
+          FusedMxfp4Experts);
+  Publish(functions, "moe_sum", "reduce_sum",
+          "Sums input [tokens, choices, size] over the choices, except those whose expert is "
+          "negative, or maps to a negative one.",
+          "input, topk_ids?, expert_map?, out output", SumExperts);
+  AddShortForm(functions.back(), "input, out output");
+  Publish(
+      functions, "moe_align_block_size", schema::SortByExpert::kName,
+      "Lists the flat positions of topk_ids by rising expert, each expert's in whole blocks that "
+      "are padded with the size of topk_ids. experts_ids is the expert of each block, and -1 "
+      "after the last. The third result is the used length. expert_map renumbers the experts, "
+      "and a negative one is left out.",
+      "topk_ids, expert_map?, int num_experts, int block_size, out sorted_token_ids, "
+      "out experts_ids, out num_tokens_post_pad",
+      AlignExperts);
+}
+
+void DeclareExpertsForC(Functions& functions) {
+  Declare(functions, "moe_fused_dense",
+          "input, w1, w2, scales, experts, sorted_token_ids, expert_ids, num_tokens_post_padded, "
+          "str activation=\"swiglu\", out out",
+          FusedExperts);
 }
 
 }  // namespace infini::ops::compositions

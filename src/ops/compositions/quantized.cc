@@ -1,16 +1,11 @@
 // The quantised formats of language models.
 #include <cmath>
 
+#include "infini/ops/schemas/encodings.h"
 #include "ops/compositions/composition.h"
 
 namespace infini::ops::compositions {
 namespace {
-
-Expression OfType(Composer& call, const char* name, DataType dtype) {
-  const Expression x = call.Input(name);
-  if (x.dtype() == dtype) return x;
-  Fail(Error::Kind::kType, "{} must be {}, but is {}", name, NameOf(dtype), NameOf(x.dtype()));
-}
 
 // Each word of the last axis becomes its nibbles, which are at these shifts.
 Expression Nibbles(Composer& call, const Expression& words, const Floats& shifts) {
@@ -52,41 +47,51 @@ void DequantizeGptq(Composer& call) {
   call.WriteReal("out", (codes - Gathered(zeros + 1, groups, 0)) * Gathered(scales, groups, 0));
 }
 
-// As float32.
-Expression DecodeMxfp4(Composer& call) {
-  constexpr int64_t kBlock = 32;
-  const Expression packed = OfType(call, "packed", DataType::kUInt8);
-  const Expression exponents = OfType(call, "scales", DataType::kUInt8);
-  Sizes blocks = ShapeOf(packed);
-  const int64_t block_count = SizeAt(packed, -1) * 2 / kBlock;
-  blocks.back() = block_count;
-  Shaped(exponents, "scales", blocks, "one for each 32 values");
-  blocks.push_back(kBlock);
-
-  Floats powers(256);
-  for (int exponent = 0; exponent < std::ssize(powers); ++exponent) {
-    powers[exponent] = std::ldexp(1.0, exponent - 127);
+// The scales of a weight in MXFP4, which must fit it.
+Expression MxScales(Composer& call, const char* packed, const char* scales) {
+  Sizes blocks = ShapeOf(OfType(call, packed, DataType::kUInt8));
+  constexpr int64_t kBytesPerBlock = Encoding::kMxBlockSize / 2;
+  if (blocks.empty() || blocks.back() % kBytesPerBlock != 0) {
+    Fail(Error::Kind::kShape, "{} must end in whole blocks of {} bytes, but is {}", packed,
+         kBytesPerBlock, ListText(blocks));
   }
-  const auto look_up = [&](const Floats& table, const Expression& codes) {
-    return Gathered(call.Constant(DataType::kFloat32, table), codes.Cast(DataType::kInt32), 0);
-  };
-  const Expression values =
-      look_up({0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6},
-              Nibbles(call, packed, {0, 4}));
-  return Reshaped(Reshaped(values, blocks) * look_up(powers, exponents).Unsqueeze(-1),
-                  ShapeOf(values));
+  blocks.back() /= kBytesPerBlock;
+  return Shaped(OfType(call, scales, DataType::kUInt8), scales, blocks, "one for each 32 values");
 }
 
-void WriteAsAnyFloat(Composer& call, const Expression& value) {
-  const DataType dtype = call.Output("out").dtype;
-  call.Write("out", value, IsFloat(dtype) ? dtype : value.dtype());
+void DequantizeMxfp4(Composer& call) {
+  const Expression exponents = MxScales(call, "packed", "scales");
+  const Floats values = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
+  Floats pairs;
+  Floats powers;
+  for (int byte = 0; byte < 256; ++byte) {
+    pairs.insert(pairs.end(), {values[byte % 16], values[byte / 16]});
+    powers.push_back(byte < 255 ? std::ldexp(1.0, byte - 127) : std::nan(""));
+  }
+  const auto look_up = [&](const Floats& table, const Expression& bytes) {
+    return Gathered(Reshaped(call.Constant(DataType::kFloat32, table), {256, -1}),
+                    bytes.Cast(DataType::kInt32), 0);
+  };
+  Sizes shape = ShapeOf(exponents);
+  shape.push_back(Encoding::kMxBlockSize);
+  const Expression blocks =
+      Reshaped(look_up(pairs, call.Input("packed")), shape) * look_up(powers, exponents);
+  shape.pop_back();
+  shape.back() *= Encoding::kMxBlockSize;
+  call.WriteAsAnyFloat("out", Reshaped(blocks, shape));
 }
 
 void LinearMxfp4(Composer& call) {
-  const Expression x = call.Real("input");
-  const Expression weight = OfRank(DecodeMxfp4(call), "packed", 2, "a matrix");
-  call.WriteReal("out", x.With("matmul", {Swapped(weight, 0, 1), call.Real("bias")},
-                               {{"alpha", call.Float("alpha")}}));
+  const Expression x = call.Real("input").Cast(DataType::kFloat32);
+  const Expression rows = x.Apply("flatten", {{"axis", -1}});
+  Sizes shape = ShapeOf(x);
+  shape.back() = SizeAt(OfRank(call.Input("packed"), "packed", 2, "a matrix"), 0);
+  const Expression group = Expanded(call.Integers({0}), {SizeAt(rows, 0), 1});
+  Expression result = Reshaped(MultiplyByMxfp4(call, rows, "packed", "scales", group, {}), shape);
+  if (call.Float("alpha") != 1) result = result * call.Float("alpha");
+  if (call.Has("bias"))
+    result = result + Shaped(call.Real("bias"), "bias", {shape.back()}, "[out]").Cast(x.dtype());
+  call.WriteReal("out", result);
 }
 
 // Casts saturate.
@@ -127,36 +132,82 @@ void QuantizeTensor(Composer& call) {
   call.Write("out", Where(is_half, away, nearest), DataType::kInt8);
 }
 
-void Int8Gemm(Composer& call) {
+// As float32. The scales have these names.
+Expression ScaledInt8Product(Composer& call, const char* a_scale, const char* b_scale) {
   const Expression a = OfRank(OfType(call, "a", DataType::kInt8), "a", 2, "[M, K]");
-  const Expression b = OfRank(OfType(call, "b", DataType::kInt8), "b", 2, "[K, N]");
-  const Expression sums = a.With("matmul", {Swapped(b, 0, 1)}, {{"encoding", "int8"}});
-  const auto scales = [&](const char* name, const Sizes& shape) {
-    return Reshaped(OfType(call, name, DataType::kFloat32), shape);
+  const Expression b =
+      Shaped(OfType(call, "b", DataType::kInt8), "b", {SizeAt(a, 1), -1}, "[K, N]");
+  const auto scales = [&](const char* name, int64_t count) {
+    const Expression given = Reshaped(OfType(call, name, DataType::kFloat32), {-1});
+    return CountOf(given) == 1 ? given : Shaped(given, name, {count}, "one number, or a list");
   };
-  const Expression scaled =
-      sums.Cast(DataType::kFloat32) * scales("a_scale", {-1, 1}) * scales("b_scale", {-1});
-  WriteAsAnyFloat(call, call.Has("bias") ? scaled + call.Real("bias") : scaled);
+  const Expression sums = a.With("matmul", {Swapped(b, 0, 1)}, {{"encoding", "int8"}});
+  const Expression scaled = sums.Cast(DataType::kFloat32) *
+                            scales(a_scale, SizeAt(a, 0)).Unsqueeze(1) *
+                            scales(b_scale, SizeAt(b, 1));
+  if (!call.Has("bias")) return scaled;
+  return scaled + Shaped(Reshaped(call.Real("bias"), {-1}), "bias", {SizeAt(b, 1)}, "[N]")
+                      .Cast(DataType::kFloat32);
+}
+
+void ScaledMatMul(Composer& call) {
+  const DataType dtype = rt::DataTypeFromName(call.String("out_dtype"));
+  if (!IsFloat(dtype)) Fail(Error::Kind::kType, "out_dtype is {}, not a float type", NameOf(dtype));
+  call.Write("out", ScaledInt8Product(call, "scale_a", "scale_b"), dtype);
 }
 
 }  // namespace
 
+Expression MultiplyByMxfp4(Composer& call, const Expression& x, const char* packed,
+                           const char* scales, const Expression& groups, const Expression& bias) {
+  const Expression exponents = MxScales(call, packed, scales).Apply("flatten", {{"axis", -1}});
+  const Expression values = call.Input(packed);
+  return x.With("grouped_matmul",
+                {values.Apply("flatten", {{"axis", -1}}), groups, bias,
+                 call.Reinterpreted(exponents, DataType::kFloat8E8M0FNU)},
+                {{"encoding", "mxfp4"},
+                 {"k", 2 * SizeAt(values, -1)},
+                 {"block_size", Encoding::kMxBlockSize},
+                 {"groups", values.rank() == 3 ? SizeAt(values, 0) : 1}});
+}
+
 void DeclareQuantized(Functions& functions) {
-  Declare(functions, "dequantize_awq", "qweight, scales, zeros, out out", DequantizeAwq);
-  Declare(functions, "dequantize_gptq", "qweight, scales, zeros, g_idx, out out", DequantizeGptq);
-  Declare(functions, "mxfp4_dequantize", "packed, scales, out out",
-          [](Composer& call) { WriteAsAnyFloat(call, DecodeMxfp4(call)); });
-  Declare(functions, "linear_mxfp4", "input, packed, scales, bias?, float alpha, out out",
-          LinearMxfp4);
+  Publish(functions, "dequantize_awq", "mul",
+          "AWQ's weight [K, N], from qweight int32 [K, N / 8], scales [groups, N] and zeros int32 "
+          "[groups, N / 8].",
+          "qweight, scales, zeros, out out", DequantizeAwq);
+  Publish(functions, "dequantize_gptq", "mul",
+          "GPTQ's weight [K, N], from qweight int32 [K / 8, N], scales [groups, N], zeros int32 "
+          "[groups, N / 8] and the group g_idx of each row, modulo their number.",
+          "qweight, scales, zeros, g_idx, out out", DequantizeGptq);
+  Publish(
+      functions, "mxfp4_dequantize", "mul",
+      "The values of packed uint8 [..., K / 2], low nibble first, times 2 ** (scales - 127) for "
+      "each 32. A scale of 255 is NaN. The result is float32, or of the float type of out.",
+      "packed, scales, out out", DequantizeMxfp4);
+  Publish(functions, "linear_mxfp4", "grouped_matmul",
+          "alpha * input @ weight.T + bias, for a weight as in mxfp4_dequantize, which is read as "
+          "it is stored.",
+          "input, packed, scales, bias?, float alpha=1, out out", LinearMxfp4);
+  Publish(
+      functions, "cutlass_scaled_mm", "matmul",
+      "a @ b in exact int8, times float32 scales, plus a bias. Each scale is one number, or one "
+      "for each row of a or column of b.",
+      "a, b, scale_a, scale_b, bias?, str out_dtype=\"float32\", out out", ScaledMatMul);
+}
+
+void DeclareQuantizedForC(Functions& functions) {
   Declare(functions, "per_channel_quant_int8", "input, out out, out scale, inout zero?",
           QuantizeRows);
   Declare(functions, "per_tensor_quant_int8",
           "input, inout scale, zero?, bool is_static=False, out out", QuantizeTensor);
   Declare(functions, "per_tensor_dequant_int8", "input, scale, zero?, out out", [](Composer& call) {
-    WriteAsAnyFloat(call, OfType(call, "input", DataType::kInt8).Cast(DataType::kFloat32) *
-                              SymmetricScale(call));
+    call.WriteAsAnyFloat("out", OfType(call, "input", DataType::kInt8).Cast(DataType::kFloat32) *
+                                    SymmetricScale(call));
   });
-  Declare(functions, "int8_gemm", "a, a_scale, b, b_scale, bias?, out out", Int8Gemm);
+  Declare(functions, "int8_gemm", "a, a_scale, b, b_scale, bias?, out out", [](Composer& call) {
+    call.WriteAsAnyFloat("out", ScaledInt8Product(call, "a_scale", "b_scale"));
+  });
 }
 
 }  // namespace infini::ops::compositions

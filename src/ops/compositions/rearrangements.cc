@@ -67,9 +67,42 @@ void IndexAdd(Composer& call) {
   call.Write("out", MergeSlices(call, input.Widened(), scaled, "add"), input.dtype());
 }
 
+// A vector or a number counts as one row.
+void BlockDiagonal(Composer& call) {
+  Expressions blocks = call.Inputs("inputs");
+  if (blocks.empty()) Fail(Error::Kind::kArgument, "inputs is empty");
+  int64_t width = 0;
+  for (Expression& block : blocks) {
+    block = OfRank(ShapeOf(block).size() < 2 ? Reshaped(block, {1, CountOf(block)}) : block,
+                   "each input", 2, "a matrix");
+    width += SizeAt(block, 1);
+  }
+  int64_t before = 0;
+  for (Expression& block : blocks) {
+    const int64_t own = SizeAt(block, 1);
+    const auto zeros = [&](int64_t count) {
+      return Expanded(block.Like(0), {SizeAt(block, 0), count});
+    };
+    block = Joined({zeros(before), block, zeros(width - before - own)}, 1);
+    before += own;
+  }
+  call.Write("out", Joined(blocks, 0));
+}
+
+void MaskedSelect(Composer& call) {
+  const Expression input = call.Input("input");
+  const Expression mask =
+      Shaped(OfType(call, "mask", DataType::kBool), "mask", ShapeOf(input), "like input");
+  const Expression places =
+      Reshaped(mask, {-1}).With("nonzero", {call.Integers({call.Int("count")})});
+  call.Write("out", Gathered(Reshaped(input, {-1}), Picked(places, 0, 0), 0));
+}
+
 }  // namespace
 
 void DeclareRearrangements(Functions& functions) {
+  Declare(functions, "block_diag", "tensors inputs, out out", BlockDiagonal);
+  Declare(functions, "masked_select", "input, mask, int count=0, out out", MaskedSelect);
   Declare(functions, "flipud", "input, out out",
           [](Composer& call) { call.Write("out", Flipped(call.Input("input"), 0)); });
   Declare(functions, "broadcast_to", "input, out out", [](Composer& call) {

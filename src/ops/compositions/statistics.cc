@@ -46,10 +46,7 @@ void LayerNormWithStatistics(Composer& call) {
 }
 
 void LogSoftmaxToAnyFloat(Composer& call) {
-  const Expression logarithms =
-      call.Real("input").Apply("log_softmax", {{"axis", call.Int("dim")}});
-  const DataType dtype = call.Output("out").dtype;
-  call.Write("out", logarithms, IsFloat(dtype) ? dtype : logarithms.dtype());
+  call.WriteAsAnyFloat("out", call.Real("input").Apply("log_softmax", {{"axis", call.Int("dim")}}));
 }
 
 void LpNormalize(Composer& call) {

@@ -1,24 +1,25 @@
 // The layers of a language model around its attention.
 #include "ops/compositions/composition.h"
-#include "ops/numeric/sample.h"
 
 namespace infini::ops::compositions {
 namespace {
 
 void Embedding(Composer& call) {
   const Expression weight = OfRank(call.Input("weight"), "weight", 2, "[vocabulary, size]");
-  call.Write("out",
-             Gathered(weight, InRange(call.Indices("input"), "input", SizeAt(weight, 0) - 1), 0));
+  const Expression rows =
+      Gathered(weight, InRange(call.Indices("input"), "input", SizeAt(weight, 0) - 1), 0);
+  if (!call.Has("max_norm")) return call.Write("out", rows);
+  const Expression wide = rows.Widened();
+  const Expression norms = NormOver(wide, call.Float("norm_type"), -1);
+  const Expression most = wide.Like(call.Float("max_norm"));
+  call.Write("out", Where(most < norms, wide * (most / (norms + 1e-7)), wide), weight.dtype());
 }
 
-void RandomSample(Composer& call) {
-  const Expression logits = call.Input("logits");
-  const Expression token =
-      logits.Apply(Sampling::kName, {{"uniform", call.Float("random_val")},
-                                     {"top_p", call.Float("topp")},
-                                     {"top_k", call.Int("topk")},
-                                     {"temperature", call.Float("temperature")}});
-  call.WriteIndices("out", token, CountOf(logits) - 1);
+void FillLike(Composer& call, const Expression& value) {
+  const Expression input = call.Input("input");
+  if (CountOf(value) != 1)
+    Fail(Error::Kind::kShape, "value must be one number, but is {}", ListText(ShapeOf(value)));
+  call.Write("out", Expanded(Reshaped(value, {}).Cast(input.dtype()), ShapeOf(input)));
 }
 
 void SelectLastTokens(Composer& call) {
@@ -115,25 +116,37 @@ void DeltaNetGates(Composer& call) {
 void DeclareTokens(Functions& functions) {
   Publish(functions, "embedding", "gather",
           "The rows of weight [vocabulary, size] at the indices in input, none of which may be "
-          "negative.",
-          "input, weight, out out", Embedding);
-  Publish(functions, "random_sample", Sampling::kName,
-          "A token for logits [vocabulary] and a uniform random_val. From the likeliest down, it "
-          "is the first "
-          "at which softmax(logits / temperature) adds up to random_val * min(topp, the sum of the "
-          "topk). A "
-          "topk of 0 keeps all. If random_val, topp or temperature is 0, it is the first largest "
-          "logit.",
-          "logits, float random_val=0, float topp=1, int topk=0, float temperature=1, out out",
-          RandomSample);
+          "negative. A row whose norm exceeds max_norm is scaled down to it, in the result alone. "
+          "padding_idx and the flags concern only training.",
+          "input, weight, int padding_idx?, float max_norm?, float norm_type=2, "
+          "bool scale_grad_by_freq=False, bool sparse=False, out out",
+          Embedding);
+  AddShortForm(functions.back(),
+               "input, weight, int padding_idx, bool scale_grad_by_freq, bool sparse, out out");
+  AddShortForm(functions.back(), "input, weight, out out");
+  Publish(
+      functions, "mrope", "concat",
+      "Rotates q and k [tokens, heads * head_size] by tables [n, rotary_dim / 2]. Pair j is (j, j "
+      "+ rotary_dim / 2). Each of three sections of the pairs has its own row of positions [3, "
+      "tokens]. The sections follow each other, or take turns if interleaved.",
+      "q, k, cos, sin, positions, int head_size, int rotary_dim, int section_t, int section_h, "
+      "int section_w, bool interleaved, out q_out, out k_out",
+      MultimodalRope);
+  Publish(functions, "scaled_softmax", "softmax", "softmax(scale * input), along the last axis.",
+          "input, float scale, out out", [](Composer& call) {
+            const Expression input = call.Real("input");
+            call.WriteReal("out", (input * call.Float("scale")).Apply("softmax"));
+          });
+  Publish(functions, "fill", "copy",
+          "A tensor like the input, which is not read, with the value throughout.",
+          "input, float value, out out",
+          [](Composer& call) { FillLike(call, call.Input("input").Like(call.Float("value"))); });
+  functions.back().forms.push_back(
+      FormOf("input, value, out out", [](Composer& call) { FillLike(call, call.Input("value")); }));
 }
 
 void DeclareTokensForC(Functions& functions) {
   Declare(functions, "select_last_token_hidden", "hidden, offsets, out out", SelectLastTokens);
-  Declare(functions, "mrope",
-          "q, k, cos, sin, positions, int head_size, int rotary_dim, int section_t, int section_h, "
-          "int section_w, bool interleaved, out q_out, out k_out",
-          MultimodalRope);
   Declare(functions, "fused_ffn",
           "input, residual?, norm_weight, gate_up_weight, down_weight, float eps, out out",
           FeedForward);

@@ -150,4 +150,13 @@ Part Binder::AddOwn(std::string name, Operand operand, rt::Buffer constant) {
   return {std::move(name), std::move(operand), tensors_.size() + own_tensors_.size() - 1};
 }
 
+Part Binder::AddUniforms(int64_t count) {
+  rt::Buffer zeros(ByteSize(count, DataType::kFloat64));
+  std::fill_n(zeros.data(), zeros.size(), std::byte{0});
+  Part part =
+      AddOwn("random numbers", {DataType::kFloat64, Layout::Dense({count})}, std::move(zeros));
+  own_tensors_.back().is_random = true;
+  return part;
+}
+
 }  // namespace infini::ops

@@ -13,7 +13,8 @@ namespace infini::ops {
 // An intermediate result or a constant of a call. Their slots follow those of the arguments.
 struct OwnTensor {
   size_t bytes;
-  rt::Buffer constant;  // Its elements on the host, if it is one.
+  rt::Buffer constant;     // Its elements on the host, if it is one.
+  bool is_random = false;  // It is a constant that each run fills with uniform float64 numbers.
 };
 
 class Binder {
@@ -50,6 +51,7 @@ class Binder {
 
   // The operand must be dense.
   Part AddOwn(std::string name, Operand operand, rt::Buffer constant = {});
+  Part AddUniforms(int64_t count);
   bool IsOwn(const Part& part) const { return !part.is_left_out && part.slot >= tensors_.size(); }
   const std::vector<OwnTensor>& own_tensors() const { return own_tensors_; }
 

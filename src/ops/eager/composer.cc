@@ -38,6 +38,14 @@ Expression Composer::Input(std::string_view name) {
   return part ? Add(*part) : Expression();
 }
 
+Expressions Composer::Inputs(std::string_view name) {
+  Expressions inputs;
+  for (const Part& part : call_.Tensors(name)) {
+    inputs.push_back(Add(part));
+  }
+  return inputs;
+}
+
 Expression Composer::Real(std::string_view name) {
   const Expression input = Input(name);
   if (!input) return input;
@@ -58,13 +66,15 @@ Expression Composer::Indices(std::string_view name) {
   return input.Cast(DataType::kInt64);
 }
 
+// A short form lacks some settings, which another form then has.
 const std::string& Composer::DefaultOf(std::string_view name) const {
-  const std::vector<Formal>& formals = call_.form().formals;
-  const auto found = std::ranges::find(formals, name, &Formal::name);
-  if (found == formals.end() || found->default_text == "None") {
-    Fail(Error::Kind::kArgument, "{} is missing", name);
+  for (const Form& form : call_.function().forms) {
+    const auto found = std::ranges::find(form.formals, name, &Formal::name);
+    if (found != form.formals.end() && !found->default_text.empty() &&
+        found->default_text != "None")
+      return found->default_text;
   }
-  return found->default_text;
+  Fail(Error::Kind::kArgument, "{} is missing", name);
 }
 
 int64_t Composer::Int(std::string_view name) const {
@@ -110,6 +120,14 @@ Expression Composer::Constant(DataType dtype, const Floats& values) {
   const int64_t count = std::ssize(values);
   return Add(call_.AddOwn("a constant", {dtype, Layout::Dense({count})},
                           Encoded(dtype, values.data(), count)));
+}
+
+Expression Composer::FreshUniforms(int64_t count) { return Add(call_.AddUniforms(count)); }
+
+Expression Composer::Reinterpreted(const Expression& value, DataType dtype) {
+  Part part = ValueOf(value).part;
+  part.operand.dtype = dtype;
+  return Add(std::move(part));
 }
 
 Expression Composer::Scalar(DataType dtype, double value) {
@@ -194,6 +212,13 @@ void Composer::Update(const Expression& target, std::string_view op, Expressions
   call_.AddStep(op, {}, PartsOf(FindOperator(op), others), {ValueOf(target).part});
 }
 
+Expression Composer::ApplyAndUpdate(std::string_view op, const Expressions& inputs,
+                                    const Attributes& attributes, const Expression& target) {
+  const Expression result = Apply(op, inputs, attributes)[0];
+  call_.last_step()->outputs[1] = ValueOf(target).part;
+  return result;
+}
+
 void Composer::Write(std::string_view name, const Expression& value) {
   Write(name, value, value.dtype());
 }
@@ -211,6 +236,10 @@ void Composer::WriteReal(std::string_view name, const Expression& value) {
   Write(name, value, real_type_.value());
 }
 
+void Composer::WriteAsAnyFloat(std::string_view name, const Expression& value) {
+  Write(name, value, Has(name) && IsFloat(Output(name).dtype) ? Output(name).dtype : value.dtype());
+}
+
 void Composer::WriteIndices(std::string_view name, const Expression& value, int64_t highest) {
   const DataType dtype = Has(name) ? Output(name).dtype : DataType::kInt32;
   if (!IsInteger(dtype) || SizeOf(dtype) < 4 ||
@@ -221,22 +250,27 @@ void Composer::WriteIndices(std::string_view name, const Expression& value, int6
   Write(name, value, dtype);
 }
 
-// The last step can, if the value is all that it gives.
-bool Composer::WritesStraightTo(const PendingWrite& write) {
+// The last step can, if each value is one of its outputs.
+bool Composer::WritesStraight() {
   Step* last = call_.last_step();
-  const Value& value = ValueOf(write.value);
-  if (last == nullptr || last->outputs.size() != 1 || !value.has_memory) return false;
-  Part& made = last->outputs[0];
-  if (!call_.IsOwn(made) || made.slot != value.part.slot || made.operand != value.part.operand ||
-      write.dtype != made.operand.dtype) {
-    return false;
+  if (last == nullptr) return false;
+  std::vector<Part> outputs = last->outputs;
+  for (const PendingWrite& write : writes_) {
+    const Value& value = ValueOf(write.value);
+    const auto made = std::ranges::find_if(outputs, [&](const Part& part) {
+      return call_.IsOwn(part) && part.slot == value.part.slot &&
+             part.operand == value.part.operand;
+    });
+    if (!value.has_memory || made == outputs.end() || write.dtype != made->operand.dtype)
+      return false;
+    *made = write.output;
   }
-  made = write.output;
+  last->outputs = std::move(outputs);
   return true;
 }
 
 void Composer::Finish() {
-  if (writes_.size() == 1 && WritesStraightTo(writes_[0])) return;
+  if (WritesStraight()) return;
   // One output may be the source of another, as in a swap.
   for (PendingWrite& write : writes_) {
     const Value& value = ValueOf(write.value);

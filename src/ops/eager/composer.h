@@ -20,6 +20,8 @@ class Composer final : public ExpressionBuilder {
   // It must have an integer type, and becomes int64.
   Expression Indices(std::string_view name);
 
+  Expressions Inputs(std::string_view name);  // Of a list.
+
   // A setting, or its default. Throws Error if it has neither.
   int64_t Int(std::string_view name) const;
   int64_t IntAtLeast(std::string_view name, int64_t lowest) const;
@@ -34,16 +36,25 @@ class Composer final : public ExpressionBuilder {
 
   // A list of any type.
   Expression Constant(DataType dtype, const Floats& values);
+  // A list of float64 from 0 to below 1, which every run draws anew.
+  Expression FreshUniforms(int64_t count);
+  // The same memory, as another type of that size.
+  Expression Reinterpreted(const Expression& value, DataType dtype);
 
   // The outputs are written last, so a failed check leaves them as they were.
   void Write(std::string_view name, const Expression& value);
   void Write(std::string_view name, const Expression& value, DataType dtype);
   // In the type of the first Real tensor.
   void WriteReal(std::string_view name, const Expression& value);
+  // In the output's own float type. One that is left out has the value's.
+  void WriteAsAnyFloat(std::string_view name, const Expression& value);
   // In the output's own integer type, which must hold `highest`. One that is left out is int32.
   void WriteIndices(std::string_view name, const Expression& value, int64_t highest);
   // Runs an operator in place, on a view of a tensor that the function updates.
   void Update(const Expression& target, std::string_view op, Expressions others);
+  // The same for an operator whose output 1 is that view. Gives output 0.
+  Expression ApplyAndUpdate(std::string_view op, const Expressions& inputs,
+                            const Attributes& attributes, const Expression& target);
   void Finish();
 
   Expressions Apply(std::string_view op, const Expressions& inputs,
@@ -73,7 +84,7 @@ class Composer final : public ExpressionBuilder {
   std::vector<std::optional<Part>> PartsOf(const Definition& op, const Expressions& inputs);
   std::optional<Part> ViewOf(const Definition& op, const Attributes& resolved,
                              const Expressions& inputs, const Operand& result);
-  bool WritesStraightTo(const PendingWrite& write);
+  bool WritesStraight();
 
   Binder& call_;
   std::deque<Value> values_;

@@ -35,6 +35,12 @@ std::vector<Result> ListResults(const Binder& binder, const std::vector<CheckedS
   return results;
 }
 
+bool IsAliasOfDefault(const Function& function, const Config& config, Device device) {
+  return function.default_alias && config.implementation() == function.default_alias &&
+         std::ranges::count(ListImplementations(*function.op, device.type()),
+                            *function.default_alias) == 0;
+}
+
 }  // namespace
 
 Invocation::Invocation(const Function& function, const Config& config, ArgumentList arguments)
@@ -58,11 +64,18 @@ Invocation::Invocation(const Function& function, const Config& config, ArgumentL
 
   checks_.emplace(steps, tensors_.size());
   own_ = {binder, steps};
+  Config chosen = config;
+  if (IsAliasOfDefault(function, config, device_)) chosen.clear_implementation_index();
   size_t scratch_bytes = 0;
+  bool fell_back = false;
   for (const CheckedStep& step : steps) {
-    const PreparedStep& prepared = steps_.emplace_back(step, device_, config);
+    const PreparedStep& prepared = steps_.emplace_back(step, device_, chosen);
     scratch_bytes = std::max(scratch_bytes, prepared.workspace_bytes());
-    if (step.op == function.op || kernel_name_.empty()) kernel_name_ = prepared.kernel_name();
+    // A fallback costs more than the rest, so it is what gets reported.
+    if (fell_back && !prepared.falls_back()) continue;
+    if (step.op == function.op || kernel_name_.empty() || prepared.falls_back() != fell_back)
+      kernel_name_ = prepared.kernel_name();
+    fell_back = prepared.falls_back();
   }
   const size_t bytes = own_.workspace_bytes() + scratch_bytes;
   if (bytes > 0) workspace_bytes_ = bytes + kAlignment - 1;

@@ -11,6 +11,8 @@ namespace {
 // Where each input may lie relative to the output, in bytes, if it overlaps it at all.
 std::vector<std::optional<int64_t>> SafeDistances(const CheckedStep& step, const Part& output) {
   std::vector<std::optional<int64_t>> distances(step.inputs.size());
+  const std::optional<size_t> only = step.op->in_place_output;
+  if (only && &output != &step.outputs[*only]) return distances;
   for (const size_t index : step.op->in_place_inputs) {
     const std::optional<Part>& input = step.inputs[index];
     if (input && Coincide(input->operand, output.operand)) distances[index] = 0;

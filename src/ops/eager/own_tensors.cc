@@ -1,6 +1,10 @@
 #include "ops/eager/own_tensors.h"
 
 #include <algorithm>
+#include <cstring>
+#include <random>
+
+#include "ops/numeric/random_bits.h"
 
 namespace infini::ops {
 
@@ -47,15 +51,34 @@ void OwnTensors::PlaceConstants(const Binder& call) {
     offsets_[index] = space_.Reserve(data.size());
     constants_.resize(offsets_[index] + data.size());
     std::copy_n(data.data(), data.size(), constants_.data() + offsets_[index]);
+    for (size_t at = 0; call.own_tensors()[index].is_random && at < data.size();
+         at += sizeof(double)) {
+      random_offsets_.push_back(offsets_[index] + at);
+    }
   }
 }
 
+// From the system's entropy, so that a forked process does not repeat its parent.
+std::vector<std::byte> OwnTensors::WithRandomNumbers() const {
+  std::random_device entropy;
+  const uint64_t key = std::uniform_int_distribution<uint64_t>()(entropy);
+  std::vector<std::byte> constants = constants_;
+  for (const size_t offset : random_offsets_) {
+    const double number = UniformAt(key, offset, DigitsOf(DataType::kFloat64));
+    std::memcpy(&constants[offset], &number, sizeof(number));
+  }
+  return constants;
+}
+
 Slots OwnTensors::SetUp(Slots slots, std::byte* workspace, void* stream) const {
+  std::vector<std::byte> drawn;
+  if (!random_offsets_.empty()) drawn = WithRandomNumbers();
+  const std::vector<std::byte>& constants = drawn.empty() ? constants_ : drawn;
   if (device_.is_cpu()) {
-    std::ranges::copy(constants_, workspace);
-  } else if (!constants_.empty()) {
+    std::ranges::copy(constants, workspace);
+  } else if (!constants.empty()) {
     const std::shared_ptr<rt::Driver> driver = rt::DriverFor(device_);
-    driver->Copy(device_.index(), workspace, constants_.data(), constants_.size(),
+    driver->Copy(device_.index(), workspace, constants.data(), constants.size(),
                  rt::CopyKind::kHostToDevice, stream);
     driver->Synchronize(device_.index(), stream);  // The preparation may not outlive the call.
   }

@@ -20,13 +20,15 @@ class OwnTensors {
   Slots SetUp(Slots slots, std::byte* workspace, void* stream) const;
 
  private:
+  std::vector<std::byte> WithRandomNumbers() const;
   void PlaceConstants(const Binder& call);
   void PlaceIntermediates(const Binder& call, const std::vector<CheckedStep>& steps);
 
   Device device_;
   std::vector<size_t> offsets_;
   Scratch space_;
-  std::vector<std::byte> constants_;  // As they lie at the very start.
+  std::vector<std::byte> constants_;    // As they lie at the very start.
+  std::vector<size_t> random_offsets_;  // Of each float64 in those that is drawn anew.
 };
 
 }  // namespace infini::ops

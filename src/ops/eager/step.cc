@@ -101,6 +101,7 @@ PreparedStep::PreparedStep(const CheckedStep& step, Device device, const Config&
     const HostFallback fallback(step, device, config);
     kernel_name_ = fallback.name();
     prepared_ = {fallback};
+    falls_back_ = true;
   }
   if (!prepared_.run) return;
 

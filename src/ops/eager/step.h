@@ -59,6 +59,7 @@ class PreparedStep {
 
   // It lives as long as the process.
   std::string_view kernel_name() const { return kernel_name_; }
+  bool falls_back() const { return falls_back_; }
   size_t workspace_bytes() const { return staged_.bytes() + scratch_bytes_; }
 
   // The workspace is aligned like a Buffer.
@@ -90,6 +91,7 @@ class PreparedStep {
   PreparedKernel prepared_;                   // Has nothing to run if all outputs are empty.
   std::vector<std::optional<Place>> places_;  // The inputs, then the outputs.
   size_t input_count_ = 0;
+  bool falls_back_ = false;
   bool takes_slots_ = false;  // The kernel's pointers are the call's, in order.
   std::vector<Staging> staged_inputs_;
   std::vector<Staging> staged_outputs_;

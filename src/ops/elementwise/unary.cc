@@ -95,9 +95,9 @@ const std::vector<Unary>& UnaryTable() {
       {"reciprocal", "1 / x", [](double x, P) { return 1 / x; }},
       {"relu",
        "max(x, 0)",
-       [](double x, P) { return Maximum(x, 0.0); },
+       [](double x, P) { return x < 0 ? 0 : x; },  // -0 stays, as in PyTorch.
        {},
-       [](E x, P) { return x.With("maximum", {x.Like(0)}); },
+       [](E x, P) { return x.Like(0).With("maximum", {x}); },
        [](int64_t x) { return Maximum<int64_t>(x, 0); },
        true},
       {"replace_nan",

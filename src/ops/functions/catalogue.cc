@@ -78,8 +78,12 @@ Functions DeclareAll() {
   DeclareElementwiseFunctions(functions);
   DeclareMatrixFunctions(functions);
   DeclareTransformerFunctions(functions);
-  compositions::DeclareCaches(functions);
-  compositions::DeclareTokens(functions);
+  using namespace compositions;
+  for (const auto declare : {DeclareAttentionForms, DeclareCaches, DeclareConvolutions,
+                             DeclareExperts, DeclareQuantized, DeclareRouting, DeclareSampling,
+                             DeclareStatefulLayers, DeclareTokens, DeclareInfiniLmNames}) {
+    declare(functions);
+  }
   for (const Definition* op : ListOperators()) {
     if (LacksFunction(*op, functions)) functions.push_back(FunctionOf(*op));
   }
@@ -98,9 +102,10 @@ Functions DeclareForC() {
   using namespace compositions;
   Functions functions;
   for (const auto declare :
-       {DeclareAlgebra, DeclareBatchedGemm, DeclareBlas, DeclareCachesForC, DeclareExperts,
-        DeclareImages, DeclareLosses, DeclarePointwise, DeclareQuantized, DeclareRearrangements,
-        DeclareStatistics, DeclareTokensForC}) {
+       {DeclareAlgebra, DeclareBatchedGemm, DeclareBlas, DeclareAttentionFormsForC,
+        DeclareCachesForC, DeclareExpertsForC, DeclareRoutingForC, DeclareImages, DeclareLosses,
+        DeclarePointwise, DeclareQuantizedForC, DeclareRearrangements, DeclareStatistics,
+        DeclareTokensForC}) {
     declare(functions);
   }
   return functions;

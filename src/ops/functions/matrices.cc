@@ -115,6 +115,7 @@ void DeclareMatrixFunctions(Functions& functions) {
          BindAccumulatingGemm,
          kInOrder}}});
 
+  functions.back().default_alias = 2;  // InfiniCore's adapter asks for it.
   functions.push_back({"matmul",
                        "input @ other, as in NumPy and PyTorch.",
                        matmul,

@@ -39,5 +39,6 @@ PreparedKernel PrepareCopyOfView(CopyMaker make_copy, const Definition& op, cons
 PreparedKernel PrepareExtendCache(CopyMaker make_copy, const Problem& problem);
 PreparedKernel PreparePad(CopyMaker make_copy, const Problem& problem);
 PreparedKernel PrepareTile(CopyMaker make_copy, const Problem& problem);
+PreparedKernel PrepareWriteCache(CopyMaker make_copy, const Problem& problem);
 
 }  // namespace infini::ops

@@ -8,8 +8,8 @@
 
 namespace infini::ops {
 
-// The softmax of the reference kernels, in place.
-inline void ApplySoftmax(std::span<double> row, bool logarithm) {
+// The softmax of the reference kernels, in place. Gives the logarithm of its sum.
+inline double ApplySoftmax(std::span<double> row, bool logarithm) {
   const double largest = std::accumulate(row.begin(), row.end(), -HUGE_VAL, Maximum<double>);
   // The sum less the 1 of the largest element, which would round a small rest away.
   double rest = 0;
@@ -22,6 +22,7 @@ inline void ApplySoftmax(std::span<double> row, bool logarithm) {
   for (double& x : row) {
     x = logarithm ? x - largest - log_sum : std::exp(x - largest) / (1 + rest);
   }
+  return largest + log_sum;
 }
 
 }  // namespace infini::ops

@@ -1,6 +1,8 @@
 // The product of each token with the weights that it chooses, as in a mixture of experts.
 #include "ops/matmul/grouped_matmul.h"
 
+#include <numeric>
+
 #include "ops/builtin.h"
 #include "ops/host/dot.h"
 #include "ops/host/parallel.h"
@@ -121,6 +123,17 @@ int64_t GroupedProduct::GroupOf(const Arguments& arguments, int64_t row) const {
       LoadOne<int64_t>(indices_.dtype, arguments.inputs[kGroups], indices_.layout.OffsetOf(row));
   if (group < 0 || group >= groups) RefuseOutOfRange("group_indices", group, groups - 1);
   return group;
+}
+
+void GroupedProduct::SortRows(const Arguments& arguments, int64_t* sorted, int64_t* ends) const {
+  std::fill_n(ends, groups + 1, 0);
+  for (int64_t row = 0; row < rows; ++row) {
+    ++ends[GroupOf(arguments, row) + 1];
+  }
+  std::partial_sum(ends, ends + groups, ends);
+  for (int64_t row = 0; row < rows; ++row) {
+    sorted[ends[GroupOf(arguments, row)]++] = row;
+  }
 }
 
 void DefineGroupedMatMul(Definitions& definitions) {

@@ -11,6 +11,9 @@ class GroupedProduct : public schema::GroupedMatMul {
 
   // Rows are numbered by token, and then by choice. Throws Error for a group that does not exist.
   int64_t GroupOf(const Arguments& arguments, int64_t row) const;
+  // Lists the rows by group, and leaves in `ends` where each group's end. That has groups + 1
+  // places.
+  void SortRows(const Arguments& arguments, int64_t* sorted, int64_t* ends) const;
 
   int64_t choices;
   int64_t rows;

@@ -12,10 +12,10 @@ namespace infini::ops {
 namespace {
 
 // By elimination with row pivoting, in place. That leaves the first `size` columns triangular, and
-// any further ones take part in it.
-double Determinant(double* matrix, int64_t size, int64_t width) {
+// any further ones take part in it. Gives the sign of the rows' permutation.
+double Eliminate(double* matrix, int64_t size, int64_t width) {
   const auto row = [&](int64_t index) { return matrix + index * width; };
-  double product = 1;
+  double sign = 1;
   for (int64_t k = 0; k < size; ++k) {
     int64_t pivot = k;
     for (int64_t i = k + 1; i < size; ++i) {
@@ -23,9 +23,8 @@ double Determinant(double* matrix, int64_t size, int64_t width) {
     }
     if (pivot != k) {
       std::swap_ranges(row(k), row(k + 1), row(pivot));
-      product = -product;
+      sign = -sign;
     }
-    product *= row(k)[k];
     if (row(k)[k] == 0) continue;
     for (int64_t i = k + 1; i < size; ++i) {
       const double factor = row(i)[k] / row(k)[k];
@@ -34,12 +33,25 @@ double Determinant(double* matrix, int64_t size, int64_t width) {
       }
     }
   }
-  return product;
+  return sign;
+}
+
+// Or its logarithm, which stays finite where the product would overflow.
+double Determinant(double* matrix, int64_t size, bool is_logarithm) {
+  double product = Eliminate(matrix, size, size);
+  double logarithm = 0;
+  for (int64_t k = 0; k < size; ++k) {
+    const double pivot = matrix[k * size + k];
+    product *= is_logarithm ? std::copysign(1.0, pivot) : pivot;
+    if (is_logarithm) logarithm += std::log(std::abs(pivot));
+  }
+  if (!is_logarithm) return product;
+  return product < 0 && logarithm != -HUGE_VAL ? std::nan("") : logarithm;
 }
 
 // From [matrix | identity] to [anything | inverse]. That of a singular matrix is not finite.
 void Invert(double* matrix, int64_t size) {
-  Determinant(matrix, size, 2 * size);
+  Eliminate(matrix, size, 2 * size);
   for (int64_t k = size - 1; k >= 0; --k) {
     double* const own = matrix + 2 * size * k;
     for (int64_t later = k + 1; later < size; ++later) {
@@ -80,6 +92,7 @@ PreparedKernel PrepareDeterminant(const Problem& problem) {
   const Layout& input = problem.input(0).layout;
   const Layout matrix = input.Axes(input.rank() - 2, input.rank());
   const StridedLoop matrices({problem.output().layout, input.Axes(0, input.rank() - 2)});
+  const bool is_logarithm = problem.attributes.GetBool("logarithm");
   const auto run = [=, dtype = problem.output().dtype](const Arguments& arguments) {
     const int64_t size = matrix.shape[0];
     auto* copy = static_cast<double*>(arguments.workspace);
@@ -88,7 +101,7 @@ PreparedKernel PrepareDeterminant(const Problem& problem) {
         Load(dtype, arguments.inputs[0], at[1] + row * matrix.strides[0], matrix.strides[1], size,
              copy + row * size);
       }
-      StoreOne(dtype, arguments.outputs[0], at[0], Determinant(copy, size, size));
+      StoreOne(dtype, arguments.outputs[0], at[0], Determinant(copy, size, is_logarithm));
     });
   };
   return {run, ByteSize(matrix.count(), DataType::kFloat64)};
@@ -107,8 +120,9 @@ void DeterminantShape(Inference& inference) {
 void DefineDeterminant(Definitions& definitions) {
   definitions.push_back({
       .name = "determinant",
-      .summary = "The determinant of each matrix in the last two axes.",
+      .summary = "The determinant of each matrix in the last two axes, or its logarithm.",
       .inputs = {{"input"}},
+      .attributes = {{"logarithm", false}},
       .type_rule = UniformType(TypeClass::kFloat),
       .shape_rule = DeterminantShape,
       .reference = PrepareDeterminant,

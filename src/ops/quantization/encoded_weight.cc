@@ -19,6 +19,11 @@ void CheckBlockParameters(const Inference& inference, WeightInputs inputs) {
          kMaxBlockSize, block_size);
   }
   if (!inference.has_input(inputs.scales)) Fail("a weight in blocks needs scales");
+  if (EncodingOf(inference.attributes)->is_microscaled) {
+    if (block_size != Encoding::kMxBlockSize || inference.has_input(inputs.zeros))
+      Fail("a microscaled weight has blocks of {}, and no zeros", Encoding::kMxBlockSize);
+    return RequireExactType(inference, inputs.scales, DataType::kFloat8E8M0FNU);
+  }
   for (const size_t input : {inputs.scales, inputs.zeros}) {
     if (!inference.has_input(input) || IsHalf(inference.dtype(input))) continue;
     RequireExactType(inference, input, DataType::kFloat32);

@@ -135,6 +135,8 @@ float Float4(int code) {
   return value != 0 ? static_cast<float>(value) : 0;
 }
 
+float PlainFloat4(Bytes b, int i) { return Float4(Code(b, 4, 1, i)); }
+
 // A biased power of two 1, codes 16.
 float Mxfp4(Bytes b, int i) { return std::ldexp(Float4(Code(b + 1, 4, 16, i)), b[0] - 127); }
 
@@ -157,6 +159,7 @@ constexpr auto kTable = std::to_array<Encoding>({
     {"uint8", kBytes, 1, 1, Unsigned<8>, kPerBlock, 128},
     {"uint4", kBytes, 2, 1, Unsigned<4>, kPerBlock, 8},
     {"uint2", kBytes, 4, 1, Unsigned<2>, kPerBlock, 2},
+    {"mxfp4", kBytes, 2, 1, PlainFloat4, kPerBlock, 0, true},
     {"gguf:q1_0", kBytes, 128, 18, Q1Plain},
     {"gguf:q2_0", kBytes, 64, 18, Q2Plain},
     {"gguf:q4_0", kBytes, 32, 18, Q4Plain},

@@ -27,13 +27,22 @@ ON_REFERENCE = {
     "unique_rows": ("int64", "rows of several elements, which are compared one by one"),
     "attention": ("float64", "in parts, it would let a NaN through from a hidden key"),
     **dict.fromkeys(
-        ["paged_attention", "paged_attention_prefill", "random_sample"],
+        [
+            "paged_attention",
+            "paged_attention_prefill",
+            "flash_attn_varlen_func",
+            "flash_attn_with_kvcache",
+            "scaled_dot_product_attention",
+            "random_sample",
+            "top_k_top_p_sampler",
+            "top_k_top_p_sample_infinilm",
+            "top_k_top_p_sampling_from_logits",
+            "causal_conv1d",
+            "gated_delta_rule",
+        ],
         ("float64", "no model is served in it"),
     ),
-    **dict.fromkeys(
-        ["kv_caching", "paged_caching"],
-        ("bfloat16 float16 float32 float64", "the reference is a memcpy per row"),
-    ),
+    "moe_align_block_size": ("int32", "the reference is a counting sort"),
     **dict.fromkeys(["gemm", "linear", "matmul"], ("int8 int16 uint8 uint16", NARROW_PRODUCTS)),
     **dict.fromkeys(NORMS, ("float64", "only eager calls; a model runs their tuned parts")),
 }
@@ -42,7 +51,7 @@ ON_REFERENCE = {
 NOT_REACHED = {
     "views and sizes take no kernel": "frames require_shape shape split_part",
     "the record of add or clamp runs it": "add_scaled clamp_between",
-    "the record of random_sample or paged_caching runs it": "sample write_cache",
+    "the record of a serving function runs it": "causal_conv sample sort_by_expert write_cache",
     "only the C API has it, on a reference kernel": "digamma erfc erfinv",
     "it converts weights at load": "pack_digits pack_integers quantize_blocks unpack_digits",
     "the tests of decoders assert its kernel": "extend_cache get_rows grouped_matmul",

@@ -1,9 +1,13 @@
 """What the records of the serving operators cannot say: unused memory, NaN and extremes."""
 
+from functools import partial
+
+import ml_dtypes
 import numpy as np
 import pytest
 from infini import ops
-from infini.testing.records import serving
+from infini.testing import Random
+from infini.testing.records import flash, sampling, serving, stateful
 
 REFERENCE = {"implementation_index": 7}
 
@@ -57,7 +61,7 @@ def test_sampling_from_a_large_vocabulary_with_ties(topk, topp):
     for uniform in rng.uniform(0, 0.9, 10):
         token = ops.random_sample(logits, uniform, topp, topk, 0.8)
         assert ops.last_kernel().startswith("vector.")
-        assert token == serving.random_sample(logits.astype(np.float64), uniform, topp, topk, 0.8)
+        assert token == sampling.random_sample(logits.astype(np.float64), uniform, topp, topk, 0.8)
 
 
 @pytest.mark.parametrize("options", [{}, REFERENCE])
@@ -80,3 +84,139 @@ def test_infiniops_forms_of_gelu_softmax_and_copy():
         ops.softmax(x, 0, wide.dtype, wide[0]), powers / powers.sum(0), 1e-14
     )
     np.testing.assert_array_equal(ops.copy(x, False, wide), [x, x])
+
+
+@pytest.mark.parametrize("options", [{}, REFERENCE])
+@pytest.mark.parametrize("window", [(-1, -1), (100, 0), (0, 0), (3, 120)])
+@pytest.mark.parametrize("queries", [1, 150, 330])
+def test_windows_and_their_sums_over_long_sequences(queries, window, options):
+    rng = np.random.default_rng(0)
+    q, k, v = (
+        rng.standard_normal((n, h, 24), np.float32) for n, h in ((queries, 6), (300, 2), (300, 2))
+    )
+    slopes, sums = np.float32(rng.uniform(0, 0.1, 6)), np.empty((6, queries), np.float32)
+    settings = {"window_size": window, "softcap": 3}
+    expected = flash.attend(np.float64(q), np.float64(k), np.float64(v), slopes, **settings)
+    starts = np.array([0, queries]), np.array([0, 300])
+    out = ops.flash_attn_varlen_func(
+        q, k, v, *starts, slopes, softmax_lse=sums, **settings, **options
+    )
+    np.testing.assert_allclose(out, expected[0], atol=1e-5)
+    np.testing.assert_allclose(sums, expected[1], atol=1e-5)
+
+
+def test_blocks_before_the_window_may_be_gone():
+    rng = np.random.default_rng(0)
+    q, (k, v) = rng.standard_normal((1, 1, 2, 8)), rng.standard_normal((2, 3, 4, 2, 8))
+    settings = {"cache_seqlens": 11, "window_size": (5, 0)}
+    whole = ops.flash_attn_with_kvcache(q, k, v, block_table=np.array([[0, 1, 2]]), **settings)
+    k[0] = v[0] = k[1, 0] = v[1, 0] = np.nan
+    rest = ops.flash_attn_with_kvcache(q, k, v, block_table=np.array([[-1, 1, 2]]), **settings)
+    np.testing.assert_array_equal(rest, whole)
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_a_float32_query_reads_a_16_bit_cache(queries):
+    q, *rest = batch([queries], [97], "float16")
+    wide = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in rest]
+    np.testing.assert_array_equal(
+        ops.paged_attention_prefill(np.float32(q), *rest),
+        ops.paged_attention_prefill(np.float32(q), *wide),
+    )
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("fp8", "float8_e4m3fn"), ("fp8_e5m2", "float8_e5m2")])
+def test_a_float8_cache_rounds_and_saturates(name, dtype):
+    new = np.random.default_rng(0).standard_normal((1, 2, 8), np.float32)
+    new[0, 0, 0], scales = -1e9, np.float32([0.5, 3])
+    caches = np.zeros((2, 1, 1, 2, 8), np.uint8)
+    ops.reshape_and_cache_flash(new, new, np.array([0]), scales, scales[:1], name, *caches)
+    largest = float(ml_dtypes.finfo(dtype).max)
+    for cache, scale in zip(caches, (scales[:, None], scales[0]), strict=True):
+        expected = np.clip(new / scale, -largest, largest).astype(dtype)
+        np.testing.assert_array_equal(cache[0], expected.view(np.uint8))
+
+
+@pytest.mark.parametrize("options", [{}, REFERENCE])
+@pytest.mark.parametrize(
+    ("k", "p", "order", "kept"),
+    [
+        (0, 1, "joint", 5),
+        (3, 1, "joint", 3),
+        (0, 0.6, "joint", 2),
+        (3, 0.8, "top_k_first", 2),
+        (3, 0.8, "joint", 3),
+    ],
+)
+def test_seeded_draws_follow_the_kept_probabilities(k, p, order, kept, options):
+    shares, rows = np.array([0.5, 0.25, 0.125, 0.0625, 0.0625]), np.zeros(20_000, np.int32)
+    draw = partial(
+        ops.top_k_top_p_sampling_from_logits,
+        np.log(shares, dtype=np.float32)[None],
+        np.array([k]),
+        np.float32([p]),
+        rows,
+        order,
+        **options,
+    )
+    tokens = draw(seed=3, offset=0)
+    np.testing.assert_allclose(
+        np.bincount(tokens) / len(rows), shares[:kept] / shares[:kept].sum(), atol=0.01
+    )
+    np.testing.assert_array_equal(draw(seed=3, offset=0), tokens)
+    assert (draw(seed=3, offset=1) != tokens).any()
+
+
+def test_a_prepared_sampler_draws_anew():
+    logits, first, second = np.zeros((64, 1000), np.float32), *np.zeros((2, 64), np.int32)
+    sampler = ops.TopKTopPSampler(logits, None, None, first)
+    sampler(logits, None, None, first)
+    sampler(logits, None, None, second)
+    assert (first != second).any()
+
+
+@pytest.mark.parametrize("options", [{}, REFERENCE])
+def test_states_may_be_float32_and_updated_in_place(options):
+    t = Random("float16")
+    inputs, states = stateful.delta_inputs(t, 2, 9, (20, 11)), t(2, 4, 11, 20, dtype="float32")
+    wide = [np.float64(x) for x in (*inputs, states, states)]
+    expected, _, final = stateful.gated_delta_rule(*wide)
+    np.testing.assert_allclose(
+        ops.gated_delta_rule(*inputs, states, states, **options), expected, atol=2e-3
+    )
+    np.testing.assert_allclose(states, final, atol=1e-5)
+
+
+def test_transposed_convolution_is_the_adjoint():
+    t = Random("float64")
+    x, weight, settings = (
+        t(2, 4, 8, 7),
+        t(6, 2, 3, 2),
+        {"stride": 2, "padding": [1, 0], "groups": 2},
+    )
+    y = ops.convolution(x, weight, **settings)
+    back = ops.convolution(y, weight, transposed=True, output_padding=1, **settings)
+    assert (x * back).sum() == pytest.approx((y * y).sum())
+
+
+def test_embedding_limits_the_norm_of_its_result_alone():
+    weight = np.float32([[3, 4], [0.3, 0.4]])
+    np.testing.assert_allclose(
+        ops.embedding(np.array([0, 1]), weight, max_norm=1), [[0.6, 0.8], [0.3, 0.4]], 1e-6
+    )
+    assert weight[0, 0] == 3
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "float64"])
+def test_relu_keeps_a_negative_zero_on_every_kernel(dtype):
+    zeros = np.full(70, -0.0, dtype)
+    for options in ({}, REFERENCE):
+        assert np.signbit(ops.relu(zeros, **options)).all()
+        assert np.signbit(ops.multiply_add(zeros, -zeros, zeros, "relu", **options)).all()
+
+
+def test_gemm_takes_the_index_that_infinicore_passes():
+    a = np.eye(3, dtype=np.float32)
+    ops.Operator.clear_cache()
+    np.testing.assert_array_equal(ops.gemm(a, a, implementation_index=2), a)
+    assert ops.last_kernel().startswith("gemm.")

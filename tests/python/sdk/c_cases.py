@@ -5,7 +5,10 @@ from ctypes import c_bool, c_double, c_float, c_int, c_int64, c_size_t, c_ssize_
 from dataclasses import dataclass
 
 import numpy as np
-from infini.testing.records import serving
+from infini.testing import Random
+from infini.testing.records import experts as moe
+from infini.testing.records import flash, sampling, serving, stateful
+from infini.testing.records.quantized import mxfp4
 from numpy.lib.stride_tricks import sliding_window_view
 
 rng = np.random.default_rng(0)
@@ -26,6 +29,11 @@ class Exact:
     """An input that keeps its type."""
 
     array: np.ndarray
+    is_described: bool = True
+
+
+#: A list that only the run takes, which is null.
+NULL_LIST = Exact(None, is_described=False)
 
 
 def r(*shape, low=-2, high=2):
@@ -336,7 +344,7 @@ def layers():
     yield case("SiluAndMul", Out(swiglu(x)), x)
     yield case("Embedding", Out(x[[2, 0, 2]]), np.int32([2, 0, 2]), x)
     yield case("SelectLastTokenHidden", Out(x[None, [0, 2]]), x[None], np.int32([0, 1, 3]))
-    token = serving.random_sample(weight, 0.75, 0.875, 5, 2)
+    token = sampling.random_sample(weight, 0.75, 0.875, 5, 2)
     yield case(
         "RandomSample", Out(token), weight, run=[c_float(0.75), c_float(0.875), 5, c_float(2)]
     )
@@ -379,6 +387,62 @@ def caches():
     result = serving.paged_attention_prefill(q, *filled, np.array([[0]]), [5], [0, 3])
     tensors = q.swapaxes(0, 1), *new.swapaxes(1, 2), *updated(np.array(filled)[:, 0], old[:, 0])
     yield case("Attention", Out(result), *tensors, c_size_t(2))
+
+
+def sequences():
+    q, k, v, lengths = r(2, 4, 3, 8), r(2, 2, 6, 8), r(2, 2, 6, 8), np.int32([6, 4])
+    by_row = [x.swapaxes(1, 2) for x in (q, k, v)]
+    result = flash.flash_attn_with_kvcache(
+        *by_row, cache_seqlens=lengths, causal=True, softmax_scale=0.5
+    )[0]
+    yield case(
+        "FlashAttention", Out(result.swapaxes(1, 2)), q, k, v, lengths, c_float(0.5), c_bool(True)
+    )
+
+    pool, x, weight, bias, states = stateful.in_pool(), r(1, 8, 5), r(5, 1, 4), r(5), r(5, 5, 3)
+    result, final = stateful.causal_conv1d(x, weight, bias, states, **pool)
+    yield case(
+        "CausalConv1d", Out(result), Out(final, start=states), None, x, weight, bias, *pool.values()
+    )
+    inputs = (
+        r(1, 8, 1, 4),
+        r(1, 8, 1, 4),
+        r(1, 8, 2, 3),
+        r(1, 8, 2, high=0),
+        r(1, 8, 2, low=0, high=1),
+    )
+    states = r(5, 2, 3, 4)
+    result, final = stateful.gated_delta_rule(*inputs, states, **pool, use_qk_l2norm=True)
+    outputs = Out(result), Out(final, start=states), None
+    yield case("ChunkGatedDeltaRule", *outputs, *inputs, *pool.values(), c_bool(True), c_size_t(4))
+    step = [x[:, :1] for x in inputs]
+    result, final = stateful.gated_delta_rule(*step, states[:1])
+    yield case(
+        "RecurrentGatedDeltaRule",
+        Out(result),
+        states[:1],
+        Out(final),
+        *step,
+        None,
+        None,
+        c_bool(False),
+    )
+
+
+def modified_rotations():
+    """With the flags 0, 1 and -2, and with -1 for a negative weight and for one that is rescaled."""
+    for given, (*expected, param) in [
+        ((2, 1, 2, 1), (16 / 9, 8 / 9, 2.25, [0, 0, -0.5, 0.25, 0])),
+        ((1, 2, 3, 4), (64 / 41, 32 / 41, 5.125, [1, 0.375, 0, 0, 0.75])),
+        ((1, 2, 3, 0), (1, 2, 3, [-2, 0, 0, 0, 0])),
+        ((-1, 2, 3, 4), (0, 0, 0, [-1, 0, 0, 0, 0])),
+        ((2**-24, 2**-24, 1, 1), (0.5, 0.5, 2**-11, [-1, *np.array([1, -1, 1, 1]) / 4096])),
+    ]:
+        starts = np.array(given, float)[:, None]
+        updates = [Out([float(x)], start=start) for x, start in zip(expected, starts, strict=False)]
+        yield case("Rotmg", *updates, starts[3], Out(np.array(param, float)))
+    matrices = np.array([[[0, 2.0], [-3, 1]], [[0, 2], [3, 1]], [[1, 2], [2, 4]]])
+    yield case("Logdet", Out([np.log(6), np.nan, -np.inf]), matrices)
 
 
 def routed(scores, ranks, count, normalizes=True):
@@ -433,6 +497,18 @@ def experts():
         each = np.einsum("tkoi,tki->tko", w2[chosen], active) + b2[chosen]
         result = Out((each * scales[..., None]).sum(1))
         yield case("FusedMoe", result, x, chosen, scales, w1, w2, b1, b2, activation)
+    w2, renumbering = r(3, 4, 3), np.int32([1, -1, 0])
+    for given in (None, renumbering):
+        lists = [np.int32(each) for each in moe.moe_align_block_size(chosen, given, 3, 4)]
+        expert_map = Exact(given, is_described=False) if given is not None else NULL_LIST
+        yield case(
+            "MoeAlign", *map(Out, lists), chosen, expert_map, c_size_t(3), c_size_t(4), run=[1]
+        )
+    result = Out(moe.fused_moe(x, chosen, scales, w1, w2, None, None))
+    yield case("MoeFusedDense", result, x, w1, w2, scales, chosen, *lists)
+    t = Random("float32")
+    inputs = r(3, 32) / 8, chosen, scales, *mxfp4(t, 3, 64, 32), *mxfp4(t, 3, 32, 32)
+    yield case("FusedMoeMxfp4", Out(moe.fused_moe_mxfp4(*inputs)), *inputs, 1)
 
 
 def packed(codes, order=range(8)):
@@ -487,6 +563,8 @@ FAMILIES = [
     losses,
     layers,
     caches,
+    sequences,
+    modified_rotations,
     experts,
     quantized,
 ]

@@ -1,12 +1,12 @@
 """Every C operator against NumPy, on dense and strided tensors, with a guarded workspace."""
 
 import re
-from ctypes import byref, c_size_t, c_void_p
+from ctypes import CDLL, byref, c_size_t, c_void_p, string_at
 from pathlib import Path
 
 import numpy as np
 import pytest
-from c_cases import CASES, Exact, Out
+from c_cases import CASES, NULL_LIST, Exact, Out
 from c_library import BAD_PARAM, Library, RefusalError
 
 TABLE = Path(__file__).parents[3] / "src/capi/ops/operators.cmake"
@@ -14,7 +14,7 @@ IN_TEST_C_API = {"Add", "CausalSoftmax", "Gemm", "Mul", "RMSNorm", "Rearrange", 
 # Digamma's reference is a difference quotient.
 TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-5, "float64": 1e-8}
 # Their outputs are float32 by definition, or they compute in that type.
-WITHOUT_FLOAT64 = {"FusedGatedDeltaNetGating", "I8Gemm", "LinearMxfp4"}
+WITHOUT_FLOAT64 = {"FusedGatedDeltaNetGating", "I8Gemm", "LinearMxfp4", "FusedMoeMxfp4"}
 GUARD = 64
 
 
@@ -36,7 +36,7 @@ def placed(values, dtype, is_strided):
 
 def tensor_for(parameter, dtype, is_strided):
     if isinstance(parameter, Exact):
-        return placed(parameter.array, parameter.array.dtype, is_strided)
+        return placed(parameter.array, parameter.array.dtype, is_strided and parameter.is_described)
     if not isinstance(parameter, Out):
         return placed(parameter, dtype, is_strided)
     expected = np.asarray(parameter.expected)
@@ -65,7 +65,9 @@ def call(library, op, parameters, tensors, scalars):
     # A None may stand for a tensor, or for a list after the tensors.
     tensor_count = pointer_count(library, op)
     candidates = [
-        index for index, each in enumerate(parameters) if index in tensors or each is None
+        index
+        for index, each in enumerate(parameters)
+        if index in tensors or each is None or each is NULL_LIST
     ]
     pointers = [
         c_void_p(tensors[i].ctypes.data) if i in tensors else None
@@ -87,7 +89,7 @@ def tensors_of(parameters, dtype, is_strided):
     return {
         index: tensor_for(parameter, dtype, is_strided)
         for index, parameter in enumerate(parameters)
-        if isinstance(parameter, np.ndarray | Out | Exact)
+        if isinstance(parameter, np.ndarray | Out | Exact) and parameter is not NULL_LIST
     }
 
 
@@ -141,3 +143,58 @@ def test_an_index_out_of_range_is_named_and_nothing_is_written(library, op, wron
 def test_every_operator_has_a_case():
     in_table = set(re.findall(r"^c_operator\((\w+)", TABLE.read_text(), re.M))
     assert in_table == {case[0] for case in CASES} | IN_TEST_C_API
+
+
+def run_by_hand(library, op, described, *pointers):
+    descriptor = c_void_p()
+    library.call(f"Create{op}Descriptor", library.handle, byref(descriptor), *described)
+    try:
+        library.call(op, descriptor, None, c_size_t(0), *pointers, None)
+    finally:
+        library.call(f"Destroy{op}Descriptor", descriptor)
+
+
+def address(array):
+    return c_void_p(array.ctypes.data)
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_results_that_the_operator_allocates(library, share):
+    rng = np.random.default_rng(0)
+    values, mask = rng.standard_normal((5, 3), np.float32).T, rng.random((3, 5)) < share
+    result, count = c_void_p(), c_size_t()
+    run_by_hand(
+        library, "Argwhere", [library.describe(mask)], byref(result), byref(count), address(mask)
+    )
+    assert string_at(result, 16 * count.value) == np.argwhere(mask).tobytes()
+    assert count.value == mask.sum()
+    CDLL(None).free(result)
+    described = map(library.describe, (values, mask))
+    run_by_hand(
+        library,
+        "MaskedSelect",
+        described,
+        address(values),
+        address(mask),
+        byref(result),
+        byref(count),
+    )
+    assert string_at(result, 4 * count.value) == values[mask].tobytes()
+    assert library.rt.infinirtFree(result) == 0
+
+
+def test_block_diag(library):
+    blocks, out = [np.float32([[1], [2]]), np.float32([3, 4])], np.ones((3, 3), np.float32)
+    described = library.describe(out), (c_void_p * 2)(*map(library.describe, blocks)), c_size_t(2)
+    run_by_hand(
+        library, "BlockDiag", described, address(out), (c_void_p * 2)(*map(address, blocks))
+    )
+    np.testing.assert_array_equal(out, [[1, 0, 0], [2, 0, 0], [0, 3, 4]])
+
+
+def test_the_resource_snapshot_has_the_memory(library):
+    words = (c_size_t * 10)(*[7] * 10)
+    assert library.rt.infinirtGetDeviceResourceSnapshot(0, 0, words) == 0
+    device, valid, estimated, free, total, used, *rest = words
+    assert (device, valid, estimated, used, rest) == (0, 1, 0, total - free, [0] * 4)
+    assert library.rt.infinirtGetDeviceResourceSnapshot(0, 0, None) != 0

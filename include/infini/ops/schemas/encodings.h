@@ -27,6 +27,7 @@ struct Encoding {
   // Bounds on the groups of all encodings. Every group's number of values divides the first.
   static constexpr int kMaxGroupValues = 256;
   static constexpr int kMaxGroupBytes = 292;
+  static constexpr int kMxBlockSize = 32;
 
   std::string_view name;
   // A row is a run of groups, each of which holds so many values in so many elements of `storage`.
@@ -37,6 +38,8 @@ struct Encoding {
   float (*value_at)(const std::uint8_t* group, int index);
   Scaling scaling = Scaling::kNone;
   float default_zero = 0;  // Where no zeros are given.
+  // As in OCP's MX formats: blocks of kMxBlockSize, scales of float8_e8m0fnu, and no zeros.
+  bool is_microscaled = false;
 
   // The bits that a value takes, rounded down.
   int bits() const { return group_elements * static_cast<int>(SizeOf(storage)) * 8 / group_values; }

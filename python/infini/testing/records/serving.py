@@ -1,4 +1,4 @@
-"""KV caches in blocks, attention over them, embedding and sampling."""
+"""KV caches in blocks, attention over them, and embedding."""
 
 from functools import partial
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from infini.testing.record import (
     ALL,
-    CPU_VECTOR,
+    CPU_COPY,
     EXACT,
     FLOATS,
     Array,
@@ -113,7 +113,7 @@ def bad_attention(t: Random, *starts: Array) -> list[tuple[Call, str]]:
         (Call(q, k, v, tables + 3, lengths, *starts), "block_tables holds"),
         (Call(q, k, v, tables - 3, lengths, *starts), "block_tables holds -"),
         (Call(q, k, v, tables, lengths + 13, *starts), "seq_lens holds 22"),
-        (Call(q, k, v, tables, -lengths, *starts), "seq_lens holds -9"),
+        (Call(q, k, v, tables, -lengths, *starts), "seq_lens holds -"),
         (Call(q[:, :3], k, v, tables, lengths, *starts), "q has 3 heads"),
         (Call(q, k, v[:1], tables, lengths, *starts), "v_cache"),
     ]
@@ -139,24 +139,42 @@ def dense_caching_call(t: Random, past: list[int], tokens: int) -> Call:
     return Call(*new, np.array(past, "int32"), t(2, 3, 6, 19), t(2, 3, 6, 5))
 
 
-def random_sample(
-    logits: Array, random_val: float, topp: float, topk: int, temperature: float
-) -> Any:
-    order = np.argsort(-logits, kind="stable")
-    if temperature == 0:
-        return order[0]
-    sums = np.cumsum(softmax(logits[order] / temperature))
-    limit = min(sums[min(topk or len(sums), len(sums)) - 1], topp)
-    return order[np.searchsorted(sums, random_val * limit)]
+def reshape_and_cache_flash(k: Array, v: Array, slots: Array, *rest: Any) -> Any:
+    caches = paged_caching(k, v, slots, *(cache.swapaxes(1, 2) for cache in rest[-2:]))
+    return tuple(cache.swapaxes(1, 2) for cache in caches)
 
 
-def sampling_samples(t: Random) -> list[Call]:
-    settings = [(0.57, 0.8, 5, 1), (0.3, 1, 0, 0.25), (0.8317, 0.5, 900, 2), (0.5, 1, 0, 0)]
-    return [Call(t(size, high=9), *each) for size in (1, 701, 2999) for each in settings]
+def reshape_and_cache(k: Array, v: Array, k_cache: Array, v_cache: Array, slots: Array) -> Any:
+    k_cache, v_cache = k_cache.copy(), v_cache.copy()
+    for token in np.flatnonzero(slots >= 0):
+        block, row = divmod(slots[token], v_cache.shape[3])
+        k_cache[block, :, :, row] = k[token].reshape(k.shape[1], -1, k_cache.shape[4])
+        v_cache[block, :, :, row] = v[token]
+    return k_cache, v_cache
 
 
-caching_record = partial(Record, dtypes=FLOATS, tolerance=EXACT, outputs=(), updates=(3, 4))
-attention_record = partial(Record, dtypes=FLOATS, tolerance=ATTENTION, cpu=Kernels("paged"))
+def in_rows(t: Random, *slots: int) -> Call:
+    new = t(len(slots) + 1, 2, 19), t(len(slots) + 1, 2, 5)
+    return Call(*new, np.array(slots), None, None, "auto", t(3, 4, 2, 19), t(3, 4, 2, 5))
+
+
+def in_columns(t: Random, *slots: int) -> Call:
+    new = t(len(slots), 2, 12), t(len(slots), 2, 5)
+    return Call(*new, t(3, 2, 3, 4, 4), t(3, 2, 5, 4), np.array(slots))
+
+
+caching_record = partial(
+    Record,
+    dtypes=FLOATS,
+    tolerance=EXACT,
+    outputs=(),
+    updates=(3, 4),
+    cpu=CPU_COPY,
+    cuda=Kernels("cache", dtypes=FLOATS),
+)
+attention_record = partial(
+    Record, dtypes=FLOATS, tolerance=ATTENTION, cpu=Kernels("paged"), cuda=Kernels("paged")
+)
 
 RECORDS = [
     caching_record(
@@ -173,6 +191,20 @@ RECORDS = [
             (dense_caching_call(t, [0, 5], 2), "past_kv_lengths holds 5"),
             (dense_caching_call(t, [0, -1], 2), "past_kv_lengths holds -1"),
         ],
+    ),
+    caching_record(
+        "reshape_and_cache_flash",
+        reshape_and_cache_flash,
+        samples=lambda t: [in_rows(t, 11, -1, 0, 5)],
+        bad=lambda t: [(in_rows(t, 0, 12), "slot_mapping holds 12")],
+        updates=(6, 7),
+    ),
+    caching_record(
+        "reshape_and_cache",
+        reshape_and_cache,
+        samples=lambda t: [in_columns(t, 11, -1, 0, 5)],
+        bad=lambda t: [(in_columns(t, 0, 12), "slot_mapping holds 12")],
+        updates=(2, 3),
     ),
     attention_record("paged_attention", paged_attention, samples=decode_samples, bad=bad_attention),
     attention_record(
@@ -193,21 +225,6 @@ RECORDS = [
         dtypes=ALL,
         tolerance=EXACT,
         cpu=Kernels("indexed", dtypes=ALL),
-    ),
-    Record(
-        "random_sample",
-        random_sample,
-        samples=sampling_samples,
-        bad=lambda t: [
-            (Call(t(9), 1.5), "random_val"),
-            (Call(t(9), 0.5, temperature=-1), "temperature"),
-            (Call(t(0)), "logits is empty"),
-            (Call(np.append(t(700), np.nan).astype(t.dtype)), "logits holds NaN"),
-            (Call(np.full(9, -np.inf, t.dtype)), "no token"),
-        ],
-        dtypes=FLOATS,
-        tolerance=EXACT,
-        cpu=CPU_VECTOR,
-        result_types=lambda *_: ["int32"],
+        cuda=Kernels("gather", dtypes=ALL),
     ),
 ]

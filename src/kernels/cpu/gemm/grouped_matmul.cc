@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <span>
 
 #include "base/arithmetic.h"
@@ -90,7 +89,7 @@ class GroupedGemm {
   void operator()(const Arguments& arguments) const {
     auto* sorted = At<int64_t>(arguments, sorted_);
     auto* ends = At<int64_t>(arguments, ends_);
-    SortRows(arguments, sorted, ends);
+    form_.SortRows(arguments, sorted, ends);
     Parts parts = {arguments.inputs[GroupedProduct::kWeights]};
     for (size_t part = 0; packed_ && part < kPartCount; ++part) {
       parts[part] = packed_->Get(arguments, static_cast<WeightPart>(part));
@@ -128,18 +127,6 @@ class GroupedGemm {
       shape.b_type = FloatTypeOf(weights.dtype);
     }
     return shape;
-  }
-
-  // A counting sort. It leaves in `ends` where the rows of each group end.
-  void SortRows(const Arguments& arguments, int64_t* sorted, int64_t* ends) const {
-    std::fill_n(ends, form_.groups + 1, 0);
-    for (int64_t row = 0; row < form_.rows; ++row) {
-      ++ends[form_.GroupOf(arguments, row) + 1];
-    }
-    std::partial_sum(ends, ends + form_.groups, ends);
-    for (int64_t row = 0; row < form_.rows; ++row) {
-      sorted[ends[form_.GroupOf(arguments, row)]++] = row;
-    }
   }
 
   void Multiply(const Arguments& arguments, const Parts& parts, int64_t group,

@@ -162,7 +162,7 @@ void PanelGemv::Run(const GemmData& data) const {
     const int64_t first = first_panel * Simd().gemm->panel_width;
     const int64_t count = std::min(end_panel * Simd().gemm->panel_width, panels.columns) - first;
     const auto are_finite = [&](int64_t from, int64_t columns) {
-      return Simd().norms->scale(sums + from, 1, sums + from, columns);
+      return Simd().norms->scale[kFloat32](sums + from, 1, sums + from, columns);
     };
     if (panels.scales != nullptr && is_even && !are_finite(first, count)) {
       const int64_t width = Simd().gemm->panel_width;

@@ -89,6 +89,7 @@ void AddCopies(KernelList& list) {
   add("extend_cache", ops::PrepareExtendCache);
   add("pad", ops::PreparePad);
   add("tile", ops::PrepareTile);
+  add("write_cache", ops::PrepareWriteCache);
   for (const char* op :
        {"expand", "flatten", "reshape", "slice", "squeeze", "transpose", "unsqueeze"}) {
     add(op, [op](ops::CopyMaker make_copy, const Problem& problem) {

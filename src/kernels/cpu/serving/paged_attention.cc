@@ -5,6 +5,7 @@
 #include "ops/attention/paged_attention.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "base/arithmetic.h"
@@ -18,12 +19,16 @@ namespace {
 using Paged = ops::PagedHeads;
 
 constexpr int64_t kPanelKeys = 96;
+// Blocks are short and scattered, so one stream of reads never gets up to speed. Few rows read so
+// many stretches of their keys in turns.
+constexpr int64_t kStreams = 8;
 
 class PagedKernel {
  public:
   explicit PagedKernel(const Problem& problem)
       : paged_(problem),
         type_(FloatTypeOf(problem.output().dtype)),
+        cache_type_(FloatTypeOf(paged_.cache_type)),
         threads_(problem.threads),
         group_(paged_.heads / paged_.key_heads),
         width_(Simd().serving->panel_width) {
@@ -32,13 +37,14 @@ class PagedKernel {
     const size_t addresses = (paged_.most_keys + CacheRows::kRowsAhead) * sizeof(void*);
     key_rows_ = worker_.Reserve(addresses);
     value_rows_ = worker_.Reserve(addresses);
+    distances_ = worker_.Reserve(FloatBytes(paged_.most_keys));
     queries_ = worker_.Reserve(FloatBytes(rows * paged_.key_size));
     sums_ = worker_.Reserve(FloatBytes(rows * paged_.value_size));
     scores_ = worker_.Reserve(
         FloatBytes(std::max(CheckedMultiply(std::min(group_, FewQueries::kMost), paged_.most_keys),
                             kPanelKeys * width_)));
     chunk_ = worker_.Reserve(FloatBytes(kPanelKeys * sizes));
-    columns_ = worker_.Reserve(FloatBytes(4 * width_));
+    columns_ = worker_.Reserve(FloatBytes(6 * width_));
     doubles_ = worker_.Reserve((paged_.most_keys + paged_.value_size) * sizeof(double));
   }
 
@@ -56,10 +62,9 @@ class PagedKernel {
       const Piece& piece = pieces[index % count];
       const Task task{arguments, paged_.SequenceAt(arguments, piece.sequence), piece, index / count,
                       memory + worker * worker_.bytes()};
-      FindRows(task);
       IsPanelled(task.sequence) ? RunPanel(task) : RunFew(task);
     });
-    paged_.ZeroPadding(arguments);
+    paged_.FillPadding(arguments);
   }
 
  private:
@@ -109,29 +114,52 @@ class PagedKernel {
   int64_t HeadOf(const Task& task, int64_t row) const {
     return task.key_head * group_ + (task.piece.first_row + row) % group_;
   }
-  int64_t SeenBy(const Task& task, int64_t row) const {
-    return task.sequence.KeysSeenBy(QueryOf(task, row));
+  Paged::Keys SeenBy(const Task& task, int64_t first_row, int64_t last_row) const {
+    return paged_.KeysOf(task.sequence, QueryOf(task, first_row), QueryOf(task, last_row));
+  }
+  float SlopeOf(const Task& task, int64_t row) const {
+    return paged_.SlopeOf(task.arguments, task.sequence.index, HeadOf(task, row));
   }
   int64_t OffsetOf(const Task& task, int64_t row, const Sizes& strides) const {
     return (task.sequence.first_token + QueryOf(task, row)) * strides[0] +
            HeadOf(task, row) * strides[1];
   }
 
-  void FindRows(const Task& task) const {
-    const int64_t seen = SeenBy(task, task.piece.rows - 1);
+  // Calls visit(position, its place in the order of reading), for rising positions.
+  template <typename Visit>
+  static void ForEachKey(Paged::Keys keys, int64_t streams, const Visit& visit) {
+    const int64_t stretch = keys.size() / streams;
+    int64_t position = keys.begin;
+    for (int64_t stream = 0; stream < streams; ++stream) {
+      for (int64_t turn = 0; turn < stretch; ++turn) {
+        visit(position++, turn * streams + stream);
+      }
+    }
+    for (; position < keys.end; ++position) {
+      visit(position, position - keys.begin);
+    }
+  }
+
+  void FindRows(const Task& task, Paged::Keys keys, int64_t streams) const {
     for (const Paged::Input input : {Paged::kKey, Paged::kValue}) {
       const void** rows = task.At<const void*>(input == Paged::kKey ? key_rows_ : value_rows_);
       const Sizes& strides = paged_.StridesOf(input);
-      const int64_t step = BytesOf(type_, strides[1]);
-      for (int64_t first = 0; first < seen; first += paged_.block_size) {
-        const int64_t block = paged_.BlockOf(task.arguments, task.sequence.index, first);
-        const auto* start = static_cast<const std::byte*>(Advance(
-            task.arguments.inputs[input], type_, block * strides[0] + task.key_head * strides[2]));
-        for (int64_t row = 0; row < std::min(paged_.block_size, seen - first); ++row) {
-          rows[first + row] = start + row * step;
+      const int64_t step = BytesOf(cache_type_, strides[1]);
+      const std::byte* block_start = nullptr;
+      int64_t first = 0;  // The positions of that block.
+      int64_t end = 0;
+      ForEachKey(keys, streams, [&](int64_t position, int64_t place) {
+        if (position >= end) {
+          first = position - position % paged_.block_size;
+          end = first + paged_.block_size;
+          const int64_t block = paged_.BlockOf(task.arguments, task.sequence.index, position);
+          block_start = static_cast<const std::byte*>(
+              Advance(task.arguments.inputs[input], cache_type_,
+                      block * strides[0] + task.key_head * strides[2]));
         }
-      }
-      std::fill_n(rows + seen, CacheRows::kRowsAhead, seen > 0 ? rows[seen - 1] : nullptr);
+        rows[place] = block_start + (position - first) * step;
+      });
+      std::fill_n(rows + keys.size(), CacheRows::kRowsAhead, block_start);
     }
   }
 
@@ -146,97 +174,120 @@ class PagedKernel {
     }
   }
 
-  void StoreResult(const Task& task, int64_t row, const float* sums, float total) const {
+  void StoreResult(const Task& task, int64_t row, const float* sums, float largest,
+                   float total) const {
     void* output =
         Advance(task.arguments.outputs[0], type_, OffsetOf(task, row, paged_.output.strides()));
-    if (SeenBy(task, row) > 0 &&
-        Simd().serving->store_scaled[type_](sums, 1 / total, output, paged_.value_size))
-      return;
-    paged_.ComputeRow(task.arguments, task.sequence, QueryOf(task, row), HeadOf(task, row),
+    const int64_t query = QueryOf(task, row);
+    if (total > 0 && Simd().norms->scale[type_](sums, 1 / total, output, paged_.value_size)) {
+      return paged_.StoreLogSum(task.arguments, task.sequence.first_token + query,
+                                HeadOf(task, row), largest + std::log(total));
+    }
+    paged_.ComputeRow(task.arguments, task.sequence, query, HeadOf(task, row),
                       task.At<double>(doubles_));
   }
 
   void RunFew(const Task& task) const {
+    const ServingKernels& simd = *Simd().serving;
     const int64_t rows = task.piece.rows;
-    const int64_t seen = SeenBy(task, 0);
+    const Paged::Keys keys = SeenBy(task, 0, 0);
+    const int64_t seen = keys.size();
+    FindRows(task, keys, kStreams);
     auto* queries = task.At<float>(queries_);
     auto* scores = task.At<float>(scores_);
     auto* sums = task.At<float>(sums_);
+    float* distances = paged_.inputs[Paged::kSlopes] ? task.At<float>(distances_) : nullptr;
+    if (distances != nullptr) {
+      const int64_t own = task.sequence.PositionOf(QueryOf(task, 0));
+      ForEachKey(keys, kStreams, [&](int64_t position, int64_t place) {
+        distances[place] = static_cast<float>(std::abs(position - own));
+      });
+    }
     for (int64_t row = 0; row < rows; ++row) {
       LoadQuery(task, row, queries + row * paged_.key_size, 1);
     }
-    Simd().serving->score_keys[type_]({task.At<const void*>(key_rows_), seen, paged_.key_size},
-                                      {rows, queries, scores, seen});
-    float totals[FewQueries::kMost] = {};
-    for (int64_t row = 0; row < rows && seen > 0; ++row) {
-      float* own = scores + row * seen;
-      const float slope = paged_.SlopeOf(task.arguments, HeadOf(task, row));
-      for (int64_t key = 0; slope != 0 && key < seen; ++key) {
-        own[key] += slope * static_cast<float>(key - (seen - 1));
-      }
-      totals[row] = Simd().norms->exponentials(own, nullptr, seen);
+    simd.score_keys[cache_type_]({task.At<const void*>(key_rows_), seen, paged_.key_size},
+                                 {rows, queries, scores, seen});
+    ScoreRow weighed[FewQueries::kMost];
+    for (int64_t row = 0; row < rows; ++row) {
+      weighed[row] = {scores + row * seen, seen, softcap(), SlopeOf(task, row), distances, 0, 0};
+      simd.weigh(weighed[row]);
     }
     std::fill_n(sums, rows * paged_.value_size, 0.0F);
-    Simd().serving->sum_values[type_]({task.At<const void*>(value_rows_), seen, paged_.value_size},
-                                      {rows, sums, scores, seen});
+    simd.sum_values[cache_type_]({task.At<const void*>(value_rows_), seen, paged_.value_size},
+                                 {rows, sums, scores, seen});
     for (int64_t row = 0; row < rows; ++row) {
-      StoreResult(task, row, sums + row * paged_.value_size, totals[row]);
+      StoreResult(task, row, sums + row * paged_.value_size, weighed[row].largest,
+                  weighed[row].total);
     }
   }
 
   void RunPanel(const Task& task) const {
     const ServingKernels& simd = *Simd().serving;
     const int64_t rows = task.piece.rows;
+    const Paged::Keys seen = SeenBy(task, 0, rows - 1);
+    FindRows(task, seen, 1);
     auto* queries = task.At<float>(queries_);
     auto* keys = task.At<float>(chunk_);
     float* values = keys + kPanelKeys * paged_.key_size;
-    auto* last_seen = task.At<float>(columns_);
+    auto* positions = task.At<float>(columns_);
+    float* first_seen = positions + width_;
+    float* last_seen = first_seen + width_;
     float* slopes = last_seen + width_;
-    QueryPanel panel{queries,
-                     keys,
-                     values,
-                     0,
-                     paged_.key_size,
-                     paged_.value_size,
-                     last_seen,
-                     paged_.inputs[Paged::kSlopes] ? slopes : nullptr,
-                     task.At<float>(scores_),
-                     slopes + width_,
-                     slopes + 2 * width_,
-                     task.At<float>(sums_)};
+    QueryPanel panel{.queries = queries,
+                     .keys = keys,
+                     .values = values,
+                     .count = 0,
+                     .key_size = paged_.key_size,
+                     .value_size = paged_.value_size,
+                     .softcap = softcap(),
+                     .positions = positions,
+                     .first_seen = first_seen,
+                     .last_seen = last_seen,
+                     .slopes = paged_.inputs[Paged::kSlopes] ? slopes : nullptr,
+                     .scores = task.At<float>(scores_),
+                     .largest = slopes + width_,
+                     .totals = slopes + 2 * width_,
+                     .sums = task.At<float>(sums_)};
     // Spare columns repeat the last row.
     for (int64_t column = 0; column < width_; ++column) {
       const int64_t row = std::min(column, rows - 1);
       LoadQuery(task, row, queries + column, width_);
-      slopes[column] = paged_.SlopeOf(task.arguments, HeadOf(task, row));
+      slopes[column] = SlopeOf(task, row);
     }
-    std::fill_n(panel.largest, width_, -HUGE_VALF);
+    std::fill_n(panel.largest, width_, -FLT_MAX);
     std::fill_n(panel.totals, width_, 0.0F);
     std::fill_n(panel.sums, width_ * paged_.value_size, 0.0F);
 
-    const int64_t seen = SeenBy(task, rows - 1);
-    for (int64_t first = 0; first < seen; first += kPanelKeys) {
-      panel.count = std::min(kPanelKeys, seen - first);
+    for (int64_t first = seen.begin; first < seen.end; first += kPanelKeys) {
+      panel.count = std::min(kPanelKeys, seen.end - first);
       for (int64_t column = 0; column < width_; ++column) {
-        last_seen[column] =
-            static_cast<float>(SeenBy(task, std::min(column, rows - 1)) - 1 - first);
+        const int64_t query = QueryOf(task, std::min(column, rows - 1));
+        const Paged::Keys own = paged_.KeysOf(task.sequence, query, query);
+        positions[column] = static_cast<float>(task.sequence.PositionOf(query) - first);
+        first_seen[column] = static_cast<float>(own.begin - first);
+        last_seen[column] = static_cast<float>(own.end - 1 - first);
       }
-      simd.widen_rows[type_](
-          {task.At<const void*>(key_rows_) + first, panel.count, paged_.key_size}, keys);
-      simd.widen_rows[type_](
-          {task.At<const void*>(value_rows_) + first, panel.count, paged_.value_size}, values);
+      const int64_t done = first - seen.begin;
+      simd.widen_rows[cache_type_](
+          {task.At<const void*>(key_rows_) + done, panel.count, paged_.key_size}, keys);
+      simd.widen_rows[cache_type_](
+          {task.At<const void*>(value_rows_) + done, panel.count, paged_.value_size}, values);
       simd.attend(panel);
     }
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t index = 0; index < paged_.value_size; ++index) {
         values[index] = panel.sums[index * width_ + row];
       }
-      StoreResult(task, row, values, panel.totals[row]);
+      StoreResult(task, row, values, panel.largest[row], panel.totals[row]);
     }
   }
 
+  float softcap() const { return static_cast<float>(paged_.softcap); }
+
   Paged paged_;
   FloatType type_;
+  FloatType cache_type_;
   int threads_;
   int64_t group_;
   int64_t width_;
@@ -244,6 +295,7 @@ class PagedKernel {
   ops::Scratch worker_;
   size_t key_rows_;
   size_t value_rows_;
+  size_t distances_;
   size_t queries_;
   size_t sums_;
   size_t scores_;

@@ -9,7 +9,7 @@ INFINI_INLINE Vector Abs(Vector x) { return hn::Abs(x); }
 INFINI_INLINE Vector Neg(Vector x) { return hn::Neg(x); }
 INFINI_INLINE Vector Sqrt(Vector x) { return hn::Sqrt(x); }
 INFINI_INLINE Vector Reciprocal(Vector x) { return hn::Div(Splat(1.0F), x); }
-INFINI_INLINE Vector Relu(Vector x) { return hn::IfThenZeroElse(hn::Le(x, Zeros()), x); }
+INFINI_INLINE Vector Relu(Vector x) { return AtLeast(x, Zeros()); }
 INFINI_INLINE Vector Silu(Vector x) { return hn::Mul(x, Sigmoid(x)); }
 
 // A zero that equals a bound takes the bound's sign. Neither bound may be NaN.

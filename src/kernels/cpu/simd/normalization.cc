@@ -141,12 +141,13 @@ float Exponentials(float* row, const float* addends, int64_t count) {
   return StorePowers(score, row, count);
 }
 
-bool Scale(const float* input, float factor, float* output, int64_t count) {
+template <typename T>
+bool Scale(const float* input, float factor, void* output, int64_t count) {
   Vector zeros = Zeros();  // Or NaN.
   ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
     const Vector x = hn::Mul(Load(input + i, part), Splat(factor));
     zeros = hn::MulAdd(x, Zeros(), zeros);
-    Store(x, output + i, part);
+    Store(x, static_cast<T*>(output) + i, part);
   });
   return hn::AllTrue(kTag, hn::Eq(zeros, Zeros()));
 }
@@ -265,7 +266,7 @@ constinit const NormKernels kNormKernels{INFINI_BY_TYPE(Softmax),
                                          INFINI_BY_TYPE(LogSoftmax),
                                          SoftmaxOfColumns,
                                          Exponentials,
-                                         Scale,
+                                         INFINI_BY_TYPE(Scale),
                                          INFINI_BY_TYPE(LayerNorm),
                                          INFINI_BY_TYPE(RmsNorm),
                                          INFINI_BY_TYPE(Rotate),

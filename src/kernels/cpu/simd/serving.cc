@@ -1,3 +1,4 @@
+#include "kernels/cpu/simd/bytes.h"
 #include "kernels/cpu/simd/halves.h"
 #include "kernels/cpu/simd/math.h"
 
@@ -39,29 +40,99 @@ INFINI_INLINE void ForEachPiece(const CacheRows& cache, int64_t queries, const V
   }
 }
 
-template <typename T>
-void ScoreKeys(const CacheRows& keys, const FewQueries& few) {
-  const int64_t size = keys.size;
-  ForEachPiece(keys, few.count, [&]<int kCount>(int64_t first, int64_t begin, int64_t end) {
-    const float* queries = few.vectors + first * size;
-    for (int64_t index = begin; index < end; ++index) {
-      if (first == 0) PrefetchLaterRow<T>(keys, index, 0, size);
-      const T* key = RowAt<T>(keys, index);
-      Vector sums[kCount];
+// Stores the sum of each vector, in order, and up to a vector of other numbers after them.
+template <int kCount, int kLeft = kLanes>
+INFINI_INLINE void StoreSums(const Vector (&vectors)[kCount], float* sums) {
+  if constexpr (kLeft == 1) {
+    INFINI_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      Store(vectors[i], sums + i * kLanes);
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    Vector folded[(kCount + 1) / 2];
+    INFINI_UNROLL
+    for (int i = 0; i < kCount; i += 2) {
+      const Vector next = vectors[i + 1 < kCount ? i + 1 : i];
+      folded[i / 2] =
+          hn::Add(hn::ConcatEven(kTag, next, vectors[i]), hn::ConcatOdd(kTag, next, vectors[i]));
+    }
+    StoreSums<(kCount + 1) / 2, kLeft / 2>(folded, sums);
+#endif
+  }
+}
+
+template <typename T, int kCount, int kKeys>
+INFINI_INLINE void ScoreTile(const CacheRows& keys, const FewQueries& few, int64_t first,
+                             int64_t index) {
+  const float* queries = few.vectors + first * keys.size;
+  Vector sums[kCount * kKeys];
+  INFINI_UNROLL
+  for (Vector& sum : sums)
+    sum = Zeros();
+  const T* rows[kKeys];
+  const T* later[kKeys];
+  INFINI_UNROLL
+  for (int k = 0; k < kKeys; ++k) {
+    rows[k] = RowAt<T>(keys, index + k);
+    later[k] = RowAt<T>(keys, index + k + CacheRows::kRowsAhead);
+  }
+  ForEachVector(keys.size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Vector query[kCount];
+    INFINI_UNROLL
+    for (int q = 0; q < kCount; ++q)
+      query[q] = Load(queries + q * keys.size + i, part);
+    INFINI_UNROLL
+    for (int k = 0; k < kKeys; ++k) {
+      __builtin_prefetch(later[k] + i);
+      const Vector x = Load(rows[k] + i, part);
       INFINI_UNROLL
       for (int q = 0; q < kCount; ++q)
-        sums[q] = Zeros();
-      ForEachVector(size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-        const Vector x = Load(key + i, part);
-        INFINI_UNROLL
-        for (int q = 0; q < kCount; ++q)
-          sums[q] = hn::MulAdd(x, Load(queries + q * size + i, part), sums[q]);
-      });
-      INFINI_UNROLL
-      for (int q = 0; q < kCount; ++q)
-        few.scores[(first + q) * few.score_pitch + index] = SumLanes(sums[q]);
+        sums[q * kKeys + k] = hn::MulAdd(x, query[q], sums[q * kKeys + k]);
     }
   });
+  float totals[kCount * kKeys + kLanes];
+  StoreSums(sums, totals);
+  INFINI_UNROLL
+  for (int q = 0; q < kCount; ++q) {
+    __builtin_memcpy(few.scores + (first + q) * few.score_pitch + index, totals + q * kKeys,
+                     kKeys * sizeof(float));
+  }
+}
+
+template <typename T>
+void ScoreKeys(const CacheRows& keys, const FewQueries& few) {
+  ForEachPiece(keys, few.count, [&]<int kCount>(int64_t first, int64_t index, int64_t end) {
+    for (; index + kPanelVectors <= end; index += kPanelVectors) {
+      ScoreTile<T, kCount, kPanelVectors>(keys, few, first, index);
+    }
+    for (; index < end; ++index)
+      ScoreTile<T, kCount, 1>(keys, few, first, index);
+  });
+}
+
+INFINI_INLINE Vector Capped(Vector score, float softcap) {
+  return softcap == 0 ? score : hn::Mul(Tanh(hn::Div(score, Splat(softcap))), Splat(softcap));
+}
+
+void WeighRow(ScoreRow& row) {
+  const Vector lowest = Splat(-__builtin_inff());
+  Vector largest = lowest;
+  ForEachVector(row.count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Vector score = Capped(Load(row.scores + i, part), row.softcap);
+    if (row.distances != nullptr)
+      score = hn::NegMulAdd(Splat(row.slope), Load(row.distances + i, part), score);
+    Store(score, row.scores + i, part);
+    largest = hn::Max(largest, FillRest(score, lowest, part));
+  });
+  largest = hn::MaxOfLanes(kTag, largest);
+  Vector total = Zeros();
+  ForEachVector(row.count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector weight = ExpOfNegative(hn::Sub(Load(row.scores + i, part), largest));
+    Store(weight, row.scores + i, part);
+    total = hn::Add(total, FillRest(weight, Zeros(), part));
+  });
+  row.largest = hn::GetLane(largest);
+  row.total = SumLanes(total);
 }
 
 // Adds some rows to kVectors vectors of each sum, from `column` on.
@@ -114,17 +185,6 @@ void WidenRows(const CacheRows& cache, float* dense) {
       Store(Load(row + i, part), dense + i, part);
     });
   }
-}
-
-template <typename T>
-bool StoreScaled(const float* input, float factor, void* output, int64_t count) {
-  Vector zeros = Zeros();  // Or NaN.
-  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-    const Vector x = hn::Mul(Load(input + i, part), Splat(factor));
-    zeros = hn::MulAdd(x, Zeros(), zeros);
-    Store(x, static_cast<T*>(output) + i, part);
-  });
-  return hn::AllTrue(kTag, hn::Eq(zeros, Zeros()));
 }
 
 // c = c * factors + a @ b, where b and c have the panel's width. Without factors, c is not read.
@@ -182,15 +242,20 @@ INFINI_INLINE void MultiplyRows(const PanelProduct& product, int64_t first) {
 
 // Turns one vector of columns into weights, and gives the factor for what was summed before.
 INFINI_INLINE Vector Weigh(const QueryPanel& panel, int64_t column) {
+  const Vector position = Load(panel.positions + column);
+  const Vector first_seen = Load(panel.first_seen + column);
   const Vector last_seen = Load(panel.last_seen + column);
   const Vector before = Load(panel.largest + column);
+  const float softcap = panel.softcap;
   float* scores = panel.scores + column;
   Vector largest = before;
-  Vector distance = hn::Neg(last_seen);
-  for (int64_t key = 0; key < panel.count; ++key, distance = hn::Add(distance, Splat(1))) {
-    Vector score = Load(scores + key * kPanelWidth);
-    if (panel.slopes != nullptr) score = hn::MulAdd(Load(panel.slopes + column), distance, score);
-    score = hn::IfThenElse(hn::Gt(distance, Zeros()), Splat(-__builtin_inff()), score);
+  Vector at = Zeros();
+  for (int64_t key = 0; key < panel.count; ++key, at = hn::Add(at, Splat(1))) {
+    Vector score = Capped(Load(scores + key * kPanelWidth), softcap);
+    if (panel.slopes != nullptr)
+      score = hn::NegMulAdd(Load(panel.slopes + column), hn::Abs(hn::Sub(at, position)), score);
+    const auto is_hidden = hn::Or(hn::Lt(at, first_seen), hn::Gt(at, last_seen));
+    score = hn::IfThenElse(is_hidden, Splat(-__builtin_inff()), score);
     Store(score, scores + key * kPanelWidth);
     largest = hn::Max(largest, score);
   }
@@ -216,6 +281,138 @@ void Attend(const QueryPanel& panel) {
   }
   MultiplyPanel({panel.values, 1, panel.value_size, panel.count, panel.scores, factors, panel.sums},
                 panel.value_size);
+}
+
+float ProductOf(const float* a, const float* b, int64_t count) {
+  Vector sum = Zeros();
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    sum = hn::MulAdd(Load(a + i, part), Load(b + i, part), sum);
+  });
+  return SumLanes(sum);
+}
+
+float SquareSum(const float* input, int64_t count) { return ProductOf(input, input, count); }
+
+// The output is linear in the update, so one pass over the old rows gives both of their products.
+template <int kRows>
+INFINI_INLINE void UpdateRows(const DeltaStep& step, int64_t first, float key_by_query) {
+  const int64_t size = step.size;
+  float* state = step.state + first * size;
+  Vector sums[2 * kRows];
+  INFINI_UNROLL
+  for (Vector& sum : sums)
+    sum = Zeros();
+  ForEachVector(size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector key = Load(step.key + i, part);
+    const Vector query = Load(step.query + i, part);
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Vector x = Load(state + row * size + i, part);
+      sums[row] = hn::MulAdd(x, key, sums[row]);
+      sums[kRows + row] = hn::MulAdd(x, query, sums[kRows + row]);
+    }
+  });
+  float totals[2 * kRows + kLanes];
+  StoreSums(sums, totals);
+  Vector deltas[kRows];
+  INFINI_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    const float delta = step.beta * (step.value[first + row] - step.decay * totals[row]);
+    step.output[first + row] = step.decay * totals[kRows + row] + delta * key_by_query;
+    deltas[row] = Splat(delta);
+  }
+  const Vector decay = Splat(step.decay);
+  ForEachVector(size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    const Vector key = Load(step.key + i, part);
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      float* own = state + row * size + i;
+      Store(hn::MulAdd(deltas[row], key, hn::Mul(Load(own, part), decay)), own, part);
+    }
+  });
+}
+
+void UpdateState(const DeltaStep& step) {
+  constexpr int kRows = 2 * kPanelVectors;
+  const float key_by_query = ProductOf(step.key, step.query, step.size);
+  int64_t row = 0;
+  for (; row + kRows <= step.rows; row += kRows)
+    UpdateRows<kRows>(step, row, key_by_query);
+  for (; row < step.rows; ++row)
+    UpdateRows<1>(step, row, key_by_query);
+}
+
+void AddProducts(const float* a, const float* b, float* sums, int64_t count) {
+  ForEachVector(count, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+    Store(hn::MulAdd(Load(a + i, part), Load(b + i, part), Load(sums + i, part)), sums + i, part);
+  });
+}
+
+// Of the lowest four bits.
+INFINI_INLINE Vector Float4Values(IntVector codes) {
+#if HWY_TARGET <= HWY_AVX3
+  static constexpr float kValues[] = {0, 0.5,  1,  1.5,  2,  3,  4,  6,
+                                      0, -0.5, -1, -1.5, -2, -3, -4, -6};
+  return Vector{_mm512_permutexvar_ps(codes.raw, Load(kValues).raw)};
+#else
+  // As normal numbers, the codes of 0 and 0.5 would be 0.5 and 0.75.
+  const Vector normal = hn::BitCast(
+      kTag, hn::Add(hn::ShiftLeft<22>(hn::And(codes, Integers(7))), Integers(126 << 23)));
+  const Vector size = hn::Min(normal, hn::MulSub(normal, Splat(2), Splat(1)));
+  return hn::Or(size, hn::BitCast(kTag, hn::ShiftLeft<28>(hn::And(codes, Integers(8)))));
+#endif
+}
+
+struct PowersOfTwo {
+  float values[256] = {};
+
+  constexpr PowersOfTwo() {
+    values[0] = 0x1p-127F;
+    for (int code = 1; code < 255; ++code)
+      values[code] = 2 * values[code - 1];
+    values[255] = __builtin_nanf("");
+  }
+};
+constexpr PowersOfTwo kMxScales;
+
+template <int kRows>
+void MultiplyMxfp4Rows(const Mxfp4Product& product) {
+  constexpr int64_t kBytes = 16;
+  const uint8_t* values = product.values;
+  const uint8_t* scales = product.scales;
+  for (int64_t column = 0; column < product.columns; ++column) {
+    Vector sums[kRows];
+    INFINI_UNROLL
+    for (Vector& sum : sums)
+      sum = Zeros();
+    for (int64_t block = 0; block < product.blocks; ++block, values += kBytes) {
+      const Vector scale = Splat(kMxScales.values[*scales++]);
+      for (int64_t lane = 0; lane < kBytes; lane += kLanes) {
+        const IntVector codes = LoadBytes(values + lane, Whole{});
+        const Vector even = Float4Values(codes);
+        const Vector odd = Float4Values(hn::ShiftRight<4>(codes));
+        INFINI_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const float* a = product.a[row] + 2 * kBytes * block + lane;
+          sums[row] = hn::MulAdd(hn::MulAdd(odd, Load(a + kBytes), hn::Mul(even, Load(a))), scale,
+                                 sums[row]);
+        }
+      }
+    }
+    const float bias = product.bias != nullptr ? product.bias[column] : 0;
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row)
+      product.outputs[row][column] = SumLanes(sums[row]) + bias;
+  }
+}
+
+void MultiplyMxfp4(const Mxfp4Product& product) {
+  switch (product.rows) {
+    case 1: return MultiplyMxfp4Rows<1>(product);
+    case 2: return MultiplyMxfp4Rows<2>(product);
+    case 3: return MultiplyMxfp4Rows<3>(product);
+    default: return MultiplyMxfp4Rows<Mxfp4Product::kMostRows>(product);
+  }
 }
 
 template <typename Visit>
@@ -261,9 +458,13 @@ double SumOfWeights(const float* logits, int64_t count, float largest, float fac
 constinit const ServingKernels kServingKernels{INFINI_BY_TYPE(serving::ScoreKeys),
                                                INFINI_BY_TYPE(serving::SumValues),
                                                INFINI_BY_TYPE(serving::WidenRows),
-                                               INFINI_BY_TYPE(serving::StoreScaled),
+                                               serving::WeighRow,
                                                kPanelWidth,
                                                serving::Attend,
+                                               serving::SquareSum,
+                                               serving::UpdateState,
+                                               serving::AddProducts,
+                                               serving::MultiplyMxfp4,
                                                serving::BlockMaxima,
                                                serving::SumOfWeights};
 

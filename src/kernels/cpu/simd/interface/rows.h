@@ -50,7 +50,7 @@ struct NormKernels {
   // A softmax in place, but for the division by the sum, which it gives. `addends` may be null.
   float (*exponentials)(float* row, const float* addends, int64_t count);
   // output = input * factor. Gives whether all of that is finite.
-  bool (*scale)(const float* input, float factor, float* output, int64_t count);
+  ByType<bool (*)(const float* input, float factor, void* output, int64_t count)> scale;
   ByType<void (*)(const NormRow&)> layer_norm;
   ByType<void (*)(const NormRow&)> rms_norm;
   ByType<void (*)(const RopeToken&)> rope;

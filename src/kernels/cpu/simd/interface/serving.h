@@ -1,13 +1,13 @@
-// Attention over a cache in blocks, and sampling.
+// Attention over a cache in blocks, layers with a state, and sampling.
 #pragma once
 
 #include "kernels/cpu/simd/interface/types.h"
 
 namespace infini::cpu {
 
-// The address of each key or value of one head. They are prefetched, so kRowsAhead more follow.
+// The address of each key or value of one head. For prefetching, kRowsAhead more follow.
 struct CacheRows {
-  static constexpr int64_t kRowsAhead = 64;
+  static constexpr int64_t kRowsAhead = 32;
 
   const void* const* rows;
   int64_t count;
@@ -24,6 +24,17 @@ struct FewQueries {
   int64_t score_pitch;
 };
 
+// Turns one query's scores into weights, but for the division by their total.
+struct ScoreRow {
+  float* scores;
+  int64_t count;
+  float softcap;
+  float slope;
+  const float* distances;  // Null without ALiBi.
+  float largest;           // These two are set.
+  float total;
+};
+
 // Many queries meet one chunk of keys, with an online softmax. Each query is a column of `width`.
 struct QueryPanel {
   const float* queries;  // [key_size, width]
@@ -32,12 +43,42 @@ struct QueryPanel {
   int64_t count;
   int64_t key_size;
   int64_t value_size;
-  const float* last_seen;  // The position of each query, relative to the chunk's first key.
-  const float* slopes;     // Null without ALiBi.
-  float* scores;           // Scratch of [count, width].
-  float* largest;          // These three are updated. They start as -inf, 0 and 0.
+  float softcap;
+  const float* positions;  // These three of each query count from the chunk's first key.
+  const float* first_seen;
+  const float* last_seen;
+  const float* slopes;  // Null without ALiBi.
+  float* scores;        // Scratch of [count, width].
+  float* largest;       // These three are updated. They start as -FLT_MAX, 0 and 0.
   float* totals;
   float* sums;  // [value_size, width]
+};
+
+// One token of the gated delta rule, for one head.
+struct DeltaStep {
+  float* state;  // [rows, size]
+  int64_t rows;
+  int64_t size;
+  const float* query;
+  const float* key;
+  const float* value;
+  float decay;
+  float beta;
+  float* output;
+};
+
+// A few rows of A times some rows of an MXFP4 weight.
+struct Mxfp4Product {
+  static constexpr int64_t kMostRows = 4;
+
+  const float* a[kMostRows];  // Each block of 32 has its even elements first, and then the odd.
+  float* outputs[kMostRows];
+  int64_t rows;
+  const uint8_t* values;  // [columns, blocks, 16]
+  const uint8_t* scales;  // [columns, blocks]
+  int64_t columns;
+  int64_t blocks;
+  const float* bias;  // It may be null.
 };
 
 struct ServingKernels {
@@ -46,10 +87,16 @@ struct ServingKernels {
   ByType<void (*)(const CacheRows& keys, const FewQueries&)> score_keys;
   ByType<void (*)(const CacheRows& values, const FewQueries&)> sum_values;
   ByType<void (*)(const CacheRows&, float* dense)> widen_rows;
-  // output = input * factor. Gives whether all of that is finite.
-  ByType<bool (*)(const float* input, float factor, void* output, int64_t count)> store_scaled;
+  void (*weigh)(ScoreRow&);
   int64_t panel_width;
   void (*attend)(const QueryPanel&);
+
+  // Gives the sum of squares.
+  float (*square_sum)(const float* input, int64_t count);
+  void (*delta_step)(const DeltaStep&);
+  // sums += a * b
+  void (*add_products)(const float* a, const float* b, float* sums, int64_t count);
+  void (*multiply_mxfp4)(const Mxfp4Product&);
 
   // The largest of each block. Gives false if any is NaN.
   bool (*block_maxima)(const float* logits, int64_t count, float* maxima);
