@@ -18,7 +18,7 @@ namespace infini::cuda {
   X(hard_swish, x* ToUnitRange(x* Real(1.0 / 6) + Real(0.5)))                               \
   X(leaky_relu, x < 0 ? p * x : x)                                                          \
   X(neg, -x)                                                                                \
-  X(relu, Maximum(x, Real(0)))                                                              \
+  X(relu, x < 0 ? Real(0) : x)                                                              \
   X(sigmoid, Sigmoid(x))                                                                    \
   X(silu, x* Sigmoid(x))                                                                    \
   X(tanh, tanh(x))

@@ -19,7 +19,7 @@ inline constexpr int kBlockSize = 256;
 inline constexpr int kMaxBlockSize = 1024;
 static_assert(kWarpSize >= 32 && kWarpSize <= 128 && (kWarpSize & (kWarpSize - 1)) == 0);
 
-constexpr int64_t BlocksFor(int64_t count, int64_t per_block = kBlockSize) {
+__host__ __device__ constexpr int64_t BlocksFor(int64_t count, int64_t per_block = kBlockSize) {
   return (count + per_block - 1) / per_block;
 }
 
@@ -98,12 +98,14 @@ INFINI_DEVICE void Report(ops::Finding* error_flag, int64_t value, int64_t limit
       __FILE__, __LINE__, "Report");
 }
 
-// All threads of the warp must call it, and all get the result.
+// All threads of the warp must call it. Each run of `width` threads, a power of two, gets its own
+// result.
 template <typename Combine>
-INFINI_DEVICE float AcrossWarp(float value, Combine combine) {
+INFINI_DEVICE float AcrossWarp(float value, Combine combine, int width = kWarpSize) {
   constexpr auto kAllLanes = ~std::conditional_t<kWarpSize == 32, unsigned, unsigned long long>{0};
 #pragma unroll
   for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+    if (distance >= width) continue;
     value = combine(value, __shfl_xor_sync(kAllLanes, value, distance, kWarpSize));
   }
   return value;

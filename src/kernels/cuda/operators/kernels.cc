@@ -65,8 +65,9 @@ void KernelList::Add(std::string op, std::string_view family, Types types,
 }
 
 void RegisterKernels(rt::Device::Type device) {
-  for (const auto add : {AddAttention, AddConv, AddElementwise, AddMatMul, AddMovement,
-                         AddEncodedWeights, AddPools, AddReductions, AddRows}) {
+  for (const auto add :
+       {AddAttention, AddConv, AddElementwise, AddMatMul, AddMovement, AddEncodedWeights, AddPools,
+        AddReductions, AddRows, AddExperts, AddServing}) {
     add(KernelList(device));
   }
 }

@@ -61,6 +61,8 @@ void AddEncodedWeights(const KernelList& list);
 void AddPools(const KernelList& list);
 void AddReductions(const KernelList& list);
 void AddRows(const KernelList& list);
+void AddExperts(const KernelList& list);
+void AddServing(const KernelList& list);
 
 inline void* At(void* workspace, size_t offset) {
   return static_cast<std::byte*>(workspace) + offset;

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from graphs import assert_fails
 from infini import DeviceArray, ops
-from infini.testing import RECORDS
+from infini.testing import RECORDS, Random
 from infini.testing.record import NO_KERNEL
 from on_cuda import OnlyDlpack
 
@@ -268,5 +268,52 @@ def test_the_conformance_run_finds_the_kernels_that_the_records_name():
     results = infini.check_device("cuda")
     assert [result for result in results if result.outcome != "passed"] == []
     falling_back = {name for name, record in RECORDS.items() if record.cuda is NO_KERNEL}
-    falling_back.remove("embedding")  # Only the check of its indices does. It reports its gather.
     assert {result.name for result in results if "cpu:" in result.detail} == falling_back
+
+
+SERVING = [
+    "causal_conv1d",
+    "embedding",
+    "flash_attn_varlen_func",
+    "flash_attn_with_kvcache",
+    "fused_moe",
+    "gated_delta_rule",
+    "kv_caching",
+    "moe_align_block_size",
+    "paged_attention_prefill",
+    "paged_caching",
+    "random_sample",
+    "top_k_top_p_sampler",
+]
+
+
+@pytest.mark.parametrize("name", SERVING)
+def test_bad_indices_are_named_and_nothing_is_written(name):
+    record = RECORDS[name]
+    for call, pattern in record.bad(Random(record.dtypes[0])):
+        there = call.map(placed)
+        with pytest.raises(infini.Error, match=pattern):
+            getattr(ops, name)(*there.arguments, **there.named, fallback=False)
+        for position in record.updates:
+            if call.arguments[position] is not None:
+                np.testing.assert_array_equal(
+                    there.arguments[position].numpy(), call.arguments[position]
+                )
+
+
+@pytest.mark.parametrize(
+    ("heads", "size", "value_size"), [(2, 64, 64), (11, 576, 512), (3, 5, 130)]
+)
+def test_paged_attention_in_several_splits_and_tiles(t, heads, size, value_size):
+    caches = t(90, 1, 8, size), t(90, 1, 8, value_size)
+    for cache in caches:
+        cache[80:] = np.nan
+    tables = np.stack([generator.permutation(80) for _ in range(2)])
+    check("paged", ops.paged_attention, t(2, heads, size), *caches, tables, np.array([600, 3]))
+
+
+@pytest.mark.parametrize("order", ["top_k_first", "joint"])
+def test_draws_are_those_of_the_cpu(order):
+    logits = generator.standard_normal((8, 1500), np.float32).round(1) * 3
+    k, p = np.array([0, 40, 3, 900] * 2), np.float32([1] * 4 + [0.7] * 4)
+    check("sample", ops.top_k_top_p_sampling_from_logits, logits, k, p, None, order, seed=1)

@@ -1,0 +1,156 @@
+// A block takes one row. Each token has a rank key that falls with its place in the sorted order,
+// and a radix search over those finds where a count or a weight is reached, with no sort.
+#include <cstring>
+
+#include "kernels/cuda/device/serving.cuh"
+
+namespace infini::cuda {
+namespace {
+
+constexpr int kDigitBits = 4;
+constexpr int kBuckets = 1 << kDigitBits;
+
+class RowSampler {
+ public:
+  INFINI_DEVICE RowSampler(const SampleCall& call, int64_t row) : call_(call), row_(row) {
+    while ((call.count - 1) >> token_bits_ != 0) {
+      token_bits_ += kDigitBits;
+    }
+  }
+
+  // Every thread gets the token.
+  INFINI_DEVICE int64_t Choose() {
+    const auto uniform = Read<double>(call_.uniform, row_);
+    const auto top_p = Read<double>(call_.top_p, row_);
+    const auto top_k = Read<int64_t>(call_.top_k, row_);
+    const auto temperature = Read<double>(call_.temperature, row_);
+    const bool clips = call_.filter == SampleFilter::kClip;
+    const bool is_greedy = uniform == 0 || temperature == 0 || top_k == 1 || (clips && top_p == 0);
+    const bool has_nan = FindLargest();
+    Checker checker(call_.error_flag);
+    const bool is_sound =
+        checker.Require(top_p >= 0, SampleFault::kTopP, 0, 0) &&
+        checker.Require(!has_nan, SampleFault::kNan, 0, 0) &&
+        checker.Require(largest_ > -INFINITY, SampleFault::kNoToken, 0, 0) &&
+        checker.Require(is_greedy || largest_ < INFINITY, SampleFault::kInfinity, 0, 0);
+    if (!is_sound) return 0;
+    if (is_greedy) return FirstLargest();
+
+    factor_ = static_cast<float>(fmin(fmax(1 / temperature, 0x1p-126), double{kHighest<float>}));
+    const double total = WeightFrom(0);
+    std::uint64_t lowest = 0;  // Of the keys that are kept.
+    double limit = total;
+    if (top_k >= 1 && top_k < call_.count) {
+      lowest = Search(0, static_cast<double>(top_k), true);
+      limit = WeightFrom(lowest);
+    }
+    if (clips) limit = fmin(limit, top_p * total);
+    if (!clips && top_p > 0 && top_p < 1) {
+      lowest =
+          Search(lowest, top_p * (call_.filter == SampleFilter::kJoint ? total : limit), false);
+      limit = WeightFrom(lowest);
+    }
+    return static_cast<int64_t>(TokenMask() & ~Search(lowest, uniform * limit, false));
+  }
+
+ private:
+  INFINI_DEVICE float LogitAt(int64_t token) const { return Read(call_.logits, row_, token); }
+  INFINI_DEVICE float WeightOf(float logit) const { return expf((logit - largest_) * factor_); }
+  INFINI_DEVICE std::uint64_t TokenMask() const { return (std::uint64_t{1} << token_bits_) - 1; }
+
+  INFINI_DEVICE std::uint64_t KeyOf(float logit, int64_t token) const {
+    const float number = logit + 0.0F;  // The two zeros are equal.
+    std::uint32_t bits = 0;
+    memcpy(&bits, &number, sizeof(bits));
+    const std::uint64_t ordered = (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
+    return ordered << token_bits_ | (TokenMask() & ~static_cast<std::uint64_t>(token));
+  }
+
+  // Gives whether any logit is NaN.
+  INFINI_DEVICE bool FindLargest() {
+    float has_nan = 0;
+    for (int64_t token = ThreadInBlock(); token < call_.count; token += kBlockSize) {
+      const float logit = LogitAt(token);
+      largest_ = fmaxf(largest_, logit);
+      if (IsNan(logit)) has_nan = 1;
+    }
+    largest_ = AcrossBlock(largest_, Largest{});
+    return AcrossBlock(has_nan, Largest{}) != 0;
+  }
+
+  INFINI_DEVICE int64_t FirstLargest() const {
+    int64_t token = ThreadInBlock();
+    while (token < call_.count && LogitAt(token) != largest_) {
+      token += kBlockSize;
+    }
+    return ScanBlock(token, call_.count, [](int64_t a, int64_t b) { return Smaller(a, b); }).total;
+  }
+
+  INFINI_DEVICE double WeightFrom(std::uint64_t lowest) const {
+    float sum = 0;
+    for (int64_t token = ThreadInBlock(); token < call_.count; token += kBlockSize) {
+      const float logit = LogitAt(token);
+      if (KeyOf(logit, token) >= lowest) sum += WeightOf(logit);
+    }
+    return AcrossBlock(sum, Sum{});
+  }
+
+  // The key of the first token at which the count or the weights reach the target, among those
+  // from `lowest` up. Where rounding leaves the target out of reach, it is the last that weighs.
+  INFINI_DEVICE std::uint64_t Search(std::uint64_t lowest, double target, bool counts) const {
+    __shared__ float shares[kBuckets][kBlockSize];
+    __shared__ double buckets[kBuckets];
+    const int thread = ThreadInBlock();
+    std::uint64_t prefix = 0;
+    for (int shift = 32 + token_bits_ - kDigitBits; shift >= 0; shift -= kDigitBits) {
+      for (auto& bucket : shares) {
+        bucket[thread] = 0;
+      }
+      for (int64_t token = thread; token < call_.count; token += kBlockSize) {
+        const float logit = LogitAt(token);
+        const std::uint64_t key = KeyOf(logit, token);
+        if (key < lowest || key >> shift >> kDigitBits != prefix) continue;
+        shares[(key >> shift) % kBuckets][thread] += counts ? 1 : WeightOf(logit);
+      }
+      __syncthreads();
+      if (thread < kBuckets) {
+        double sum = 0;
+        for (int other = 0; other < kBlockSize; ++other) {
+          sum += shares[thread][(other + thread) % kBlockSize];
+        }
+        buckets[thread] = sum;
+      }
+      __syncthreads();
+      int chosen = -1;
+      for (int digit = kBuckets - 1; digit >= 0; --digit) {
+        if (buckets[digit] == 0) continue;
+        if (chosen >= 0) target -= buckets[chosen];
+        chosen = digit;
+        if (buckets[digit] >= target) break;
+      }
+      prefix = prefix << kDigitBits | chosen;
+    }
+    return prefix;
+  }
+
+  const SampleCall& call_;
+  int64_t row_;
+  int token_bits_ = 0;
+  float largest_ = -INFINITY;
+  float factor_ = 1;
+};
+
+__global__ void __launch_bounds__(kBlockSize) SampleKernel(const SampleCall call) {
+  for (int64_t row = FirstBlock(); row < call.rows; row += BlockCount()) {
+    const int64_t token = RowSampler(call, row).Choose();
+    if (ThreadInBlock() == 0) Write(token, call.output, row);
+  }
+}
+
+}  // namespace
+
+void LaunchSampling(const SampleCall& call, void* stream) {
+  Launch("the launch of the sampling kernel", SampleKernel, call.rows, kBlockSize, call, stream);
+}
+
+}  // namespace infini::cuda
