@@ -13,13 +13,13 @@ from pathlib import Path
 
 from bench.generation.tools import TOOLS, VERSIONS, cached, run
 
-PROGRAMS = ["llama-bench", "llama-quantize"]
+PROGRAMS = ["llama-bench", "llama-quantize", "llama-perplexity", "llama-server"]
 OPTIONS = [
     "-DCMAKE_BUILD_TYPE=Release",
     "-DGGML_NATIVE=ON",
     "-DBUILD_SHARED_LIBS=OFF",
     "-DLLAMA_OPENSSL=OFF",
-    *(f"-DLLAMA_BUILD_{part}=OFF" for part in ("APP", "EXAMPLES", "SERVER", "TESTS")),
+    *(f"-DLLAMA_BUILD_{part}=OFF" for part in ("APP", "EXAMPLES", "UI", "WEBUI", "TESTS")),
 ]
 
 
