@@ -10,10 +10,6 @@ namespace {
 
 using schema::PagedAttention;
 
-double ScaleOrDefault(const Composer& call, const char* name) {
-  return call.Has(name) ? call.Float(name) : std::nan("");
-}
-
 void RefuseDropout(const Composer& call) {
   if (call.Float("dropout_p") == 0) return;
   Fail(Error::Kind::kNotSupported, "dropout_p is {}, but must be 0: this library does not train",
@@ -43,8 +39,10 @@ void AttendToPackedSequences(Composer& call) {
   RefuseDropout(call);
   const Expression starts =
       OfRank(call.Input("cu_seqlens_q"), "cu_seqlens_q", 1, "[sequences + 1]");
-  const Expression key_starts =
+  Expression key_starts =
       Shaped(call.Input("cu_seqlens_k"), "cu_seqlens_k", ShapeOf(starts), "like cu_seqlens_q");
+  if (call.Has("block_table"))
+    key_starts = InRange(call.Indices("cu_seqlens_k"), "cu_seqlens_k", INT32_MAX);
   Expression begins = Sliced(key_starts, 0, 0, -1);
   Expression ends = Sliced(key_starts, 0, 1, Expression::kEnd);
   Attributes settings = FlashSettings(call);
@@ -144,7 +142,12 @@ class CachedAttention {
     if (added > room_ || !call_.Has("cache_seqlens")) {
       Fail(Error::Kind::kArgument, "k needs cache_seqlens, and room for its {} tokens", added);
     }
-    const Expression past = InRange(ends_.Cast(DataType::kInt64), "cache_seqlens", room_ - added);
+    const Expression past =
+        InRange(AsIndices(ends_, "cache_seqlens"), "cache_seqlens", room_ - added);
+    if (call_.Has("cache_batch_idx")) {
+      const Expression same = Equal(table_, Swapped(table_, 0, 1)).Cast(DataType::kInt64);
+      InRange(SumOver(same, 1), "the count of one row in cache_batch_idx", 1);
+    }
     const Expression positions = past.Unsqueeze(1) + Counting(past, added);
     if (call_.Has("rotary_cos")) {
       keys = Rotated(keys, positions);
@@ -158,7 +161,7 @@ class CachedAttention {
                : Counting(past, batch_).Unsqueeze(1);
     const char* blocks_name = call_.Has("block_table") ? "block_table" : "cache_batch_idx";
     const Expression slots =
-        InRange(blocks.Cast(DataType::kInt64), blocks_name, SizeAt(keys_, 0) - 1) * size +
+        InRange(AsIndices(blocks, blocks_name), blocks_name, SizeAt(keys_, 0) - 1) * size +
         positions.With("remainder", {size});
     WriteCaches(call_, keys_, call_.Input("v_cache"), ByToken(keys), ByToken(values),
                 Reshaped(slots, {batch_ * added}));
@@ -175,33 +178,48 @@ class CachedAttention {
   Expression ends_;
 };
 
+// The first query sees the first key, so the last keys may be seen by none, or the last queries see
+// all keys.
+Expression AttendFromTheFirstKey(Composer& call, const Expressions& inputs, Attributes settings) {
+  const int64_t queries = SizeAt(inputs[0], -2);
+  const int64_t keys = SizeAt(inputs[1], -2);
+  if (keys != SizeAt(inputs[2], -2))
+    Fail(Error::Kind::kShape, "key has {} tokens, but value has {}", keys, SizeAt(inputs[2], -2));
+  Expression rest;
+  if (queries > keys) {
+    rest = call.Apply(schema::Attention::kName,
+                      {Sliced(inputs[0], -2, keys, queries), inputs[1], inputs[2]}, settings)[0];
+  }
+  const auto square = [&](int input) {
+    return Sliced(inputs[input], -2, 0, std::min(queries, keys));
+  };
+  settings.Set({"causal", true});
+  const Expression first =
+      call.Apply(schema::Attention::kName, {square(0), square(1), square(2)}, settings)[0];
+  return rest ? Joined({first, rest}, -2) : first;
+}
+
 void AttendAsPyTorch(Composer& call) {
   RefuseDropout(call);
   Expressions inputs = {call.Input("query"), call.Input("key"), call.Input("value"),
                         call.Input("attn_mask")};
-  Expression& mask = inputs[schema::Attention::kMask];
+  const Expression mask = inputs[schema::Attention::kMask];
   const DataType dtype = inputs[0].dtype();
   Attributes settings = {{"scale", ScaleOrDefault(call, "scale")}, {"broadcast", true}};
   if (call.Flag("enable_gqa"))
     settings.Set({"repeats", SizeAt(inputs[0], -3) / std::max<int64_t>(SizeAt(inputs[1], -3), 1)});
-  if (call.Flag("is_causal")) {
-    if (mask) Fail(Error::Kind::kArgument, "attn_mask does not go with is_causal");
-    const int64_t queries = SizeAt(inputs[0], -2);
-    const int64_t keys = SizeAt(inputs[1], -2);
-    // Here the first query sees the first key, so the last keys may be seen by none.
-    if (queries <= keys && keys == SizeAt(inputs[2], -2)) {
-      inputs[1] = Sliced(inputs[1], -2, 0, queries);
-      inputs[2] = Sliced(inputs[2], -2, 0, queries);
-      settings.Set({"causal", true});
-    } else {
-      mask =
-          Counting(inputs[0], keys).With("less_equal", {Counting(inputs[0], queries).Unsqueeze(1)});
-    }
+  for (const char* name : {"key", "value"}) {
+    OfType(call, name, dtype);
   }
   if (mask && mask.dtype() == DataType::kFloat32) {
     std::ranges::transform(inputs, inputs.begin(), &Expression::Widened);
   }
-  call.Write("out", call.Apply(schema::Attention::kName, inputs, settings)[0], dtype);
+  if (mask && call.Flag("is_causal"))
+    Fail(Error::Kind::kArgument, "attn_mask does not go with is_causal");
+  call.Write("out",
+             call.Flag("is_causal") ? AttendFromTheFirstKey(call, inputs, settings)
+                                    : call.Apply(schema::Attention::kName, inputs, settings)[0],
+             dtype);
 }
 
 // For InfiniCore's FlashAttention, whose tensors are [batch, heads, tokens, size].
@@ -265,13 +283,13 @@ void DeclareAttentionForms(Functions& functions) {
     CachedAttention(call, true).Compose();
   }));
 
+  // It has no short form, whose `out` would stand where PyTorch has the mask.
   Publish(
       functions, "scaled_dot_product_attention", schema::Attention::kName,
       "As in PyTorch, so with is_causal query i sees the first i + 1 keys. dropout_p must be 0.",
       "query, key, value, attn_mask?, float dropout_p=0, bool is_causal=False, float scale?, "
       "bool enable_gqa=False, out out",
       AttendAsPyTorch);
-  AddShortForm(functions.back(), "query, key, value, out out");
 }
 
 void DeclareAttentionFormsForC(Functions& functions) {

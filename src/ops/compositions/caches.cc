@@ -95,7 +95,7 @@ void AttendToBlocks(Composer& call) {
   const Expression lengths = OfRank(call.Input("seq_lens"), "seq_lens", 1, "[sequences]");
   if (!call.Has("cum_seq_lens_q"))
     Shaped(query, "q", {SizeAt(lengths, 0), -1, -1}, "[sequences, heads, size]");
-  const double scale = call.Has("scale") ? call.Float("scale") : std::nan("");
+  const double scale = ScaleOrDefault(call, "scale");
   call.Write("out", query.With(schema::PagedAttention::kName,
                                {CacheByRows(call, "k_cache"), CacheByRows(call, "v_cache"), lengths,
                                 call.Input("block_tables"), call.Input("cum_seq_lens_q"),
@@ -132,8 +132,9 @@ void WriteCaches(Composer& call, const Expression& key_cache, const Expression& 
       SizeAt(key_cache, 1) != SizeAt(value_cache, 1))
     Fail(Error::Kind::kShape,
          "the caches of keys and values must have equally many blocks and rows");
-  call.Update(key_cache, "write_cache", {keys, slots});
-  call.Update(value_cache, "write_cache", {values, slots});
+  const Expression rows = slots.dtype() == DataType::kUInt64 ? AsIndices(slots, "") : slots;
+  call.Update(key_cache, "write_cache", {keys, rows});
+  call.Update(value_cache, "write_cache", {values, rows});
 }
 
 void DeclareCaches(Functions& functions) {

@@ -96,6 +96,12 @@ Expression OfType(Composer& call, const char* name, DataType dtype) {
   Fail(Error::Kind::kType, "{} must be {}, but is {}", name, NameOf(dtype), NameOf(x.dtype()));
 }
 
+double ScaleOrDefault(const Composer& call, const char* name) {
+  if (!call.Has(name)) return std::nan("");
+  if (std::isnan(call.Float(name))) Fail(Error::Kind::kArgument, "{} is NaN", name);
+  return call.Float(name);
+}
+
 size_t Choose(const Composer& call, const char* name,
               std::initializer_list<std::string_view> choices) {
   return ChoiceOf({{name, call.String(name)}}, name, choices);
@@ -139,6 +145,13 @@ Expression Joined(const Expressions& parts, int64_t axis) {
 
 Expression Gathered(const Expression& x, const Expression& indices, int64_t axis) {
   return x.With("gather", {indices}, {{"axis", axis}});
+}
+
+std::pair<Expression, Expression> GateAndUp(const Expression& x, std::string_view name) {
+  const int64_t width = SizeAt(x, -1);
+  if (width % 2 != 0)
+    Fail(Error::Kind::kShape, "{} has {} outputs, which a gate cannot halve", name, width);
+  return {Sliced(x, -1, 0, width / 2), Sliced(x, -1, width / 2, width)};
 }
 
 Expression Counting(const Expression& like, int64_t count) { return like.Integers({count}).Iota(); }

@@ -40,6 +40,7 @@ void DeclareRouting(Functions& functions);
 void DeclareSampling(Functions& functions);
 void DeclareStatefulLayers(Functions& functions);
 void DeclareTokens(Functions& functions);
+void DeclareWithNumbers(Functions& functions);
 void DeclareInfiniLmNames(Functions& functions);  // After all others.
 
 // These give the functions that only the C API calls.
@@ -69,6 +70,8 @@ Expression OfRank(const Expression& x, std::string_view name, size_t rank, std::
 // Gives x, whose integers must lie from 0 to `highest` when the call runs.
 Expression InRange(const Expression& x, std::string_view name, int64_t highest);
 Expression OfType(Composer& call, const char* name, DataType dtype);
+// The core operators take NaN for their default scale, so a caller may not pass that.
+double ScaleOrDefault(const Composer& call, const char* name);
 // The position of a string among the choices, or Error.
 size_t Choose(const Composer& call, const char* name,
               std::initializer_list<std::string_view> choices);
@@ -82,6 +85,8 @@ Expression Flipped(const Expression& x, int64_t axis);
 Expression Picked(const Expression& x, int64_t axis, int64_t index);  // The axis is dropped.
 Expression Joined(const Expressions& parts, int64_t axis);
 Expression Gathered(const Expression& x, const Expression& indices, int64_t axis);
+// The gate and the other half of the last axis. `name` is the weight that gave x.
+std::pair<Expression, Expression> GateAndUp(const Expression& x, std::string_view name);
 // 0, 1, ... up to the count, in the graph of `like`.
 Expression Counting(const Expression& like, int64_t count);
 // The largest or smallest k along an axis, and their indices.
@@ -110,6 +115,8 @@ Expression Hypot(const Expression& a, const Expression& b);
 // The caches are [blocks, block size, ...], and the keys and values [tokens, ...].
 void WriteCaches(Composer& call, const Expression& key_cache, const Expression& value_cache,
                  const Expression& keys, const Expression& values, const Expression& slots);
+// A float tensor as float32. Throws Error if that would round it.
+Expression AtMostFloat32(Composer& call, const char* name);
 // grouped_matmul with a weight [groups, out, in / 2] and its scales, by their names.
 Expression MultiplyByMxfp4(Composer& call, const Expression& x, const char* packed,
                            const char* scales, const Expression& groups, const Expression& bias);

@@ -15,17 +15,25 @@ Ints PerAxis(Composer& call, const char* name, int64_t absent) {
        ListText(given), axes);
 }
 
-// `padding` has the attribute that gives it. An input may lack its batch axis.
+bool LacksBatch(Composer& call) {
+  return ShapeOf(call.Input("input")).size() + 1 == ShapeOf(call.Input("weight")).size();
+}
+
+Expression BatchedInput(Composer& call) {
+  return LacksBatch(call) ? call.Input("input").Unsqueeze(0) : call.Input("input");
+}
+
+void WriteResult(Composer& call, const Expression& result) {
+  call.Write("out", LacksBatch(call) ? Picked(result, 0, 0) : result);
+}
+
+// `padding` has the attribute that gives it.
 void Convolve(Composer& call, Attributes padding) {
   padding.Set({"strides", PerAxis(call, "stride", 1)});
   padding.Set({"dilations", PerAxis(call, "dilation", 1)});
   padding.Set({"groups", call.Int("groups")});
-  const Expression input = call.Input("input");
-  const Expression weight = call.Input("weight");
-  const bool has_batch = ShapeOf(input).size() + 1 != ShapeOf(weight).size();
-  const Expression result =
-      (has_batch ? input : input.Unsqueeze(0)).With("conv", {weight, call.Input("bias")}, padding);
-  call.Write("out", has_batch ? result : Picked(result, 0, 0));
+  WriteResult(call,
+              BatchedInput(call).With("conv", {call.Input("weight"), call.Input("bias")}, padding));
 }
 
 void ConvolveWithNumbers(Composer& call) {
@@ -41,7 +49,7 @@ void ConvolveWithWord(Composer& call) {
 }
 
 void ConvolveTransposed(Composer& call) {
-  const Expression input = call.Input("input");
+  const Expression input = BatchedInput(call);
   const Expression weight = call.Input("weight");
   const Ints strides = PerAxis(call, "stride", 1);
   const Ints dilations = PerAxis(call, "dilation", 1);
@@ -58,8 +66,8 @@ void ConvolveTransposed(Composer& call) {
     }
     sizes[axis] += span + 1 - 2 * pads[axis];
   }
-  call.Write(
-      "out",
+  WriteResult(
+      call,
       input.With("conv_transpose",
                  {weight, call.Input("bias"), call.Integers(sizes), call.Integers(Sizes(pads))},
                  {{"strides", strides}, {"dilations", dilations}, {"groups", call.Int("groups")}}));

@@ -9,9 +9,7 @@ namespace {
 Expression ActivateExpert(const Composer& call, const Expression& x) {
   const size_t activation = Choose(call, "activation", {"silu", "swiglu", "situglu"});
   if (activation == 0) return x.Apply("silu");
-  const int64_t half = SizeAt(x, -1) / 2;
-  const Expression gate = Sliced(x, -1, 0, half);
-  const Expression up = Sliced(x, -1, half, Expression::kEnd);
+  const auto [gate, up] = GateAndUp(x, "w1");
   if (activation == 1) return up.With("swiglu", {gate});
   return (gate * 0.25).Apply("tanh") * gate.Apply("sigmoid") * (up * 0.04).Apply("tanh") * 100;
 }
@@ -52,8 +50,8 @@ void FusedMxfp4Experts(Composer& call) {
     if (layer == 1) return MultiplyByMxfp4(call, x, "w1_packed", "w1_scales", experts, {});
     return MultiplyByMxfp4(call, x, "w2_packed", "w2_scales", experts, {});
   };
-  MixExperts(call, call.Real("input").Cast(DataType::kFloat32),
-             ExpertCount(call, "w1_packed", "w2_packed"), multiply);
+  MixExperts(call, AtMostFloat32(call, "input"), ExpertCount(call, "w1_packed", "w2_packed"),
+             multiply);
 }
 
 // topk_ids through the expert_map, if there is one. A negative expert stands for none.

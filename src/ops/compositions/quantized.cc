@@ -1,6 +1,7 @@
 // The quantised formats of language models.
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "infini/ops/schemas/encodings.h"
 #include "ops/compositions/composition.h"
 
@@ -27,6 +28,11 @@ void DequantizeAwq(Composer& call) {
   const Expression codes = Nibbles(call, PackedWords(call, "qweight"), order).Cast(scales.dtype());
   const Expression zeros = Shaped(Nibbles(call, PackedWords(call, "zeros"), order),
                                   "unpacked zeros", ShapeOf(scales), "like scales");
+  if (SizeAt(codes, 1) != SizeAt(scales, 1) ||
+      SizeAt(codes, 0) % std::max<int64_t>(SizeAt(scales, 0), 1) != 0) {
+    Fail(Error::Kind::kShape, "qweight holds {} values, which the scales {} do not group",
+         ListText(ShapeOf(codes)), ListText(ShapeOf(scales)));
+  }
   const Expression grouped = Reshaped(codes, {SizeAt(scales, 0), -1, SizeAt(codes, 1)});
   const Expression values =
       (grouped - zeros.Cast(scales.dtype()).Unsqueeze(1)) * scales.Unsqueeze(1);
@@ -38,12 +44,18 @@ void DequantizeGptq(Composer& call) {
   const Expression scales = OfRank(call.Real("scales"), "scales", 2, "[groups, columns]");
   const Expression groups = OfRank(call.Indices("g_idx"), "g_idx", 1, "[rows]")
                                 .With("remainder", {call.Integers({SizeAt(scales, 0)})});
-  const Expression by_column = Nibbles(call, Swapped(PackedWords(call, "qweight"), 0, 1), order);
+  const int64_t columns = SizeAt(scales, 1);
+  const Expression words =
+      Shaped(PackedWords(call, "qweight"), "qweight",
+             {CeilDivide<int64_t>(SizeAt(groups, 0), 8), columns}, "[K / 8, N]");
+  const Expression packed_zeros =
+      Shaped(PackedWords(call, "zeros"), "zeros",
+             {SizeAt(scales, 0), CeilDivide<int64_t>(columns, 8)}, "[groups, N / 8]");
+  const Expression by_column = Nibbles(call, Swapped(words, 0, 1), order);
   const Expression codes =
       Swapped(Sliced(by_column, 1, 0, SizeAt(groups, 0)), 0, 1).Cast(scales.dtype());
   const Expression zeros =
-      Sliced(Nibbles(call, PackedWords(call, "zeros"), order), 1, 0, SizeAt(scales, 1))
-          .Cast(scales.dtype());
+      Sliced(Nibbles(call, packed_zeros, order), 1, 0, columns).Cast(scales.dtype());
   call.WriteReal("out", (codes - Gathered(zeros + 1, groups, 0)) * Gathered(scales, groups, 0));
 }
 
@@ -82,7 +94,7 @@ void DequantizeMxfp4(Composer& call) {
 }
 
 void LinearMxfp4(Composer& call) {
-  const Expression x = call.Real("input").Cast(DataType::kFloat32);
+  const Expression x = AtMostFloat32(call, "input");
   const Expression rows = x.Apply("flatten", {{"axis", -1}});
   Sizes shape = ShapeOf(x);
   shape.back() = SizeAt(OfRank(call.Input("packed"), "packed", 2, "a matrix"), 0);
@@ -137,9 +149,19 @@ Expression ScaledInt8Product(Composer& call, const char* a_scale, const char* b_
   const Expression a = OfRank(OfType(call, "a", DataType::kInt8), "a", 2, "[M, K]");
   const Expression b =
       Shaped(OfType(call, "b", DataType::kInt8), "b", {SizeAt(a, 1), -1}, "[K, N]");
+  constexpr int64_t kMostDepth = INT32_MAX / (128 * 128);
+  if (SizeAt(a, 1) > kMostDepth) {
+    Fail(Error::Kind::kShape, "a has {} columns, but int32 holds sums of only {}", SizeAt(a, 1),
+         kMostDepth);
+  }
+  // Callers give those of b as a row or as a column.
   const auto scales = [&](const char* name, int64_t count) {
-    const Expression given = Reshaped(OfType(call, name, DataType::kFloat32), {-1});
-    return CountOf(given) == 1 ? given : Shaped(given, name, {count}, "one number, or a list");
+    const Expression given = OfType(call, name, DataType::kFloat32);
+    if (CountOf(given) == 1) return Reshaped(given, {1});
+    if (given.rank() != 2) return Shaped(given, name, {count}, "one number, or a list");
+    const bool is_row = name == b_scale && SizeAt(given, 0) == 1;
+    return Reshaped(Shaped(is_row ? Swapped(given, 0, 1) : given, name, {count, 1}, "a column"),
+                    {count});
   };
   const Expression sums = a.With("matmul", {Swapped(b, 0, 1)}, {{"encoding", "int8"}});
   const Expression scaled = sums.Cast(DataType::kFloat32) *
@@ -157,6 +179,12 @@ void ScaledMatMul(Composer& call) {
 }
 
 }  // namespace
+
+Expression AtMostFloat32(Composer& call, const char* name) {
+  const Expression x = call.Real(name);
+  if (x.dtype() == DataType::kFloat32) return x;
+  Fail(Error::Kind::kType, "{} is {}, but MXFP4 is multiplied in float32", name, NameOf(x.dtype()));
+}
 
 Expression MultiplyByMxfp4(Composer& call, const Expression& x, const char* packed,
                            const char* scales, const Expression& groups, const Expression& bias) {

@@ -1,5 +1,7 @@
 // Routing tokens to experts. A bias affects only which are chosen, and
-// among equal scores the lower index wins.
+// among equal scores the lower index wins. Each function guards its division by
+// the weights' sum as the one that it is named after does.
+#include <cfloat>
 #include <cmath>
 
 #include "ops/compositions/composition.h"
@@ -52,9 +54,8 @@ void RouteToTop(Composer& call, const Expression& scores) {
   WriteRouting(call, call.Flag("renormalize") ? Renormalized(routing) : routing, SizeAt(scores, 1));
 }
 
-// `scoring` is an operator, and `bias` the name of that argument.
-void RouteAsVllm(Composer& call, const char* scoring, const char* bias, double factor) {
-  const Expression scores = RouterLogits(call, "gating_output").Apply(scoring);
+// `bias` is the name of that argument.
+void RouteAsVllm(Composer& call, const Expression& scores, const char* bias, double factor) {
   const int64_t tokens = SizeAt(scores, 0);
   const int64_t choices = ChoicesOf(call, "topk_weights");
   Routing routing = Route(call, scores, Biased(call, scores, bias), choices);
@@ -84,13 +85,17 @@ void RouteBySoftmax(Composer& call) {
   RouteToTop(call, logits.Apply("softmax"));
 }
 
-// A group's rank is the sum of its best two. Outside the best groups, ranks become `dropped`.
-Expression WithinBestGroups(Composer& call, const Expression& ranks, int64_t groups, int64_t kept,
-                            double dropped) {
+// Whether each expert is in one of the best groups. A group's rank is the sum of its best two.
+Expression IsInBestGroups(Composer& call, const Expression& ranks, int64_t groups, int64_t kept,
+                          int64_t choices) {
   const int64_t tokens = SizeAt(ranks, 0);
   const int64_t size = SizeAt(ranks, 1) / groups;
   if (size * groups != SizeAt(ranks, 1)) {
     Fail(Error::Kind::kShape, "{} experts are no {} equal groups", SizeAt(ranks, 1), groups);
+  }
+  if (kept > groups || choices > kept * size) {
+    Fail(Error::Kind::kArgument, "topk is {}, from {} kept groups, but there are {} groups of {}",
+         choices, kept, groups, size);
   }
   const Expression grouped = Reshaped(ranks, {tokens, groups, size});
   const Expression group_ranks =
@@ -99,14 +104,22 @@ Expression WithinBestGroups(Composer& call, const Expression& ranks, int64_t gro
   const Expression hits = Equal(best.Unsqueeze(1), Counting(ranks, groups).Unsqueeze(1));
   const Expression is_kept =
       hits.Cast(DataType::kInt32).Reduce("reduce_sum", {-1}).Cast(DataType::kBool);
-  return Reshaped(Where(is_kept, grouped, ranks.Like(dropped)), ShapeOf(ranks));
+  return Reshaped(Expanded(is_kept, ShapeOf(grouped)), ShapeOf(ranks));
 }
 
-// DeepSeek-V3's: 4 of 8 groups.
+// Puts even the lowest of the kept experts before all others.
+Expression KeptFirst(const Expression& is_kept, const Expression& ranks) {
+  const Expression wide = ranks.Widened();
+  return Where(is_kept, Max(wide, wide.Like(-FLT_MAX)), wide.Like(-HUGE_VAL));
+}
+
+// DeepSeek-V3's: 4 of 8 groups, where the other experts rank as 0.
 void RouteByFixedGroups(Composer& call) {
   const Expression scores = RouterLogits(call).Apply("sigmoid");
-  Routing routing =
-      Route(call, scores, WithinBestGroups(call, Biased(call, scores), 8, 4, 0), ChoicesOf(call));
+  const Expression ranks = Biased(call, scores);
+  const int64_t choices = ChoicesOf(call);
+  const Expression is_kept = IsInBestGroups(call, ranks, 8, 4, choices);
+  Routing routing = Route(call, scores, Where(is_kept, ranks, ranks.Like(0)), choices);
   routing.weights = routing.weights * call.Float("factor") / (routing.total() + 1e-9);
   WriteRouting(call, routing, SizeAt(scores, 1));
 }
@@ -114,13 +127,14 @@ void RouteByFixedGroups(Composer& call) {
 // Shared experts come last, and are numbered after the routed ones.
 void RouteByGroups(Composer& call) {
   const Expression scores = RouterLogits(call).Apply("sigmoid");
-  const Expression ranks =
-      WithinBestGroups(call, Biased(call, scores), call.IntAtLeast("groups", 1),
-                       call.IntAtLeast("kept_groups", 1), -HUGE_VAL);
+  const Expression ranks = Biased(call, scores);
   const int64_t shared = call.IntAtLeast("shared_experts", 0);
+  const int64_t choices = ChoicesOf(call) - shared;
+  const Expression is_kept = IsInBestGroups(call, ranks, call.IntAtLeast("groups", 1),
+                                            call.IntAtLeast("kept_groups", 1), choices);
   const int64_t experts = SizeAt(scores, 1);
   const double factor = call.Float("factor");
-  Routing routing = Route(call, scores, ranks, ChoicesOf(call) - shared);
+  Routing routing = Route(call, scores, KeptFirst(is_kept, ranks), choices);
   routing.weights = routing.weights / routing.total();
   const Sizes extra = {SizeAt(scores, 0), shared};
   routing.weights = Joined({routing.weights, Expanded(scores.Like(1 / factor), extra)}, 1);
@@ -140,12 +154,13 @@ void RouteByGroupsAsVllm(Composer& call) {
   const Expression scores = scoring == 1 ? given.Apply("sigmoid") : given;
   const Expression last = scores.Like(-HUGE_VAL);
   const Expression biased = Biased(call, scores);
-  const Expression ranks = WithinBestGroups(call, Where(biased.Apply("is_nan"), last, biased),
-                                            call.IntAtLeast("num_expert_group", 1),
-                                            call.IntAtLeast("topk_group", 1), -HUGE_VAL);
+  const Expression ranks = Where(biased.Apply("is_nan"), last, biased);
+  const int64_t choices = call.IntAtLeast("topk", 1);
+  const Expression is_kept = IsInBestGroups(call, ranks, call.IntAtLeast("num_expert_group", 1),
+                                            call.IntAtLeast("topk_group", 1), choices);
   const Expression is_finite = Abs(wide) < wide.Like(HUGE_VAL);
   Routing routing =
-      Route(call, scores.Widened(), Where(is_finite, ranks, last), call.IntAtLeast("topk", 1));
+      Route(call, scores.Widened(), KeptFirst(is_kept, Where(is_finite, ranks, last)), choices);
   if (call.Flag("renormalize")) routing.weights = routing.weights / (routing.total() + 1e-20);
   routing.weights = routing.weights * call.Float("routed_scaling_factor");
   WriteRouting(call, routing, SizeAt(scores, 1), "topk_values", "topk_indices");
@@ -161,14 +176,18 @@ void DeclareRouting(Functions& functions) {
           "Their number is topk, or else that of the outputs' columns. The bias affects only the "
           "choice. A padding row gets the index -1. The last result is j * tokens + t at [t, j].",
           Format("gating_output, bias?, is_padding?, bool renormalize=False, {}", kOutputs),
-          [](Composer& call) { RouteAsVllm(call, "softmax", "bias", 1); });
+          [](Composer& call) {
+            RouteAsVllm(call, RouterLogits(call, "gating_output").Apply("softmax"), "bias", 1);
+          });
   Publish(functions, "topk_sigmoid", "top_k",
-          "As topk_softmax, with a sigmoid. The weights are multiplied by the factor last.",
+          "As topk_softmax, with a sigmoid, and a score of 0 for NaN. The weights are multiplied "
+          "by the factor last.",
           Format("gating_output, e_score_correction_bias?, is_padding?, bool renormalize=False, "
                  "float routed_scaling_factor=1, {}",
                  kOutputs),
           [](Composer& call) {
-            RouteAsVllm(call, "sigmoid", "e_score_correction_bias",
+            const Expression scores = RouterLogits(call, "gating_output").Apply("sigmoid");
+            RouteAsVllm(call, scores.Apply("replace_nan"), "e_score_correction_bias",
                         call.Float("routed_scaling_factor"));
           });
   Publish(functions, "grouped_topk", "top_k",

@@ -9,17 +9,11 @@ void Embedding(Composer& call) {
   const Expression rows =
       Gathered(weight, InRange(call.Indices("input"), "input", SizeAt(weight, 0) - 1), 0);
   if (!call.Has("max_norm")) return call.Write("out", rows);
+  if (!(call.Float("norm_type") >= 0)) Fail(Error::Kind::kArgument, "norm_type must be 0 or more");
   const Expression wide = rows.Widened();
   const Expression norms = NormOver(wide, call.Float("norm_type"), -1);
   const Expression most = wide.Like(call.Float("max_norm"));
   call.Write("out", Where(most < norms, wide * (most / (norms + 1e-7)), wide), weight.dtype());
-}
-
-void FillLike(Composer& call, const Expression& value) {
-  const Expression input = call.Input("input");
-  if (CountOf(value) != 1)
-    Fail(Error::Kind::kShape, "value must be one number, but is {}", ListText(ShapeOf(value)));
-  call.Write("out", Expanded(Reshaped(value, {}).Cast(input.dtype()), ShapeOf(input)));
 }
 
 void SelectLastTokens(Composer& call) {
@@ -37,7 +31,7 @@ Floats RowsOfPairs(const Composer& call, int64_t pairs) {
   const int64_t time = call.IntAtLeast("section_t", 1);
   const int64_t height = call.IntAtLeast("section_h", 1);
   const int64_t width = call.IntAtLeast("section_w", 1);
-  if (time + height + width != pairs) {
+  if (std::max({time, height, width}) > pairs || time + height + width != pairs) {
     Fail(Error::Kind::kArgument, "the sections must add up to {}, which is half of rotary_dim",
          pairs);
   }
@@ -95,10 +89,8 @@ Expression Project(Composer& call, const Expression& x, const char* name) {
 void FeedForward(Composer& call) {
   const Expression normalized =
       call.Real("input").With("rms_norm", {call.Real("norm_weight")}, {{"eps", call.Float("eps")}});
-  const Expression both = Project(call, normalized, "gate_up_weight");
-  const int64_t half = SizeAt(both, -1) / 2;
-  const Expression gated =
-      Sliced(both, -1, half, Expression::kEnd).With("swiglu", {Sliced(both, -1, 0, half)});
+  const auto [gate, up] = GateAndUp(Project(call, normalized, "gate_up_weight"), "gate_up_weight");
+  const Expression gated = up.With("swiglu", {gate});
   const Expression result = Project(call, gated, "down_weight");
   call.WriteReal("out", call.Has("residual") ? result + call.Real("residual") : result);
 }
@@ -132,17 +124,6 @@ void DeclareTokens(Functions& functions) {
       "q, k, cos, sin, positions, int head_size, int rotary_dim, int section_t, int section_h, "
       "int section_w, bool interleaved, out q_out, out k_out",
       MultimodalRope);
-  Publish(functions, "scaled_softmax", "softmax", "softmax(scale * input), along the last axis.",
-          "input, float scale, out out", [](Composer& call) {
-            const Expression input = call.Real("input");
-            call.WriteReal("out", (input * call.Float("scale")).Apply("softmax"));
-          });
-  Publish(functions, "fill", "copy",
-          "A tensor like the input, which is not read, with the value throughout.",
-          "input, float value, out out",
-          [](Composer& call) { FillLike(call, call.Input("input").Like(call.Float("value"))); });
-  functions.back().forms.push_back(
-      FormOf("input, value, out out", [](Composer& call) { FillLike(call, call.Input("value")); }));
 }
 
 void DeclareTokensForC(Functions& functions) {

@@ -56,15 +56,16 @@ Expression Composer::Real(std::string_view name) {
   return input.Widened();
 }
 
-Expression Composer::Indices(std::string_view name) {
-  const Expression input = Input(name);
-  if (!input) return input;
-  if (!IsInteger(input.dtype())) {
-    Fail(Error::Kind::kType, "{} must have an integer type, but is {}", name,
-         NameOf(input.dtype()));
-  }
-  return input.Cast(DataType::kInt64);
+Expression AsIndices(const Expression& x, std::string_view name) {
+  if (!x) return x;
+  if (!IsInteger(x.dtype()))
+    Fail(Error::Kind::kType, "{} must have an integer type, but is {}", name, NameOf(x.dtype()));
+  // What int64 cannot hold stays out of range, and does not become a negative "none".
+  const bool may_wrap = x.dtype() == DataType::kUInt64;
+  return (may_wrap ? x.With("minimum", {x.Like(0x1p62)}) : x).Cast(DataType::kInt64);
 }
+
+Expression Composer::Indices(std::string_view name) { return AsIndices(Input(name), name); }
 
 // A short form lacks some settings, which another form then has.
 const std::string& Composer::DefaultOf(std::string_view name) const {

@@ -9,6 +9,9 @@
 
 namespace infini::ops {
 
+// As int64. Throws Error if x is no integer.
+Expression AsIndices(const Expression& x, std::string_view name);
+
 class Composer final : public ExpressionBuilder {
  public:
   explicit Composer(Binder& call) : call_(call) {}

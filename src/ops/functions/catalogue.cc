@@ -79,9 +79,10 @@ Functions DeclareAll() {
   DeclareMatrixFunctions(functions);
   DeclareTransformerFunctions(functions);
   using namespace compositions;
-  for (const auto declare : {DeclareAttentionForms, DeclareCaches, DeclareConvolutions,
-                             DeclareExperts, DeclareQuantized, DeclareRouting, DeclareSampling,
-                             DeclareStatefulLayers, DeclareTokens, DeclareInfiniLmNames}) {
+  for (const auto declare :
+       {DeclareAttentionForms, DeclareCaches, DeclareConvolutions, DeclareExperts, DeclareQuantized,
+        DeclareRouting, DeclareSampling, DeclareStatefulLayers, DeclareTokens, DeclareWithNumbers,
+        DeclareInfiniLmNames}) {
     declare(functions);
   }
   for (const Definition* op : ListOperators()) {

@@ -25,9 +25,9 @@ double Eliminate(double* matrix, int64_t size, int64_t width) {
       std::swap_ranges(row(k), row(k + 1), row(pivot));
       sign = -sign;
     }
-    if (row(k)[k] == 0) continue;
     for (int64_t i = k + 1; i < size; ++i) {
-      const double factor = row(i)[k] / row(k)[k];
+      // A factor of 0 still spreads NaN.
+      const double factor = row(k)[k] != 0 ? row(i)[k] / row(k)[k] : 0;
       for (int64_t j = k + 1; j < width; ++j) {
         row(i)[j] -= factor * row(k)[j];
       }

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import infini
 import ml_dtypes
 import numpy as np
 import pytest
@@ -220,3 +221,84 @@ def test_gemm_takes_the_index_that_infinicore_passes():
     ops.Operator.clear_cache()
     np.testing.assert_array_equal(ops.gemm(a, a, implementation_index=2), a)
     assert ops.last_kernel().startswith("gemm.")
+
+
+def ones(*shape, dtype=np.float32):
+    return np.ones(shape, dtype)
+
+
+def append(**named):
+    new, caches = ones(2, 1, 1, 4), ones(2, 2, 8, 1, 4)
+    return ops.flash_attn_with_kvcache(new, *caches, new, new, **named)
+
+
+def gptq(qweight, scales, zeros):
+    packed = partial(ones, dtype=np.int32)
+    return ops.dequantize_gptq(packed(*qweight), ones(*scales), packed(*zeros), packed(8))
+
+
+def scaled_mm(depth, scale_a):
+    a = ones(2, depth, dtype=np.int8)
+    return ops.cutlass_scaled_mm(a, a.T, scale_a, ones(1))
+
+
+HUGE = np.uint64([2**64 - 1])
+X = ones(1, 1, 2, 4)
+REFUSALS = {
+    "topk is 3": lambda: ops.grouped_topk(ones(1, 4), ones(4), 2, 1, 3),
+    "3 kept groups": lambda: ops.grouped_topk(ones(1, 4), ones(4), 2, 3, 1),
+    r"qweight must .*\[4, 8\]": lambda: gptq((4, 8), (1, 8), (1, 1)),
+    r"qweight must .*\[1, 1\]": lambda: gptq((1, 1), (1, 8), (1, 1)),
+    "zeros must": lambda: gptq((1, 8), (1, 8), (5, 3)),
+    "cache_seqlens must have an integer": lambda: append(cache_seqlens=ones(2)),
+    "one row in cache_batch_idx": lambda: append(cache_seqlens=1, cache_batch_idx=np.int32([1, 1])),
+    "int32 holds": lambda: scaled_mm(2**17, ones(1)),
+    "scale_a must": lambda: scaled_mm(4, ones(1, 2)),
+    "slot_mapping": lambda: ops.paged_caching(*ones(2, 1, 1, 4), HUGE, *ones(2, 1, 1, 2, 4)),
+    "topk_ids": lambda: ops.moe_align_block_size(HUGE[None], None, 2, 4),
+    "cu_seqlens_k": lambda: ops.flash_attn_varlen_func(
+        X[0], X, X, np.int32([0, 1]), np.int32([-5, -4]), block_table=np.int32([[0]])
+    ),
+    "w1 has 3 outputs": lambda: ops.fused_moe(
+        ones(1, 2), np.int32([[0]]), ones(1, 1), ones(1, 3, 2), ones(1, 2, 2)
+    ),
+    "int8 cannot hold": lambda: ops.fill(ones(2, dtype=np.int8), 300),
+    "scale is NaN": lambda: ops.scaled_dot_product_attention(X, X, X, scale=np.nan),
+    "key must be float16": lambda: ops.scaled_dot_product_attention(
+        np.float16(X), X, X, ones(2, 2)
+    ),
+    "multiplied in float32": lambda: ops.linear_mxfp4(
+        ones(1, 32, dtype=np.float64), ones(1, 16, dtype=np.uint8), ones(1, 1, dtype=np.uint8)
+    ),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_arguments_that_do_not_fit_each_other_are_refused(message):
+    with pytest.raises(infini.Error, match=message):
+        REFUSALS[message]()
+
+
+def test_a_fourth_tensor_is_the_mask_even_if_it_could_be_the_output():
+    q = np.random.default_rng(0).standard_normal((1, 2, 4, 4), np.float32)
+    mask = np.zeros_like(q)
+    mask[..., 1:] = -np.inf
+    result = ops.scaled_dot_product_attention(q, q, q, mask)
+    np.testing.assert_allclose(result, np.broadcast_to(q[:, :, :1], q.shape), 1e-6)
+
+
+@pytest.mark.parametrize("queries", [1, 2, 3])
+def test_the_first_causal_query_sees_only_the_first_value(queries):
+    values = np.float32([[1], [np.nan]])
+    result = ops.scaled_dot_product_attention(ones(queries, 1), ones(2, 1), values, is_causal=True)
+    np.testing.assert_array_equal(result[:, 0], [1, np.nan, np.nan][:queries])
+
+
+@pytest.mark.parametrize("score", [np.inf, -np.inf, np.nan])
+def test_a_dropped_group_gives_no_expert(score):
+    scores = np.float32([[0.1, 0.2, 0, score, 0.8, 0.9]])
+    assert ops.grouped_topk(scores, np.zeros(6, np.float32), 2, 1, 3)[1].tolist() == [[5, 4, 3]]
+
+
+def test_nan_does_not_win_the_sigmoid_routing():
+    assert ops.topk_sigmoid(np.float32([[1, np.nan, 3]]), topk=2)[1].tolist() == [[2, 0]]
