@@ -430,7 +430,7 @@ def sequences():
 
 
 def modified_rotations():
-    """With the flags 0, 1 and -2, and with -1 for a negative weight and for one that is rescaled."""
+    """With the flags 0, 1 and -2, and with -1 for a negative weight and for a rescaled one."""
     for given, (*expected, param) in [
         ((2, 1, 2, 1), (16 / 9, 8 / 9, 2.25, [0, 0, -0.5, 0.25, 0])),
         ((1, 2, 3, 4), (64 / 41, 32 / 41, 5.125, [1, 0.375, 0, 0, 0.75])),

@@ -178,7 +178,7 @@ RECORDS = [
         moe_sum,
         samples=lambda t: [
             Call(t(3, 4, 19)),
-            Call(t(3, 4, 19), t.integers(3, 4, low=-1, high=3), np.int32([1, -1, 0])),
+            Call(t(3, 4, 19), t.integers(3, 4, low=-1, high=3), np.array([1, -1, 0], np.int32)),
         ],
         bad=lambda t: [
             (Call(t(1, 2, 3), np.array([[0, 2]]), np.array([0, 1])), "topk_ids holds 2")
@@ -194,7 +194,12 @@ RECORDS = [
         moe_align_block_size,
         samples=lambda t: [
             Call(t.integers(9, 2, low=-1, high=300, dtype=t.dtype), None, 300, 3),
-            Call(t.integers(9, 3, low=0, high=4, dtype=t.dtype), np.int32([2, -1, 0, 1]), 4, 4),
+            Call(
+                t.integers(9, 3, low=0, high=4, dtype=t.dtype),
+                np.array([2, -1, 0, 1], np.int32),
+                4,
+                4,
+            ),
         ],
         bad=lambda _: [
             (Call(np.array([[0, 4]]), None, 4, 2), "topk_ids holds 4"),

@@ -63,7 +63,7 @@ def flash_attn_varlen_func(
 
 
 def varlen_samples(t: Random) -> list[Call]:
-    starts = np.int32([0, 20, 21, 25]), np.int32([0, 130, 139, 141])
+    starts = np.array([0, 20, 21, 25], np.int32), np.array([0, 130, 139, 141], np.int32)
     packed = t(26, 4, 19), t(141, 2, 19), t(141, 2, 21), *starts
     table = t.integers(3, 19, low=0, high=5, dtype="int32")
     slopes = slopes_for(t, 12).reshape(3, 4)
@@ -126,12 +126,18 @@ def kvcache_samples(t: Random) -> list[Call]:
     q, k, v = (t.fractions(2, 3, heads, 12, denominator=8) for heads in (4, 2, 2))
     tables = {name: t.fractions(40, 4, denominator=2) for name in ("rotary_cos", "rotary_sin")}
     dense, paged = (t(3, 20, 2, 12), t(3, 20, 2, 12)), (t(6, 5, 2, 12), t(6, 5, 2, 12))
-    new = {"k": k, "v": v, "cache_seqlens": np.int32([9, 4]), "softmax_scale": 0.0625}
-    table = np.int32([[4, 0, 2], [1, 5, 3]])
+    new = {"k": k, "v": v, "cache_seqlens": np.array([9, 4], np.int32), "softmax_scale": 0.0625}
+    table = np.array([[4, 0, 2], [1, 5, 3]], np.int32)
     return [
         Call(q, *dense),
-        Call(q, *dense, cache_seqlens=7, cache_batch_idx=np.int32([2, 0]), window_size=(2, 0)),
-        Call(q, *dense, **new, **tables, cache_leftpad=np.int32([3, 0])),
+        Call(
+            q,
+            *dense,
+            cache_seqlens=7,
+            cache_batch_idx=np.array([2, 0], np.int32),
+            window_size=(2, 0),
+        ),
+        Call(q, *dense, **new, **tables, cache_leftpad=np.array([3, 0], np.int32)),
         Call(q, *paged, **new, **tables, block_table=table, causal=True, rotary_interleaved=False),
     ]
 

@@ -24,7 +24,7 @@ INT8_TILES = ("amx", "vnni", "madd", "maddubs", "dot", "i8mm", "fma")
 
 def nibbles(words: Array, order: Any = range(8)) -> Array:
     """Each word of the last axis becomes these of its nibbles."""
-    codes = words.astype(np.int64)[..., None] >> 4 * np.array(order) & 15
+    codes: Array = words.astype(np.int64)[..., None] >> 4 * np.array(order) & 15
     return codes.reshape(*words.shape[:-1], -1)
 
 

@@ -30,7 +30,7 @@ def with_one_choice(t: Random) -> list[Array]:
     logits = t(3, 701)
     logits[1, 600] = 12
     logits[2, np.arange(701) != 5] = -np.inf
-    return [logits, np.array([1, 0, 9]), np.float32([1, 0.5, 1])]
+    return [logits, np.array([1, 0, 9]), np.array([1, 0.5, 1], np.float32)]
 
 
 def likeliest(logits: Array, *_: Any, indices: Any = slice(None), **__: Any) -> Any:
@@ -39,11 +39,13 @@ def likeliest(logits: Array, *_: Any, indices: Any = slice(None), **__: Any) -> 
 
 def picked_rows(t: Random) -> Call:
     logits, k, p = with_one_choice(t)
-    return Call(logits, k[::-1], p[::-1], indices=np.int32([2, 1, 0]), filter_apply_order="joint")
+    return Call(
+        logits, k[::-1], p[::-1], indices=np.array([2, 1, 0], np.int32), filter_apply_order="joint"
+    )
 
 
 def bad_rows(t: Random, *more: int) -> list[tuple[Call, str]]:
-    k, p = np.array([2]), np.float32([0.5])
+    k, p = np.array([2]), np.array([0.5], np.float32)
     return [
         (Call(t(2, 9), np.arange(3), p, *more), "k must be"),
         (Call(t(2, 9), k, -p, *more), "top_p holds"),
