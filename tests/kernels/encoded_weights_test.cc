@@ -75,7 +75,7 @@ Weight RandomWeight(int64_t rows, int64_t depth, int64_t bits) {
 
 TEST_F(Encoded, ProductsOfOneRowAndOfMany) {
   for (int turn = 0; turn < 48; ++turn) {
-    const int64_t count = turn % 2 == 0 ? 1 : RandomChoice({2, 7, 15});
+    const int64_t count = turn % 2 == 0 ? 1 : RandomChoice({2, 3, 6, 7, 15, 35});
     const int64_t columns = RandomChoice({1, 13, 64, 100, count == 1 ? 650 : 130});
     const int64_t depth = RandomChoice({1, 7, 32, 75, columns < 200 ? 300 : 64});
     const Weight weight = RandomWeight(columns, depth, kBits[turn / 2 % kBits.size()]);

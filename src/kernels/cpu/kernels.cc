@@ -87,7 +87,8 @@ std::vector<infini::ops::Kernel> infini::ops::TunedCpuKernels() {
                          cpu::AddSuppression,    cpu::AddTrees,
                          cpu::AddTypedProducts,  cpu::AddWinogradConv,
                          cpu::AddPagedAttention, cpu::AddTokenSampling,
-                         cpu::AddStatefulLayers, cpu::AddMxfp4Products}) {
+                         cpu::AddStatefulLayers, cpu::AddMxfp4Products,
+                         cpu::AddBlockWeights}) {
     add(list);
   }
   return std::move(list.kernels);

@@ -71,6 +71,7 @@ PreparedKernel PrepareConversion(const ops::Operand& source, const ops::Operand&
                                  int threads);
 
 void AddAttention(KernelList& list);
+void AddBlockWeights(KernelList& list);
 void AddConv(KernelList& list);
 void AddConvTranspose(KernelList& list);
 void AddCopies(KernelList& list);

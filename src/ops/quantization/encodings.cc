@@ -55,9 +55,12 @@ int FiveBits(Bytes bytes, int i) { return Code(bytes, 1, 1, i) << 4 | Code(bytes
 // Scale 2, maybe offset 2, codes.
 float Q1Plain(Bytes b, int i) { return Code(b + 2, 1, 1, i) != 0 ? HalfAt(b) : -HalfAt(b); }
 float Q2Plain(Bytes b, int i) { return HalfAt(b) * Real(Code(b + 2, 2, 1, i) - 1); }
-float Q4Plain(Bytes b, int i) { return HalfAt(b) * Real(Code(b + 2, 4, 16, i) - 8); }
-float Q5Plain(Bytes b, int i) { return HalfAt(b) * Real(FiveBits(b + 2, i) - 16); }
-float Q8Plain(Bytes b, int i) { return HalfAt(b) * SignedAt(b + 2 + i); }
+int Q4Code(Bytes b, int i) { return Code(b + 2, 4, 16, i); }
+int Q5Code(Bytes b, int i) { return FiveBits(b + 2, i); }
+int Q8Code(Bytes b, int i) { return b[2 + i] ^ 128; }
+float Q4Plain(Bytes b, int i) { return HalfAt(b) * Real(Q4Code(b, i) - 8); }
+float Q5Plain(Bytes b, int i) { return HalfAt(b) * Real(Q5Code(b, i) - 16); }
+float Q8Plain(Bytes b, int i) { return HalfAt(b) * Real(Q8Code(b, i) - 128); }
 float Q4Offset(Bytes b, int i) { return HalfAt(b) * Real(Code(b + 4, 4, 16, i)) + HalfAt(b + 2); }
 float Q5Offset(Bytes b, int i) { return HalfAt(b) * Real(FiveBits(b + 4, i)) + HalfAt(b + 2); }
 
@@ -83,25 +86,67 @@ float Q3K(Bytes b, int i) {
 
 // Scale of scales 2, scale of minima 2, eight scales and eight minima of 6 bits 12. Four of each
 // kind have a byte, whose top bits belong to the other four.
+int SixBits(Bytes b, int part, int kind) {
+  const int own = b[4 + 4 * kind + part % 4];
+  return part < 4 ? own & 63 : own >> 6 << 4 | (b[8 + part] >> 4 * kind & 15);
+}
+
 float ScaledInEighths(Bytes b, int i, int code) {
-  const int part = i / 32;
-  const auto six_bits = [&](int kind) {
-    const int own = b[4 + 4 * kind + part % 4];
-    return Real(part < 4 ? own & 63 : own >> 6 << 4 | (b[8 + part] >> 4 * kind & 15));
-  };
-  return HalfAt(b) * six_bits(0) * Real(code) - HalfAt(b + 2) * six_bits(1);
+  return HalfAt(b) * Real(SixBits(b, i / 32, 0)) * Real(code) -
+         HalfAt(b + 2) * Real(SixBits(b, i / 32, 1));
 }
 
 // Those 16, maybe fifth bits 32, low bits 128.
-float Q4K(Bytes b, int i) { return ScaledInEighths(b, i, Code(b + 16, 4, 32, i)); }
-float Q5K(Bytes b, int i) {
-  return ScaledInEighths(b, i, Code(b + 16, 1, 32, i) << 4 | Code(b + 48, 4, 32, i));
-}
+int Q4KCode(Bytes b, int i) { return Code(b + 16, 4, 32, i); }
+int Q5KCode(Bytes b, int i) { return Code(b + 16, 1, 32, i) << 4 | Code(b + 48, 4, 32, i); }
+float Q4K(Bytes b, int i) { return ScaledInEighths(b, i, Q4KCode(b, i)); }
+float Q5K(Bytes b, int i) { return ScaledInEighths(b, i, Q5KCode(b, i)); }
 
 // Low bits 128, high bits 64, scales 16, scale of scales 2.
+int Q6KCode(Bytes b, int i) { return Code(b + 128, 2, 32, i) << 4 | Code(b, 4, 64, i); }
 float Q6K(Bytes b, int i) {
-  const int code = Code(b + 128, 2, 32, i) << 4 | Code(b, 4, 64, i);
-  return HalfAt(b + 208) * SignedAt(b + 192 + i / 16) * Real(code - 32);
+  return HalfAt(b + 208) * SignedAt(b + 192 + i / 16) * Real(Q6KCode(b, i) - 32);
+}
+
+using CodeAt = int (*)(Bytes, int);
+
+// Flattened, so that the divisions in Code become shifts.
+template <CodeAt kCode, int kCount>
+[[gnu::flatten]] void SplitCodes(Bytes b, IntegerGroup& parts) {
+  for (int i = 0; i < kCount; ++i) {
+    parts.codes[i] = static_cast<uint8_t>(kCode(b, i));
+  }
+}
+
+template <CodeAt kCode>
+void SplitPlain(Bytes b, IntegerGroup& parts) {
+  parts.scale = FieldAt<uint16_t>(b);
+  SplitCodes<kCode, 32>(b, parts);
+}
+
+template <CodeAt kCode>
+void SplitOffset(Bytes b, IntegerGroup& parts) {
+  constexpr uint16_t kSign = 0x8000;
+  parts.scale = FieldAt<uint16_t>(b);
+  parts.minimum = FieldAt<uint16_t>(b + 2) ^ kSign;
+  SplitCodes<kCode, 32>(b + 2, parts);
+}
+
+template <CodeAt kCode>
+void SplitEighths(Bytes b, IntegerGroup& parts) {
+  parts.scale = FieldAt<uint16_t>(b);
+  parts.minimum = FieldAt<uint16_t>(b + 2);
+  for (int part = 0; part < 8; ++part) {
+    parts.scale_factors[part] = static_cast<int8_t>(SixBits(b, part, 0));
+    parts.minimum_factors[part] = static_cast<int8_t>(SixBits(b, part, 1));
+  }
+  SplitCodes<kCode, 256>(b, parts);
+}
+
+void SplitQ6K(Bytes b, IntegerGroup& parts) {
+  parts.scale = FieldAt<uint16_t>(b + 208);
+  std::memcpy(parts.scale_factors, b + 192, sizeof(parts.scale_factors));
+  SplitCodes<Q6KCode, 256>(b, parts);
 }
 
 constexpr std::array<float, 16> kUnevenLevels = {-127, -104, -83, -65, -49, -35, -22, -10,
@@ -162,17 +207,17 @@ constexpr auto kTable = std::to_array<Encoding>({
     {"mxfp4", kBytes, 2, 1, PlainFloat4, kPerBlock, 0, true},
     {"gguf:q1_0", kBytes, 128, 18, Q1Plain},
     {"gguf:q2_0", kBytes, 64, 18, Q2Plain},
-    {"gguf:q4_0", kBytes, 32, 18, Q4Plain},
-    {"gguf:q4_1", kBytes, 32, 20, Q4Offset},
-    {"gguf:q5_0", kBytes, 32, 22, Q5Plain},
-    {"gguf:q5_1", kBytes, 32, 24, Q5Offset},
-    {"gguf:q8_0", kBytes, 32, 34, Q8Plain},
+    {"gguf:q4_0", kBytes, 32, 18, Q4Plain, kNone, 0, false, SplitPlain<Q4Code>},
+    {"gguf:q4_1", kBytes, 32, 20, Q4Offset, kNone, 0, false, SplitOffset<Q4Code>},
+    {"gguf:q5_0", kBytes, 32, 22, Q5Plain, kNone, 0, false, SplitPlain<Q5Code>},
+    {"gguf:q5_1", kBytes, 32, 24, Q5Offset, kNone, 0, false, SplitOffset<Q5Code>},
+    {"gguf:q8_0", kBytes, 32, 34, Q8Plain, kNone, 0, false, SplitPlain<Q8Code>},
     {"gguf:q8_1", kBytes, 32, 36, Q8Summed},
     {"gguf:q2_k", kBytes, 256, 84, Q2K},
     {"gguf:q3_k", kBytes, 256, 110, Q3K},
-    {"gguf:q4_k", kBytes, 256, 144, Q4K},
-    {"gguf:q5_k", kBytes, 256, 176, Q5K},
-    {"gguf:q6_k", kBytes, 256, 210, Q6K},
+    {"gguf:q4_k", kBytes, 256, 144, Q4K, kNone, 0, false, SplitEighths<Q4KCode>},
+    {"gguf:q5_k", kBytes, 256, 176, Q5K, kNone, 0, false, SplitEighths<Q5KCode>},
+    {"gguf:q6_k", kBytes, 256, 210, Q6K, kNone, 0, false, SplitQ6K},
     {"gguf:q8_k", kBytes, 256, 292, Q8K},
     {"gguf:iq4_nl", kBytes, 32, 18, Iq4Nl},
     {"gguf:iq4_xs", kBytes, 256, 136, Iq4Xs},

@@ -13,6 +13,17 @@
 
 namespace infini::ops {
 
+// A group of GGUF's integers, whose value i is scale * scale_factors[i / n] * (codes[i] - middle) -
+// minimum * minimum_factors[i / n]. Its format says which of these it has, and what n and middle
+// are.
+struct IntegerGroup {
+  std::uint16_t scale;  // These two are the bits of a float16.
+  std::uint16_t minimum;
+  std::int8_t scale_factors[16];
+  std::int8_t minimum_factors[8];
+  std::uint8_t codes[256];
+};
+
 struct Encoding {
   enum class Scaling {
     // A float type, or blocks that hold their own scales, as in GGUF.
@@ -40,6 +51,8 @@ struct Encoding {
   float default_zero = 0;  // Where no zeros are given.
   // As in OCP's MX formats: blocks of kMxBlockSize, scales of float8_e8m0fnu, and no zeros.
   bool is_microscaled = false;
+  // For a kernel that multiplies the integers. Not every encoding has it.
+  void (*split)(const std::uint8_t* group, IntegerGroup& parts) = nullptr;
 
   // The bits that a value takes, rounded down.
   int bits() const { return group_elements * static_cast<int>(SizeOf(storage)) * 8 / group_values; }

@@ -22,11 +22,7 @@ Support SupportsEncodedMatMul(WordFormat format, const GemmTile* rounding,
   if (rounding != nullptr && format == kOneFloat32)
     return Support::Decline("needs a narrower encoding");
   if (signature.attributes.GetInt("k") == 0) return Support::Decline("needs a weight with values");
-  Support support = SupportOfWeight(format, signature, MatMul::kWeightInputs);
-  support.inputs.resize(MatMul::kResidual + 1, Access::kAnyStrides);
-  support.inputs[MatMul::kA] = support.inputs[MatMul::kResidual] = Access::kUnitLastStride;
-  support.inputs[MatMul::kBias] = Access::kDense;
-  return support;
+  return WithRowsOfMatMul(SupportOfWeight(format, signature, MatMul::kWeightInputs));
 }
 
 bool EncodedMatMulGainsFromRounding(const GemmTile& tile, const Problem& problem) {
@@ -138,6 +134,26 @@ PreparedKernel PrepareGetRows(const Problem& problem) {
 }
 
 }  // namespace
+
+Support WithRowsOfMatMul(Support support) {
+  support.inputs.resize(MatMul::kResidual + 1, Access::kAnyStrides);
+  support.inputs[MatMul::kA] = support.inputs[MatMul::kResidual] = Access::kUnitLastStride;
+  support.inputs[MatMul::kBias] = Access::kDense;
+  return support;
+}
+
+PreparedKernel PrepareUnroundedPanels(const PanelEncoding& encoding, const Problem& problem) {
+  static const auto& names = *[] {
+    auto* made = new std::array<std::string, kWordFormatCount>;
+    for (const PanelEncoding& each : kPanelEncodings) {
+      (*made)[each.format] = Format("{}.{}", each.family, Simd().name);
+    }
+    return made;
+  }();
+  PreparedKernel kernel = PrepareEncodedMatMul(encoding.format, nullptr, problem);
+  kernel.name = names[encoding.format];
+  return kernel;
+}
 
 void AddEncodedWeights(KernelList& list) {
   for (const PanelEncoding& each : kPanelEncodings) {

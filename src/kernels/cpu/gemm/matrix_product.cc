@@ -16,6 +16,8 @@ constexpr int64_t kMaxSums = 4096;
 constexpr int64_t kColumnUnit = 32;
 // Elements of B below which a task costs more to hand to another thread than to do.
 constexpr int64_t kMinTaskElements = int64_t{16} * 1024;
+// For more rows, it pays to widen each panel once.
+constexpr int64_t kMostPanelRows = 32;
 
 std::variant<Gemm, Gemv, PanelGemv> ChooseDriver(const GemmShape& shape,
                                                  const Activation& activation, int threads) {
@@ -37,6 +39,20 @@ size_t FirstRowAxis(const ops::MatMulLayouts& layouts) {
     --first;
   }
   return first;
+}
+
+// Writes `columns` of one row of the output, from their sums.
+void FinishRow(const GemmShape& shape, const Activation& activation, const GemmData& data,
+               const float* sums, int64_t row, int64_t first_column, int64_t columns) {
+  const auto at = [&](const float* matrix, int64_t pitch) {
+    return matrix != nullptr ? matrix + row * pitch + first_column : nullptr;
+  };
+  const float* residual = at(data.residual, shape.residual_pitch);
+  const Epilogue epilogue{shape.alpha, shape.beta, at(data.bias, 0), activation.Added(residual),
+                          activation.bounds()};
+  float* output = static_cast<float*>(data.output) + row * shape.output_pitch + first_column;
+  Simd().gemv->finish_row(sums, epilogue, output, columns);
+  activation.ApplyRest({output, 0, 1, columns, first_column, residual});
 }
 
 }  // namespace
@@ -112,32 +128,29 @@ void Gemv::RunPiece(const GemmData& data, int64_t first_column, float* sums) con
             .sums_pitch = sums_pitch_});
 
   for (int64_t row = 0; row < rows_; ++row) {
-    const auto at = [&](const float* matrix, int64_t pitch) {
-      return matrix != nullptr ? matrix + row * pitch + first_column : nullptr;
-    };
-    const float* residual = at(data.residual, shape_.residual_pitch);
-    const Epilogue epilogue{shape_.alpha, shape_.beta, at(data.bias, 0),
-                            activation_.Added(residual), activation_.bounds()};
-    float* output = static_cast<float*>(data.output) + row * shape_.output_pitch + first_column;
-    kernels.finish_row(sums + row * sums_pitch_, epilogue, output, columns);
-    activation_.ApplyRest({output, 0, 1, columns, first_column, residual});
+    FinishRow(shape_, activation_, data, sums + row * sums_pitch_, row, first_column, columns);
   }
 }
 
 bool PanelGemv::Suits(const GemmShape& shape) {
-  return shape.b_is_packed && shape.rows.count() == 1 && shape.batch.output.count() == 1 &&
-         shape.segments.size() == 1 && shape.segments[0].offset == 0 && shape.segments[0].depth > 0;
+  const bool takes_rows = shape.encoded_b && !shape.output_runs &&
+                          Simd().panels[shape.encoded_b->format].multiply_rows != nullptr;
+  const int64_t rows = shape.rows.count();
+  return shape.b_is_packed && rows >= 1 && rows <= (takes_rows ? kMostPanelRows : 1) &&
+         shape.batch.output.count() == 1 && shape.segments.size() == 1 &&
+         shape.segments[0].offset == 0 && shape.segments[0].depth > 0;
 }
 
 PanelGemv::PanelGemv(const GemmShape& shape, Activation activation, int threads)
-    : form_(shape.encoded_b.value_or(Panels{kOneFloat32, shape.columns, shape.segments[0].depth})),
+    : shape_(shape),
+      form_(shape.encoded_b.value_or(Panels{kOneFloat32, shape.columns, shape.segments[0].depth})),
       depth_(shape.segments[0].depth),
-      alpha_(shape.alpha),
-      beta_(shape.beta),
       activation_(std::move(activation)),
       threads_(threads),
+      even_rows_(shape.rows.count() == 1 ? 1 : RoundUp<int64_t>(shape.rows.count(), 2)),
       staged_floats_(RoundUp(2 * form_.word_rows * kValuesPerWord[form_.format] + form_.blocks,
                              kFloatsPerLine)),
+      sums_pitch_(PackedFloats(1, shape.columns)),
       panels_(CeilDivide(shape.columns, Simd().gemm->panel_width)) {
   // Every task starts its streams cold, so only a large matrix has more than one per thread.
   constexpr int64_t kWordsWorthASplit = int64_t{256} * 1024;
@@ -148,37 +161,48 @@ PanelGemv::PanelGemv(const GemmShape& shape, Activation activation, int threads)
   tasks_ = threads > 1 ? std::min({threads * per_thread, affordable, panels_}) : 1;
 }
 
+void PanelGemv::MultiplyOneRow(const Panels& panels, const PanelRows& row, bool is_even,
+                               int64_t first_panel, int64_t end_panel) const {
+  const PanelKernels& kernels = Simd().panels[panels.format];
+  (is_even ? kernels.multiply : kernels.multiply_decoded)(panels, row.staged, first_panel,
+                                                          end_panel, row.sums);
+  const int64_t width = Simd().gemm->panel_width;
+  const auto are_finite = [&](int64_t first, int64_t end) {
+    float* sums = row.sums + first * width;
+    return Simd().norms->scale[kFloat32](sums, 1, sums,
+                                         std::min(end * width, panels.columns) - first * width);
+  };
+  if (panels.scales == nullptr || !is_even || are_finite(first_panel, end_panel)) return;
+  for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+    if (!are_finite(panel, panel + 1))
+      kernels.multiply_decoded(panels, row.staged, panel, panel + 1, row.sums);
+  }
+}
+
 void PanelGemv::Run(const GemmData& data) const {
   const Panels panels = data.PanelsOf(form_);
   const PanelKernels& kernels = Simd().panels[panels.format];
-  const bool is_even = kernels.stage_row(panels, data.a, depth_, data.workspace);
-  float* sums = data.workspace + staged_floats_;
+  const PanelRows rows{data.workspace, staged_floats_, data.workspace + even_rows_ * staged_floats_,
+                       sums_pitch_, shape_.rows.count()};
+  bool is_even = true;
+  for (int64_t row = 0; row < even_rows_; ++row) {
+    const float* a = data.a + shape_.rows.OffsetOf(std::min(row, rows.count - 1));
+    is_even = kernels.stage_row(panels, a, depth_, data.workspace + row * staged_floats_);
+  }
   ops::ParallelFor(threads_, tasks_, [&](int64_t task, int /*worker*/) {
     const int64_t first_panel = panels_ * task / tasks_;
     const int64_t end_panel = panels_ * (task + 1) / tasks_;
-    (is_even ? kernels.multiply : kernels.multiply_decoded)(panels, data.workspace, first_panel,
-                                                            end_panel, sums);
-
+    if (rows.count == 1) {
+      MultiplyOneRow(panels, rows, is_even, first_panel, end_panel);
+    } else {
+      kernels.multiply_rows(panels, rows, first_panel, end_panel);
+    }
     const int64_t first = first_panel * Simd().gemm->panel_width;
     const int64_t count = std::min(end_panel * Simd().gemm->panel_width, panels.columns) - first;
-    const auto are_finite = [&](int64_t from, int64_t columns) {
-      return Simd().norms->scale[kFloat32](sums + from, 1, sums + from, columns);
-    };
-    if (panels.scales != nullptr && is_even && !are_finite(first, count)) {
-      const int64_t width = Simd().gemm->panel_width;
-      for (int64_t column = first; column < first + count; column += width) {
-        if (!are_finite(column, std::min(width, first + count - column)))
-          kernels.multiply_decoded(panels, data.workspace, column / width, column / width + 1,
-                                   sums);
-      }
+    for (int64_t row = 0; row < rows.count; ++row) {
+      FinishRow(shape_, activation_, data, rows.sums + row * sums_pitch_ + first, row, first,
+                count);
     }
-    const auto at = [&](const float* row) { return row != nullptr ? row + first : nullptr; };
-    float* const output = static_cast<float*>(data.output) + first;
-    Simd().gemv->finish_row(
-        sums + first,
-        {alpha_, beta_, at(data.bias), activation_.Added(at(data.residual)), activation_.bounds()},
-        output, count);
-    activation_.ApplyRest({output, 0, 1, count, first, at(data.residual)});
   });
 }
 

@@ -34,24 +34,28 @@ class Gemv {
   int64_t sums_pitch_;  // The columns of one task.
 };
 
-// One row times a packed B, at the speed of memory.
+// One row times a packed B, at the speed of memory, or a few times one of 16 bits.
 class PanelGemv {
  public:
   static bool Suits(const GemmShape& shape);
 
   PanelGemv(const GemmShape& shape, Activation activation, int threads);
 
-  int64_t workspace_floats() const { return staged_floats_ + PackedFloats(1, form_.columns); }
+  int64_t workspace_floats() const { return even_rows_ * (staged_floats_ + sums_pitch_); }
   void Run(const GemmData& data) const;
 
  private:
+  void MultiplyOneRow(const Panels& panels, const PanelRows& row, bool is_even, int64_t first_panel,
+                      int64_t end_panel) const;
+
+  GemmShape shape_;
   Panels form_;
   int64_t depth_;
-  float alpha_;
-  float beta_;
   Activation activation_;
   int threads_;
+  int64_t even_rows_;  // The rows, rounded up unless there is one.
   int64_t staged_floats_;
+  int64_t sums_pitch_;
   int64_t panels_;
   int64_t tasks_;
 };

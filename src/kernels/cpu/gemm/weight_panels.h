@@ -72,6 +72,11 @@ class PanelOrder {
 Support SupportOfWeight(WordFormat format, const Signature& signature, ops::WeightInputs inputs,
                         int64_t groups = 1);
 
+// Adds the layouts of a matmul's other inputs to the Support of its weight.
+Support WithRowsOfMatMul(Support support);
+// For another kernel of matmul that would serve the problem no better. Reports name this one.
+PreparedKernel PrepareUnroundedPanels(const PanelEncoding& encoding, const Problem& problem);
+
 // The weight's parts in panels. Those that come at run time are packed into the workspace.
 class PackedParts {
  public:

@@ -112,4 +112,10 @@ INFINI_INLINE void Store(Vector x, Half* target, Part part) {
   __builtin_memcpy(target, lanes, part.lanes * sizeof(Half));
 }
 
+INFINI_INLINE Vector LoadAs(FloatType type, const void* data, int64_t index) {
+  if (type == kBFloat16) return Load(static_cast<const BF16*>(data) + index);
+  if (type == kFloat16) return Load(static_cast<const F16*>(data) + index);
+  return Load(static_cast<const float*>(data) + index);
+}
+
 }  // namespace infini::cpu::INFINI_ISA

@@ -3,6 +3,7 @@
 // both sides could be merged by the linker, and put wide instructions on a CPU that lacks them.
 #pragma once
 
+#include "kernels/cpu/simd/interface/blocks.h"
 #include "kernels/cpu/simd/interface/copy.h"
 #include "kernels/cpu/simd/interface/depthwise.h"
 #include "kernels/cpu/simd/interface/elementwise.h"
@@ -46,6 +47,7 @@ struct Microkernels {
   const RoundingKernels* to_int16;
   const RoundingKernels* to_bfloat16;
   const PanelKernels* panels;  // By WordFormat.
+  const BlockKernels* blocks;  // By BlockFormat.
 };
 
 // The table for this CPU, chosen once.

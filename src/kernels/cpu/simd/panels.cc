@@ -39,12 +39,6 @@ struct Word {
   }
 };
 
-INFINI_INLINE Vector LoadAs(FloatType type, const void* data, int64_t index) {
-  if (type == kBFloat16) return Load(static_cast<const BF16*>(data) + index);
-  if (type == kFloat16) return Load(static_cast<const F16*>(data) + index);
-  return Load(static_cast<const float*>(data) + index);
-}
-
 template <WordFormat kFormat>
 INFINI_INLINE Vector ZerosAt(const Panels& panels, int64_t index) {
   if (panels.zeros != nullptr) return LoadAs(panels.zero_type, panels.zeros, index);
@@ -237,6 +231,69 @@ void Multiply(const Panels& panels, const float* staged, int64_t first, int64_t 
   }
 }
 
+// kRows rows times kVectors vectors of a panel. Each word row fetches `step` more words of `ahead`.
+template <WordFormat kFormat, int kRows, int kVectors>
+__attribute__((noinline)) void MultiplyTile(const uint32_t* words, int64_t width, int64_t word_rows,
+                                            const PanelRows& rows, const uint32_t* ahead,
+                                            int64_t step) {
+  using W = Word<kFormat>;
+  Vector sums[kRows][kVectors] = {};
+  const float* staged = rows.staged;
+  const int64_t pitch = rows.staged_pitch;
+  for (; word_rows > 0; --word_rows, words += width, ahead += step) {
+    INFINI_UNROLL
+    for (int64_t word = 0; word < kVectors * kLanes; word += kWordsPerLine) {
+      __builtin_prefetch(ahead + word, 0, 2);
+    }
+    INFINI_UNROLL
+    for (int index = 0; index < W::kValues; ++index, ++staged) {
+      Vector values[kVectors];
+      INFINI_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        values[vector] = W::Read(words + vector * kLanes, index);
+      }
+      INFINI_UNROLL
+      for (int tile = 0; tile < kRows * kVectors; ++tile) {
+        Accumulate(sums[tile / kVectors][tile % kVectors], Splat(staged[tile / kVectors * pitch]),
+                   values[tile % kVectors]);
+      }
+    }
+  }
+  INFINI_UNROLL
+  for (int tile = 0; tile < kRows * kVectors; ++tile) {
+    Store(sums[tile / kVectors][tile % kVectors],
+          rows.sums + tile / kVectors * rows.sums_pitch + tile % kVectors * kLanes);
+  }
+}
+
+// A panel meets all rows from the cache, while its tiles share the fetching of the next one.
+template <WordFormat kFormat>
+void MultiplyRows(const Panels& panels, const PanelRows& rows, int64_t first, int64_t end) {
+  constexpr int64_t kMostRows = kHas32Registers ? 8 : 6;
+  constexpr decltype(&MultiplyTile<kFormat, 2, 1>) kTiles[][2] = {
+      {MultiplyTile<kFormat, 2, 1>, MultiplyTile<kFormat, 2, 2>},
+      {MultiplyTile<kFormat, 4, 1>, MultiplyTile<kFormat, 4, 2>},
+      {MultiplyTile<kFormat, 6, 1>, MultiplyTile<kFormat, 6, 2>},
+      {MultiplyTile<kFormat, kMostRows, 1>, MultiplyTile<kFormat, kMostRows, 2>}};
+  const int64_t panel_words = kPanelWidth * panels.word_rows;
+  const int64_t step = 2 * kLanes / ((rows.count + kMostRows - 1) / kMostRows);
+  for (int64_t panel = first; panel < end; ++panel) {
+    const int64_t width = WidthOf(panels, panel);
+    const uint32_t* words = panels.words + panel * panel_words;
+    const uint32_t* ahead = words + panel_words;
+    for (int64_t lane = 0; lane < width; lane += 2 * kLanes) {
+      for (int64_t row = 0; row < rows.count; row += kMostRows, ahead += step * panels.word_rows) {
+        PanelRows some = rows;
+        some.staged += row * rows.staged_pitch;
+        some.sums += row * rows.sums_pitch + panel * kPanelWidth + lane;
+        const int64_t pairs = (HWY_MIN(kMostRows, rows.count - row) + 1) / 2;
+        kTiles[pairs - 1][width - lane > kLanes](words + lane, width, panels.word_rows, some, ahead,
+                                                 step);
+      }
+    }
+  }
+}
+
 template <WordFormat kFormat>
 void Widen(const Panels& panels, int64_t panel, int64_t first_row, int64_t end_row, float* wide) {
   using W = Word<kFormat>;
@@ -263,8 +320,10 @@ void Widen(const Panels& panels, int64_t panel, int64_t first_row, int64_t end_r
 
 template <WordFormat kFormat>
 constexpr PanelKernels KernelsFor() {
-  return {StageRow<kFormat>, Multiply<kFormat, false>,
-          Multiply<kFormat, Word<kFormat>::kIsQuantized>, Widen<kFormat>};
+  PanelKernels kernels{StageRow<kFormat>, Multiply<kFormat, false>,
+                       Multiply<kFormat, Word<kFormat>::kIsQuantized>, nullptr, Widen<kFormat>};
+  if constexpr (Word<kFormat>::kValues == 2) kernels.multiply_rows = MultiplyRows<kFormat>;
+  return kernels;
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ constinit const Microkernels kMicrokernels{
     .to_int16 = &kInt16Rounding,
     .to_bfloat16 = &kBFloat16Rounding,
     .panels = kPanelKernels,
+    .blocks = kBlockKernels,
 };
 
 }  // namespace infini::cpu::INFINI_ISA

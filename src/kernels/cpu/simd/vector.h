@@ -61,6 +61,7 @@ extern const GemmTile kChosenRowsTile;
 extern const RoundingKernels kInt16Rounding;
 extern const RoundingKernels kBFloat16Rounding;
 extern const PanelKernels kPanelKernels[kWordFormatCount];
+extern const BlockKernels kBlockKernels[kBlockFormatCount];
 extern const Microkernels kMicrokernels;
 void ComputeDepthwise(const DepthwiseBlock& block);
 void ComputeDepthwiseBytes(const DepthwiseBlock& block, const DepthwiseBytes& bytes);

@@ -33,6 +33,15 @@ struct Panels {
   const void* zeros = nullptr;  // Null for the middle of the range.
 };
 
+// Staged rows of A, and their sums. Both have room for an even number of rows.
+struct PanelRows {
+  const float* staged;
+  int64_t staged_pitch;
+  float* sums;
+  int64_t sums_pitch;
+  int64_t count;
+};
+
 struct PanelKernels {
   // The row times some panels, to whole vectors of sums. `sums` is that of panel 0.
   using Multiply = void (*)(const Panels&, const float* staged, int64_t first_panel,
@@ -46,6 +55,9 @@ struct PanelKernels {
   Multiply multiply;
   // It dequantises each weight first, which is slower.
   Multiply multiply_decoded;
+  // Several rows, each of which is summed as `multiply` sums it. Null unless the format has 16
+  // bits: float32 needs no widening, and integers are widened once for all rows.
+  void (*multiply_rows)(const Panels&, const PanelRows&, int64_t first_panel, int64_t end_panel);
   // Some word rows of one panel, as float32.
   void (*widen)(const Panels&, int64_t panel, int64_t first_row, int64_t end_row, float* wide);
 };
