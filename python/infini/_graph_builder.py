@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -114,6 +115,16 @@ class GraphBuilder:
         name = _type_name(dtype)
         array = as_input(value, TensorSpec("constant", dtype_named(name), None))
         return GraphValue(self, self._core.constant(name, as_words(array)))
+
+    def constant_in_file(
+        self, path: str | os.PathLike[str], offset: int, dtype: DTypeLike, shape: Sequence[int]
+    ) -> GraphValue:
+        """Adds a dense tensor that lies in a file, and is read only when it is needed."""
+        if _int64(offset, "the offset") < 0:
+            raise InputError(f"the offset cannot be negative, but is {offset}")
+        sizes = [_int64(size, "a size") for size in shape]
+        core = self._core.constant_in_file(os.fsencode(path), int(offset), _type_name(dtype), sizes)
+        return GraphValue(self, core)
 
     def apply(self, op: str, /, *inputs: Operand | None, **named: Any) -> GraphValue:
         """Adds a core operator, and returns its first output.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -39,7 +40,8 @@ class State:
 
         A tied input that is given replaces what is held, so the first run needs them all. After
         an error, the state is as it was, except that a run that rewinds a KV cache to a shorter
-        length may have overwritten the entries beyond it.
+        length may have overwritten the entries beyond it, and that what `allocate` has made may
+        have been updated.
         """
         handle = None if stream is None else checked_stream(stream)
         results = self._core.run(self._bind(inputs, handle), bool(keep_on_device), handle)
@@ -48,6 +50,13 @@ class State:
     def steps(self, inputs: Mapping[str, Any]) -> list[Step]:
         """Does the same run, and returns what `Model.steps` tells of one."""
         return [Step(*entry) for entry in self._core.steps(self._bind(inputs))]
+
+    def allocate(self, name: str, shape: Sequence[int], *, zeroed: bool = True) -> None:
+        """Gives a tied input memory of its own, which `write_cache` and its kin update in place.
+
+        Unless it is zeroed, its contents are unspecified, and take memory only once written.
+        """
+        self._core.allocate(encoded(name), [*map(operator.index, shape)], bool(zeroed))
 
     def read(self, name: str) -> NDArray[Any]:
         """Returns a copy of what is held for a tied input."""

@@ -8,6 +8,7 @@
 #include "engine/graph_operands.h"
 #include "engine/loaded.h"
 #include "engine/model_builder.h"
+#include "engine/onnx/input_file.h"
 #include "engine/onnx/single_node.h"
 #include "engine/onnx/tensor_reader.h"
 
@@ -80,10 +81,36 @@ class GraphDraft : public std::enable_shared_from_this<GraphDraft> {
     return Guarded([] { return "constant"; }, add);
   }
 
+  GraphValue ConstantInFile(const std::filesystem::path& path, uint64_t offset, DataType dtype,
+                            const ops::Sizes& shape) {
+    const auto describe = [path] { return Format("file \"{}\"", path.string()); };
+    const auto add = [&] {
+      if (dtype == DataType::kString || shape.size() > ops::kMaxRank ||
+          std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
+        Fail("it cannot hold a tensor of {}{}", NameOf(dtype), ListText(shape));
+      }
+      std::shared_ptr<const onnx::InputFile>& file = files_[path];
+      if (!file) file = std::make_shared<onnx::InputFile>(path, [] {});
+      const int64_t count = ops::Layout::Dense(shape).count();
+      const size_t bytes = ops::ByteSize(count, dtype);
+      if (offset > file->size() || bytes > file->size() - offset)
+        Fail("it has {} bytes, but {} are needed at offset {}", file->size(), bytes, offset);
+      Graph& graph = builder_->graph();
+      graph.budget().EarnForDataFile(bytes);
+      graph.budget().EarnForElements(count);
+      const auto read = [describe, file, offset](size_t skip, std::span<char> target) {
+        WithContext(describe, [&] { file->ReadUnchanged(offset + skip, target); });
+      };
+      return Wrap(graph.Constant(ConstantTensor(dtype, shape, read)));
+    };
+    return Guarded(describe, add);
+  }
+
   Model Build(const GraphBuilder::Outputs& outputs) {
     const auto build = [&] {
       CheckOutputs(outputs);
       const std::unique_ptr<ModelBuilder> builder = std::move(builder_);
+      files_.clear();
       for (const auto& [name, value] : outputs) {
         if (value.value_->name.empty()) value.value_->name = name;
         builder->AddOutput(name, value.value_, AxisNamesOf(*value.value_));
@@ -149,6 +176,7 @@ class GraphDraft : public std::enable_shared_from_this<GraphDraft> {
 
   std::unique_ptr<ModelBuilder> builder_;  // Null once the model has taken the graph.
   std::map<std::string, Dim> symbols_;     // Of the named axes.
+  std::map<std::filesystem::path, std::shared_ptr<const onnx::InputFile>> files_;
   size_t call_count_ = 0;
   std::atomic<bool> is_in_use_ = false;
 };
@@ -191,6 +219,11 @@ GraphValue GraphBuilder::InputOfAnyRank(const std::string& name, rt::DataType dt
 }
 
 GraphValue GraphBuilder::Constant(const rt::TensorView& tensor) { return draft_->Constant(tensor); }
+
+GraphValue GraphBuilder::ConstantInFile(const std::filesystem::path& path, uint64_t offset,
+                                        rt::DataType dtype, const std::vector<int64_t>& shape) {
+  return draft_->ConstantInFile(path, offset, dtype, ops::Sizes(shape));
+}
 
 GraphValue GraphBuilder::List(const std::vector<GraphOperand>& parts) {
   const auto write = [&](engine::Graph& graph, const Terms& terms) {

@@ -85,10 +85,28 @@ class State::Held {
     return outputs;
   }
 
+  void Allocate(const std::string& input, const ops::Sizes& shape, bool zeroed) {
+    const engine::ExclusiveUse use(is_in_use_, "state");
+    Tie* tie = FindTie(input);
+    if (shape.empty() || std::ranges::min(shape) < 0)
+      Fail(Error::Kind::kShape, "input \"{}\" cannot have the shape {}", input, ListText(shape));
+    const ops::Operand operand{loaded_->interface.InputAt(tie->input).dtype,
+                               ops::Layout::Dense(shape)};
+    const size_t bytes = ops::ByteSize(operand.layout.count(), operand.dtype);
+    const rt::Device device = loaded_->device();
+    rt::Buffer storage(bytes, zeroed ? rt::Device() : device);
+    if (zeroed) {
+      std::fill_n(storage.data(), bytes, std::byte{0});
+      if (!device.is_cpu()) storage = runtime().Upload(storage.data(), bytes);
+    }
+    tie->value = {.tensor = Binding{operand, device, storage.data()},
+                  .storage = storage,
+                  .capacity = engine::SpareCapacity{0, 0}};
+  }
+
   Output Read(const std::string& input) {
     const engine::ExclusiveUse use(is_in_use_, "state");
-    const auto tie = std::ranges::find(ties_, input, &Tie::name);
-    if (tie == ties_.end()) Fail("no output is tied to an input \"{}\"", input);
+    const Tie* tie = FindTie(input);
     if (!tie->value.tensor) Fail("the state holds nothing for \"{}\" before its first run", input);
     const ops::Array copy = runtime().Read(*tie->value.tensor, nullptr);
     return {input, copy.view, copy.storage};
@@ -112,6 +130,12 @@ class State::Held {
   };
 
   const engine::InfiniOpsRuntime& runtime() const { return loaded_->executor.runtime(); }
+
+  Tie* FindTie(const std::string& input) {
+    const auto tie = std::ranges::find(ties_, input, &Tie::name);
+    if (tie == ties_.end()) Fail("no output is tied to an input \"{}\"", input);
+    return &*tie;
+  }
 
   void AddTie(const std::string& output, const std::string& input) {
     const engine::Interface& interface = loaded_->interface;
@@ -183,6 +207,10 @@ std::vector<Output> State::Run(const Model::Inputs& inputs, const RunOptions& op
 std::vector<StepInfo> State::Steps(const Model::Inputs& inputs, const RunOptions& options) {
   return engine::TimeSteps(
       options, [&](const engine::RunHooks& hooks) { held_->Run(inputs, options, hooks); });
+}
+
+void State::Allocate(const std::string& input, const std::vector<int64_t>& shape, bool zeroed) {
+  engine::ReportingOutOfMemory([&] { held_->Allocate(input, ops::Sizes(shape), zeroed); });
 }
 
 Output State::Read(const std::string& input) const { return held_->Read(input); }

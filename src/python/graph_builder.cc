@@ -39,6 +39,13 @@ class PythonGraph {
     return WithoutGil([&] { return builder_.Constant(tensor); });
   }
 
+  GraphValue ConstantInFile(const nb::bytes& path, uint64_t offset, const std::string& dtype,
+                            const std::vector<int64_t>& shape) {
+    const std::string name = ToString(path);
+    return WithoutGil(
+        [&] { return builder_.ConstantInFile(name, offset, rt::DataTypeFromName(dtype), shape); });
+  }
+
   GraphValue List(const nb::list& parts) {
     const std::vector<GraphOperand> operands = OperandsOf(parts);
     return WithoutGil([&] { return builder_.List(operands); });
@@ -133,6 +140,7 @@ void DefineGraphBuilder(nb::module_& module) {
       .def(nb::init<LoadOptions>())
       .def("input", &PythonGraph::Input)
       .def("constant", &PythonGraph::Constant)
+      .def("constant_in_file", &PythonGraph::ConstantInFile)
       .def("join", &PythonGraph::List)
       .def("apply", &PythonGraph::Apply)
       .def("build", &PythonGraph::Build);

@@ -276,6 +276,9 @@ void DefineStates(nb::module_& module) {
              return ToPython(
                  WithoutGil([&] { return self.state.Steps(request.tensors, request.options); }));
            })
+      .def("allocate",
+           [](ModelState& self, const nb::bytes& name, const std::vector<int64_t>& shape,
+              bool zeroed) { self.state.Allocate(ToString(name), shape, zeroed); })
       .def("read", [](const ModelState& self,
                       const nb::bytes& name) { return ToNumpy(self.state.Read(ToString(name))); })
       .def("reset", [](ModelState& self) { self.state.Reset(); });

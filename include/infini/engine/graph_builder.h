@@ -8,6 +8,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
@@ -122,6 +123,10 @@ class INFINI_API GraphBuilder {
   GraphValue InputOfAnyRank(const std::string& name, rt::DataType dtype);
   // A copy of a host tensor of any strides.
   GraphValue Constant(const rt::TensorView& tensor);
+  // A dense little-endian tensor in a file. It is read only when it is needed, at the latest by
+  // Build, so a model's weights are never all in memory twice.
+  GraphValue ConstantInFile(const std::filesystem::path& path, std::uint64_t offset,
+                            rt::DataType dtype, const std::vector<std::int64_t>& shape);
   // Whole numbers and integer values, such as sizes, joined into one int64 tensor of one axis.
   GraphValue List(const std::vector<GraphOperand>& parts);
 

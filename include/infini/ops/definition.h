@@ -129,7 +129,8 @@ struct INFINI_API Definition {
   // It only moves elements, so they may be strings. Views, and what joins inputs or selects
   // elements, need not say so.
   bool moves_elements = false;
-  // The only output that may be one of the in_place_inputs, unless any may.
+  // For an operator that updates its one in_place_input, such as a cache: the output that is that
+  // input afterwards, and the only one that may share its memory. A State lets it.
   std::optional<std::size_t> in_place_output = {};
 
   const Parameter& ParameterAt(std::size_t index) const;

@@ -47,11 +47,22 @@ Value* Widened(Value* value) {
   return value->widened;
 }
 
-// The pass over weights keeps it in 16 bits.
-bool IsLargeWeight(const ops::Definition& op, const std::vector<Value*>& inputs, size_t index) {
-  const Value* input = inputs[index];
-  return op.name == "matmul" && index == 1 && !inputs[0]->constant && IsHalfTensor(input) &&
-         input->constant && input->rank() == 2 && input->constant->count() >= kMinEncodedElements;
+bool IsLargeHalfMatrix(const Value* value) {
+  return IsHalfTensor(value) && value->constant && value->rank() == 2 &&
+         value->constant->count() >= kMinEncodedElements;
+}
+
+// So that the pass over weights can keep it in 16 bits.
+Value* WidenedLater(Graph& graph, Value* weight) {
+  weight = graph.Capture(weight);
+  if (weight->widened == nullptr) weight->widened = graph.WidenedLater(weight->constant.value());
+  return weight->widened;
+}
+
+// By the operator's kernel, which takes it beside float32.
+bool IsWidenedAsRead(const ops::Definition& op, size_t index, const Value* input) {
+  if (op.name == "paged_attention") return index == 1 || index == 2;
+  return op.name == "grouped_matmul" && index == 1 && !IsUnrounded(input);
 }
 
 std::vector<Value*> ApplyWidened(Graph& graph, const ops::Definition& op,
@@ -61,12 +72,10 @@ std::vector<Value*> ApplyWidened(Graph& graph, const ops::Definition& op,
   wide.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     Value* input = inputs[index];
-    if (IsLargeWeight(op, inputs, index)) {
-      input = graph.Capture(input);
-      if (input->widened == nullptr) input->widened = graph.WidenedLater(input->constant.value());
-      wide.push_back(input->widened);
-    } else if (op.name == "grouped_matmul" && index == 1 && !IsUnrounded(input)) {
-      wide.push_back(input);  // Its kernel widens the weights as it reads them.
+    if (op.name == "matmul" && index == 1 && !inputs[0]->constant && IsLargeHalfMatrix(input)) {
+      wide.push_back(WidenedLater(graph, input));
+    } else if (IsWidenedAsRead(op, index, input)) {
+      wide.push_back(input);
     } else {
       wide.push_back(Widened(input));
     }
@@ -76,8 +85,11 @@ std::vector<Value*> ApplyWidened(Graph& graph, const ops::Definition& op,
 
 Value* CastInFloat32(Graph& graph, const ops::Definition& cast, Value* input,
                      const ops::Attributes& attributes) {
-  if (IsHalfTensor(input) && attributes.GetString("to") == NameOf(kWide))
-    return graph.Capture(Widened(input));
+  if (IsHalfTensor(input) && attributes.GetString("to") == NameOf(kWide)) {
+    const bool is_in_file =
+        IsLargeHalfMatrix(input) && !IsUnrounded(input) && !input->constant->is_in_memory();
+    return is_in_file ? WidenedLater(graph, input) : graph.Capture(Widened(input));
+  }
   if (IsUnrounded(input)) input = input->unrounded;
   Value* result = graph.ApplyAsGiven(cast, {input}, attributes)[0];
   if (IsHalf(result->dtype()) && input->dtype() == kWide) result->unrounded = input;
@@ -106,6 +118,8 @@ std::vector<Value*> ApplyInFloat32(Graph& graph, const ops::Definition& op,
       ops::EncodingOf(attributes) != nullptr) {
     return as_given();
   }
+  // A float32 copy of a state could not be updated in place.
+  if (op.in_place_output && IsHalfTensor(inputs.at(op.in_place_inputs[0]))) return as_given();
   const ops::Attributes resolved = op.Resolve(attributes);
   if (OnlyMovesElements(op, resolved) && std::ranges::none_of(inputs, IsUnrounded))
     return as_given();

@@ -84,14 +84,17 @@ Plan StageResults::Deliver() {
   return builder_.Finish(std::move(exports), results_);
 }
 
-// A result stays in an import that has capacity, if it is that import or extends it.
+// A result stays in an import that has capacity, if it is that import, extends it or updates it.
 std::optional<PlannedResult> StageResults::InSpareCapacity(
     const Stage::Result& result, const std::vector<ImportedValue>& imports) {
   const Step* step =
       result.step && *result.step >= stage_.begin ? &program_.steps[*result.step] : nullptr;
-  if (step != nullptr && (step->kind != StepKind::kKernel || !step->op->extends_first_input))
-    return std::nullopt;
-  const ValueId source = step != nullptr ? step->inputs[0] : result.value;
+  if (step != nullptr && step->kind != StepKind::kKernel) return std::nullopt;
+  const bool updates = step != nullptr && step->op->in_place_output &&
+                       step->outputs[*step->op->in_place_output] == result.value;
+  if (step != nullptr && !updates && !step->op->extends_first_input) return std::nullopt;
+  const ValueId source =
+      step != nullptr ? step->inputs[updates ? step->op->in_place_inputs[0] : 0] : result.value;
   const auto found = std::ranges::lower_bound(stage_.imports, source, {}, &Stage::Import::value);
   if (found == stage_.imports.end() || found->value != source) return std::nullopt;
   const auto position = static_cast<size_t>(found - stage_.imports.begin());
@@ -100,7 +103,9 @@ std::optional<PlannedResult> StageResults::InSpareCapacity(
 
   Binding grown = *imports[position].binding;
   const Sizes shape = shapes_.shape(result.value);
-  if (step != nullptr) {
+  if (updates && (shape != grown.operand.shape() || step->placement.device != grown.device))
+    return std::nullopt;
+  if (step != nullptr && !updates) {
     const int64_t axis = step->attributes.GetInt("axis");
     Sizes extended = grown.operand.shape();
     capacity->spare -= shape[capacity->axis] - extended[capacity->axis];

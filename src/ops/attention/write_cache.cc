@@ -72,6 +72,7 @@ void DefineWriteCache(Definitions& definitions) {
       .reference = std::bind_front(PrepareWriteCache, MakeCopy<StridedCopy>),
       .in_place_inputs = {WriteCache::kCache},
       .is_internal = true,
+      .in_place_output = 0,
   });
 }
 
