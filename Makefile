@@ -13,7 +13,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
 .PHONY: old-numpy-check torch-check migration-check stand-in-check macos wheel wheel-check
-.PHONY: tutorial-check
+.PHONY: tutorial-check architecture-check bench-checkpoints
 .PHONY: bench-generation bench-precision bench-provider bench-serving bench-sweep bench-trees perplexity
 .NOTPARALLEL:
 
@@ -190,6 +190,12 @@ bench-serving: build .venv/bench.installed ## time paged attention and sampling
 
 bench-generation: build .venv/bench.installed ## check and time text generation; options in ARGS
 	@"$(BIN)/python" -m bench.generation $(ARGS)
+
+bench-checkpoints: build .venv/bench.installed ## check and time GGUF files and the server against llama.cpp; options in ARGS
+	@"$(BIN)/python" -m bench.checkpoints $(ARGS)
+
+architecture-check: build .venv/bench.installed ## compare each language model architecture with transformers
+	"$(BIN)/pytest" -n $(JOBS) tests/python/generation/check_architectures.py
 
 perplexity: build .venv/bench.installed ## measure what int8 and int4 weights cost in perplexity; options in ARGS
 	@"$(BIN)/python" -m bench.generation.perplexity $(ARGS)

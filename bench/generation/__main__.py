@@ -1,21 +1,19 @@
-"""Checks and times text generation, against transformers, ONNX Runtime and llama.cpp."""
+"""Checks and times text generation from ONNX, against transformers and ONNX Runtime."""
 
 from __future__ import annotations
 
 import argparse
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
-from bench.generation import against_onnxruntime, bandwidth, footprint, greedy_tokens, llama_cpp
+from bench.generation import against_onnxruntime, bandwidth, footprint, greedy_tokens
 from bench.generation.checkpoints import CHECKPOINTS
 from bench.generation.comparison import Schedule
-from bench.generation.llama_build import native_programs
 from bench.generation.tasks import Decoding, Prefill
 from bench.harness.options import positive
 from bench.harness.report import machine_and_version
 
-PARTS = ["tokens", "decode", "bandwidth", "prompt", "memory", "llama-decode", "llama-prompt"]
+PARTS = ["tokens", "decode", "bandwidth", "prompt", "memory"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,7 +26,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--context", type=positive, default=64, help="tokens before decoding")
     parser.add_argument("--steps", type=positive, default=128, help="tokens to decode")
     parser.add_argument("--prompt", type=positive, default=512, help="tokens to prefill")
-    parser.add_argument("--llama-cpp", type=Path, help="its programs' folder, to build none")
     return parser.parse_args()
 
 
@@ -57,11 +54,6 @@ def main() -> int:
         against_onnxruntime.compare(checkpoints, prefill, schedule)
     if "memory" in parts:
         footprint.compare(checkpoints, decoding, schedule)
-    if llama_cpp.CHECKPOINT in checkpoints:
-        if "llama-decode" in parts:
-            llama_cpp.compare(arguments.llama_cpp or native_programs(), decoding, schedule)
-        if "llama-prompt" in parts:
-            llama_cpp.compare(arguments.llama_cpp or native_programs(), prefill, schedule)
     if not are_equal:
         print("\nSome tokens differ from those of transformers.", file=sys.stderr)
     return 0 if are_equal else 1

@@ -54,7 +54,7 @@ def check(checkpoints: Sequence[Checkpoint], thread_counts: Sequence[int], limit
     for checkpoint in checkpoints:
         if checkpoint.name not in PROMPTS:
             continue
-        reference, path = Reference(checkpoint), checkpoint.onnx_file()
+        reference, path = Reference(checkpoint.hub_name), checkpoint.onnx_file()
         models = [infini.load_text_model(path, threads=threads) for threads in thread_counts]
         for text in PROMPTS[checkpoint.name]:
             prompt = reference.encode_prompt(text)

@@ -96,7 +96,7 @@ def main() -> None:
     for checkpoint in (EXACT, FROM_GENAI):
         checkpoint.onnx_file()
     text = (installed("gensim") / TEXT).read_bytes()
-    reference = Reference(EXACT)
+    reference = Reference(EXACT.hub_name)
     ids = reference.encode(text.decode())[: arguments.tokens]
     windows, chunk = split(ids, arguments.window), arguments.chunk or arguments.window
     print(f"The first {len(ids)} tokens of {TEXT}, SHA-256 {hashlib.sha256(text).hexdigest()}")

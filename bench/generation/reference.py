@@ -9,14 +9,11 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from bench.generation.checkpoints import Checkpoint
-
 
 class Reference:
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, name: str) -> None:
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-        name = checkpoint.hub_name
         self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
         self._model: Any = transformers.AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.float32

@@ -18,7 +18,8 @@ OPTIMUM = ["optimum", "optimum-onnx", "transformers", "tokenizers", "huggingface
 REQUESTS = ["requests", "urllib3", "charset-normalizer", "certifi"]
 PACKAGES = {
     "optimum": [*OPTIMUM, *REQUESTS],
-    "genai": ["onnxruntime-genai", "gguf", *REQUESTS],
+    "genai": ["onnxruntime-genai", *REQUESTS],
+    "sentencepiece": ["sentencepiece"],
     "gensim": ["gensim"],
 }
 

@@ -7,37 +7,27 @@ import contextlib
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NoReturn, TextIO
 
 import infini
-from infini._options import PRECISIONS
-from infini.cli import commands, device_commands, generate, profile, terminal, verify
-from infini.generation.api import DEFAULT_MAX_TOKENS
+from infini.cli import (
+    chat,
+    commands,
+    device_commands,
+    generate,
+    profile,
+    serve,
+    terminal,
+    text_options,
+    verify,
+)
+from infini.cli.option_types import add_precision, at_least
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(terminal.escaped(message))
-
-
-def _at_least(lowest: int) -> Callable[[str], int]:
-    def integer(text: str) -> int:
-        if int(text) < lowest:
-            raise argparse.ArgumentTypeError(f"must be at least {lowest}")
-        return int(text)
-
-    return integer
-
-
-def _add_precision(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--precision",
-        choices=PRECISIONS,
-        default="highest",
-        help="how far float32 products may round their factors: not at all (the default), to "
-        "about TF32's accuracy, or to bfloat16",
-    )
 
 
 def _model_options() -> argparse.ArgumentParser:
@@ -51,7 +41,7 @@ def _model_options() -> argparse.ArgumentParser:
         action="store_true",
         help="refuse to run any step on the CPU for another device",
     )
-    _add_precision(parser)
+    add_precision(parser)
     parser.add_argument(
         "--tf32", action="store_true", help="let a GPU round float32 operands to TensorFloat-32"
     )
@@ -88,64 +78,14 @@ def _input_options() -> argparse.ArgumentParser:
         metavar="AXIS=SIZE",
         help="the size of a named dynamic axis in random inputs",
     )
-    group.add_argument("--seed", type=_at_least(0), default=0, help="default: 0")
-    return parser
-
-
-def _generation_options() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument(
-        "model",
-        metavar="FOLDER_OR_HUB_NAME",
-        help="a folder, an .onnx file in one, or a model on the Hugging Face hub",
-    )
-    parser.add_argument("--prompt", required=True, metavar="TEXT", help="what to answer")
-    form = parser.add_mutually_exclusive_group()
-    form.add_argument("--system", metavar="TEXT", help="a system message before the prompt")
-    form.add_argument("--raw", action="store_true", help="continue the text, with no chat template")
-    parser.add_argument(
-        "--max-tokens",
-        type=int,
-        default=DEFAULT_MAX_TOKENS,
-        metavar="N",
-        help="default: %(default)s",
-    )
-    parser.add_argument(
-        "--stop", action="append", metavar="TEXT", help="end before this text; may be repeated"
-    )
-
-    sampling = parser.add_argument_group(
-        "sampling",
-        "The defaults are the checkpoint's. If it has none, the likeliest token is taken.",
-    )
-    sampling.add_argument(
-        "--temperature", type=float, metavar="T", help="0 always takes the likeliest token"
-    )
-    sampling.add_argument("--top-k", type=int, metavar="K", help="keep the K likeliest tokens")
-    sampling.add_argument(
-        "--top-p", type=float, metavar="P", help="keep the likeliest tokens that add up to P"
-    )
-    sampling.add_argument(
-        "--min-p", type=float, metavar="P", help="keep tokens at least P as likely as the likeliest"
-    )
-    sampling.add_argument(
-        "--repetition-penalty", type=float, metavar="R", help="above 1, avoid tokens already seen"
-    )
-    sampling.add_argument("--seed", type=int, metavar="N", help="default: a new one each time")
-
-    loading = parser.add_argument_group("loading")
-    loading.add_argument("--file", metavar="PATH", help="which ONNX file of the checkpoint")
-    loading.add_argument(
-        "--weights", choices=["int8", "int4"], help="weight-only quantisation, at load"
-    )
-    _add_precision(loading)
-    loading.add_argument("--device", type=terminal.escaped, default="cpu", help="default: cpu")
-    loading.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
+    group.add_argument("--seed", type=at_least(0), default=0, help="default: 0")
     return parser
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = _Parser(prog="infini", description="Runs ONNX models.")
+    parser: argparse.ArgumentParser = _Parser(
+        prog="infini", description="Runs ONNX models and language models."
+    )
     parser.add_argument("--version", action="version", version=f"infini {infini.__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     model, inputs = _model_options(), _input_options()
@@ -155,10 +95,17 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--explain", action="store_true", help="list the steps that ran, with times")
     run.set_defaults(command=commands.run)
 
-    text = subparsers.add_parser(
-        "generate", parents=[_generation_options()], help="generate text from a language model"
-    )
+    text = subparsers.add_parser("generate", help="generate text from a language model")
+    text_options.add_for_generate(text)
     text.set_defaults(command=generate.generate)
+
+    conversation = subparsers.add_parser("chat", help="talk with a language model")
+    text_options.add_for_chat(conversation)
+    conversation.set_defaults(command=chat.chat)
+
+    server = subparsers.add_parser("serve", help="serve a language model with OpenAI's API")
+    text_options.add_for_serve(server)
+    server.set_defaults(command=serve.serve)
 
     inspect = subparsers.add_parser(
         "inspect", parents=[model], help="show a model's inputs, outputs and steps"
@@ -168,7 +115,7 @@ def _parser() -> argparse.ArgumentParser:
 
     bench = subparsers.add_parser("bench", parents=[model, inputs], help="time a model")
     bench.add_argument("--vs", choices=["onnxruntime"], help="compare its speed with this baseline")
-    bench.add_argument("--rounds", type=_at_least(1), default=9, help="default: 9")
+    bench.add_argument("--rounds", type=at_least(1), default=9, help="default: 9")
     bench.add_argument(
         "--tolerance",
         type=float,
@@ -195,8 +142,8 @@ def _parser() -> argparse.ArgumentParser:
     compare.set_defaults(command=verify.verify)
 
     timing = subparsers.add_parser("profile", parents=[model, inputs], help="time each step")
-    timing.add_argument("--runs", type=_at_least(1), default=5, help="default: 5")
-    timing.add_argument("--top", type=_at_least(1), metavar="N", help="list only the N slowest")
+    timing.add_argument("--runs", type=at_least(1), default=5, help="default: 5")
+    timing.add_argument("--top", type=at_least(1), metavar="N", help="list only the N slowest")
     timing.add_argument("--trace", metavar="FILE.json", help="save a trace for Perfetto")
     timing.set_defaults(command=profile.profile)
 

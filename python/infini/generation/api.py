@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from infini._core import InputError
 from infini._model import Model
-from infini.generation.checkpoint import find_checkpoint
-from infini.generation.constraints import Constraints
-from infini.generation.decoder import Decoder, DecoderModel, load_decoder
-from infini.generation.sampling import Sampler, Sampling
-from infini.generation.settings import read_settings
-from infini.generation.stream import Generation, Limits
-from infini.generation.tokenizer import Prompt, Tokenizer, check_prompt
+from infini.generation.answer import Answer, Limits
+from infini.generation.architectures import Architecture
+from infini.generation.backend import DEFAULT_MAX_SEQUENCES, LoadOptions, load_backend
+from infini.generation.checkpoint import Checkpoint, find_checkpoint
+from infini.generation.decoder import check_token_ids
+from infini.generation.request import Request
+from infini.generation.sampling import Sampling
+from infini.generation.settings import Settings, read_settings
+from infini.generation.stream import Generation
+from infini.generation.tokenizer import Prompt, Tokenizer
+from infini.generation.tools import Tools
 
 DEFAULT_MAX_TOKENS = 256
 
@@ -24,20 +29,31 @@ class TextModel:
     Any number of answers may be generated from it at once, on any threads.
     """
 
-    def __init__(self, model: DecoderModel, tokenizer: Tokenizer, defaults: dict[str, Any]) -> None:
-        self._model = model
+    def __init__(
+        self, checkpoint: Checkpoint, settings: Settings, tokenizer: Tokenizer, options: LoadOptions
+    ) -> None:
+        self._backend = load_backend(checkpoint, settings, options)
         self._tokenizer = tokenizer
-        self._defaults = defaults
+        self._defaults = settings.generation
+        tokenizer.context_length = self._backend.context_length or tokenizer.context_length
 
     @property
     def model(self) -> Model:
         """The decoder. It gives logits for its last position only."""
-        return self._model.model
+        return self._backend.model
 
     @property
     def context_length(self) -> int | None:
         """The most tokens of prompt and answer together. None if the checkpoint does not say."""
         return self._tokenizer.context_length
+
+    def _answer(self, request: Request) -> Answer:
+        return self._checked(request.answer(self._tokenizer, self._defaults))
+
+    def _checked(self, answer: Answer) -> Answer:
+        self._tokenizer.check_length(len(answer.prompt))
+        check_token_ids(answer.prompt, self._backend.vocabulary)
+        return answer
 
 
 def load_text_model(
@@ -46,29 +62,31 @@ def load_text_model(
     device: str = "cpu",
     threads: int | None = None,
     weights: str | None = None,
-    precision: str = "highest",
+    precision: str | None = None,
     file: str | os.PathLike[str] | None = None,
+    cache_bytes: int | None = None,
+    max_sequences: int = DEFAULT_MAX_SEQUENCES,
+    architecture: Architecture | None = None,
 ) -> TextModel:
     """Loads a language model once, for many calls of `infini.generate`.
 
     Args:
-        source: A folder, an .onnx file in one, or the name of a model on the Hugging Face hub.
+        source: A folder, a model's file, or the name of a model on the Hugging Face hub.
         device: As in `infini.load`.
         threads: As in `infini.load`.
         weights: As in `infini.load`.
-        precision: As in `infini.load`.
-        file: The ONNX file, by its path inside the folder or the hub's repository.
+        precision: As in `infini.load`. None is "medium" for a quantised GGUF, or else "highest".
+        file: The model's file, by its path inside the folder or the hub's repository.
+        cache_bytes: The most memory of the KV cache. None holds two contexts, up to 4 GiB.
+        max_sequences: The most answers in one step.
+        architecture: A function that writes the model's graph, in place of its config's.
     """
+    options = LoadOptions(
+        device, threads, weights, precision, cache_bytes, max_sequences, architecture
+    )
     checkpoint = find_checkpoint(source, file)
     settings = read_settings(checkpoint)
-    model = load_decoder(
-        checkpoint.fetch_model(),
-        device=device,
-        threads=threads,
-        weights=weights,
-        precision=precision,
-    )
-    return TextModel(model, Tokenizer(settings), settings.generation)
+    return TextModel(checkpoint, settings, Tokenizer(settings), options)
 
 
 def generate(
@@ -81,9 +99,16 @@ def generate(
     top_p: float | None = None,
     min_p: float | None = None,
     repetition_penalty: float | None = None,
+    presence_penalty: float | None = None,
+    frequency_penalty: float | None = None,
+    logit_bias: Mapping[int, float] | None = None,
     seed: int | None = None,
     chat: bool | None = None,
     stop: str | Sequence[str] | None = None,
+    logprobs: int | None = None,
+    schema: Mapping[str, Any] | None = None,
+    tools: Sequence[Mapping[str, Any]] | None = None,
+    tool_choice: str | Mapping[str, Any] | None = None,
 ) -> Generation:
     """Returns an iterator of the answer's pieces of text. Bad arguments raise `infini.Error` here.
 
@@ -99,43 +124,48 @@ def generate(
         top_p: Samples among the fewest likeliest tokens whose probabilities add up to this.
         min_p: Samples among the tokens that are at least this share as likely as the likeliest.
         repetition_penalty: Above 1, makes the tokens of the prompt and answer so far less likely.
+        presence_penalty: Is taken from the logit of each token that the answer has.
+        frequency_penalty: Is taken from it once for each time that the answer has the token.
+        logit_bias: What to add to the logits of some tokens, by their ids.
         seed: Makes sampling repeatable.
         chat: Whether a text is a user's message in the chat template, or is continued as it is.
             None uses the template if the model has one.
         stop: Texts that end the answer. They are left out of it.
+        logprobs: Keeps each token's log probability, and those of so many likeliest tokens.
+        schema: A JSON schema that the answer will fit, unless a limit cuts it short.
+        tools: The functions that the model may call, as in OpenAI's API.
+        tool_choice: "auto", "none", "required", or one function, as in OpenAI's API.
     """
-    sampling = Sampling(temperature, top_k, top_p, min_p, repetition_penalty, seed)
-    return start(model, prompt, chat, sampling, Limits(max_tokens, stop))
+    sampling = Sampling(
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        min_p=min_p,
+        repetition_penalty=repetition_penalty,
+        presence_penalty=presence_penalty,
+        frequency_penalty=frequency_penalty,
+        logit_bias=logit_bias,
+        seed=seed,
+    )
+    if tools is None and tool_choice is not None:
+        raise InputError("tool_choice needs tools")
+    offered = None if tools is None else Tools(tools, tool_choice)
+    limits = Limits(max_tokens, stop)
+    return start(model, Request(prompt, chat, sampling, limits, schema, offered, logprobs))
 
 
 def start(
     source: str | os.PathLike[str] | TextModel,
-    prompt: Prompt,
-    chat: bool | None,
-    sampling: Sampling,
-    limits: Limits,
+    request: Request,
     file: str | None = None,
-    **load_options: Any,
+    options: LoadOptions | None = None,
 ) -> Generation:
     """Checks the prompt against the tokenizer before any weights are downloaded or loaded."""
-    check_prompt(prompt, chat)
     if isinstance(source, TextModel):
-        model, tokenizer = source._model, source._tokenizer
-        ids = tokenizer.encode_prompt(prompt, chat)
-        sampling, constraints = _by_config(source._defaults, sampling, ids)
-    else:
-        checkpoint = find_checkpoint(source, file)
-        settings = read_settings(checkpoint)
-        tokenizer = Tokenizer(settings)
-        ids = tokenizer.encode_prompt(prompt, chat)
-        sampling, constraints = _by_config(settings.generation, sampling, ids)
-        model = load_decoder(checkpoint.fetch_model(), **load_options)
-    return Generation(Decoder(model), tokenizer, ids, Sampler(sampling), constraints, limits)
-
-
-def _by_config(
-    config: dict[str, Any], sampling: Sampling, prompt: Sequence[int]
-) -> tuple[Sampling, Constraints]:
-    """A temperature of 0 sets the whole generation config aside."""
-    constraints = Constraints.read({} if sampling.temperature == 0 else config, len(prompt))
-    return sampling.with_defaults(config), constraints
+        return Generation(source._backend, source._answer(request))
+    checkpoint = find_checkpoint(source, file)
+    settings = read_settings(checkpoint)
+    tokenizer = Tokenizer(settings)
+    answer = request.answer(tokenizer, settings.generation)
+    model = TextModel(checkpoint, settings, tokenizer, options or LoadOptions())
+    return Generation(model._backend, model._checked(answer))

@@ -14,6 +14,7 @@ from typing import Any
 
 from infini._core import ModelError
 from infini.generation.extra import reason, require
+from infini.generation.tools import OPENING, spelled_out, template_writes_calls, with_parsed_calls
 
 Message = Mapping[str, Any]
 
@@ -33,18 +34,26 @@ class Chat:
             for index, token in tokenizer.added_tokens_decoder.items()
             if token.special or _is_markup(token.content, str(tokenizer.chat_template))
         }
+        # The text of an answer would not show a tag that is special.
+        self._writes_calls = template_writes_calls(str(tokenizer.chat_template)) and not any(
+            token.special and token.content == OPENING
+            for token in tokenizer.added_tokens_decoder.values()
+        )
         longest_first = sorted(self._control_tokens, key=len, reverse=True)
         any_token = "|".join(map(re.escape, longest_first)) or "(?!)"
         self._any_token = re.compile(any_token)
         self._quoted_token = re.compile(f"(?<={_CUT})(?:{any_token})(?={_CUT})")
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
+    def encode(self, messages: Sequence[Message], tools: Sequence[Any] | None = None) -> list[int]:
         """Up to where the assistant's answer starts."""
+        messages = [*map(with_parsed_calls, messages)]
+        if not self._writes_calls:
+            messages, tools = spelled_out(messages, tools), None
         # The template writes any beginning-of-text token itself.
-        if not any(map(self._any_token.search, _texts(messages))):
-            text = self._render(messages)
+        if not any(map(self._any_token.search, _texts([messages, tools]))):
+            text = self._render(messages, tools)
             return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
-        text = self._render(self._quote(messages))
+        text = self._render(self._quote(messages), self._quote(tools))
         text = self._quoted_token.sub(lambda match: self._disguise(match[0]), text)
         return list(self._mark_reader.encode(text, add_special_tokens=False).ids)
 
@@ -58,11 +67,11 @@ class Chat:
             return [self._quote(entry) for entry in value]
         return value
 
-    def _render(self, messages: Sequence[Message]) -> str:
+    def _render(self, messages: Sequence[Message], tools: Sequence[Any] | None) -> str:
         require("jinja2")
         try:
             text: str = self._tokenizer.apply_chat_template(
-                [*map(dict, messages)], add_generation_prompt=True, tokenize=False
+                [*map(dict, messages)], tools=tools, add_generation_prompt=True, tokenize=False
             )
         except Exception as error:  # A template's expressions can raise anything.
             raise ModelError(f"the model's chat template failed: {reason(error)}") from None

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import os
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +13,9 @@ from pathlib import Path, PurePosixPath
 
 from infini._core import InputError, ModelError
 from infini.generation import hub
+from infini.generation.formats.gguf_files import GgufFiles, read_gguf
+from infini.generation.formats.safetensors_files import read_safetensors
+from infini.generation.formats.weights import Weights
 
 _USUAL_MODELS = (
     "model.onnx",
@@ -17,6 +23,14 @@ _USUAL_MODELS = (
     "decoder_model_merged.onnx",
     "onnx/decoder_model_merged.onnx",
 )
+_USUAL_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
+_FORMATS = {
+    ".gguf": "gguf",
+    ".safetensors": "safetensors",
+    ".safetensors.index.json": "safetensors",
+    ".onnx": "onnx",
+}
+_GGUF_PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,12 @@ class Checkpoint:
     has: Callable[[str], bool]
     fetch: Callable[[str], Path]
 
+    @property
+    def format(self) -> str:
+        """One of "onnx", "safetensors" and "gguf"."""
+        kinds = (kind for end, kind in _FORMATS.items() if self.model_file.lower().endswith(end))
+        return next(kinds, "onnx")
+
     def find(self, name: str) -> Path | None:
         """Returns the file of this name beside the model, or in the nearest folder above it."""
         for folder in PurePosixPath(self.model_file).parents:
@@ -43,10 +63,43 @@ class Checkpoint:
             self._fetch_existing(file)
         return self._fetch_existing(self.model_file)
 
+    @functools.cached_property
+    def gguf(self) -> GgufFiles:
+        files = [self.model_file]
+        if part := _GGUF_PART.search(self.model_file):
+            stem, count = self.model_file[: part.start()], part[2]
+            files = [f"{stem}-{index + 1:05}-of-{count}.gguf" for index in range(int(count))]
+        return read_gguf([*map(self._fetch_part, files)])
+
+    def fetch_weights(self) -> Weights:
+        """For safetensors and GGUF. It reads only where they lie."""
+        if self.format == "gguf":
+            return self.gguf.weights()
+        path = self.fetch_model()
+        if path.suffix != ".json":
+            return read_safetensors([path])
+        folder = PurePosixPath(self.model_file).parent
+        return read_safetensors([self._fetch_part(str(folder / file)) for file in _shards_in(path)])
+
+    def _fetch_part(self, file: str) -> Path:
+        if not self.has(file):
+            raise ModelError(f'"{self.name}" lacks "{file}", which is a part of its weights')
+        return self._fetch_existing(file)
+
     def _fetch_existing(self, file: str) -> Path:
         path = self.fetch(file)
         _refuse_broken_link(path)
         return path
+
+
+def _shards_in(index: Path) -> list[str]:
+    try:
+        shards = sorted({*json.loads(index.read_bytes())["weight_map"].values()})
+        if not shards or any(PurePosixPath(shard).name != shard for shard in shards):
+            raise ValueError("its weight_map must name files beside it")
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ModelError(f'"{index}" is not a valid index ({error}); download it again') from None
+    return shards
 
 
 def _refuse_broken_link(path: Path) -> None:
@@ -69,10 +122,10 @@ def export_advice(name: str) -> str:
 
 
 def find_checkpoint(source: object, file: object = None) -> Checkpoint:
-    """Chooses the ONNX file, and downloads nothing. A path that exists comes before a hub name."""
+    """Chooses the model's file, and downloads nothing. A path comes before a hub name."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"cannot generate text from {type(source).__name__}; pass a folder, an .onnx file, "
+            f"cannot generate text from {type(source).__name__}; pass a folder, a file, "
             "a hub name, or the result of infini.load_text_model"
         )
     if not isinstance(file, str | os.PathLike | None):
@@ -116,16 +169,17 @@ def _models_below(root: Path) -> list[str]:
         if "pyvenv.cfg" in files:
             folders.clear()
         folders[:] = [name for name in folders if not name.startswith(".")]
-        paths.update(Path(folder, name) for name in files if name.endswith(".onnx"))
+        paths.update(Path(folder, name) for name in files if name.endswith((*_FORMATS,)))
     return [path.relative_to(root).as_posix() for path in paths]
 
 
 def _on_hub(name: str, wanted: str | None) -> Checkpoint:
     repository = hub.Repository(name)
     files = repository.files
-    models = [file for file in files if file.endswith(".onnx")]
+    models = [file for file in files if file.endswith((*_FORMATS,))]
     # A file that is alone in the cache need not be alone in the repository.
-    if repository.failure and set(models).isdisjoint([wanted] if wanted else _USUAL_MODELS):
+    usual = (*_USUAL_MODELS, *_USUAL_WEIGHTS)
+    if repository.failure and set(models).isdisjoint([wanted] if wanted else usual):
         others = f"; file= or --file may choose {', '.join(sorted(models))}" if models else ""
         raise ModelError(
             f'the cache lacks {wanted or _USUAL_MODELS[0]} of "{name}", and the Hugging Face hub '
@@ -140,16 +194,31 @@ def _on_hub(name: str, wanted: str | None) -> Checkpoint:
 
 
 def _choose(name: str, models: Sequence[str], wanted: str | None) -> str:
-    if not models:
-        raise ModelError(f'"{name}" has no ONNX file; {export_advice(name)}')
-    listed = ", ".join(sorted(models))
+    """ONNX comes first, then safetensors, then GGUF."""
     if wanted is not None:
         if wanted not in models:
-            raise ModelError(f'"{name}" has no file "{wanted}"; its ONNX files are {listed}')
+            others = f"; its models are {', '.join(sorted(models))}" if models else ""
+            raise ModelError(f'"{name}" has no file "{wanted}"{others}')
         return wanted
-    for usual in _USUAL_MODELS:
-        if usual in models:
-            return usual
-    if len(models) > 1:
-        raise InputError(f'"{name}" has several ONNX files; choose with file= or --file: {listed}')
-    return models[0]
+    by_preference = [
+        ("ONNX", [file for file in _USUAL_MODELS if file in models][:1]),
+        ("ONNX", [file for file in models if file.endswith(".onnx")]),
+        ("safetensors", [file for file in _USUAL_WEIGHTS if file in models][:1]),
+        ("GGUF", [file for file in models if _starts_a_gguf_model(file)]),
+    ]
+    for kind, files in by_preference:
+        if len(files) > 1:
+            listed = ", ".join(sorted(files))
+            raise InputError(
+                f'"{name}" has several {kind} files; choose with file= or --file: {listed}'
+            )
+        if files:
+            return files[0]
+    raise ModelError(
+        f'"{name}" has no ONNX file, model.safetensors or GGUF file; {export_advice(name)}'
+    )
+
+
+def _starts_a_gguf_model(file: str) -> bool:
+    part = _GGUF_PART.search(file)
+    return file.endswith(".gguf") and (part is None or int(part[1]) == 1)

@@ -32,6 +32,18 @@ _STEP_INPUTS: dict[str, Callable[[int, int], NDArray[Any]]] = {
 }
 
 
+def check_token_ids(ids: Sequence[int], vocabulary: int | None) -> None:
+    if len(ids) == 0:
+        raise InputError("there are no tokens to feed")
+    if min(ids) < 0:
+        raise InputError(f"a token id cannot be negative, but is {min(ids)}")
+    if vocabulary is not None and max(ids) >= vocabulary:
+        raise InputError(
+            f"token {max(ids)} is outside the model's vocabulary of {vocabulary}; "
+            "the tokenizer may belong to another model"
+        )
+
+
 def load_decoder(path: Path, **options: Any) -> DecoderModel:
     """Loads a model so that it computes logits for its last position only."""
     try:
@@ -96,28 +108,16 @@ class Decoder:
         self._chunk = chunk
         self._state = model.model.state(model.ties)
         self._fed: list[int] = []
+        self._rewound: dict[str, NDArray[Any]] = {}  # The KV cache that the next run starts from.
 
     @property
     def length(self) -> int:
         """The number of tokens in the KV cache."""
         return len(self._fed)
 
-    def check(self, ids: Sequence[int]) -> None:
-        """Raises `Error` unless `feed` can take them."""
-        if len(ids) == 0:
-            raise InputError("there are no tokens to feed")
-        if min(ids) < 0:
-            raise InputError(f"a token id cannot be negative, but is {min(ids)}")
-        vocabulary = self._model.vocabulary
-        if vocabulary is not None and max(ids) >= vocabulary:
-            raise InputError(
-                f"token {max(ids)} is outside the model's vocabulary of {vocabulary}; "
-                "the tokenizer may belong to another model"
-            )
-
     def feed(self, ids: Sequence[int]) -> NDArray[np.float32]:
         """Appends tokens, and returns the logits of the next one. After a failure, `reset`."""
-        self.check(ids)
+        check_token_ids(ids, self._model.vocabulary)
         if self._passed(len(ids)):
             ids = [*self._fed, *ids]
             self.reset()
@@ -129,7 +129,30 @@ class Decoder:
     def reset(self) -> None:
         """Starts a new sequence."""
         self._state.reset()
-        self._fed = []
+        self._fed, self._rewound = [], {}
+
+    def reusable(self, ids: Sequence[int]) -> int:
+        """How many of the first of these tokens the KV cache can serve."""
+        # A merged model would take the rest one by one, and past a threshold all keys differ.
+        if self._model.is_merged or self._model.thresholds(0, self.length):
+            return 0
+        differences = (n for n, (a, b) in enumerate(zip(self._fed, ids, strict=False)) if a != b)
+        return next(differences, min(self.length, len(ids)))
+
+    def rewind(self, length: int) -> None:
+        """Keeps the first tokens, or none if the model has dropped any from its KV cache."""
+        if length == self.length:
+            return
+        caches = self._rewound or {
+            past: self._state.read(past) for past in self._model.ties.values()
+        }
+        kept = (
+            self._fed[:length] if all(x.shape[-2] == self.length for x in caches.values()) else []
+        )
+        self.reset()
+        if kept:
+            self._fed = kept
+            self._rewound = {past: x[..., :length, :] for past, x in caches.items()}
 
     def _passed(self, count: int) -> list[int]:
         """The thresholds that so many more tokens would pass."""
@@ -145,7 +168,9 @@ class Decoder:
         return max([self._chunk, *(n + 1 for n in self._passed(count))])
 
     def _run(self, ids: Sequence[int]) -> NDArray[Any]:
-        logits: NDArray[Any] = self._state.run(self._model.inputs(ids, self.length))["logits"]
+        inputs = self._model.inputs(ids, self.length) | self._rewound
+        logits: NDArray[Any] = self._state.run(inputs)["logits"]
+        self._rewound = {}
         self._fed.extend(ids)
         return logits
 

@@ -1,4 +1,4 @@
-"""The packages of the `generate` extra."""
+"""The packages of the `generate` and `serve` extras."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from types import ModuleType
 
 from infini._core import UnsupportedError
 
+_PURPOSES = {"generate": "generating text", "serve": "serving"}
 
-def require(name: str) -> ModuleType:
+
+def require(name: str, extra: str = "generate") -> ModuleType:
     """Imports a module of the extra, or says how to install it."""
     try:
         return importlib.import_module(name)
     except ImportError as error:
         raise UnsupportedError(
-            f"generating text needs {name.partition('.')[0]} ({error}); "
-            'install it with: pip install "infini-stack[generate]"'
+            f"{_PURPOSES[extra]} needs {name.partition('.')[0]} ({error}); "
+            f'install it with: pip install "infini-stack[{extra}]"'
         ) from None
 
 

@@ -15,7 +15,9 @@ _SECONDS_IF_CACHED = 5.0
 
 
 def is_name(text: str) -> bool:
-    return _NAME.fullmatch(text) is not None and not text.endswith(".onnx")
+    return _NAME.fullmatch(text) is not None and not text.endswith(
+        (".onnx", ".gguf", ".safetensors")
+    )
 
 
 class Repository:

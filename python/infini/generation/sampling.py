@@ -47,6 +47,9 @@ class Sampling:
     min_p: float | None = None
     repetition_penalty: float | None = None
     seed: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    logit_bias: Mapping[int, float] | None = None
 
     def __post_init__(self) -> None:
         _check_number(
@@ -65,6 +68,15 @@ class Sampling:
             lambda value: 1e-3 <= value <= 1e3,
         )
         check_whole_number("seed", self.seed, 0)
+        for name in ("presence_penalty", "frequency_penalty"):
+            _check_number(name, getattr(self, name), "a number from -2 to 2", lambda p: abs(p) <= 2)
+        if not isinstance(self.logit_bias, Mapping | None):
+            raise InputError(f"logit_bias must be a dict, but is {self.logit_bias!r}")
+        for token, bias in (self.logit_bias or {}).items():
+            check_whole_number("a token in logit_bias", token, 0)
+            _check_number(
+                "a logit_bias", bias, "a number from -100 to 100", lambda b: abs(b) <= 100
+            )
 
     @property
     def is_random(self) -> bool:
@@ -91,7 +103,7 @@ class Sampling:
 
 
 class Sampler:
-    """Applies the repetition penalty, the temperature, top-k, top-p and min-p, in that order.
+    """Applies the penalties and biases, the temperature, top-k, top-p and min-p, in that order.
 
     Tokens that tie at a cut all stay. It serves one sequence.
     """
@@ -106,6 +118,11 @@ class Sampler:
         self._min_p = float(sampling.min_p or 0)
         self._penalty = float(sampling.repetition_penalty or 1)
         self._seen: set[int] = set()
+        self._presence = float(sampling.presence_penalty or 0)
+        self._frequency = float(sampling.frequency_penalty or 0)
+        self._chosen: set[int] = set()
+        # What the biases and those two penalties add to the logits of some tokens.
+        self._offsets = {int(token): float(b) for token, b in (sampling.logit_bias or {}).items()}
         self._random = np.random.default_rng(sampling.seed)
 
     def choose(self, logits: NDArray[np.float32], fed: Sequence[int] = ()) -> int:
@@ -116,6 +133,17 @@ class Sampler:
         if self._penalty != 1:
             self._seen.update(fed)
             logits = self._penalised(logits)
+        if self._offsets:
+            logits = logits.copy()
+            logits[[*self._offsets]] += np.fromiter(self._offsets.values(), np.float32)
+        token = self._pick(logits)
+        if self._presence or self._frequency:
+            penalty = self._frequency + (0 if token in self._chosen else self._presence)
+            self._offsets[token] = self._offsets.get(token, 0) - penalty
+            self._chosen.add(token)
+        return token
+
+    def _pick(self, logits: NDArray[np.float32]) -> int:
         best = int(logits.argmax())  # A NaN counts as the largest.
         largest = logits[best]
         if not math.isfinite(largest):

@@ -11,6 +11,7 @@ from typing import Any
 from infini._core import ModelError, UnsupportedError
 from infini.generation.checkpoint import Checkpoint
 from infini.generation.extra import reason, require_transformers
+from infini.generation.formats.gguf_tokenizer import has_known_tokenizer, stop_ids_in, tokenizer_in
 
 _CONFIGS = (
     "config.json",
@@ -25,6 +26,13 @@ _REDIRECTIONS = ("auto_map", "fast_tokenizer_files")
 
 _GENAI_SEARCH = ("repetition_penalty", "min_length", "no_repeat_ngram_size", "num_beams")
 _GENAI_SAMPLING = ("do_sample", "temperature", "top_k", "top_p")
+_GGUF_SAMPLING = {
+    "temp": "temperature",
+    "top_k": "top_k",
+    "top_p": "top_p",
+    "min_p": "min_p",
+    "penalty_repeat": "repetition_penalty",
+}
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "n_ctx", "max_seq_len")
 # A tokenizer with no limit has a model_max_length of about 1e30.
 _NO_LIMIT = 2**31
@@ -39,10 +47,39 @@ class Settings:
     stop_ids: frozenset[int]
     #: The values that the generation config sets, by their names in transformers.
     generation: dict[str, Any]
+    #: As in config.json.
+    config: dict[str, Any]
 
 
 def read_settings(checkpoint: Checkpoint) -> Settings:
     """Only the tokenizer is required, but any file that is damaged is an error."""
+    return _read_gguf(checkpoint) if checkpoint.format == "gguf" else _read_files(checkpoint)
+
+
+def _read_gguf(checkpoint: Checkpoint) -> Settings:
+    """Files beside it may be another model's, so they count only if it cannot do without them."""
+    files = checkpoint.gguf
+    config = files.config()
+    if has_known_tokenizer(files) or not checkpoint.find("tokenizer.json"):
+        tokenizer = tokenizer_in(files)
+    else:
+        tokenizer = _read_files(checkpoint).tokenizer
+        tokenizer.chat_template = files.metadata.get("tokenizer.chat_template")
+        own = files.metadata.get("tokenizer.ggml.tokens", [])
+        plain = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
+        if any(own[index : index + 1] != [token] for token, index in plain.items()):
+            raise ModelError(f'tokenizer.json beside "{files.path}" has another vocabulary')
+    sampling = {
+        name: files.metadata.get(f"general.sampling.{key}") for key, name in _GGUF_SAMPLING.items()
+    }
+    generation = {name: value for name, value in sampling.items() if value is not None}
+    if generation.get("temperature"):
+        generation["do_sample"] = True
+    stop_ids = frozenset(stop_ids_in(files))
+    return Settings(tokenizer, config["max_position_embeddings"], stop_ids, generation, config)
+
+
+def _read_files(checkpoint: Checkpoint) -> Settings:
     transformers = require_transformers()
     with tempfile.TemporaryDirectory() as folder:
         configs = _gather(checkpoint, Path(folder))
@@ -76,6 +113,7 @@ def read_settings(checkpoint: Checkpoint) -> Settings:
         context_length=next((n for n in lengths if type(n) is int and 0 < n < _NO_LIMIT), None),
         stop_ids=frozenset((stop_ids | {tokenizer.eos_token_id}) - {None}),
         generation=next(iter(generations.values()), {}),
+        config=config,
     )
 
 
@@ -102,6 +140,12 @@ def _gather(checkpoint: Checkpoint, folder: Path) -> dict[str, dict[str, Any]]:
     return configs
 
 
+def read_json(checkpoint: Checkpoint, name: str) -> Any:
+    """None if the checkpoint lacks the file."""
+    path = checkpoint.find(name)
+    return None if path is None else _parse_json(_read_text(path), path)
+
+
 def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -109,13 +153,17 @@ def _read_text(path: Path) -> str:
         raise ModelError(f'cannot read "{path}": {error}') from None
 
 
-def _parse_config(text: str, path: Path) -> dict[str, Any]:
+def _parse_json(text: str, path: Path) -> Any:
     try:
-        content = json.loads(text)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ModelError(
             f'"{path}" is not valid JSON ({error}); download or export it again'
         ) from None
+
+
+def _parse_config(text: str, path: Path) -> dict[str, Any]:
+    content = _parse_json(text, path)
     if not isinstance(content, dict):
         raise ModelError(f'"{path}" must hold a JSON object, but holds {type(content).__name__}')
     return {key: value for key, value in content.items() if key not in _REDIRECTIONS}

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import threading
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from infini._core import Error, InputError, ModelError
 from infini.generation.chat import Chat, Message
-from infini.generation.extra import reason
+from infini.generation.extra import reason, require
 from infini.generation.settings import Settings
 
 Prompt = str | Sequence[Message]
 
 _BYTE_TOKEN = re.compile(r"<0x[0-9A-Fa-f]{2}>")
+#: Few texts have more characters for each token.
+_CHARACTERS_PER_TOKEN = 16
+
+
+class ContextError(InputError):
+    """A text has more tokens than the model can take."""
 
 
 def check_prompt(prompt: object, chat: object) -> None:
@@ -33,15 +41,15 @@ def check_prompt(prompt: object, chat: object) -> None:
     if chat is False:
         raise InputError("a list of messages needs the chat template; pass text with chat=False")
     for index, message in enumerate(prompt):
-        if not isinstance(message, Mapping) or not all(
-            isinstance(message.get(key), str) for key in ("role", "content")
-        ):
+        fields = message if isinstance(message, Mapping) else {}
+        content = fields.get("content") or "" if fields.get("tool_calls") else fields.get("content")
+        if not (isinstance(fields.get("role"), str) and isinstance(content, str)):
             raise InputError(
                 f'message {index} must be like {{"role": "user", "content": "Hello"}}, '
                 f"but is {message!r}"
             )
-        _check_unicode(message["content"])
-    if not prompt[-1]["content"]:
+        _check_unicode(content)
+    if not prompt[-1].get("content") and prompt[-1]["role"] != "tool":
         raise InputError("the prompt is empty: its last message has no content")
 
 
@@ -63,27 +71,57 @@ class Tokenizer:
         self._special_ids = {token for token, entry in added.items() if entry.special}
         self.context_length = settings.context_length
         self.stop_ids = settings.stop_ids
+        self.has_chat_template = self._chat is not None
+        self.size = len(tokenizer)
+        #: The ids of the added tokens that are not special, and are spelled as <think> is.
+        self.tag_tokens: dict[str, int] = {
+            entry.content: token
+            for token, entry in added.items()
+            if not entry.special and entry.content.startswith("<") and entry.content.endswith(">")
+        }
 
-    def encode_prompt(self, prompt: Prompt, chat: bool | None) -> list[int]:
+    def encode_prompt(
+        self, prompt: Prompt, chat: bool | None, tools: Sequence[Any] | None = None
+    ) -> list[int]:
         """Returns ids that leave room for an answer. The prompt has passed `check_prompt`."""
         if isinstance(prompt, str) and (self._chat is not None if chat is None else chat):
             prompt = [{"role": "user", "content": prompt}]
         try:
             with self._encoding:
-                ids = self._encode(prompt)
+                self._check_start(prompt)
+                ids = self._encode(prompt, tools)
         except Error:
             raise
         except Exception as error:  # The library raises this very type.
             raise ModelError(f"the tokenizer cannot encode the prompt: {reason(error)}") from None
 
-        if not ids:
+        self.check_length(len(ids))
+        return ids
+
+    def check_length(self, count: int, at_least: bool = False) -> None:
+        """For a prompt of so many tokens."""
+        if count == 0:
             raise InputError("the prompt is empty: it has no tokens")
-        if self.context_length is not None and len(ids) >= self.context_length:
-            raise InputError(
-                f"the prompt has {len(ids)} tokens, but the model's context holds "
+        if self.context_length is not None and count >= self.context_length:
+            raise ContextError(
+                f"the prompt has {'over ' * at_least}{count} tokens, but the model's context holds "
                 f"{self.context_length}, and the answer needs at least one; shorten the prompt"
             )
-        return ids
+
+    @functools.cached_property
+    def for_grammars(self) -> Any:
+        """llguidance's view of it, which takes up to a second to make."""
+        adapter = require("llguidance.hf")
+        stop_ids = sorted(token for token in self.stop_ids if 0 <= token < self.size)
+        try:
+            with self._encoding:
+                return adapter.from_tokenizer(self._tokenizer, eos_token=stop_ids or None)
+        except ValueError as error:
+            raise ModelError(f"llguidance cannot read the tokenizer: {reason(error)}") from None
+
+    def bytes_of(self, token: int) -> bytes:
+        """They need not be whole characters."""
+        return bytes(self.for_grammars.decode_bytes([token])) if token < self.size else b""
 
     def decode(self, ids: Sequence[int]) -> str:
         # The clean-up would take back spaces that have been given out already.
@@ -104,9 +142,25 @@ class Tokenizer:
         spelling: str | None = self._tokenizer.convert_ids_to_tokens(token)
         return spelling
 
-    def _encode(self, prompt: Prompt) -> list[int]:
+    def _check_start(self, prompt: Prompt) -> None:
+        """Refuses a text that is far too long, without the seconds that encoding it all takes."""
+        if self.context_length is None:
+            return
+        # A template may leave out parts of the assistant's earlier answers.
+        texts = (
+            [prompt]
+            if isinstance(prompt, str)
+            else [m["content"] for m in prompt if m["role"] == "user"]
+        )
+        start = "".join(texts)[: _CHARACTERS_PER_TOKEN * self.context_length]
+        if len(start) == _CHARACTERS_PER_TOKEN * self.context_length:
+            count = len(self._tokenizer.encode(start, verbose=False))
+            if count > 2 * self.context_length:
+                self.check_length(self.context_length, at_least=True)
+
+    def _encode(self, prompt: Prompt, tools: Sequence[Any] | None) -> list[int]:
         if isinstance(prompt, str):
             return list(self._tokenizer.encode(prompt, verbose=False))
         if self._chat is None:
             raise InputError("the model has no chat template; pass plain text for it to continue")
-        return self._chat.encode(prompt)
+        return self._chat.encode(prompt, tools)

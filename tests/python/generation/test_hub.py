@@ -108,7 +108,7 @@ def test_a_name_that_the_hub_lacks(hub):
 def test_another_file_is_not_taken_for_the_usual_one(hub):
     find_checkpoint(NAME, "./onnx/model_q4.onnx").fetch_model()
     assert sorted(hub.downloads) == ["onnx/model_q4.onnx", "onnx/model_q4.onnx_data"]
-    assert_fails(lambda: find_checkpoint(NAME, "q4.onnx"), "are onnx/model.onnx, onnx/model_q4")
+    assert_fails(lambda: find_checkpoint(NAME, "q4.onnx"), "onnx/model.onnx, onnx/model_q4")
 
     hub.state = "failing"
     assert_fails(tokens, "cache lacks model.onnx", "503", "may choose onnx/model_q4.onnx")
@@ -132,7 +132,7 @@ def test_a_broken_link_in_the_cache(hub, expected):
     assert tokens() == expected
 
 
-def test_a_repository_without_onnx_gives_the_export_commands(hub):
+def test_an_unknown_architecture_gives_the_export_commands(hub):
     shutil.rmtree(hub.folder / "onnx")
     assert_fails(
         tokens,
@@ -140,7 +140,7 @@ def test_a_repository_without_onnx_gives_the_export_commands(hub):
         'export-env/bin/pip install "optimum-onnx[onnxruntime]"',
         f"export-env/bin/optimum-cli export onnx --model {NAME} --task text-generation-with-past",
     )
-    assert hub.downloads == []
+    assert "model.safetensors" not in hub.downloads
 
 
 def test_a_long_prompt_downloads_no_weights(hub):

@@ -19,7 +19,8 @@ OPTIONS = [
     "-DGGML_NATIVE=ON",
     "-DBUILD_SHARED_LIBS=OFF",
     "-DLLAMA_OPENSSL=OFF",
-    *(f"-DLLAMA_BUILD_{part}=OFF" for part in ("APP", "EXAMPLES", "UI", "WEBUI", "TESTS")),
+    "-DLLAMA_USE_PREBUILT_UI=OFF",
+    *(f"-DLLAMA_BUILD_{part}=OFF" for part in ("APP", "EXAMPLES", "TESTS")),
 ]
 
 
@@ -34,8 +35,12 @@ def download(folder: Path) -> None:
     (folder / ".git").unlink(missing_ok=True)  # It points to a repository that is not shipped.
 
 
+def sources() -> Path:
+    return cached(TOOLS / "llama.cpp-source", download)
+
+
 def configured() -> Path:
-    source = cached(TOOLS / "llama.cpp-source", download)
+    source = sources()
     run("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", *OPTIONS)
     return source / "build"
 

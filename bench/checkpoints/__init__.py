@@ -1,0 +1,1 @@
+"""Language models from safetensors and GGUF, and the server, against llama.cpp."""

@@ -1,0 +1,118 @@
+"""A decoder's graph, for the new tokens of several sequences that lie end to end."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from infini._graph_builder import GraphValue
+from infini.generation.architectures.config import Config
+from infini.generation.architectures.network import Network, width_of
+from infini.generation.formats.weights import Weights
+
+#: The tokens in a block of the KV cache.
+BLOCK_SIZE = 16
+
+
+class DecoderNetwork(Network):
+    """Activations are [tokens, ...]. Lengths and places are inputs, so they change no plan."""
+
+    def __init__(
+        self, weights: Weights, config: Config, cache_type: str, /, **load_options: Any
+    ) -> None:
+        super().__init__(weights, config, **load_options)
+        self._cache_type = cache_type
+        self.tokens = self._integers("tokens", "tokens")
+        self.positions = self._integers("positions", "tokens")
+        self._blocks = self._integers("blocks", "tokens")  # Of each token.
+        self._tables = self._integers("tables", "sequences", None)
+        self._lengths = self._integers("lengths", "sequences")
+        self._starts = self._integers("starts", None)
+        self._last_tokens = self._integers("last_tokens", None)
+        self._sources = self._integers("sources", "sequences")  # Of the recurrent states.
+        self._targets = self._integers("targets", "sequences")
+        #: The tensors that a step updates, by the name of their input. The first axis of a KV cache
+        #: has some parts for each block, and that of a recurrent state one for each sequence.
+        self.caches: dict[str, GraphValue] = {}
+        self.parts_per_block: dict[str, int] = {}
+        self.states: dict[str, GraphValue] = {}
+
+    @property
+    def head_size(self) -> int:
+        config = self.config
+        return int(config.get("head_dim", config["hidden_size"] // config["num_attention_heads"]))
+
+    def embed_tokens(self) -> GraphValue:
+        return self.embed(
+            self.tokens, "model.embed_tokens", self.config["vocab_size"], self.config["hidden_size"]
+        )
+
+    def heads(self, x: GraphValue, name: str, count: int, has_bias: bool = False) -> GraphValue:
+        """A linear layer that gives [tokens, count, head size]."""
+        return self.linear(x, name, count * self.head_size, has_bias).reshape(
+            [-1, count, self.head_size]
+        )
+
+    def attend(
+        self,
+        query: GraphValue,
+        key: GraphValue,
+        value: GraphValue,
+        window: int | None = None,
+        **settings: float,
+    ) -> GraphValue:
+        """Caches the keys and values, and gives [tokens, heads * size] of causal attention.
+
+        A query sees `window` keys, its own included. `settings` may have a scale and a softcap.
+        """
+        size, heads = width_of(key), width_of(key.transpose([0, 2, 1]))
+        name = f"cache.{len(self.caches)}"
+        # A block holds each head's keys together, and then each head's values.
+        cache = self.graph.input(name, self._cache_type, [None, BLOCK_SIZE, size])
+        parts = self._blocks.reshape([-1, 1]) * (2 * heads) + np.arange(2 * heads)
+        slots = parts * BLOCK_SIZE + self.apply("remainder", self.positions, BLOCK_SIZE).reshape(
+            [-1, 1]
+        )
+        entries = self.apply("concat", key, value, axis=1).cast(self._cache_type)
+        cache = self.apply("write_cache", cache, entries.reshape([-1, size]), slots.reshape([-1]))
+        self.caches[name] = cache
+        self.parts_per_block[name] = 2 * heads
+
+        blocks = cache.reshape([-1, 2 * heads, BLOCK_SIZE, size]).transpose([0, 2, 1, 3])
+        keys, values = (
+            self.apply("slice", blocks, [first], [first + heads], [2]) for first in (0, heads)
+        )
+        left = -1 if window is None else window - 1
+        tables = self._lengths, self._tables, self._starts
+        result = self.apply("paged_attention", query, keys, values, *tables, left=left, **settings)
+        return self.apply("flatten", result, axis=1)
+
+    def carry(
+        self, op: str, x: GraphValue, state: list[int], *more: Any, **settings: Any
+    ) -> GraphValue:
+        """Runs causal_conv or gated_delta_rule along each sequence, with a state of this shape."""
+        name = f"state.{len(self.states)}"
+        pool = self.graph.input(name, "float32", [None, *state])
+        places = self._starts, self._sources, self._targets
+        batch = self.apply("unsqueeze", x, [0])
+        result, self.states[name] = self.graph.apply_for_all(
+            op, batch, pool, *places, *more, **settings
+        )
+        return self.apply("squeeze", result, [0])
+
+    def last(self, x: GraphValue) -> GraphValue:
+        """The rows of the tokens whose successors are to be chosen."""
+        return self.apply("gather", x, self._last_tokens)
+
+    def logits(self, x: GraphValue) -> GraphValue:
+        """A checkpoint with tied weights may hold a copy of them, which is not read."""
+        is_tied = self.config.get("tie_word_embeddings", False)
+        if is_tied:
+            self.weights.find("lm_head.weight")
+        return self.linear(
+            x, "model.embed_tokens" if is_tied else "lm_head", self.config["vocab_size"]
+        )
+
+    def _integers(self, name: str, *shape: str | None) -> GraphValue:
+        return self.graph.input(name, "int64", shape)

@@ -1,0 +1,1 @@
+"""Reads the files that hold a checkpoint's weights: safetensors and GGUF."""
