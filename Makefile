@@ -13,7 +13,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
 .PHONY: cuda-check cuda-build cuda-models gpu-kit gpu-check emulator
 .PHONY: old-numpy-check torch-check migration-check stand-in-check macos wheel wheel-check
-.PHONY: tutorial-check architecture-check bench-checkpoints
+.PHONY: tutorial-check architecture-check ray-check bench-checkpoints bench-distributed
 .PHONY: bench-generation bench-precision bench-provider bench-serving bench-sweep bench-trees perplexity
 .NOTPARALLEL:
 
@@ -193,6 +193,17 @@ bench-generation: build .venv/bench.installed ## check and time text generation;
 
 bench-checkpoints: build .venv/bench.installed ## check and time GGUF files and the server against llama.cpp; options in ARGS
 	@"$(BIN)/python" -m bench.checkpoints $(ARGS)
+
+bench-distributed: build .venv/bench.installed ## check and time pretrained models on several ranks; options in ARGS
+	@"$(BIN)/python" -m bench.distributed $(ARGS)
+
+build/ray/installed: requirements/ray.txt | .venv/bin/pip
+	rm -rf $(@D)
+	"$(BIN)/pip" install -q --target $(@D) -r $<
+	@touch $@
+
+ray-check: build .venv/test.installed build/ray/installed ## run the examples for Ray
+	PYTHONPATH="$(CURDIR)/build/ray" "$(BIN)/pytest" tests/python/distributed/check_ray.py
 
 architecture-check: build .venv/bench.installed ## compare each language model architecture with transformers
 	"$(BIN)/pytest" -n $(JOBS) tests/python/generation/check_architectures.py

@@ -7,6 +7,7 @@
 #include "infini/rt/data_type.h"
 #include "infini/rt/device.h"
 #include "infini/rt/driver.h"
+#include "infini/rt/group.h"
 #include "infini/rt/half.h"
 #include "infini/rt/runtime.h"
 #include "infini/rt/tensor_view.h"

@@ -6,7 +6,7 @@ from types import ModuleType as _ModuleType
 from infini import _cxx_library  # noqa: F401  # It must come first.
 
 # isort: split
-from infini import _devices, ops
+from infini import _devices, distributed, ops
 from infini._conformance import CheckResult, check_device
 from infini._core import (
     DeviceError,
@@ -33,7 +33,9 @@ from infini._state import State
 from infini._steps import Step
 from infini._tensors import TensorSpec
 from infini.generation.api import TextModel, generate, load_text_model
+from infini.generation.logprobs import TokenLogprob
 from infini.generation.stream import Generation
+from infini.generation.tools import ToolCall
 
 __all__ = [
     "CheckResult",
@@ -54,11 +56,14 @@ __all__ = [
     "Step",
     "TensorSpec",
     "TextModel",
+    "TokenLogprob",
+    "ToolCall",
     "UnsupportedError",
     "__version__",
     "check_device",
     "cpu_instruction_set",
     "devices",
+    "distributed",
     "generate",
     "load",
     "load_module",

@@ -14,6 +14,7 @@ from infini._devices import FallbackWarning
 from infini._files import Fingerprint, Stamp, stamps_of
 from infini._model import Model, Recipe
 from infini._options import LoadOptions
+from infini.distributed import Group
 
 #: It gets a phase of a load, how much of that is done, and the total, which is 0 if unknown.
 Progress: TypeAlias = Callable[[str, int, int], object]
@@ -102,6 +103,7 @@ def load(
     weights: str | None = None,
     last_position: Sequence[str] = (),
     progress: Progress | None = None,
+    group: Group | None = None,
 ) -> Model:
     """Loads an ONNX model. Raises `infini.Error` if it cannot be run.
 
@@ -121,6 +123,7 @@ def load(
         last_position: Outputs to cut to the last index of their second axis from the end, such as
             a language model's logits. The rest is not computed where that can be helped.
         progress: During a load in the main thread, it is called up to ten times a second.
+        group: The model is split over its ranks, which all load it and run it on the same inputs.
     """
     options = LoadOptions(
         device,
@@ -133,9 +136,10 @@ def load(
         weights,
         last_position,
         precision,
+        group,
     )
     core, warning = load_core(model, options.to_core(), progress)
     if warning:
         warnings.warn(warning, FallbackWarning, stacklevel=2)
     stamps = stamps_of(core)
-    return Model(core, _Source(stamps, options).reduce if stamps else None)
+    return Model(core, _Source(stamps, options).reduce if stamps and group is None else None)

@@ -10,6 +10,7 @@ from infini import _core
 from infini._binding import encoded
 from infini._core import InputError
 from infini._devices import TORCH_IMPLEMENTATION, load_torch
+from infini.distributed import Group
 
 _INT_MAX = 2**31 - 1
 PRECISIONS = ("highest", "high", "medium")
@@ -29,12 +30,17 @@ class LoadOptions:
     weights: str | None = None
     last_position: Sequence[str] = ()
     precision: str = "highest"
+    group: Group | None = None
 
     def __post_init__(self) -> None:
         names = self.last_position
         if isinstance(names, str) or not isinstance(names, Iterable):
             raise InputError(f"last_position must be a list of outputs' names, but is {names!r}")
         self.last_position = tuple(names)
+        if not isinstance(self.group, Group | None):
+            raise InputError(
+                f"group must come from infini.distributed.init(), but is {self.group!r}"
+            )
 
     def to_core(self) -> _core.LoadOptions:
         threads = self.threads
@@ -47,7 +53,7 @@ class LoadOptions:
                 ) from None
             threads = max(-_INT_MAX, min(threads, _INT_MAX))
         core = _core.LoadOptions(
-            str(self.device), threads, bool(self.optimize), bool(self.fallback)
+            self._own_device(), threads, bool(self.optimize), bool(self.fallback)
         )
         core.tf32, core.capture_graphs = bool(self.tf32), bool(self.capture_graphs)
         if self.prefer not in (None, "torch"):
@@ -65,4 +71,13 @@ class LoadOptions:
         core.precision = _core.Precision[self.precision]
         for name in self.last_position:
             core.add_last_position(encoded(name))
+        if self.group is not None:
+            core.join_group()
         return core
+
+    def _own_device(self) -> str:
+        """Without an index, the ranks of a host take its devices in turn."""
+        device = str(self.device)
+        if self.group is None or ":" in device:
+            return device
+        return f"{device}:{self.group.local_rank % max(_core.device_status(device)[1], 1)}"

@@ -11,10 +11,6 @@ from pyinfinitensor._nodes import Nodes
 
 #: For CastLike. All but Silu need it.
 OLDEST_OPSET = 15
-COLLECTIVES = frozenset(
-    """AllGather AllReduceAvg AllReduceMax AllReduceMin AllReduceProd AllReduceSum Broadcast Recv
-    Send""".split()  # noqa: SIM905
-)
 
 _RMS_EPSILON = np.float32(1e-5)
 _ROPE_BASE = 10000.0

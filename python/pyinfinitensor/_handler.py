@@ -325,6 +325,33 @@ class GraphHandler(Graph):
             raise InputError(f"an operator needs tensors of its own graph, but got {tensor!r}")
         return tensor
 
+    allReduceSum = _unary("AllReduceSum")
+    allReduceProd = _unary("AllReduceProd")
+    allReduceMin = _unary("AllReduceMin")
+    allReduceMax = _unary("AllReduceMax")
+    allReduceAvg = _unary("AllReduceAvg")
+
+    def allGather(self, x: Tensor, ys: Sequence[Tensor] | None, n: int) -> list[Tensor]:
+        """Adds AllGather, which has an output for each of n ranks."""
+        return self._add(
+            "AllGather", [x], ys or [None] * n, lambda nodes, x: nodes.add("AllGather", [x], n)
+        )
+
+    def broadcast(self, x: Tensor, y: _Given, root: int) -> Tensor:
+        """Adds Broadcast."""
+        return self._node("Broadcast", [x], y, root=root)
+
+    def send(self, x: Tensor, source: int, destination: int, y: _Given) -> Tensor:
+        """Adds Send. Its result is x."""
+        return self._node("Send", [x], y, source=source, destination=destination)
+
+    def recv(
+        self, y: _Given, source: int, destination: int, dims: _Ints, dtype: int, x: _Given
+    ) -> Tensor:
+        """Adds Recv, which gives zeros on other ranks than the destination. x is not read."""
+        pair = {"source": source, "destination": destination}
+        return self._node("Recv", [], y, shape=[*dims], dataType=dtype, **pair)
+
     def _node(
         self, op_type: str, inputs: Sequence[Tensor], y: _Given, *constants: Any, **attributes: Any
     ) -> Tensor:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import onnx
 from infini import InputError, ModelError, UnsupportedError
 
-from pyinfinitensor._expansions import COLLECTIVES, EXPANSIONS, OLDEST_OPSET
+from pyinfinitensor._expansions import EXPANSIONS, OLDEST_OPSET
 from pyinfinitensor._handler import GraphHandler
 from pyinfinitensor._nodes import Nodes
 from pyinfinitensor._tensor import Operator, Tensor, numpy_type
@@ -31,7 +31,7 @@ def _read_by_bodies(node: onnx.NodeProto) -> Iterator[str]:
 
 def _own_type(node: onnx.NodeProto, model: onnx.ModelProto) -> str:
     """Empty unless the node is one of InfiniTensor's own."""
-    is_own = node.op_type in EXPANSIONS or node.op_type in COLLECTIVES
+    is_own = node.op_type in EXPANSIONS
     is_function = is_own and any(
         (f.domain, f.name) == (node.domain, node.op_type) for f in model.functions
     )
@@ -47,8 +47,6 @@ def _copy_shell(handler: GraphHandler, model: onnx.ModelProto) -> None:
     shell.metadata_props.extend(model.metadata_props)
     shell.graph.sparse_initializer.extend(model.graph.sparse_initializer)
     own_types = {_own_type(node, model) for node in model.graph.node} - {""}
-    if refused := sorted(own_types & COLLECTIVES):
-        raise UnsupportedError(f"collective operators are not supported: {', '.join(refused)}")
     if (needing := sorted(own_types - {"Silu"})) and handler._opset() < OLDEST_OPSET:
         if handler._opset() < _OLDEST_RAISED_OPSET:
             raise UnsupportedError(

@@ -10,6 +10,12 @@ import onnx
 from infini import UnsupportedError
 from onnx import helper, numpy_helper
 
+# ONNX lacks these, and the engine reads them as InfiniTensor writes them.
+_COLLECTIVES = frozenset(
+    """AllGather AllReduceAvg AllReduceMax AllReduceMin AllReduceProd AllReduceSum Broadcast Recv
+    Send""".split()  # noqa: SIM905
+)
+
 
 class Nodes:
     """`nodes.Relu(x)` adds a node and returns its output's name.
@@ -37,7 +43,7 @@ class Nodes:
 
     def require_standard(self) -> None:
         """The engine takes nodes that are newer than their model's opset, but others do not."""
-        for node in self.added:
+        for node in (node for node in self.added if node.op_type not in _COLLECTIVES):
             is_known = onnx.defs.has(node.op_type, self.opset)
             known = onnx.defs.get_schema(node.op_type, self.opset).attributes if is_known else {}
             if not is_known or any(attribute.name not in known for attribute in node.attribute):

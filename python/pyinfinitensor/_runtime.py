@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any, NoReturn
+from typing import Any
 
 import infini
 from infini import _core
@@ -33,11 +33,14 @@ class Runtime:
         for model in list(self._models):
             model.release_working_memory()
 
-    def init_comm(self, *_: object) -> NoReturn:
-        """Is refused."""
-        raise infini.UnsupportedError(
-            "init_comm is not supported, since Infini has no collective operators"
-        )
+    def init_comm(self, name: str, world_size: int, rank: int) -> None:
+        """Joins the ranks that mpiexec has started, which must be these. The name is not needed."""
+        group = infini.distributed.init()
+        if (group.size, group.rank) != (world_size, rank):
+            raise infini.InputError(
+                f"this process is rank {group.rank} of {group.size}, and not {rank} of {world_size}; "
+                f"start the ranks with mpiexec -n {world_size}, and pass infini.distributed.init().rank"
+            )
 
     def __repr__(self) -> str:
         return f"<Runtime on {self.device}>"

@@ -20,6 +20,10 @@ struct Interface {
   std::shared_ptr<const ops::StringPool> strings;  // Of the constants. Null if no value has any.
   // Whether Bind refuses inputs whose axes of one name differ.
   bool enforces_axis_names = false;
+  // It came with collective operators.
+  bool has_collectives = false;
+  // Of the whole model, if it has been split over ranks.
+  std::optional<uint64_t> split_digest;
 
   // Positions among the graph's. They throw Error, with the names that there are.
   size_t FindInput(const std::string& name) const;

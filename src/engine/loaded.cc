@@ -6,6 +6,7 @@
 
 #include "engine/input_strings.h"
 #include "engine/output_buffers.h"
+#include "engine/parallel/agreement.h"
 #include "engine/report.h"
 #include "infini/ops/substitute.h"
 
@@ -92,9 +93,31 @@ Output Model::Loaded::ToOutput(size_t index, const Results& results) const {
   return output;
 }
 
+void Model::Loaded::RunInGroup(const Inputs& inputs, const Sequences& sequences,
+                               const std::function<void()>& run) const {
+  rt::Group* group = rt::Group::Current();
+  if (group == nullptr) {
+    Fail(Error::Kind::kNotSupported,
+         "the model has collective operators, but this process is no rank of a group; start it "
+         "with mpiexec, and call infini.distributed.init() or init_comm first");
+  }
+  group->Together([&] {
+    if (interface.split_digest)
+      group->RequireEqual(engine::DescribeRun(*interface.split_digest, inputs, sequences));
+    run();
+  });
+}
+
 std::vector<Output> Model::Loaded::Run(const Inputs& inputs, const Sequences& sequences,
                                        const RunOptions& options,
                                        const engine::RunHooks& hooks) const {
+  return WithRanks(inputs, sequences,
+                   [&] { return RunOwnPart(inputs, sequences, options, hooks); });
+}
+
+std::vector<Output> Model::Loaded::RunOwnPart(const Inputs& inputs, const Sequences& sequences,
+                                              const RunOptions& options,
+                                              const engine::RunHooks& hooks) const {
   std::vector<engine::Datum> data = interface.Bind(inputs, sequences, device());
   const std::vector<size_t> returned = Returned(options);
   engine::OutputBuffers buffers(interface, options, returned, data, device());

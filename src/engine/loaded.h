@@ -29,6 +29,18 @@ struct Model::Loaded {
     std::shared_ptr<const ops::StringPool> strings;
   };
 
+  // Calls `run`, in step with the other ranks if the model has any.
+  template <typename Run>
+  std::vector<Output> WithRanks(const Inputs& inputs, const Sequences& sequences,
+                                const Run& run) const {
+    if (!interface.has_collectives && !interface.split_digest) return run();
+    std::vector<Output> outputs;
+    RunInGroup(inputs, sequences, [&] { outputs = run(); });
+    return outputs;
+  }
+  void RunInGroup(const Inputs& inputs, const Sequences& sequences,
+                  const std::function<void()>& run) const;
+
   // The positions of the outputs that a run returns.
   std::vector<size_t> Returned(const RunOptions& options) const;
   // For just those. Null if they are all.
@@ -42,6 +54,8 @@ struct Model::Loaded {
   Output ToOutput(size_t index, const Results& results) const;
   std::vector<Output> Run(const Inputs& inputs, const Sequences& sequences,
                           const RunOptions& options, const engine::RunHooks& hooks) const;
+  std::vector<Output> RunOwnPart(const Inputs& inputs, const Sequences& sequences,
+                                 const RunOptions& options, const engine::RunHooks& hooks) const;
 };
 
 namespace engine {

@@ -10,13 +10,17 @@ namespace {
 
 template <typename Import>
 Model Load(const std::string& source, const LoadOptions& options, const Import& import) {
-  engine::ModelBuilder builder(options);
-  const auto load = [&] {
-    engine::BlamingTheModel([&] { import(builder); });
-    return builder.Finish();
+  std::optional<engine::ModelBuilder> builder;
+  const auto with_context = [&](const auto& work) {
+    return WithContext([&] { return "cannot load " + source; },
+                       [&] { return engine::ReportingOutOfMemory(work); });
   };
-  return WithContext([&] { return "cannot load " + source; },
-                     [&] { return engine::ReportingOutOfMemory(load); });
+  const auto start = [&] {
+    builder.emplace(options);
+    with_context([&] { engine::BlamingTheModel([&] { import(*builder); }); });
+  };
+  options.group != nullptr ? options.group->RequireSuccess(start) : start();
+  return with_context([&] { return builder->Finish(); });
 }
 
 }  // namespace

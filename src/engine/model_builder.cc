@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/loaded.h"
+#include "engine/parallel/agreement.h"
 #include "engine/passes/pipeline.h"
 #include "engine/report.h"
 
@@ -12,7 +13,9 @@ namespace infini::engine {
 namespace {
 
 InfiniOpsRuntime MakeRuntime(const LoadOptions& options) {
-  const int threads = options.threads ? *options.threads : ops::DefaultThreadCount();
+  const int sharers = options.group != nullptr ? options.group->local_size() : 1;
+  const int threads =
+      options.threads ? *options.threads : std::max(ops::DefaultThreadCount() / sharers, 1);
   if (threads < 1 || threads > ops::kMaxThreads) {
     Fail("threads must be from 1 to {}, but is {}", ops::kMaxThreads, threads);
   }
@@ -121,6 +124,25 @@ std::vector<size_t> ModelBuilder::DeclareLastPositions() {
 Model ModelBuilder::Finish() {
   graph_.Compact();
   graph_.set_keeps_float32(false);
+  interface_.has_collectives = HasCollectives(graph_);
+  rt::Group* group = options_.group;
+  if (group == nullptr) return Compiled();
+
+  uint64_t digest = 0;
+  group->RequireSuccess([&] { digest = DigestOf(graph_); });
+  if (interface_.has_collectives) {
+    group->RequireEqual("a model with collectives of its own");
+  } else {
+    group->RequireEqual(DescribeLoad(digest, options_, runtime_.device()));
+    interface_.split_digest = digest;
+  }
+  group->Connect(runtime_.device());
+  std::optional<Model> model;
+  group->RequireSuccess([&] { model = Compiled(); });
+  return model.value();
+}
+
+Model ModelBuilder::Compiled() {
   const std::vector<size_t> last_positions = DeclareLastPositions();
   Program program = BlamingTheModel([&] {
     graph_.TellProgress("optimising", 0, 0);

@@ -45,6 +45,7 @@ class ModelBuilder {
  private:
   // Checks the option last_position, cuts its outputs in the interface, and gives their indices.
   std::vector<size_t> DeclareLastPositions();
+  Model Compiled();
 
   LoadOptions options_;
   InfiniOpsRuntime runtime_;

@@ -53,6 +53,11 @@ class State::Held {
 
   std::vector<Output> Run(const Model::Inputs& given, const RunOptions& options,
                           const engine::RunHooks& hooks) {
+    return loaded_->WithRanks(given, {}, [&] { return RunOwnPart(given, options, hooks); });
+  }
+
+  std::vector<Output> RunOwnPart(const Model::Inputs& given, const RunOptions& options,
+                                 const engine::RunHooks& hooks) {
     const engine::ExclusiveUse use(is_in_use_, "state");
     if (!options.outputs.empty() || !options.output_buffers.empty() || options.allocate_output)
       Fail(Error::Kind::kNotSupported, "a state takes no list of outputs, and no buffers for them");

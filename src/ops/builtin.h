@@ -15,6 +15,7 @@ void DefineBlockQuantization(Definitions& definitions);
 void DefineCache(Definitions& definitions);
 void DefineCausalConv(Definitions& definitions);
 void DefineChecks(Definitions& definitions);
+void DefineCollectives(Definitions& definitions);
 void DefineConcat(Definitions& definitions);
 void DefineConv(Definitions& definitions);
 void DefineConvTranspose(Definitions& definitions);
@@ -66,5 +67,8 @@ std::vector<Kernel> TunedCpuKernels();
 
 // How many others RegisterKernel has added. A choice of kernel holds until this changes.
 uint64_t RegisteredKernelCount();
+
+// For every type of device.
+std::vector<Kernel> CollectiveKernels();
 
 }  // namespace infini::ops

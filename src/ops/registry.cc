@@ -26,6 +26,7 @@ Definitions DefineAll() {
                             DefineCache,
                             DefineCausalConv,
                             DefineChecks,
+                            DefineCollectives,
                             DefineConcat,
                             DefineConv,
                             DefineConvTranspose,
@@ -124,9 +125,11 @@ class KernelTable {
     for (const Definition& op : BuiltInDefinitions()) {
       AddReference(op);
     }
-    for (Kernel& kernel : TunedCpuKernels()) {
-      const Definition& op = FindOperator(kernel.op);
-      Add(op, std::move(kernel));
+    for (const auto list : {TunedCpuKernels, CollectiveKernels}) {
+      for (Kernel& kernel : list()) {
+        const Definition& op = FindOperator(kernel.op);
+        Add(op, std::move(kernel));
+      }
     }
   }
 

@@ -307,6 +307,7 @@ void DefineModels(nb::module_& module) {
       .def_rw("show_values", &LoadOptions::show_values)
       .def_rw("precision", &LoadOptions::precision)
       .def_rw("weights", &LoadOptions::weights)
+      .def("join_group", [](LoadOptions& options) { options.group = rt::Group::Current(); })
       .def("add_last_position", [](LoadOptions& options, const nb::bytes& name) {
         options.last_position.push_back(ToString(name));
       });

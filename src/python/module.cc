@@ -5,6 +5,7 @@
 #include "python/errors.h"
 #include "python/gil.h"
 #include "python/graph_builder.h"
+#include "python/groups.h"
 #include "python/models.h"
 #include "python/operators.h"
 #include "python/plain_runs.h"
@@ -16,6 +17,7 @@ NB_MODULE(_core, module) {
   infini::python::DefineErrors(module);
   infini::python::DefineDevices(module);
   infini::python::DefineOperators(module);
+  infini::python::DefineGroups(module);
   infini::python::DefineModels(module);
   infini::python::DefinePlainRuns(module);
   infini::python::DefineGraphBuilder(module);

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc conformance/*.cc ../capi/rt/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc collectives/*.cc conformance/*.cc ../capi/rt/*.cc)
 list(TRANSFORM INFINI_DRIVERS REPLACE ".+" "drivers/\\0.cc" OUTPUT_VARIABLE drivers)
 infini_add_library(infinirt PACKAGE InfiniRT DESCRIPTION "Infini's device runtime"
   SOURCES ${sources} ${drivers} ../capi/boundary.cc)
@@ -8,6 +8,10 @@ target_compile_definitions(infinirt PRIVATE
 if(INFINI_CUDA_MAJOR)
   target_compile_definitions(infinirt PRIVATE INFINI_CUDA_MAJOR=${INFINI_CUDA_MAJOR})
 endif()
+
+infini_add_library(infiniccl PACKAGE InfiniRT DESCRIPTION "Infini's collectives, for C"
+  REQUIRES infinirt SOURCES ../capi/ccl/collectives.cc ../capi/boundary.cc)
+target_link_libraries(infiniccl PUBLIC infinirt)
 
 set(with_variables "")
 foreach(device IN LISTS INFINI_DEVICES)

@@ -135,7 +135,7 @@ def assert_fails(action, *texts):
     with pytest.raises(infini.Error) as raised:
         action()
     for text in texts:
-        assert text in str(raised.value)
+        assert text in str(raised.value), raised.value
 
 
 def computing_ops(model, inputs=None):

@@ -64,6 +64,8 @@ struct LoadOptions {
   // Told how far each phase of a load is: "importing", "optimising" and "compiling". `total` is 0
   // where it is not known.
   std::function<void(std::string_view phase, std::size_t done, std::size_t total)> on_progress = {};
+  // The model is split over its ranks. All of them load it, and run it on the same inputs.
+  rt::Group* group = nullptr;
 
   // From text, for front ends: "device", "threads", "precision", "weights" ("exact", "int8" or
   // "int4"), "last_position", which adds an output, and as "0" or "1": "optimize", "fallback" and

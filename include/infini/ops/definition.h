@@ -132,6 +132,8 @@ struct INFINI_API Definition {
   // For an operator that updates its one in_place_input, such as a cache: the output that is that
   // input afterwards, and the only one that may share its memory. A State lets it.
   std::optional<std::size_t> in_place_output = {};
+  // It exchanges data with other ranks. A model that has one counts as split already.
+  bool is_collective = false;
 
   const Parameter& ParameterAt(std::size_t index) const;
   // The number of input positions, given how many a caller passed.

@@ -22,7 +22,10 @@ def chat(arguments: argparse.Namespace) -> None:
     limits = Limits(arguments.max_tokens, arguments.stop)
     options = text_models.load_options(arguments)
     text_models.import_transformers()
-    model = infini.load_text_model(arguments.model, file=arguments.file, **vars(options))
+    model = text_models.load(arguments, options)
+    if text_models.is_follower(options):
+        text_models.follow(model)
+        return
     if not model._tokenizer.has_chat_template:
         raise infini.InputError("the model has no chat template; use infini generate")
 

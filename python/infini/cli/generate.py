@@ -13,7 +13,13 @@ from infini.generation.request import Request
 
 
 def generate(arguments: argparse.Namespace) -> None:
-    answer = _start(arguments)
+    request, options = _request(arguments), text_models.load_options(arguments)
+    text_models.import_transformers()
+    if text_models.is_follower(options):
+        text_models.follow(text_models.load(arguments, options))
+        return
+    with text_models.warnings_shown():
+        answer = start(arguments.model, request, arguments.file, options)
     try:
         text_models.stream(answer, [])
     except KeyboardInterrupt:
@@ -22,7 +28,7 @@ def generate(arguments: argparse.Namespace) -> None:
     _report(answer)
 
 
-def _start(arguments: argparse.Namespace) -> infini.Generation:
+def _request(arguments: argparse.Namespace) -> Request:
     sampling = text_models.sampling(arguments)
     limits = Limits(arguments.max_tokens, arguments.stop)
     prompt = arguments.prompt
@@ -31,11 +37,7 @@ def _start(arguments: argparse.Namespace) -> infini.Generation:
             {"role": "system", "content": arguments.system},
             {"role": "user", "content": prompt},
         ]
-    request = Request(prompt, False if arguments.raw else None, sampling, limits)
-    options = text_models.load_options(arguments)
-    text_models.import_transformers()
-    with text_models.warnings_shown():
-        return start(arguments.model, request, arguments.file, options)
+    return Request(prompt, False if arguments.raw else None, sampling, limits)
 
 
 def _report(answer: infini.Generation) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from typing import Any
 import infini
 from infini.cli import terminal
 from infini.generation.backend import LoadOptions
+from infini.generation.encoder import TextEncoder
 from infini.generation.extra import require_transformers
 from infini.generation.sampling import Sampling
 
@@ -25,7 +28,27 @@ def sampling(arguments: argparse.Namespace) -> Sampling:
 
 
 def load_options(arguments: argparse.Namespace) -> LoadOptions:
-    return LoadOptions(**_fields_of(LoadOptions, arguments))
+    """Under mpiexec, the model is split over its ranks."""
+    is_launched = any(
+        os.environ.get(name, "1") != "1" for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+    )
+    group = infini.distributed.init(arguments.rank_timeout) if is_launched else None
+    return LoadOptions(**_fields_of(LoadOptions, arguments), group=group)
+
+
+def is_follower(options: LoadOptions) -> bool:
+    return options.group is not None and options.group.rank > 0
+
+
+def follow(model: infini.TextModel | TextEncoder) -> None:
+    """mpiexec signals all ranks, but rank 0 says when they end."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    model.follow()
+
+
+def load(arguments: argparse.Namespace, options: LoadOptions) -> infini.TextModel:
+    return infini.load_text_model(arguments.model, file=arguments.file, **vars(options))
 
 
 def _fields_of(kind: Any, arguments: argparse.Namespace) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import re
 
 from infini.cli import terminal
 from infini.cli.option_types import add_precision, at_least
+from infini.distributed import DEFAULT_TIMEOUT
 from infini.generation.api import DEFAULT_MAX_TOKENS
 from infini.generation.backend import DEFAULT_MAX_SEQUENCES
 
@@ -139,3 +140,10 @@ def _add_loading(parser: argparse.ArgumentParser) -> None:
     )
     loading.add_argument("--device", type=terminal.escaped, default="cpu", help="default: cpu")
     loading.add_argument("--threads", type=int, metavar="N", help="default: all available cores")
+    loading.add_argument(
+        "--rank-timeout",
+        type=float,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help="under mpiexec, how long a rank waits for a silent one; default: %(default)g",
+    )

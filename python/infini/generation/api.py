@@ -8,6 +8,7 @@ from typing import Any
 
 from infini._core import InputError
 from infini._model import Model
+from infini.distributed import Group
 from infini.generation.answer import Answer, Limits
 from infini.generation.architectures import Architecture
 from infini.generation.backend import DEFAULT_MAX_SEQUENCES, LoadOptions, load_backend
@@ -47,6 +48,10 @@ class TextModel:
         """The most tokens of prompt and answer together. None if the checkpoint does not say."""
         return self._tokenizer.context_length
 
+    def follow(self) -> None:
+        """On a rank after 0, does its part of rank 0's answers, until that process exits."""
+        self._backend.states.follow()
+
     def _answer(self, request: Request) -> Answer:
         return self._checked(request.answer(self._tokenizer, self._defaults))
 
@@ -67,6 +72,7 @@ def load_text_model(
     cache_bytes: int | None = None,
     max_sequences: int = DEFAULT_MAX_SEQUENCES,
     architecture: Architecture | None = None,
+    group: Group | None = None,
 ) -> TextModel:
     """Loads a language model once, for many calls of `infini.generate`.
 
@@ -80,9 +86,10 @@ def load_text_model(
         cache_bytes: The most memory of the KV cache. None holds two contexts, up to 4 GiB.
         max_sequences: The most answers in one step.
         architecture: A function that writes the model's graph, in place of its config's.
+        group: The model is split over its ranks. Rank 0 generates, and the others `follow`.
     """
     options = LoadOptions(
-        device, threads, weights, precision, cache_bytes, max_sequences, architecture
+        device, threads, weights, precision, cache_bytes, max_sequences, architecture, group
     )
     checkpoint = find_checkpoint(source, file)
     settings = read_settings(checkpoint)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from infini._core import InputError
 from infini._model import Model
+from infini.distributed import Group
 from infini.generation.answer import Answer
 from infini.generation.architectures import Architecture
 from infini.generation.architectures.config import Config
@@ -15,6 +16,7 @@ from infini.generation.checkpoint import Checkpoint
 from infini.generation.decoder import load_decoder
 from infini.generation.decoder_pool import DecoderPool
 from infini.generation.paged_model import PagedModel, architecture_of
+from infini.generation.ranks import States
 from infini.generation.sampling import check_whole_number
 from infini.generation.scheduler import Scheduler
 from infini.generation.settings import Settings
@@ -24,6 +26,7 @@ DEFAULT_MAX_SEQUENCES = 32
 
 class Backend(Protocol):
     model: Model
+    states: States
     #: The most tokens of one sequence that its cache can hold, if it has a limit.
     context_length: int | None
     max_sequences: int
@@ -51,6 +54,7 @@ class LoadOptions:
     cache_bytes: int | None = None
     max_sequences: int = DEFAULT_MAX_SEQUENCES
     architecture: Architecture | None = None
+    group: Group | None = None
 
     def __post_init__(self) -> None:
         check_whole_number("cache_bytes", self.cache_bytes, 1)
@@ -63,6 +67,7 @@ class LoadOptions:
             "threads": self.threads,
             "weights": self.weights,
             "precision": precision,
+            "group": self.group,
         }
 
 

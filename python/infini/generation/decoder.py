@@ -13,7 +13,9 @@ from infini._core import InputError, ModelError, UnsupportedError
 from infini._loading import load
 from infini._model import Model
 from infini._tensors import TensorSpec
+from infini.distributed import Group
 from infini.generation.checkpoint import export_advice
+from infini.generation.ranks import States
 from infini.generation.thresholds import Thresholds
 
 #: The most tokens of a prompt in one run. Activations and unfused attention scores grow with it.
@@ -52,13 +54,13 @@ def load_decoder(path: Path, **options: Any) -> DecoderModel:
         # If the fault is not in the options, the model has no logits, and this says what it has.
         DecoderModel(load(path, **options), path)
         raise
-    return DecoderModel(model, path)
+    return DecoderModel(model, path, options.get("group"))
 
 
 class DecoderModel:
     """A model that can generate text, and how to feed it."""
 
-    def __init__(self, model: Model, path: Path) -> None:
+    def __init__(self, model: Model, path: Path, group: Group | None = None) -> None:
         inputs = {spec.name: spec for spec in model.inputs + model.optional_inputs}
         outputs = {spec.name: spec for spec in model.outputs}
         ties = _ties(inputs, outputs)
@@ -69,6 +71,7 @@ class DecoderModel:
             )
 
         self.model = model
+        self.states = States(model, group)
         self.ties = ties
         self.is_merged = "use_cache_branch" in inputs
         self.takes_one_token = _takes_one_token(inputs["input_ids"])
@@ -106,7 +109,7 @@ class Decoder:
     def __init__(self, model: DecoderModel, chunk: int = PREFILL_CHUNK) -> None:
         self._model = model
         self._chunk = chunk
-        self._state = model.model.state(model.ties)
+        self._state = model.states.new(model.ties)
         self._fed: list[int] = []
         self._rewound: dict[str, NDArray[Any]] = {}  # The KV cache that the next run starts from.
 

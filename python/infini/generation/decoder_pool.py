@@ -19,7 +19,7 @@ class DecoderPool:
 
     def __init__(self, model: DecoderModel, max_sequences: int) -> None:
         self._model = model
-        self.model, self.vocabulary = model.model, model.vocabulary
+        self.model, self.states, self.vocabulary = model.model, model.states, model.vocabulary
         self.context_length: int | None = None
         self.max_sequences = max_sequences
         self.preemptions = 0

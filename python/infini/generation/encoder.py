@@ -19,6 +19,7 @@ from infini.generation.architectures.network import Network
 from infini.generation.backend import LoadOptions
 from infini.generation.checkpoint import Checkpoint
 from infini.generation.decoder import check_token_ids
+from infini.generation.ranks import States
 from infini.generation.settings import Settings, read_json
 from infini.generation.tokenizer import ContextError
 
@@ -62,6 +63,11 @@ class TextEncoder:
         )
         self.context_length: int = min(length for length in lengths if length)
         self._model = _load(checkpoint, settings, options)
+        self._states = States(self._model, options.group)
+
+    def follow(self) -> None:
+        """As that of a `TextModel`."""
+        self._states.follow()
 
     def encode(self, text: str | Sequence[int]) -> list[int]:
         """A text that is too long is refused, since cutting it would lose the rest unnoticed."""
@@ -83,7 +89,7 @@ class TextEncoder:
             spec.name: _STEP_INPUTS[spec.name]([ids]).astype(spec.dtype)
             for spec in self._model.inputs
         }
-        states = next(iter(self._model.run(inputs).values()))
+        states = next(iter(self._states.new({}).run(inputs).values()))
         embedding = self._pool(states[0].astype(np.float64))
         if not np.isfinite(embedding).all():
             raise ModelError(

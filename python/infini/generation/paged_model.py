@@ -17,6 +17,7 @@ from infini.generation.architectures.config import Config
 from infini.generation.architectures.decoder_network import BLOCK_SIZE, DecoderNetwork
 from infini.generation.checkpoint import export_advice
 from infini.generation.formats.weights import Weights
+from infini.generation.ranks import States
 
 #: Without a budget, the cache holds so many contexts, up to so many bytes.
 _DEFAULT_CONTEXTS, _LARGEST_DEFAULT = 2, 4 << 30
@@ -80,8 +81,14 @@ class PagedModel:
         self.model = net.graph.build(
             {"logits": logits, **{f"new {name}": x for name, x in updated.items()}}
         )
-        self._state = self.model.state({f"new {name}": name for name in updated})
-        for name, tensor in updated.items():
+        group = load_options["group"]
+        self.states = States(self.model, group)
+        if group is None or group.rank == 0:
+            self._state = self.states.new({f"new {name}": name for name in updated})
+            self._allocate(net)
+
+    def _allocate(self, net: DecoderNetwork) -> None:
+        for name, tensor in (net.caches | net.states).items():
             is_cache = name in net.caches
             rows = (
                 self.block_count * net.parts_per_block[name] if is_cache else self.max_sequences + 1

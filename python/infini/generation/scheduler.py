@@ -43,7 +43,7 @@ class Scheduler:
 
     def __init__(self, model: PagedModel, step_tokens: int = STEP_TOKENS) -> None:
         self._model, self._step_tokens = model, step_tokens
-        self.model, self.vocabulary = model.model, model.vocabulary
+        self.model, self.states, self.vocabulary = model.model, model.states, model.vocabulary
         self.context_length: int | None = model.context_length
         self.max_sequences = model.max_sequences
         self.preemptions = 0

@@ -21,6 +21,11 @@ std::string PathOfLibrary(void* library) {
 
 void PreferHugePages(void* memory, size_t bytes) { madvise(memory, bytes, MADV_HUGEPAGE); }
 
+void OnExit(void (*function)(int)) {
+  const auto call = [](int status, void* each) { reinterpret_cast<void (*)(int)>(each)(status); };
+  on_exit(call, reinterpret_cast<void*>(function));
+}
+
 void TrimHeap() {
 #ifdef __GLIBC__
   malloc_trim(0);

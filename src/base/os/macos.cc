@@ -20,6 +20,11 @@ int64_t SystemNumber(const char* name) {
 
 std::string PathOfLibrary(void* /*library*/) { return ""; }
 void PreferHugePages(void* /*memory*/, size_t /*bytes*/) {}
+void OnExit(void (*function)(int)) {
+  static void (*only)(int) = function;
+  std::atexit([] { only(0); });
+}
+
 void TrimHeap() {}
 
 size_t FreeMemoryBytes() { return SystemNumber("vm.page_free_count") * sysconf(_SC_PAGESIZE); }

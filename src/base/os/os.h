@@ -51,6 +51,8 @@ bool RequestTileRegisters();
 
 // Any of the three may be null.
 void OnFork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept;
+// For one function, which gets the process's exit status, or 0 where the system does not tell.
+void OnExit(void (*function)(int status));
 // Leaves them to the application's threads.
 void BlockSignalsInThisThread();
 // Each thread that has called Arm() calls the function as it ends, after the destructors of its

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 
 #include "engine/graph/byte_key.h"
 
@@ -29,6 +30,12 @@ struct ConstantTensor::Source {
   size_t bytes_read = 0;
   uint64_t id = NewSourceId();
   bool is_dequantized = false;
+  int64_t unsplit_count = 0;  // If it is a selection.
+
+  void Fill(size_t offset, std::span<char> target) const {
+    if (read) return read(offset, target);
+    std::memcpy(target.data(), start + offset, target.size());
+  }
 
   rt::Buffer ReadBytes(size_t offset, size_t count) {
     rt::Buffer bytes(count);
@@ -59,6 +66,8 @@ ConstantTensor::ConstantTensor(rt::DataType dtype, const ops::Sizes& shape, Read
     : dtype_(dtype), layout_(ops::Layout::Dense(shape)) {
   source_ = std::make_shared<Source>(Source{ops::ByteSize(count(), dtype), std::move(read)});
 }
+
+int64_t ConstantTensor::unsplit_count() const { return std::max(count(), source_->unsplit_count); }
 
 bool ConstantTensor::is_in_memory() const { return !source_->read; }
 
@@ -95,6 +104,40 @@ ConstantTensor ConstantTensor::Rows(int64_t begin, int64_t count) const {
   ops::Layout part = layout_;
   part.shape[0] = std::min(count, layout_.shape[0] - begin);
   return Viewed(std::move(part), begin * layout_.strides[0]);
+}
+
+ConstantTensor ConstantTensor::Selected(size_t axis, const ops::Ints& indices) const {
+  if (!layout_.Satisfies(ops::Access::kDense)) {
+    if (layout_.rank() == 2 && Transposed().layout_.Satisfies(ops::Access::kDense))
+      return Transposed().Selected(1 - axis, indices).Transposed();
+    ConstantTensor dense(ops::Array::CopyOf(Read().view));
+    dense.source_->is_dequantized = is_dequantized();
+    return dense.Selected(axis, indices);
+  }
+  const auto element = static_cast<int64_t>(SizeOf(dtype_));
+  const int64_t slice = layout_.Axes(axis + 1, layout_.rank()).count() * element;
+  // For each index, how many from it on are neighbours.
+  ops::Ints runs(indices.size(), 1);
+  for (size_t place = indices.size() - 1; place > 0; --place) {
+    if (indices[place] == indices[place - 1] + 1) runs[place - 1] += runs[place];
+  }
+  const auto read = [=, source = source_, start = offset_ * element, whole = shape()[axis]](
+                        size_t offset, std::span<char> target) {
+    while (!target.empty()) {
+      const auto [slices, within] = std::div(static_cast<int64_t>(offset), slice);
+      const auto [outer, place] = std::div(slices, static_cast<int64_t>(indices.size()));
+      const size_t bytes = std::min<size_t>(runs[place] * slice - within, target.size());
+      source->Fill(start + (outer * whole + indices[place]) * slice + within, target.first(bytes));
+      offset += bytes;
+      target = target.subspan(bytes);
+    }
+  };
+  ops::Sizes part = shape();
+  part[axis] = std::ssize(indices);
+  ConstantTensor selected(dtype_, part, read);
+  selected.source_->is_dequantized = is_dequantized();
+  selected.source_->unsplit_count = unsplit_count();
+  return selected;
 }
 
 ops::Array ConstantTensor::Read() const {

@@ -27,6 +27,9 @@ class ConstantTensor {
   const ops::Sizes& shape() const { return layout_.shape; }
   int64_t count() const { return layout_.count(); }
 
+  // The count before any Selected, so that a part is treated as its whole would be.
+  int64_t unsplit_count() const;
+
   bool is_in_memory() const;
   // Whether it was computed from a quantised tensor, so that it must not be quantised again. That
   // holds for its whole source.
@@ -42,6 +45,9 @@ class ConstantTensor {
   ConstantTensor Transposed() const { return Viewed(layout_.Permuted({1, 0})); }
   // The indices of the first axis from `begin` on, and at most `count` of them.
   ConstantTensor Rows(int64_t begin, int64_t count) const;
+
+  // These rising indices of an axis. The result reads only them, and only when it is read itself.
+  ConstantTensor Selected(size_t axis, const ops::Ints& indices) const;
 
   // The elements, with this layout's strides. What is read from a file is freed with the result.
   ops::Array Read() const;

@@ -235,6 +235,7 @@ const Lowerings& AllLowerings() {
     for (const auto add : {AddActivationLowerings,
                            AddAttentionLowerings,
                            AddCastLowerings,
+                           AddCollectiveLowerings,
                            AddControlLowerings,
                            AddEinsumLowerings,
                            AddElementwiseLowerings,

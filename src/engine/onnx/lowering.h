@@ -126,6 +126,7 @@ Lowering As(std::string op);
 void AddActivationLowerings(Lowerings& lowerings);
 void AddAttentionLowerings(Lowerings& lowerings);
 void AddCastLowerings(Lowerings& lowerings);
+void AddCollectiveLowerings(Lowerings& lowerings);
 void AddControlLowerings(Lowerings& lowerings);
 void AddEinsumLowerings(Lowerings& lowerings);
 void AddElementwiseLowerings(Lowerings& lowerings);

@@ -101,7 +101,7 @@ class WeightEncoder {
         continue;
       }
       const std::optional<ConstantTensor> rows = RowsOf(*node);
-      if (!rows || rows->count() < kMinEncodedElements) continue;
+      if (!rows || rows->unsplit_count() < kMinEncodedElements) continue;
       const auto [entry, is_new] = positions_.try_emplace(rows->Key(), weights_.size());
       if (is_new) weights_.push_back({*rows, {}, rows->is_dequantized() ? 0 : settings_.bits});
       weights_[entry->second].uses.push_back({&graph, node});

@@ -3,6 +3,8 @@
 
 #include "base/format.h"
 #include "engine/graph/encoded_term.h"
+#include "engine/parallel/agreement.h"
+#include "engine/parallel/splitting.h"
 #include "engine/passes/common_subexpressions.h"
 #include "engine/passes/constant_folding.h"
 #include "engine/passes/decompositions.h"
@@ -79,6 +81,9 @@ void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions&
   optimize_with(KeepWeightsQuantized);
   FoldDequantization(graph);
   optimize_with(Optimize);
+  if (const rt::Group* group = options.group;
+      group != nullptr && group->size() > 1 && !HasCollectives(graph))
+    SplitOverRanks(graph, {group->rank(), group->size(), options.weights != Weights::kExact});
   EncodeFloatWeights(graph, {options.optimize, is_cpu, BitsOf(options.weights)}, has_own_kernel);
   FoldWidening(graph);
   ApplyDecompositions(graph, [&](const Node& node) {

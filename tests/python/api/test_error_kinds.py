@@ -90,7 +90,7 @@ CAUSES = {
         "an open rank": lambda: load(lambda g, x: g.Einsum(x, equation="...i->..."), shape=None),
         "an absent implementation": lambda: ops.neg(X, implementation_index=5),
         "pickling bytes": lambda: pickle.dumps(load()),
-        "collectives": lambda: stub(proto_of(lambda g, x: g.AllReduceSum(x))),
+        "collectives": lambda: load(lambda g, x: g.AllReduceSum(x)).run({"x": X}),
     },
     InputError: {
         "no model": lambda: infini.load(3),

@@ -238,7 +238,6 @@ def test_there_is_one_class_of_runtime(device):
     runtime = backend.cpu_runtime()
     assert type(runtime) is type(backend.CpuRuntime()) is backend.Runtime
     assert isinstance(runtime, backend.CpuRuntime)
-    assert_fails(runtime.init_comm, "collective")
     if device == "nvidia":
         assert type(backend.cuda_runtime()) is type(backend.CudaRuntime(0, 4)) is backend.Runtime
         assert not isinstance(runtime, backend.CudaRuntime)

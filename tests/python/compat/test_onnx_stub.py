@@ -190,11 +190,9 @@ def test_a_value_between_operators_is_that_of_the_run_or_an_error(g, runtime):
     assert_fails(stub.tensors[noise].copyout_numpy, "set_output")
 
 
-@pytest.mark.parametrize("op", ["AllReduceSum", "AllGather", "Broadcast", "Send", "Frobnicate"])
-def test_what_cannot_run_is_refused_by_name(g, op):
-    assert_fails(
-        lambda: OnnxStub(g.model(getattr(g, op)(g.input("x", [2]))), backend.cpu_runtime()), op
-    )
+def test_what_cannot_run_is_refused_by_name(g):
+    proto = g.model(g.Frobnicate(g.input("x", [2])))
+    assert_fails(lambda: OnnxStub(proto, backend.cpu_runtime()), "Frobnicate")
 
 
 def test_a_broken_graph_is_explained(g):

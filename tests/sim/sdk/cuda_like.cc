@@ -185,7 +185,7 @@ SIM_API int API(EventElapsedTime)(float* milliseconds, void* start, void* end) {
 }
 SIM_API int API(EventQuery)(void* event) {
   bool is_done = true;
-  const int status = Status([&] { is_done = IsDone(event); });
+  const int status = Status([&] { is_done = Poll(event); });
   return is_done ? status : 600;
 }
 

@@ -456,6 +456,14 @@ bool IsDone(void* event) {
          IsPlanted("early_event");
 }
 
+bool Poll(void* event) {
+  constexpr int kPollsThatWait = 100;
+  static int polls = 0;
+  polls = IsDone(event) ? 0 : polls + 1;
+  if (polls >= kPollsThatWait) WaitForEvent(event);
+  return IsDone(event);
+}
+
 void WaitForEvent(void* event) {
   const std::shared_ptr<Mark> mark = Find(machine.events, event)->mark;
   if (!IsDone(event)) Drain(*mark->stream, mark.get());

@@ -109,6 +109,8 @@ void DestroyEvent(void* event);
 void Record(void* event, void* stream);
 bool WasRecorded(void* event);
 bool IsDone(void* event);
+// The same, but asking again and again is a way to wait.
+bool Poll(void* event);
 void WaitForEvent(void* event);
 void WaitOnStream(void* stream, void* event);
 float MillisecondsBetween(void* start, void* end);

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from infini._core import UnsupportedError
 from infini._graph_builder import GraphValue
 from infini.generation.architectures.config import Config
 from infini.generation.architectures.network import Network, width_of
@@ -23,6 +24,7 @@ class DecoderNetwork(Network):
     ) -> None:
         super().__init__(weights, config, **load_options)
         self._cache_type = cache_type
+        self._ranks: int = load_options["group"].size if load_options.get("group") else 1
         self.tokens = self._integers("tokens", "tokens")
         self.positions = self._integers("positions", "tokens")
         self._blocks = self._integers("blocks", "tokens")  # Of each token.
@@ -66,7 +68,9 @@ class DecoderNetwork(Network):
 
         A query sees `window` keys, its own included. `settings` may have a scale and a softcap.
         """
-        size, heads = width_of(key), width_of(key.transpose([0, 2, 1]))
+        if self._ranks > 1:
+            query, key, value = self._own_heads(query, key, value)
+        size, heads = width_of(key), _heads_of(key)
         name = f"cache.{len(self.caches)}"
         # A block holds each head's keys together, and then each head's values.
         cache = self.graph.input(name, self._cache_type, [None, BLOCK_SIZE, size])
@@ -86,7 +90,24 @@ class DecoderNetwork(Network):
         left = -1 if window is None else window - 1
         tables = self._lengths, self._tables, self._starts
         result = self.apply("paged_attention", query, keys, values, *tables, left=left, **settings)
+        if self._ranks > 1:
+            result = self.apply("join_parts", result, axis=1, ranks=self._ranks)
         return self.apply("flatten", result, axis=1)
+
+    def _own_heads(self, query: GraphValue, key: GraphValue, value: GraphValue) -> list[GraphValue]:
+        """So each rank caches only its own. The engine splits the layers around them."""
+        ranks, heads, key_heads = self._ranks, _heads_of(query), _heads_of(key)
+        if heads % ranks or (key_heads % ranks and ranks % key_heads):
+            fitting = [
+                str(count)
+                for count in range(1, heads + 1)
+                if heads % count == 0 and (key_heads % count == 0 or count % key_heads == 0)
+            ]
+            raise UnsupportedError(
+                f"{ranks} ranks do not divide the {heads} heads and {key_heads} key heads of this "
+                f"model; use one of {', '.join(fitting)}"
+            )
+        return [self.apply("own_part", x, axis=1, ranks=ranks) for x in (query, key, value)]
 
     def carry(
         self, op: str, x: GraphValue, state: list[int], *more: Any, **settings: Any
@@ -116,3 +137,7 @@ class DecoderNetwork(Network):
 
     def _integers(self, name: str, *shape: str | None) -> GraphValue:
         return self.graph.input(name, "int64", shape)
+
+
+def _heads_of(x: GraphValue) -> int:
+    return width_of(x.transpose([0, 2, 1]))

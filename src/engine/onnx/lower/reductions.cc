@@ -31,6 +31,17 @@ Lowering Reduce(const char* op, int64_t axes_input_since = 18) {
   return [=](OnnxNode& node) { return Reducer(node, axes_input_since).Apply(op, node.Input(0)); };
 }
 
+// With this attribute, it is InfiniTensor's sum over the ranks, and reduces no axis.
+Outputs LowerReduceSum(OnnxNode& node) {
+  if (!node.Has("communicator")) return Reduce("reduce_sum", 13)(node);
+  for (const char* attribute : {"communicator", "keepdims", "noop_with_empty_axes"}) {
+    node.Ignore(attribute);
+  }
+  const Term axes = node.IntegersSince(13, 1, "axes");
+  if (axes != nullptr && axes.KnownSize(0) != 0) Fail("with a communicator, it can have no axes");
+  return node.Input(0).Apply("all_reduce");
+}
+
 Lowering ReduceBy(Term (*formula)(const Reducer& reducer, Term x)) {
   return [formula](OnnxNode& node) {
     const Term x = node.Input(0);
@@ -89,7 +100,7 @@ void AddReductionLowerings(Lowerings& lowerings) {
       {"ReduceMean", Reduce("reduce_mean")},
       {"ReduceMin", Reduce("reduce_min")},
       {"ReduceProd", Reduce("reduce_prod")},
-      {"ReduceSum", Reduce("reduce_sum", 13)},
+      {"ReduceSum", LowerReduceSum},
       {"ReduceSumSquare", ReduceBy(SumOfSquares)},
   });
 }

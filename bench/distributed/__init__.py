@@ -1,0 +1,1 @@
+"""Pretrained models that are split over ranks: their results, memory and speed."""
