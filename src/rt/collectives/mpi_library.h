@@ -18,14 +18,7 @@ inline constexpr Handle kWorld = 0x101, kNoInfo = 0x130, kErrorsReturn = 0x143;
 inline constexpr Handle kFloat = 0x210, kDouble = 0x214, kByte = 0x247;
 // The types of 16, 32 and 64 bits follow in steps of 8, and each unsigned one after its signed one.
 inline constexpr Handle kInt8 = 0x240;
-inline constexpr int kAnySource = -1, kThreadsTakeTurns = 2048, kSharesMemory = 221;
-
-struct Status {
-  int source;
-  int tag;
-  int error;
-  int internal[5];
-};
+inline constexpr int kThreadsTakeTurns = 2048, kSharesMemory = 221;
 
 // Each throws Error for a failure.
 #define INFINI_MPI_FUNCTIONS(X)                                                          \
@@ -45,7 +38,7 @@ struct Status {
   X(Ibcast_c, void*, Count, Handle, int, Handle, Handle*)                                \
   X(Isend_c, const void*, Count, Handle, int, int, Handle, Handle*)                      \
   X(Irecv_c, void*, Count, Handle, int, int, Handle, Handle*)                            \
-  X(Test, Handle*, int*, Status*)
+  X(Test, Handle*, int*, void*)
 
 class Api {
  public:

@@ -28,6 +28,7 @@ Peers::Peers(const Api& api, Handle communicator, int rank, int size)
       messages_(size),
       notices_(size),
       farewells_(size),
+      inboxes_(size),
       unread_farewells_(size - 1) {}
 
 void Peers::RequireWhole() const {
@@ -116,26 +117,26 @@ void Peers::Tell(News news, std::string_view text) {
 }
 
 void Peers::ReadNotices() {
-  Status status{};
   const auto is_complete = [&](Letter& letter) {
     int is_done = 0;
-    api_.Test(&letter.request, &is_done, &status);
+    api_.Test(&letter.request, &is_done, nullptr);
     return is_done != 0;
   };
   for (auto letter = outbox_.begin(); letter != outbox_.end();) {
     letter = is_complete(*letter) ? outbox_.erase(letter) : std::next(letter);
   }
   // A farewell is a peer's last notice, so no request is left open at the end.
-  while (unread_farewells_ > 0) {
-    if (inbox_.request == 0) {
-      api_.Irecv_c(&inbox_.notice, sizeof(Notice), kByte, kAnySource, 0, communicator_,
-                   &inbox_.request);
+  for (int peer = 0; peer < std::ssize(inboxes_); ++peer) {
+    Letter& inbox = inboxes_[peer];
+    while (peer != rank_ && !farewells_[peer]) {
+      if (inbox.request == 0)
+        api_.Irecv_c(&inbox.notice, sizeof(Notice), kByte, peer, 0, communicator_, &inbox.request);
+      if (!is_complete(inbox)) break;
+      inbox.request = 0;
+      const bool has_left = inbox.notice.news == News::kLeft;
+      (has_left ? farewells_ : notices_)[peer] = inbox.notice;
+      unread_farewells_ -= has_left ? 1 : 0;
     }
-    if (!is_complete(inbox_)) return;
-    inbox_.request = 0;
-    const bool has_left = inbox_.notice.news == News::kLeft;
-    (has_left ? farewells_ : notices_)[status.source] = inbox_.notice;
-    unread_farewells_ -= has_left ? 1 : 0;
   }
 }
 

@@ -70,11 +70,12 @@ class Peers {
   int64_t agreements_ = 0;
   int64_t agreements_done_ = 0;
   int64_t failures_ = 0;
-  std::vector<int64_t> messages_;               // By peer, like the next two.
+  std::vector<int64_t> messages_;               // By peer, like the next three.
   std::vector<std::optional<Notice>> notices_;  // The latest failure or break.
   std::vector<std::optional<Notice>> farewells_;
+  // One each: with MPICH 5 over TCP, a receive from any source can miss its message.
+  std::vector<Letter> inboxes_;
   std::list<Letter> outbox_;
-  Letter inbox_{};
   int64_t unread_farewells_;
   std::atomic<bool> is_broken_ = false;
   std::string cause_;
