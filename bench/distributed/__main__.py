@@ -60,7 +60,7 @@ def launch(start: Sequence[object], ranks: int, model: list[str], folder: Path) 
         threads,
         *model,
     ]
-    subprocess.run([*map(str, command)], check=True, stdin=subprocess.DEVNULL)
+    subprocess.run([*map(str, command)], check=True, stdin=subprocess.DEVNULL, timeout=300)
     return dict(np.load(results))
 
 

@@ -242,7 +242,9 @@ Result ThroughRope(const Node& node, const Shares& shares) {
   return from_end == 2 ? Result(OnlyFirst(node, shares)) : std::nullopt;
 }
 
-// The list with another number at one place, counted from its end.
+}  // namespace
+}  // namespace sharing
+
 Term WithEntry(Term list, int64_t from_end, int64_t number) {
   const int64_t length = list.KnownSize(0).value();
   const int64_t place = length - from_end;
@@ -250,9 +252,6 @@ Term WithEntry(Term list, int64_t from_end, int64_t number) {
              ? list
              : List(list.graph(), {list.Slice(0, 0, place), number, list.Slice(0, place + 1)});
 }
-
-}  // namespace
-}  // namespace sharing
 
 Shares Shares::Even(int64_t axis, int64_t size, int64_t unit, int ranks) {
   Shares shares{axis, size, std::vector<ops::Ints>(ranks)};

@@ -18,6 +18,9 @@ struct Shares {
   bool operator==(const Shares&) const = default;
 };
 
+// The list with another number at one place, counted from its end.
+Term WithEntry(Term list, int64_t from_end, int64_t number);
+
 // By input. An empty one is needed whole.
 using Needs = std::vector<std::optional<Shares>>;
 

@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "engine/graph/encoded_term.h"
 #include "engine/parallel/shares.h"
+#include "engine/passes/rewriter.h"
 #include "engine/passes/rules.h"
 
 namespace infini::engine {
@@ -34,12 +35,28 @@ bool MultipliesByWeight(const Node& node) {
          IsWeight(node.inputs[kB]);
 }
 
+// Exporters join the heads with a size of -1, which often only the product's weight tells.
+Value* StateDepth(Graph& graph, const Node& node) {
+  const Node* reshape = MultipliesByWeight(node) ? Producer(node.inputs[kA], "reshape") : nullptr;
+  if (reshape == nullptr) return nullptr;
+  const std::optional<Dims>& target = reshape->inputs[1]->info.values;
+  if (!target || target->empty() || !(target->back() == -1) || Term(node.inputs[kA]).KnownSize(-1))
+    return nullptr;
+  const int64_t depth = EncodingOf(node) != nullptr ? node.attributes.GetInt("k")
+                                                    : Term(node.inputs[kB]).KnownSize(0).value();
+  if (depth == 0) return nullptr;
+  std::vector<Value*> inputs = node.inputs;
+  inputs[kA] = graph.Apply("reshape", {InputOf(*reshape), WithEntry(reshape->inputs[1], 1, depth)},
+                           reshape->attributes);
+  return graph.Apply(node.op->name, inputs, node.attributes);
+}
+
 // What own_part takes, and join_parts joins.
-Shares SharesOfMarker(const Node& marker, const Value* whole, int ranks) {
+Shares SharesOfMarker(const Node& marker, Value* whole, int ranks) {
   if (marker.attributes.GetInt("ranks") != ranks)
     Fail("{} is for {} ranks, but there are {}", Describe(marker.origins),
          marker.attributes.GetInt("ranks"), ranks);
-  const int64_t rank = Term(const_cast<Value*>(whole)).Rank();
+  const int64_t rank = Term(whole).Rank();
   const int64_t axis = (marker.attributes.GetInt("axis") + rank) % rank;
   const int64_t size = whole->info.shape.value()[axis].number();
   Shares shares = Shares::Even(axis, size, 1, ranks);
@@ -292,6 +309,7 @@ void SplitOverRanks(Graph& graph, const SplitSettings& settings) {
     const auto is_random = [](const Node& node) { return node.control == ControlFlow::kNextKey; };
     if (std::ranges::any_of(each.nodes(), is_random))
       Fail(Error::Kind::kNotSupported, "it draws random numbers, so it cannot be split over ranks");
+    ApplyRules(each, {splitting::StateDepth}, [](const Node&) { return true; });
     splitting::Splitter(each, settings).Run();
   });
 }

@@ -46,9 +46,10 @@ def transformer(form, heads=HEADS, seed=0):
             q, k, v = (by_head(g, linear(g, x, WIDTH, WIDTH), heads) for _ in range(3))
         scores = g.Add(g.Mul(g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2])), 0.2), bias)
         shares = g.Sigmoid(scores) if form == "unfused" else g.Softmax(scores)
-        mixed = g.Reshape(
-            g.Transpose(g.MatMul(shares, v), perm=[0, 2, 1, 3]), np.array([0, 0, WIDTH])
-        )
+        joined = np.array([0, 0, WIDTH])
+        if form == "open":  # As BERT: that these are the result's own sizes cannot be proved.
+            joined = g.Concat(g.Shape(x, end=1), g.Shape(bias, start=3), np.array([-1]), axis=0)
+        mixed = g.Reshape(g.Transpose(g.MatMul(shares, v), perm=[0, 2, 1, 3]), joined)
         x = g.LayerNormalization(g.Add(x, linear(g, mixed, WIDTH, WIDTH)), g.random(WIDTH))
         hidden = g.Mul(g.Gelu(linear(g, x, WIDTH, 224)), linear(g, x, WIDTH, 224))
         x = g.Add(x, linear(g, hidden, 224, WIDTH))
@@ -71,7 +72,7 @@ def products_of(model, inputs):
 
 def split_transformers():
     group = infini.distributed.init()
-    for form in ("plain", "joint", "stacked", "unfused"):
+    for form in ("plain", "joint", "stacked", "unfused", "open"):
         proto = transformer(form)
         for options in ({}, {"optimize": False}, {"weights": "int4"}):
             whole, split = infini.load(proto, **options), infini.load(proto, group=group, **options)
