@@ -57,6 +57,8 @@ NOT_REACHED = {
     "the tests of decoders assert its kernel": "extend_cache get_rows grouped_matmul",
     "the tests of quantised models assert its kernel": "quantized_add quantized_conv",
     "the tests of ai.onnx.ml assert its kernel": "tree_ensemble",
+    "the group runs it": "all_gather all_reduce broadcast receive reduce_scatter send",
+    "it marks a split, and is gone after load": "join_parts own_part",
     "it has only a reference kernel, for small matrices": "couple_pairs inverse",
 }
 

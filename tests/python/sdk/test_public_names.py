@@ -58,7 +58,7 @@ def c_functions(prefix, run):
         ):
             types = [re.sub(r" \w+$", "", " ".join(part.split())) for part in parameters.split(",")]
             declared[name] = f"({', '.join(types)}) -> {result}"
-    for library in ("libinfinirt.so", "libinfiniop.so", "libinfinitensor.so"):
+    for library in ("libinfinirt.so", "libinfiniop.so", "libinfiniccl.so", "libinfinitensor.so"):
         for name in re.findall(
             r" T (infini\w+)", run("nm", "-D", "--defined-only", prefix / "lib" / library)
         ):
