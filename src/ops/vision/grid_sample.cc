@@ -9,10 +9,11 @@
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
 #include "ops/rules.h"
-#include "ops/vision/grid_settings.h"
 
 namespace infini::ops {
 namespace {
+
+constexpr size_t kMaxGridAxes = 8;
 
 template <typename Real>
 double WeightedSum(const Real* data, const AxisSamples* axis, const AxisSamples* end) {
@@ -69,6 +70,13 @@ void GridSampleShape(Inference& inference) {
 }
 
 }  // namespace
+
+GridSettings::GridSettings(const Attributes& attributes)
+    : filter(static_cast<GridFilter>(ChoiceOf(attributes, "mode", {"nearest", "linear", "cubic"}))),
+      beyond(
+          static_cast<Beyond>(ChoiceOf(attributes, "padding", {"zeros", "border", "reflection"}))),
+      units(static_cast<GridUnits>(ChoiceOf(attributes, "units", {"edges", "centres", "pixels"}))) {
+}
 
 void DefineGridSample(Definitions& definitions) {
   definitions.push_back({

@@ -1,16 +1,9 @@
 // Pooling regions of interest to one size.
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <numeric>
-
-#include "base/arithmetic.h"
 #include "infini/ops/schemas/vision.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
 #include "ops/rules.h"
-#include "ops/vision/roi_bins.h"
 
 namespace infini::ops {
 namespace {
@@ -36,48 +29,16 @@ class RoiPooler {
   }
 
  private:
-  double Interpolated(const Real* plane, const BinAxis& rows, const BinAxis& columns) const {
-    const int64_t down = bins_.SampleCount(rows);
-    const int64_t across = bins_.SampleCount(columns);
-    if (down * across == 0) return 0;
-    double sum = 0;
-    double largest = -HUGE_VAL;
-    for (int64_t i = 0; i < down; ++i) {
-      const BinAxis::Neighbours y = rows.Around(i, down);
-      for (int64_t j = 0; j < across; ++j) {
-        const BinAxis::Neighbours x = columns.Around(j, across);
-        for (const int corner : {0, 1, 2, 3}) {
-          const double term = y.weights[corner / 2] * x.weights[corner % 2] *
-                              plane[y.offsets[corner / 2] + x.offsets[corner % 2]];
-          sum += term;
-          largest = Maximum(largest, term);  // ONNX takes it among the weighted corners.
-        }
-      }
-    }
-    return bins_.mode() == RoiMode::kMax ? largest : sum / static_cast<double>(down * across);
-  }
-
-  static double LargestCell(const Real* plane, const BinAxis& rows, const BinAxis& columns) {
-    std::optional<double> largest;
-    for (int64_t y = rows.Cell(rows.begin); y < rows.EndCell(); ++y) {
-      for (int64_t x = columns.Cell(columns.begin); x < columns.EndCell(); ++x) {
-        largest = Maximum<double>(largest.value_or(-HUGE_VAL),
-                                  plane[y * rows.stride + x * columns.stride]);
-      }
-    }
-    return largest.value_or(0);
-  }
-
   void PoolBin(const Arguments& arguments, int64_t index, int64_t row, int64_t column) const {
-    const auto [image, rows, columns] = bins_.At<Real>(arguments, index, row, column);
+    const RoiBins::Bin bin =
+        bins_.At(arguments.input<Real>(schema::RoiPool::kRegions),
+                 arguments.input<int64_t>(schema::RoiPool::kImages), index, row, column);
+    if (bin.fault != RoiBins::Fault::kNone) bins_.Refuse(bin.fault, index);
     Real* result = arguments.output<Real>() + index * output_.strides[0] +
                    row * output_.strides[2] + column * output_.strides[3];
     for (int64_t channel = 0; channel < output_.shape[1]; ++channel) {
-      const Real* plane =
-          arguments.input<Real>(0) + image * input_.strides[0] + channel * input_.strides[1];
-      result[channel * output_.strides[1]] =
-          static_cast<Real>(bins_.mode() == RoiMode::kCells ? LargestCell(plane, rows, columns)
-                                                            : Interpolated(plane, rows, columns));
+      const Real* plane = arguments.input<Real>(0) + bin.offset + channel * input_.strides[1];
+      result[channel * output_.strides[1]] = static_cast<Real>(bins_.Pool(bin, plane));
     }
   }
 
@@ -109,6 +70,32 @@ void RoiShape(Inference& inference) {
 }
 
 }  // namespace
+
+RoiMode RoiModeOf(const Attributes& attributes) {
+  return static_cast<RoiMode>(ChoiceOf(attributes, "mode", {"avg", "max", "cells"}));
+}
+
+RoiBins::RoiBins(const Problem& problem)
+    : batch_(problem.input(0).shape()[0]),
+      batch_step_(problem.input(0).strides()[0]),
+      rows_{problem.input(0).shape()[2], problem.input(0).strides()[2],
+            static_cast<double>(problem.output().shape()[2])},
+      columns_{problem.input(0).shape()[3], problem.input(0).strides()[3],
+               static_cast<double>(problem.output().shape()[3])},
+      region_step_(problem.input(schema::RoiPool::kRegions).strides()[0]),
+      corner_step_(problem.input(schema::RoiPool::kRegions).strides()[1]),
+      image_step_(problem.input(schema::RoiPool::kImages).strides()[0]),
+      mode_(RoiModeOf(problem.attributes)),
+      scale_(problem.attributes.GetFloat("scale")),
+      samples_(problem.attributes.GetInt("samples")),
+      is_half_pixel_(problem.attributes.GetBool("half_pixel")) {}
+
+void RoiBins::Refuse(Fault fault, int64_t region) const {
+  if (fault == Fault::kImage) Fail("region {} is of no image; the batch has {}", region, batch_);
+  if (fault == Fault::kNotFinite) Fail("a region must be finite, but region {} is not", region);
+  Fail("a bin of region {} needs too many samples along an axis; the limit is {}", region,
+       kMaxSamplesPerAxis);
+}
 
 void DefineRoiPool(Definitions& definitions) {
   definitions.push_back({

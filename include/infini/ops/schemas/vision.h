@@ -3,6 +3,9 @@
 
 #include <cstdint>
 
+#include "infini/ops/geometry/grid.h"
+#include "infini/ops/geometry/regions.h"
+#include "infini/ops/geometry/resize.h"
 #include "infini/ops/schemas/schema.h"
 
 namespace infini::schema {
@@ -47,29 +50,6 @@ struct NonMaxSuppression {
 
 namespace infini::ops {
 
-// The attributes of resize_axis.
-struct INFINI_API ResizeSettings {
-  enum class Filter { kNearest, kLinear, kCubic };
-  enum class Mapping { kHalfPixel, kSymmetric, kPyTorch, kCorners, kAsymmetric, kShifted, kCrop };
-  enum class Rounding { kHalfDown, kHalfUp, kDown, kUp };
-
-  explicit ResizeSettings(const Attributes& attributes);
-
-  double radius() const { return filter == Filter::kCubic ? 2 : 1; }
-
-  Filter filter;
-  Mapping mapping;
-  Rounding rounding;
-  double cubic_coefficient;
-  bool antialias;
-  bool exclude_outside;
-};
-
-struct ResizeTap {
-  std::int64_t offset;
-  double weight;
-};
-
 // A position with no taps lies outside the input.
 struct ResizeTaps {
   std::int64_t* counts;
@@ -81,33 +61,20 @@ struct ResizeTaps {
   }
 };
 
-// Which positions of a resized axis make each new one, and with what weights.
+// The taps of all positions of a resized axis.
 class INFINI_API AxisSampler {
  public:
   // A tap's offset is its position times `stride`.
   AxisSampler(const Problem& problem, std::size_t axis, std::int64_t stride);
 
+  const ResizedAxis& axis() const { return axis_; }
   std::size_t table_bytes() const;
   // All is host memory. The scale and the region are null if the problem lacks them.
   ResizeTaps Fill(void* memory, const double* scale, const double* region,
                   std::int64_t region_step) const;
 
  private:
-  struct Geometry;
-
-  std::int64_t positions() const { return static_cast<std::int64_t>(new_size_); }
-  std::int64_t pitch() const;
-  Geometry GeometryOf(const double* scale, const double* region, std::int64_t region_step) const;
-  double SourceOf(double x, const Geometry& geometry) const;
-  double Nearest(double x) const;
-  std::int64_t OffsetOf(double index) const;
-  std::int64_t Weigh(double x, double scale, ResizeTap* taps) const;
-
-  ResizeSettings settings_;
-  double old_size_;
-  double new_size_;
-  std::int64_t stride_;
-  double lowest_scale_;
+  ResizedAxis axis_;
 };
 
 }  // namespace infini::ops

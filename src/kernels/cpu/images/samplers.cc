@@ -3,12 +3,11 @@
 #include <cmath>
 
 #include "infini/ops/schemas/convolution.h"
+#include "infini/ops/schemas/vision.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/movement/copy.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
-#include "ops/vision/grid_settings.h"
-#include "ops/vision/roi_bins.h"
 
 namespace infini::cpu {
 namespace {
@@ -98,13 +97,13 @@ class BinTaps {
   TapBlock block_;
 };
 
-void AverageBin(const ops::RoiBins& bins, const ops::RoiBins::Bin& bin, BinTaps& taps) {
-  const int64_t down = bins.SampleCount(bin.rows);
-  const int64_t across = bins.SampleCount(bin.columns);
+void AverageBin(const ops::RoiBins::Bin& bin, BinTaps& taps) {
+  const int64_t down = bin.rows.samples;
+  const int64_t across = bin.columns.samples;
   for (int64_t i = 0; i < down; ++i) {
-    const ops::BinAxis::Neighbours y = bin.rows.Around(i, down);
+    const ops::BinAxis::Neighbours y = bin.rows.Around(i);
     for (int64_t j = 0; j < across; ++j) {
-      const ops::BinAxis::Neighbours x = bin.columns.Around(j, across);
+      const ops::BinAxis::Neighbours x = bin.columns.Around(j);
       for (const int corner : {0, 1, 2, 3}) {
         taps.Add(y.offsets[corner / 2] + x.offsets[corner % 2],
                  y.weights[corner / 2] * x.weights[corner % 2]);
@@ -117,8 +116,8 @@ void AverageBin(const ops::RoiBins& bins, const ops::RoiBins::Bin& bin, BinTaps&
 template <typename Real>
 PreparedKernel PrepareRoiPoolOf(const Problem& problem) {
   const Layout& output = problem.output().layout;
-  return {[=, bins = ops::RoiBins(problem), image_pitch = problem.input(0).strides()[0],
-           pitch = output.PixelPitch(), type = static_cast<int>(problem.output().dtype),
+  return {[=, bins = ops::RoiBins(problem), pitch = output.PixelPitch(),
+           type = static_cast<int>(problem.output().dtype),
            threads = problem.threads](const Arguments& arguments) {
     const int64_t channels = output.shape[1];
     const int64_t width = output.shape[3];
@@ -126,20 +125,23 @@ PreparedKernel PrepareRoiPoolOf(const Problem& problem) {
     const auto compute = [&](int64_t index, int64_t end, int) {
       for (; index < end; ++index) {
         const ops::RoiBins::Bin bin =
-            bins.At<Real>(arguments, index / per_region, index % per_region / width, index % width);
-        const auto& [image, rows, columns] = bin;
+            bins.At(arguments.input<Real>(schema::RoiPool::kRegions),
+                    arguments.input<int64_t>(schema::RoiPool::kImages), index / per_region,
+                    index % per_region / width, index % width);
+        const auto& [fault, offset, rows, columns] = bin;
+        if (fault != ops::RoiBins::Fault::kNone) bins.Refuse(fault, index / per_region);
         const bool takes_cells = bins.mode() == ops::RoiMode::kCells &&
-                                 rows.Cell(rows.begin) < rows.EndCell() &&
-                                 columns.Cell(columns.begin) < columns.EndCell();
+                                 rows.FirstCell() < rows.EndCell() &&
+                                 columns.FirstCell() < columns.EndCell();
         BinTaps taps(takes_cells ? Simd().taps->largest[type] : Simd().taps->weighted_sum[type],
-                     arguments.input<Real>(0) + image * image_pitch,
-                     arguments.output<Real>() + index * pitch, channels);
+                     arguments.input<Real>(0) + offset, arguments.output<Real>() + index * pitch,
+                     channels);
         if (bins.mode() == ops::RoiMode::kAverage) {
-          AverageBin(bins, bin, taps);
+          AverageBin(bin, taps);
           continue;
         }
-        for (int64_t y = rows.Cell(rows.begin), bottom = rows.EndCell(); y < bottom; ++y) {
-          for (int64_t x = columns.Cell(columns.begin), right = columns.EndCell(); x < right; ++x) {
+        for (int64_t y = rows.FirstCell(), bottom = rows.EndCell(); y < bottom; ++y) {
+          for (int64_t x = columns.FirstCell(), right = columns.EndCell(); x < right; ++x) {
             taps.Add(y * rows.stride + x * columns.stride, 1);
           }
         }

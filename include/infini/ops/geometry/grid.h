@@ -1,16 +1,10 @@
 // Which pixels make the value of an image at any coordinates, and with what weights.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cmath>
-
-#include "ops/rules.h"
-#include "ops/vision/interpolation.h"
+#include "infini/export.h"
+#include "infini/ops/geometry/interpolation.h"
 
 namespace infini::ops {
-
-inline constexpr size_t kMaxGridAxes = 8;
 
 enum class GridFilter { kNearest, kLinear, kCubic };
 enum class Beyond { kZeros, kBorder, kReflection };
@@ -20,8 +14,8 @@ enum class GridUnits { kEdges, kCentres, kPixels };
 // The samples along one axis that make one coordinate.
 struct AxisSamples {
   int count = 0;
-  std::array<int64_t, 4> offsets;
-  std::array<double, 4> weights;
+  std::int64_t offsets[4];
+  double weights[4];
 };
 
 struct GridSettings {
@@ -29,31 +23,25 @@ struct GridSettings {
   Beyond beyond;
   GridUnits units;
 
-  explicit GridSettings(const Attributes& attributes)
-      : filter(
-            static_cast<GridFilter>(ChoiceOf(attributes, "mode", {"nearest", "linear", "cubic"}))),
-        beyond(static_cast<Beyond>(
-            ChoiceOf(attributes, "padding", {"zeros", "border", "reflection"}))),
-        units(
-            static_cast<GridUnits>(ChoiceOf(attributes, "units", {"edges", "centres", "pixels"}))) {
-  }
+  INFINI_API explicit GridSettings(const Attributes& attributes);
 
-  double InPixels(double x, double size) const {
+  INFINI_HOST_DEVICE double InPixels(double x, double size) const {
     if (units == GridUnits::kPixels) return x;
     return units == GridUnits::kCentres ? (x + 1) / 2 * (size - 1) : ((x + 1) * size - 1) / 2;
   }
 
-  double BroughtInside(double x, double size) const {
+  INFINI_HOST_DEVICE double BroughtInside(double x, double size) const {
     if (beyond == Beyond::kZeros) return x;
     if (beyond == Beyond::kReflection && size > 1) {
       const double margin = units == GridUnits::kEdges ? 0.5 : 0;
       const double span = size - 1 + 2 * margin;
-      x = std::abs(std::remainder(x + margin, 2 * span)) - margin;
+      x = std::fabs(std::remainder(x + margin, 2 * span)) - margin;
     }
-    return std::clamp(x, 0.0, size - 1);
+    return Clamped(x, 0, size - 1);
   }
 
-  AxisSamples SamplesAt(double coordinate, int64_t length, int64_t stride) const {
+  INFINI_HOST_DEVICE AxisSamples SamplesAt(double coordinate, std::int64_t length,
+                                           std::int64_t stride) const {
     const auto size = static_cast<double>(length);
     double x = InPixels(coordinate, size);
     if (filter != GridFilter::kCubic) x = BroughtInside(x, size);
@@ -61,7 +49,7 @@ struct GridSettings {
     const auto add = [&](double index, double weight) {
       index = BroughtInside(index, size);
       if (!(index >= 0 && index < size)) return;
-      samples.offsets[samples.count] = static_cast<int64_t>(index) * stride;
+      samples.offsets[samples.count] = static_cast<std::int64_t>(index) * stride;
       samples.weights[samples.count++] = weight;
     };
     if (std::isnan(x)) {

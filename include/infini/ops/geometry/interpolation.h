@@ -1,0 +1,34 @@
+// The headers of this folder say where an operator samples an image. They are plain C++17, so a
+// device's kernels can share them with the reference.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+// A device's compiler gets from its build what makes a function run on both sides.
+#ifndef INFINI_HOST_DEVICE
+#define INFINI_HOST_DEVICE
+#endif
+
+namespace infini::ops {
+
+class Attributes;
+
+// NaN stays.
+INFINI_HOST_DEVICE inline double Clamped(double x, double low, double high) {
+  if (x < low) return low;
+  return high < x ? high : x;
+}
+
+// The weight of a sample at some distance, in cubic convolution with the coefficient `a`.
+INFINI_HOST_DEVICE inline double CubicWeight(double distance, double a) {
+  const double x = std::fabs(distance);
+  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+}
+
+INFINI_HOST_DEVICE inline double LinearWeight(double distance) {
+  return std::fmax(1 - std::fabs(distance), 0.0);
+}
+
+}  // namespace infini::ops
