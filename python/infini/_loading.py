@@ -14,7 +14,8 @@ from infini._devices import FallbackWarning
 from infini._files import Fingerprint, Stamp, stamps_of
 from infini._model import Model, Recipe
 from infini._options import LoadOptions
-from infini.distributed import Group
+from infini._split_model import SplitModel
+from infini.distributed import Group, _sharing_failure
 
 #: It gets a phase of a load, how much of that is done, and the total, which is 0 if unknown.
 Progress: TypeAlias = Callable[[str, int, int], object]
@@ -138,8 +139,11 @@ def load(
         precision,
         group,
     )
-    core, warning = load_core(model, options.to_core(), progress)
+    with _sharing_failure(group):
+        core, warning = load_core(model, options.to_core(), progress)
     if warning:
         warnings.warn(warning, FallbackWarning, stacklevel=2)
+    if group is not None and core.is_split():
+        return SplitModel(core, group)
     stamps = stamps_of(core)
     return Model(core, _Source(stamps, options).reduce if stamps and group is None else None)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -54,10 +56,11 @@ class Group:
 
     def reduce_scatter(self, x: ArrayLike, reduction: str = "sum") -> NDArray[Any]:
         """Returns this rank's row of what `all_reduce` would give."""
-        if np.shape(x)[:1] != (self.size,):
-            raise InputError(
-                f"x must have a row for each of {self.size} ranks, but is {[*np.shape(x)]}"
-            )
+        with self._telling_of_failure():
+            if np.shape(x)[:1] != (self.size,):
+                raise InputError(
+                    f"x must have a row for each of {self.size} ranks, but is {[*np.shape(x)]}"
+                )
         return self._exchange(Collective.reduce_scatter, x, np.shape(x)[1:], reduction=reduction)
 
     def broadcast(self, x: ArrayLike, root: int = 0) -> NDArray[Any]:
@@ -85,22 +88,51 @@ class Group:
         peer: int = 0,
         reduction: str = "sum",
     ) -> NDArray[Any]:
-        given = np.asarray(x)
-        if given.dtype.hasobject:
-            raise InputError("an array of objects cannot be exchanged")
-        given = given.astype(given.dtype.newbyteorder("="), order="C", copy=False)
-        result = np.empty(shape, given.dtype)
-        buffers = given.reshape(-1).view(np.uint8), result.reshape(-1).view(np.uint8)
-        self._core.exchange(
-            kind, *buffers, given.dtype.name, str([*given.shape]), _rank(peer), str(reduction)
-        )
+        with self._telling_of_failure(kind not in (Collective.send, Collective.receive)):
+            given = np.asarray(x)
+            if given.dtype.hasobject:
+                raise InputError("an array of objects cannot be exchanged")
+            given = given.astype(given.dtype.newbyteorder("="), order="C", copy=False)
+            result = np.empty(shape, given.dtype)
+            buffers = given.reshape(-1).view(np.uint8), result.reshape(-1).view(np.uint8)
+            self._core.exchange(
+                kind, *buffers, given.dtype.name, str([*given.shape]), _rank(peer), str(reduction)
+            )
         return result
+
+    @contextlib.contextmanager
+    def _telling_of_failure(self, is_awaited: bool = True) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if is_awaited:
+                self._core.tell_of_failure(_text_of(error))
+            raise
 
     def __reduce__(self) -> Any:
         raise InputError("a group cannot be pickled; each rank calls infini.distributed.init()")
 
     def __repr__(self) -> str:
         return f"<infini.distributed.Group: rank {self.rank} of {self.size}>"
+
+
+@contextlib.contextmanager
+def _sharing_failure(group: object) -> Iterator[None]:
+    """For a load or a run. An error before the ranks have compared it then reaches them all."""
+    if not isinstance(group, Group):
+        yield
+        return
+    agreements = group._core.agreements()
+    try:
+        yield
+    except Exception as error:
+        if group._core.agreements() == agreements:
+            group._core.share_failure(_text_of(error))
+        raise
+
+
+def _text_of(error: Exception) -> str:
+    return str(error).encode(errors="replace").decode()
 
 
 def _rank(value: Any) -> int:

@@ -55,6 +55,7 @@ const std::vector<TensorSpec>& Model::outputs() const { return loaded_->interfac
 
 rt::Device Model::device() const { return loaded_->executor.runtime().device(); }
 
+bool Model::is_split() const { return loaded_->interface.split_digest.has_value(); }
 int Model::threads() const { return loaded_->executor.runtime().threads(); }
 
 const Metadata& Model::metadata() const { return loaded_->interface.metadata; }

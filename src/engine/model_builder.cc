@@ -139,6 +139,7 @@ Model ModelBuilder::Finish() {
   group->Connect(runtime_.device());
   std::optional<Model> model;
   group->RequireSuccess([&] { model = Compiled(); });
+  group->RequireEqual(exchanges_);
   return model.value();
 }
 
@@ -147,6 +148,7 @@ Model ModelBuilder::Compiled() {
   Program program = BlamingTheModel([&] {
     graph_.TellProgress("optimising", 0, 0);
     RunPasses(graph_, runtime_, options_, last_positions);
+    if (interface_.split_digest) exchanges_ = DescribeExchanges(graph_);
     const bool allows_tiling =
         options_.optimize && runtime_.device().is_cpu() && !options_.show_values;
     return Compile(graph_, runtime_, {options_.show_values, allows_tiling});

@@ -51,6 +51,7 @@ class ModelBuilder {
   InfiniOpsRuntime runtime_;
   Graph graph_;
   Interface interface_;
+  std::string exchanges_;  // That splitting has added.
 };
 
 // Calls `work`. What would be a bad argument in an eager call is, there, a fault of the model.

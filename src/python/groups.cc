@@ -75,6 +75,18 @@ void DefineGroups(nb::module_& module) {
       .def("size", [](const GroupHandle& self) { return self.group->size(); })
       .def("local_rank", [](const GroupHandle& self) { return self.group->local_rank(); })
       .def("is_broken", [](const GroupHandle& self) { return self.group->is_broken(); })
+      .def("agreements",
+           [](const GroupHandle& self) {
+             return WithoutGil([&] { return self.group->agreements(); });
+           })
+      .def("share_failure",
+           [](const GroupHandle& self, const std::string& message) {
+             WithoutGil([&] { self.group->ShareFailure(message); });
+           })
+      .def("tell_of_failure",
+           [](const GroupHandle& self, const std::string& message) {
+             WithoutGil([&] { self.group->TellOfFailure(message); });
+           })
       .def("exchange", Exchange)
       .def("broadcast_bytes", BroadcastBytes);
 

@@ -334,6 +334,7 @@ void DefineModels(nb::module_& module) {
       .def("outputs", [](const Model& model) { return Specs(model.outputs()); })
       .def("device", [](const Model& model) { return model.device().ToString(); })
       .def("threads", &Model::threads)
+      .def("is_split", &Model::is_split)
       .def("metadata", MetadataOf)
       .def("files", FilesOf)
       .def("output_shapes", OutputShapes)

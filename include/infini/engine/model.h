@@ -213,6 +213,8 @@ class INFINI_API Model {
   const std::vector<TensorSpec>& outputs() const;
   rt::Device device() const;
   int threads() const;
+  // Whether LoadOptions::group has made it one rank's part, whose runs all ranks compare.
+  bool is_split() const;
   const Metadata& metadata() const;
   // The model's file, then those of the external data that it uses. Empty if it has no file.
   const std::vector<FileStamp>& files() const;

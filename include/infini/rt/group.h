@@ -55,6 +55,12 @@ class INFINI_API Group {
   // wait for this one are told. If it throws at the same point on all, the group stays usable.
   void Together(const std::function<void()>& work);
 
+  // For a front end whose own checks fail. The first stands in for the next of the three calls that
+  // gather texts, of which there have been `agreements`. The second is as a failure in Together.
+  void ShareFailure(const std::string& message);
+  void TellOfFailure(const std::string& message);
+  std::int64_t agreements() const;
+
  private:
   struct Parts;
 

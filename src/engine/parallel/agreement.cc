@@ -26,8 +26,8 @@ void AddElements(Digest& digest, const rt::TensorView& tensor) {
 }
 
 void AddSample(Digest& digest, const ConstantTensor& constant) {
-  constexpr int64_t kMostWhole = 1 << 14;
-  constexpr int64_t kRuns = 4;
+  constexpr int64_t kMostWhole = 1 << 16;
+  constexpr int64_t kRuns = 32;
   constexpr int64_t kRunLength = 64;
   digest.Add(Format("{}{}", NameOf(constant.dtype()), ListText(constant.shape())));
   if (constant.count() <= kMostWhole) return AddElements(digest, constant.Read().view);
@@ -87,6 +87,17 @@ bool HasCollectives(Graph& graph) {
               });
   });
   return has_any;
+}
+
+std::string DescribeExchanges(Graph& graph) {
+  std::string lines;
+  ForEachGraph(graph, [&](Graph& each) {
+    for (const Node& node : each.nodes()) {
+      if (node.op != nullptr && node.op->is_collective)
+        lines += Format("{} for {}\n", node.op->name, Describe(node.origins));
+    }
+  });
+  return lines;
 }
 
 std::string DescribeLoad(uint64_t model, const LoadOptions& options, rt::Device device) {

@@ -12,6 +12,8 @@ namespace infini::engine {
 uint64_t DigestOf(Graph& graph);
 bool HasCollectives(Graph& graph);
 
+// Of a graph that has been split. Its exchanges are not checked as they run.
+std::string DescribeExchanges(Graph& graph);
 std::string DescribeLoad(uint64_t model, const LoadOptions& options, rt::Device device);
 // The values of inputs on a device are left out.
 std::string DescribeRun(uint64_t model, const Model::Inputs& inputs,

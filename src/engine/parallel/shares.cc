@@ -82,19 +82,32 @@ Dim CountAfter(const Value* value, int64_t axis) {
                          std::multiplies{});
 }
 
+Dim CountBefore(const Value* value, int64_t axis) {
+  return std::accumulate(DimsOf(value).begin(), DimsOf(value).begin() + axis, Dim(1),
+                         std::multiplies{});
+}
+
 // 0 unless it is a whole number.
 int64_t Ratio(const Dim& a, const Dim& b) {
   const std::optional<Dim> quotient = b == 0 ? std::nullopt : a.DivideExactly(b);
   return quotient && quotient->is_number() ? quotient->number() : 0;
 }
 
-bool ComesFromAttention(const Value* value) {
+// The first node behind the views and casts of a value.
+const Node* SourceOf(const Value* value) {
   const Node* node = value->producer;
   while (node != nullptr && node->op != nullptr && (node->op->view || node->Is("cast"))) {
     node = InputOf(*node)->producer;
   }
-  return node != nullptr &&
-         (node->Is("attention") || (node->Is("matmul") && node->inputs[1]->rank() > 2));
+  return node;
+}
+
+bool HasHeads(const Value* value, int64_t count) {
+  const Node* node = SourceOf(value);
+  if (node == nullptr || !(node->outputs[0]->rank() > 3)) return false;
+  const Node* weights = node->Is("matmul") ? SourceOf(node->inputs[0]) : nullptr;
+  return (node->Is("attention") || (weights != nullptr && weights->Is("softmax"))) &&
+         Term(node->outputs[0]).KnownSize(-3) == count;
 }
 
 Result ThroughReshape(const Node& node, const Shares& shares) {
@@ -104,12 +117,15 @@ Result ThroughReshape(const Node& node, const Shares& shares) {
   for (int64_t axis = 0; axis < RankOf(input); ++axis) {
     if (!DimsOf(input)[axis].is_number() || DimsOf(input)[axis].number() < 2) continue;
     const int64_t size = DimsOf(input)[axis].number();
+    if (size == shares.size &&
+        CountBefore(input, axis) == CountBefore(node.outputs[0], shares.axis))
+      return OnlyFirst(node, shares.OnAxis(axis));
     const Dim own_step = CountAfter(input, axis);
     if (const int64_t inner = Ratio(step, own_step); inner > 0 && size % (inner * shares.size) == 0)
       return OnlyFirst(node, Spread(shares, axis, size, inner));
     const int64_t inner = Ratio(own_step, step);
     if (inner == 0 || shares.size % (inner * size) != 0) continue;
-    if (inner > 1 && size % ranks != 0 && ComesFromAttention(input)) {
+    if (inner > 1 && size % ranks != 0 && HasHeads(input, size)) {
       Fail(Error::Kind::kNotSupported,
            "{} ranks do not divide the {} heads of its attention; use a number that does", ranks,
            size);

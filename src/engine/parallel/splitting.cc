@@ -7,8 +7,8 @@
 
 #include "base/format.h"
 #include "engine/graph/encoded_term.h"
+#include "engine/parallel/head_counts.h"
 #include "engine/parallel/shares.h"
-#include "engine/passes/rewriter.h"
 #include "engine/passes/rules.h"
 
 namespace infini::engine {
@@ -33,22 +33,6 @@ bool IsWeight(const Value* value) {
 bool MultipliesByWeight(const Node& node) {
   return node.Is(schema::MatMul::kName) && node.inputs[kB]->rank() == 2 &&
          IsWeight(node.inputs[kB]);
-}
-
-// Exporters join the heads with a size of -1, which often only the product's weight tells.
-Value* StateDepth(Graph& graph, const Node& node) {
-  const Node* reshape = MultipliesByWeight(node) ? Producer(node.inputs[kA], "reshape") : nullptr;
-  if (reshape == nullptr) return nullptr;
-  const std::optional<Dims>& target = reshape->inputs[1]->info.values;
-  if (!target || target->empty() || !(target->back() == -1) || Term(node.inputs[kA]).KnownSize(-1))
-    return nullptr;
-  const int64_t depth = EncodingOf(node) != nullptr ? node.attributes.GetInt("k")
-                                                    : Term(node.inputs[kB]).KnownSize(0).value();
-  if (depth == 0) return nullptr;
-  std::vector<Value*> inputs = node.inputs;
-  inputs[kA] = graph.Apply("reshape", {InputOf(*reshape), WithEntry(reshape->inputs[1], 1, depth)},
-                           reshape->attributes);
-  return graph.Apply(node.op->name, inputs, node.attributes);
 }
 
 // What own_part takes, and join_parts joins.
@@ -155,10 +139,12 @@ class Splitter {
     return region;
   }
 
-  bool SavesWork(const Region& region) const {
+  // A sum of very few terms, as in a LoRA adapter, costs less than its exchange.
+  bool SavesWork(const Region& region, int64_t depth, int64_t width) const {
     return std::ranges::any_of(region, [&](const auto& entry) {
       const Node& node = *positions_[entry.first];
-      return MultipliesByWeight(node) || node.Is("attention") || node.Is("join_parts");
+      return (MultipliesByWeight(node) && depth * 4 >= width) || node.Is("attention") ||
+             node.Is("join_parts");
     });
   }
 
@@ -247,7 +233,7 @@ class Splitter {
     const int64_t depth = a.KnownSize(-1).value();
     const Shares shares = Shares::Even(a.Rank() - 1, depth, unit, settings_.ranks);
     Region region = RegionBehind(a, shares);
-    if (!SavesWork(region)) return;
+    if (!SavesWork(region, depth, Term(node.outputs[0]).KnownSize(-1).value_or(0))) return;
     Narrow(region);
 
     Graph::Refresh(*position);
@@ -266,9 +252,16 @@ class Splitter {
                                Shares::Even(1, width, width / (depth / unit), settings_.ranks), {});
       }
     }
-    if (settings_.rank > 0) inputs[kBias] = inputs[kResidual] = nullptr;
-    const Term partial = graph_.Apply(node.op->name, inputs, attributes);
-    graph_.Replace(node.outputs[0], partial.Apply("all_reduce", {{"checked", false}}));
+    // All ranks add these afterwards. A use on one rank alone would change its later choices.
+    const Term bias = std::exchange(inputs[kBias], nullptr);
+    const Term residual = std::exchange(inputs[kResidual], nullptr);
+    const double beta = attributes.GetFloat("beta");
+    attributes.Set({"beta", 1.0});
+    Term sum = Term(graph_.Apply(node.op->name, inputs, attributes))
+                   .Apply("all_reduce", {{"checked", false}});
+    if (bias != nullptr) sum = sum + bias;
+    if (residual != nullptr) sum = sum + (beta == 1 ? residual : residual * beta);
+    graph_.Replace(node.outputs[0], sum);
   }
 
   void TakeOwnPart(Graph::Position position) {
@@ -309,7 +302,7 @@ void SplitOverRanks(Graph& graph, const SplitSettings& settings) {
     const auto is_random = [](const Node& node) { return node.control == ControlFlow::kNextKey; };
     if (std::ranges::any_of(each.nodes(), is_random))
       Fail(Error::Kind::kNotSupported, "it draws random numbers, so it cannot be split over ranks");
-    ApplyRules(each, {splitting::StateDepth}, [](const Node&) { return true; });
+    StateHeads(each);
     splitting::Splitter(each, settings).Run();
   });
 }

@@ -47,6 +47,23 @@ void RequireOwnLauncher(const mpi::Api& api) {
   }
 }
 
+// What a rank that has failed sends in place of its text starts with this.
+constexpr std::string_view kFailureMark = "\a";
+
+// All ranks have it, so none needs to be told.
+class SharedFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+void RefuseFailures(const std::vector<std::string>& texts) {
+  for (size_t rank = 0; rank < texts.size(); ++rank) {
+    if (!texts[rank].starts_with(kFailureMark)) continue;
+    throw SharedFailure(Format("rank {} failed: {}", rank, texts[rank].substr(kFailureMark.size())),
+                        Error::Kind::kDeviceFailure);
+  }
+}
+
 using Header = std::array<char, 128>;
 
 Header HeaderOf(const Collective& collective, const std::string& shape, int64_t failures) {
@@ -285,6 +302,7 @@ std::vector<std::string> Group::Exchange(const std::string& text) {
 
 void Group::RequireEqual(const std::string& lines) {
   const std::vector<std::string> texts = Exchange(lines);
+  RefuseFailures(texts);
   const auto other =
       std::ranges::find_if(texts, [&](const auto& text) { return text != texts[0]; });
   if (other == texts.end()) return;
@@ -305,22 +323,34 @@ void Group::RequireSuccess(const std::function<void()>& work) {
   try {
     work();
   } catch (const std::exception& error) {
-    IgnoringErrors([&] { Exchange(Format(": {}", error.what())); });
+    ShareFailure(error.what());
     throw;
   }
-  const std::vector<std::string> errors = Exchange("");
-  const auto first =
-      std::ranges::max_element(errors, {}, [](const auto& text) { return !text.empty(); });
-  if (!first->empty())
-    Fail(Error::Kind::kDeviceFailure, "rank {} failed{}", first - errors.begin(), *first);
+  RequireEqual("work of its own, such as a load");
+}
+
+void Group::ShareFailure(const std::string& message) {
+  IgnoringErrors([&] { Exchange(Format("{}{}", kFailureMark, message)); });
+}
+
+void Group::TellOfFailure(const std::string& message) {
+  const std::scoped_lock turn(parts_->turn);
+  IgnoringErrors([&] { parts_->peers.TellOfFailure(message); });
+}
+
+int64_t Group::agreements() const {
+  const std::scoped_lock turn(parts_->turn);
+  return parts_->peers.agreements();
 }
 
 void Group::Together(const std::function<void()>& work) {
   const std::scoped_lock turn(parts_->turn);
   try {
     work();
+  } catch (const SharedFailure&) {
+    throw;
   } catch (const std::exception& error) {
-    IgnoringErrors([&] { parts_->peers.TellOfFailure(error.what()); });
+    TellOfFailure(error.what());
     throw;
   }
 }

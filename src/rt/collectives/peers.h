@@ -23,6 +23,7 @@ class Peers {
 
   void set_timeout(double seconds) { timeout_seconds_ = seconds; }
   bool is_broken() const { return is_broken_; }
+  int64_t agreements() const { return agreements_; }
   // Since the last agreement.
   int64_t failures() const { return failures_; }
 

@@ -135,6 +135,11 @@ def test_init_comm():
     assert_passes(2, run_as_infinitensor)
 
 
+def wait_after(failure):
+    assert_fails(failure)
+    time.sleep(600)
+
+
 def fail_on_rank_1(how):
     group = infini.distributed.init(timeout=1 if how == "stalls" else 600)
     g = Graph()
@@ -142,6 +147,10 @@ def fail_on_rank_1(how):
     model = infini.load(g.model(g.AllReduceSum(picked)))
     assert_fails(lambda: model.run({"index": [3]}), "3")  # On all ranks, so they stay in step.
     model.run({"index": [0]})
+    if how == "has_a_bad_argument":
+        return (
+            group.barrier() if group.rank == 0 else wait_after(lambda: group.all_reduce(1, "sun"))
+        )
     if group.rank == 0:
         return model.run({"index": [0]}) if how != "raises_alone" else time.sleep(600)
     if how == "fails":
@@ -158,6 +167,7 @@ def fail_on_rank_1(how):
     [
         ("exits", "rank 1 has exited"),
         ("fails", "rank 1 failed: Gather"),
+        ("has_a_bad_argument", "rank 1 failed"),
         ("stalls", "rank 0 waited 1 seconds"),
         ("raises_alone", "a fault of its own"),
         ("is_killed", ""),

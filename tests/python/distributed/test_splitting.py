@@ -1,5 +1,7 @@
 """A model that is split over ranks gives each of them one process's results."""
 
+import contextlib
+import functools
 import json
 import re
 import signal
@@ -8,11 +10,13 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import checkpoints
 import decoders
 import infini
 import numpy as np
 import onnx
 import pytest
+import tiny_llama
 from graphs import Graph, assert_close, assert_fails, baseline_results
 from launching import MPIEXEC, assert_passes, environment, launch
 
@@ -35,6 +39,7 @@ def transformer(form, heads=HEADS, seed=0):
     x = g.input("x", ["batch", "tokens", WIDTH])
     bias = g.input("bias", [1, heads, "tokens", "tokens"])
     for _ in range(2):
+        rows = g.Concat(g.Shape(x, end=1), g.Shape(bias, start=3), axis=0)
         if form == "joint":  # As GPT-2.
             parts = g.Split(linear(g, x, WIDTH, 3 * WIDTH), outputs=3, axis=-1, num_outputs=3)
             q, k, v = (by_head(g, part, heads) for part in parts)
@@ -42,17 +47,21 @@ def transformer(form, heads=HEADS, seed=0):
             stack = g.Reshape(linear(g, x, WIDTH, 3 * WIDTH), np.array([0, 0, 3, heads, -1]))
             stack = g.Transpose(stack, perm=[2, 0, 3, 1, 4])
             q, k, v = (g.Gather(stack, np.array(index)) for index in range(3))
+        elif form == "open":  # As BERT: that these are the tensors' own sizes cannot be proved.
+            shape = g.Concat(rows, np.array([-1, WIDTH // heads]), axis=0)
+            parts = (g.Reshape(linear(g, x, WIDTH, WIDTH), shape) for _ in range(3))
+            q, k, v = (g.Transpose(part, perm=[0, 2, 1, 3]) for part in parts)
         else:
             q, k, v = (by_head(g, linear(g, x, WIDTH, WIDTH), heads) for _ in range(3))
         scores = g.Add(g.Mul(g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2])), 0.2), bias)
         shares = g.Sigmoid(scores) if form == "unfused" else g.Softmax(scores)
-        joined = np.array([0, 0, WIDTH])
-        if form == "open":  # As BERT: that these are the result's own sizes cannot be proved.
-            joined = g.Concat(g.Shape(x, end=1), g.Shape(bias, start=3), np.array([-1]), axis=0)
+        joined = g.Concat(rows, [-1], axis=0) if form == "open" else np.array([0, 0, WIDTH])
         mixed = g.Reshape(g.Transpose(g.MatMul(shares, v), perm=[0, 2, 1, 3]), joined)
-        x = g.LayerNormalization(g.Add(x, linear(g, mixed, WIDTH, WIDTH)), g.random(WIDTH))
+        attended = g.Add(x, linear(g, mixed, WIDTH, WIDTH))
+        if form != "parallel":  # As Falcon and Phi, whose MLP does not wait for the attention.
+            x = attended = g.LayerNormalization(attended, g.random(WIDTH))
         hidden = g.Mul(g.Gelu(linear(g, x, WIDTH, 224)), linear(g, x, WIDTH, 224))
-        x = g.Add(x, linear(g, hidden, 224, WIDTH))
+        x = g.Add(attended, linear(g, hidden, 224, WIDTH))
     return g.model(x)
 
 
@@ -72,7 +81,7 @@ def products_of(model, inputs):
 
 def split_transformers():
     group = infini.distributed.init()
-    for form in ("plain", "joint", "stacked", "unfused", "open"):
+    for form in ("plain", "joint", "stacked", "unfused", "open", "parallel"):
         proto = transformer(form)
         for options in ({}, {"optimize": False}, {"weights": "int4"}):
             whole, split = infini.load(proto, **options), infini.load(proto, group=group, **options)
@@ -134,8 +143,35 @@ def split_only_pairs():
     assert reductions(lambda g, x: g.Slice(x, *np.array([[-1], [-999], [1], [-1]]))) == 0
 
 
-def test_what_cannot_be_split_is_repeated():
-    assert_passes(2, split_only_pairs)
+def split_odd_graphs():
+    """Each gives the number of sums, and the results of one process."""
+    group = infini.distributed.init()
+
+    def skip(g, x):
+        hidden = g.Relu(linear(g, x, 64, 64))
+        return g.Add(linear(g, g.Relu(linear(g, x, 64, 64)), 64, 64), hidden), linear(
+            g, hidden, 64, 8
+        )
+
+    def interactions(g, x):
+        rows = g.Reshape(linear(g, x, 64, 40), [-1, 5, 8])
+        return [linear(g, g.Flatten(g.MatMul(rows, g.Transpose(rows, perm=[0, 2, 1]))), 25, 8)]
+
+    def adapter(g, x):
+        return [g.Add(x, linear(g, linear(g, x, 64, 8), 8, 64))]
+
+    for build, sums in [(skip, 1), (interactions, 0), (adapter, 0)]:
+        g = Graph()
+        proto, inputs = g.model(*build(g, g.input("x", ["rows", 64]))), {"x": g.random(3, 64)}
+        with contextlib.nullcontext() if sums else pytest.warns(match="each rank computes all"):
+            split = infini.load(proto, group=group)
+        assert_close([*split.run(inputs).values()], baseline_results(proto, inputs))
+        assert count(split, "all_reduce") == sums
+
+
+@pytest.mark.parametrize("check", [split_only_pairs, split_odd_graphs])
+def test_what_cannot_be_split_is_repeated(check):
+    assert_passes(2, check)
 
 
 def refuse_differences():
@@ -150,10 +186,11 @@ def refuse_differences():
     assert_fails(lambda: load(weights="int8" if rank else None), "weights=exact", "weights=int8")
     assert_fails(lambda: load("absent.onnx" if rank else proto), "absent.onnx")
     assert_fails(lambda: load(threads=1 - rank), "threads")
-    for form in ("plain", "unfused"):
-        assert_fails(
-            lambda form=form: load(transformer(form, heads=3)), "2 ranks do not divide the 3 heads"
-        )
+    assert_fails(lambda: load(weights="int3" if rank else None), "int3")
+    assert_fails(lambda: infini.load_text_model(f"/absent{rank}", group=group), "/absent")
+    for form, optimize in [("plain", True), ("plain", False), ("open", True)]:
+        odd = functools.partial(load, transformer(form, heads=3), optimize=optimize)
+        assert_fails(odd, "2 ranks do not divide the 3 heads")
     g = Graph()
     assert_fails(lambda: load(g.model(g.RandomNormalLike(g.input("x", [2])))), "random")
 
@@ -161,6 +198,9 @@ def refuse_differences():
     assert_fails(lambda: model.run(inputs_of(1 + rank, 4)), 'input "x"', "[2, 4, 192]")
     assert_fails(lambda: model.run({**inputs, "x": inputs["x"] + rank}), "values", '"x"')
     assert_fails(lambda: model.run({"x": inputs["x"]} if rank else inputs), '"bias"')
+    assert_fails(lambda: model.run(inputs, outputs=["absent"] if rank else None), "absent")
+    assert_fails(lambda: model.run({**inputs, "x": "text"} if rank else inputs), '"x"')
+    group.barrier()
     assert_fails(lambda: (other if rank else model).run(inputs), "a run of the model")
     assert_fails(lambda: model.run(inputs_of(1, 4, heads=2)), '"bias"')
     assert_close(*model.run(inputs).values(), *baseline_results(proto, inputs), 1e-4)
@@ -195,6 +235,7 @@ def generate_from(folder):
     group = infini.distributed.init()
     whole, split = infini.load_text_model(folder), infini.load_text_model(folder, group=group)
     assert count(split.model, "all_reduce") == 4
+    group.barrier()  # A load needs no follower.
     if group.rank > 0:
         return split.follow()
     for prompt in ("The quick brown fox", "The quick brown fox jumps", "The quick brown"):
@@ -210,15 +251,8 @@ def generate_from(folder):
     return None
 
 
-@pytest.fixture
-def checkpoint_writers(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "generation")
-    return __import__("tiny_llama"), __import__("checkpoints")
-
-
 @pytest.mark.parametrize(("form", "ranks"), [("safetensors", 4), ("gguf", 2), ("onnx", 2)])
-def test_generation(tmp_path, checkpoint_writers, form, ranks):
-    tiny_llama, checkpoints = checkpoint_writers
+def test_generation(tmp_path, form, ranks):
     if form == "safetensors":
         tiny_llama.write_safetensors(tmp_path, tiny_llama.HALVES[1])
     elif form == "gguf":
@@ -228,8 +262,8 @@ def test_generation(tmp_path, checkpoint_writers, form, ranks):
     assert_passes(ranks, generate_from, str(tmp_path))
 
 
-def test_the_commands(tmp_path, checkpoint_writers):
-    checkpoint_writers[0].write_safetensors(tmp_path)
+def test_the_commands(tmp_path):
+    tiny_llama.write_safetensors(tmp_path)
     expected = "".join(infini.generate(tmp_path, "Hello", max_tokens=9))
     command = [sys.executable, "-m", "infini"]
     generate = [*command, "generate", tmp_path, "--prompt=Hello", "--max-tokens=9"]
