@@ -74,7 +74,10 @@ class State::Held {
     }
     engine::Handover handover = loaded_->HandoverFor(given, options);
     const bool keeps = handover.result_place == engine::ResultPlace::kDevice;
-    if (!keeps) handover.result_place = engine::ResultPlace::kWhereComputed;
+    // Results for the host come with the run's own graph and wait. No tied one must be among them.
+    const auto stays = [&](const Tie& tie) { return tie.was_updated && !given.contains(tie.name); };
+    if (!keeps && !std::ranges::all_of(ties_, stays))
+      handover.result_place = engine::ResultPlace::kWhereComputed;
 
     Model::Loaded::Results results =
         loaded_->Execute(loaded_->executor, inputs, std::move(data), hooks, handover);
@@ -85,7 +88,10 @@ class State::Held {
       return UntiedOutputs(results, keeps);
     });
     for (Tie& tie : ties_) {
-      tie.value = std::move(results.outputs[tie.output]);
+      Datum& result = results.outputs[tie.output];
+      tie.was_updated = result.capacity && tie.value.capacity &&
+                        result.tensor.value().operand == tie.value.tensor.value().operand;
+      tie.value = std::move(result);
     }
     return outputs;
   }
@@ -132,6 +138,7 @@ class State::Held {
     Datum value = {};
     // Cleared once a run has passed up the capacity that it had, which is then not worth a copy.
     bool grows_in_place = true;
+    bool was_updated = false;  // By the last run, in place.
   };
 
   const engine::InfiniOpsRuntime& runtime() const { return loaded_->executor.runtime(); }

@@ -96,8 +96,8 @@ struct FusionGroup {
 
 class ElementwiseFuser {
  public:
-  ElementwiseFuser(Graph& graph, const KernelCheck& has_own_kernel)
-      : graph_(graph), has_own_kernel_(has_own_kernel) {}
+  ElementwiseFuser(Graph& graph, Device::Type device, const KernelCheck& has_own_kernel)
+      : graph_(graph), device_(device), has_own_kernel_(has_own_kernel) {}
 
   void Run() {
     std::vector<Graph::Position> positions;
@@ -123,9 +123,8 @@ class ElementwiseFuser {
         IsSizeArithmetic(node) || std::ranges::none_of(node.inputs, is_varying)) {
       return false;
     }
-    const ops::KernelChoice choice =
-        ops::ChooseKernel(*node.op, Device::Type::kCpu, node.signature());
-    return choice.support.is_fusible && has_own_kernel_(node);
+    return has_own_kernel_(node) &&
+           ops::ChooseKernel(*node.op, device_, node.signature()).support.is_fusible;
   }
 
   // A producer is looked at after all its readers, since the latest comes first.
@@ -264,14 +263,15 @@ class ElementwiseFuser {
   }
 
   Graph& graph_;
+  Device::Type device_;
   const KernelCheck& has_own_kernel_;
   std::unordered_map<const Node*, size_t> order_;  // Of the nodes that were there at the start.
 };
 
 }  // namespace
 
-void FuseElementwise(Graph& graph, const KernelCheck& has_own_kernel) {
-  ElementwiseFuser(graph, has_own_kernel).Run();
+void FuseElementwise(Graph& graph, Device::Type device, const KernelCheck& has_own_kernel) {
+  ElementwiseFuser(graph, device, has_own_kernel).Run();
 }
 
 }  // namespace infini::engine

@@ -98,7 +98,8 @@ void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions&
   if (!options.optimize) return;
   if (is_cpu) ReadHalfCachesInPlace(graph, has_own_kernel);
   FuseHorizontally(graph);
-  if (is_cpu) optimize_with(FuseElementwise);
+  ForEachGraph(
+      graph, [&](Graph& each) { FuseElementwise(each, runtime.device().type(), has_own_kernel); });
 }
 
 }  // namespace infini::engine

@@ -26,6 +26,8 @@ struct Region {
   size_t position = 0;
   size_t exported_bytes = 0;
   rt::Buffer storage = {};  // Keeps the output of a shape step alive.
+  // An import that a State holds on the device, so that its address seldom changes.
+  bool is_held = false;
 };
 
 struct Address {
@@ -118,7 +120,8 @@ struct Plan {
   std::vector<HostCopy> copies_in;   // Before the first action.
   std::vector<HostCopy> copies_out;  // Once the last one is complete.
   std::vector<size_t> checked;       // The actions that have an error flag.
-  // What a graph can replay for as long as the arena and the pinned block stay where they are.
+  // What a graph can replay for as long as the arena, the pinned block and the held imports stay
+  // where they are.
   std::vector<Segment> replayable;
   PerSide<size_t> arena_bytes{};
   size_t staged_bytes = 0;

@@ -57,9 +57,10 @@ Placed PlanBuilder::Keep(const Array& array) {
   return placed;
 }
 
-Placed PlanBuilder::Import(size_t position, const Binding& binding) {
-  return {binding.operand, binding.device,
-          AddRegion({Region::Kind::kImport, binding.device, nullptr, position})};
+Placed PlanBuilder::Import(size_t position, const Binding& binding, bool has_capacity) {
+  Region region{Region::Kind::kImport, binding.device, nullptr, position};
+  region.is_held = has_capacity && !binding.device.is_cpu();
+  return {binding.operand, binding.device, AddRegion(region)};
 }
 
 Placed PlanBuilder::Result(size_t position, const ops::Operand& operand, Device device) {
@@ -229,7 +230,7 @@ bool PlanBuilder::IsReplayable(const Action& action) const {
     if (address.region == Address::kNowhere) return true;
     const Region::Kind kind = plan_.regions[address.region].kind;
     return kind == Region::Kind::kFixed || kind == Region::Kind::kArena ||
-           kind == Region::Kind::kStaged;
+           kind == Region::Kind::kStaged || plan_.regions[address.region].is_held;
   };
   const ops::PreparedKernel& kernel = *action.work.prepared;
   const bool waits_to_report = kernel.report && action.error_flag.region == Address::kNowhere;

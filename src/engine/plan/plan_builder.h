@@ -24,7 +24,7 @@ class PlanBuilder {
 
   Placed Fixed(const Binding& binding);
   Placed Keep(const Array& array);
-  Placed Import(size_t position, const Binding& binding);
+  Placed Import(size_t position, const Binding& binding, bool has_capacity);
   Placed Result(size_t position, const ops::Operand& operand, Device device);
   // Arena memory that lives from the next action to the last one that uses it.
   Placed Temporary(const ops::Operand& operand, Device device);

@@ -81,7 +81,9 @@ std::optional<Plan> Planner::Revise(const std::vector<ImportedValue>& imports,
 void Planner::PlaceImportsAndResults(const std::vector<ImportedValue>& imports) {
   locations_.StartTurn(0);
   for (size_t index = 0; index < imports.size(); ++index) {
-    locations_.Define(stage_.imports[index].value, builder_.Import(index, *imports[index].binding));
+    locations_.Define(
+        stage_.imports[index].value,
+        builder_.Import(index, *imports[index].binding, imports[index].capacity.has_value()));
   }
   results_.Place(imports, due_ ? &*due_ : nullptr);
 }

@@ -118,7 +118,7 @@ std::optional<PlannedResult> StageResults::InSpareCapacity(
   }
   grown.operand.layout.shape = shape;
   // Every result takes a region, so that those after it stay the same if the capacity runs out.
-  Placed placed = builder_.Import(position, grown);
+  Placed placed = builder_.Import(position, grown, true);
   placed.address = locations_.Original(source).address;
   return PlannedResult{placed, capacity};
 }

@@ -156,8 +156,11 @@ class Executor::Context {
     const auto address = [](const MemoryPool::Lease& block) {
       return block ? block->data() : nullptr;
     };
-    return graphs_[stage].NoteRun(
-        {plan, address(blocks.arenas.at(device())), address(blocks.pinned)});
+    GraphCache::Key key{plan, address(blocks.arenas.at(device())), address(blocks.pinned), {}};
+    for (size_t index = 0; index < plan->regions.size(); ++index) {
+      if (plan->regions[index].is_held) key.held.push_back(addresses_[index]);
+    }
+    return graphs_[stage].NoteRun(key);
   }
 
   void RunStage(size_t index, const RunHooks& hooks) {

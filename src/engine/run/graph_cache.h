@@ -17,6 +17,7 @@ class GraphCache {
     std::shared_ptr<const Plan> plan;
     const std::byte* arena;
     const std::byte* pinned;
+    std::vector<const std::byte*> held;
 
     bool operator==(const Key&) const = default;
   };

@@ -11,7 +11,8 @@ endif()
 # CMake's own CUDA language would tie the project to a CMake that is newer than the toolkit.
 set(flags -std=c++17 -O3 -Xcompiler=-fPIC,-fvisibility=hidden --threads=0
   "-I${PROJECT_SOURCE_DIR}/include" "-I${PROJECT_SOURCE_DIR}/src"
-  -DINFINI_WARP_SIZE=32 -DINFINI_MAX_BLOCKS=1048576)
+  -DINFINI_WARP_SIZE=32 -DINFINI_MAX_BLOCKS=1048576
+  "-DINFINI_HOST_DEVICE=__host__ __device__")
 foreach(architecture IN LISTS INFINI_CUDA_ARCHITECTURES)
   list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()

@@ -7,15 +7,19 @@
 #include "ops/host/copy.h"
 #include "ops/indexing/indexed_blocks.h"
 
+namespace infini::schema {
+
+Scatter::Merge Scatter::MergeOf(const ops::Attributes& attributes) {
+  return static_cast<Merge>(
+      ops::ChoiceOf(attributes, "reduction", {"none", "add", "mul", "max", "min"}));
+}
+
+}  // namespace infini::schema
+
 namespace infini::ops {
 namespace {
 
-enum class Merge { kReplace, kAdd, kMultiply, kMax, kMin };
-
-Merge MergeOf(const Attributes& attributes) {
-  return static_cast<Merge>(
-      ChoiceOf(attributes, "reduction", {"none", "add", "mul", "max", "min"}));
-}
+using Merge = schema::Scatter::Merge;
 
 template <typename Wide>
 Wide Merged(Merge merge, Wide old, Wide update) {
@@ -56,8 +60,8 @@ PreparedKernel PrepareScatterOf(const Problem& problem, const IndexedBlocks& blo
            copy =
                StridedCopy(output.dtype, problem.input(0).layout, output.layout, problem.threads),
            positions = BlockPositions(blocks, updates, StridedLoop::Walk::kRowMajor),
-           write = WriterFor(MergeOf(problem.attributes), output.dtype, blocks.BlockOf(updates),
-                             blocks.block)](const Arguments& arguments) {
+           write = WriterFor(schema::Scatter::MergeOf(problem.attributes), output.dtype,
+                             blocks.BlockOf(updates), blocks.block)](const Arguments& arguments) {
     copy.Run(arguments.inputs[0], arguments.outputs[0]);
     positions.ForEachElement(0, positions.count(), [&](const StridedLoop::Offsets& at) {
       const int64_t block = at[1] + BlockOffset(blocks, index_type,
@@ -71,7 +75,8 @@ PreparedKernel PrepareScatterOf(const Problem& problem, const IndexedBlocks& blo
 void ScatterType(Inference& inference) {
   IndexedType(inference);
   RequireSameType(inference, 0, 2);
-  if (MergeOf(inference.attributes) != Merge::kReplace && inference.dtype(0) == DataType::kString)
+  if (schema::Scatter::MergeOf(inference.attributes) != Merge::kReplace &&
+      inference.dtype(0) == DataType::kString)
     Fail("strings can only be replaced, with no reduction");
 }
 

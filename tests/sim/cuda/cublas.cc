@@ -1,6 +1,7 @@
 // cuBLASLt's matmul: column-major, and strict about leading dimensions, alignment and workspace.
-// INFINI_SIM_FAULT may be old_cublas, no_method or late_refusal.
+// INFINI_SIM_FAULT may be old_cublas, no_method, no_epilogue or late_refusal.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <map>
 
@@ -60,7 +61,11 @@ int LtStatus(const Work& work) {
   return status == 0 ? 0 : status == 1 ? abi::kLtInvalidValue : kExecutionFailed;
 }
 
-// D = alpha * A @ B + beta * C + bias
+double Gelu(double x) {
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+}
+
+// D = alpha * A @ B + beta * C + bias, and perhaps the GELU of that.
 struct Matmul {
   Matmul(void* handle, void* of_operation, void* of_a, void* of_b, void* of_c, void* of_d)
       : operation(*static_cast<Operation*>(of_operation)),
@@ -70,7 +75,10 @@ struct Matmul {
         d(*static_cast<Matrix*>(of_d)),
         turns_a(operation.form_of_a == abi::kLtTransposed),
         turns_b(operation.form_of_b == abi::kLtTransposed),
-        has_bias(operation.epilogue == abi::kLtAddBias),
+        has_bias(operation.epilogue == abi::kLtAddBias ||
+                 operation.epilogue == abi::kLtAddBiasAndGelu),
+        has_gelu(operation.epilogue == abi::kLtGelu ||
+                 operation.epilogue == abi::kLtAddBiasAndGelu),
         depth(turns_a ? a.rows : a.columns),
         is_tf32(operation.compute_type == abi::kLtFactorsInTf32 &&
                 d.rows * d.columns * depth >= kLeastWorkForTf32) {
@@ -122,6 +130,7 @@ struct Matmul {
         double result = alpha == 0 ? 0 : alpha * sums[index];
         if (beta != 0) result += double{beta} * Load(c.type, of_c, c.Index(matrix, row, column));
         if (has_bias) result += Load(d.type, operation.bias, row);
+        if (has_gelu) result = Gelu(result);
         Store(d.type, of_d, d.Index(matrix, row, column), result);
       }
     }
@@ -135,6 +144,7 @@ struct Matmul {
   bool turns_a;
   bool turns_b;
   bool has_bias;
+  bool has_gelu;
   int64_t depth;
   bool is_tf32;
 };
@@ -217,7 +227,9 @@ SIM_API int cublasLtMatmulPreferenceDestroy(void* preference) {
 SIM_API int cublasLtMatmulAlgoGetHeuristic(void* handle, void* operation, void* a, void* b, void* c,
                                            void* d, void* wishes, int wanted,
                                            abi::MatmulChoice* choice, int* count) {
-  if (IsPlanted("no_method")) return abi::kLtNotSupported;
+  const bool has_epilogue = static_cast<Operation*>(operation)->epilogue != Operation{}.epilogue;
+  if (IsPlanted("no_method") || (IsPlanted("no_epilogue") && has_epilogue))
+    return abi::kLtNotSupported;
   return LtStatus([&] {
     const Matmul matmul(handle, operation, a, b, c, d);
     const Preference& preference = *static_cast<Preference*>(wishes);

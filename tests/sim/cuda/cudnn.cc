@@ -1,5 +1,7 @@
-// cuDNN's forward convolution, for dense channels-last tensors.
-// INFINI_SIM_FAULT may be other_cudnn, partial_cudnn, no_method or late_refusal.
+// cuDNN's forward convolution, for dense tensors.
+// INFINI_SIM_FAULT may be other_cudnn, partial_cudnn, no_method or late_refusal. With
+// fast_channels_first or fast_implicit_gemm it has four methods, and the named ones are the
+// fastest.
 #include <functional>
 #include <map>
 #include <numeric>
@@ -12,13 +14,18 @@ namespace {
 constexpr int kLaunchFailed = 5000;
 constexpr int kWinograd = 6;
 
-// A tensor or a filter. The channels are named second, and lie innermost.
+// A tensor or a filter. The channels are named second, wherever they lie.
 struct Shape {
   Element type = Element::kFloat32;
   std::vector<int> sizes = {};
+  bool is_channels_last = true;
 
   int64_t Pixels() const {
     return std::accumulate(sizes.begin() + 2, sizes.end(), int64_t{1}, std::multiplies{});
+  }
+  int64_t Index(int64_t image, int64_t pixel, int64_t channel) const {
+    return is_channels_last ? (image * Pixels() + pixel) * sizes[1] + channel
+                            : (image * sizes[1] + channel) * Pixels() + pixel;
   }
   Reach ReachFrom(const void* data) const {
     return {data, Pixels() * sizes[0] * sizes[1] * SizeOf(type)};
@@ -44,10 +51,23 @@ int SetShape(void* shape, int format, int type, int rank, const int* sizes) {
                                         {abi::kDnnFloat16, Element::kFloat16},
                                         {abi::kDnnBFloat16, Element::kBFloat16}};
   return DnnStatus([&] {
-    SIM_RULE(format == abi::kDnnChannelsLast && types.contains(type) && (rank == 4 || rank == 5));
+    SIM_RULE(format == abi::kDnnChannelsLast || format == abi::kDnnChannelsFirst);
+    SIM_RULE(types.contains(type) && (rank == 4 || rank == 5));
     SIM_RULE(*std::min_element(sizes, sizes + rank) > 0);
-    *static_cast<Shape*>(shape) = {types.at(type), {sizes, sizes + rank}};
+    *static_cast<Shape*>(shape) = {
+        types.at(type), {sizes, sizes + rank}, format == abi::kDnnChannelsLast};
   });
+}
+
+bool HasSeveralMethods() {
+  return IsPlanted("fast_channels_first") || IsPlanted("fast_implicit_gemm");
+}
+
+// The simulated clock counts pieces of work.
+int ExtraWorkOf(int algorithm, const Shape& x) {
+  const bool is_slow = (IsPlanted("fast_channels_first") && x.is_channels_last) ||
+                       (IsPlanted("fast_implicit_gemm") && algorithm != abi::kDnnImplicitGemm);
+  return is_slow ? 10 : 0;
 }
 
 size_t WorkspaceOf(int algorithm) { return algorithm == abi::kDnnImplicitGemm ? 0 : 600; }
@@ -64,6 +84,7 @@ struct Convolution {
     SIM_RULE(x.sizes.size() == rank && w.sizes.size() == rank && y.sizes.size() == rank);
     SIM_RULE(x.type == w.type && x.type == y.type && x.sizes[0] == y.sizes[0]);
     SIM_RULE(x.sizes[1] == w.sizes[1] * settings.groups && y.sizes[1] == w.sizes[0]);
+    SIM_RULE(x.is_channels_last == w.is_channels_last && x.is_channels_last == y.is_channels_last);
     SIM_RULE(w.sizes[0] % settings.groups == 0);
     for (size_t axis = 0; axis + 2 < rank; ++axis) {
       const int slack = x.sizes[axis + 2] + 2 * settings.pads[axis] -
@@ -96,14 +117,18 @@ struct Convolution {
     const int64_t depth = taps * w.sizes[1];
     std::vector<float> by_depth(depth * filters);
     for (int64_t index = 0; index < std::ssize(by_depth); ++index) {
-      by_depth[index] = Load(w.type, weight, index % filters * depth + index / filters, is_tf32);
+      const int64_t k = index / filters;
+      by_depth[index] =
+          Load(w.type, weight, w.Index(index % filters, k / w.sizes[1], k % w.sizes[1]), is_tf32);
     }
     for (int64_t pixel = 0; pixel < y.sizes[0] * y.Pixels(); ++pixel) {
       std::vector<double> sums(filters);
       for (int64_t tap = 0; tap < taps; ++tap) {
         const int64_t under = PixelUnder(pixel, tap);
+        const int64_t first_channel = x.Index(under / x.Pixels(), under % x.Pixels(), 0);
+        const int64_t channel_step = x.Index(0, 0, 1);
         for (int64_t channel = 0; under >= 0 && channel < x.sizes[1]; ++channel) {
-          const double value = Load(x.type, input, under * x.sizes[1] + channel, is_tf32);
+          const double value = Load(x.type, input, first_channel + channel * channel_step, is_tf32);
           const float* weights = &by_depth[(tap * w.sizes[1] + channel % w.sizes[1]) * filters];
           const int64_t first = channel / w.sizes[1] * group_filters;
           for (int64_t filter = first; filter < first + group_filters; ++filter) {
@@ -112,7 +137,8 @@ struct Convolution {
         }
       }
       for (int64_t filter = 0; filter < filters; ++filter) {
-        Store(y.type, output, pixel * filters + filter, sums[filter]);
+        Store(y.type, output, y.Index(pixel / y.Pixels(), pixel % y.Pixels(), filter),
+              sums[filter]);
       }
     }
   }
@@ -193,8 +219,9 @@ SIM_API int cudnnGetConvolutionForwardAlgorithm_v7(void* handle, void* x, void* 
                                                    abi::ConvolutionChoice* choices) {
   return DnnStatus([&] {
     const Convolution checked(handle, x, w, settings, y);
-    *count = std::min(wanted, 3);
-    const int algorithms[] = {kWinograd, abi::kDnnExplicitGemm, abi::kDnnIndexedGemm};
+    *count = std::min(wanted, HasSeveralMethods() ? 4 : 3);
+    const int algorithms[] = {kWinograd, abi::kDnnExplicitGemm, abi::kDnnIndexedGemm,
+                              abi::kDnnImplicitGemm};
     for (int index = 0; index < *count; ++index) {
       choices[index] = {};
       choices[index].algorithm = algorithms[index];
@@ -207,6 +234,8 @@ SIM_API int cudnnGetConvolutionForwardWorkspaceSize(void* handle, void* x, void*
                                                     void* y, int algorithm, size_t* bytes) {
   if (IsPlanted("partial_cudnn")) return abi::kDnnLacksLibrary;
   if (IsPlanted("no_method")) return abi::kDnnNotSupported + 2;
+  if (!static_cast<Shape*>(x)->is_channels_last && !HasSeveralMethods())
+    return abi::kDnnNotSupported;
   // Nothing promises a method for groups in bfloat16.
   if (static_cast<Settings*>(settings)->groups > 1 &&
       static_cast<Shape*>(x)->type == Element::kBFloat16) {
@@ -229,6 +258,9 @@ SIM_API int cudnnConvolutionForward(void* handle, const void* alpha, void* x_sha
     std::vector<Reach> reaches = {convolution.x.ReachFrom(x), convolution.w.ReachFrom(w),
                                   convolution.y.ReachFrom(y)};
     if (workspace_bytes > 0) reaches.push_back({workspace, workspace_bytes});
+    for (int work = 0; work < ExtraWorkOf(algorithm, convolution.x); ++work) {
+      Compute(static_cast<Handle*>(handle)->stream, {}, [] {});
+    }
     Compute(static_cast<Handle*>(handle)->stream, reaches, [=] {
       Scribble(workspace, workspace_bytes);
       convolution.Run(x, w, y);

@@ -17,6 +17,9 @@ struct Gather {
 struct Scatter {
   enum Input : std::size_t { kInput, kIndices, kUpdates };
   static Parameters Inputs() { return {{"input"}, {"indices"}, {"updates"}}; }
+
+  enum class Merge { kReplace, kAdd, kMultiply, kMax, kMin };
+  INFINI_API static Merge MergeOf(const ops::Attributes& attributes);
 };
 
 struct Nonzero {

@@ -12,19 +12,32 @@ constexpr int kSplitKeys = 128;
 // values. Their weighted sum could overflow.
 constexpr int kSplitHeader = 2;
 
+// A row is one query of one head. A block reads its keys and values once for so many of those.
+constexpr int kRowsAtOnce = 8;
+
 struct SplitCall {
   DecodingCall call;
   int64_t splits;
-  int value_threads;  // A power of two. So many threads share a row of values.
+  int64_t parts;    // Of the rows that share their keys.
+  int key_threads;  // These powers of two say how many threads share a key, or a value.
+  int value_threads;
 };
 
-// What one block works on. The offsets are those of its query's row and its first key's.
+// What one block works on. The offsets are those of its first key.
 struct Split {
+  int64_t index;
+  int64_t first_row;
+  int rows;
   int keys;
-  int64_t query;
   int64_t key;
   int64_t value;
-  int64_t mask;
+};
+
+struct SplitTile {
+  int64_t queries[kRowsAtOnce];  // Offsets, as are the next.
+  int64_t masks[kRowsAtOnce];
+  int visible[kRowsAtOnce];                // Of the split's keys.
+  float weights[kRowsAtOnce][kSplitKeys];  // First the products.
 };
 
 INFINI_DEVICE int64_t VisibleKeys(const DecodingCall& call, int64_t query) {
@@ -33,86 +46,159 @@ INFINI_DEVICE int64_t VisibleKeys(const DecodingCall& call, int64_t query) {
 
 INFINI_DEVICE Split SplitOf(const SplitCall& given, int64_t block) {
   const DecodingCall& call = given.call;
-  const int64_t first = block % given.splits * kSplitKeys;
-  const int64_t row = block / given.splits % call.queries;
-  const Place<4> head = Locate<4>(call.heads, block / given.splits / call.queries);
-  const int64_t visible = VisibleKeys(call, row);
-  return {static_cast<int>(Smaller<int64_t>(kSplitKeys, Maximum<int64_t>(visible - first, 0))),
-          head.offsets[0] + row * call.query_steps.row,
-          head.offsets[1] + first * call.key_steps.row,
-          head.offsets[2] + first * call.value_steps.row,
-          head.offsets[3] + row * call.mask_steps.row + first * call.mask_steps.column};
+  const int64_t first_key = block % given.splits * kSplitKeys;
+  const int64_t first_row = block / given.splits % given.parts * kRowsAtOnce;
+  const int64_t first_head = block / given.splits / given.parts * call.group;
+  const Place<4> head = Locate<4>(call.heads, first_head);
+  return {block % given.splits,
+          first_head * call.queries + first_row,
+          static_cast<int>(Smaller<int64_t>(kRowsAtOnce, call.group * call.queries - first_row)),
+          static_cast<int>(Smaller<int64_t>(kSplitKeys, call.keys - first_key)),
+          head.offsets[1] + first_key * call.key_steps.row,
+          head.offsets[2] + first_key * call.value_steps.row};
+}
+
+INFINI_DEVICE void LocateRow(const DecodingCall& call, const Split& split, int row,
+                             SplitTile& tile) {
+  const int64_t first_key = split.index * kSplitKeys;
+  const int64_t query = (split.first_row + row) % call.queries;
+  const Place<4> head = Locate<4>(call.heads, (split.first_row + row) / call.queries);
+  tile.queries[row] = head.offsets[0] + query * call.query_steps.row;
+  tile.masks[row] =
+      head.offsets[3] + query * call.mask_steps.row + first_key * call.mask_steps.column;
+  tile.visible[row] =
+      static_cast<int>(Smaller<int64_t>(split.keys, VisibleKeys(call, query) - first_key));
+}
+
+INFINI_DEVICE float* ResultOf(const SplitCall& given, const Split& split, int row) {
+  return given.call.workspace + ((split.first_row + row) * given.splits + split.index) *
+                                    (kSplitHeader + given.call.value_size);
+}
+
+// Neighbouring threads read neighbouring packs of a key.
+template <typename T>
+INFINI_DEVICE void MultiplyKeys(const SplitCall& given, const Split& split, SplitTile& tile) {
+  constexpr int kLanes = kLanesOf<T>;
+  const DecodingCall& call = given.call;
+  const int lane = ThreadInBlock() % given.key_threads;
+  const int64_t query_step = call.query_steps.column;
+  const int64_t key_step = call.key_steps.column;
+  for (int first = 0; first < split.keys; first += kSplitKeys / given.key_threads) {
+    const int key = first + ThreadInBlock() / given.key_threads;
+    float sums[kRowsAtOnce] = {};
+    for (int64_t column = int64_t{lane} * kLanes; key < split.keys && column < call.key_size;
+         column += int64_t{given.key_threads} * kLanes) {
+      const auto count = static_cast<int>(Smaller<int64_t>(kLanes, call.key_size - column));
+      const auto keys = WidenPack(LoadPack<T>(
+          call.key, split.key + key * call.key_steps.row + column * key_step, key_step, count));
+#pragma unroll
+      for (int row = 0; row < kRowsAtOnce; ++row) {
+        if (row >= split.rows) continue;
+        const auto queries = WidenPack(
+            LoadPack<T>(call.query, tile.queries[row] + column * query_step, query_step, count));
+#pragma unroll
+        for (int i = 0; i < kLanes; ++i) {
+          if (i < count) sums[row] += queries.lanes[i] * call.query_factor * keys.lanes[i];
+        }
+      }
+    }
+#pragma unroll
+    for (int row = 0; row < kRowsAtOnce; ++row) {
+      if (row >= split.rows) continue;
+      const float sum = AcrossWarp(sums[row], Sum{}, given.key_threads);
+      if (lane == 0 && key < split.keys) tile.weights[row][key] = sum;
+    }
+  }
 }
 
 // Of this thread's key, or -infinity if it has none.
-template <typename T>
-INFINI_DEVICE float ScoreOf(const DecodingCall& call, const Split& split) {
-  constexpr int kLanes = kLanesOf<T>;
+INFINI_DEVICE float ScoreOf(const DecodingCall& call, const SplitTile& tile, int row) {
   const int thread = ThreadInBlock();
-  if (thread >= split.keys) return -INFINITY;
-  const int64_t key = split.key + thread * call.key_steps.row;
-  float sum = 0;
-#pragma unroll 4
-  for (int64_t done = 0; done < call.key_size; done += kLanes) {
-    const auto count = static_cast<int>(Smaller<int64_t>(kLanes, call.key_size - done));
-    const int64_t query_step = call.query_steps.column;
-    const int64_t key_step = call.key_steps.column;
-    const auto queries =
-        LoadPack<T>(call.query, split.query + done * query_step, query_step, count);
-    const auto keys = LoadPack<T>(call.key, key + done * key_step, key_step, count);
-#pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (lane < count)
-        sum += Widen(queries.lanes[lane]) * call.query_factor * Widen(keys.lanes[lane]);
-    }
-  }
-  const float score = sum * call.scale;
+  if (thread >= tile.visible[row]) return -INFINITY;
+  const float score = tile.weights[row][thread] * call.scale;
   if (call.mask.data == nullptr) return score;
-  const auto mask = LoadAs<float>(call.mask, split.mask + thread * call.mask_steps.column);
+  const auto mask = LoadAs<float>(call.mask, tile.masks[row] + thread * call.mask_steps.column);
   if (call.mask.type != DataType::kBool) return score + mask;
   return mask != 0 ? score : -INFINITY;
 }
 
-template <typename T>
-__global__ void __launch_bounds__(kSplitKeys) SplitKernel(const SplitCall given) {
-  __shared__ float weights[kSplitKeys];
-  __shared__ float shares[kSplitKeys];
-  const DecodingCall& call = given.call;
-  const int thread = ThreadInBlock();
-  const int sharers = kSplitKeys / given.value_threads;
-  const int share = thread / given.value_threads;
-  const int64_t blocks = call.heads.count * call.queries * given.splits;
-  for (int64_t block = FirstBlock(); block < blocks; block += BlockCount()) {
-    const Split split = SplitOf(given, block);
-    const float score = ScoreOf<T>(call, split);
+INFINI_DEVICE void WeighKeys(const SplitCall& given, const Split& split, SplitTile& tile) {
+  for (int row = 0; row < split.rows; ++row) {
+    const float score = ScoreOf(given.call, tile, row);
     const float largest = AcrossBlock(score, Largest{});
     const float weight = expf(score - (largest == -INFINITY ? 0 : largest));
     const float sum = AcrossBlock(weight, Sum{});
-    weights[thread] = sum == 0 ? 0 : weight / sum;
-    __syncthreads();
-    float* result = call.workspace + block * (kSplitHeader + call.value_size);
-    if (thread == 0) {
-      result[0] = largest;
-      result[1] = sum;
+    tile.weights[row][ThreadInBlock()] = sum == 0 ? 0 : weight / sum;
+    if (ThreadInBlock() == 0) {
+      ResultOf(given, split, row)[0] = largest;
+      ResultOf(given, split, row)[1] = sum;
     }
-    for (int64_t done = 0; done < call.value_size; done += given.value_threads) {
-      const int64_t column = done + thread % given.value_threads;
-      const int keys = column < call.value_size ? split.keys : 0;
-      const int64_t first = split.value + column * call.value_steps.column;
+  }
+}
+
+// For as many columns from `first` on as the threads of one value have lanes.
+template <typename T>
+INFINI_DEVICE void SumValues(const SplitCall& given, const Split& split, const SplitTile& tile,
+                             int64_t first) {
+  constexpr int kLanes = kLanesOf<T>;
+  __shared__ float shares[kSplitKeys][kLanes];
+  const DecodingCall& call = given.call;
+  const int thread = ThreadInBlock();
+  const int64_t step = call.value_steps.column;
+  const int64_t column = first + int64_t{thread % given.value_threads} * kLanes;
+  const auto count = static_cast<int>(Smaller<int64_t>(kLanes, call.value_size - column));
+  float sums[kRowsAtOnce][kLanes] = {};
+  for (int key = thread / given.value_threads; count > 0 && key < split.keys;
+       key += kSplitKeys / given.value_threads) {
+    const auto values = WidenPack(LoadPack<T>(
+        call.value, split.value + key * call.value_steps.row + column * step, step, count));
+#pragma unroll
+    for (int row = 0; row < kRowsAtOnce; ++row) {
+      if (row >= split.rows || key >= tile.visible[row]) continue;
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) {
+        sums[row][i] += tile.weights[row][key] * values.lanes[i];
+      }
+    }
+  }
+#pragma unroll
+  for (int row = 0; row < kRowsAtOnce; ++row) {
+    if (row >= split.rows) continue;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) {
+      shares[thread][i] = sums[row][i];
+    }
+    __syncthreads();
+    for (int own = thread; own < given.value_threads * kLanes && first + own < call.value_size;
+         own += kSplitKeys) {
       float total = 0;
-#pragma unroll 8
-      for (int key = share; key < keys; key += sharers) {
-        total += weights[key] * LoadOne<T>(call.value, first + key * call.value_steps.row);
+      for (int other = own / kLanes; other < kSplitKeys; other += given.value_threads) {
+        total += shares[other][own % kLanes];
       }
-      shares[thread] = total;
-      __syncthreads();
-      if (share == 0 && column < call.value_size) {
-        for (int other = 1; other < sharers; ++other) {
-          total += shares[thread + other * given.value_threads];
-        }
-        result[kSplitHeader + column] = total;
-      }
-      __syncthreads();
+      ResultOf(given, split, row)[kSplitHeader + first + own] = total;
+    }
+    __syncthreads();
+  }
+}
+
+__host__ __device__ int64_t SplitBlocks(const SplitCall& given) {
+  return given.call.heads.count / given.call.group * given.parts * given.splits;
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kSplitKeys) SplitKernel(const SplitCall given) {
+  __shared__ SplitTile tile;
+  for (int64_t block = FirstBlock(); block < SplitBlocks(given); block += BlockCount()) {
+    const Split split = SplitOf(given, block);
+    if (ThreadInBlock() < split.rows) LocateRow(given.call, split, ThreadInBlock(), tile);
+    __syncthreads();
+    MultiplyKeys<T>(given, split, tile);
+    __syncthreads();
+    WeighKeys(given, split, tile);
+    __syncthreads();
+    for (int64_t first = 0; first < given.call.value_size;
+         first += int64_t{given.value_threads} * kLanesOf<T>) {
+      SumValues<T>(given, split, tile, first);
     }
   }
 }
@@ -165,14 +251,18 @@ size_t DecodingWorkspaceBytes(const DecodingCall& call) {
 }
 
 void LaunchDecoding(const DecodingCall& call, void* stream) {
-  SplitCall split{call, BlocksFor(call.keys, kSplitKeys), 1};
-  while (split.value_threads < std::min<int64_t>(call.value_size, kSplitKeys)) {
-    split.value_threads *= 2;
-  }
+  const auto threads_for = [&](int64_t size, const DecodingCall::Steps& steps, int most) {
+    // Where the keys lie transposed, neighbouring threads take neighbouring keys.
+    return steps.row == 1 ? 1 : PowerOfTwoFor(BlocksFor(size, LanesOf(call.query.type)), most);
+  };
+  const SplitCall split{call, BlocksFor(call.keys, kSplitKeys),
+                        BlocksFor(call.group * call.queries, kRowsAtOnce),
+                        threads_for(call.key_size, call.key_steps, kWarpSize),
+                        threads_for(call.value_size, call.value_steps, kSplitKeys)};
   constexpr const char* kName = "the launch of the decoding kernel";
   const int64_t rows = call.heads.count * call.queries;
   WithTunedType(call.query.type, [&](auto type) {
-    Launch(kName, SplitKernel<decltype(type)>, rows * split.splits, kSplitKeys, split, stream);
+    Launch(kName, SplitKernel<decltype(type)>, SplitBlocks(split), kSplitKeys, split, stream);
   });
   Launch(kName, MergeKernel, BlocksFor(rows * call.value_size), kBlockSize, split, stream);
 }

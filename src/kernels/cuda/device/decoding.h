@@ -15,6 +15,7 @@ struct DecodingCall {
 
   Walk heads;         // Over the query, the key, the value and the mask, in row-major order.
   Walk output_heads;  // Likewise.
+  int64_t group;      // So many heads in a row have the same keys and values.
   int64_t queries;
   int64_t keys;
   int64_t key_size;

@@ -97,14 +97,17 @@ enum class MapKind {
   kWhere,
 };
 
-struct MapCall {
+struct MapFunction {
   MapKind kind;
+  Activation activation = {};
+  double alpha = 1;
+  ops::Finding* error_flag = nullptr;  // Gets a divisor of 0, or a number out of its range.
+};
+
+struct MapCall : MapFunction {
   Walk walk;  // Over the output, then the inputs.
   Target output;
   Source inputs[3];  // After the first, one that is null counts as 0.
-  Activation activation;
-  double alpha;
-  ops::Finding* error_flag;  // Gets a divisor of 0, or a number out of its range.
 };
 
 // The lanes that the walk must have, given the call's kind and types.

@@ -1,104 +1,111 @@
 #include "kernels/cuda/device/encoded_weights.h"
 
 #include "kernels/cuda/device/activation.cuh"
+#include "kernels/cuda/device/weight_formats.cuh"
 
 namespace infini::cuda {
 namespace {
 
-// The values that a thread takes at a time. Every block size is a multiple of it.
-constexpr int kGroupSize = 8;
-
-using Group = Pack<float, kGroupSize>;
-
-template <int kBits>
-struct Integers {};
-
-INFINI_DEVICE float BlockNumber(Source source, int64_t offset) {
-  if (source.type == DataType::kBFloat16) return LoadOne<BFloat>(source, offset);
-  if (source.type == DataType::kFloat16) return LoadOne<Half>(source, offset);
-  return LoadOne<float>(source, offset);
-}
-
-// `count` values of a row from `first` on. The other lanes mean nothing.
-template <typename T>
-INFINI_DEVICE Group ReadGroup(T /*form*/, const StoredWeight& weight, int64_t row, int64_t first,
-                              int count) {
-  return WidenPack(LoadPack<T, kGroupSize>(weight.values, row * weight.pitch + first, 1, count));
-}
-
-template <int kBits>
-INFINI_DEVICE Group ReadGroup(Integers<kBits> /*form*/, const StoredWeight& weight, int64_t row,
-                              int64_t first, int /*count*/) {
-  const auto bytes = LoadPack<std::uint8_t, kBits>(
-      weight.values, row * weight.pitch + first / kGroupSize * kBits, 1, kBits);
-  int64_t block = first;
-  TakeRemainder(block, weight.block_size);
-  block += row * weight.blocks;
-  const float scale = BlockNumber(weight.scales, block);
-  const float zero = weight.zeros.data != nullptr ? BlockNumber(weight.zeros, block)
-                                                  : static_cast<float>(1 << (kBits - 1));
-  Group values;
-#pragma unroll
-  for (int lane = 0; lane < kGroupSize; ++lane) {
-    const int value = (bytes.lanes[lane * kBits / 8] >> (lane * kBits % 8)) & ((1 << kBits) - 1);
-    values.lanes[lane] = (static_cast<float>(value) - zero) * scale;
-  }
-  return values;
-}
-
-INFINI_DEVICE int CountFrom(int64_t first, int64_t depth) {
-  return static_cast<int>(Smaller<int64_t>(kGroupSize, depth - first));
-}
-
-template <typename Form>
+template <typename Format>
 __global__ void __launch_bounds__(kBlockSize) WideningKernel(const WideningCall call) {
   const StoredWeight& weight = call.weight;
-  const int64_t groups = (weight.depth + kGroupSize - 1) / kGroupSize;
-  for (int64_t index = FirstThread(); index < call.count * groups; index += ThreadCount()) {
-    const int64_t position = index / groups;
-    const int64_t first = (index - position * groups) * kGroupSize;
-    const int count = CountFrom(first, weight.depth);
-    const int64_t row =
-        call.indices.data != nullptr ? LoadAs<int64_t>(call.indices, position) : position;
-    Group values{};
-    if (row >= -weight.rows && row < weight.rows) {
-      values = ReadGroup(Form{}, weight, row < 0 ? row + weight.rows : row, first, count);
-    } else {
-      Report(call.error_flag, row, weight.rows);
+  const int64_t chunks = BlocksFor(weight.depth, Format::kChunkValues);
+  for (int64_t index = FirstThread(); index < call.count * chunks; index += ThreadCount()) {
+    const int64_t position = index / chunks;
+    int64_t row = call.indices.data != nullptr ? LoadAs<int64_t>(call.indices, position) : position;
+    const bool exists = row >= -weight.rows && row < weight.rows;
+    if (!exists) Report(call.error_flag, row, weight.rows);
+    const auto store = [&](int64_t first, const Group& values) {
+      const int64_t offset = position * weight.depth + first;
+      const int count = CountFrom(first, weight.depth);
+      if (call.output.type == DataType::kFloat32)
+        return StorePack(call.output, offset, 1, count, values);
+      StorePack(call.output, offset, 1, count, NarrowPack<BFloat>(values));
+    };
+    const int64_t chunk = index - position * chunks;
+    if (exists) {
+      Format::Read(weight, row < 0 ? row + weight.rows : row, chunk, store);
+      continue;
     }
-    StorePack(Target{call.output, DataType::kFloat32}, position * weight.depth + first, 1, count,
-              values);
+    for (int done = 0; done < Format::kChunkValues; done += kGroupSize) {
+      store(chunk * Format::kChunkValues + done, Group{});
+    }
   }
 }
 
+// A part of the rows of `a`. In global memory, the threads' groups would lie too far apart.
+class FactorTile {
+ public:
+  // Of each row.
+  static INFINI_DEVICE int DepthFor(int rows) {
+    return kValues / rows / kLargestBlock * kLargestBlock;
+  }
+
+  // All threads of the block must call it.
+  INFINI_DEVICE void Load(const EncodedGemvCall& call, int64_t begin, int count) {
+    __syncthreads();
+#pragma unroll
+    for (int row = 0; row < kMaxGemvRows; ++row) {
+      if (row >= call.rows) continue;
+      for (int done = ThreadInBlock() * kLanes; done < count; done += kBlockSize * kLanes) {
+        packs_[PlaceOf(row * DepthFor(call.rows) + done)] =
+            LoadPack<float>({call.a, DataType::kFloat32}, call.a_offsets[row] + begin + done, 1,
+                            Smaller(kLanes, count - done));
+      }
+    }
+    __syncthreads();
+  }
+
+  INFINI_DEVICE Group GroupAt(int position) const {
+    const auto low = packs_[PlaceOf(position)];
+    const auto high = packs_[PlaceOf(position) + 1];
+    return {{low.lanes[0], low.lanes[1], low.lanes[2], low.lanes[3], high.lanes[0], high.lanes[1],
+             high.lanes[2], high.lanes[3]}};
+  }
+
+ private:
+  static constexpr int kValues = 8192;
+  static constexpr int kLanes = kLanesOf<float>;
+
+  // A spare pack after every 32 values puts neighbouring threads in different banks.
+  static INFINI_DEVICE int PlaceOf(int position) { return position / kLanes + position / 32; }
+
+  Pack<float, kLanes> packs_[kValues / kLanes + kValues / 32];
+};
+
+constexpr int kGemvWarps = kBlockSize / kWarpSize;
+
 // A warp takes one row of the weight.
-template <typename Form>
+template <typename Format>
 __global__ void __launch_bounds__(kBlockSize) EncodedGemvKernel(const EncodedGemvCall call) {
+  __shared__ FactorTile tile;
   const StoredWeight& weight = call.weight;
   const int lane = ThreadInBlock() % kWarpSize;
-  const Source a{call.a, DataType::kFloat32};
-  for (int64_t column = FirstThread() / kWarpSize; column < weight.rows;
-       column += ThreadCount() / kWarpSize) {
+  const int tile_depth = FactorTile::DepthFor(call.rows);
+  for (int64_t block = FirstBlock(); block * kGemvWarps < weight.rows; block += BlockCount()) {
+    const int64_t column = block * kGemvWarps + ThreadInBlock() / kWarpSize;
     float sums[kMaxGemvRows] = {};
-    for (int64_t first = int64_t{lane} * kGroupSize; first < weight.depth;
-         first += int64_t{kWarpSize} * kGroupSize) {
-      const int count = CountFrom(first, weight.depth);
-      const Group values = ReadGroup(Form{}, weight, column, first, count);
+    for (int64_t begin = 0; begin < weight.depth; begin += tile_depth) {
+      const int64_t end = Smaller(begin + tile_depth, weight.depth);
+      if (block == FirstBlock() || weight.depth > tile_depth)
+        tile.Load(call, begin, static_cast<int>(end - begin));
+      for (int64_t chunk = begin / Format::kChunkValues + lane;
+           column < weight.rows && chunk * Format::kChunkValues < end; chunk += kWarpSize) {
+        Format::Read(weight, column, chunk, [&](int64_t first, const Group& values) {
 #pragma unroll
-      for (int row = 0; row < kMaxGemvRows; ++row) {
-        if (row >= call.rows) continue;
-        const Group factors = LoadPack<float, kGroupSize>(a, call.a_offsets[row] + first, 1, count);
-#pragma unroll
-        for (int i = 0; i < kGroupSize; ++i) {
-          if (i < count) sums[row] += factors.lanes[i] * values.lanes[i];
-        }
+          for (int row = 0; row < kMaxGemvRows; ++row) {
+            if (row >= call.rows) continue;
+            AddProducts(tile.GroupAt(row * tile_depth + static_cast<int>(first - begin)), values,
+                        CountFrom(first, end), sums[row]);
+          }
+        });
       }
     }
 #pragma unroll
     for (int row = 0; row < kMaxGemvRows; ++row) {
       if (row >= call.rows) continue;
       float sum = AcrossWarp(sums[row], Sum{});
-      if (lane != 0) continue;
+      if (lane != 0 || column >= weight.rows) continue;
       if (call.bias != nullptr) sum += call.bias[column];
       if (call.residual != nullptr) sum += call.residual[call.residual_offsets[row] + column];
       call.output[row * weight.rows + column] =
@@ -107,31 +114,71 @@ __global__ void __launch_bounds__(kBlockSize) EncodedGemvKernel(const EncodedGem
   }
 }
 
-template <typename Visit>
-void WithForm(const StoredWeight& weight, Visit visit) {
-  switch (weight.bits) {
-    case 2: return visit(Integers<2>{});
-    case 4: return visit(Integers<4>{});
-    case 8: return visit(Integers<8>{});
-    default: return WithTunedType(weight.values.type, visit);
+// All threads of the block must call it.
+INFINI_DEVICE float FactorOfRow(Source row, int64_t length) {
+  float largest = 0;
+  for (int64_t column = ThreadInBlock(); column < length; column += kBlockSize) {
+    const float size = fabsf(LoadOne<float>(row, column));
+    if (size < INFINITY) largest = fmaxf(largest, size);
+  }
+  largest = AcrossBlock(largest, Largest{});
+  // The largest number then lies below 2^15, and both the factor and its inverse are normal.
+  return largest == 0 ? 1 : ldexpf(1, Maximum(ilogbf(largest) - 14, -126));
+}
+
+// A block takes one row.
+template <typename T>
+__global__ void __launch_bounds__(kBlockSize) RoundingKernel(const RoundingCall call) {
+  constexpr float kLargestBFloat = 0x1.fep127F;
+  constexpr int kLanes = kLanesOf<T>;
+  const int64_t length = call.rows.length;
+  for (int64_t row = FirstBlock(); row < call.rows.starts.count; row += BlockCount()) {
+    const Place<2> place = Locate<2>(call.rows.starts, row);
+    const Source input{call.input + place.offsets[1], DataType::kFloat32};
+    float inverse = 1;
+    if constexpr (std::is_same_v<T, Half>) {
+      const float factor = FactorOfRow(input, length);
+      if (ThreadInBlock() == 0) call.factors[place.offsets[0] / length] = factor;
+      inverse = 1 / factor;
+    }
+    const auto fitted = [=](float x) {
+      x *= inverse;
+      return fabsf(x) > kLargestBFloat && fabsf(x) < INFINITY ? copysignf(kLargestBFloat, x) : x;
+    };
+    for (int64_t first = int64_t{ThreadInBlock()} * kLanes; first < length;
+         first += int64_t{kBlockSize} * kLanes) {
+      const auto count = static_cast<int>(Smaller<int64_t>(kLanes, length - first));
+      StorePack(call.output, place.offsets[0] + first, 1, count,
+                NarrowPack<T>(EachLane(fitted, LoadPack<float, kLanes>(input, first, 1, count))));
+    }
   }
 }
 
 }  // namespace
 
 void LaunchWidening(const WideningCall& call, void* stream) {
-  WithForm(call.weight, [&](auto form) {
-    Launch("the launch of the widening kernel", WideningKernel<decltype(form)>,
-           BlocksFor(call.count * BlocksFor(call.weight.depth, kGroupSize)), kBlockSize, call,
-           stream);
+  WithFormat(call.weight, [&](auto format) {
+    using Format = decltype(format);
+    Launch("the launch of the widening kernel", WideningKernel<Format>,
+           BlocksFor(call.count * BlocksFor(call.weight.depth, Format::kChunkValues)), kBlockSize,
+           call, stream);
   });
 }
 
 void LaunchEncodedGemv(const EncodedGemvCall& call, void* stream) {
-  WithForm(call.weight, [&](auto form) {
-    Launch("the launch of the GEMV kernel", EncodedGemvKernel<decltype(form)>,
-           BlocksFor(call.weight.rows, kBlockSize / kWarpSize), kBlockSize, call, stream);
+  // About as many as a large device holds at once. More would only load `a` more often.
+  constexpr int64_t kMostBlocks = 768;
+  WithFormat(call.weight, [&](auto format) {
+    Launch("the launch of the GEMV kernel", EncodedGemvKernel<decltype(format)>,
+           std::min(BlocksFor(call.weight.rows, kGemvWarps), kMostBlocks), kBlockSize, call,
+           stream);
   });
+}
+
+void LaunchRounding(const RoundingCall& call, void* stream) {
+  Launch("the launch of the rounding kernel",
+         call.output.type == DataType::kFloat16 ? RoundingKernel<Half> : RoundingKernel<BFloat>,
+         call.rows.starts.count, kBlockSize, call, stream);
 }
 
 }  // namespace infini::cuda

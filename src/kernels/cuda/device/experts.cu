@@ -1,40 +1,59 @@
 #include "kernels/cuda/device/experts.h"
 
 #include "kernels/cuda/device/serving.cuh"
+#include "kernels/cuda/device/weight_formats.cuh"
 
 namespace infini::cuda {
 namespace {
 
 struct Mxfp4 {};
-constexpr int kValuesPerThread = 8;
-using WeightPack = Pack<float, kValuesPerThread>;
+template <typename Format>
+struct Stored {};
+
+template <typename Form>
+constexpr int kChunkValuesOf = kGroupSize;
+template <typename Format>
+constexpr int kChunkValuesOf<Stored<Format>> = Format::kChunkValues;
 
 template <typename T>
-INFINI_DEVICE WeightPack WeightsAt(T /*form*/, const GroupedCall& call, int64_t group,
-                                   int64_t column, int64_t first, int count) {
-  return WidenPack(LoadPack<T, kValuesPerThread>({call.weights.data, call.weights.type},
-                                                 OffsetIn(call.weights, group, first, column),
-                                                 call.weights.strides[1], count));
+INFINI_DEVICE Group WeightsAt(T /*form*/, const GroupedCall& call, int64_t group, int64_t column,
+                              int64_t first) {
+  return WidenPack(LoadPack<T, kGroupSize>({call.weights.data, call.weights.type},
+                                           OffsetIn(call.weights, group, first, column),
+                                           call.weights.strides[1], CountFrom(first, call.depth)));
 }
 
-INFINI_DEVICE WeightPack WeightsAt(Mxfp4 /*form*/, const GroupedCall& call, int64_t group,
-                                   int64_t column, int64_t first, int /*count*/) {
+INFINI_DEVICE Group WeightsAt(Mxfp4 /*form*/, const GroupedCall& call, int64_t group,
+                              int64_t column, int64_t first) {
   const int64_t row = group * call.columns + column;
-  const auto bytes = LoadPack<std::uint8_t, kValuesPerThread / 2>(
+  const auto bytes = LoadPack<std::uint8_t, kGroupSize / 2>(
       {call.weights.data, call.weights.type}, OffsetIn(call.weights, row, first / 2),
-      call.weights.strides[1], kValuesPerThread / 2);
+      call.weights.strides[1], kGroupSize / 2);
   const int exponent =
       static_cast<const std::uint8_t*>(call.scales.data)[OffsetIn(call.scales, row, first / 32)];
   const float scale = exponent == 255 ? NAN : ldexpf(1, exponent - 127);
-  WeightPack pack;
+  Group pack;
 #pragma unroll
-  for (int lane = 0; lane < kValuesPerThread; ++lane) {
+  for (int lane = 0; lane < kGroupSize; ++lane) {
     const int code = bytes.lanes[lane / 2] >> (lane % 2 * 4);
     // Each nibble is twice the size that a code stands for.
     const auto doubled = static_cast<float>(0xc8643210U >> (code & 7) * 4 & 15);
     pack.lanes[lane] = ((code & 8) != 0 ? -0.5F : 0.5F) * doubled * scale;
   }
   return pack;
+}
+
+// As a format's Read.
+template <typename Form, typename Visit>
+INFINI_DEVICE void ReadChunk(Form form, const GroupedCall& call, int64_t group, int64_t column,
+                             int64_t chunk, Visit visit) {
+  visit(chunk * kGroupSize, WeightsAt(form, call, group, column, chunk * kGroupSize));
+}
+
+template <typename Format, typename Visit>
+INFINI_DEVICE void ReadChunk(Stored<Format> /*form*/, const GroupedCall& call, int64_t group,
+                             int64_t column, int64_t chunk, Visit visit) {
+  Format::Read(call.stored, group * call.columns + column, chunk, visit);
 }
 
 // A warp takes one element of the result.
@@ -50,17 +69,15 @@ __global__ void __launch_bounds__(kBlockSize) GroupedKernel(const GroupedCall ca
     const bool exists = group >= 0 && group < call.groups;
     if (!exists) Report(call.error_flag, group, call.groups - 1);
     float sum = 0;
-    for (int64_t first = int64_t{lane} * kValuesPerThread; exists && first < call.depth;
-         first += int64_t{kWarpSize} * kValuesPerThread) {
-      const auto count = static_cast<int>(Smaller<int64_t>(kValuesPerThread, call.depth - first));
-      const WeightPack weights = WeightsAt(Form{}, call, group, column, first, count);
-      const WeightPack inputs = LoadFloats<kValuesPerThread>({call.input.data, call.input.type},
-                                                             OffsetIn(call.input, token, first),
-                                                             call.input.strides[1], count);
-#pragma unroll
-      for (int i = 0; i < kValuesPerThread; ++i) {
-        if (i < count) sum += inputs.lanes[i] * weights.lanes[i];
-      }
+    for (int64_t chunk = lane; exists && chunk * kChunkValuesOf<Form> < call.depth;
+         chunk += kWarpSize) {
+      ReadChunk(Form{}, call, group, column, chunk, [&](int64_t first, const Group& weights) {
+        const int count = CountFrom(first, call.depth);
+        const Group inputs = LoadFloats<kGroupSize>({call.input.data, call.input.type},
+                                                    OffsetIn(call.input, token, first),
+                                                    call.input.strides[1], count);
+        AddProducts(inputs, weights, count, sum);
+      });
     }
     sum = AcrossWarp(sum, Sum{});
     if (lane != 0) continue;
@@ -145,6 +162,8 @@ void LaunchGroupedProduct(const GroupedCall& call, void* stream) {
            BlocksFor(call.tokens * call.choices * call.columns, kBlockSize / kWarpSize), kBlockSize,
            call, stream);
   };
+  if (call.stored.rows > 0)
+    return WithFormat(call.stored, [&](auto format) { launch(Stored<decltype(format)>{}); });
   IsTuned(call.weights.type) ? WithTunedType(call.weights.type, launch) : launch(Mxfp4{});
 }
 

@@ -1,6 +1,7 @@
 // The kernels of a mixture of experts, and the int8 product.
 #pragma once
 
+#include "kernels/cuda/device/encoded_weights.h"
 #include "kernels/cuda/device/serving.h"
 
 namespace infini::cuda {
@@ -19,6 +20,7 @@ struct GroupedCall {
   Strided bias;
   Strided output;
   ops::Finding* error_flag;
+  StoredWeight stored;  // In place of the weights and scales, unless it has no rows.
 };
 
 void LaunchGroupedProduct(const GroupedCall& call, void* stream);

@@ -1,6 +1,6 @@
 #include "kernels/cuda/device/movement.h"
 
-#include "kernels/cuda/device/elements.cuh"
+#include "kernels/cuda/device/indices.cuh"
 
 namespace infini::cuda {
 namespace {
@@ -39,18 +39,7 @@ __global__ void __launch_bounds__(kBlockSize) GatherKernel(const GatherCall call
   for (int64_t index = FirstThread(); index < call.walk.count; index += ThreadCount()) {
     const Place<3> place = Locate<3>(call.walk, index);
     int64_t offset = place.offsets[1];
-    bool is_in_range = true;
-    for (int axis = 0; axis < call.depth && is_in_range; ++axis) {
-      const auto position =
-          LoadAs<int64_t>(call.indices, place.offsets[2] + axis * call.index_step);
-      const int64_t size = call.sizes[axis];
-      is_in_range = position >= -size && position < size;
-      if (is_in_range) {
-        offset += (position < 0 ? position + size : position) * call.strides[axis];
-      } else {
-        Report(call.error_flag, position, size);
-      }
-    }
+    const bool is_in_range = FollowIndices(call.indices, place.offsets[2], offset);
     Pack<Word, kLanesOf<Word>> pack{};
     if (is_in_range) pack = LoadPack<Word>(call.input, offset, call.walk.steps[1], place.count);
     StorePack(call.output, place.offsets[0], call.walk.steps[0], place.count, pack);

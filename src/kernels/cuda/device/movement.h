@@ -19,18 +19,23 @@ struct TransposeCall {
 
 void LaunchTranspose(const TransposeCall& call, void* stream);
 
+// Each position has `depth` of them, which select along axes of these sizes and strides.
+struct Indices {
+  Source source;
+  int depth;
+  int64_t step;
+  int64_t sizes[kMaxAxes];
+  int64_t strides[kMaxAxes];
+  ops::Finding* error_flag;
+};
+
 // What has an index out of range becomes 0.
 struct GatherCall {
-  Walk
-      walk;  // Over the output, the input and the indices. The lanes of a pack share their indices.
-  int depth;  // The indices of one element.
-  int64_t index_step;
-  int64_t sizes[kMaxAxes];  // Of the axes that they select along.
-  int64_t strides[kMaxAxes];
+  // Over the output, the input and the indices. The lanes of a pack share their indices.
+  Walk walk;
   Target output;
   Source input;
-  Source indices;
-  ops::Finding* error_flag;
+  Indices indices;
 };
 
 void LaunchGather(const GatherCall& call, void* stream);

@@ -310,14 +310,6 @@ __global__ void __launch_bounds__(kBlockSize) PagedMergeKernel(const PagedLaunch
   }
 }
 
-int PowerOfTwoFor(int64_t count, int most) {
-  int power = 1;
-  while (power < count && power < most) {
-    power *= 2;
-  }
-  return power;
-}
-
 PagedLaunch LaunchOf(const PagedCall& call) {
   // Few tokens would leave most of the device idle, so their keys are split.
   constexpr int64_t kWantedBlocks = 512;

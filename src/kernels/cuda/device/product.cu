@@ -1,6 +1,6 @@
 #include "kernels/cuda/device/product.h"
 
-#include "kernels/cuda/device/elements.cuh"
+#include "kernels/cuda/device/activation.cuh"
 
 namespace infini::cuda {
 namespace {
@@ -30,7 +30,7 @@ INFINI_DEVICE void FinishElement(const ProductCall& call, int64_t batch, int64_t
                                         OffsetIn(product.addend, batch, row, column));
   }
   StoreAs({call.data.output, product.output_type}, OffsetIn(product.output, batch, row, column),
-          sum);
+          Activate(product.activation, Pack<float, 1>{{sum}}).lanes[0]);
 }
 
 template <typename T>

@@ -1,7 +1,7 @@
 // A batch of matrix products, as a vendor's library and the plain kernel both take it.
 #pragma once
 
-#include "kernels/cuda/device/walk.h"
+#include "kernels/cuda/device/elementwise.h"
 
 namespace infini::cuda {
 
@@ -11,8 +11,9 @@ struct MatrixSteps {
   int64_t column;
 };
 
-// output = alpha * a @ b + beta * addend + bias, with sums in float32. The addend and the bias have
-// the output's type, which is that of a and b or else float32. The bias is one dense row.
+// output = activation(alpha * a @ b + beta * addend + bias), with sums in float32. The addend and
+// the bias have the output's type, which is that of a and b or else float32. The bias is one dense
+// row.
 struct Product {
   DataType input_type;
   DataType output_type;
@@ -28,6 +29,7 @@ struct Product {
   float beta;
   bool has_addend;
   bool has_bias;
+  Activation activation;
 };
 
 // The output may be the addend.

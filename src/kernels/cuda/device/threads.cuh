@@ -23,6 +23,15 @@ __host__ __device__ constexpr int64_t BlocksFor(int64_t count, int64_t per_block
   return (count + per_block - 1) / per_block;
 }
 
+// The least that reaches `count`, up to `most`.
+inline int PowerOfTwoFor(int64_t count, int most) {
+  int power = 1;
+  while (power < count && power < most) {
+    power *= 2;
+  }
+  return power;
+}
+
 // It may start fewer blocks than asked for, so a kernel loops with FirstBlock or FirstThread.
 template <typename Call>
 void Launch(const char* name, void (*kernel)(Call), int64_t blocks, int threads, Call call,

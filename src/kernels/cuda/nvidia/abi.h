@@ -65,6 +65,8 @@
   X(kLtEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE, 7)                     \
   X(kLtBiasPointer, CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)              \
   X(kLtAddBias, CUBLASLT_EPILOGUE_BIAS, 4)                             \
+  X(kLtGelu, CUBLASLT_EPILOGUE_GELU, 32)                               \
+  X(kLtAddBiasAndGelu, CUBLASLT_EPILOGUE_GELU_BIAS, 36)                \
   X(kLtMaxWorkspace, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)      \
   X(kLtReductions, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3)      \
   X(kLtReduceInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2) \
@@ -80,6 +82,7 @@
   X(kDnnFloat32, CUDNN_DATA_FLOAT, 0)                                                     \
   X(kDnnFloat16, CUDNN_DATA_HALF, 2)                                                      \
   X(kDnnBFloat16, CUDNN_DATA_BFLOAT16, 9)                                                 \
+  X(kDnnChannelsFirst, CUDNN_TENSOR_NCHW, 0)                                              \
   X(kDnnChannelsLast, CUDNN_TENSOR_NHWC, 1)                                               \
   X(kDnnCorrelation, CUDNN_CROSS_CORRELATION, 1)                                          \
   X(kDnnMathWithTf32, CUDNN_DEFAULT_MATH, 0)                                              \

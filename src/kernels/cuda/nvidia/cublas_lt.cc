@@ -151,8 +151,12 @@ class LtProduct {
     const auto& set = Lt().cublasLtMatmulDescSetAttribute;
     SetLt<int32_t>(set, operation_, abi::kLtFormOfA, matrices.a.form());
     SetLt<int32_t>(set, operation_, abi::kLtFormOfB, matrices.b.form());
-    // Its ReLU is not used, since that turns NaN into 0.
-    if (product.has_bias) SetLt<uint32_t>(set, operation_, abi::kLtEpilogue, abi::kLtAddBias);
+    if (product.activation.function == Unary::gelu_tanh) {
+      SetLt<uint32_t>(set, operation_, abi::kLtEpilogue,
+                      product.has_bias ? abi::kLtAddBiasAndGelu : abi::kLtGelu);
+    } else if (product.has_bias) {
+      SetLt<uint32_t>(set, operation_, abi::kLtEpilogue, abi::kLtAddBias);
+    }
     for_aligned_ = Choose(kPackBytes, kPackBytes);
     for_unaligned_ = Choose(SizeOf(product.input_type), SizeOf(product.output_type));
   }
@@ -238,6 +242,11 @@ class LtProduct {
 }  // namespace
 
 void LoadCublasLt() { Lt(); }
+
+// Its ReLU turns NaN into 0. Its GELU is the one with tanh, of an accuracy that nothing promises.
+bool LibraryHasActivation(const Activation& activation, DataType input_type) {
+  return activation.function == Unary::gelu_tanh && IsHalf(input_type);
+}
 
 std::optional<LibraryCall<ProductData>> PrepareLibraryProduct(const Product& product,
                                                               bool allows_tf32) {

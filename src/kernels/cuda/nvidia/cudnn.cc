@@ -1,4 +1,4 @@
-// Channels-last convolution on cuDNN.
+// Convolution on cuDNN.
 #include <algorithm>
 #include <climits>
 #include <map>
@@ -111,6 +111,10 @@ int DnnTypeOf(DataType type) {
   return type == DataType::kFloat16 ? abi::kDnnFloat16 : abi::kDnnBFloat16;
 }
 
+int DnnLayoutOf(const Convolution& convolution) {
+  return convolution.is_channels_last ? abi::kDnnChannelsLast : abi::kDnnChannelsFirst;
+}
+
 using AxisField = int64_t ops::WindowAxis::*;
 
 // `sizes`, and then one field of each axis.
@@ -146,19 +150,19 @@ struct DnnShapes {
   std::vector<int64_t> output;
 };
 
-SdkObject DescribeTensor(DataType type, const std::vector<int64_t>& shape) {
+SdkObject DescribeTensor(const Convolution& convolution, const std::vector<int64_t>& shape) {
   SdkObject tensor =
       CreateDnn(Dnn().cudnnCreateTensorDescriptor, Dnn().cudnnDestroyTensorDescriptor);
-  CallDnn(Dnn().cudnnSetTensorNdDescriptorEx, tensor.get(), abi::kDnnChannelsLast, DnnTypeOf(type),
-          static_cast<int>(shape.size()), AsInts(shape).data());
+  CallDnn(Dnn().cudnnSetTensorNdDescriptorEx, tensor.get(), DnnLayoutOf(convolution),
+          DnnTypeOf(convolution.type), static_cast<int>(shape.size()), AsInts(shape).data());
   return tensor;
 }
 
-SdkObject DescribeFilter(DataType type, const std::vector<int64_t>& shape) {
+SdkObject DescribeFilter(const Convolution& convolution, const std::vector<int64_t>& shape) {
   SdkObject filter =
       CreateDnn(Dnn().cudnnCreateFilterDescriptor, Dnn().cudnnDestroyFilterDescriptor);
-  CallDnn(Dnn().cudnnSetFilterNdDescriptor, filter.get(), DnnTypeOf(type), abi::kDnnChannelsLast,
-          static_cast<int>(shape.size()), AsInts(shape).data());
+  CallDnn(Dnn().cudnnSetFilterNdDescriptor, filter.get(), DnnTypeOf(convolution.type),
+          DnnLayoutOf(convolution), static_cast<int>(shape.size()), AsInts(shape).data());
   return filter;
 }
 
@@ -181,25 +185,22 @@ SdkObject DescribeConvolution(const Convolution& convolution, bool allows_tf32) 
 class DnnConvolution {
  public:
   DnnConvolution(const Convolution& convolution, const DnnShapes& shapes, bool allows_tf32)
-      : input_(DescribeTensor(convolution.type, shapes.input)),
-        weight_(DescribeFilter(convolution.type, shapes.weight)),
-        output_(DescribeTensor(convolution.type, shapes.output)),
-        convolution_(DescribeConvolution(convolution, allows_tf32)) {
-    for (const int algorithm : Candidates()) {
-      if (TryDnn(Dnn().cudnnGetConvolutionForwardWorkspaceSize, ThreadHandles::ForCurrentDevice(),
-                 input_.get(), weight_.get(), convolution_.get(), output_.get(), algorithm,
-                 &workspace_bytes_) &&
-          workspace_bytes_ <= kMaxDnnWorkspace) {
-        algorithm_ = algorithm;
-        break;
-      }
-    }
+      : input_(DescribeTensor(convolution, shapes.input)),
+        weight_(DescribeFilter(convolution, shapes.weight)),
+        output_(DescribeTensor(convolution, shapes.output)),
+        convolution_(DescribeConvolution(convolution, allows_tf32)) {}
+
+  struct Algorithm {
+    int number;
+    size_t workspace_bytes;
+  };
+
+  std::vector<Algorithm> Algorithms() const {
+    const std::vector<Algorithm> suggested = Usable(Suggestions());
+    return suggested.empty() ? Usable({abi::kDnnIndexedGemm, abi::kDnnImplicitGemm}) : suggested;
   }
 
-  bool has_method() const { return algorithm_.has_value(); }
-  size_t workspace_bytes() const { return workspace_bytes_; }
-
-  bool Run(const ConvolutionData& data, void* workspace, void* stream) const {
+  bool Run(Algorithm algorithm, const ConvolutionData& data, void* workspace, void* stream) const {
     if (!IsPackAligned(data.input) || !IsPackAligned(data.weight) || !IsPackAligned(data.output))
       return false;
     const float one = 1;
@@ -207,15 +208,29 @@ class DnnConvolution {
     void* handle = ThreadHandles::ForCurrentDevice();
     CallDnn(Dnn().cudnnSetStream, handle, stream);
     return TryDnn(Dnn().cudnnConvolutionForward, handle, &one, input_.get(), data.input,
-                  weight_.get(), data.weight, convolution_.get(), algorithm_.value(),
-                  workspace_bytes_ > 0 ? workspace : nullptr, workspace_bytes_, &zero,
-                  output_.get(), data.output);
+                  weight_.get(), data.weight, convolution_.get(), algorithm.number,
+                  algorithm.workspace_bytes > 0 ? workspace : nullptr, algorithm.workspace_bytes,
+                  &zero, output_.get(), data.output);
   }
 
  private:
+  std::vector<Algorithm> Usable(const std::vector<int>& numbers) const {
+    std::vector<Algorithm> usable;
+    for (const int number : numbers) {
+      size_t bytes = 0;
+      if (std::ranges::count(usable, number, &Algorithm::number) == 0 &&
+          TryDnn(Dnn().cudnnGetConvolutionForwardWorkspaceSize, ThreadHandles::ForCurrentDevice(),
+                 input_.get(), weight_.get(), convolution_.get(), output_.get(), number, &bytes) &&
+          bytes <= kMaxDnnWorkspace) {
+        usable.push_back({number, bytes});
+      }
+    }
+    return usable;
+  }
+
   // The likeliest to be fast comes first. Winograd's and Fourier's methods are left out, since they
   // round more and spread an infinity.
-  std::vector<int> Candidates() const {
+  std::vector<int> Suggestions() const {
     std::vector<abi::ConvolutionChoice> choices(2 * abi::kDnnAlgorithmCount);  // With each math.
     int count = 0;
     if (!TryDnn(Dnn().cudnnGetConvolutionForwardAlgorithm_v7, ThreadHandles::ForCurrentDevice(),
@@ -230,7 +245,6 @@ class DnnConvolution {
         candidates.push_back(choice.algorithm);
       }
     }
-    candidates.insert(candidates.end(), {abi::kDnnIndexedGemm, abi::kDnnImplicitGemm});
     return candidates;
   }
 
@@ -238,20 +252,21 @@ class DnnConvolution {
   SdkObject weight_;
   SdkObject output_;
   SdkObject convolution_;
-  std::optional<int> algorithm_;
-  size_t workspace_bytes_ = 0;
 };
 
 }  // namespace
 
-std::optional<LibraryCall<ConvolutionData>> PrepareLibraryConvolution(
-    const Convolution& convolution, bool allows_tf32) {
+std::vector<LibraryCall<ConvolutionData>> PrepareLibraryConvolutions(const Convolution& convolution,
+                                                                     bool allows_tf32) {
   const DnnShapes shapes(convolution);
-  if (!shapes.FitInts()) return std::nullopt;
+  if (!shapes.FitInts()) return {};
   const auto prepared = std::make_shared<const DnnConvolution>(convolution, shapes, allows_tf32);
-  if (!prepared->has_method()) return std::nullopt;
-  return LibraryCall<ConvolutionData>{"cudnn.cuda", prepared->workspace_bytes(),
-                                      std::bind_front(&DnnConvolution::Run, prepared)};
+  std::vector<LibraryCall<ConvolutionData>> calls;
+  for (const DnnConvolution::Algorithm& algorithm : prepared->Algorithms()) {
+    calls.push_back({"cudnn.cuda", algorithm.workspace_bytes,
+                     std::bind_front(&DnnConvolution::Run, prepared, algorithm)});
+  }
+  return calls;
 }
 
 }  // namespace infini::cuda

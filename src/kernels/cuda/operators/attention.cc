@@ -14,7 +14,7 @@ namespace {
 
 using ops::AttentionHeads;
 
-// The decoding kernel reads the keys once per query.
+// The decoding kernel has no tensor cores.
 constexpr int64_t kMaxDecodedQueries = 8;
 // More queries than have their scores in this are taken a part at a time.
 constexpr int64_t kMaxScoreBytes = int64_t{256} << 20;
@@ -45,6 +45,16 @@ AttentionHeads GroupedHeads(const Problem& problem) {
   return heads;
 }
 
+int64_t GroupOf(const AttentionHeads& heads) {
+  const Layout& keys = heads.key.starts;
+  int64_t group = 1;
+  for (size_t axis = keys.rank(); axis-- > 0; group *= keys.shape[axis]) {
+    if (keys.shape[axis] > 1 && (keys.strides[axis] != 0 || heads.value.starts.strides[axis] != 0))
+      break;
+  }
+  return group;
+}
+
 PreparedKernel PrepareDecoding(const Problem& problem, const AttentionHeads& heads) {
   const auto steps = [](const AttentionHeads::Matrices& matrices) {
     return DecodingCall::Steps{matrices.row_step, matrices.column_step};
@@ -53,6 +63,7 @@ PreparedKernel PrepareDecoding(const Problem& problem, const AttentionHeads& hea
   const DecodingCall prepared{.heads = RowMajorWalkOf({heads.query.starts, heads.key.starts,
                                                        heads.value.starts, heads.mask.starts}),
                               .output_heads = RowMajorWalkOf({heads.output.starts}),
+                              .group = GroupOf(heads),
                               .queries = heads.queries,
                               .keys = heads.keys,
                               .key_size = heads.key_size,

@@ -1,6 +1,7 @@
 #include "kernels/cuda/operators/batched_product.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "infini/ops/strides.h"
 #include "infini/ops/substitute.h"
@@ -78,8 +79,19 @@ std::vector<Layout> CallsAlong(const Axes& axes) {
 
 }  // namespace
 
-BatchedProduct::BatchedProduct(Form form, bool allows_tf32) {
-  SplitOffEpilogue(form);
+BatchedProduct BatchedProduct::MostFused(const Form& form, bool allows_tf32) {
+  if (LibraryHasActivation(form.activation, form.input_type)) {
+    BatchedProduct whole(form, allows_tf32, Fused::kActivation);
+    if (whole.library_) return whole;
+  }
+  BatchedProduct usual(form, allows_tf32, Fused::kAddends);
+  // Not every release of a library adds a bias where the types differ.
+  if (usual.library_ || !form.has_bias || form.input_type == form.output_type) return usual;
+  return {form, allows_tf32, Fused::kNothing};
+}
+
+BatchedProduct::BatchedProduct(Form form, bool allows_tf32, Fused fused) {
+  if (fused != Fused::kActivation) SplitOffEpilogue(form, fused);
   a_ = StageFactor(form.a, form.input_type);
   b_ = StageFactor(form.b, form.input_type);
   StageResult(form);
@@ -92,18 +104,20 @@ BatchedProduct::BatchedProduct(Form form, bool allows_tf32) {
   if (library_) library_offset_ = scratch_.Reserve(library_->workspace_bytes);
 }
 
-void BatchedProduct::SplitOffEpilogue(Form& form) {
-  if (form.activation.function == Unary::kNone) return;
+void BatchedProduct::SplitOffEpilogue(Form& form, Fused fused) {
+  const Activation activation = std::exchange(form.activation, {});
   const Operand output{form.output_type, form.output};
-  if (form.output_type != DataType::kFloat16 || CommutesWithRounding(form.activation)) {
-    epilogue_.emplace(MapKind::kActivation, output, std::vector{output}, form.activation);
+  // In float16, the sums could overflow where their activation does not.
+  const bool needs_range = output.dtype == DataType::kFloat16 && !CommutesWithRounding(activation);
+  if (fused == Fused::kAddends && !needs_range) {
+    if (activation.function != Unary::kNone)
+      epilogue_.emplace(MapKind::kActivation, output, std::vector{output}, activation);
     return;
   }
-  // In float16, the sums could overflow where their activation does not.
   const Operand sums{DataType::kFloat32, Layout::Dense(output.shape())};
   const Operand bias{output.dtype, Layout::Dense({output.shape().back()})};
   const Operand addend{output.dtype, form.addend.value_or(Layout{})};
-  epilogue_.emplace(MapKind::kEpilogue, output, std::vector{sums, bias, addend}, form.activation,
+  epilogue_.emplace(MapKind::kEpilogue, output, std::vector{sums, bias, addend}, activation,
                     form.addend ? form.beta : 1);
   sums_offset_ = scratch_.Reserve(ops::ByteSize(sums.layout.count(), sums.dtype));
   form.output_type = sums.dtype;
@@ -162,7 +176,8 @@ Axes BatchedProduct::Arrange(const Form& form) {
               .alpha = static_cast<float>(form.alpha),
               .beta = static_cast<float>(form.beta),
               .has_addend = form.addend.has_value(),
-              .has_bias = form.has_bias};
+              .has_bias = form.has_bias,
+              .activation = form.activation};
   return axes;
 }
 

@@ -26,9 +26,11 @@ class BatchedProduct {
     Activation activation = {};
   };
 
-  BatchedProduct(Form form, bool allows_tf32);
+  BatchedProduct(const Form& form, bool allows_tf32)
+      : BatchedProduct(MostFused(form, allows_tf32)) {}
 
   size_t workspace_bytes() const { return scratch_.bytes(); }
+  bool has_library() const { return library_.has_value(); }
   std::string_view kernel_name() const { return library_ ? library_->kernel_name : kTiledName; }
 
   // The addend may be the output.
@@ -43,8 +45,14 @@ class BatchedProduct {
     size_t offset;
   };
 
+  // What the product itself does after its sums. The rest is a pass of its own.
+  enum class Fused { kNothing, kAddends, kActivation };
+
+  BatchedProduct(Form form, bool allows_tf32, Fused fused);
+  static BatchedProduct MostFused(const Form& form, bool allows_tf32);
+
   // Leaves in the form only what the product itself does.
-  void SplitOffEpilogue(Form& form);
+  void SplitOffEpilogue(Form& form, Fused fused);
   std::optional<Staged> StageFactor(Layout& layout, DataType dtype);
   void StageResult(Form& form);
   // Sets the product, and leaves the axes that are looped over.

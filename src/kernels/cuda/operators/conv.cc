@@ -5,6 +5,7 @@
 #include "infini/ops/evaluate.h"
 #include "infini/ops/substitute.h"
 #include "kernels/cuda/operators/batched_product.h"
+#include "kernels/cuda/operators/library_conv.h"
 #include "kernels/cuda/operators/windows.h"
 
 namespace infini::cuda {
@@ -81,150 +82,6 @@ PreparedKernel PrepareDirect(const Problem& problem, const ops::Window& window) 
   return {.run = run, .name = "direct.cuda"};
 }
 
-// Whether as much padding at the end as at the beginning would give the same windows.
-bool CanPadEvenly(const ops::WindowAxis& axis) {
-  const int64_t slack = axis.input + 2 * axis.pad_begin - (axis.kernel - 1) * axis.dilation - 1;
-  return slack >= 0 && slack / axis.stride + 1 == axis.output;
-}
-
-bool HasEpilogue(const Problem& problem) {
-  return problem.has_input(kBias) || problem.has_input(kResidual) ||
-         ActivationOf(problem).function != Unary::kNone;
-}
-
-// In float16, the sums could overflow where the epilogue's result does not.
-DataType TypeOfSums(const Problem& problem) {
-  const DataType dtype = problem.output().dtype;
-  const bool needs_range = problem.has_input(kBias) || problem.has_input(kResidual) ||
-                           !CommutesWithRounding(ActivationOf(problem));
-  return dtype == DataType::kFloat16 && needs_range ? DataType::kFloat32 : dtype;
-}
-
-// The library takes dense tensors of one type and even padding, and has no epilogue. This makes up
-// for that.
-class LibraryConv {
- public:
-  LibraryConv(const Problem& problem, const ops::Window& window) : dtype_(TypeOfSums(problem)) {
-    const Operand& input = problem.input(kInput);
-    const Operand& weight = problem.input(kWeight);
-    Convolution convolution{dtype_,
-                            input.shape()[0],
-                            input.shape()[1],
-                            weight.shape()[0],
-                            problem.attributes.GetInt("groups"),
-                            window.axes()};
-    const bool pads_evenly = std::ranges::all_of(convolution.axes, CanPadEvenly);
-    const bool widens = dtype_ != input.dtype;
-    if (pads_evenly || widens) input_ = Stage(input);
-    if (!pads_evenly) PadInput(input_ ? DenseLike(input) : input.layout, convolution.axes);
-    if (convolution.axes.size() == 1)
-      convolution.axes.insert(convolution.axes.begin(), {1, 1, 1, 1, 1, 0, 0});
-    weight_ = Stage(weight);
-    PrepareEpilogue(problem);
-    // TensorFloat-32 holds every value of float16.
-    call_ = PrepareLibraryConvolution(convolution, problem.allows_tf32 || widens);
-    if (call_) library_offset_ = scratch_.Reserve(call_->workspace_bytes);
-  }
-
-  // Empty if the library has no method.
-  std::string_view kernel_name() const { return call_ ? call_->kernel_name : ""; }
-  size_t workspace_bytes() const { return scratch_.bytes(); }
-
-  // Gives false if the library has no method for these pointers.
-  bool Run(const Arguments& arguments) const {
-    void* const workspace = arguments.workspace;
-    const auto staged = [&](const std::optional<Staged>& operand,
-                            const void* given) -> const void* {
-      if (!operand) return given;
-      operand->copy.Run(At(workspace, operand->offset), {given}, arguments.stream);
-      return At(workspace, operand->offset);
-    };
-    ConvolutionData data{staged(input_, arguments.inputs[kInput]),
-                         staged(weight_, arguments.inputs[kWeight]),
-                         sums_offset_ ? At(workspace, *sums_offset_) : arguments.outputs[0]};
-    if (padding_) {
-      PadCall call = *padding_;
-      call.input.data = data.input;
-      data.input = call.output.data = At(workspace, padded_offset_);
-      LaunchPad(call, arguments.stream);
-    }
-
-    if (!call_.value().run(data, At(workspace, library_offset_), arguments.stream)) return false;
-    if (epilogue_) {
-      epilogue_->Run(arguments.outputs[0],
-                     {data.output, arguments.inputs[kBias], arguments.inputs[kResidual]},
-                     arguments.stream);
-    }
-    return true;
-  }
-
- private:
-  // An operand that goes through the workspace.
-  struct Staged {
-    Map copy;
-    size_t offset;
-  };
-
-  static Layout DenseLike(const Operand& operand) {
-    return Layout::Dense(operand.shape(), Access::kChannelsLast);
-  }
-
-  bool SuitsLibrary(const Operand& operand) const {
-    return operand.dtype == dtype_ && operand.layout.PixelPitch() == operand.shape()[1];
-  }
-
-  size_t Reserve(const Layout& layout) {
-    return scratch_.Reserve(ops::ByteSize(layout.count(), dtype_));
-  }
-
-  std::optional<Staged> Stage(const Operand& operand) {
-    if (SuitsLibrary(operand)) return std::nullopt;
-    const MapKind kind = operand.dtype == dtype_ ? MapKind::kCopy : MapKind::kCast;
-    return Staged{Map(kind, {dtype_, DenseLike(operand)}, {operand}), Reserve(operand.layout)};
-  }
-
-  void PadInput(const Layout& input, std::vector<ops::WindowAxis>& axes) {
-    Sizes shape = input.Axes(0, 2).shape;
-    Sizes before = {0, 0};
-    for (ops::WindowAxis& axis : axes) {
-      axis.input += axis.pad_begin + axis.pad_end;
-      shape.push_back(axis.input);
-      before.push_back(axis.pad_begin);
-      axis.pad_begin = axis.pad_end = 0;
-    }
-    const Layout padded = Layout::Dense(shape, Access::kChannelsLast);
-    padding_ = PadCallOf(dtype_, PadMode::kConstant, input, before, padded);
-    padded_offset_ = Reserve(padded);
-  }
-
-  void PrepareEpilogue(const Problem& problem) {
-    const Operand output{problem.output().dtype, AsPixels(problem.output().layout)};
-    const Operand sums{dtype_, Layout::Dense(output.shape())};
-    if (!SuitsLibrary(problem.output())) sums_offset_ = Reserve(sums.layout);
-    if (!HasEpilogue(problem)) {
-      if (sums_offset_) epilogue_.emplace(MapKind::kCopy, output, std::vector{sums});
-      return;
-    }
-    const Operand bias{output.dtype, Layout::Dense({output.shape()[1]})};
-    const Operand residual{output.dtype, problem.has_input(kResidual)
-                                             ? AsPixels(problem.input(kResidual).layout)
-                                             : Layout{}};
-    epilogue_.emplace(MapKind::kEpilogue, output, std::vector{sums, bias, residual},
-                      ActivationOf(problem));
-  }
-
-  DataType dtype_;  // The library's.
-  Scratch scratch_;
-  std::optional<Staged> input_;
-  std::optional<Staged> weight_;
-  std::optional<PadCall> padding_;
-  std::optional<LibraryCall<ConvolutionData>> call_;
-  std::optional<Map> epilogue_;
-  size_t padded_offset_ = 0;
-  std::optional<size_t> sums_offset_;
-  size_t library_offset_ = 0;
-};
-
 PreparedKernel PrepareConv(const Problem& problem) {
   const Operand& weight = problem.input(kWeight);
   const ops::Window window(problem, ops::SpatialAxes(weight.layout).shape);
@@ -235,14 +92,15 @@ PreparedKernel PrepareConv(const Problem& problem) {
   if (groups == 1 && std::ranges::all_of(window.axes(), IsPointwise))
     return PreparePointwise(problem);
 
-  const LibraryConv library(problem, window);
-  if (library.kernel_name().empty()) return direct;
-  const auto run = [library, direct](const Arguments& arguments) {
-    if (library.Run(arguments)) return;
+  const std::optional<LibraryConvCall> library = PrepareLibraryConv(problem, window);
+  if (!library) return direct;
+  const auto run = [try_library = library->method.run, direct](const Arguments& arguments) {
+    if (try_library(arguments)) return;
     ops::NoteSubstitute(direct.name);
     direct.run(arguments);
   };
-  return {.run = run, .workspace_bytes = library.workspace_bytes(), .name = library.kernel_name()};
+  return {
+      .run = run, .workspace_bytes = library->method.workspace_bytes, .name = library->kernel_name};
 }
 
 }  // namespace

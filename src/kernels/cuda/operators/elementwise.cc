@@ -1,10 +1,12 @@
 // Operators of one to three elements.
+#include "kernels/cuda/operators/elementwise.h"
+
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "infini/ops/bad_data.h"
 #include "infini/ops/schemas/elementwise.h"
-#include "kernels/cuda/operators/maps.h"
 
 namespace infini::cuda {
 namespace {
@@ -102,12 +104,36 @@ constexpr NamedKind kDivisions[] = {
     {"remainder", MapKind::kFlooredRemainder},
 };
 
+Support SupportsMap(const char* op, const Signature& signature) {
+  const auto suits = [](const auto& input) { return input && SuitsProgram(input->dtype); };
+  return {.is_fusible = FunctionOf(op, signature.attributes) &&
+                        SuitsProgram(signature.outputs[0].dtype) &&
+                        std::ranges::all_of(signature.inputs, suits)};
+}
+
 }  // namespace
+
+std::optional<MapFunction> FunctionOf(std::string_view op, const ops::Attributes& attributes) {
+  using enum MapKind;
+  if (FindUnary(op))
+    return MapFunction{kActivation, ActivationNamed(op, ops::UnaryParameters(attributes))};
+  if (op == "add_scaled") return MapFunction{kAddScaled, {}, attributes.GetFloat("alpha")};
+  if (op == "multiply_add") return MapFunction{kMultiplyAdd, ActivationOf(attributes)};
+  if (op == "is_nan") return MapFunction{kNotEqual};
+  if (op == "logical_not") return MapFunction{kEqual};
+  if (op == "where") return MapFunction{kWhere};
+  for (const auto list : {std::span<const NamedKind>(kPlainMaps), {kDivisions}}) {
+    const auto found = std::ranges::find(list, op, &NamedKind::op);
+    if (found != list.end() && (found->kind < kBitwiseAnd || found->kind >= kEqual))
+      return MapFunction{found->kind};
+  }
+  return std::nullopt;
+}
 
 void AddElementwise(const KernelList& list) {
   const auto add = [&](const char* op, ops::PrepareFunction prepare,
                        Types types = Types::kComputed) {
-    list.Add(op, "elementwise", types, std::move(prepare));
+    list.Add(op, "elementwise", types, std::move(prepare), std::bind_front(SupportsMap, op));
   };
 #define INFINI_ADD(name, expression) add(#name, std::bind_front(PrepareUnary, #name));
   INFINI_COMMON_UNARY(INFINI_ADD)

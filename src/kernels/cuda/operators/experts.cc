@@ -4,6 +4,7 @@
 #include "infini/ops/bad_data.h"
 #include "infini/ops/schemas/matmul.h"
 #include "infini/ops/schemas/serving.h"
+#include "kernels/cuda/operators/stored_weights.h"
 #include "kernels/cuda/operators/strided_operands.h"
 
 namespace infini::cuda {
@@ -12,21 +13,35 @@ namespace {
 using Grouped = schema::GroupedMatMul;
 
 PreparedKernel PrepareGrouped(const Problem& problem) {
-  const int64_t groups = problem.has_input(Grouped::kScales)
-                             ? problem.attributes.GetInt("groups")
-                             : problem.input(Grouped::kWeights).shape()[0];
-  const auto run = [groups, operands = StridedOperands(problem), shape = problem.output().shape(),
+  const ops::Encoding* encoding = ops::EncodingOf(problem.attributes);
+  const int64_t groups = encoding != nullptr ? problem.attributes.GetInt("groups")
+                                             : problem.input(Grouped::kWeights).shape()[0];
+  std::optional<WeightOperand> stored;
+  if (encoding != nullptr && !encoding->is_microscaled)
+    stored.emplace(problem, Grouped::kWeightInputs);
+  const auto run = [groups, stored, operands = StridedOperands(problem),
+                    shape = problem.output().shape(),
                     depth = problem.input(Grouped::kInput).shape()[1]](const Arguments& arguments) {
     LaunchGroupedProduct(
         {shape[0], shape[1], groups, depth, shape[2], operands.In(arguments, Grouped::kInput),
          operands.In(arguments, Grouped::kWeights), operands.In(arguments, Grouped::kScales),
          operands.In(arguments, Grouped::kGroups), operands.In(arguments, Grouped::kBias),
-         operands.Out(arguments), arguments.finding},
+         operands.Out(arguments), arguments.finding,
+         stored ? stored->In(arguments) : StoredWeight{}},
         arguments.stream);
   };
   return {run, 0, [](const ops::Finding& found) {
             ops::RefuseOutOfRange("group_indices", found.value, found.limit);
           }};
+}
+
+Support SupportsStoredGroups(const Signature& signature) {
+  Support support{.inputs = std::vector(Grouped::kZeros + 1, Access::kAnyStrides),
+                  .packings = PackingsOf(signature, Grouped::kWeightInputs)};
+  for (const size_t input : {Grouped::kWeights, Grouped::kScales, Grouped::kZeros}) {
+    support.inputs[input] = Access::kDense;
+  }
+  return support;
 }
 
 PreparedKernel PrepareExpertSort(const Problem& problem) {
@@ -73,6 +88,8 @@ PreparedKernel PrepareInt8Sums(const Problem& problem) {
 void AddExperts(const KernelList& list) {
   list.Add(Grouped::kName, "grouped", Types::kTuned, PrepareGrouped);
   list.Add(Grouped::kName, "grouped", Types::kAll, PrepareGrouped, nullptr, {"mxfp4"});
+  list.Add(Grouped::kName, "grouped", Types::kTuned, PrepareGrouped, SupportsStoredGroups,
+           StoredEncodings());
   list.Add(schema::SortByExpert::kName, "sort", Types::kComputed, PrepareExpertSort);
   list.Add(schema::MatMul::kName, "int8", Types::kComputed, PrepareInt8Sums, SupportsInt8Sums,
            {"int8"});

@@ -65,9 +65,9 @@ void KernelList::Add(std::string op, std::string_view family, Types types,
 }
 
 void RegisterKernels(rt::Device::Type device) {
-  for (const auto add :
-       {AddAttention, AddConv, AddElementwise, AddMatMul, AddMovement, AddEncodedWeights, AddPools,
-        AddReductions, AddRows, AddExperts, AddServing}) {
+  for (const auto add : {AddAttention, AddConv, AddElementwise, AddImages, AddIndexing, AddMatMul,
+                         AddMovement, AddEncodedWeights, AddPools, AddPrograms, AddRecurrent,
+                         AddReductions, AddRows, AddExperts, AddServing}) {
     add(KernelList(device));
   }
 }

@@ -55,10 +55,14 @@ class KernelList {
 void AddAttention(const KernelList& list);
 void AddConv(const KernelList& list);
 void AddElementwise(const KernelList& list);
+void AddImages(const KernelList& list);
+void AddIndexing(const KernelList& list);
 void AddMatMul(const KernelList& list);
 void AddMovement(const KernelList& list);
 void AddEncodedWeights(const KernelList& list);
 void AddPools(const KernelList& list);
+void AddPrograms(const KernelList& list);
+void AddRecurrent(const KernelList& list);
 void AddReductions(const KernelList& list);
 void AddRows(const KernelList& list);
 void AddExperts(const KernelList& list);

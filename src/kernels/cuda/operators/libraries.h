@@ -1,4 +1,4 @@
-// What a vendor's libraries do for the kernels. A port defines these two functions.
+// What a vendor's libraries do for the kernels. A port defines these three functions.
 #pragma once
 
 #include <functional>
@@ -20,6 +20,9 @@ struct LibraryCall {
   std::function<bool(const Data& data, void* workspace, void* stream)> run;
 };
 
+// Whether a product of such factors may end with it.
+bool LibraryHasActivation(const Activation& activation, DataType input_type);
+
 // Of a and b, either the rows or the columns are contiguous, and do not overlap. Of the addend and
 // the output, the rows are. No step is negative, and no size or factor is 0.
 // Empty if the library has no method for it.
@@ -27,9 +30,11 @@ std::optional<LibraryCall<ProductData>> PrepareLibraryProduct(const Product& pro
                                                               bool allows_tf32);
 
 // The input is [images, pixels..., channels], the weight is [output channels, taps..., channels of
-// a group], and both are dense, as is the output. Each axis has `pad_begin` zeros at both ends.
+// a group], and both are dense, as is the output. Or else all have their channels second. Each axis
+// has `pad_begin` zeros at both ends.
 struct Convolution {
   DataType type;
+  bool is_channels_last;
   int64_t images;
   int64_t input_channels;
   int64_t output_channels;
@@ -43,8 +48,8 @@ struct ConvolutionData {
   void* output;
 };
 
-// Empty if the library has no method for it.
-std::optional<LibraryCall<ConvolutionData>> PrepareLibraryConvolution(
-    const Convolution& convolution, bool allows_tf32);
+// One call for each method that the library has. The likeliest to be fast comes first.
+std::vector<LibraryCall<ConvolutionData>> PrepareLibraryConvolutions(const Convolution& convolution,
+                                                                     bool allows_tf32);
 
 }  // namespace infini::cuda

@@ -52,14 +52,14 @@ Activation ActivationNamed(std::string_view name, const ops::Floats& parameters)
   return {FindUnary(name).value(), p, q};
 }
 
-Activation ActivationOf(const Problem& problem) {
-  return ActivationNamed(problem.attributes.GetString("activation"),
-                         problem.attributes.GetFloats("activation_parameters"));
+Activation ActivationOf(const ops::Attributes& attributes) {
+  return ActivationNamed(attributes.GetString("activation"),
+                         attributes.GetFloats("activation_parameters"));
 }
 
 Map::Map(MapKind kind, const Operand& output, const std::vector<Operand>& inputs,
          Activation activation, double alpha)
-    : call_{kind, {}, {nullptr, output.dtype}, {}, activation, alpha, nullptr} {
+    : call_{{kind, activation, alpha}, {}, {nullptr, output.dtype}, {}} {
   std::vector<Layout> layouts = {output.layout};
   for (size_t index = 0; index < inputs.size(); ++index) {
     call_.inputs[index].type = inputs[index].dtype;

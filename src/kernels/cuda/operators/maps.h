@@ -17,7 +17,8 @@ std::optional<Unary> FindUnary(std::string_view name);
 // It must be one that they have.
 Activation ActivationNamed(std::string_view name, const ops::Floats& parameters);
 // The one that a conv, a matmul or a multiply_add ends with.
-Activation ActivationOf(const Problem& problem);
+Activation ActivationOf(const ops::Attributes& attributes);
+inline Activation ActivationOf(const Problem& problem) { return ActivationOf(problem.attributes); }
 // Whether it gives the same on a value that has been rounded to the result's type.
 inline bool CommutesWithRounding(const Activation& activation) {
   using enum Unary;

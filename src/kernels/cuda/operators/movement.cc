@@ -3,7 +3,6 @@
 
 #include "infini/ops/registry.h"
 #include "infini/ops/schemas/attention.h"
-#include "infini/ops/schemas/indexing.h"
 #include "infini/ops/schemas/shape.h"
 #include "kernels/cuda/operators/maps.h"
 #include "kernels/cuda/operators/walks.h"
@@ -12,7 +11,6 @@ namespace infini::cuda {
 namespace {
 
 using ops::Advance;
-using ops::IndexedBlocks;
 
 PreparedKernel PrepareCopyOf(DataType dtype, const Layout& source, const Layout& target,
                              int64_t offset = 0) {
@@ -132,52 +130,6 @@ PreparedKernel PreparePad(const Problem& problem) {
   }};
 }
 
-PreparedKernel PrepareGatherOf(const Problem& problem, const IndexedBlocks& blocks) {
-  const Operand& output = problem.output();
-  const Sizes leading = output.layout.Axes(0, blocks.data_strides.size()).shape;
-  const Axes axes =
-      ops::CollapseAxes({output.layout, Joined({leading, blocks.data_strides}, blocks.block),
-                         Joined({leading, blocks.index_strides}, Nowhere(blocks.block.shape))});
-  GatherCall prepared{};
-  prepared.walk = WalkAlong(axes, axes[0].strides[2] == 0 ? LanesOf(output.dtype) : 1);
-  const Layout& indexed = blocks.indexed_axes;
-  if (indexed.rank() > kMaxAxes) {
-    throw Error(StrCat("an index has ", indexed.rank(), " entries, but the limit is ", kMaxAxes),
-                Error::Kind::kNotSupported);
-  }
-  prepared.depth = static_cast<int>(indexed.rank());
-  prepared.index_step = blocks.index_step;
-  std::ranges::copy(indexed.shape, prepared.sizes);
-  std::ranges::copy(indexed.strides, prepared.strides);
-
-  const auto run = [prepared, dtype = output.dtype,
-                    index_type =
-                        problem.input(schema::Gather::kIndices).dtype](const Arguments& arguments) {
-    GatherCall call = prepared;
-    call.output = {arguments.outputs[0], dtype};
-    call.input = {arguments.inputs[0], dtype};
-    call.indices = {arguments.inputs[schema::Gather::kIndices], index_type};
-    call.error_flag = arguments.finding;
-    LaunchGather(call, arguments.stream);
-  };
-  return {run, 0, [](const ops::Finding& found) { ops::RefuseIndex(found.value, found.limit); }};
-}
-
-template <auto kBlocksOf>
-PreparedKernel PrepareGatherAlongAxis(const Problem& problem) {
-  const Layout& input = problem.input(0).layout;
-  const size_t axis = ops::ResolveAxis(problem.attributes.GetInt("axis"), input.rank());
-  return PrepareGatherOf(problem,
-                         kBlocksOf(input, problem.input(schema::Gather::kIndices).layout, axis));
-}
-
-PreparedKernel PrepareGatherNd(const Problem& problem) {
-  return PrepareGatherOf(problem,
-                         IndexedBlocks::Coordinates(problem.input(0).layout,
-                                                    problem.input(schema::Gather::kIndices).layout,
-                                                    problem.attributes.GetInt("batch_axes")));
-}
-
 PreparedKernel PrepareRange(const Problem& problem) {
   const Operand& output = problem.output();
   const RangeCall prepared{output.shape()[0],
@@ -204,10 +156,6 @@ void AddMovement(const KernelList& list) {
     if (op->view) list.Add(op->name, "copy", Types::kAll, std::bind_front(PrepareView, op));
   }
   list.Add("pad", "pad", Types::kAll, PreparePad);
-  list.Add("gather", "gather", Types::kAll, PrepareGatherAlongAxis<IndexedBlocks::Slices>);
-  list.Add("gather_elements", "gather", Types::kAll,
-           PrepareGatherAlongAxis<IndexedBlocks::Elements>);
-  list.Add("gather_nd", "gather", Types::kAll, PrepareGatherNd);
   list.Add("range", "range", Types::kComputed, PrepareRange);
 }
 

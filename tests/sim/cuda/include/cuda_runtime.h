@@ -30,6 +30,12 @@
 
 inline uint32_t __umulhi(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
 
+// One thread runs at a time.
+inline void atomicExch(unsigned long long* place, unsigned long long value) { *place = value; }
+inline void atomicMax(unsigned long long* place, unsigned long long value) {
+  if (value > *place) *place = value;
+}
+
 template <typename Real>
 Real UnfusedProduct(Real a, Real b) {
   const volatile Real product = a * b;
