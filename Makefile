@@ -115,7 +115,8 @@ cuda-check: emulator ## test the CUDA module on the emulator, at warp sizes 32 a
 	  @$(CUDA_CHECKS)/everywhere.args $(CUDA_CHECKS)/check_simulated.py
 	scripts/emulated.sh 64 "$(BIN)/pytest" -n $(JOBS) --dist loadfile --devices=nvidia \
 	  -k "not lower_instruction_sets" tests/python/ops/test_records.py \
-	  $(CUDA_CHECKS)/check_operators.py $(CUDA_CHECKS)/check_models.py $(CUDA_CHECKS)/check_decoding.py
+	  $(CUDA_CHECKS)/check_operators.py $(CUDA_CHECKS)/check_models.py $(CUDA_CHECKS)/check_decoding.py \
+	  $(CUDA_CHECKS)/check_generation.py $(CUDA_CHECKS)/check_vision.py
 
 PIP_NVCC := $(CURDIR)/build/pip-nvcc/nvidia/cu13/bin/nvcc
 NVCC ?= $(or $(shell command -v nvcc),$(PIP_NVCC))
@@ -138,7 +139,7 @@ gpu-kit: | .venv/bin/pip ## gather in build/gpu-kit what gpu-check needs on a ho
 	cmake -S . -B build/gpu-kit-cmake -G Ninja -DWITH_NVIDIA=OFF \
 	  "-DINFINI_COPY_HEADERS_TO=$(CURDIR)/build/gpu-kit/include" >/dev/null
 	"$(BIN)/pip" download -q -d build/gpu-kit --python-version $(GPU_PYTHON_VERSION) --no-deps \
-	  $$(grep -hoE '^(nanobind|ml_dtypes|onnx|onnxruntime)[=>][^ ]*' requirements/run.txt requirements/test.txt)
+	  $$(grep -hoE '^(nanobind|ml_dtypes|gguf|onnx|onnxruntime)[=>][^ ]*' requirements/run.txt requirements/test.txt)
 	@du -sh build/gpu-kit
 
 gpu-check: ## build, test and time the CUDA module on a GPU, with no network; parts in ARGS

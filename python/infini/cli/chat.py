@@ -54,10 +54,21 @@ def _lines() -> Iterator[str]:
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401, PLC0415 - it gives input() editing and a history
         print(_HELP, file=sys.stderr)
-    with contextlib.suppress(EOFError):
-        while (line := input("> " if is_terminal else "")).strip() != "/exit":
-            if line.strip():
-                yield line
+    while True:
+        try:
+            line = input("> " if is_terminal else "")
+        except EOFError:
+            return
+        except KeyboardInterrupt:
+            if not is_terminal:
+                raise
+            line = "/help"
+        if line.strip() == "/exit":
+            return
+        if line.strip() == "/help":
+            print(_HELP, file=sys.stderr)
+        elif line.strip():
+            yield line
 
 
 def _show(answer: infini.Generation) -> str:

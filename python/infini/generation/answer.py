@@ -13,7 +13,7 @@ from infini._core import InputError
 from infini.generation.constraints import Constraints
 from infini.generation.grammar import Grammar
 from infini.generation.logprobs import TokenLogprob, logprob_of
-from infini.generation.sampling import Sampler, check_whole_number
+from infini.generation.sampling import Draw, Sampler, check_whole_number
 from infini.generation.text import Detokenizer, StopFilter
 from infini.generation.tokenizer import Tokenizer
 from infini.generation.tools import ToolCall, ToolCallFilter
@@ -89,12 +89,21 @@ class Answer:
         if self.prefill_seconds == 0:
             self.reused_tokens = count
 
-    def take(self, logits: NDArray[np.float32] | None, seconds: float) -> None:
-        """Takes the result of a step, which has no logits if it ended inside the prompt."""
+    def draw(self) -> Draw | None:
+        """How a device can choose the next token. None if that needs the logits here."""
+        is_bound = self._constraints.bind(
+            len(self.sequence), self._limit_after_next_token() is not None
+        )
+        if is_bound or self._grammar is not None or self._top_logprobs is not None:
+            return None
+        return self._sampler.draw(self.choices)
+
+    def take(self, result: NDArray[np.float32] | int | None, seconds: float) -> None:
+        """Takes a step's logits, or the token of its `draw`, or None if it ended in the prompt."""
         start, is_prefill = time.perf_counter(), self.choices == 0
-        if logits is not None and not self.is_done:
+        if result is not None and not self.is_done:
             try:
-                self._choose(logits)
+                self._append(result if isinstance(result, int) else self._choose(result))
             except Exception as error:  # It must not end the others of the step.
                 self.fail(error)
         seconds += time.perf_counter() - start
@@ -111,22 +120,24 @@ class Answer:
     def cancel(self) -> None:
         self.is_done = True
 
-    def _choose(self, logits: NDArray[np.float32]) -> None:
-        stop_ids, limit = self._tokenizer.stop_ids, self._limit_after_next_token()
+    def _choose(self, logits: NDArray[np.float32]) -> int:
+        stop_ids, is_last = self._tokenizer.stop_ids, self._limit_after_next_token() is not None
         if self._grammar is None:
-            allowed = self._constraints.apply(
-                logits, len(self.sequence), limit is not None, stop_ids
-            )
+            allowed = self._constraints.apply(logits, len(self.sequence), is_last, stop_ids)
         else:
             allowed = self._grammar.restrict(logits)
         token = self._sampler.choose(allowed, self.sequence[-1:] if self.choices else self.prompt)
+        if self._top_logprobs is not None and token not in stop_ids:
+            self.logprobs.append(logprob_of(token, logits, self._top_logprobs))
+        return token
+
+    def _append(self, token: int) -> None:
+        limit = self._limit_after_next_token()
         self.choices += 1
-        if token in stop_ids:
+        if token in self._tokenizer.stop_ids:
             self._finish("stop_token")
             return
 
-        if self._top_logprobs is not None:
-            self.logprobs.append(logprob_of(token, logits, self._top_logprobs))
         self.sequence.append(token)
         self._write(self._detokenizer.add(token))
         if self._filter.stopped:

@@ -8,7 +8,7 @@ from typing import Any
 
 from infini._core import InputError
 from infini._model import Model
-from infini.distributed import Group
+from infini.distributed import Group, _sharing_failure
 from infini.generation.answer import Answer, Limits
 from infini.generation.architectures import Architecture
 from infini.generation.backend import DEFAULT_MAX_SEQUENCES, LoadOptions, load_backend
@@ -36,7 +36,8 @@ class TextModel:
         self._backend = load_backend(checkpoint, settings, options)
         self._tokenizer = tokenizer
         self._defaults = settings.generation
-        tokenizer.context_length = self._backend.context_length or tokenizer.context_length
+        if self._backend.context_length:
+            tokenizer.fit_to_cache(self._backend.context_length)
 
     @property
     def model(self) -> Model:
@@ -81,19 +82,21 @@ def load_text_model(
         device: As in `infini.load`.
         threads: As in `infini.load`.
         weights: As in `infini.load`.
-        precision: As in `infini.load`. None is "medium" for a quantised GGUF, or else "highest".
+        precision: As in `infini.load`. None is "medium" for a quantised GGUF, and on a GPU for
+            16-bit safetensors or GGUF. Otherwise it is "highest".
         file: The model's file, by its path inside the folder or the hub's repository.
         cache_bytes: The most memory of the KV cache. None holds two contexts, up to 4 GiB.
         max_sequences: The most answers in one step.
         architecture: A function that writes the model's graph, in place of its config's.
         group: The model is split over its ranks. Rank 0 generates, and the others `follow`.
     """
-    options = LoadOptions(
-        device, threads, weights, precision, cache_bytes, max_sequences, architecture, group
-    )
-    checkpoint = find_checkpoint(source, file)
-    settings = read_settings(checkpoint)
-    return TextModel(checkpoint, settings, Tokenizer(settings), options)
+    with _sharing_failure(group):
+        options = LoadOptions(
+            device, threads, weights, precision, cache_bytes, max_sequences, architecture, group
+        )
+        checkpoint = find_checkpoint(source, file)
+        settings = read_settings(checkpoint)
+        return TextModel(checkpoint, settings, Tokenizer(settings), options)
 
 
 def generate(
@@ -116,6 +119,7 @@ def generate(
     schema: Mapping[str, Any] | None = None,
     tools: Sequence[Mapping[str, Any]] | None = None,
     tool_choice: str | Mapping[str, Any] | None = None,
+    thinking: bool | None = None,
 ) -> Generation:
     """Returns an iterator of the answer's pieces of text. Bad arguments raise `infini.Error` here.
 
@@ -142,6 +146,7 @@ def generate(
         schema: A JSON schema that the answer will fit, unless a limit cuts it short.
         tools: The functions that the model may call, as in OpenAI's API.
         tool_choice: "auto", "none", "required", or one function, as in OpenAI's API.
+        thinking: The chat template's `enable_thinking`, as Qwen 3 has it.
     """
     sampling = Sampling(
         temperature=temperature,
@@ -158,7 +163,9 @@ def generate(
         raise InputError("tool_choice needs tools")
     offered = None if tools is None else Tools(tools, tool_choice)
     limits = Limits(max_tokens, stop)
-    return start(model, Request(prompt, chat, sampling, limits, schema, offered, logprobs))
+    return start(
+        model, Request(prompt, chat, sampling, limits, schema, offered, logprobs, thinking)
+    )
 
 
 def start(

@@ -85,7 +85,12 @@ def load_backend(checkpoint: Checkpoint, settings: Settings, options: LoadOption
     config = Config.complete(settings.config, f'{source} of "{checkpoint.name}"')
     architecture = options.architecture or architecture_of(config, checkpoint.name)
     weights = checkpoint.fetch_weights()
-    is_quantized = any(stored.is_quantized for stored in weights.tensors.values())
+    is_cpu = options.device.lower().startswith("cpu")
+    # A GPU's tensor cores need both factors in 16 bits, where a CPU widens the weights for free.
+    rounds = any(
+        stored.is_quantized or (not is_cpu and stored.encoding in ("float16", "bfloat16"))
+        for stored in weights.tensors.values()
+    )
     paged = PagedModel(
         weights,
         config,
@@ -93,6 +98,7 @@ def load_backend(checkpoint: Checkpoint, settings: Settings, options: LoadOption
         context_length=settings.context_length or config["max_position_embeddings"],
         cache_bytes=options.cache_bytes,
         max_sequences=options.max_sequences,
-        load_options=options.for_engine("medium" if is_quantized else "highest"),
+        load_options=options.for_engine("medium" if rounds else "highest"),
+        samples=not is_cpu,
     )
     return Scheduler(paged)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from infini._core import ModelError
@@ -39,39 +39,53 @@ class Chat:
             token.special and token.content == OPENING
             for token in tokenizer.added_tokens_decoder.values()
         )
-        longest_first = sorted(self._control_tokens, key=len, reverse=True)
-        any_token = "|".join(map(re.escape, longest_first)) or "(?!)"
-        self._any_token = re.compile(any_token)
-        self._quoted_token = re.compile(f"(?<={_CUT})(?:{any_token})(?={_CUT})")
+        self._any_token = _any_of([*self._control_tokens])
+        self._special_token = _any_of(
+            [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        )
+        self._quoted_token = re.compile(f"(?<={_CUT})(?:{self._any_token.pattern})(?={_CUT})")
 
-    def encode(self, messages: Sequence[Message], tools: Sequence[Any] | None = None) -> list[int]:
-        """Up to where the assistant's answer starts."""
+    def encode(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Any] | None = None,
+        thinking: bool | None = None,
+        check: Callable[[str], None] = lambda _: None,
+    ) -> list[int]:
+        """Up to where the assistant's answer starts. `check` sees the text before it is encoded."""
         messages = [*map(with_parsed_calls, messages)]
         if not self._writes_calls:
             messages, tools = spelled_out(messages, tools), None
+        is_plain = not any(map(self._any_token.search, _texts([messages, tools])))
+        if not is_plain:
+            messages, tools = [*map(self._quote_message, messages)], _quote(tools, self._any_token)
+        text = self._render(messages, tools, thinking)
+        check(text)
         # The template writes any beginning-of-text token itself.
-        if not any(map(self._any_token.search, _texts([messages, tools]))):
-            text = self._render(messages, tools)
+        if is_plain:
             return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
-        text = self._render(self._quote(messages), self._quote(tools))
         text = self._quoted_token.sub(lambda match: self._disguise(match[0]), text)
         return list(self._mark_reader.encode(text, add_special_tokens=False).ids)
 
-    def _quote(self, value: Any) -> Any:
-        """Puts cuts around control tokens. They stay whole, since a template may look for them."""
-        if isinstance(value, str):
-            return self._any_token.sub(rf"{_CUT}\g<0>{_CUT}", value.translate(_WITHOUT_MARKS))
-        if isinstance(value, Mapping):
-            return {self._quote(key): self._quote(entry) for key, entry in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._quote(entry) for entry in value]
-        return value
+    def _quote_message(self, message: Message) -> Message:
+        """An earlier answer keeps its markup, such as <think>, which the template takes apart."""
+        quoted: dict[str, Any] = _quote(message, self._any_token)
+        if message["role"] == "assistant":
+            quoted["content"] = _quote(message["content"], self._special_token)
+        return quoted
 
-    def _render(self, messages: Sequence[Message], tools: Sequence[Any] | None) -> str:
+    def _render(
+        self, messages: Sequence[Message], tools: Sequence[Any] | None, thinking: bool | None
+    ) -> str:
         require("jinja2")
+        more = {} if thinking is None else {"enable_thinking": thinking}
         try:
             text: str = self._tokenizer.apply_chat_template(
-                [*map(dict, messages)], tools=tools, add_generation_prompt=True, tokenize=False
+                [*map(dict, messages)],
+                tools=tools,
+                add_generation_prompt=True,
+                tokenize=False,
+                **more,
             )
         except Exception as error:  # A template's expressions can raise anything.
             raise ModelError(f"the model's chat template failed: {reason(error)}") from None
@@ -96,6 +110,21 @@ class Chat:
         reader.normalizer = library.normalizers.Sequence(_present(normalizers))
         reader.pre_tokenizer = library.pre_tokenizers.Sequence(_present(splitters))
         return reader
+
+
+def _any_of(tokens: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")
+
+
+def _quote(value: Any, tokens: re.Pattern[str]) -> Any:
+    """Puts cuts around control tokens. They stay whole, since a template may look for them."""
+    if isinstance(value, str):
+        return tokens.sub(rf"{_CUT}\g<0>{_CUT}", value.translate(_WITHOUT_MARKS))
+    if isinstance(value, Mapping):
+        return {_quote(key, tokens): _quote(entry, tokens) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_quote(entry, tokens) for entry in value]
+    return value
 
 
 def _is_markup(token: str, template: str) -> bool:

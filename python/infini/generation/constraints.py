@@ -85,6 +85,11 @@ class Constraints:
             _whole_numbers(config, "forced_eos_token_id", is_list=True),
         )
 
+    def bind(self, length: int, is_last: bool) -> bool:
+        """Whether `apply` would change the logits."""
+        is_forced = (is_last and self.last_tokens) or (length == 1 and self.first_tokens)
+        return bool(is_forced) or length < self.min_length
+
     def apply(
         self, logits: NDArray[np.float32], length: int, is_last: bool, stop_ids: Collection[int]
     ) -> NDArray[np.float32]:

@@ -16,6 +16,8 @@ from infini.generation.tools import CLOSING, OPENING, Tools
 
 # With free white space, a weak model may write nothing else.
 _JSON_STYLE = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
+# Forced text would be encoded as a whole, and become a control token where it spells one.
+_OPTIONS = '%llguidance {"no_forcing": true}'
 
 
 class Grammar:
@@ -30,8 +32,9 @@ class Grammar:
             rules.insert(0, "start: answer")
         else:
             rules = [_start_rule(tools, schema is not None), *_call_rules(tokenizer, tools), *rules]
-        grammar = matcher_type.grammar_from_lark("\n".join(rules))
+        grammar = matcher_type.grammar_from_lark("\n".join([_OPTIONS, *rules]))
         self._matcher = matcher_type(tokenizer.for_grammars, grammar, log_level=0)
+        self._matcher.compute_bitmask()  # Only this shows that no answer fits.
         if self._matcher.is_error():
             raise InputError(f"the JSON schema cannot be used: {self._fault()}")
 

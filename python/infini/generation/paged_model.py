@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from infini._core import InputError, UnsupportedError
 from infini._graph_builder import GraphValue
+from infini._state import State
 from infini.generation.architectures import DECODERS, Architecture
 from infini.generation.architectures.config import Config
 from infini.generation.architectures.decoder_network import BLOCK_SIZE, DecoderNetwork
 from infini.generation.checkpoint import export_advice
 from infini.generation.formats.weights import Weights
-from infini.generation.ranks import States
+from infini.generation.ranks import LeadingState, States
+from infini.generation.sampling import Draw
 
 #: Without a budget, the cache holds so many contexts, up to so many bytes.
 _DEFAULT_CONTEXTS, _LARGEST_DEFAULT = 2, 4 << 30
@@ -35,6 +37,8 @@ class Chunk:
     blocks: Sequence[int]
     state: int
     wants_logits: bool
+    #: With it, the chunk gets a token in place of its logits.
+    draw: Draw | None = None
 
 
 def architecture_of(config: Config, name: str) -> Architecture:
@@ -47,11 +51,22 @@ def architecture_of(config: Config, name: str) -> Architecture:
     return DECODERS[model_type]
 
 
+def _row_shape(tensor: GraphValue) -> list[int]:
+    return [size for size in (tensor.shape or ())[1:] if isinstance(size, int)]
+
+
 def _bytes_per_row(tensor: GraphValue) -> int:
-    return (
-        math.prod(size for size in (tensor.shape or ())[1:] if isinstance(size, int))
-        * tensor.dtype.itemsize
-    )
+    return math.prod(_row_shape(tensor)) * tensor.dtype.itemsize
+
+
+def _padded(inputs: dict[str, NDArray[np.int64]], size: int) -> dict[str, NDArray[np.int64]]:
+    """Of a step with one token for each sequence. What it adds belongs to none, and has no block."""
+    added = size - len(inputs["tokens"])
+    fills = {"blocks": -1, "starts": inputs["starts"][-1]}
+    return {
+        name: np.concatenate([array, np.full((added, *array.shape[1:]), fills.get(name, 0))])
+        for name, array in inputs.items()
+    }
 
 
 class PagedModel:
@@ -67,7 +82,10 @@ class PagedModel:
         cache_bytes: int | None,
         max_sequences: int,
         load_options: dict[str, Any],
+        samples: bool = False,
     ) -> None:
+        """With `samples`, a step is shaped for a device: it chooses tokens, and pads its batch."""
+        self.samples = samples
         cache_type = "float32" if load_options["precision"] == "highest" else "float16"
         net = DecoderNetwork(weights, config, cache_type, **load_options)
         logits = architecture(net)
@@ -78,23 +96,27 @@ class PagedModel:
         self.context_length = min(context_length, self.block_count * BLOCK_SIZE)
 
         updated = net.caches | net.states
-        self.model = net.graph.build(
-            {"logits": logits, **{f"new {name}": x for name, x in updated.items()}}
-        )
+        outputs = net.sampled(logits) if samples else {"logits": logits}
+        self.model = net.graph.build(outputs | {f"new {name}": x for name, x in updated.items()})
         group = load_options["group"]
         self.states = States(self.model, group)
-        if group is None or group.rank == 0:
-            self._state = self.states.new({f"new {name}": name for name in updated})
-            self._allocate(net)
+        rows = {name: self.block_count * parts for name, parts in net.parts_per_block.items()}
+        self._shapes = {
+            name: [rows.get(name, self.max_sequences + 1), *_row_shape(tensor)]
+            for name, tensor in updated.items()
+        }
+        self._zeroed = {*net.states}
+        self._held: State | LeadingState | None = None
+        if group is None:  # Other ranks can take part only once they follow.
+            self._state()
 
-    def _allocate(self, net: DecoderNetwork) -> None:
-        for name, tensor in (net.caches | net.states).items():
-            is_cache = name in net.caches
-            rows = (
-                self.block_count * net.parts_per_block[name] if is_cache else self.max_sequences + 1
-            )
-            shape = [rows, *(size for size in (tensor.shape or ())[1:] if isinstance(size, int))]
-            self._state.allocate(name, shape, zeroed=not is_cache)
+    def _state(self) -> State | LeadingState:
+        if self._held is None:
+            state = self.states.new({f"new {name}": name for name in self._shapes})
+            for name, shape in self._shapes.items():
+                state.allocate(name, shape, zeroed=name in self._zeroed)
+            self._held = state
+        return self._held
 
     def _divide_memory(
         self, net: DecoderNetwork, context: int, budget: int | None, max_sequences: int
@@ -121,10 +143,25 @@ class PagedModel:
                 f"the KV cache has {budget} bytes, but this model needs at least {needed}"
             )
 
-    def run(self, chunks: Sequence[Chunk]) -> NDArray[np.float32]:
-        """Gives a row of logits for each chunk that wants one."""
-        logits: NDArray[np.float32] = self._state.run(self.inputs(chunks))["logits"]
-        return logits
+    def run(self, chunks: Sequence[Chunk]) -> Sequence[NDArray[np.float32] | int]:
+        """Gives a row of logits, or a token, for each chunk that wants one."""
+        if not self.samples:
+            return list(self._state().run(self.inputs(chunks))["logits"])
+        draws = [chunk.draw for chunk in chunks if chunk.wants_logits]
+        inputs: dict[str, NDArray[Any]] = self.inputs(chunks)
+        # A recurrent state has no place that padding could be written to.
+        if len(inputs["tokens"]) == len(draws) and not self.is_recurrent:
+            inputs = _padded(inputs, 1 << (len(draws) - 1).bit_length())
+        rows = len(inputs["last_tokens"])
+        settings = [draw or Draw() for draw in draws] + [Draw()] * (rows - len(draws))
+        for name, default in Draw._field_defaults.items():
+            inputs[name] = np.array([getattr(each, name) for each in settings], type(default))
+        inputs["wanted_rows"] = np.arange(rows if None in draws else 0)
+        outputs = self._state().run(inputs)
+        return [
+            outputs["logits"][row] if draw is None else int(outputs["chosen"][row])
+            for row, draw in enumerate(draws)
+        ]
 
     def inputs(self, chunks: Sequence[Chunk]) -> dict[str, NDArray[np.int64]]:
         # The tables keep one width, so that a sequence which grows needs no new plan.

@@ -34,11 +34,14 @@ class Request:
     schema: Mapping[str, Any] | None = None
     tools: Tools | None = None
     logprobs: int | None = None
+    thinking: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, TokenIds):
             check_prompt(self.prompt, self.chat)
         check_whole_number("logprobs", self.logprobs, 0)
+        if not isinstance(self.thinking, bool | None):
+            raise InputError(f"thinking must be True, False or None, but is {self.thinking!r}")
         if not isinstance(self.schema, Mapping | None):
             raise InputError(f"schema must be a JSON schema as a dict, but is {self.schema!r}")
         if self.tools is not None and self.chat is False:
@@ -49,10 +52,11 @@ class Request:
         if isinstance(self.prompt, TokenIds):
             ids = [*self.prompt.ids]
             tokenizer.check_length(len(ids))
+            check_token_ids(ids, tokenizer.size)
         elif self.tools is None:
-            ids = tokenizer.encode_prompt(self.prompt, self.chat)
+            ids = tokenizer.encode_prompt(self.prompt, self.chat, None, self.thinking)
         else:
-            ids = tokenizer.encode_prompt(self.prompt, True, self.tools.definitions)
+            ids = tokenizer.encode_prompt(self.prompt, True, self.tools.definitions, self.thinking)
         if self.sampling.logit_bias:
             check_token_ids([*self.sampling.logit_bias], tokenizer.size)
         constraints = Constraints.read({} if self.sampling.temperature == 0 else config, len(ids))

@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,6 +102,15 @@ class Sampling:
             ) from None
 
 
+class Draw(NamedTuple):
+    """The settings with which the operator `sample` chooses a token. The defaults are greedy."""
+
+    uniform: float = 0.0
+    top_p: float = 1.0
+    top_k: int = 0
+    temperature: float = 0.0
+
+
 class Sampler:
     """Applies the penalties and biases, the temperature, top-k, top-p and min-p, in that order.
 
@@ -124,6 +133,20 @@ class Sampler:
         # What the biases and those two penalties add to the logits of some tokens.
         self._offsets = {int(token): float(b) for token, b in (sampling.logit_bias or {}).items()}
         self._random = np.random.default_rng(sampling.seed)
+        self._uniforms: list[float] = []
+
+    def draw(self, position: int) -> Draw | None:
+        """For the answer's token at this position. None if the choice needs the logits here."""
+        adjusts = self._offsets or self._presence or self._frequency or self._penalty != 1
+        if adjusts or (self._min_p and not self._greedy):
+            return None
+        if self._greedy:
+            return Draw()
+        # They are kept, since a step that fails is done again.
+        while len(self._uniforms) <= position:
+            self._uniforms.append(1 - self._random.random())
+        top_k = min(self._top_k, np.iinfo(np.int64).max)
+        return Draw(self._uniforms[position], self._top_p, top_k, float(self._temperature))
 
     def choose(self, logits: NDArray[np.float32], fed: Sequence[int] = ()) -> int:
         """Takes one logit per token, and the tokens that the model was fed since the last call.

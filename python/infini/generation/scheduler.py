@@ -90,8 +90,9 @@ class Scheduler:
                 continue
             tokens = sequence.answer.sequence[sequence.computed : sequence.computed + room]
             is_last = sequence.computed + len(tokens) == len(sequence.answer.sequence)
+            draw = sequence.answer.draw() if is_last and self._model.samples else None
             batch[sequence] = Chunk(
-                tokens, sequence.computed, sequence.blocks, sequence.state, is_last
+                tokens, sequence.computed, sequence.blocks, sequence.state, is_last, draw
             )
             room -= len(tokens)
         return batch

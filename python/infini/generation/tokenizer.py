@@ -70,6 +70,7 @@ class Tokenizer:
         added = tokenizer.added_tokens_decoder
         self._special_ids = {token for token, entry in added.items() if entry.special}
         self.context_length = settings.context_length
+        self._remedy = "shorten the prompt"
         self.stop_ids = settings.stop_ids
         self.has_chat_template = self._chat is not None
         self.size = len(tokenizer)
@@ -81,15 +82,18 @@ class Tokenizer:
         }
 
     def encode_prompt(
-        self, prompt: Prompt, chat: bool | None, tools: Sequence[Any] | None = None
+        self,
+        prompt: Prompt,
+        chat: bool | None,
+        tools: Sequence[Any] | None = None,
+        thinking: bool | None = None,
     ) -> list[int]:
         """Returns ids that leave room for an answer. The prompt has passed `check_prompt`."""
         if isinstance(prompt, str) and (self._chat is not None if chat is None else chat):
             prompt = [{"role": "user", "content": prompt}]
         try:
             with self._encoding:
-                self._check_start(prompt)
-                ids = self._encode(prompt, tools)
+                ids = self._encode(prompt, tools, thinking)
         except Error:
             raise
         except Exception as error:  # The library raises this very type.
@@ -98,6 +102,12 @@ class Tokenizer:
         self.check_length(len(ids))
         return ids
 
+    def fit_to_cache(self, tokens: int) -> None:
+        """The KV cache may hold fewer tokens than the model could take."""
+        if self.context_length is not None and tokens < self.context_length:
+            self._remedy = "shorten the prompt, or raise cache_bytes or --cache-size"
+        self.context_length = tokens
+
     def check_length(self, count: int, at_least: bool = False) -> None:
         """For a prompt of so many tokens."""
         if count == 0:
@@ -105,7 +115,7 @@ class Tokenizer:
         if self.context_length is not None and count >= self.context_length:
             raise ContextError(
                 f"the prompt has {'over ' * at_least}{count} tokens, but the model's context holds "
-                f"{self.context_length}, and the answer needs at least one; shorten the prompt"
+                f"{self.context_length}, and the answer needs at least one; {self._remedy}"
             )
 
     @functools.cached_property
@@ -142,25 +152,22 @@ class Tokenizer:
         spelling: str | None = self._tokenizer.convert_ids_to_tokens(token)
         return spelling
 
-    def _check_start(self, prompt: Prompt) -> None:
+    def _check_start(self, text: str) -> None:
         """Refuses a text that is far too long, without the seconds that encoding it all takes."""
         if self.context_length is None:
             return
-        # A template may leave out parts of the assistant's earlier answers.
-        texts = (
-            [prompt]
-            if isinstance(prompt, str)
-            else [m["content"] for m in prompt if m["role"] == "user"]
-        )
-        start = "".join(texts)[: _CHARACTERS_PER_TOKEN * self.context_length]
+        start = text[: _CHARACTERS_PER_TOKEN * self.context_length]
         if len(start) == _CHARACTERS_PER_TOKEN * self.context_length:
             count = len(self._tokenizer.encode(start, verbose=False))
             if count > 2 * self.context_length:
                 self.check_length(self.context_length, at_least=True)
 
-    def _encode(self, prompt: Prompt, tools: Sequence[Any] | None) -> list[int]:
+    def _encode(
+        self, prompt: Prompt, tools: Sequence[Any] | None, thinking: bool | None
+    ) -> list[int]:
         if isinstance(prompt, str):
+            self._check_start(prompt)
             return list(self._tokenizer.encode(prompt, verbose=False))
         if self._chat is None:
             raise InputError("the model has no chat template; pass plain text for it to continue")
-        return self._chat.encode(prompt, tools)
+        return self._chat.encode(prompt, tools, thinking, self._check_start)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from infini._core import InputError
@@ -27,6 +27,8 @@ class ToolCall:
 
     name: str
     arguments: dict[str, Any]
+    #: As the model wrote them. Parsing may change a number, such as 9e999.
+    arguments_json: str = field(default="", compare=False, repr=False)
 
 
 class Tools:
@@ -70,7 +72,10 @@ def _name_and_schema(tool: object) -> tuple[str, Mapping[str, Any]]:
     if schema.get("type", "object") != "object":
         raise InputError(f'the parameters of the tool {name!r} must have the type "object"')
     # Few schemas say so, but a tool takes no other arguments than those that it lists.
-    closed = {"additionalProperties": False} if schema.get("properties") else {}
+    lists_all = "properties" in schema and schema.keys().isdisjoint(
+        ("allOf", "anyOf", "oneOf", "$ref")
+    )
+    closed = {"additionalProperties": False} if lists_all else {}
     return name, {"type": "object", **closed, **schema}
 
 
@@ -162,6 +167,7 @@ class ToolCallFilter:
             return False
         _, tag, rest = body[end:].partition(CLOSING)
         if tag:
-            self.calls.append(ToolCall(call["name"], call["arguments"]))
+            written = body[: end - 1].partition(', "arguments": ')[2]
+            self.calls.append(ToolCall(call["name"], call["arguments"], written))
             self._held = rest
         return bool(tag)

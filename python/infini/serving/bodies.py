@@ -151,6 +151,12 @@ class _ResponseFormat(_Part):
         return self.json_schema.schema_
 
 
+class _TemplateOptions(_Part):
+    model_config = ConfigDict(extra="forbid")
+
+    enable_thinking: bool | None = None
+
+
 class ChatBody(GenerationBody):
     messages: list[_Message]
     max_tokens: int | None = None
@@ -161,6 +167,8 @@ class ChatBody(GenerationBody):
     tools: Annotated[list[dict[str, Any]], Field(max_length=128)] | None = None
     tool_choice: str | dict[str, Any] | None = None
     parallel_tool_calls: bool | None = None
+    chat_template_kwargs: _TemplateOptions | None = None  # As in vLLM and llama-server.
+    reasoning_effort: None = None
     # These do not change the answer.
     metadata: Any = None
     store: Any = None
@@ -179,7 +187,10 @@ class ChatBody(GenerationBody):
         messages = [message.for_template() for message in self.messages]
         schema = None if self.response_format is None else self.response_format.to_schema()
         logprobs = self.top_logprobs or 0 if self.logprobs else None
+        thinking = (self.chat_template_kwargs or _TemplateOptions()).enable_thinking
         return [
-            Request(messages, True, sampling, Limits(most, self.stop), schema, tools, logprobs)
+            Request(
+                messages, True, sampling, Limits(most, self.stop), schema, tools, logprobs, thinking
+            )
             for sampling in self.samplings()
         ]

@@ -113,7 +113,7 @@ class ChatReply(Reply):
         for index, call in update.tool_calls.items():
             function = {
                 "name": call.name,
-                "arguments": json.dumps(call.arguments, ensure_ascii=False),
+                "arguments": call.arguments_json,
             }
             entry = {
                 "id": f"call_{uuid.uuid4().hex[:24]}",

@@ -12,6 +12,7 @@ import tiny_llama
 from graphs import assert_fails
 from infini.generation.paged_model import PagedModel
 from safetensors.numpy import save_file
+from tiny_llama import run_together
 
 #: Of float32 keys and values, for 16 tokens.
 BLOCK_BYTES = 16 * tiny_llama.LAYERS * 2 * tiny_llama.KEY_HEADS * 32 * 4
@@ -28,18 +29,6 @@ def text(length, seed=0):
 
 def start(model, prompt, count=20):
     return infini.generate(model, prompt, chat=False, max_tokens=count, temperature=0)
-
-
-def run_together(model, answers):
-    """As the server does. Returns the number of steps."""
-    own, steps = [answer._answer for answer in answers], 0
-    while own := [answer for answer in own if not answer.is_done]:
-        model._backend.step(own)
-        steps += 1
-        assert steps < 2000
-        for answer in own:
-            answer.pieces.clear()
-    return steps
 
 
 def assert_greedy(weights, answer, count=20):

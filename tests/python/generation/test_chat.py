@@ -73,6 +73,25 @@ def test_a_control_token_that_is_not_special(tmp_path):
     assert ids.index(reference.token_to_id("</think>")) == len(ids) - 1
 
 
+@pytest.mark.parametrize("thinking", [None, False])
+def test_a_template_takes_earlier_thoughts_apart_as_in_transformers(tmp_path, thinking):
+    reference = checkpoints.byte_level()
+    reference.add_tokens(["</think>"])
+    template = (
+        "{% for m in messages %}{{ m.content.split('</think>')[-1].lstrip() }}{% endfor %}"
+        "{% if enable_thinking is false %}</think>{% endif %}"
+    )
+    messages = [
+        {"role": "assistant", "content": "a</think>\n\nb"},
+        {"role": "user", "content": "c"},
+    ]
+    ids = read(tmp_path, reference, chat_template=template).encode_prompt(
+        messages, None, None, thinking
+    )
+    expected = "bc" if thinking is None else "bc</think>"
+    assert ids == reference.encode(expected, add_special_tokens=False).ids
+
+
 def test_plain_text_may_hold_control_tokens(tmp_path):
     assert read(tmp_path, checkpoints.byte_level()).encode_prompt("</s>", False) == [BOS, EOS]
 

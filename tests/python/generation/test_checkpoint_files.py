@@ -10,7 +10,10 @@ import pytest
 import tiny_llama
 from graphs import assert_fails
 from infini.generation.architectures import llama
+from infini.generation.architectures.config import Config
 from infini.generation.checkpoint import find_checkpoint
+from infini.generation.formats.gguf_files import GgufFiles
+from infini.generation.formats.gguf_tokenizer import tokenizer_in
 from infini.generation.paged_model import Chunk
 
 PROMPT = "The quick brown fox jumps over the lazy dog"
@@ -29,7 +32,7 @@ def assert_follows(model, weights, tolerance=1e-5):
 
 def steps_of(model):
     paged = model._backend._model
-    return paged._state.steps(paged.inputs([Chunk([2, 3, 4], 0, [0], 1, True)]))
+    return paged._state().steps(paged.inputs([Chunk([2, 3, 4], 0, [0], 1, True)]))
 
 
 def kernels_of_last_matmul(model):
@@ -64,6 +67,38 @@ def test_no_step_copies_the_cache(tmp_path, precision):
     (cache,) = {step.result for step in steps if step.op == "write_cache"}
     assert cache.startswith("float32" if precision == "highest" else "float16")
     assert {step.op for step in steps if step.result.endswith(cache[7:])} == {"write_cache"}
+
+
+def test_a_head_counts_even_if_the_config_ties_it(tmp_path):
+    weights = tiny_llama.write_safetensors(tmp_path, tie_word_embeddings=True)
+    assert_follows(infini.load_text_model(tmp_path), weights)
+
+
+@pytest.mark.parametrize("config", [{"is_causal": False}, {"unknown": 0}], ids=str)
+def test_a_setting_that_looks_switched_off_is_checked_too(tmp_path, config):
+    tiny_llama.write_safetensors(tmp_path, **config)
+    assert_fails(lambda: infini.load_text_model(tmp_path), *config)
+
+
+def test_gemma_without_a_window_has_no_local_layers():
+    sizes = {
+        "block_count": 7,
+        "embedding_length": 8,
+        "attention.head_count": 2,
+        "context_length": 9,
+    }
+    metadata = {f"gemma3.{key}": size for key, size in sizes.items()}
+    files = GgufFiles(
+        None, metadata | {"general.architecture": "gemma3"}, {"token_embd.weight": np.zeros((5, 8))}
+    )
+    assert Config.complete(files.config(), "")["layer_types"] == ["full_attention"] * 7
+
+
+def test_sentence_piece_puts_spaces_as_llama_cpp_does():
+    tokens = ["<s>", "\u2581", "a", "\u2581a"]
+    fields = {"model": "llama", "tokens": tokens, "scores": [0] * 4, "token_type": [3, 1, 1, 1]}
+    metadata = {f"tokenizer.ggml.{key}": value for key, value in fields.items()}
+    assert tokenizer_in(GgufFiles(None, metadata, {})).encode(" a<s>a") == [1, 3, 0, 3]
 
 
 def test_weights_that_are_quantised_at_load(tmp_path):

@@ -56,6 +56,17 @@ def assert_fits(value):
     assert value["days"] in range(1, 10)
 
 
+@pytest.mark.parametrize("text", ["</s>", "<think>a", "a<tool_call>"])
+def test_a_constant_may_spell_a_control_token(model, text):
+    assert json.loads("".join(infini.generate(model, "a", schema={"const": text}))) == text
+
+
+def test_arguments_are_kept_as_they_were_written():
+    calls = ToolCallFilter()
+    calls.add(CALL.replace("{}", '{"x": 9e999}'))
+    assert calls.calls[0].arguments_json == '{"x": 9e999}'
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_schema(model, seed):
     answer = infini.generate(model, "Hello", schema=SCHEMA, temperature=2, seed=seed)

@@ -106,7 +106,7 @@ def write_safetensors(folder, dtype=np.float32, shards=1, tokenizer=None, **conf
     return weights
 
 
-def _blocks(weight, kind):
+def blocks_of(weight, kind):
     if kind.name not in SCALE_OFFSETS:
         return gguf.quantize(weight, kind)
     rng = np.random.default_rng(weight.view(np.uint32)[0, 0])
@@ -149,7 +149,7 @@ def write_gguf(path, kind="Q8_0", parts=1, pre="gpt-2", **more):
         if weight.ndim == 1:
             writer.add_tensor(key, weight)
             continue
-        stored = _blocks(weight, kind)
+        stored = blocks_of(weight, kind)
         weights[name] = gguf.dequantize(stored, kind)
         if name.endswith(("q_proj.weight", "k_proj.weight")):  # Each head's halves take turns.
             halves = stored.reshape(-1, 2, width // HEADS // 2, stored.shape[1])
@@ -160,6 +160,18 @@ def write_gguf(path, kind="Q8_0", parts=1, pre="gpt-2", **more):
     writer.write_tensors_to_file()
     writer.close()
     return weights
+
+
+def run_together(model, answers):
+    """As the server does. Returns the number of steps."""
+    own, steps = [answer._answer for answer in answers], 0
+    while own := [answer for answer in own if not answer.is_done]:
+        model._backend.step(own)
+        steps += 1
+        assert steps < 2000
+        for answer in own:
+            answer.pieces.clear()
+    return steps
 
 
 HALVES = [np.float16, ml_dtypes.bfloat16]

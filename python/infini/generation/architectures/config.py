@@ -47,7 +47,10 @@ class Config:
         except Exception as error:  # Values of the wrong type raise many unrelated types.
             raise ModelError(f"{source} is not valid: {reason(error)}") from None
         text = whole.get_text_config()
-        return Config(text.to_dict(), type(text)().to_dict(), source)
+        of_text = text.to_dict()
+        if getattr(whole, "tie_word_embeddings", False):
+            of_text["tie_word_embeddings"] = True
+        return Config(of_text, type(text)().to_dict(), source)
 
     def __getitem__(self, key: str) -> Any:
         return self.get(key, _REQUIRED)
@@ -91,7 +94,7 @@ class Config:
             is_inert = (
                 value == self._defaults[key]
                 if key in self._defaults
-                else value in (None, False, [])
+                else value is None or value is False or value == []
             )
             if not (key in self._read or is_inert or _HARMLESS.fullmatch(key)):
                 raise UnsupportedError(

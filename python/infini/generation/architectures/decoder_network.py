@@ -11,6 +11,7 @@ from infini._graph_builder import GraphValue
 from infini.generation.architectures.config import Config
 from infini.generation.architectures.network import Network, width_of
 from infini.generation.formats.weights import Weights
+from infini.generation.sampling import Draw
 
 #: The tokens in a block of the KV cache.
 BLOCK_SIZE = 16
@@ -23,6 +24,7 @@ class DecoderNetwork(Network):
         self, weights: Weights, config: Config, cache_type: str, /, **load_options: Any
     ) -> None:
         super().__init__(weights, config, **load_options)
+        config.choice("is_causal", [True], True)  # transformers reads it in any config.
         self._cache_type = cache_type
         self._ranks: int = load_options["group"].size if load_options.get("group") else 1
         self.tokens = self._integers("tokens", "tokens")
@@ -127,13 +129,23 @@ class DecoderNetwork(Network):
         return self.apply("gather", x, self._last_tokens)
 
     def logits(self, x: GraphValue) -> GraphValue:
-        """A checkpoint with tied weights may hold a copy of them, which is not read."""
-        is_tied = self.config.get("tie_word_embeddings", False)
-        if is_tied:
-            self.weights.find("lm_head.weight")
+        """As in transformers, a head that the checkpoint holds counts even if it is tied."""
+        is_tied = self.config.get("tie_word_embeddings") and not self.weights.find("lm_head.weight")
         return self.linear(
             x, "model.embed_tokens" if is_tied else "lm_head", self.config["vocab_size"]
         )
+
+    def sampled(self, logits: GraphValue) -> dict[str, GraphValue]:
+        """A token for each row, by the fields of its `Draw`, and the logits of the wanted rows."""
+        settings = [
+            self.graph.input(name, "int64" if name == "top_k" else "float64", [None])
+            for name in Draw._fields
+        ]
+        checked = logits + (logits - logits)  # An infinity becomes NaN, which `sample` refuses.
+        return {
+            "chosen": self.apply("sample", checked, *settings, filter="top_k_first"),
+            "logits": self.apply("gather", logits, self._integers("wanted_rows", None)),
+        }
 
     def _integers(self, name: str, *shape: str | None) -> GraphValue:
         return self.graph.input(name, "int64", shape)

@@ -22,6 +22,7 @@ _ENCODINGS = [
 ]
 _ACTIVATIONS = {
     "silu": "silu",
+    "swish": "silu",
     "relu": "relu",
     "gelu": "gelu",
     "gelu_new": "gelu_tanh",

@@ -120,6 +120,8 @@ def _complete_gemma(config: dict[str, Any], local_base: float) -> None:
         "full_attention": config["rope_parameters"],
         "sliding_attention": local,
     }
+    if not config.get("sliding_window"):
+        config["layer_types"] = ["full_attention"] * config["num_hidden_layers"]
     # GGUF does not hold this. Only the largest model, of 62 layers, differs from its head size.
     is_largest = config["num_hidden_layers"] == 62
     by_width = config["hidden_size"] // config["num_attention_heads"]

@@ -91,8 +91,10 @@ def _sentence_piece(fields: dict[str, Any]) -> Any:
     ]
     tokenizer = library.Tokenizer(library.models.BPE(ids, merges, byte_fallback=True))
     adds_space = fields.get("add_space_prefix", True)
-    tokenizer.pre_tokenizer = library.pre_tokenizers.Metaspace(
-        _SPACE, "first" if adds_space else "never", split=False
+    # As in llama.cpp, the text after a control token gets that space too.
+    normalizers = library.normalizers
+    tokenizer.normalizer = normalizers.Sequence(
+        [normalizers.Prepend(_SPACE)] * adds_space + [normalizers.Replace(" ", _SPACE)]
     )
     decoders = library.decoders
     steps = [decoders.Replace(_SPACE, " "), decoders.ByteFallback(), decoders.Fuse()]

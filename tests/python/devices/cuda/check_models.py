@@ -42,8 +42,8 @@ def test_results_as_shapes_come_and_return(network, dtype, options):
     ("network", "size", "families"),
     [
         (convolutional, 16, "copy cublaslt cudnn direct elementwise reduce pool softmax"),
-        (transformer, 16, "cublaslt elementwise gather norm products"),
-        (transformer, 4, "cublaslt elementwise gather norm split_keys"),
+        (transformer, 16, "cublaslt elementwise gather norm products program"),
+        (transformer, 4, "cublaslt elementwise gather norm program split_keys"),
     ],
 )
 def test_which_kernels_run(network, size, families):
@@ -120,7 +120,10 @@ def test_an_index_out_of_range_is_reported_from_a_replay_too(bad):
 
 def test_bad_data_is_blamed_on_the_step_that_met_it(g):
     rows = g.Gather(np.array([[0, 0], [1, 1]]), g.input("ids", [1], np.int64))
-    proto = g.model(g.ScatterND(g.input("x", [2, 2]), g.Sub(rows, np.int64(9)), g.random(1)))
+    x = g.Unsqueeze(g.input("x", [2, 2], np.float64), [0, 1])
+    proto = g.model(
+        g.RoiAlign(x, np.zeros((1, 4)), g.Sub(g.ReduceMax(rows, [1], keepdims=0), np.int64(9)))
+    )
     with pytest.warns(infini.FallbackWarning):
         model = infini.load(proto, "cuda")
     assert_fails(lambda: model.run({"ids": [2], "x": g.random(2, 2)}), "Gather", "index 2")

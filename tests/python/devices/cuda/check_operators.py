@@ -103,6 +103,7 @@ def test_reductions_in_one_part_and_in_many(t, shape, axes):
         ("split_keys", 1, 1500, 64),
         ("split_keys", 3, 700, 128),
         ("split_keys", 2, 300, 300),
+        ("split_keys", 7, 131, 1100),
         ("products", 9, 9, 64),
         ("products", 70, 601, 20),
     ],

@@ -15,8 +15,10 @@ from pathlib import Path
 import infini
 import numpy as np
 import pytest
+import tiny_llama
 from graphs import assert_close, assert_fails, baseline_results
 from infini import DeviceArray, ops
+from infini.cli.text_models import import_transformers
 from networks import NETWORKS, convolutional, transformer
 from on_cuda import OnlyDlpack, kernels, load
 
@@ -76,6 +78,75 @@ def test_nothing_crosses_when_inputs_and_outputs_stay_on_the_device(calls, netwo
     assert made["allocation"] == len(model.outputs)
     assert made["launch"] < first["launch"] / 2  # Only steps that use those tensors.
     assert made["wait"] == 1
+
+
+@pytest.mark.parametrize("options", [{"temperature": 0}, {"top_p": 0.9, "seed": 0}], ids=str)
+def test_a_decoded_token_is_one_replay_and_one_download(calls, tmp_path, options):
+    import_transformers()
+    tiny_llama.write_safetensors(tmp_path, np.float16)
+    model = infini.load_text_model(tmp_path, device="cuda")
+    generations = [infini.generate(model, "abc", chat=False, **options) for _ in range(4)]
+    answers = [each._answer for each in generations]
+
+    def step():
+        for answer in answers:
+            answer.pieces.clear()
+        model._backend.step(answers)
+
+    for _ in range(3):  # The prefill, and then the second of its shapes is captured.
+        step()
+    for count in (4, 3):  # They share a bucket.
+        for answer in answers[count:]:
+            answer.cancel()
+        made = calls(step)
+        del made["upload"]  # The graph's own, of the lengths and tables.
+        assert made == {"replay": 1, "wait": 1, "download": 1}
+
+
+def test_two_states_do_not_share_their_graphs(calls):
+    graph = infini.GraphBuilder(device="cuda", fallback=False)
+    cache, x = graph.input("cache", "float32", [None, 1, 2]), graph.input("x", "float32", [1, 2])
+    updated = graph.apply("write_cache", cache, x, np.array([0]))
+    model = graph.build({"new": updated, "y": graph.apply("reduce_sum", updated)})
+    states = [model.state({"new": "cache"}) for _ in range(2)]
+    for state in states:
+        state.allocate("cache", [2, 1, 2])
+    for turn in range(8):
+        inputs = {"x": np.full((1, 2), turn, np.float32)}
+        assert states[turn % 2].run(inputs)["y"].item() == 2 * turn
+    assert [state.read("cache").max() for state in states] == [6, 7]
+    assert "launch" not in calls(lambda: states[0].run(inputs))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize(
+    ("fastest", "images"), [("fast_channels_first", 2), ("fast_implicit_gemm", 3)]
+)
+def test_a_convolution_takes_the_fastest_method(calls, monkeypatch, g, dtype, fastest, images):
+    """A slow one is ten more launches."""
+    monkeypatch.setenv("INFINI_SIM_FAULT", fastest)
+    x, weight, bias = (
+        g.random(*shape).astype(dtype) for shape in [(images, 9, 8, 8), (10, 9, 3, 3), (10,)]
+    )
+    proto = g.model(g.Relu(g.Conv(g.input("x", x.shape, dtype), weight, bias, pads=[0, 0, 1, 1])))
+    first, second = (calls(lambda: load(proto).run({"x": x}))["launch"] for _ in range(2))
+    assert second < 10 < 40 < first  # It is timed once.
+    assert_close([*load(proto).run({"x": x}).values()], baseline_results(proto, {"x": x}), 2e-3)
+
+
+@pytest.mark.parametrize(("fault", "launches"), [("", 2), ("no_epilogue", 3)])
+def test_the_library_adds_the_bias_and_gelu_if_it_can(calls, monkeypatch, g, fault, launches):
+    monkeypatch.setenv("INFINI_SIM_FAULT", fault)
+    x, weight, bias = (
+        g.random(9, 256),
+        g.random(256, 256).astype("bfloat16").astype("f4"),
+        g.random(256),
+    )
+    y = g.Gelu(g.Add(g.MatMul(g.input("x", x.shape), weight), bias), approximate="tanh")
+    model = load(proto := g.model(y), precision="medium")
+    assert calls(lambda: model.run({"x": x}))["launch"] == launches  # The first rounds x.
+    assert kernels(model, {"x": x}) == {"cublaslt_16bit.cuda"}
+    assert_close([*model.run({"x": x}).values()], baseline_results(proto, {"x": x}), 1e-2)
 
 
 @pytest.fixture(scope="module")
