@@ -1,9 +1,9 @@
 // The spellings of choosing tokens from logits.
 #include <cmath>
 
+#include "infini/ops/random_bits.h"
 #include "infini/ops/schemas/serving.h"
 #include "ops/compositions/composition.h"
-#include "ops/numeric/random_bits.h"
 
 namespace infini::ops::compositions {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <random>
 
-#include "ops/numeric/random_bits.h"
+#include "infini/ops/random_bits.h"
 
 namespace infini::ops {
 

@@ -1,23 +1,16 @@
 // Random numbers as a pure function of a key and the element's position, so that they depend on
 // neither layouts nor threads.
 #include <array>
-#include <cmath>
-#include <numbers>
 
+#include "infini/ops/random_bits.h"
 #include "infini/ops/schemas/numeric.h"
 #include "ops/builtin.h"
 #include "ops/host/elements.h"
 #include "ops/host/strided_loop.h"
-#include "ops/numeric/random_bits.h"
 #include "ops/rules.h"
 
 namespace infini::ops {
 namespace {
-
-double NormalAt(uint64_t key, uint64_t position) {
-  const double radius = std::sqrt(-2 * std::log(1 - UniformAt(key, 2 * position, 53)));
-  return radius * std::cos(2 * std::numbers::pi * UniformAt(key, 2 * position + 1, 53));
-}
 
 PreparedKernel PrepareRandom(const Problem& problem) {
   const Operand& output = problem.output();

@@ -1,14 +1,10 @@
-// The headers of this folder say where an operator samples an image. They are plain C++17, so a
-// device's kernels can share them with the reference.
+// The headers of this folder say where an operator samples an image.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 
-// A device's compiler gets from its build what makes a function run on both sides.
-#ifndef INFINI_HOST_DEVICE
-#define INFINI_HOST_DEVICE
-#endif
+#include "infini/ops/host_device.h"
 
 namespace infini::ops {
 

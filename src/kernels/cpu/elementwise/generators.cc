@@ -1,6 +1,7 @@
 // Operators that make their elements from positions.
 #include <numbers>
 
+#include "infini/ops/random_bits.h"
 #include "infini/ops/schemas/numeric.h"
 #include "infini/ops/schemas/shape.h"
 #include "infini/ops/strides.h"
@@ -8,7 +9,6 @@
 #include "kernels/cpu/kernels.h"
 #include "ops/host/elements.h"
 #include "ops/host/parallel.h"
-#include "ops/numeric/random_bits.h"
 
 namespace infini::cpu {
 namespace {

@@ -1,5 +1,6 @@
 #include "kernels/cuda/device/movement.h"
 
+#include "infini/ops/random_bits.h"
 #include "kernels/cuda/device/indices.cuh"
 
 namespace infini::cuda {
@@ -105,7 +106,20 @@ __global__ void __launch_bounds__(kBlockSize) RangeKernel(const RangeCall call) 
   }
 }
 
+__global__ void __launch_bounds__(kBlockSize) RandomKernel(const RandomCall call) {
+  const std::uint64_t key = ops::Scramble(*call.key);
+  for (int64_t index = FirstThread(); index < call.count; index += ThreadCount()) {
+    StoreAs(call.output, index,
+            call.is_normal ? ops::NormalAt(key, index) : ops::UniformAt(key, index, call.digits));
+  }
+}
+
 }  // namespace
+
+void LaunchRandom(const RandomCall& call, void* stream) {
+  Launch("the launch of the random kernel", RandomKernel, BlocksFor(call.count), kBlockSize, call,
+         stream);
+}
 
 void LaunchTranspose(const TransposeCall& call, void* stream) {
   const int64_t tiles =

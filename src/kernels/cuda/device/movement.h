@@ -89,4 +89,15 @@ struct RangeCall {
 
 void LaunchRange(const RangeCall& call, void* stream);
 
+// The numbers of infini/ops/random_bits.h, in a dense output.
+struct RandomCall {
+  int64_t count;
+  bool is_normal;
+  int digits;
+  const std::uint64_t* key;
+  Target output;
+};
+
+void LaunchRandom(const RandomCall& call, void* stream);
+
 }  // namespace infini::cuda

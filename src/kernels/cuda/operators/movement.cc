@@ -1,6 +1,7 @@
 // Operators that move elements unchanged, or make them up.
 #include <algorithm>
 
+#include "infini/ops/random_bits.h"
 #include "infini/ops/registry.h"
 #include "infini/ops/schemas/attention.h"
 #include "infini/ops/schemas/shape.h"
@@ -144,6 +145,18 @@ PreparedKernel PrepareRange(const Problem& problem) {
   }};
 }
 
+PreparedKernel PrepareRandom(const Problem& problem) {
+  return {[count = problem.output().layout.count(), dtype = problem.output().dtype,
+           is_normal = problem.attributes.GetBool("normal")](const Arguments& arguments) {
+    LaunchRandom({count,
+                  is_normal,
+                  ops::DigitsOf(dtype),
+                  arguments.input<uint64_t>(0),
+                  {arguments.outputs[0], dtype}},
+                 arguments.stream);
+  }};
+}
+
 }  // namespace
 
 void AddMovement(const KernelList& list) {
@@ -157,6 +170,8 @@ void AddMovement(const KernelList& list) {
   }
   list.Add("pad", "pad", Types::kAll, PreparePad);
   list.Add("range", "range", Types::kComputed, PrepareRange);
+  list.Add("random", "random", Types::kComputed, PrepareRandom,
+           [](const Signature&) { return Support{.outputs = {Access::kDense}}; });
 }
 
 }  // namespace infini::cuda

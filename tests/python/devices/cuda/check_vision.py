@@ -143,3 +143,13 @@ def test_a_fused_program_changes_no_bit(dtype):
     assert [step.kernel for step in fused.steps(inputs)].count("program.cuda") >= 3
     for actual, expected in zip(*(m.run(inputs).values() for m in (fused, plain)), strict=True):
         np.testing.assert_array_equal(actual.view(np.uint8), expected.view(np.uint8))
+
+
+@pytest.mark.parametrize("op", ["RandomNormalLike", "RandomUniformLike"])
+def test_random_numbers_are_the_cpus_and_new_in_each_replay(g, op):
+    x = g.input("x", [5, 70])
+    proto, inputs = g.model(g.Neg(g.Add(getattr(g, op)(x, seed=3.0), x))), {"x": normal(5, 70)}
+    model, on_host = load(proto), infini.load(proto)
+    for _ in range(4):
+        assert_close([*model.run(inputs).values()], [*on_host.run(inputs).values()])
+    assert "random.cuda" in kernels(model, inputs)
