@@ -129,7 +129,7 @@ cuda-build: $(NVCC) ## compile and link the CUDA module with NVCC, which is down
 	cmake --build build/cuda --target infini_nvidia
 
 cuda-models: emulator .venv/bench.installed ## run the benchmark models on the emulator, with no fallback
-	"$(BIN)/python" -m bench.models.export --folder build/cuda-models
+	"$(BIN)/python" -m bench.models.gather wide smollm2_step --folder build/cuda-models
 	"$(BIN)/python" -m bench.models.export --folder build/cuda-models --exporter dynamo
 	scripts/emulated.sh 32 "$(BIN)/python" -m bench.models.on_device --runs 1 build/cuda-models/*.onnx
 

@@ -65,6 +65,7 @@ part_bench() {
   local status=0
   "$python" -m bench.ops.gpu_speed || status=1
   "$python" -W ignore -m bench.models.gpu_speed || status=1
+  "$python" -W ignore -m bench.generation.gpu_speed || status=1
   return $status
 }
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import infini
 import torch
 from infini import _timing
+
+from bench.harness.report import print_row
 
 ROUNDS = 7
 BLOCK_SECONDS = 0.05
@@ -41,3 +44,25 @@ def median_seconds(calls: Sequence[_timing.Call], calls_per_wait: int) -> list[f
         synchronize=torch.cuda.synchronize if torch.cuda.is_initialized() else None,
     )
     return [statistics.median(times) for times in _timing.time_calls(calls, method)]
+
+
+def replay_of(eager: Callable[[], Any]) -> Callable[[], Any] | None:
+    """None for a module that PyTorch cannot capture."""
+    if not torch.cuda.is_initialized():
+        return None
+    graph = torch.cuda.CUDAGraph()
+    try:
+        with torch.cuda.graph(graph):
+            eager()
+    except RuntimeError as error:
+        torch.cuda.set_stream(torch.cuda.default_stream())  # The failure leaves its own current.
+        print(f"PyTorch cannot capture it: {str(error).splitlines()[0]}")
+        return None
+    return graph.replay
+
+
+def print_ratios(labels: list[str], seconds: Sequence[float], last: str) -> None:
+    """For the times of Infini, of eager PyTorch, and perhaps of its replay."""
+    ours, *theirs = seconds
+    ratios = [f"{each / ours:.2f}" for each in theirs] + [""]
+    print_row([*labels, f"{ours * 1e3:.3f}", *ratios[:2], last])

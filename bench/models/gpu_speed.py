@@ -1,6 +1,6 @@
-"""Times models at batch 1 against eager PyTorch on a GPU, and against its graph replay.
+"""Times models against eager PyTorch on a GPU, and against its graph replay.
 
-Inputs and outputs stay on the GPU, and each run is waited for.
+Inputs and outputs stay on the GPU, and each run is waited for. PyTorch gets channels-last and SDPA.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from typing import Any
 import infini
 import torch
 
-from bench.harness.gpu import agrees, median_seconds, set_up
-from bench.harness.report import print_header, print_row
+from bench.harness.gpu import agrees, median_seconds, print_ratios, replay_of, set_up
+from bench.harness.report import print_header
 from bench.models.export import EXPORTERS, exporter_options
 from bench.models.recipes import BENCHMARK_SET, Recipe
 
@@ -25,20 +25,35 @@ from bench.models.recipes import BENCHMARK_SET, Recipe
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-1}
 
 
-def placed(recipe: Recipe, device: str, dtype: torch.dtype) -> Recipe:
+def placed(recipe: Recipe, device: str, dtype: torch.dtype, batch: int) -> Recipe:
     inputs = {
-        name: tensor.to(device, dtype if tensor.is_floating_point() else None)
+        name: torch.cat([tensor] * batch).to(device, dtype if tensor.is_floating_point() else None)
         for name, tensor in recipe.inputs.items()
     }
     return Recipe(recipe.module.to(device, dtype), inputs, recipe.output_names, recipe.dynamic_axes)
 
 
-def exported(recipe: Recipe) -> bytes:
-    module: Any = copy.deepcopy(recipe.module)
+def set_attention(module: Any, kind: str) -> None:
     for part in module.modules():
-        # The exporter gives fused attention in float16 a float32 mask, and so an invalid model.
         if hasattr(part, "set_attn_implementation"):
-            part.set_attn_implementation("eager")
+            part.set_attn_implementation(kind)
+
+
+def at_its_best(recipe: Recipe) -> Recipe:
+    """Both sides get these inputs."""
+    module: Any = recipe.module
+    set_attention(module, "sdpa")
+    inputs = {
+        name: tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+        for name, tensor in recipe.inputs.items()
+    }
+    return Recipe(module.to(memory_format=torch.channels_last), inputs, recipe.output_names)
+
+
+def exported(recipe: Recipe) -> bytes:
+    module = copy.deepcopy(recipe.module)
+    # The exporter gives fused attention in float16 a float32 mask, and so an invalid model.
+    set_attention(module, "eager")
     file: Any = io.BytesIO()
     torch.onnx.export(
         module,
@@ -51,34 +66,17 @@ def exported(recipe: Recipe) -> bytes:
     return bytes(file.getvalue())
 
 
-def replay_of(eager: Callable[[], Any]) -> Callable[[], Any] | None:
-    """None for a module that PyTorch cannot capture."""
-    if not torch.cuda.is_initialized():
-        return None
-    graph = torch.cuda.CUDAGraph()
-    try:
-        with torch.cuda.graph(graph):
-            eager()
-    except RuntimeError as error:
-        torch.cuda.set_stream(torch.cuda.default_stream())  # The failure leaves its own current.
-        print(f"PyTorch cannot capture it: {str(error).splitlines()[0]}")
-        return None
-    return graph.replay
-
-
-def compare(name: str, device: str, dtype: torch.dtype) -> bool:
+def compare(name: str, device: str, dtype: torch.dtype, batch: int) -> bool:
     """Returns whether the results agree."""
-    recipe = placed(BENCHMARK_SET[name](), device, dtype)
+    recipe = placed(BENCHMARK_SET[name](), device, dtype, batch)
     model = infini.load(exported(recipe), device, fallback=False)
+    recipe = at_its_best(recipe)
     own = partial(model.run, recipe.inputs, keep_on_device=True)
     eager = partial(recipe.module, *recipe.inputs.values())
     eager()  # A capture needs the libraries to be warm.
     calls: list[Callable[[], Any]] = [own, eager, *filter(None, [replay_of(eager)])]
-    ours, *theirs = median_seconds(calls, calls_per_wait=1)
-    ratios = [f"{seconds / ours:.2f}" for seconds in theirs] + [""]
-    print_row(
-        [name, str(dtype), f"{ours * 1e3:.3f}", *ratios[:2], str(model._core.graph_counts()[1])]
-    )
+    times = median_seconds(calls, calls_per_wait=1)
+    print_ratios([name, str(dtype), str(batch)], times, str(model._core.graph_counts()[1]))
     for tensor in recipe.inputs.values():
         tensor.copy_(tensor.flip(-1))  # A replay must not give the last result again.
     result = torch.from_dlpack(own()[recipe.output_names[0]])
@@ -89,10 +87,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["resnet50", "bert_base"])
     parser.add_argument("--device", default="cuda")
+    parser.add_argument("--batches", type=int, nargs="+", default=[1, 32])
     arguments = parser.parse_args()
     set_up(arguments.device)
-    print_header(["Model", "Type"], ["Infini, ms", "vs eager", "vs graph replay", "Our graphs"])
-    results = [compare(name, arguments.device, t) for name in arguments.models for t in TOLERANCES]
+    print_header(
+        ["Model", "Type"], ["Batch", "Infini, ms", "vs eager", "vs graph replay", "Our graphs"]
+    )
+    results = [
+        compare(name, arguments.device, dtype, batch)
+        for name in arguments.models
+        for dtype in TOLERANCES
+        for batch in arguments.batches
+    ]
     return 0 if all(results) else 1
 
 

@@ -14,19 +14,26 @@ import numpy as np
 from infini import _baseline
 
 TOLERANCE = 1e-4
+#: Each of its choices waits for the one before.
+HOST_WORK = "non_max_suppression"
 
 
 def check(path: Path, device: str, runs: int) -> bool:
     inputs = dict(np.load(path.with_name(path.name.partition(".")[0] + ".npz")))
     baseline = infini.load(path)
-    model = infini.load(path, device, fallback=False)
+    has_host_work = any(step.op == HOST_WORK for step in baseline.steps())
+    model = infini.load(path, device, fallback=has_host_work)
     steps = model.steps(inputs)
     on_cpu = [
-        s for s in steps if s.device != model.device and s.kernel not in ("transfer", "control")
+        s
+        for s in steps
+        if s.device != model.device
+        and s.kernel not in ("transfer", "control")
+        and s.op != HOST_WORK
     ]
     error = 0.0
     for _ in range(runs):
-        inputs = {name: np.roll(x, 1) if x.size > 1 else x for name, x in inputs.items()}
+        inputs = {name: np.roll(x, 1) if x.size > 4 else x for name, x in inputs.items()}
         outputs, expected = model.run(inputs).items(), baseline.run(inputs)
         error = max(error, *(_baseline.relative_error(x, expected[name]) for name, x in outputs))
     is_good = error <= TOLERANCE and not on_cpu

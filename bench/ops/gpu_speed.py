@@ -27,6 +27,19 @@ class Case(NamedTuple):
     tensors: int | None
 
 
+def attention_case(shape: tuple[int, int, int], dtype: torch.dtype) -> Case:
+    """For a batch, its queries and its keys. There are 32 heads of 128, in groups of 4."""
+    batch, queries, keys = shape
+    query = torch.randn(batch, 32, queries, 128).to(dtype)
+    key, value = torch.randn(2, batch, 8, keys, 128).to(dtype)
+    sdpa, is_causal = functional.scaled_dot_product_attention, queries > 1
+    return Case(
+        partial(ops.attention, query, key, value, causal=is_causal),
+        partial(sdpa, query, key, value, is_causal=is_causal, enable_gqa=True),
+        None,
+    )
+
+
 def cases(rows: int, width: int, dtype: torch.dtype) -> dict[str, Case]:
     x, y = torch.randn(2, rows, width).to(dtype)
     a, b = torch.randn(2, width, width).to(dtype)
@@ -36,6 +49,8 @@ def cases(rows: int, width: int, dtype: torch.dtype) -> dict[str, Case]:
         "linear": Case(
             partial(ops.linear, a, b, bias), lambda: functional.linear(a, b, bias), None
         ),
+        "attention, prefill": attention_case((1, width // 2, width // 2), dtype),
+        "attention, decode": attention_case((32, 1, width // 2), dtype),
         "add": Case(partial(ops.add, x, y), lambda: x + y, 3),
         "gelu": Case(partial(ops.gelu, x), lambda: functional.gelu(x), 2),
         "swiglu": Case(partial(ops.swiglu, x, y), lambda: functional.silu(y).mul_(x), 3),
