@@ -33,7 +33,7 @@ class RoiPooler {
     const RoiBins::Bin bin =
         bins_.At(arguments.input<Real>(schema::RoiPool::kRegions),
                  arguments.input<int64_t>(schema::RoiPool::kImages), index, row, column);
-    if (bin.fault != RoiBins::Fault::kNone) bins_.Refuse(bin.fault, index);
+    if (bin.fault != RoiBins::Fault::kNone) bins_.Refuse(bin.fault, bin.culprit);
     Real* result = arguments.output<Real>() + index * output_.strides[0] +
                    row * output_.strides[2] + column * output_.strides[3];
     for (int64_t channel = 0; channel < output_.shape[1]; ++channel) {
@@ -90,10 +90,11 @@ RoiBins::RoiBins(const Problem& problem)
       samples_(problem.attributes.GetInt("samples")),
       is_half_pixel_(problem.attributes.GetBool("half_pixel")) {}
 
-void RoiBins::Refuse(Fault fault, int64_t region) const {
-  if (fault == Fault::kImage) Fail("region {} is of no image; the batch has {}", region, batch_);
-  if (fault == Fault::kNotFinite) Fail("a region must be finite, but region {} is not", region);
-  Fail("a bin of region {} needs too many samples along an axis; the limit is {}", region,
+void RoiBins::Refuse(Fault fault, int64_t culprit) const {
+  if (fault == Fault::kImage)
+    Fail("a region is of image {}, but the batch has {}", culprit, batch_);
+  if (fault == Fault::kNotFinite) Fail("a region must be finite, but region {} is not", culprit);
+  Fail("a bin of region {} needs too many samples along an axis; the limit is {}", culprit,
        kMaxSamplesPerAxis);
 }
 

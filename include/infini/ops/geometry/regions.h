@@ -53,10 +53,11 @@ class RoiBins {
  public:
   enum class Fault { kNone, kImage, kNotFinite, kSamples };
 
-  // With a fault, the rest means nothing.
+  // With a fault, only `culprit` means anything.
   struct Bin {
     Fault fault;
-    std::int64_t offset;  // Of its image.
+    std::int64_t culprit;  // The image for Fault::kImage, and otherwise the region.
+    std::int64_t offset;   // Of its image.
     BinAxis rows;
     BinAxis columns;
   };
@@ -73,15 +74,15 @@ class RoiBins {
   INFINI_HOST_DEVICE Bin At(const Real* regions, const std::int64_t* images, std::int64_t index,
                             std::int64_t row, std::int64_t column) const {
     const std::int64_t image = images[index * image_step_];
-    if (image < 0 || image >= batch_) return {Fault::kImage, 0, {}, {}};
+    if (image < 0 || image >= batch_) return {Fault::kImage, image, 0, {}, {}};
     const Real* region = regions + index * region_step_;
-    Bin bin{Fault::kNone, image * batch_step_, {}, {}};
+    Bin bin{Fault::kNone, index, image * batch_step_, {}, {}};
     bin.rows = Along(rows_, region[corner_step_], region[3 * corner_step_], row, bin.fault);
     bin.columns = Along(columns_, region[0], region[2 * corner_step_], column, bin.fault);
     return bin;
   }
 
-  [[noreturn]] INFINI_API void Refuse(Fault fault, std::int64_t region) const;
+  [[noreturn]] INFINI_API void Refuse(Fault fault, std::int64_t culprit) const;
 
   // Of one channel of the bin's image.
   template <typename Real>

@@ -128,8 +128,8 @@ PreparedKernel PrepareRoiPoolOf(const Problem& problem) {
             bins.At(arguments.input<Real>(schema::RoiPool::kRegions),
                     arguments.input<int64_t>(schema::RoiPool::kImages), index / per_region,
                     index % per_region / width, index % width);
-        const auto& [fault, offset, rows, columns] = bin;
-        if (fault != ops::RoiBins::Fault::kNone) bins.Refuse(fault, index / per_region);
+        const auto& [fault, culprit, offset, rows, columns] = bin;
+        if (fault != ops::RoiBins::Fault::kNone) bins.Refuse(fault, culprit);
         const bool takes_cells = bins.mode() == ops::RoiMode::kCells &&
                                  rows.FirstCell() < rows.EndCell() &&
                                  columns.FirstCell() < columns.EndCell();

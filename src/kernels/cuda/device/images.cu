@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(kBlockSize) RoiPoolKernel(const RoiPoolCall ca
     if (bin.fault == ops::RoiBins::Fault::kNone) {
       result = call.bins.Pool(bin, call.input + bin.offset + place.offsets[1]);
     } else {
-      Report(call.error_flag, region, static_cast<int64_t>(bin.fault));
+      Report(call.error_flag, bin.culprit, static_cast<int64_t>(bin.fault));
     }
     call.output[place.offsets[0]] = static_cast<float>(result);
   }

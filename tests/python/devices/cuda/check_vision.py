@@ -85,7 +85,7 @@ def test_regions(settings):
     size = {"output_height": 3, "output_width": 2, "spatial_scale": 0.5}
     proto, inputs = node("RoiAlign", x, regions, images, fed=3, **size, **settings)
     check("sampler", proto, inputs, on_the_cpu if "mode" in settings else baseline_results)
-    assert_fails(lambda: load(proto).run(inputs | {"x2": images * 2}), "is of no image")
+    assert_fails(lambda: load(proto).run(inputs | {"x2": images * 2}), "is of image 2")
     assert_fails(lambda: load(proto).run(inputs | {"x1": regions + np.inf}), "must be finite")
     listed = np.concatenate([images[:, None], abs(regions)], 1, dtype=np.float32)
     check("sampler", *node("MaxRoiPool", x, listed, fed=2, pooled_shape=[2, 3], spatial_scale=0.5))
