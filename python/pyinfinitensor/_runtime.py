@@ -38,8 +38,9 @@ class Runtime:
         group = infini.distributed.init()
         if (group.size, group.rank) != (world_size, rank):
             raise infini.InputError(
-                f"this process is rank {group.rank} of {group.size}, and not {rank} of {world_size}; "
-                f"start the ranks with mpiexec -n {world_size}, and pass infini.distributed.init().rank"
+                f"this process is rank {group.rank} of {group.size}, and not {rank} of "
+                f"{world_size}; start the ranks with mpiexec -n {world_size}, and pass "
+                "infini.distributed.init().rank"
             )
 
     def __repr__(self) -> str:

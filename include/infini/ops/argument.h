@@ -46,7 +46,7 @@ struct Argument {
   template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>>
   Argument(Number number) {
     if constexpr (std::is_integral_v<Number>) {
-      integer = static_cast<std::int64_t>(number);
+      integer = static_cast<std::int64_t>(+number);  // An int8 is a number too.
       kind = Kind::kInt;
       if (std::is_signed_v<Number> || integer >= 0) return;
     }

@@ -104,7 +104,7 @@ void ModifiedGivensRotation(Composer& call) {
   const Expression upper = RescalingOf(first);
   const Expression lower = RescalingOf(second);
 
-  const Expression is_identity = Where(d1 < zero, zero < zero, Equal(d2 * y, zero));
+  const Expression is_identity = Where(d1 < zero, one < zero, Equal(d2 * y, zero));
   const Expression is_undefined = (d1 < zero).With(
       "logical_or", {Where(x_leads, determinant.With("less_equal", {zero}), d2 < zero)});
   const auto choose = [&](const Expression& usual, const Expression& unchanged, double undefined) {
