@@ -19,8 +19,8 @@ bool IsScalar(const Value* value, const Value* beside, double expected) {
   const double tolerance = value->dtype() == DataType::kFloat64 ? 1e-15 : 1e-7;
   const std::optional<double> number = ScalarBeside(value, beside);
   if (!IsFloat(value->dtype()) || !number) return false;
-  if (value->stored_type)
-    return number == ScalarOf(value->graph->Scalar(*value->stored_type, expected));
+  if (const DataType stored = value->stored_type.value_or(value->dtype()); IsHalf(stored))
+    return number == ScalarOf(value->graph->Scalar(stored, expected));
   return std::abs(*number - expected) <= tolerance * std::abs(expected);
 }
 
@@ -258,13 +258,17 @@ Value* RecognizeLayerNorm(Graph& graph, const Node& node) {
 // softmax(query @ key + mask) @ value, with constant factors on the product or its operands, and
 // maybe with NaN weights set to 0. Constant keys or values are better packed once, by a matmul.
 Value* RecognizeAttention(Graph& graph, const Node& node) {
-  if (!IsPlainProduct(If(node, "matmul")) || node.outputs[0]->dtype() != DataType::kFloat32)
-    return nullptr;
+  if (!IsPlainProduct(If(node, "matmul"))) return nullptr;
+  const DataType dtype = node.outputs[0]->dtype();
+  if (dtype != DataType::kFloat32 && !IsHalf(dtype)) return nullptr;
   using enum schema::MatMul::Input;
   const Value* weights = node.inputs[kA];
   const Node* guard = SoleProducer(weights, "replace_nan");
   if (guard != nullptr && guard->attributes.GetFloat("value") == 0) weights = InputOf(*guard);
-  const Node* softmax = SoleProducer(weights, "softmax");
+  // Exporters take the softmax of 16-bit scores in float32, as the operator does.
+  const Node* narrowing = IsHalf(dtype) ? SoleProducer(weights, "cast") : nullptr;
+  const Node* softmax =
+      SoleProducer(narrowing != nullptr ? InputOf(*narrowing) : weights, "softmax");
   if (softmax == nullptr) return nullptr;
   const int64_t axis = softmax->attributes.GetInt("axis");
   if (axis != -1 && axis + 1 != weights->rank()) return nullptr;
@@ -282,8 +286,40 @@ Value* RecognizeAttention(Graph& graph, const Node& node) {
                         {"zero_masked_rows", false},
                         {"drop_nan_weights", guard != nullptr}});
   };
-  const Node* add = SoleProducer(InputOf(*softmax), "add");
-  return add != nullptr ? EitherOrder(add, match) : match(InputOf(*softmax), nullptr);
+  Value* scores = InputOf(*softmax);
+  const Node* widening = narrowing != nullptr ? SoleProducer(scores, "cast") : nullptr;
+  if (widening != nullptr) scores = InputOf(*widening);
+  if (scores->dtype() != dtype) return nullptr;
+  const Node* add = SoleProducer(scores, "add");
+  return add != nullptr ? EitherOrder(add, match) : match(scores, nullptr);
+}
+
+namespace {
+
+// `value` in 16 bits, if it is a view of an attention whose operands were widened from those.
+Value* AttentionIn(DataType dtype, Graph& graph, const Value* value) {
+  const Node* node = value->uses == 1 ? value->producer : nullptr;
+  if (node == nullptr || node->op == nullptr) return nullptr;
+  std::vector<Value*> inputs = node->inputs;
+  if (node->op->view) {
+    inputs[0] = AttentionIn(dtype, graph, inputs[0]);
+    return inputs[0] != nullptr ? graph.Apply(node->op->name, inputs, node->attributes) : nullptr;
+  }
+  if (!node->Is("attention")) return nullptr;
+  for (Value*& input : inputs) {
+    if (input == nullptr || !IsFloat(input->dtype())) continue;
+    input = InputOf(input, "cast");
+    if (input == nullptr || input->dtype() != dtype) return nullptr;
+  }
+  return graph.Apply(node->op->name, inputs, node->attributes);
+}
+
+}  // namespace
+
+// Lowerings compute attention in float32, which would copy all keys and values.
+Value* AttendIn16Bits(Graph& graph, const Node& node) {
+  const DataType dtype = node.Is("cast") ? node.outputs[0]->dtype() : DataType::kFloat32;
+  return IsHalf(dtype) ? AttentionIn(dtype, graph, InputOf(node)) : nullptr;
 }
 
 }  // namespace infini::engine

@@ -96,7 +96,11 @@ void RunPasses(Graph& graph, const InfiniOpsRuntime& runtime, const LoadOptions&
     return (is_cpu && stays_whole) || has_own_kernel(node);
   });
   if (!options.optimize) return;
-  if (is_cpu) ReadHalfCachesInPlace(graph, has_own_kernel);
+  if (is_cpu) {
+    ReadHalfCachesInPlace(graph, has_own_kernel);
+  } else {
+    ForEachGraph(graph, [&](Graph& each) { ApplyRules(each, {AttendIn16Bits}, has_own_kernel); });
+  }
   FuseHorizontally(graph);
   ForEachGraph(
       graph, [&](Graph& each) { FuseElementwise(each, runtime.device().type(), has_own_kernel); });

@@ -17,6 +17,7 @@ Value* RecognizeGroupNorm(Graph& graph, const Node& node);
 Value* RecognizeReplaceNan(Graph& graph, const Node& node);
 Value* RecognizeLayerNorm(Graph& graph, const Node& node);
 Value* RecognizeAttention(Graph& graph, const Node& node);
+Value* AttendIn16Bits(Graph& graph, const Node& node);
 
 // decoders.cc: the long forms in language models.
 Value* RecognizeRmsNorm(Graph& graph, const Node& node);

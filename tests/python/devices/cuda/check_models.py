@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import infini
 import numpy as np
 import pytest
-from graphs import assert_close, assert_fails, baseline_results
+from graphs import Graph, assert_close, assert_fails, baseline_results
 from infini import DeviceArray
 from networks import NETWORKS, VOCABULARY, convolutional, transformer
 from on_cuda import OnlyDlpack, kernels, load
+from onnx import TensorProto
 
 # Half types round at each of some thirty steps.
 TOLERANCES = {np.float32: 1e-5, np.float16: 1e-2}
@@ -65,6 +66,27 @@ def test_inputs_and_outputs_on_the_device(network):
     del model
     for outputs, inputs in runs:  # No later run has written over them.
         check(outputs, proto, inputs)
+
+
+@pytest.mark.parametrize("form", ["written out", "with casts", "one node"])
+def test_float16_attention_is_one_step_whose_scores_cannot_overflow(form):
+    g = Graph(23)
+    keys, values = (g.random(1, 2, 16, 64).astype(np.float16) for _ in range(2))
+    inputs = {"q": keys * 35, "k": keys * 35, "v": values}
+    q, k, v = (g.input(name, x.shape, x.dtype) for name, x in inputs.items())
+    if form == "one node":
+        y = g.Attention(q, k, v)
+    else:
+        scores = g.Mul(g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2])), np.float16(0.125))
+        if form == "with casts":
+            y = g.MatMul(
+                g.Cast(g.Softmax(g.Cast(scores, to=TensorProto.FLOAT)), to=TensorProto.FLOAT16), v
+            )
+        else:
+            y = g.MatMul(g.Softmax(scores), v)
+    model = load(g.model(y))
+    assert kernels(model, inputs) == {"products.cuda"}
+    assert_close(model.run(inputs)[y], values, 1e-3)  # Each query sees only its own key.
 
 
 def test_outputs_on_the_device_that_no_kernel_writes(g):
