@@ -264,7 +264,7 @@ std::vector<LibraryCall<ConvolutionData>> PrepareLibraryConvolutions(const Convo
   std::vector<LibraryCall<ConvolutionData>> calls;
   for (const DnnConvolution::Algorithm& algorithm : prepared->Algorithms()) {
     calls.push_back({"cudnn.cuda", algorithm.workspace_bytes,
-                     std::bind_front(&DnnConvolution::Run, prepared, algorithm)});
+                     std::bind_front(&DnnConvolution::Run, prepared, algorithm), algorithm.number});
   }
   return calls;
 }

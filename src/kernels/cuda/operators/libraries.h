@@ -18,6 +18,7 @@ struct LibraryCall {
   size_t workspace_bytes;
   // It gives false, and does nothing, if it has no method for pointers that are aligned like these.
   std::function<bool(const Data& data, void* workspace, void* stream)> run;
+  int method = 0;  // Tells it from the other calls for one problem.
 };
 
 // Whether a product of such factors may end with it.

@@ -1,6 +1,7 @@
 #include "kernels/cuda/operators/library_conv.h"
 
 #include <algorithm>
+#include <bit>
 #include <variant>
 
 #include "kernels/cuda/operators/libraries.h"
@@ -165,16 +166,24 @@ class LibraryConv {
   size_t library_offset_ = 0;
 };
 
+// The sizes that vary between runs count only by their power of two, so that few are timed.
 Sizes KeyOf(const Problem& problem, const ops::Window& window) {
-  Sizes key = {static_cast<int64_t>(problem.output().dtype), problem.allows_tf32,
-               static_cast<int64_t>(TypeOfSums(problem)), HasEpilogue(problem)};
-  for (const size_t input : {kInput, kWeight}) {
-    key.push_back(problem.input(input).shape()[0]);
-    key.push_back(problem.input(input).shape()[1]);
-  }
+  const auto roughly = [](int64_t size) {
+    return static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(size)));
+  };
+  const Sizes& input = problem.input(kInput).shape();
+  const Sizes& weight = problem.input(kWeight).shape();
+  Sizes key = {static_cast<int64_t>(problem.output().dtype),
+               problem.allows_tf32,
+               static_cast<int64_t>(TypeOfSums(problem)),
+               HasEpilogue(problem),
+               roughly(input[0]),
+               input[1],
+               weight[0],
+               weight[1]};
   for (const ops::WindowAxis& axis : window.axes()) {
-    for (const int64_t number :
-         {axis.input, axis.kernel, axis.stride, axis.dilation, axis.pad_begin, axis.pad_end}) {
+    for (const int64_t number : {roughly(axis.input), axis.kernel, axis.stride, axis.dilation,
+                                 axis.pad_begin, axis.pad_end}) {
       key.push_back(number);
     }
   }
@@ -191,7 +200,8 @@ std::optional<LibraryConvCall> PrepareLibraryConv(const Problem& problem,
     const auto conv = std::make_shared<const LibraryConv>(problem, window, order);
     for (const LibraryCall<ConvolutionData>& call : conv->calls()) {
       name = call.kernel_name;
-      methods.push_back({std::bind_front(&LibraryConv::Run, conv, call), conv->WorkspaceOf(call)});
+      methods.push_back({2 * call.method + (order == Access::kDense ? 1 : 0),
+                         std::bind_front(&LibraryConv::Run, conv, call), conv->WorkspaceOf(call)});
     }
   }
   if (methods.empty()) return std::nullopt;

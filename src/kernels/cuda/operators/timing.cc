@@ -75,7 +75,7 @@ class Trial {
   void* workspace_ = nullptr;
 };
 
-size_t TimeAll(const Problem& problem, const std::vector<Method>& methods) {
+std::optional<size_t> TimeAll(const Problem& problem, const std::vector<Method>& methods) {
   try {
     const Trial trial(problem,
                       std::ranges::max(methods, {}, &Method::workspace_bytes).workspace_bytes);
@@ -84,7 +84,7 @@ size_t TimeAll(const Problem& problem, const std::vector<Method>& methods) {
     return std::ranges::min_element(times) - times.begin();
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::kOutOfMemory) throw;
-    return 0;
+    return std::nullopt;
   }
 }
 
@@ -93,15 +93,20 @@ size_t TimeAll(const Problem& problem, const std::vector<Method>& methods) {
 size_t FindFastest(const Sizes& key, const Problem& problem, const std::vector<Method>& methods) {
   constexpr size_t kMostKept = 1 << 14;
   static std::mutex mutex;
-  static auto& kept = *new std::map<std::vector<int64_t>, size_t>;
+  static auto& kept = *new std::map<std::vector<int64_t>, int>;
   if (methods.size() < 2) return 0;
   std::vector<int64_t> whole_key(key.begin(), key.end());
-  whole_key.insert(whole_key.end(), {problem.device.index(), std::ssize(methods)});
+  whole_key.push_back(problem.device.index());
   // Two trials at once would also spoil each other's times.
   const std::lock_guard lock(mutex);
-  if (const auto found = kept.find(whole_key); found != kept.end()) return found->second;
+  if (const auto known = kept.find(whole_key); known != kept.end()) {
+    const auto found = std::ranges::find(methods, known->second, &Method::number);
+    if (found != methods.end()) return found - methods.begin();
+  }
+  const std::optional<size_t> fastest = TimeAll(problem, methods);
   if (kept.size() == kMostKept) kept.clear();
-  return kept.emplace(whole_key, TimeAll(problem, methods)).first->second;
+  if (fastest) kept[whole_key] = methods[*fastest].number;
+  return fastest.value_or(0);
 }
 
 }  // namespace infini::cuda
