@@ -190,16 +190,102 @@ INFINI_DEVICE float BiasedScore(const PagedCall& call, const PagedTask& task, in
                      fabsf(static_cast<float>(position - task.position));
 }
 
+// One thread's part of the online softmax of a task's heads.
+template <typename T>
+class PagedSums {
+ public:
+  INFINI_DEVICE PagedSums(const PagedLaunch& launch, const PagedTask& task)
+      : launch_(launch), task_(task) {
+#pragma unroll
+    for (float& each : largest_) {
+      each = kLowest<float>;
+    }
+  }
+
+  // Turns the tile's scores into weights.
+  INFINI_DEVICE void Weigh(PagedTile& tile, int64_t first, int count) {
+    const int thread = ThreadInBlock();
+#pragma unroll
+    for (int head = 0; head < kHeadsAtOnce; ++head) {
+      if (head >= task_.heads) continue;
+      const float score = thread < count ? BiasedScore(launch_.call, task_, head, first + thread,
+                                                       tile.weights[head][thread])
+                                         : -INFINITY;
+      const float before = largest_[head];
+      largest_[head] = fmaxf(before, AcrossBlock(score, Largest{}));
+      const float factor = expf(before - largest_[head]);
+      tile.weights[head][thread] = expf(score - largest_[head]);
+      totals_[head] = totals_[head] * factor + tile.weights[head][thread];
+#pragma unroll
+      for (float& sum : sums_[head]) {
+        sum *= factor;
+      }
+    }
+  }
+
+  INFINI_DEVICE void AddValues(const PagedTile& tile, int count) {
+    const PagedCall& call = launch_.call;
+    const int column = ThreadInBlock() % launch_.value_threads * kLanes;
+    const int length = Smaller(kLanes, call.value_size - column);
+    for (int key = ThreadInBlock() / launch_.value_threads; length > 0 && key < count;
+         key += kPagedThreads / launch_.value_threads) {
+      const auto pack = WidenPack(LoadPack<T>({call.value.data, call.value.type},
+                                              tile.value_offsets[key] + column, 1, length));
+#pragma unroll
+      for (int head = 0; head < kHeadsAtOnce; ++head) {
+#pragma unroll
+        for (int i = 0; i < kLanes; ++i) {
+          if (head < task_.heads) sums_[head][i] += tile.weights[head][key] * pack.lanes[i];
+        }
+      }
+    }
+  }
+
+  INFINI_DEVICE void WritePartials() const {
+    __shared__ float shares[kPagedThreads][kLanes];
+    const PagedCall& call = launch_.call;
+    const int thread = ThreadInBlock();
+#pragma unroll
+    for (int head = 0; head < kHeadsAtOnce; ++head) {
+      if (head >= task_.heads) continue;
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) {
+        shares[thread][i] = sums_[head][i];
+      }
+      const float total = AcrossBlock(totals_[head], Sum{});
+      float* partial =
+          PartialOf(launch_, task_.token * call.heads + task_.first_head + head, task_.split);
+      if (thread == 0) {
+        partial[0] = largest_[head];
+        partial[1] = task_.keys.begin < task_.keys.end ? total : -1;
+      }
+      for (int own = thread; own < call.value_size; own += kPagedThreads) {
+        float sum = 0;
+        for (int other = own / kLanes; other < kPagedThreads; other += launch_.value_threads) {
+          sum += shares[other][own % kLanes];
+        }
+        partial[kPartialHeader + own] = sum;
+      }
+      __syncthreads();
+    }
+  }
+
+ private:
+  static constexpr int kLanes = kLanesOf<T>;
+
+  const PagedLaunch& launch_;
+  const PagedTask& task_;
+  float largest_[kHeadsAtOnce];
+  float totals_[kHeadsAtOnce] = {};  // Of this thread's keys.
+  float sums_[kHeadsAtOnce][kLanes] = {};
+};
+
 template <typename T>
 __global__ void __launch_bounds__(kPagedThreads) PagedSplitKernel(const PagedLaunch launch) {
-  constexpr int kLanes = kLanesOf<T>;
   __shared__ PagedTile tile;
-  __shared__ float shares[kPagedThreads][kLanes];
   const PagedCall& call = launch.call;
   if (!IsSound(call.workspace)) return;
   const int thread = ThreadInBlock();
-  const int column = thread % launch.value_threads * kLanes;
-  const int length = Smaller(kLanes, call.value_size - column);
   const int64_t blocks = call.tokens * call.key_heads * launch.parts * launch.splits;
   for (int64_t block = FirstBlock(); block < blocks; block += BlockCount()) {
     const PagedTask task = TaskOf(launch, block);
@@ -208,75 +294,19 @@ __global__ void __launch_bounds__(kPagedThreads) PagedSplitKernel(const PagedLau
       tile.queries[head][i % call.key_size] =
           call.scale * Read(call.query, task.token, task.first_head + head, i % call.key_size);
     }
-    float largest[kHeadsAtOnce];
-    float totals[kHeadsAtOnce] = {};  // Of this thread's keys.
-    float sums[kHeadsAtOnce][kLanes] = {};
-#pragma unroll
-    for (float& each : largest) {
-      each = kLowest<float>;
-    }
-
+    PagedSums<T> sums(launch, task);
     for (int64_t first = task.keys.begin; first < task.keys.end; first += kPagedThreads) {
       const auto count = static_cast<int>(Smaller<int64_t>(kPagedThreads, task.keys.end - first));
       if (thread < count) LocateKey(call, task, first + thread, tile);
       __syncthreads();
       ScoreTile<T>(launch, task.heads, count, tile);
       __syncthreads();
-#pragma unroll
-      for (int head = 0; head < kHeadsAtOnce; ++head) {
-        if (head >= task.heads) continue;
-        const float score = thread < count ? BiasedScore(call, task, head, first + thread,
-                                                         tile.weights[head][thread])
-                                           : -INFINITY;
-        const float before = largest[head];
-        largest[head] = fmaxf(before, AcrossBlock(score, Largest{}));
-        const float factor = expf(before - largest[head]);
-        tile.weights[head][thread] = expf(score - largest[head]);
-        totals[head] = totals[head] * factor + tile.weights[head][thread];
-#pragma unroll
-        for (float& sum : sums[head]) {
-          sum *= factor;
-        }
-      }
+      sums.Weigh(tile, first, count);
       __syncthreads();
-      for (int key = thread / launch.value_threads; length > 0 && key < count;
-           key += kPagedThreads / launch.value_threads) {
-        const auto pack = WidenPack(LoadPack<T>({call.value.data, call.value.type},
-                                                tile.value_offsets[key] + column, 1, length));
-#pragma unroll
-        for (int head = 0; head < kHeadsAtOnce; ++head) {
-#pragma unroll
-          for (int i = 0; i < kLanes; ++i) {
-            if (head < task.heads) sums[head][i] += tile.weights[head][key] * pack.lanes[i];
-          }
-        }
-      }
+      sums.AddValues(tile, count);
       __syncthreads();
     }
-
-#pragma unroll
-    for (int head = 0; head < kHeadsAtOnce; ++head) {
-      if (head >= task.heads) continue;
-#pragma unroll
-      for (int i = 0; i < kLanes; ++i) {
-        shares[thread][i] = sums[head][i];
-      }
-      const float total = AcrossBlock(totals[head], Sum{});
-      float* partial =
-          PartialOf(launch, task.token * call.heads + task.first_head + head, task.split);
-      if (thread == 0) {
-        partial[0] = largest[head];
-        partial[1] = task.keys.begin < task.keys.end ? total : -1;
-      }
-      for (int own = thread; own < call.value_size; own += kPagedThreads) {
-        float sum = 0;
-        for (int other = own / kLanes; other < kPagedThreads; other += launch.value_threads) {
-          sum += shares[other][own % kLanes];
-        }
-        partial[kPartialHeader + own] = sum;
-      }
-      __syncthreads();
-    }
+    sums.WritePartials();
   }
 }
 

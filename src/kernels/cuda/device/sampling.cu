@@ -10,6 +10,10 @@ namespace {
 constexpr int kDigitBits = 4;
 constexpr int kBuckets = 1 << kDigitBits;
 
+// A thread keeps so many of its tokens that a search has not yet ruled out.
+constexpr int kMostKept = 12;
+
+template <typename T>
 class RowSampler {
  public:
   INFINI_DEVICE RowSampler(const SampleCall& call, int64_t row) : call_(call), row_(row) {
@@ -37,10 +41,11 @@ class RowSampler {
     if (is_greedy) return FirstLargest();
 
     factor_ = static_cast<float>(fmin(fmax(1 / temperature, 0x1p-126), double{kHighest<float>}));
-    const double total = WeightFrom(0);
+    const bool cuts = top_k >= 1 && top_k < call_.count;
+    const double total = cuts && call_.filter == SampleFilter::kTopKFirst ? 0 : WeightFrom(0);
     std::uint64_t lowest = 0;  // Of the keys that are kept.
     double limit = total;
-    if (top_k >= 1 && top_k < call_.count) {
+    if (cuts) {
       lowest = Search(0, static_cast<double>(top_k), true);
       limit = WeightFrom(lowest);
     }
@@ -54,7 +59,9 @@ class RowSampler {
   }
 
  private:
-  INFINI_DEVICE float LogitAt(int64_t token) const { return Read(call_.logits, row_, token); }
+  INFINI_DEVICE float LogitAt(int64_t token) const {
+    return Widen(static_cast<const T*>(call_.logits.data)[OffsetIn(call_.logits, row_, token)]);
+  }
   INFINI_DEVICE float WeightOf(float logit) const { return expf((logit - largest_) * factor_); }
   INFINI_DEVICE std::uint64_t TokenMask() const { return (std::uint64_t{1} << token_bits_) - 1; }
 
@@ -66,32 +73,47 @@ class RowSampler {
     return ordered << token_bits_ | (TokenMask() & ~static_cast<std::uint64_t>(token));
   }
 
+  // Calls visit(token, logit) for this thread's tokens. Their loads overlap.
+  template <typename Visit>
+  INFINI_DEVICE void ForOwnTokens(Visit visit) const {
+    constexpr int kAtOnce = 8;
+    for (int64_t first = ThreadInBlock(); first < call_.count; first += kAtOnce * kBlockSize) {
+      float logits[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        logits[i] = LogitAt(Smaller(first + i * kBlockSize, call_.count - 1));
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (first + i * kBlockSize < call_.count) visit(first + i * kBlockSize, logits[i]);
+      }
+    }
+  }
+
   // Gives whether any logit is NaN.
   INFINI_DEVICE bool FindLargest() {
     float has_nan = 0;
-    for (int64_t token = ThreadInBlock(); token < call_.count; token += kBlockSize) {
-      const float logit = LogitAt(token);
+    ForOwnTokens([&](int64_t /*token*/, float logit) {
       largest_ = fmaxf(largest_, logit);
       if (IsNan(logit)) has_nan = 1;
-    }
+    });
     largest_ = AcrossBlock(largest_, Largest{});
     return AcrossBlock(has_nan, Largest{}) != 0;
   }
 
   INFINI_DEVICE int64_t FirstLargest() const {
-    int64_t token = ThreadInBlock();
-    while (token < call_.count && LogitAt(token) != largest_) {
-      token += kBlockSize;
-    }
-    return ScanBlock(token, call_.count, [](int64_t a, int64_t b) { return Smaller(a, b); }).total;
+    int64_t first = call_.count;
+    ForOwnTokens([&](int64_t token, float logit) {
+      if (logit == largest_) first = Smaller(first, token);
+    });
+    return ScanBlock(first, call_.count, [](int64_t a, int64_t b) { return Smaller(a, b); }).total;
   }
 
   INFINI_DEVICE double WeightFrom(std::uint64_t lowest) const {
     float sum = 0;
-    for (int64_t token = ThreadInBlock(); token < call_.count; token += kBlockSize) {
-      const float logit = LogitAt(token);
+    ForOwnTokens([&](int64_t token, float logit) {
       if (KeyOf(logit, token) >= lowest) sum += WeightOf(logit);
-    }
+    });
     return AcrossBlock(sum, Sum{});
   }
 
@@ -100,17 +122,26 @@ class RowSampler {
   INFINI_DEVICE std::uint64_t Search(std::uint64_t lowest, double target, bool counts) const {
     __shared__ float shares[kBuckets][kBlockSize];
     __shared__ double buckets[kBuckets];
+    __shared__ int kept[kMostKept][kBlockSize];
     const int thread = ThreadInBlock();
+    int candidates = kMostKept + 1;  // Once they fit, the other tokens need no more reading.
     std::uint64_t prefix = 0;
     for (int shift = 32 + token_bits_ - kDigitBits; shift >= 0; shift -= kDigitBits) {
       for (auto& bucket : shares) {
         bucket[thread] = 0;
       }
-      for (int64_t token = thread; token < call_.count; token += kBlockSize) {
-        const float logit = LogitAt(token);
+      const int earlier = candidates;
+      candidates = 0;
+      const auto add = [&](int64_t token, float logit) {
         const std::uint64_t key = KeyOf(logit, token);
-        if (key < lowest || key >> shift >> kDigitBits != prefix) continue;
+        if (key < lowest || key >> shift >> kDigitBits != prefix) return;
         shares[(key >> shift) % kBuckets][thread] += counts ? 1 : WeightOf(logit);
+        if (candidates < kMostKept) kept[candidates][thread] = static_cast<int>(token);
+        ++candidates;
+      };
+      if (earlier > kMostKept) ForOwnTokens(add);
+      for (int index = 0; earlier <= kMostKept && index < earlier; ++index) {
+        add(kept[index][thread], LogitAt(kept[index][thread]));
       }
       __syncthreads();
       if (thread < kBuckets) {
@@ -140,9 +171,10 @@ class RowSampler {
   float factor_ = 1;
 };
 
+template <typename T>
 __global__ void __launch_bounds__(kBlockSize) SampleKernel(const SampleCall call) {
   for (int64_t row = FirstBlock(); row < call.rows; row += BlockCount()) {
-    const int64_t token = RowSampler(call, row).Choose();
+    const int64_t token = RowSampler<T>(call, row).Choose();
     if (ThreadInBlock() == 0) Write(token, call.output, row);
   }
 }
@@ -150,7 +182,10 @@ __global__ void __launch_bounds__(kBlockSize) SampleKernel(const SampleCall call
 }  // namespace
 
 void LaunchSampling(const SampleCall& call, void* stream) {
-  Launch("the launch of the sampling kernel", SampleKernel, call.rows, kBlockSize, call, stream);
+  WithTunedType(call.logits.type, [&](auto type) {
+    Launch("the launch of the sampling kernel", SampleKernel<decltype(type)>, call.rows, kBlockSize,
+           call, stream);
+  });
 }
 
 }  // namespace infini::cuda

@@ -315,6 +315,6 @@ def test_paged_attention_in_several_splits_and_tiles(t, heads, size, value_size)
 
 @pytest.mark.parametrize("order", ["top_k_first", "joint"])
 def test_draws_are_those_of_the_cpu(order):
-    logits = generator.standard_normal((8, 1500), np.float32).round(1) * 3
+    logits = generator.standard_normal((8, 9500), np.float32).round(1) * 3
     k, p = np.array([0, 40, 3, 900] * 2), np.float32([1] * 4 + [0.7] * 4)
     check("sample", ops.top_k_top_p_sampling_from_logits, logits, k, p, None, order, seed=1)
