@@ -10,9 +10,14 @@ GraphCache::Entry* GraphCache::NoteRun(const Key& key) {
     entries_.splice(entries_.begin(), entries_, found);
     return &entries_.front();
   }
+  if (seen_once_.remove(key) == 0) {
+    seen_once_.push_front(key);
+    if (seen_once_.size() > kCapacity) seen_once_.pop_back();
+    return nullptr;
+  }
   entries_.push_front({key});
   if (entries_.size() > kCapacity) entries_.pop_back();
-  return nullptr;
+  return &entries_.front();
 }
 
 }  // namespace infini::engine

@@ -35,6 +35,8 @@ class GraphCache {
   static constexpr size_t kCapacity = 16;
 
   std::list<Entry> entries_;
+  // Apart, so that shapes which come only once, as prompts do, evict no graph.
+  std::list<Key> seen_once_;
 };
 
 }  // namespace infini::engine
