@@ -1,6 +1,7 @@
 #include "engine/compile/program.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -46,18 +47,30 @@ std::unordered_set<const Node*> FindShapeNodes(const std::list<Node>& nodes) {
   return shape_nodes;
 }
 
-// The values that the device's kernels read, directly or through views.
-std::unordered_set<const Value*> FindReadOnDevice(
-    const std::list<Node>& nodes, const std::unordered_set<const Node*>& shape_nodes,
-    const InfiniOpsRuntime& runtime) {
-  std::unordered_set<const Value*> read;
-  for (auto node = nodes.rbegin(); node != nodes.rend() && !runtime.device().is_cpu(); ++node) {
-    if (node->control || shape_nodes.contains(&*node)) continue;
-    const bool reads = node->op->view
-                           ? read.contains(node->outputs[0])
-                           : !runtime.Place(*node->op, node->signature()).device.is_cpu();
-    for (size_t index = 0; reads && index < node->inputs.size(); ++index) {
-      if (node->op->ParameterAt(index).role == ops::Role::kData) read.insert(node->inputs[index]);
+// The values whose elements are read on each side, directly or through views.
+struct Readers {
+  std::unordered_set<const Value*> on_device;  // By its kernels.
+  std::unordered_set<const Value*> elsewhere;
+};
+
+Readers FindReaders(Graph& graph, const std::unordered_set<const Node*>& shape_nodes,
+                    const InfiniOpsRuntime& runtime) {
+  Readers read;
+  if (runtime.device().is_cpu()) return read;
+  read.elsewhere.insert(graph.outputs().begin(), graph.outputs().end());
+  for (const Node& node : graph.nodes() | std::views::reverse) {
+    if (node.control) read.elsewhere.insert(node.inputs.begin(), node.inputs.end());
+    if (node.control || shape_nodes.contains(&node)) continue;
+    const bool is_view = node.op->view != nullptr;
+    const bool on_device = is_view ? read.on_device.contains(node.outputs[0])
+                                   : !runtime.Place(*node.op, node.signature()).device.is_cpu();
+    const bool elsewhere = is_view ? read.elsewhere.contains(node.outputs[0]) : !on_device;
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const ops::Role role = node.op->ParameterAt(index).role;
+      if (role == ops::Role::kShapeOperand) read.elsewhere.insert(node.inputs[index]);
+      if (role != ops::Role::kData) continue;
+      if (on_device) read.on_device.insert(node.inputs[index]);
+      if (elsewhere) read.elsewhere.insert(node.inputs[index]);
     }
   }
   return read;
@@ -90,7 +103,7 @@ class Compiler {
       Define(input);
     }
     const std::unordered_set<const Node*> shape_nodes = FindShapeNodes(graph.nodes());
-    read_on_device_ = FindReadOnDevice(graph.nodes(), shape_nodes, runtime_);
+    read_ = FindReaders(graph, shape_nodes, runtime_);
     for (const Node& node : graph.nodes()) {
       graph.TellProgress("compiling", program_.steps.size(), graph.nodes().size());
       graph.CheckInterrupt();
@@ -128,7 +141,7 @@ class Compiler {
   }
 
   ConstantForm FormFor(const Node& node, const Step& step, size_t input) const {
-    if (step.kind == StepKind::kView && input == 0 && read_on_device_.contains(node.outputs[0])) {
+    if (step.kind == StepKind::kView && input == 0 && read_.on_device.contains(node.outputs[0])) {
       return {runtime_.device()};
     }
     if (step.kind != StepKind::kKernel || step.RoleOf(input) != ops::Role::kData) return {};
@@ -168,6 +181,8 @@ class Compiler {
       step.kind = StepKind::kShape;
     } else if (node.op->view) {
       step.kind = StepKind::kView;
+      step.shares_upload = node.inputs[0]->uses > 1 && read_.on_device.contains(node.outputs[0]) &&
+                           !read_.elsewhere.contains(node.outputs[0]);
     } else {
       step.placement = runtime_.Place(*node.op, node.signature());
     }
@@ -186,7 +201,7 @@ class Compiler {
   ConstantStore& store_;
   CompileOptions options_;
   Program program_;
-  std::unordered_set<const Value*> read_on_device_;
+  Readers read_;
   std::unordered_map<const Value*, ValueId> ids_;
   std::unordered_map<const Resident*, ValueId> resident_ids_;
   std::unordered_map<std::string, size_t> families_;

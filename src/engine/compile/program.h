@@ -58,6 +58,8 @@ struct Step {
   std::shared_ptr<const ControlStep> control = {};
   // The file's names of the outputs, if the model was loaded to show its values.
   std::vector<std::string> output_names = {};
+  // For kView: only the device reads it, and its input has other readers.
+  bool shares_upload = false;
 
   ops::Role RoleOf(size_t input) const {
     return op != nullptr ? op->ParameterAt(input).role : ops::Role::kData;

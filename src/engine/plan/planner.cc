@@ -7,6 +7,16 @@
 #include "base/format.h"
 
 namespace infini::engine {
+namespace {
+
+// One copy for all of its views, which may leave parts of it unread.
+bool IsWorthUploadingWhole(const Placed& placed) {
+  constexpr size_t kMostBytes = 1 << 20;
+  return placed.device.is_cpu() && placed.operand.layout.Satisfies(ops::Access::kDense) &&
+         ops::Span(placed.operand).bytes <= kMostBytes;
+}
+
+}  // namespace
 
 Planner::Planner(const Program& program, const Stage& stage, const InfiniOpsRuntime& runtime,
                  const std::vector<ImportedValue>& imports, ResultPlace result_place)
@@ -136,17 +146,25 @@ void Planner::PlanView(const Step& step) {
 
   ops::Problem problem = StartProblem(step);
   problem.outputs.push_back(output);
-  // A view rule never refuses a dense input, so this ends.
-  for (size_t number = 0;; ++number) {
-    const Placed& input = locations_.CopyNumber(step.inputs[0], number);
+  const auto view_of = [&](const Placed& input) -> std::optional<Placed> {
     problem.inputs[0] = input.operand;
-    if (const std::optional<ops::View> view = step.op->view(problem)) {
-      Placed placed = input.Offset(view->offset);
-      placed.operand.layout = {output.shape(), view->strides};
-      Recycle(problem);
-      return locations_.Define(step.outputs[0], placed);
-    }
+    const std::optional<ops::View> view = step.op->view(problem);
+    if (!view) return std::nullopt;
+    Placed placed = input.Offset(view->offset);
+    placed.operand.layout = {output.shape(), view->strides};
+    return placed;
+  };
+  const ValueId input = step.inputs[0];
+  std::optional<Placed> placed;
+  if (step.shares_upload && IsWorthUploadingWhole(locations_.Original(input))) {
+    placed = view_of(locations_.Fit(input, runtime_.device(), ops::Access::kDense));
   }
+  // A view rule never refuses a dense input, so this ends.
+  for (size_t number = 0; !placed; ++number) {
+    placed = view_of(locations_.CopyNumber(input, number));
+  }
+  Recycle(problem);
+  locations_.Define(step.outputs[0], *placed);
 }
 
 void Planner::PlanKernel(const Step& step, std::shared_ptr<const PreparedStep>& last) {
