@@ -53,7 +53,7 @@ def own_perplexity(file: GgufFile, text: str) -> float:
     ids, all_losses = model._tokenizer._tokenizer.encode(text, verbose=False), []
     for window in split(ids, WINDOW)[:WINDOWS]:
         inputs = paged.inputs([Chunk(window, 0, range(WINDOW // BLOCK_SIZE), 1, True)])
-        logits = paged._state.run(inputs | {"last_tokens": scored})["logits"]
+        logits = paged.run_fields(inputs | {"last_tokens": scored})["logits"]
         all_losses.append(losses(logits, np.array(window)[scored + 1]))
     return math.exp(np.concatenate(all_losses).mean())
 

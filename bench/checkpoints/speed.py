@@ -28,7 +28,8 @@ def start(model: infini.TextModel, capacity: int) -> Feed:
     def feed(ids: Sequence[int]) -> object:
         nonlocal past
         past += len(ids)
-        return model._backend._model.run([Chunk(ids, past - len(ids), blocks, 1, True)])
+        outcomes = model._backend._model.run([Chunk(ids, past - len(ids), blocks, 1, True)])
+        return [outcome.logits for outcome in outcomes]
 
     return feed
 

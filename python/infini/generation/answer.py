@@ -84,6 +84,10 @@ class Answer:
     def is_paused(self) -> bool:
         return len(self.pieces) >= _MOST_UNREAD
 
+    @property
+    def has_logprobs(self) -> bool:
+        return self._top_logprobs is not None
+
     def note_reused(self, count: int) -> None:
         """So many tokens were found in the cache. Computing an answer again does not count."""
         if self.prefill_seconds == 0:
@@ -94,16 +98,21 @@ class Answer:
         is_bound = self._constraints.bind(
             len(self.sequence), self._limit_after_next_token() is not None
         )
-        if is_bound or self._grammar is not None or self._top_logprobs is not None:
+        if is_bound or self._grammar is not None:
             return None
         return self._sampler.draw(self.choices)
 
-    def take(self, result: NDArray[np.float32] | int | None, seconds: float) -> None:
-        """Takes a step's logits, or the token of its `draw`, or None if it ended in the prompt."""
+    def take(
+        self, logits: NDArray[np.float32] | None, seconds: float, token: int | None = None
+    ) -> None:
+        """Takes a step's logits, the token of its `draw`, or both; inside a prompt, neither."""
         start, is_prefill = time.perf_counter(), self.choices == 0
-        if result is not None and not self.is_done:
+        if not self.is_done:
             try:
-                self._append(result if isinstance(result, int) else self._choose(result))
+                if token is None and logits is not None:
+                    token = self._choose(logits)
+                if token is not None:
+                    self._append(token, logits)
             except Exception as error:  # It must not end the others of the step.
                 self.fail(error)
         seconds += time.perf_counter() - start
@@ -126,18 +135,17 @@ class Answer:
             allowed = self._constraints.apply(logits, len(self.sequence), is_last, stop_ids)
         else:
             allowed = self._grammar.restrict(logits)
-        token = self._sampler.choose(allowed, self.sequence[-1:] if self.choices else self.prompt)
-        if self._top_logprobs is not None and token not in stop_ids:
-            self.logprobs.append(logprob_of(token, logits, self._top_logprobs))
-        return token
+        return self._sampler.choose(allowed, self.sequence[-1:] if self.choices else self.prompt)
 
-    def _append(self, token: int) -> None:
+    def _append(self, token: int, logits: NDArray[np.float32] | None) -> None:
         limit = self._limit_after_next_token()
         self.choices += 1
         if token in self._tokenizer.stop_ids:
             self._finish("stop_token")
             return
 
+        if self._top_logprobs is not None and logits is not None:
+            self.logprobs.append(logprob_of(token, logits, self._top_logprobs))
         self.sequence.append(token)
         self._write(self._detokenizer.add(token))
         if self._filter.stopped:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from infini._core import InputError, UnsupportedError
 from infini._graph_builder import GraphValue
 from infini._state import State
+from infini.generation import step_inputs
 from infini.generation.architectures import DECODERS, Architecture
 from infini.generation.architectures.config import Config
 from infini.generation.architectures.decoder_network import BLOCK_SIZE, DecoderNetwork
@@ -37,8 +38,16 @@ class Chunk:
     blocks: Sequence[int]
     state: int
     wants_logits: bool
-    #: With it, the chunk gets a token in place of its logits.
+    #: With it, the chunk gets a token, and its logits only if it asks for both.
     draw: Draw | None = None
+    wants_both: bool = False
+
+
+class Outcome(NamedTuple):
+    """What a step gives a chunk that ends its sequence."""
+
+    logits: NDArray[np.float32] | None
+    token: int | None = None
 
 
 def architecture_of(config: Config, name: str) -> Architecture:
@@ -59,8 +68,21 @@ def _bytes_per_row(tensor: GraphValue) -> int:
     return math.prod(_row_shape(tensor)) * tensor.dtype.itemsize
 
 
+def _cache_type(weights: Weights, precision: str) -> str:
+    """A model that was trained in bfloat16 may need that type's range."""
+    if precision == "highest":
+        return "float32"
+    is_bfloat = any(stored.encoding == "bfloat16" for stored in weights.tensors.values())
+    return "bfloat16" if is_bfloat else "float16"
+
+
+def _bucket(count: int) -> int:
+    """The next power of two, so that few sets of shapes occur."""
+    return count and 1 << (count - 1).bit_length()
+
+
 def _padded(inputs: dict[str, NDArray[np.int64]], size: int) -> dict[str, NDArray[np.int64]]:
-    """Of a step with one token for each sequence. What it adds belongs to none, and has no block."""
+    """Of a step with one token for each sequence. What it adds belongs to none of them."""
     added = size - len(inputs["tokens"])
     fills = {"blocks": -1, "starts": inputs["starts"][-1]}
     return {
@@ -86,8 +108,9 @@ class PagedModel:
     ) -> None:
         """With `samples`, a step is shaped for a device: it chooses tokens, and pads its batch."""
         self.samples = samples
-        cache_type = "float32" if load_options["precision"] == "highest" else "float16"
-        net = DecoderNetwork(weights, config, cache_type, **load_options)
+        net = DecoderNetwork(
+            weights, config, _cache_type(weights, load_options["precision"]), **load_options
+        )
         logits = architecture(net)
         net.refuse_unread()
         self.vocabulary: int = config["vocab_size"]
@@ -143,25 +166,30 @@ class PagedModel:
                 f"the KV cache has {budget} bytes, but this model needs at least {needed}"
             )
 
-    def run(self, chunks: Sequence[Chunk]) -> Sequence[NDArray[np.float32] | int]:
-        """Gives a row of logits, or a token, for each chunk that wants one."""
-        if not self.samples:
-            return list(self._state().run(self.inputs(chunks))["logits"])
-        draws = [chunk.draw for chunk in chunks if chunk.wants_logits]
+    def run(self, chunks: Sequence[Chunk]) -> list[Outcome]:
+        """Gives one for each chunk that wants logits."""
         inputs: dict[str, NDArray[Any]] = self.inputs(chunks)
+        if not self.samples:
+            return [*map(Outcome, self.run_fields(inputs)["logits"])]
+        last = [chunk for chunk in chunks if chunk.wants_logits]
         # A recurrent state has no place that padding could be written to.
-        if len(inputs["tokens"]) == len(draws) and not self.is_recurrent:
-            inputs = _padded(inputs, 1 << (len(draws) - 1).bit_length())
-        rows = len(inputs["last_tokens"])
-        settings = [draw or Draw() for draw in draws] + [Draw()] * (rows - len(draws))
+        if len(inputs["tokens"]) == len(last) and not self.is_recurrent:
+            inputs = _padded(inputs, _bucket(len(last)))
+        draws = [chunk.draw or Draw() for chunk in last]
+        draws += [Draw()] * (len(inputs["last_tokens"]) - len(last))
         for name, default in Draw._field_defaults.items():
-            inputs[name] = np.array([getattr(each, name) for each in settings], type(default))
-        inputs["wanted_rows"] = np.arange(rows if None in draws else 0)
-        outputs = self._state().run(inputs)
+            inputs[name] = np.array([getattr(draw, name) for draw in draws], type(default))
+        wanted = [row for row, chunk in enumerate(last) if chunk.draw is None or chunk.wants_both]
+        inputs["wanted_rows"] = np.resize(np.array(wanted, np.int64), _bucket(len(wanted)))
+        outputs = self.run_fields(inputs)
+        logits = dict(zip(wanted, outputs["logits"], strict=False))
         return [
-            outputs["logits"][row] if draw is None else int(outputs["chosen"][row])
-            for row, draw in enumerate(draws)
+            Outcome(logits.get(row), None if chunk.draw is None else int(outputs["chosen"][row]))
+            for row, chunk in enumerate(last)
         ]
+
+    def run_fields(self, fields: dict[str, NDArray[Any]]) -> dict[str, Any]:
+        return self._state().run(step_inputs.pack(fields))
 
     def inputs(self, chunks: Sequence[Chunk]) -> dict[str, NDArray[np.int64]]:
         # The tables keep one width, so that a sequence which grows needs no new plan.

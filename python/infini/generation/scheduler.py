@@ -92,7 +92,13 @@ class Scheduler:
             is_last = sequence.computed + len(tokens) == len(sequence.answer.sequence)
             draw = sequence.answer.draw() if is_last and self._model.samples else None
             batch[sequence] = Chunk(
-                tokens, sequence.computed, sequence.blocks, sequence.state, is_last, draw
+                tokens,
+                sequence.computed,
+                sequence.blocks,
+                sequence.state,
+                is_last,
+                draw,
+                sequence.answer.has_logprobs,
             )
             room -= len(tokens)
         return batch
@@ -156,7 +162,8 @@ class Scheduler:
             seconds = time.perf_counter() - start
             for sequence, chunk in [*batch.items()]:
                 self._advance(sequence, chunk)
-                sequence.answer.take(next(rows) if chunk.wants_logits else None, seconds)
+                logits, token = next(rows) if chunk.wants_logits else (None, None)
+                sequence.answer.take(logits, seconds, token)
                 del batch[sequence]
         except Exception as error:
             for sequence in batch:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tiny_llama
 from graphs import assert_fails
+from infini.generation import step_inputs
 from infini.generation.architectures import llama
 from infini.generation.architectures.config import Config
 from infini.generation.checkpoint import find_checkpoint
@@ -32,7 +33,7 @@ def assert_follows(model, weights, tolerance=1e-5):
 
 def steps_of(model):
     paged = model._backend._model
-    return paged._state().steps(paged.inputs([Chunk([2, 3, 4], 0, [0], 1, True)]))
+    return paged._state().steps(step_inputs.pack(paged.inputs([Chunk([2, 3, 4], 0, [0], 1, True)])))
 
 
 def kernels_of_last_matmul(model):

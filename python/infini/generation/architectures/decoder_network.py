@@ -8,6 +8,7 @@ import numpy as np
 
 from infini._core import UnsupportedError
 from infini._graph_builder import GraphValue
+from infini.generation import step_inputs
 from infini.generation.architectures.config import Config
 from infini.generation.architectures.network import Network, width_of
 from infini.generation.formats.weights import Weights
@@ -27,15 +28,8 @@ class DecoderNetwork(Network):
         config.choice("is_causal", [True], True)  # transformers reads it in any config.
         self._cache_type = cache_type
         self._ranks: int = load_options["group"].size if load_options.get("group") else 1
-        self.tokens = self._integers("tokens", "tokens")
-        self.positions = self._integers("positions", "tokens")
-        self._blocks = self._integers("blocks", "tokens")  # Of each token.
-        self._tables = self._integers("tables", "sequences", None)
-        self._lengths = self._integers("lengths", "sequences")
-        self._starts = self._integers("starts", None)
-        self._last_tokens = self._integers("last_tokens", None)
-        self._sources = self._integers("sources", "sequences")  # Of the recurrent states.
-        self._targets = self._integers("targets", "sequences")
+        self._step = step_inputs.declare(self.graph)
+        self.tokens, self.positions = self._step["tokens"], self._step["positions"]
         #: The tensors that a step updates, by the name of their input. The first axis of a KV cache
         #: has some parts for each block, and that of a recurrent state one for each sequence.
         self.caches: dict[str, GraphValue] = {}
@@ -76,7 +70,7 @@ class DecoderNetwork(Network):
         name = f"cache.{len(self.caches)}"
         # A block holds each head's keys together, and then each head's values.
         cache = self.graph.input(name, self._cache_type, [None, BLOCK_SIZE, size])
-        parts = self._blocks.reshape([-1, 1]) * (2 * heads) + np.arange(2 * heads)
+        parts = self._step["blocks"].reshape([-1, 1]) * (2 * heads) + np.arange(2 * heads)
         slots = parts * BLOCK_SIZE + self.apply("remainder", self.positions, BLOCK_SIZE).reshape(
             [-1, 1]
         )
@@ -90,7 +84,7 @@ class DecoderNetwork(Network):
             self.apply("slice", blocks, [first], [first + heads], [2]) for first in (0, heads)
         )
         left = -1 if window is None else window - 1
-        tables = self._lengths, self._tables, self._starts
+        tables = self._step["lengths"], self._step["tables"], self._step["starts"]
         result = self.apply("paged_attention", query, keys, values, *tables, left=left, **settings)
         if self._ranks > 1:
             result = self.apply("join_parts", result, axis=1, ranks=self._ranks)
@@ -117,7 +111,7 @@ class DecoderNetwork(Network):
         """Runs causal_conv or gated_delta_rule along each sequence, with a state of this shape."""
         name = f"state.{len(self.states)}"
         pool = self.graph.input(name, "float32", [None, *state])
-        places = self._starts, self._sources, self._targets
+        places = self._step["starts"], self._step["sources"], self._step["targets"]
         batch = self.apply("unsqueeze", x, [0])
         result, self.states[name] = self.graph.apply_for_all(
             op, batch, pool, *places, *more, **settings
@@ -126,7 +120,7 @@ class DecoderNetwork(Network):
 
     def last(self, x: GraphValue) -> GraphValue:
         """The rows of the tokens whose successors are to be chosen."""
-        return self.apply("gather", x, self._last_tokens)
+        return self.apply("gather", x, self._step["last_tokens"])
 
     def logits(self, x: GraphValue) -> GraphValue:
         """As in transformers, a head that the checkpoint holds counts even if it is tied."""
@@ -137,18 +131,12 @@ class DecoderNetwork(Network):
 
     def sampled(self, logits: GraphValue) -> dict[str, GraphValue]:
         """A token for each row, by the fields of its `Draw`, and the logits of the wanted rows."""
-        settings = [
-            self.graph.input(name, "int64" if name == "top_k" else "float64", [None])
-            for name in Draw._fields
-        ]
+        settings = [self._step[name] for name in Draw._fields]
         checked = logits + (logits - logits)  # An infinity becomes NaN, which `sample` refuses.
         return {
             "chosen": self.apply("sample", checked, *settings, filter="top_k_first"),
-            "logits": self.apply("gather", logits, self._integers("wanted_rows", None)),
+            "logits": self.apply("gather", logits, self._step["wanted_rows"]),
         }
-
-    def _integers(self, name: str, *shape: str | None) -> GraphValue:
-        return self.graph.input(name, "int64", shape)
 
 
 def _heads_of(x: GraphValue) -> int:

@@ -8,6 +8,7 @@ import pytest
 import tiny_llama
 from infini.cli.text_models import import_transformers
 from on_cuda import kernels
+from safetensors.numpy import save_file
 
 QUANTIZED = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
 HALVES = {"F16": np.float16, "BF16": ml_dtypes.bfloat16}
@@ -123,10 +124,23 @@ def test_a_batch_follows_float64(tmp_path, form, precision, tolerance):
     assert is_rounded == (precision is None)
 
 
+def test_a_bfloat16_checkpoint_keeps_its_range(tmp_path):
+    weights = tiny_llama.write_safetensors(tmp_path, ml_dtypes.bfloat16)
+    expected = start(infini.load_text_model(tmp_path, device="cuda"), "abc", temperature=0)
+    "".join(expected)
+    for name, weight in weights.items():
+        factor = 2.0**16 if "v_proj" in name else 2.0**-16 if "o_proj" in name else 1
+        weights[name] = (np.float32(weight) * factor).astype(weight.dtype)
+    save_file(weights, tmp_path / "model.safetensors")
+    answer = start(infini.load_text_model(tmp_path, device="cuda"), "abc", temperature=0)
+    "".join(answer)
+    assert answer.tokens == expected.tokens
+
+
 def test_a_draw_keeps_to_its_settings_in_any_batch(tmp_path):
     weights = tiny_llama.write_safetensors(tmp_path)
     model = infini.load_text_model(tmp_path, device="cuda")
-    alone = start(model, "abc", top_k=3, seed=1)
+    alone = start(model, "abc", top_k=3, seed=1, logprobs=0)
     "".join(alone)
     answers = [start(model, "abc", top_k=3, seed=seed) for seed in (1, 2, 3)]
     tiny_llama.run_together(model, [*answers, start(model, "abc", presence_penalty=1)])

@@ -80,8 +80,22 @@ def test_nothing_crosses_when_inputs_and_outputs_stay_on_the_device(calls, netwo
     assert made["wait"] == 1
 
 
+@pytest.mark.parametrize(("rows", "uploads"), [(3, 1), (100_000, 2)])
+def test_the_views_of_a_small_input_share_one_upload(calls, g, rows, uploads):
+    x = g.input("x", [rows, 4])
+    first, second, third = (g.Slice(x, np.int64([row]), np.int64([row + 1])) for row in range(3))
+    y = g.Sub(first, second)
+    model = load(g.model(y, third))
+    inputs = {"x": g.random(rows, 4)}
+    *_, made = (calls(lambda: model.run(inputs)) for _ in range(3))
+    assert made == {"replay": 1, "wait": 1, "upload": uploads, "download": 1}
+    outputs = model.run(inputs)
+    assert_close(outputs[y], inputs["x"][0:1] - inputs["x"][1:2])
+    assert_close(outputs[third], inputs["x"][2:3])
+
+
 @pytest.mark.parametrize("options", [{"temperature": 0}, {"top_p": 0.9, "seed": 0}], ids=str)
-def test_a_decoded_token_is_one_replay_and_one_download(calls, tmp_path, options):
+def test_a_decoded_token_is_one_replay_and_one_copy_each_way(calls, tmp_path, options):
     import_transformers()
     tiny_llama.write_safetensors(tmp_path, np.float16)
     model = infini.load_text_model(tmp_path, device="cuda")
@@ -98,9 +112,15 @@ def test_a_decoded_token_is_one_replay_and_one_download(calls, tmp_path, options
     for count in (4, 3):  # They share a bucket.
         for answer in answers[count:]:
             answer.cancel()
-        made = calls(step)
-        del made["upload"]  # The graph's own, of the lengths and tables.
-        assert made == {"replay": 1, "wait": 1, "download": 1}
+        assert calls(step) == {"replay": 1, "wait": 1, "upload": 1, "download": 1}
+
+
+def test_shapes_that_come_once_evict_no_graph(calls):
+    proto, inputs_for = transformer()
+    model = load(proto)
+    for size in (40, 40, *range(1, 20)):
+        model.run(inputs_for(size))
+    assert "launch" not in calls(lambda: model.run(inputs_for(40)))
 
 
 def test_two_states_do_not_share_their_graphs(calls):
@@ -120,7 +140,7 @@ def test_two_states_do_not_share_their_graphs(calls):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize(
-    ("fastest", "images"), [("fast_channels_first", 2), ("fast_implicit_gemm", 3)]
+    ("fastest", "images"), [("fast_channels_first", 2), ("fast_implicit_gemm", 4)]
 )
 def test_a_convolution_takes_the_fastest_method(calls, monkeypatch, g, dtype, fastest, images):
     """A slow one is ten more launches."""
