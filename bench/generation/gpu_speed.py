@@ -27,6 +27,7 @@ from bench.harness.report import print_header
 
 BATCHES = (1, 32)
 TOLERANCE = 5e-2
+GREEDY, SAMPLED = Draw(), Draw(uniform=0.5, top_p=0.9, top_k=50, temperature=0.8)
 
 
 def random_llama(width: int, layers: int, vocabulary: int, device: str) -> Any:
@@ -68,30 +69,42 @@ def chunks_of(ids: torch.Tensor, past: int, context: int, draw: Draw | None) -> 
     ]
 
 
+def update_in_place(*held: torch.Tensor) -> Callable[..., Any]:
+    """In place of a layer's own method, which would copy its whole cache for each token."""
+    whole = [torch.cat([tensor, tensor[:, :, :1]], 2) for tensor in held]
+
+    def update(keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> Any:
+        whole[0][:, :, -1:], whole[1][:, :, -1:] = keys, values
+        return whole
+
+    return update
+
+
 def baseline_step(module: Any, ids: torch.Tensor, past: int) -> Callable[[], torch.Tensor]:
     """It gives the logits after `ids`, of which the first `past` are in a cache."""
     cache = transformers.DynamicCache(config=module.config)
     if past:
         module(ids[:, :past], past_key_values=cache, logits_to_keep=1)
-    held = [(layer.keys, layer.values) for layer in cache.layers]
+        for layer in cache.layers:
+            layer.update = update_in_place(layer.keys, layer.values)
 
     def step() -> torch.Tensor:
-        for layer, (keys, values) in zip(cache.layers, held, strict=True):
-            layer.keys, layer.values = keys, values
-        more = {"past_key_values": cache} if past else {"use_cache": False}
+        more = {"past_key_values": cache} if past else {"use_cache": True}
         logits: torch.Tensor = module(ids[:, past:], logits_to_keep=1, **more).logits[:, -1]
         return logits
 
     return step
 
 
-def compare(name: str, module: Any, model: PagedModel, ids: torch.Tensor, past: int) -> bool:
-    """Returns whether the logits agree."""
+def compare(
+    name: str, module: Any, model: PagedModel, ids: torch.Tensor, past: int, draw: Draw = GREEDY
+) -> bool:
+    """Returns whether the logits agree. The baseline never samples."""
     chunks = partial(chunks_of, context=model.context_length)
     if past:
-        for chunk in chunks(ids[:, :past], 0, draw=Draw()):
+        for chunk in chunks(ids[:, :past], 0, draw=GREEDY):
             model.run([chunk])
-    own = partial(model.run, chunks(ids[:, past:], past, draw=Draw()))
+    own = partial(model.run, chunks(ids[:, past:], past, draw=draw))
     logits = baseline_step(module, ids, past)
 
     def eager() -> torch.Tensor:
@@ -102,7 +115,7 @@ def compare(name: str, module: Any, model: PagedModel, ids: torch.Tensor, past: 
     times = median_seconds(calls, calls_per_wait=1)
     stored = sum(weight.nbytes for weight in module.parameters())
     print_ratios([name, str(len(ids))], times, f"{stored / times[0] / 1e9:,.0f}" if past else "")
-    rows = model.run(chunks(ids[:, past:], past, draw=None))
+    rows = [outcome.logits for outcome in model.run(chunks(ids[:, past:], past, draw=None))]
     return agrees(name, torch.stack([*map(torch.as_tensor, rows)]), logits().cpu(), TOLERANCE)
 
 
@@ -124,6 +137,7 @@ def main() -> int:
     print_header(["Step"], figures)
     results = [compare("Prefill", module, model, ids[:1, :prompt], 0)]
     results += [compare("Decode", module, model, ids[:batch], prompt) for batch in BATCHES]
+    results.append(compare("Decode and sample", module, model, ids[:1], prompt, SAMPLED))
     return 0 if all(results) else 1
 
 
