@@ -10,6 +10,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import infini
 from infini._loading import Progress
@@ -55,21 +56,24 @@ def showing_progress() -> Iterator[Progress | None]:
             print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
 
 
+def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """As `infini.load` takes them."""
+    return {
+        "device": arguments.device,
+        "threads": arguments.threads,
+        "optimize": not arguments.no_optimize,
+        "fallback": not arguments.no_fallback,
+        "precision": arguments.precision,
+        "tf32": arguments.tf32,
+        "capture_graphs": not arguments.no_graphs,
+        "prefer": arguments.prefer,
+    }
+
+
 def load(arguments: argparse.Namespace) -> infini.Model:
     source = source_of(arguments)
     with warnings.catch_warnings(record=True) as caught, showing_progress() as progress:
-        model = infini.load(
-            source,
-            arguments.device,
-            arguments.threads,
-            optimize=not arguments.no_optimize,
-            fallback=not arguments.no_fallback,
-            precision=arguments.precision,
-            tf32=arguments.tf32,
-            capture_graphs=not arguments.no_graphs,
-            prefer=arguments.prefer,
-            progress=progress,
-        )
+        model = infini.load(source, progress=progress, **options_of(arguments))
     for warning in caught:
         complain(f"warning: {warning.message}")
     return model

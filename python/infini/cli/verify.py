@@ -42,16 +42,10 @@ def _watch(model: infini.Model, arrays: Arrays, wanted: Run | None = None) -> Ru
 
 
 def _load(arguments: argparse.Namespace, as_reference: bool) -> infini.Model:
-    options = LoadOptions(
-        "cpu" if as_reference else arguments.device,
-        arguments.threads,
-        optimize=not (as_reference or arguments.no_optimize),
-        fallback=not arguments.no_fallback,
-        precision="highest" if as_reference else arguments.precision,
-        tf32=arguments.tf32,
-        capture_graphs=not arguments.no_graphs,
-        prefer=None if as_reference else arguments.prefer,
-    ).to_core()
+    settings = loading.options_of(arguments)
+    if as_reference:
+        settings.update(device="cpu", optimize=False, precision="highest", prefer=None)
+    options = LoadOptions(**settings).to_core()
     options.show_values = True
     options.reference_kernels = as_reference
     with loading.showing_progress() as progress:
