@@ -9,6 +9,7 @@
 #include "engine/graph/encoded_term.h"
 #include "engine/parallel/head_counts.h"
 #include "engine/parallel/shares.h"
+#include "engine/passes/float_weights.h"
 #include "engine/passes/rules.h"
 
 namespace infini::engine {
@@ -19,7 +20,6 @@ using enum schema::MatMul::Input;
 
 // Of one value, as for a joint projection of queries, keys and values. It bounds the search.
 constexpr size_t kMostParts = 4;
-constexpr int64_t kQuantizedBlockSize = 32;
 
 // A constant, perhaps behind Graph::WidenedLater and transpositions of that.
 bool IsWeight(const Value* value) {

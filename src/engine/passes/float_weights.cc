@@ -14,7 +14,6 @@ namespace infini::engine {
 namespace {
 
 constexpr DataType kWide = DataType::kFloat32;
-constexpr int64_t kQuantizedBlockSize = 32;
 
 struct Use {
   Graph* graph;

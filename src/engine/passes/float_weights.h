@@ -4,6 +4,9 @@
 
 namespace infini::engine {
 
+// The values along a sum that share a scale, in a weight that is quantised here.
+inline constexpr int64_t kQuantizedBlockSize = 32;
+
 struct WeightSettings {
   // Weights take 16 bits where that holds them exactly, and a tied pair is stored once.
   bool shrinks_exactly = false;
