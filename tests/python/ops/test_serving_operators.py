@@ -39,6 +39,30 @@ def test_unused_memory_never_reaches_a_result(dtype, options):
     )
 
 
+@pytest.mark.parametrize("heads_are_inner", [False, True])
+@pytest.mark.parametrize(("group", "sizes"), [(1, (80, 24)), (7, (8, 136)), (9, (16, 16))])
+def test_decoding_gives_the_same_bits_however_heads_are_shared_out(group, sizes, heads_are_inner):
+    """The longest sequence has too many scores for one task to take all of its heads."""
+    rng = np.random.default_rng(0)
+    lengths, key_heads = np.array([0, 1, 64, 333, 5000]), 5
+    caches = [rng.standard_normal((320, key_heads, 16, size), np.float32) for size in sizes]
+    if heads_are_inner:
+        caches = [cache.swapaxes(1, 2).copy().swapaxes(1, 2) for cache in caches]
+    tables = np.stack([rng.permutation(320) for _ in lengths])
+    q = rng.standard_normal((len(lengths), key_heads * group, sizes[0]), np.float32)
+    slopes = np.float32(rng.uniform(0, 0.01, key_heads * group))
+    default, results = ops.get_num_threads(), []
+    for threads in (1, 3, 16, default):
+        ops.set_num_threads(threads)
+        results.append(ops.paged_attention(q, *caches, tables, lengths, slopes))
+    assert ops.last_kernel().startswith("paged.")
+    expected = serving.paged_attention(np.float64(q), *caches, tables, lengths, slopes)
+    np.testing.assert_allclose(results[0], expected, atol=1e-5)
+    assert all(np.array_equal(result, results[0]) for result in results)
+    alone = ops.paged_attention(q[3:4], *caches, tables[3:4], lengths[3:4], slopes)
+    np.testing.assert_array_equal(alone, results[0][3:4])
+
+
 @pytest.mark.parametrize("cache", [1, 2])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_later_token_does_not_spoil_an_earlier_query(cache, value):

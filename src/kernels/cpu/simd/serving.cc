@@ -1,44 +1,11 @@
 #include "kernels/cpu/simd/bytes.h"
+#include "kernels/cpu/simd/cache_tiles.h"
 #include "kernels/cpu/simd/halves.h"
 #include "kernels/cpu/simd/math.h"
 
 namespace infini::cpu::INFINI_ISA {
 namespace serving {
 namespace {
-
-constexpr int kQueriesAtOnce = 4;
-// Their rows stay in the first-level cache while each group of queries or columns reads them.
-constexpr int64_t kRowsAtOnce = 16;
-
-template <typename T>
-INFINI_INLINE const T* RowAt(const CacheRows& cache, int64_t index) {
-  return static_cast<const T*>(cache.rows[index]);
-}
-
-template <typename T>
-INFINI_INLINE void PrefetchLaterRow(const CacheRows& cache, int64_t index, int64_t begin,
-                                    int64_t end) {
-  const T* later = RowAt<T>(cache, index + CacheRows::kRowsAhead);
-  for (int64_t element = begin; element < end; element += 64 / sizeof(T)) {
-    __builtin_prefetch(later + element);
-  }
-}
-
-// Calls visit.operator()<queries>(first query, first row, end row).
-template <typename Visit>
-INFINI_INLINE void ForEachPiece(const CacheRows& cache, int64_t queries, const Visit& visit) {
-  for (int64_t begin = 0; begin < cache.count; begin += kRowsAtOnce) {
-    const int64_t end = begin + kRowsAtOnce < cache.count ? begin + kRowsAtOnce : cache.count;
-    for (int64_t first = 0; first < queries; first += kQueriesAtOnce) {
-      switch (queries - first) {
-        case 1: visit.template operator()<1>(first, begin, end); break;
-        case 2: visit.template operator()<2>(first, begin, end); break;
-        case 3: visit.template operator()<3>(first, begin, end); break;
-        default: visit.template operator()<kQueriesAtOnce>(first, begin, end);
-      }
-    }
-  }
-}
 
 // Stores the sum of each vector, in order, and up to a vector of other numbers after them.
 template <int kCount, int kLeft = kLanes>
@@ -61,29 +28,27 @@ INFINI_INLINE void StoreSums(const Vector (&vectors)[kCount], float* sums) {
   }
 }
 
-template <typename T, int kCount, int kKeys>
-INFINI_INLINE void ScoreTile(const CacheRows& keys, const FewQueries& few, int64_t first,
-                             int64_t index) {
-  const float* queries = few.vectors + first * keys.size;
+template <int kCount, int kKeys, typename T>
+INFINI_INLINE void ScoreRows(Tile<T>& tile, int64_t index) {
+  const FewQueries& few = tile.queries;
+  const int64_t size = tile.rows.size;
   Vector sums[kCount * kKeys];
   INFINI_UNROLL
   for (Vector& sum : sums)
     sum = Zeros();
   const T* rows[kKeys];
-  const T* later[kKeys];
   INFINI_UNROLL
   for (int k = 0; k < kKeys; ++k) {
-    rows[k] = RowAt<T>(keys, index + k);
-    later[k] = RowAt<T>(keys, index + k + CacheRows::kRowsAhead);
+    rows[k] = tile.rows[index + k];
+    tile.prefetcher.Step();
   }
-  ForEachVector(keys.size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+  ForEachVector(size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
     Vector query[kCount];
     INFINI_UNROLL
     for (int q = 0; q < kCount; ++q)
-      query[q] = Load(queries + q * keys.size + i, part);
+      query[q] = Load(few.vectors + q * size + i, part);
     INFINI_UNROLL
     for (int k = 0; k < kKeys; ++k) {
-      __builtin_prefetch(later[k] + i);
       const Vector x = Load(rows[k] + i, part);
       INFINI_UNROLL
       for (int q = 0; q < kCount; ++q)
@@ -94,19 +59,20 @@ INFINI_INLINE void ScoreTile(const CacheRows& keys, const FewQueries& few, int64
   StoreSums(sums, totals);
   INFINI_UNROLL
   for (int q = 0; q < kCount; ++q) {
-    __builtin_memcpy(few.scores + (first + q) * few.score_pitch + index, totals + q * kKeys,
+    __builtin_memcpy(few.scores + q * few.score_pitch + index, totals + q * kKeys,
                      kKeys * sizeof(float));
   }
 }
 
 template <typename T>
 void ScoreKeys(const CacheRows& keys, const FewQueries& few) {
-  ForEachPiece(keys, few.count, [&]<int kCount>(int64_t first, int64_t index, int64_t end) {
-    for (; index + kPanelVectors <= end; index += kPanelVectors) {
-      ScoreTile<T, kCount, kPanelVectors>(keys, few, first, index);
+  ForEachTile<T>(keys, few, 1, []<int kCount>(Tile<T>& tile) INFINI_INLINE_LAMBDA {
+    int64_t index = 0;
+    for (; index + kPanelVectors <= tile.count; index += kPanelVectors) {
+      ScoreRows<kCount, kPanelVectors>(tile, index);
     }
-    for (; index < end; ++index)
-      ScoreTile<T, kCount, 1>(keys, few, first, index);
+    for (; index < tile.count; ++index)
+      ScoreRows<kCount, 1>(tile, index);
   });
 }
 
@@ -135,52 +101,54 @@ void WeighRow(ScoreRow& row) {
   row.total = SumLanes(total);
 }
 
-// Adds some rows to kVectors vectors of each sum, from `column` on.
-template <typename T, int kCount, int kVectors>
-INFINI_INLINE void AddValues(const CacheRows& values, const FewQueries& few, int64_t first,
-                             int64_t begin, int64_t end, int64_t column, auto part) {
+// Adds a tile's rows to kVectors vectors of each sum, from `column` on.
+template <int kCount, int kVectors, typename T>
+INFINI_INLINE void AddValues(Tile<T>& tile, int64_t column, auto part) {
+  const FewQueries& few = tile.queries;
   Vector sums[kCount][kVectors];
   INFINI_UNROLL
   for (int i = 0; i < kCount * kVectors; ++i)
     sums[i / kVectors][i % kVectors] = Zeros();
-  for (int64_t index = begin; index < end; ++index) {
-    if (first == 0) PrefetchLaterRow<T>(values, index, column, column + kVectors * kLanes);
+  for (int64_t index = 0; index < tile.count; ++index) {
+    tile.prefetcher.Step();
     INFINI_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Vector x = Load(RowAt<T>(values, index) + column + v * kLanes, part);
+      const Vector x = Load(tile.rows[index] + column + v * kLanes, part);
       INFINI_UNROLL
       for (int q = 0; q < kCount; ++q) {
-        sums[q][v] =
-            hn::MulAdd(x, Splat(few.scores[(first + q) * few.score_pitch + index]), sums[q][v]);
+        sums[q][v] = hn::MulAdd(x, Splat(few.scores[q * few.score_pitch + index]), sums[q][v]);
       }
     }
   }
   INFINI_UNROLL
   for (int i = 0; i < kCount * kVectors; ++i) {
-    float* total =
-        few.vectors + (first + i / kVectors) * values.size + column + i % kVectors * kLanes;
+    float* total = few.vectors + i / kVectors * tile.rows.size + column + i % kVectors * kLanes;
     Store(hn::Add(Load(total, part), sums[i / kVectors][i % kVectors]), total, part);
   }
 }
 
 template <typename T>
 void SumValues(const CacheRows& values, const FewQueries& few) {
-  ForEachPiece(values, few.count, [&]<int kCount>(int64_t first, int64_t begin, int64_t end) {
+  const int64_t size = values.size;
+  const int64_t passes = size / kPanelWidth + (size % kPanelWidth + kLanes - 1) / kLanes;
+  ForEachTile<T>(values, few, passes, [size]<int kCount>(Tile<T>& tile) INFINI_INLINE_LAMBDA {
     int64_t done = 0;
-    for (; done + kPanelWidth <= values.size; done += kPanelWidth) {
-      AddValues<T, kCount, kPanelVectors>(values, few, first, begin, end, done, Whole{});
+    for (; done + kPanelWidth <= size; done += kPanelWidth) {
+      AddValues<kCount, kPanelVectors>(tile, done, Whole{});
     }
-    ForEachVector(values.size - done, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
-      AddValues<T, kCount, 1>(values, few, first, begin, end, done + i, part);
+    ForEachVector(size - done, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
+      AddValues<kCount, 1>(tile, done + i, part);
     });
   });
 }
 
 template <typename T>
 void WidenRows(const CacheRows& cache, float* dense) {
+  const HeadRows<T> rows{cache.rows, 0, cache.size};
+  TilePrefetcher<T> prefetcher({cache.rows + CacheRows::kRowsAtOnce, 0, cache.size}, 1);
   for (int64_t index = 0; index < cache.count; ++index, dense += cache.size) {
-    PrefetchLaterRow<T>(cache, index, 0, cache.size);
-    const T* row = RowAt<T>(cache, index);
+    prefetcher.Step();
+    const T* row = rows[index];
     ForEachVector(cache.size, [&](int64_t i, auto part) INFINI_INLINE_LAMBDA {
       Store(Load(row + i, part), dense + i, part);
     });

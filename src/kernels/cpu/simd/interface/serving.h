@@ -5,22 +5,25 @@
 
 namespace infini::cpu {
 
-// The address of each key or value of one head. For prefetching, kRowsAhead more follow.
+// Keys or values where they lie in the cache. They are read in tiles of kRowsAtOnce rows, all heads
+// of one tile before the next. For prefetching, that many more addresses follow the last.
 struct CacheRows {
-  static constexpr int64_t kRowsAhead = 32;
+  static constexpr int64_t kRowsAtOnce = 64;
 
-  const void* const* rows;
+  const void* const* rows;  // Of the first head.
   int64_t count;
   int64_t size;
+  int64_t heads = 1;
+  int64_t head_stride = 0;
 };
 
-// A few queries that read the cache where it is, as in decoding.
+// A few queries for each head of the cache, as in decoding.
 struct FewQueries {
   static constexpr int64_t kMost = 8;
 
   int64_t count;
-  float* vectors;  // [count, size]: the queries, or the sums of values.
-  float* scores;   // [count, score_pitch]
+  float* vectors;  // [heads, count, size]: the queries, or the sums of values.
+  float* scores;   // [heads, count, score_pitch]
   int64_t score_pitch;
 };
 
