@@ -4,9 +4,11 @@ import json
 import threading
 
 import checkpoints
+import gguf
 import infini
 import numpy as np
 import pytest
+import tiny_llama
 import torch
 import transformers
 from infini.generation.backend import LoadOptions
@@ -74,14 +76,18 @@ CASES = {
 }
 
 
-def saved(model, folder, dtype):
+def randomized(model, dtype):
     """Norms and biases start as ones and zeros, which would hide a wrong use of them."""
     with torch.no_grad():
         for parameter in model.parameters():
             scale = 0.3 if parameter.ndim == 1 else 1.5 * parameter.shape[-1] ** -0.5
             parameter.add_(torch.randn_like(parameter) * scale)
             parameter.copy_(parameter.to(dtype))
-    model.save_pretrained(folder, max_shard_size="200KB")
+    return model.eval()
+
+
+def saved(model, folder, dtype):
+    randomized(model, dtype).save_pretrained(folder, max_shard_size="200KB")
     if dtype != torch.float32:
         type(model).from_pretrained(folder, dtype=dtype).save_pretrained(
             folder, max_shard_size="200KB"
@@ -90,7 +96,7 @@ def saved(model, folder, dtype):
     (folder / "tokenizer_config.json").write_text(
         json.dumps({"tokenizer_class": "TokenizersBackend"})
     )
-    return model.eval()
+    return model
 
 
 def decoder(case, folder, dtype):
@@ -133,6 +139,89 @@ def test_alone_and_in_a_batch(case, dtype, tmp_path):
         reader.join()
     for answer in answers:
         assert len(answer.tokens) == 12
+        assert_follows(reference, answer)
+
+
+GGUF_CASES = {
+    "qwen2": ("qwen2", {}),
+    "qwen3": ("qwen3", {"head_dim": 32, "tie_word_embeddings": True}),
+    "qwen3moe": ("qwen3_moe", {**EXPERTS, "norm_topk_prob": True}),
+    "gemma3": (
+        "gemma3_text",
+        {
+            "head_dim": 32,
+            "query_pre_attn_scalar": 32,
+            "sliding_window": 20,
+            "num_hidden_layers": 7,
+        },
+    ),
+}
+
+
+def add_sizes(writer, config):
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    rotary = config.rope_parameters.get("full_attention", config.rope_parameters)
+    writer.add_rope_freq_base(rotary["rope_theta"])
+    if hasattr(config, "head_dim"):
+        writer.add_key_length(config.head_dim)
+    if config.sliding_window:
+        writer.add_sliding_window(config.sliding_window)
+    if config.model_type == "qwen3_moe":
+        writer.add_expert_count(config.num_local_experts)
+        writer.add_expert_used_count(config.num_experts_per_tok)
+        writer.add_expert_feed_forward_length(config.moe_intermediate_size)
+
+
+def separate_weights(model):
+    """Views of the parameters, with an expert's gate and up projections apart."""
+    for name, parameter in model.named_parameters():
+        weight = parameter.detach().numpy()
+        if name.endswith("gate_up_proj"):
+            for part, half in zip(("gate", "up"), np.split(weight, 2, axis=1), strict=True):
+                yield f"{name.replace('gate_up', part)}.weight", half
+        else:
+            yield f"{name}.weight" if name.endswith("down_proj") else name, weight
+
+
+def write_gguf(model, path, architecture, kind):
+    """Also gives `model` the weights that the file holds."""
+    writer, kind = gguf.GGUFWriter(path, architecture), gguf.GGMLQuantizationType[kind]
+    add_sizes(writer, model.config)
+    tiny_llama.add_tokenizer(writer)
+    (known,) = (key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
+    names = gguf.get_tensor_name_map(known, model.config.num_hidden_layers)
+    for name, weight in separate_weights(model):
+        key = names.get_name(name, [".weight", ".bias"])
+        if weight.ndim == 1 or "ffn_gate_inp" in key:  # Norms, biases and routers stay float32.
+            writer.add_tensor(key, weight + 1 if architecture == "gemma3" else weight)
+            continue
+        stored = gguf.quantize(weight.copy(), kind)
+        writer.add_tensor(key, stored, raw_dtype=kind)
+        weight[...] = gguf.dequantize(stored, kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+@pytest.mark.parametrize("kind", ["F32", "F16", "Q8_0", "Q4_0"])
+@pytest.mark.parametrize("architecture", GGUF_CASES)
+def test_gguf(architecture, kind, tmp_path):
+    torch.manual_seed(0)
+    model_type, own = GGUF_CASES[architecture]
+    config = transformers.AutoConfig.for_model(model_type, **SMALL | own | {"vocab_size": 262})
+    reference = randomized(transformers.AutoModelForCausalLM.from_config(config), torch.float32)
+    write_gguf(reference, tmp_path / "tiny.gguf", architecture, kind)
+    model = infini.load_text_model(tmp_path, threads=1, precision="highest")
+    for length in (1, 70):
+        answer = infini.generate(model, prompt(length), max_tokens=12, temperature=0, logprobs=262)
+        "".join(answer)
         assert_follows(reference, answer)
 
 

@@ -118,6 +118,18 @@ def blocks_of(weight, kind):
     return blocks.reshape(len(weight), -1)
 
 
+def add_tokenizer(writer, pre="gpt-2"):
+    ids = checkpoints.byte_level().get_vocab()
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(pre)
+    writer.add_token_list(sorted(ids, key=ids.get))
+    writer.add_token_types([3, 3, *[1] * (len(ids) - 2)])
+    writer.add_token_merges(["a \xe4"])
+    writer.add_bos_token_id(checkpoints.BOS)
+    writer.add_eos_token_id(checkpoints.EOS)
+    writer.add_chat_template(checkpoints.TEMPLATE)
+
+
 def write_gguf(path, kind="Q8_0", parts=1, pre="gpt-2", **more):
     """Returns the weights that the gguf package reads from it."""
     kind, width = gguf.GGMLQuantizationType[kind], 256
@@ -134,15 +146,7 @@ def write_gguf(path, kind="Q8_0", parts=1, pre="gpt-2", **more):
     writer.add_layer_norm_rms_eps(1e-5)
     for key, value in more.items():
         writer.add_float32(f"llama.{key}", value)
-    ids = checkpoints.byte_level().get_vocab()
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(pre)
-    writer.add_token_list(sorted(ids, key=ids.get))
-    writer.add_token_types([3, 3, *[1] * (len(ids) - 2)])
-    writer.add_token_merges(["a \xe4"])
-    writer.add_bos_token_id(checkpoints.BOS)
-    writer.add_eos_token_id(checkpoints.EOS)
-    writer.add_chat_template(checkpoints.TEMPLATE)
+    add_tokenizer(writer, pre)
 
     for name, weight in weights.items():
         key = GGUF_NAMES.get_name(name, [".weight"])
