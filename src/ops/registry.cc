@@ -259,8 +259,11 @@ KernelChoice ChooseKernel(const Definition& op, Device::Type device, const Signa
         Format("{} has no {} kernel", Device::StringFromType(device), op.name));
     if (encoding != nullptr) reason += Format(" for {} weights", encoding->name);
     if (implementation) {
-      reason += Format(" of implementation index {}; its indices are {}", *implementation,
-                       ListText(ListImplementations(op, device)));
+      reason += Format(" of implementation index {}", *implementation);
+      const std::vector<size_t> indices = ListImplementations(op, device);
+      if (std::ranges::find(indices, *implementation) == indices.end()) {
+        reason += Format("; its indices are {}", ListText(indices));
+      }
     }
   }
   choice.refusals = Join(refusals, std::identity{}, "; ");

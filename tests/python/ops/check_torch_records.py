@@ -16,10 +16,17 @@ LESS_EXACT = {
     "gemm": Tolerance(32, "MKL may sum all 800 terms in one chain", terms=40),
     "sqrt": Tolerance(2, "MKL's may be off by one unit"),
 }
+# Compositions whose main operator is ATen's, but which read weights in a form that it lacks.
+ALWAYS_DECLINED = {
+    "cutlass_scaled_mm": "has no matmul kernel for int8 weights of implementation index 8$",
+    "dequantize_awq": "aten: does not take uint32",
+    "dequantize_gptq": "aten: does not take uint32",
+}
 ATEN_RECORDS = [
     record
     for record in RECORDS.values()
     if TORCH_INDEX in infini._core.list_implementations(record.name, "cpu")
+    and record.name not in ALWAYS_DECLINED
 ]
 assert ATEN_RECORDS, "PyTorch's kernels are not loaded; pass --torch"
 
@@ -51,6 +58,17 @@ def test_results(record, dtype, device):
                     trial.run(implementation_index=TORCH_INDEX)
             else:
                 run_and_check(trial)
+
+
+@pytest.mark.parametrize("name", ALWAYS_DECLINED)
+def test_packed_weights_are_declined_and_run_on_other_kernels(name):
+    record = RECORDS[name]
+    for sample in record.samples(Random("float32")):
+        trial = Trial(record, sample, "float32", "dense", "cpu")
+        with pytest.raises(infini.UnsupportedError, match=ALWAYS_DECLINED[name]):
+            trial.run(implementation_index=TORCH_INDEX)
+        trial.run()
+        trial.check(record.tolerance)
 
 
 @pytest.mark.parametrize("record", [r for r in ATEN_RECORDS if r.in_place], ids=lambda r: r.name)
