@@ -244,7 +244,7 @@ class Splitter {
     if (EncodingOf(node) == nullptr) {
       inputs[kB] = PartOf(inputs[kB], shares.OnAxis(0), region);
     } else {
-      attributes.Set({"k", std::ssize(shares.by_rank[settings_.rank])});
+      attributes.Set({"k", int64_t{std::ssize(shares.by_rank[settings_.rank])}});
       for (const size_t index : {kB, kScales, kZeros}) {
         if (inputs[index] == nullptr) continue;
         const int64_t width = Term(inputs[index]).KnownSize(1).value();
