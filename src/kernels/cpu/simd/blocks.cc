@@ -25,7 +25,9 @@ class BlockReader {
   static constexpr int kParts = kLayout.factors_per_block == 2 ? 2 : 1;
 
   INFINI_INLINE explicit BlockReader(const BlockTile& tile)
-      : tile_(tile), next_(tile.strip), pitch_(kIsPanel ? 4 * tile.width : kVectorBytes) {}
+      : tile_(tile), next_(tile.strip), pitch_(kIsPanel ? 4 * tile.width : kVectorBytes) {
+    SetToZero(scales);
+  }
 
   INFINI_INLINE void Next(int64_t block) {
     if constexpr (kIsPanel) {
@@ -67,7 +69,7 @@ class BlockReader {
     return kLayout.has_minima ? hn::Sub(value, minimum) : value;
   }
 
-  Vector scales[kParts] = {};
+  Vector scales[kParts];
   Vector minimum = Zeros();
 
  private:
@@ -188,12 +190,14 @@ void MultiplyIntegers(const BlockTile& tile) {
   constexpr int kWordsPerPart = kWords / Reader::kParts;
   Reader reader(tile);
   const auto* a = static_cast<const QuantizedBlock*>(tile.a);
-  Vector totals[kRows] = {};
+  Vector totals[kRows];
+  SetToZero(totals);
   for (int64_t block = 0; block < tile.blocks; ++block, a += kRows) {
     reader.Next(block);
     INFINI_UNROLL
     for (int part = 0; part < Reader::kParts; ++part) {
-      IntVector sums[kRows] = {};
+      IntVector sums[kRows];
+      SetToZero(sums);
       const auto add = [&](const auto& select) INFINI_INLINE_LAMBDA {
         AddWords<Products>(reader, part * kWordsPerPart, (part + 1) * kWordsPerPart, a, sums,
                            select);
@@ -232,7 +236,8 @@ void MultiplyFloats(const BlockTile& tile) {
   constexpr int kChains = kRows == 1 ? 4 : 1;
   BlockReader<kFormat> reader(tile);
   const auto* a = static_cast<const float*>(tile.a);
-  Vector sums[kChains][kRows] = {};
+  Vector sums[kChains][kRows];
+  SetToZero(sums);
   for (int64_t block = 0; block < tile.blocks; ++block, a += kRows * kValuesPerBlock) {
     reader.Next(block);
     INFINI_UNROLL
@@ -281,7 +286,8 @@ bool Quantize(const float* row, int64_t blocks, QuantizedBlock* target, int64_t 
     if (!(largest < __builtin_inff()) || (largest > 0 && largest < kSmallest)) return false;
     const Vector factor = Splat(largest > 0 ? 127 / largest : 0);
     uint8_t codes[kValuesPerBlock];
-    IntVector sums[Reader::kParts] = {};
+    IntVector sums[Reader::kParts];
+    SetToZero(sums);
     INFINI_UNROLL
     for (int index = 0; index < kValuesPerBlock; index += kLanes) {
       const IntVector rounded = hn::NearestInt(hn::Mul(Load(row + index), factor));

@@ -237,7 +237,8 @@ __attribute__((noinline)) void MultiplyTile(const uint32_t* words, int64_t width
                                             const PanelRows& rows, const uint32_t* ahead,
                                             int64_t step) {
   using W = Word<kFormat>;
-  Vector sums[kRows][kVectors] = {};
+  Vector sums[kRows][kVectors];
+  SetToZero(sums);
   const float* staged = rows.staged;
   const int64_t pitch = rows.staged_pitch;
   for (; word_rows > 0; --word_rows, words += width, ahead += step) {

@@ -3,6 +3,8 @@
 
 #include <hwy/highway.h>
 
+#include <type_traits>
+
 #include "kernels/cpu/simd/microkernels.h"
 
 // Highway silently settles for a lower target when one compiler flag is missing.
@@ -69,6 +71,20 @@ void ComputeDepthwiseBytes(const DepthwiseBlock& block, const DepthwiseBytes& by
 INFINI_INLINE Vector Splat(float value) { return hn::Set(kTag, value); }
 INFINI_INLINE Vector Zeros() { return hn::Zero(kTag); }
 INFINI_INLINE float SumLanes(Vector x) { return hn::GetLane(hn::SumOfLanes(kTag, x)); }
+
+// For arrays of any rank. `= {}` would not do: on Arm, Highway's constructor leaves the lanes
+// unset.
+template <typename T, size_t kCount>
+INFINI_INLINE void SetToZero(T (&vectors)[kCount]) {
+  INFINI_UNROLL
+  for (T& each : vectors) {
+    if constexpr (std::is_array_v<T>) {
+      SetToZero(each);
+    } else {
+      each = hn::Zero(hn::DFromV<T>());
+    }
+  }
+}
 
 // sum += a * b. With 16 registers, GCC's own choice and order of instructions move sums to the
 // stack.
