@@ -8,6 +8,8 @@ CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 export PYTHON
 # With relative paths in ccache, the builds of install-check reuse this one's objects.
 export CCACHE_BASEDIR := $(CURDIR)
+# Python compiles only the modules that are imported, and each once: the tests start many processes.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help run test lint format sanitize tsan runtime-check install-check neon simulated-models
 .PHONY: fuzz pretrained scaling bench bench-startup bench-ops accuracy build test-build clean
@@ -246,7 +248,7 @@ test-build: .venv/run.installed
 	$(PYTHON) -m venv .venv
 
 .venv/%.installed: $(wildcard requirements/*.txt) | .venv/bin/pip
-	"$(BIN)/pip" install -q -r requirements/$*.txt
+	"$(BIN)/pip" install -q --no-compile -r requirements/$*.txt
 	@touch $@
 
 clean: ## remove the builds, the exported models and the virtual environment
